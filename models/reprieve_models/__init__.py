@@ -1,0 +1,27 @@
+"""reprieve's data: frozen pydantic models, with no I/O and no solver."""
+
+from reprieve_models.errors import InputError
+from reprieve_models.plans import (
+    FairShare,
+    Notice,
+    PlacedPods,
+    Plan,
+    PodSetPlacement,
+    Proposal,
+    Verdict,
+    Victim,
+    Violation,
+)
+
+__all__ = [
+    "FairShare",
+    "InputError",
+    "Notice",
+    "PlacedPods",
+    "Plan",
+    "PodSetPlacement",
+    "Proposal",
+    "Verdict",
+    "Victim",
+    "Violation",
+]

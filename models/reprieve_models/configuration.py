@@ -1,0 +1,75 @@
+"""The settings of the Kueue manager that bear on preemption."""
+
+from dataclasses import field
+from datetime import datetime
+from typing import Annotated, Literal
+
+from reprieve_models.quantities import SignedQuantity
+from reprieve_models.record import at, record
+
+Strategy = Literal["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
+
+
+@record
+class FairSharing:
+    enable: bool | None = None
+    preemption_strategies: tuple[Strategy, ...] = ()
+
+
+@record
+class WaitForPodsReady:
+    enable: bool | None = None
+    timestamp: Annotated[Literal["Eviction", "Creation"], at("requeuingStrategy.timestamp")] = (
+        "Eviction"
+    )
+
+
+@record
+class Transformation:
+    input: str
+    strategy: Literal["", "Retain", "Replace"] = "Retain"
+    multiply_by: str = ""
+    outputs: dict[str, SignedQuantity] = field(default_factory=dict)
+
+
+@record
+class Configuration:
+    api_version: str = "config.kueue.x-k8s.io/v1beta2"
+    fair_sharing: FairSharing | None = None
+    wait_for_pods_ready: WaitForPodsReady | None = None
+    excluded_prefixes: Annotated[tuple[str, ...], at("resources.excludeResourcePrefixes")] = ()
+    transformations: Annotated[tuple[Transformation, ...], at("resources.transformations")] = ()
+    quota_check_strategy: Annotated[
+        Literal["BlockUndeclared", "IgnoreUndeclared"], at("resources.quotaCheckStrategy")
+    ] = "BlockUndeclared"
+    feature_gates: dict[str, bool] = field(default_factory=dict)
+
+    @property
+    def key(self) -> str:
+        """A cluster has one Configuration, and it has no name."""
+        return ""
+
+    def times(self) -> list[datetime]:
+        return []
+
+    @property
+    def strategies(self) -> tuple[Strategy, ...]:
+        """The fair-sharing strategies in order; none when fair sharing is off."""
+        if self.fair_sharing is None or not self._switched_on(self.fair_sharing.enable):
+            return ()
+        return self.fair_sharing.preemption_strategies or (
+            "LessThanOrEqualToFinalShare",
+            "LessThanInitialShare",
+        )
+
+    @property
+    def requeues_by_eviction_time(self) -> bool:
+        """Whether a pods-ready time-out moves a Workload to the back of its queue."""
+        waiting = self.wait_for_pods_ready
+        if waiting is None or not self._switched_on(waiting.enable):
+            return True
+        return waiting.timestamp == "Eviction"
+
+    def _switched_on(self, enable: bool | None) -> bool:
+        """v1beta1 needs `enable: true`; in v1beta2 the section's presence is the switch."""
+        return not self.api_version.endswith("v1beta1") if enable is None else enable

@@ -1,0 +1,114 @@
+"""What the engine returns. These shapes are stored by users: fields may be added, never changed."""
+
+from typing import Literal
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, computed_field
+
+Outcome = Literal["fits", "preempt", "blocked", "unknown"]
+Proof = Literal["optimal", "bounded", "none"]
+Flavors = dict[str, dict[str, str]]
+"""Pod set, then resource, to flavor."""
+
+
+class Result(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Notice(Result):
+    """Something that was assumed, or that is not modelled."""
+
+    code: str
+    message: str
+
+
+class Violation(Result):
+    """A rule that a plan breaks."""
+
+    rule: str
+    message: str
+
+
+class Verdict(Result):
+    """The checker's answer."""
+
+    violations: list[Violation] = []
+    warnings: list[Notice] = []
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def legal(self) -> bool:
+        return not self.violations
+
+
+class PlacedPods(Result):
+    """Pods of one pod set in one node or lowest domain."""
+
+    values: list[str]
+    count: int
+
+
+class PodSetPlacement(Result):
+    """Where a pod set runs. Each domain has one value for each of `levels`."""
+
+    levels: list[str]
+    domains: list[PlacedPods]
+
+
+Placement = dict[str, PodSetPlacement]
+
+
+class Proposal(Result):
+    """A bare plan to check. What is left out is filled in: see `reprieve.check`."""
+
+    victims: list[str] = []
+    flavors: Flavors | None = None
+    counts: dict[str, int] | None = None
+    placement: Placement | None = None
+    node: str | None = None
+
+
+class Victim(Result):
+    name: str
+    uid: str
+    queue: str
+    priority: int
+    reason: str = Field(description="The scheduler's own word for why it may be taken")
+    already_evicted: bool
+    size: float = Field(description="GPU-equivalents")
+    running_s: float = Field(description="Seconds since it got its resources")
+    lost_work: float = Field(description="GPU-hours that this eviction loses")
+
+
+class FairShare(Result):
+    """A weighted share in thousandths, as in Kueue's status. Null is a borrower of weight 0."""
+
+    name: str
+    kind: Literal["ClusterQueue", "Cohort"]
+    before: float | None
+    after: float | None
+
+
+class Plan(Result):
+    """One decision for one pending workload. docs/usage.md describes each field."""
+
+    schema_version: Literal[1] = 1
+    workload: str
+    now: AwareDatetime
+    scheduler: str
+    produced_by: str
+    objective: list[str] = []
+    outcome: Outcome
+    victims: list[Victim] = []
+    flavors: Flavors = {}
+    counts: dict[str, int] = {}
+    contested: list[tuple[str, str]] = []
+    placement: Placement | None = None
+    node: str | None = None
+    fair_shares: list[FairShare] = []
+    measures: dict[str, int | float | None] = {}
+    proof: Proof = "none"
+    bounds: dict[str, int | float | None] = {}
+    baseline: "Plan | None" = None
+    violations: list[Violation] = []
+    warnings: list[Notice] = []
+    scheduler_would_admit: bool = False

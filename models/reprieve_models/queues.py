@@ -1,0 +1,151 @@
+"""Kueue's queues, cohorts and flavors. v1beta1 and v1beta2 read to the same models."""
+
+from dataclasses import field
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from reprieve_models.kubernetes import Labels, LabelSelector, Namespaced, Object, Taint, Toleration
+from reprieve_models.quantities import NANO, Quantity
+from reprieve_models.record import Int32, Name, at, record
+
+StopPolicy = Literal["None", "Hold", "HoldAndDrain"]
+
+
+def _distinct(names: list[str], what: str) -> None:
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise ValueError(f"{what} {twice!r} is listed twice")
+
+
+@record
+class ResourceQuota:
+    name: Name
+    nominal_quota: Quantity
+    borrowing_limit: Quantity | None = None
+    lending_limit: Quantity | None = None
+
+
+@record
+class FlavorQuotas:
+    name: Name
+    resources: Annotated[tuple[ResourceQuota, ...], Field(max_length=256)] = ()
+
+
+@record
+class ResourceGroup:
+    covered_resources: Annotated[tuple[str, ...], Field(max_length=256)] = ()
+    flavors: Annotated[tuple[FlavorQuotas, ...], Field(max_length=256)] = ()
+
+    @model_validator(mode="after")
+    def _quotas_are_unambiguous(self) -> Self:
+        _distinct([flavor.name for flavor in self.flavors], "flavor")
+        for flavor in self.flavors:
+            _distinct([quota.name for quota in flavor.resources], "resource")
+        return self
+
+
+def _one_group_per_resource(groups: tuple[ResourceGroup, ...]) -> tuple[ResourceGroup, ...]:
+    _distinct([name for group in groups for name in group.covered_resources], "resource")
+    return groups
+
+
+@record
+class QuotaHolder(Object):
+    """A node of a cohort tree."""
+
+    resource_groups: Annotated[
+        tuple[ResourceGroup, ...],
+        Field(max_length=16),
+        AfterValidator(_one_group_per_resource),
+        at("spec.resourceGroups"),
+    ] = ()
+    weight: Annotated[Quantity, at("spec.fairSharing.weight")] = NANO
+    reported_share: Annotated[int | None, at("status.fairSharing.weightedShare")] = None
+
+
+@record
+class Cohort(QuotaHolder):
+    parent: Annotated[str, at("spec.parentName", "spec.parent")] = ""
+
+
+@record
+class Preemption:
+    within_cluster_queue: Literal["Never", "LowerPriority", "LowerOrNewerEqualPriority"] = "Never"
+    reclaim_within_cohort: Literal["Never", "LowerPriority", "Any"] = "Never"
+    borrow_within_cohort: Annotated[
+        Literal["Never", "LowerPriority"], at("borrowWithinCohort.policy")
+    ] = "Never"
+    max_priority_threshold: Annotated[
+        Int32 | None, at("borrowWithinCohort.maxPriorityThreshold")
+    ] = None
+
+
+def _current_spelling(value: object) -> object:
+    return "MayStopSearch" if value in ("Borrow", "Preempt") else value
+
+
+Search = Annotated[Literal["MayStopSearch", "TryNextFlavor"], BeforeValidator(_current_spelling)]
+
+
+@record
+class Fungibility:
+    when_can_borrow: Search = "MayStopSearch"
+    when_can_preempt: Search = "TryNextFlavor"
+    preference: Literal["BorrowingOverPreemption", "PreemptionOverBorrowing"] = (
+        "BorrowingOverPreemption"
+    )
+
+
+def _check_name(rule: object) -> object:
+    return rule.get("name") if isinstance(rule, dict) else rule
+
+
+@record
+class ClusterQueue(QuotaHolder):
+    parent: Annotated[str, at("spec.cohortName", "spec.cohort")] = ""
+    namespace_selector: Annotated[LabelSelector | None, at("spec.namespaceSelector")] = None
+    preemption: Annotated[Preemption, at("spec.preemption")] = field(default_factory=Preemption)
+    fungibility: Annotated[Fungibility, at("spec.flavorFungibility")] = field(
+        default_factory=Fungibility
+    )
+    queueing_strategy: Annotated[
+        Literal["StrictFIFO", "BestEffortFIFO"], at("spec.queueingStrategy")
+    ] = "BestEffortFIFO"
+    stop_policy: Annotated[StopPolicy, at("spec.stopPolicy")] = "None"
+    admission_checks: Annotated[
+        tuple[Annotated[str, BeforeValidator(_check_name)], ...],
+        at("spec.admissionChecksStrategy.admissionChecks", "spec.admissionChecks"),
+    ] = ()
+    admission_mode: Annotated[str, at("spec.admissionScope.admissionMode")] = ""
+
+
+@record
+class LocalQueue(Namespaced):
+    cluster_queue: Annotated[str, at("spec.clusterQueue")]
+    stop_policy: Annotated[StopPolicy, at("spec.stopPolicy")] = "None"
+
+
+@record
+class ResourceFlavor(Object):
+    node_labels: Annotated[Labels, at("spec.nodeLabels")] = field(default_factory=dict)
+    node_taints: Annotated[tuple[Taint, ...], at("spec.nodeTaints")] = ()
+    tolerations: Annotated[tuple[Toleration, ...], at("spec.tolerations")] = ()
+    topology_name: Annotated[str, at("spec.topologyName")] = ""
+
+
+@record
+class TopologyLevel:
+    node_label: Name
+
+
+@record
+class Topology(Object):
+    levels: Annotated[
+        tuple[TopologyLevel, ...], Field(min_length=1, max_length=16), at("spec.levels")
+    ]
+
+
+@record
+class AdmissionCheck(Object):
+    pass

@@ -1,0 +1,156 @@
+"""Kueue's Workload. v1beta1 and v1beta2 read to the same model."""
+
+from dataclasses import field
+from datetime import datetime
+from typing import Annotated, Self
+
+from pydantic import AliasPath, AwareDatetime, BeforeValidator, Field, model_validator
+
+from reprieve_models.kubernetes import Namespaced, PodSpec, Resources
+from reprieve_models.record import Count, Int32, Text, at, record
+
+MOST_POD_SETS = 64
+
+
+@record
+class SliceConstraint:
+    topology: str
+
+
+@record
+class TopologyRequest:
+    required: str | None = None
+    preferred: str | None = None
+    unconstrained: bool | None = None
+    pod_set_group_name: str | None = None
+    pod_set_slice_required_topology: str | None = None
+    podset_slice_required_topology_constraints: tuple[SliceConstraint, ...] = ()
+
+    @property
+    def sliced(self) -> bool:
+        return bool(
+            self.pod_set_slice_required_topology or self.podset_slice_required_topology_constraints
+        )
+
+    @property
+    def explicit(self) -> bool:
+        """Whether this asks for topology. Jobs carry a request just to name their index label."""
+        stated = (self.required, self.preferred, self.unconstrained)
+        return self.sliced or any(value is not None for value in stated)
+
+
+@record
+class PodSet:
+    name: str = "main"
+    count: Count = 1
+    min_count: Count | None = None
+    spec: Annotated[PodSpec, at("template.spec")]
+    topology_request: TopologyRequest | None = None
+
+    @model_validator(mode="after")
+    def _minimum_is_below_count(self) -> Self:
+        if self.min_count is not None and self.min_count > self.count:
+            raise ValueError(f"minCount {self.min_count} is above count {self.count}")
+        return self
+
+
+@record
+class Domain:
+    values: tuple[Text, ...]
+    count: Count
+
+
+def _expand_slices(assignment: object) -> object:
+    """Turn v1beta2's compressed `slices` into v1beta1's plain list of domains."""
+    if not isinstance(assignment, dict) or "slices" not in assignment:
+        return assignment
+    domains = []
+    try:
+        for part in assignment["slices"]:
+            counts, levels = part["podCounts"], part["valuesPerLevel"]
+            size = int(part["domainCount"])
+            if size > 1 and all("universal" in level for level in levels):
+                raise ValueError(f"a slice has {size} domains but names only one")
+            for index in range(size):
+                count = counts["universal"] if "universal" in counts else counts["individual"][index]
+                values = [_slice_value(level, index) for level in levels]
+                domains.append({"values": values, "count": count})
+    except (LookupError, TypeError, AttributeError) as error:
+        raise ValueError(
+            "each slice needs domainCount, and that many valuesPerLevel and podCounts"
+        ) from error
+    return {**assignment, "domains": domains}
+
+
+def _slice_value(level: dict[str, dict[str, list[object]]], index: int) -> object:
+    if "universal" in level:
+        return level["universal"]
+    each = level["individual"]
+    return f"{each.get('prefix', '')}{each['roots'][index]}{each.get('suffix', '')}"
+
+
+@record
+class TopologyAssignment:
+    levels: tuple[str, ...]
+    domains: tuple[Domain, ...]
+
+
+@record
+class PodSetAssignment:
+    name: str = "main"
+    count: Count | None = None
+    flavors: dict[str, str] = field(default_factory=dict)
+    resource_usage: Resources = field(default_factory=dict)
+    topology_assignment: Annotated[TopologyAssignment | None, BeforeValidator(_expand_slices)] = (
+        None
+    )
+
+
+@record
+class Admission:
+    cluster_queue: str
+    pod_set_assignments: tuple[PodSetAssignment, ...]
+
+
+@record
+class ReclaimablePods:
+    name: str
+    count: Count
+
+
+@record
+class CheckState:
+    name: str
+    state: str = ""
+
+
+def _annotation(name: str) -> object:
+    return Field(validation_alias=AliasPath("metadata", "annotations", name))
+
+
+@record
+class Workload(Namespaced):
+    queue_name: Annotated[str, at("spec.queueName")] = ""
+    priority: Annotated[Int32 | None, at("spec.priority")] = None
+    priority_class: Annotated[str, at("spec.priorityClassRef.name", "spec.priorityClassName")] = ""
+    active: Annotated[bool, at("spec.active")] = True
+    pod_sets: Annotated[
+        tuple[PodSet, ...], Field(min_length=1, max_length=MOST_POD_SETS), at("spec.podSets")
+    ]
+    admission: Annotated[Admission | None, at("status.admission")] = None
+    reclaimable_pods: Annotated[tuple[ReclaimablePods, ...], at("status.reclaimablePods")] = ()
+    admission_checks: Annotated[tuple[CheckState, ...], at("status.admissionChecks")] = ()
+    requeue_at: Annotated[AwareDatetime | None, at("status.requeueState.requeueAt")] = None
+    checkpoint: Annotated[AwareDatetime | None, _annotation("reprieve/last-checkpoint")] = None
+    elastic: Annotated[Text, _annotation("kueue.x-k8s.io/elastic-job")] = ""
+    gated_by: Annotated[Text, _annotation("kueue.x-k8s.io/admission-gated-by")] = ""
+
+    @model_validator(mode="after")
+    def _pod_sets_are_distinct(self) -> Self:
+        if len({pod_set.name for pod_set in self.pod_sets}) < len(self.pod_sets):
+            raise ValueError("spec.podSets: two pod sets have the same name")
+        return self
+
+    def times(self) -> list[datetime]:
+        moments = Namespaced.times(self)
+        return [*moments, self.checkpoint] if self.checkpoint else moments

@@ -1,0 +1,144 @@
+"""The cluster that users hold: objects, a moment in time, and the scheduler's index of them."""
+
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from reprieve.decision import Decision, State
+from reprieve.ingest.files import StrPath, read_paths
+from reprieve.ingest.manifests import entries, identity
+from reprieve.kueue.state import KueueState
+from reprieve.reporting import choice_of
+from reprieve.store import Changes, Entry, Store, collect
+from reprieve_models import InputError, Notice, Plan
+
+Manifest = Mapping[str, Any]
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Cluster:
+    """An immutable snapshot of a cluster. Get one from `load` or `from_objects`."""
+
+    __slots__ = ("_now", "_pinned", "_state", "_store")
+
+    def __init__(self, store: Store, state: State, now: datetime, pinned: bool) -> None:
+        self._store, self._state, self._now, self._pinned = store, state, now, pinned
+
+    def __repr__(self) -> str:
+        objects = sum(map(len, self._store.kinds.values()))
+        return f"<Cluster of {objects} objects at {self._now.isoformat()}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Send the objects alone. The indexes are rebuilt on arrival."""
+        return _indexed, (self._store, self._now, self._pinned)
+
+    @property
+    def now(self) -> datetime:
+        """The moment of every decision: as given, or else the newest time in the objects."""
+        return self._now
+
+    @property
+    def warnings(self) -> list[Notice]:
+        """What was assumed about the cluster as a whole. Every plan repeats these."""
+        return self._state.notices()
+
+    def pending(self) -> list[str]:
+        """Name the active, unfinished Workloads that hold no quota, in alphabetical order."""
+        return self._state.pending()
+
+    def source(self, kind: str, name: str = "") -> dict[str, Any]:
+        """Return a copy of an object's manifest. `name` is `namespace/name` where it has both."""
+        entry = self._store.entries(kind).get(name)
+        if entry is None:
+            raise InputError(f"there is no {kind} {name!r} in the cluster")
+        return entry.manifest()
+
+    def update(
+        self,
+        upsert: Iterable[Manifest] = (),
+        remove: Iterable[Manifest | tuple[str, str] | str] = (),
+        now: datetime | None = None,
+    ) -> "Cluster":
+        """Return the cluster with objects added or replaced, and others removed.
+
+        Name what to remove by its manifest, by `(kind, name)`, or by a Workload's name alone.
+        Removing what is not there changes nothing.
+        """
+        changes = collect(entries([("upsert", _listed(upsert))]))
+        moment = _aware(now) or (self._now if self._pinned else _newest(changes, self._now))
+        for each in _listed(remove):
+            kind, key = _identity_of(each)
+            if key in self._store.entries(kind):
+                changes.setdefault(kind, {}).setdefault(key, None)
+        store = self._store.changed(changes)
+        return Cluster(store, self._state.changed(store, changes), moment, self._pinned or bool(now))
+
+    def apply(self, plan: Plan) -> "Cluster":
+        """Return the cluster with the plan's victims pending again and its workload running.
+
+        A plan that admits nothing changes nothing. One that cannot be carried out is refused.
+        """
+        if plan.outcome not in ("fits", "preempt"):
+            return self
+        if faults := self._decide(plan.workload).obstacles(choice_of(plan)):
+            raise InputError(f"the plan for {plan.workload} cannot be carried out: {faults[0].message}")
+        return self.update(self._state.carried_out(plan, self._now))
+
+    def _decide(self, name: str) -> Decision:
+        return self._state.decide(name, self._now)
+
+
+def load(*paths: StrPath, now: datetime | None = None) -> Cluster:
+    """Read files or folders of YAML or JSON, gzipped or not. `-` is standard input."""
+    return _build(entries(read_paths(paths)), now, ", ".join(map(str, paths)) or "no files")
+
+
+def from_objects(
+    objects: Iterable[Manifest] | Manifest,
+    now: datetime | None = None,
+    facts: Mapping[str, Any] | None = None,
+) -> Cluster:
+    """Build a cluster from parsed Kubernetes objects, or Lists of them."""
+    if facts:
+        raise InputError("facts: these describe a YuniKorn dump, which is not supported yet")
+    documents = ((f"objects[{index}]", each) for index, each in enumerate(_listed(objects)))
+    return _build(entries(documents), now, "objects")
+
+
+def _build(found: Iterable[Entry], now: datetime | None, origin: str) -> Cluster:
+    now = _aware(now)
+    changes = collect(found)
+    if not changes:
+        raise InputError(f"{origin}: found no Kueue objects")
+    return _indexed(Store({}).changed(changes), now or _newest(changes, _EPOCH), now is not None)
+
+
+def _indexed(store: Store, now: datetime, pinned: bool) -> Cluster:
+    return Cluster(store, KueueState.of(store), now, pinned)
+
+
+def _listed(given: Any) -> Any:
+    """Let one object stand for a list of one."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, Mapping | str) else [given]
+
+
+def _identity_of(given: object) -> tuple[str, str]:
+    match given:
+        case str():
+            return "Workload", given
+        case (str(kind), str(name)):
+            return kind, name
+        case Mapping():
+            return identity(given)
+    raise InputError(f"remove: expected a manifest, (kind, name) or a name, not {given!r}")
+
+
+def _newest(changes: Changes, floor: datetime) -> datetime:
+    found = (entry for each in changes.values() for entry in each.values() if entry)
+    return max([floor, *(moment for entry in found for moment in entry.model.times())]).astimezone(UTC)
+
+
+def _aware(now: datetime | None) -> datetime | None:
+    if now is not None and (not isinstance(now, datetime) or now.utcoffset() is None):
+        raise InputError(f"now: expected a datetime with a time zone, not {now!r}")
+    return now

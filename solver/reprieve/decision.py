@@ -1,0 +1,135 @@
+"""What a scheduler gives the engine. A new scheduler implements `State` and `Decision`."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Protocol, Self
+
+from reprieve.objectives import Candidates
+from reprieve.options import Options
+from reprieve.search.problem import Choice, Horizon, Problem
+from reprieve.store import Changes, Store
+from reprieve_models import FairShare, Notice, Plan, Proposal, Violation
+
+
+@dataclass(frozen=True)
+class Identity:
+    """How a plan names a victim."""
+
+    name: str
+    uid: str
+    queue: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Details:
+    """The parts of a plan that only its scheduler can fill in. Victims are in eviction order."""
+
+    victims: Sequence[Identity]
+    contested: Sequence[tuple[str, str]] = ()
+    fair_shares: Sequence[FairShare] = ()
+
+
+class Decision(Protocol):
+    """One pending workload in one state of a cluster."""
+
+    scheduler: str
+    workload: str
+    now: datetime
+    guarded: tuple[str, ...]
+    """The measures that the guard holds to the baseline's."""
+
+    def notices(self) -> list[Notice]:
+        """Return what was assumed or not modelled."""
+
+    def candidates(self, weights: Mapping[str, float]) -> Candidates:
+        """Return everything that is running, as the columns that measures read."""
+
+    def rows(self, names: Iterable[str]) -> list[int]:
+        """Return the positions of these victims among the candidates."""
+
+    def greedy(self) -> Choice:
+        """Return the scheduler's own answer."""
+
+    def violations(self, choice: Choice) -> list[Violation]:
+        """Ask the checker."""
+
+    def obstacles(self, choice: Choice) -> list[Violation]:
+        """Return the violations that make a choice impossible to carry out, not just unfair."""
+
+    def broken_options(self, choice: Choice, options: Options) -> list[Violation]:
+        """Say where a legal choice departs from options that only this scheduler has."""
+
+    def problems(self, options: Options, horizon: Horizon) -> Iterator[Iterable[Problem]]:
+        """Yield tiers of problems, best tier first. Each legal plan solves some problem."""
+
+    def completed(self, proposal: Proposal, horizon: Horizon) -> Choice:
+        """Fill in what a bare proposal leaves out."""
+
+    def details(self, choice: Choice) -> Details: ...
+
+    def would_admit(self, choice: Choice) -> bool:
+        """Whether the stock scheduler admits the workload once these victims are gone."""
+
+
+@dataclass
+class Refused:
+    """The decision for a workload that its scheduler does not even try."""
+
+    scheduler: str
+    workload: str
+    now: datetime
+    violation: Violation
+    warnings: Sequence[Notice]
+    guarded: tuple[str, ...] = ()
+
+    def notices(self) -> list[Notice]:
+        return list(self.warnings)
+
+    def candidates(self, weights: Mapping[str, float]) -> Candidates:
+        return Candidates.none()
+
+    def rows(self, names: Iterable[str]) -> list[int]:
+        return []
+
+    def greedy(self) -> Choice:
+        return Choice("blocked")
+
+    def violations(self, choice: Choice) -> list[Violation]:
+        return [self.violation]
+
+    obstacles = violations
+
+    def broken_options(self, choice: Choice, options: Options) -> list[Violation]:
+        return []
+
+    def problems(self, options: Options, horizon: Horizon) -> Iterator[Iterable[Problem]]:
+        return iter(())
+
+    def completed(self, proposal: Proposal, horizon: Horizon) -> Choice:
+        return Choice("preempt" if proposal.victims else "fits", tuple(proposal.victims))
+
+    def details(self, choice: Choice) -> Details:
+        return Details([])
+
+    def would_admit(self, choice: Choice) -> bool:
+        return False
+
+
+class State(Protocol):
+    """A scheduler's index of a cluster. It never changes, but may fill caches."""
+
+    def pending(self) -> list[str]: ...
+
+    def notices(self) -> list[Notice]:
+        """Return what was assumed about the cluster as a whole."""
+
+    def decide(self, name: str, now: datetime) -> Decision:
+        """Raise `InputError` unless the name is that of a pending workload."""
+
+    def changed(self, store: Store, changes: Changes) -> Self:
+        """Return the state of `store`, which differs from this state's by `changes`."""
+
+    def carried_out(self, plan: Plan, now: datetime) -> list[dict[str, Any]]:
+        """Return the manifests that change when a plan's victims go and its workload starts."""

@@ -1,0 +1,131 @@
+"""API objects to validated models, with messages that name the file, the object and the field."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import PydanticSerializationError, to_json
+
+from reprieve.ingest.files import parse_text
+from reprieve.ingest.objects import api_objects
+from reprieve.store import Entry, Model
+from reprieve_models import InputError, kubernetes, queues
+from reprieve_models.configuration import Configuration
+from reprieve_models.workloads import Workload
+
+_KUEUE = "kueue.x-k8s.io"
+_CONFIG = "config.kueue.x-k8s.io"
+_KUEUE_VERSIONS = ("v1alpha1", "v1beta1", "v1beta2")
+_KINDS: dict[str, tuple[str, type[Model]]] = {
+    "AdmissionCheck": (_KUEUE, queues.AdmissionCheck),
+    "ClusterQueue": (_KUEUE, queues.ClusterQueue),
+    "Cohort": (_KUEUE, queues.Cohort),
+    "Configuration": (_CONFIG, Configuration),
+    "LimitRange": ("", kubernetes.LimitRange),
+    "LocalQueue": (_KUEUE, queues.LocalQueue),
+    "Namespace": ("", kubernetes.Namespace),
+    "Node": ("", kubernetes.Node),
+    "Pod": ("", kubernetes.Pod),
+    "PriorityClass": ("scheduling.k8s.io", kubernetes.PriorityClass),
+    "ResourceFlavor": (_KUEUE, queues.ResourceFlavor),
+    "RuntimeClass": ("node.k8s.io", kubernetes.RuntimeClass),
+    "Topology": (_KUEUE, queues.Topology),
+    "Workload": (_KUEUE, Workload),
+    "WorkloadPriorityClass": (_KUEUE, kubernetes.PriorityClass),
+}
+
+
+def entries(documents: Iterable[tuple[str, Any]]) -> Iterator[Entry]:
+    """Yield an entry for each object of a kind that we read. Each document comes with its origin."""
+    for origin, document in documents:
+        try:
+            for manifest in api_objects(document):
+                yield from _entries_of(manifest, origin)
+        except InputError as error:
+            raise InputError(f"{origin}: {error}") from error
+
+
+def identity(manifest: Mapping[str, Any]) -> tuple[str, str]:
+    """Return the kind and the key under which a manifest is stored."""
+    kind, metadata = str(manifest.get("kind")), manifest.get("metadata")
+    if kind == "Configuration" or not isinstance(metadata, Mapping):
+        return kind, ""
+    name = str(metadata.get("name", ""))
+    if kind in _KINDS and issubclass(_KINDS[kind][1], kubernetes.Namespaced):
+        return kind, f"{metadata.get('namespace') or 'default'}/{name}"
+    return kind, name
+
+
+def _entries_of(manifest: Mapping[str, Any], origin: str) -> Iterator[Entry]:
+    kind = str(manifest["kind"])
+    try:
+        if kind == "ConfigMap":
+            for embedded in _embedded_configurations(manifest):
+                yield from _entries_of(embedded, origin)
+        elif kind in _KINDS and _is_ours(manifest, _KINDS[kind][0]):
+            yield _entry(kind, manifest, origin)
+    except InputError as error:
+        raise InputError(f"{' '.join(identity(manifest)).strip()}: {error}") from error
+
+
+def _is_ours(manifest: Mapping[str, Any], expected_group: str) -> bool:
+    """Other projects have kinds named Workload, Node and Configuration too."""
+    if not manifest.get("apiVersion"):
+        raise InputError("apiVersion is missing")
+    group, _, version = str(manifest["apiVersion"]).rpartition("/")
+    if group != expected_group:
+        if "kueue" in group or version in (_KUEUE, _CONFIG):
+            raise InputError(f"apiVersion: {manifest['apiVersion']} does not have this kind")
+        return False
+    if group in (_KUEUE, _CONFIG) and version not in _KUEUE_VERSIONS:
+        raise InputError(f"apiVersion: {version} is not known; use v1beta1 or v1beta2")
+    return True
+
+
+def _embedded_configurations(config_map: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
+    data = config_map.get("data")
+    for key, text in data.items() if isinstance(data, Mapping) else ():
+        if isinstance(text, str) and _CONFIG in text and str(key).endswith((".yaml", ".yml")):
+            try:
+                found = list(api_objects(parse_text(text)))
+            except InputError as error:
+                raise InputError(f"data.{key}: {error}") from error
+            yield from (each for each in found if each["kind"] == "Configuration")
+
+
+def _entry(kind: str, manifest: Mapping[str, Any], origin: str) -> Entry:
+    for section in ("metadata", "spec", "status"):
+        if not isinstance(manifest.get(section) or {}, Mapping):
+            raise InputError(f"{section}: expected a mapping")
+    try:
+        source = to_json(manifest)
+        # To an API server, a null field is an absent one.
+        text = to_json(json.loads(source, object_hook=_set_fields)) if b":null" in source else source
+        return Entry(kind, _adapter(kind).validate_json(text), source, origin)
+    except ValidationError as error:
+        raise InputError(describe(error)) from error
+    except (PydanticSerializationError, RecursionError) as error:
+        raise InputError(f"not plain JSON data: {error}") from error
+
+
+def _set_fields(mapping: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in mapping.items() if value is not None}
+
+
+@cache
+def _adapter(kind: str) -> TypeAdapter[Model]:
+    return TypeAdapter(_KINDS[kind][1])
+
+
+def describe(error: ValidationError) -> str:
+    """Return the first fault, after the path of its field."""
+    fault = error.errors(include_url=False)[0]
+    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"])
+    message = fault["msg"].removeprefix("Value error, ")
+    if fault["type"] == "missing":
+        message = "this field is missing"
+    elif fault["type"] != "value_error" and isinstance(fault["input"], str | int | float):
+        message += f", not {str(fault['input'])[:60]!r}"
+    return f"{path.lstrip('.')}: {message}" if path else message

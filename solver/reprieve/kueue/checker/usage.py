@@ -1,0 +1,78 @@
+"""Quota and shares, straight from their definitions in docs/rules.md."""
+
+from collections.abc import Iterable, Mapping
+
+from reprieve.kueue.holdings import Pair
+from reprieve.kueue.table import Table
+
+
+class Usage:
+    """Today's usage of a tree, plus the changes made here."""
+
+    def __init__(self, table: Table) -> None:
+        self._table, self.tree = table, table.tree
+        self._changes: dict[tuple[int, Pair], int] = {}
+
+    def quota(self, node: int, pair: Pair) -> int:
+        return self.tree.quota(pair).total[node]
+
+    def kept(self, node: int, pair: Pair) -> int:
+        return self.tree.quota(pair).kept[node]
+
+    def used(self, node: int, pair: Pair) -> int:
+        return self._table.used(pair)[node] + self._changes.get((node, pair), 0)
+
+    def in_parent(self, node: int, pair: Pair) -> int:
+        """Return the part of a node's usage that its cohort counts."""
+        return max(0, self.used(node, pair) - self.kept(node, pair))
+
+    def add(self, queue: str, amounts: Mapping[Pair, int], sign: int = 1) -> None:
+        path = self.tree.members[self.tree.queues[queue]].path
+        for pair, amount in amounts.items():
+            change = sign * amount
+            for node in path:
+                before = self.in_parent(node, pair)
+                self._changes[node, pair] = self._changes.get((node, pair), 0) + change
+                change = self.in_parent(node, pair) - before
+
+    def is_over(self, node: int, pairs: Iterable[Pair]) -> bool:
+        return any(self.used(node, pair) > self.quota(node, pair) for pair in pairs)
+
+    def shortage(self, path: Iterable[int], pair: Pair, amount: int) -> tuple[int, int] | None:
+        """Return the first node on the path where the amount does not fit, and by how much."""
+        extra = amount
+        for node in path:
+            wanted = self.used(node, pair) + extra
+            ceiling = self.tree.quota(pair).ceiling[node]
+            if ceiling is not None and wanted > ceiling:
+                return node, wanted - ceiling
+            extra = wanted - self.kept(node, pair) - self.in_parent(node, pair)
+        return None
+
+    def is_covered(self, nodes: Iterable[int], asked: Mapping[Pair, int]) -> bool:
+        """Whether one of these nodes, from a queue upwards, has room for it all in its own quota."""
+        for node in nodes:
+            if all(self.used(node, p) + amount <= self.quota(node, p) for p, amount in asked.items()):
+                return True
+            asked = {
+                pair: max(0, amount - max(0, self.kept(node, pair) - self.used(node, pair)))
+                for pair, amount in asked.items()
+            }
+        return False
+
+    def borrowed(self, node: int) -> dict[str, int]:
+        """Return what a node borrows of each resource, summed over flavors."""
+        borrowed: dict[str, int] = {}
+        for pair in self.tree.declared[node] if node else ():
+            if (excess := self.used(node, pair) - self.quota(node, pair)) > 0:
+                borrowed[pair[1]] = borrowed.get(pair[1], 0) + excess
+        return borrowed
+
+    def share(self, node: int) -> tuple[bool, float]:
+        """Return whether the node is a borrower of weight 0, and its share in thousandths."""
+        ratio = 0.0
+        for resource, amount in self.borrowed(node).items():
+            if supply := self.tree.lendable(self.tree.parent[node])[resource]:
+                ratio = max(ratio, float(amount) * 1000.0 / float(supply))
+        weight = self.tree.members[node].weight
+        return (False, ratio / weight) if weight else (ratio > 0, ratio)

@@ -1,0 +1,190 @@
+"""One pending Workload, put to the greedy, the checker and the optimum on the engine's behalf."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from datetime import datetime
+from functools import cached_property
+
+import numpy as np
+
+from reprieve.decision import Details, Identity
+from reprieve.kueue import checker
+from reprieve.kueue.greedy import View, admits_at_once, nominate
+from reprieve.kueue.notices import workload_notices
+from reprieve.kueue.optimum import problem_tiers
+from reprieve.kueue.reach import Reach
+from reprieve.kueue.request import Request
+from reprieve.kueue.settings import VERSION
+from reprieve.objectives import Candidates
+from reprieve.options import FlavorOption, Options
+from reprieve.placement.layout import as_placement
+from reprieve.placement.venues import any_placement
+from reprieve.search.problem import Choice, Horizon, Problem
+from reprieve_models import FairShare, InputError, Notice, Proposal, Violation
+
+SCHEDULER = f"kueue {VERSION}"
+_Pins = Mapping[str, Mapping[str, str]]
+
+
+class KueueDecision:
+    scheduler = SCHEDULER
+    guarded: tuple[str, ...] = ("priority", "own-queue")
+
+    def __init__(
+        self,
+        request: Request,
+        now: datetime,
+        notices: list[Notice],
+        first_flavor: Mapping[tuple[str, str], int] | None = None,
+    ) -> None:
+        """`first_flavor` says, by pod set and resource, where the greedy's scan of flavors starts."""
+        self.workload, self.now = request.workload.key, now
+        self._request, self._table, self._notices = request, request.table, notices
+        self._reach = Reach(request)
+        self._view = View(self._reach, first_flavor=first_flavor or {})
+
+    def notices(self) -> list[Notice]:
+        return [*self._notices, *workload_notices(self._request, self.now)]
+
+    def candidates(self, weights: Mapping[str, float]) -> Candidates:
+        table, now = self._table, self.now.timestamp()
+        return Candidates(
+            priority=table.priority,
+            own=self._reach.level == 0,
+            draining=table.draining,
+            size=table.size(weights),
+            running_s=np.maximum(now - table.reserved_at, 0),
+            unsaved_s=np.maximum(now - table.saved_at, 0),
+        )
+
+    def rows(self, names: Iterable[str]) -> list[int]:
+        return [self._table.row(each) for each in map(self._request.snapshot.holding, names) if each]
+
+    def greedy(self) -> Choice:
+        return self._greedy[0]
+
+    @cached_property
+    def _greedy(self) -> tuple[Choice, list[tuple[str, str]]]:
+        found = nominate(self._view)
+        names = tuple(self._table.holdings[row].name for row in found.victims)
+        choice = Choice(found.outcome, names, found.flavors, found.counts, found.placement)
+        return choice, sorted(found.contested)
+
+    def violations(self, choice: Choice) -> list[Violation]:
+        return checker.violations(self._case(choice))
+
+    def obstacles(self, choice: Choice) -> list[Violation]:
+        case = self._case(choice)
+        fatal = {"K3", "K6"} if checker.is_well_formed(case) else {"K0"}
+        if len(case.victims) < len(choice.victims):
+            fatal.add("K1")
+        return [each for each in checker.violations(case) if each.rule in fatal]
+
+    def broken_options(self, choice: Choice, options: Options) -> list[Violation]:
+        pins = self._pins(options.flavors)
+        return [
+            Violation(rule="flavors", message=f"pod set {name} must take {flavor} for {resource}")
+            for name, each in pins.items()
+            for resource, flavor in each.items()
+            if choice.flavors.get(name, {}).get(resource) != flavor
+        ]
+
+    def problems(self, options: Options, horizon: Horizon) -> Iterator[Iterable[Problem]]:
+        greedy, flavors = self.greedy(), options.flavors
+        keep = flavors == "keep"
+        if keep and not greedy.flavors:
+            return iter(())
+        counts = greedy.counts if keep or (greedy.admits and not self.violations(greedy)) else None
+        return problem_tiers(self._reach, self._pins(flavors), counts, options, horizon)
+
+    def _pins(self, flavors: FlavorOption) -> _Pins:
+        """Return the flavors that the option fixes."""
+        if not isinstance(flavors, str):
+            self._check_pins(flavors)
+            return flavors
+        greedy = self.greedy()
+        order_matters = self._request.queue.fungibility.when_can_preempt == "MayStopSearch"
+        if flavors == "auto" and order_matters and greedy.admits and not self.violations(greedy):
+            return greedy.flavors
+        return greedy.flavors if flavors == "keep" else {}
+
+    def _check_pins(self, pins: _Pins) -> None:
+        needs = {need.name: need for need in self._request.needs}
+        for name, each in pins.items():
+            if name not in needs:
+                raise InputError(f"flavors: there is no pod set {name!r}, only {', '.join(needs)}")
+            offered = {res: slot.flavors for slot in needs[name].slots for res in slot.per_pod}
+            for resource, flavor in each.items():
+                if resource not in offered:
+                    raise InputError(f"flavors: pod set {name} takes no flavor for {resource!r}")
+                if flavor not in offered[resource]:
+                    raise InputError(
+                        f"flavors: {self._request.queue.name} has no flavor {flavor!r} for "
+                        f"{resource}, only {', '.join(offered[resource])}"
+                    )
+
+    def completed(self, proposal: Proposal, horizon: Horizon) -> Choice:
+        request, flavors = self._request, proposal.flavors
+        counts = {**request.full_counts, **(proposal.counts or {})}
+        if flavors is None:
+            flavors = self.greedy().flavors or {
+                need.name: {
+                    resource: name
+                    for slot in need.slots
+                    for name in slot.flavors[:1]
+                    for resource in slot.per_pod
+                }
+                for need in request.needs
+            }
+        victims = tuple(proposal.victims)
+        choice = Choice("preempt" if victims else "fits", victims, flavors, counts, proposal.placement)
+        case = self._case(choice)
+        if proposal.placement is not None or not checker.is_well_formed(case) or not case.gangs:
+            return choice
+        used = request.snapshot.ground.usage(request.snapshot.site_usage, case.victims, -1)
+        spread = any_placement(case.gangs, used, horizon)
+        return replace(choice, placement=as_placement(case.gangs, spread) if spread else None)
+
+    def details(self, choice: Choice) -> Details:
+        greedy, contested = self._greedy
+        if not choice.admits:
+            return Details([], contested if choice is greedy else [])
+        case = self._case(choice)
+        victims = case.victims
+        if choice is not greedy:
+            ordered, stuck = checker.eviction_order(case)
+            victims, contested = ordered + stuck, case.contested if victims else []
+        reasons = self._reach.reasons(map(self._table.row, victims), case.asked_without_pods, contested)
+        named = zip(victims, reasons, strict=True)
+        return Details(
+            victims=[Identity(each.name, each.uid, each.queue, reason) for each, reason in named],
+            contested=contested,
+            fair_shares=self._fair_shares(case) if case.fair else [],
+        )
+
+    def would_admit(self, choice: Choice) -> bool:
+        return choice.admits and admits_at_once(View(self._reach, gone=self.rows(choice.victims)))
+
+    def _case(self, choice: Choice) -> checker.Case:
+        return checker.Case(self._request, choice.victims, choice.flavors, choice.counts, choice.placement)
+
+    def _fair_shares(self, case: checker.Case) -> list[FairShare]:
+        before, tree = self._view.ledger, self._table.tree
+        after, touched = before.copy(), set(self._reach.path)
+        after.shift(self._reach.queue, case.asked, +1)
+        for victim in case.victims:
+            after.shift(tree.queues[victim.queue], victim.usage, -1)
+            touched.update(tree.members[tree.queues[victim.queue]].path)
+        shares = []
+        for member in tree.members[1:]:
+            old = before.share(member.index)
+            new = after.share(member.index) if member.index in touched else old
+            shares.append(
+                FairShare(
+                    name=member.name,
+                    kind="ClusterQueue" if member.queue else "Cohort",
+                    before=None if old.weightless else old.value,
+                    after=None if new.weightless else new.value,
+                )
+            )
+        return shares

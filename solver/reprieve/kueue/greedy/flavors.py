@@ -1,0 +1,145 @@
+"""The scan of flavors for one pod set and one resource group."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import partial
+from typing import NamedTuple
+
+from reprieve.kueue.greedy.classical import classical_search
+from reprieve.kueue.greedy.fair import fair_search
+from reprieve.kueue.greedy.view import Trial, View
+from reprieve.kueue.holdings import Pair
+from reprieve.kueue.ledger import Ledger
+from reprieve.kueue.request import Slot
+from reprieve.placement.layout import Gang
+
+
+class Mode(IntEnum):
+    """How a request can be met, from worst to best."""
+
+    NO_VICTIMS = 1
+    """Only by evictions, and a trial on this pair alone found none that do."""
+    PREEMPT = 2
+    """With a victim from our own queue."""
+    RECLAIM = 3
+    FIT = 4
+
+
+class Prospect(NamedTuple):
+    mode: Mode
+    borrowing: int
+    """The height of the lowest subtree that could then hold the request; 0 is the queue itself."""
+
+
+@dataclass(frozen=True)
+class Pick:
+    flavor: str
+    short: Collection[str]
+    """The resources that need evictions."""
+    counts_as_fit: bool
+    """Kueue judges a flavor by its worst resource. When it prefers preempting to borrowing, that
+    can be one that fits by borrowing, which then hides the ones in `short`."""
+
+
+def find_victims(
+    view: View, asked: Mapping[Pair, int], contested: Collection[Pair], gangs: Sequence[Gang] = ()
+) -> Trial | None:
+    begin = partial(Trial, view, asked, contested, gangs)
+    return fair_search(begin()) if view.reach.strategies else classical_search(begin)
+
+
+class Scanner:
+    def __init__(self, view: View) -> None:
+        self._view, self._reach = view, view.reach
+        self._policy = view.reach.request.queue.fungibility
+        self._fungible = view.reach.request.snapshot.settings.on("FlavorFungibility")
+        self._prospects: dict[tuple[Pair, int], Prospect] = {}
+
+    def pick(self, slot: Slot, count: int, earlier: Mapping[Pair, int]) -> Pick | None:
+        """Choose the slot's flavor. `earlier` is what the pod sets before it already take."""
+        start = max(self._view.first_flavor.get((slot.pod_set, name), 0) for name in slot.per_pod)
+        options: dict[str, dict[Pair, int]] = {}
+        for flavor in slot.flavors[start if self._fungible else 0 :]:
+            asked = {
+                (flavor, name): amount * count + earlier.get((flavor, name), 0)
+                for name, amount in slot.per_pod.items()
+            }
+            if flavor not in slot.refusals and all(map(self._is_possible, asked.items())):
+                options[flavor] = asked
+        options = self._contenders(options)
+        if not options:
+            return None
+        if len(options) == 1 and self._policy.preference == "BorrowingOverPreemption":
+            [(flavor, asked)] = options.items()
+            short = self._short(asked)
+            return Pick(flavor, short, not short)
+        flavor, prospect = self._scan(options)
+        return Pick(flavor, self._short(options[flavor]), prospect.mode is Mode.FIT)
+
+    def _contenders(self, options: dict[str, dict[Pair, int]]) -> dict[str, dict[Pair, int]]:
+        """A shortcut past trial evictions: by default, a flavor that fits beats all that do not."""
+        policy = self._policy
+        if policy.when_can_preempt == "TryNextFlavor" and policy.preference == "BorrowingOverPreemption":
+            return {name: asked for name, asked in options.items() if not self._short(asked)} or options
+        return options
+
+    def _scan(self, options: Mapping[str, Mapping[Pair, int]]) -> tuple[str, Prospect]:
+        seen: dict[str, Prospect] = {}
+        for flavor, asked in options.items():
+            seen[flavor] = worst = min(map(self._prospect, asked.items()), key=self._worth)
+            if self._settles_for(worst):
+                return flavor, worst
+        if not self._fungible:
+            return max(seen.items(), key=lambda each: each[1].mode)
+        return max(seen.items(), key=lambda each: self._worth(each[1]))
+
+    def _worth(self, prospect: Prospect) -> tuple[bool, int, int]:
+        has_way = prospect.mode is not Mode.NO_VICTIMS
+        if self._policy.preference == "PreemptionOverBorrowing":
+            return has_way, -prospect.borrowing, prospect.mode
+        return has_way, prospect.mode, -prospect.borrowing
+
+    def _settles_for(self, prospect: Prospect) -> bool:
+        if not self._fungible or prospect.mode is Mode.NO_VICTIMS:
+            return prospect.mode is Mode.FIT
+        return (prospect.mode is Mode.FIT or self._policy.when_can_preempt == "MayStopSearch") and (
+            not prospect.borrowing or self._policy.when_can_borrow == "MayStopSearch"
+        )
+
+    def _fits(self, pair: Pair, amount: int) -> bool:
+        return amount <= max(0, self._view.ledger.available(self._reach.queue, pair))
+
+    def _short(self, asked: Mapping[Pair, int]) -> list[str]:
+        return [pair[1] for pair, amount in asked.items() if not self._fits(pair, amount)]
+
+    def _is_possible(self, want: tuple[Pair, int]) -> bool:
+        """Whether the amount fits, or is one for which the queue may evict."""
+        (pair, amount), reach = want, self._reach
+        if amount > reach.tree.most_ever(reach.queue, pair):
+            return False
+        return (
+            self._fits(pair, amount)
+            or reach.preempts_while_borrowing
+            or amount <= reach.tree.quota(pair).total[reach.queue]
+            or self._view.ledger.covering_level(reach.queue, {pair: amount}) < len(reach.path) - 1
+        )
+
+    def _prospect(self, want: tuple[Pair, int]) -> Prospect:
+        if want not in self._prospects:
+            self._prospects[want] = self._try_alone(*want)
+        return self._prospects[want]
+
+    def _try_alone(self, pair: Pair, amount: int) -> Prospect:
+        if self._fits(pair, amount):
+            return Prospect(Mode.FIT, self._borrowing(self._view.ledger, pair, amount))
+        trial = find_victims(self._view, {pair: amount}, [pair])
+        if trial is None:
+            return Prospect(Mode.NO_VICTIMS, self._borrowing(self._view.ledger, pair, amount))
+        mode = Mode.RECLAIM if self._reach.level[trial.victims].all() else Mode.PREEMPT
+        return Prospect(mode, self._borrowing(trial.ledger, pair, amount))
+
+    def _borrowing(self, ledger: Ledger, pair: Pair, amount: int) -> int:
+        path = self._reach.path
+        level = ledger.covering_level(path[0], {pair: amount})
+        return self._reach.tree.height[path[min(level, len(path) - 1)]]

@@ -1,0 +1,93 @@
+"""The state in which the greedy decides, and one search for victims in it."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from reprieve.kueue.holdings import Pair
+from reprieve.kueue.ledger import Ledger
+from reprieve.kueue.reach import Reach
+from reprieve.placement.layout import Amounts, Gang, SiteKey
+from reprieve.placement.room import Room
+from reprieve.search.problem import Bools
+
+
+@dataclass(frozen=True)
+class View:
+    reach: Reach
+    gone: Sequence[int] = ()
+    """Rows of the table to treat as having left."""
+    first_flavor: Mapping[tuple[str, str], int] = field(default_factory=dict)
+    """Where the scan starts for a pod set and a resource, as it does on one of Kueue's retries."""
+    later_cohort_wins: bool = True
+    """Kueue breaks a tie between sibling cohorts by Go's map order. We go by name, either way."""
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        """Searches work on copies of this."""
+        reach = self.reach
+        slots = [slot for need in reach.request.needs for slot in need.slots]
+        ledger = reach.ledger(
+            (flavor, name) for slot in slots for flavor in slot.flavors for name in slot.per_pod
+        )
+        for row in self.gone:
+            ledger.shift(int(reach.table.queue[row]), reach.table.holdings[row].usage, -1)
+        return ledger
+
+    @cached_property
+    def allowed(self) -> Bools:
+        allowed = self.reach.allowed.copy()
+        allowed[list(self.gone)] = False
+        return allowed
+
+    @cached_property
+    def site_usage(self) -> Mapping[SiteKey, Amounts]:
+        snapshot, holdings = self.reach.request.snapshot, self.reach.table.holdings
+        return snapshot.ground.usage(snapshot.site_usage, (holdings[row] for row in self.gone), -1)
+
+
+class Trial:
+    """Victims taken so far, and whether the newcomer fits without them."""
+
+    def __init__(
+        self,
+        view: View,
+        asked: Mapping[Pair, int],
+        contested: Collection[Pair],
+        gangs: Sequence[Gang] = (),
+    ) -> None:
+        self.view, self.reach, self.asked, self.contested = view, view.reach, asked, contested
+        self.ledger = view.ledger.copy(None if self.reach.strategies else {*asked, *contested})
+        self.room = Room(gangs, view.site_usage) if gangs else None
+        self.victims: list[int] = []
+
+    def take(self, row: int) -> None:
+        self._shift(row, -1)
+        self.victims.append(row)
+
+    def fits(self, *, borrowing: bool = True) -> bool:
+        ledger, queue = self.ledger, self.reach.queue
+        for pair, amount in self.asked.items():
+            if not borrowing and ledger.surplus(queue, pair) + amount > 0:
+                return False
+            if amount > ledger.available(queue, pair):
+                return False
+        return self.room is None or self.room.packs()
+
+    def give_back(self, *, borrowing: bool = True) -> None:
+        """Spare each victim that turns out not to be needed, from the last but one backwards."""
+        needed = self.victims[-1:]
+        for row in self.victims[-2::-1]:
+            self._shift(row, +1)
+            if not self.fits(borrowing=borrowing):
+                self._shift(row, -1)
+                needed.append(row)
+        self.victims = needed[::-1]
+
+    def _shift(self, row: int, sign: int) -> None:
+        holding = self.reach.table.holdings[row]
+        self.ledger.shift(self.reach.tree.queues[holding.queue], holding.usage, sign)
+        if self.room and holding.seats:
+            # Kueue gives a victim's nodes back only to the flavor under which it took them.
+            spots = self.reach.request.snapshot.ground.spots(holding)
+            self.room.shift(spots, sign, across_layouts=False)

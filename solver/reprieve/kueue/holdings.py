@@ -1,0 +1,122 @@
+"""What running Workloads hold, one by one and queue by queue."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from reprieve.kueue.settings import Settings
+from reprieve.placement.requests import pod_request
+from reprieve_models.quantities import INT64_MAX, to_amount, to_amounts
+from reprieve_models.workloads import PodSetAssignment, Workload
+
+Pair = tuple[str, str]
+"""A flavor and a resource. All quota is counted for such a pair."""
+
+
+class Seat(NamedTuple):
+    """What a Workload's pods use in one topology domain."""
+
+    flavor: str
+    values: tuple[str, ...]
+    amounts: Mapping[str, int]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Holding:
+    """A Workload that holds quota. Times are Unix seconds; infinity stands for just now."""
+
+    name: str
+    uid: str
+    queue: str
+    priority: int
+    draining: bool
+    queued_at: float
+    reserved_at: float
+    saved_at: float
+    usage: Mapping[Pair, int]
+    seats: tuple[Seat, ...]
+
+    @property
+    def rank(self) -> tuple[bool, int, float, str, str]:
+        """Kueue tries the draining first, then low priorities, then the latest to start."""
+        return not self.draining, self.priority, -self.reserved_at, self.uid, self.name
+
+
+def is_live(workload: Workload) -> bool:
+    return workload.active and not workload.has("Finished")
+
+
+def is_pending(workload: Workload) -> bool:
+    return is_live(workload) and not workload.has("QuotaReserved")
+
+
+def holding_of(workload: Workload, settings: Settings) -> Holding | None:
+    reserved = workload.condition("QuotaReserved")
+    if not (workload.admission and reserved and reserved.holds and is_live(workload)):
+        return None
+    live = settings.live_counts(workload)
+    usage: dict[Pair, int] = {}
+    seats: list[Seat] = []
+    for assigned in workload.admission.pod_set_assignments:
+        admitted = _admitted_count(workload, assigned)
+        running = live.get(assigned.name, 0)
+        for resource, flavor in assigned.flavors.items():
+            amount = to_amount(resource, assigned.resource_usage.get(resource, 0))
+            if running < admitted:
+                amount = amount // admitted * running
+            usage[flavor, resource] = min(usage.get((flavor, resource), 0) + amount, INT64_MAX)
+        if assigned.topology_assignment:
+            seats += _seats(workload, assigned, settings)
+    since = reserved.last_transition_time
+    reserved_at = since.timestamp() if since else float("inf")
+    checkpoint = workload.checkpoint
+    return Holding(
+        name=workload.key,
+        uid=workload.uid,
+        queue=workload.admission.cluster_queue,
+        priority=settings.priority(workload),
+        draining=workload.has("Evicted"),
+        queued_at=settings.queued_at(workload),
+        reserved_at=reserved_at,
+        saved_at=max(reserved_at, checkpoint.timestamp()) if checkpoint else reserved_at,
+        usage=usage,
+        seats=tuple(seats),
+    )
+
+
+def _admitted_count(workload: Workload, assigned: PodSetAssignment) -> int:
+    if assigned.count is not None:
+        return assigned.count
+    return next((each.count for each in workload.pod_sets if each.name == assigned.name), 0)
+
+
+def _seats(workload: Workload, assigned: PodSetAssignment, settings: Settings) -> Iterable[Seat]:
+    """Nodes are charged the pod's whole request, and stay charged for pods that are done."""
+    for pod_set in workload.pod_sets:
+        if pod_set.name == assigned.name and assigned.topology_assignment:
+            defaults = settings.defaults(workload.namespace, pod_set.spec)
+            pod = to_amounts(pod_request(pod_set.spec, defaults)) | {"pods": 1}
+            for domain in assigned.topology_assignment.domains:
+                amounts = {name: amount * domain.count for name, amount in pod.items()}
+                for flavor in sorted(set(assigned.flavors.values())):
+                    yield Seat(flavor, domain.values, amounts)
+
+
+@dataclass(frozen=True, eq=False)
+class Book:
+    """The holdings of one ClusterQueue, and their sum."""
+
+    holdings: Mapping[str, Holding] = field(default_factory=dict)
+    usage: Mapping[Pair, int] = field(default_factory=dict)
+
+    def changed(self, changes: Mapping[str, Holding | None]) -> "Book":
+        holdings, usage = dict(self.holdings), dict(self.usage)
+        for name, new in changes.items():
+            if old := holdings.pop(name, None):
+                for pair, amount in old.usage.items():
+                    usage[pair] -= amount
+            if new:
+                holdings[name] = new
+                for pair, amount in new.usage.items():
+                    usage[pair] = usage.get(pair, 0) + amount
+        return Book(holdings, usage)

@@ -1,0 +1,169 @@
+"""What we assumed, and what the input uses that we do not model. docs/features.md lists these."""
+
+import re
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+from reprieve.kueue.admissibility import labels_unknown
+from reprieve.kueue.hierarchy import flavor_names
+from reprieve.kueue.request import Request
+from reprieve.kueue.settings import MODELLED_GATES, VERSION
+from reprieve.kueue.snapshot import Snapshot
+from reprieve_models import Notice
+from reprieve_models.workloads import Workload
+
+_UNMODELLED_GATES = {
+    "ConcurrentAdmission": False,
+    "ElasticJobsViaWorkloadSlicesWithTAS": False,
+    "FairSharingPrioritizeNonBorrowing": True,
+    "FlavorFungibilityPreserveScanProgress": True,
+    "HierarchicalCohorts": True,
+    "MultiKueueOrchestratedPreemption": False,
+    "PrioritizePreemptorWorkloads": False,
+    "PriorityBoost": False,
+    "PrioritySortingWithinCohort": True,
+    "RecomputeAssignmentUponPreemptionTargetsOverlap": False,
+    "SchedulerLibraryIntegration": False,
+    "SchedulerTimestampPreemptionBuffer": False,
+    "TASBalancedPlacement": False,
+    "TASHandleOverlappingFlavors": True,
+    "TASRecomputeAssignmentWithinSchedulingCycle": True,
+    "TASRespectNodeAffinityPreferred": False,
+    "VectorizedResourceRequests": True,
+}
+"""Gates that can change the scheduler's choice, with the default that we assume."""
+
+_BESIDE_THE_POINT = re.compile(
+    "MultiKueue|Metric|Visibility|Finalizer|Observability|Validat|TLS|Retention|Integration|Cach"
+    "|WaitForPodsReady|TASReplaceNode|TASFailedNode|AdmissionFairSharing|AdmissionGatedBy"
+    "|ElasticJobs|TASMultiLayer|MergePatch|Labels|ShortWorkloadNames|OrphanedWorkloads"
+)
+"""Gates that leave a decision alone, or whose feature gets its own warning where it is used."""
+
+
+def cluster_notices(snapshot: Snapshot) -> list[Notice]:
+    return [*_assumed_configuration(snapshot), *_gates(snapshot), *_queues(snapshot)]
+
+
+def _assumed_configuration(snapshot: Snapshot) -> Iterator[Notice]:
+    if not snapshot.settings.assumed:
+        return
+    yield Notice(
+        code="default-configuration",
+        message=f"No Kueue Configuration was given. Assumed the defaults of {VERSION}: no fair "
+        "sharing, no excluded or transformed resources, and the default feature gates.",
+    )
+    forest = snapshot.forest
+    holders = [*forest.queues.values(), *forest.cohorts.values()]
+    evidence = [f"{each.name} has a share in its status" for each in holders if each.reported_share is not None]
+    evidence += [f"{name} was preempted for fair sharing" for name in sorted(snapshot.fairly_preempted)]
+    if evidence:
+        yield Notice(
+            code="fair-sharing-suspected",
+            message=f"This cluster seems to use fair sharing ({evidence[0]}), but it was taken as "
+            "off. Pass the manager's Configuration, or this plan may be wrong.",
+        )
+
+
+def _gates(snapshot: Snapshot) -> Iterator[Notice]:
+    for gate, value in sorted(snapshot.settings.config.feature_gates.items()):
+        setting = f"The feature gate {gate} is {'on' if value else 'off'}"
+        if gate in MODELLED_GATES:
+            if not value:
+                message = f"{setting}. We follow that, but have no recorded answers to test it on."
+                yield Notice(code="feature-gate", message=message)
+        elif value != _UNMODELLED_GATES.get(gate) and (
+            gate in _UNMODELLED_GATES or not _BESIDE_THE_POINT.search(gate)
+        ):
+            message = f"{setting}, which is not modelled. Kueue's choice may differ."
+            yield Notice(code="feature-gate", message=message)
+
+
+def _queues(snapshot: Snapshot) -> Iterator[Notice]:
+    broken = [
+        f"{member.name} ({member.inactive})"
+        for tree in snapshot.forest.trees
+        for member in tree.members
+        if member.inactive and member.queue and member.queue.stop_policy == "None"
+    ]
+    if broken:
+        message = f"These ClusterQueues admit nothing and give no victims: {_some(broken)}."
+        yield Notice(code="inactive-queue", message=message)
+    unknown = sorted(snapshot.books.keys() - snapshot.forest.queues.keys())
+    if lost := [name for name in unknown if snapshot.books[name].holdings]:
+        message = f"Workloads hold quota in ClusterQueues that are not in the input: {_some(lost)}."
+        yield Notice(code="missing-queue", message=f"{message} They were left out.")
+
+
+def workload_notices(request: Request, now: datetime) -> Iterator[Notice]:
+    yield from _unmodelled(request)
+    yield from _gaps(request)
+    if held := _held_back(request.workload, now):
+        message = f"Kueue will not try this Workload while {held}. The plan is for when it does."
+        yield Notice(code="held-back", message=message)
+
+
+def _unmodelled(request: Request) -> Iterator[Notice]:
+    queue, workload = request.queue, request.workload
+    wishes = [each.topology_request for each in workload.pod_sets if each.topology_request]
+    uses = {
+        "admission-checks": queue.admission_checks
+        and f"ClusterQueue {queue.name} has admission checks ({_some(queue.admission_checks)})",
+        "admission-fair-sharing": queue.admission_mode == "UsageBasedAdmissionFairSharing"
+        and f"ClusterQueue {queue.name} uses admission fair sharing (admissionScope)",
+        "topology-slices": any(each.sliced for each in wishes)
+        and "The Workload asks for topology slices",
+        "pod-set-groups": any(each.pod_set_group_name for each in wishes)
+        and "The Workload has pod set groups",
+        "elastic-jobs": workload.elastic == "true" and "The Workload is an elastic job",
+        "dynamic-resource-allocation": (
+            any(each.spec.resource_claims for each in workload.pod_sets)
+            and "The Workload uses dynamic resource allocation (resourceClaims)"
+        ),
+    }
+    for code, use in uses.items():
+        if use:
+            yield Notice(code=code, message=f"{use}. That is not modelled, so Kueue may decide otherwise.")
+
+
+def _gaps(request: Request) -> Iterator[Notice]:
+    snapshot, workload, settings = request.snapshot, request.workload, request.snapshot.settings
+    if labels_unknown(snapshot, request.queue, workload.namespace):
+        message = (
+            f"Namespace {workload.namespace} is not in the input. Assumed that the "
+            f"namespaceSelector of {request.queue.name} selects it."
+        )
+        yield Notice(code="missing-namespace", message=message)
+    named = workload.priority_class
+    if workload.priority is None and named and named not in settings.priority_classes:
+        message = f"The priority class {named} is not in the input. Assumed priority 0."
+        yield Notice(code="missing-priority-class", message=message)
+    specs = [each.spec for each in workload.pod_sets if not each.spec.overhead]
+    for name in sorted({spec.runtime_class_name for spec in specs} - {"", *settings.runtime_classes}):
+        message = f"RuntimeClass {name} is not in the input. Assumed that it adds no overhead."
+        yield Notice(code="missing-runtime-class", message=message)
+    if any(need.placed for need in request.needs) and snapshot.forest.levels.keys() & flavor_names(request.queue):
+        if not snapshot.store.entries("Node"):
+            yield Notice(code="missing-nodes", message="The input has no Nodes, so no pod can be placed.")
+        elif not snapshot.store.entries("Pod"):
+            message = "The input has no Pods. Assumed that only Kueue's Workloads use the nodes."
+            yield Notice(code="missing-pods", message=message)
+
+
+def _held_back(workload: Workload, now: datetime) -> str | None:
+    reserved = workload.condition("QuotaReserved")
+    failed = [each.name for each in workload.admission_checks if each.state in ("Retry", "Rejected")]
+    if workload.gated_by:
+        return f"its admission is gated by {workload.gated_by}"
+    if reserved and reserved.reason == "OnHold":
+        return "it is on hold"
+    if failed:
+        return f"its admission check {failed[0]} has failed"
+    if workload.requeue_at and workload.requeue_at > now:
+        return f"it backs off, until {workload.requeue_at.isoformat()}"
+    return None
+
+
+def _some(names: Iterable[str]) -> str:
+    listed = list(names)
+    return ", ".join(listed[:5]) + (f" and {len(listed) - 5} more" if listed[5:] else "")

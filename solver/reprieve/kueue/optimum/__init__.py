@@ -1,0 +1,5 @@
+"""Kueue's rules as problems for the search."""
+
+from reprieve.kueue.optimum.scenarios import problem_tiers
+
+__all__ = ["problem_tiers"]

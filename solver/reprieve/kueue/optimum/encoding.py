@@ -1,0 +1,177 @@
+"""Rules K3 to K5 as CP-SAT constraints. K0 to K2 have already chosen who gets a variable."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from reprieve.kueue.holdings import Pair
+from reprieve.kueue.ledger import NO_SHARE, Ledger, Share
+from reprieve.kueue.optimum.order import always_borrows, our_side
+from reprieve.kueue.optimum.setup import Setup, Shortage
+from reprieve.search.cpsat import Linear, Model, negated
+
+STAYS_OVER = "stays-over"
+"""Leave rule K5 out for a queue or cohort that so few victims cannot bring down to its quota."""
+
+
+class Encoding:
+    def __init__(self, setup: Setup, model: Model, take: Mapping[int, int]) -> None:
+        self._setup, self._reach, self._model, self._take = setup, setup.reach, model, take
+        self._members = setup.reach.tree.members
+        self._under: dict[int, list[int]] = {}
+        """The candidates at or under each member."""
+        for row in take:
+            for index in self._members[self._reach.table.queue[row]].path:
+                self._under.setdefault(index, []).append(row)
+        self._last: dict[int, dict[int, int]] = {}
+        """For a member where order matters, a Boolean for each candidate: it is the last to go."""
+        self._drops: dict[tuple[int, Pair, int | None], Linear] = {}
+
+    def k3_k4_end_shortages(self, shortages: Iterable[Shortage]) -> None:
+        """What is freed on our own path counts in full; a branch gives back only what it lent."""
+        path = self._reach.path
+        for pair, level, amount in shortages:
+            parts = [self._drop(path[0], pair)]
+            for cohort in path[1 : level + 1]:
+                branches = [each for each in self._children(cohort) if each not in path]
+                parts += [self._passed_up(each, pair) for each in branches]
+            freed = Linear.sum(parts)
+            clipped = {variable: min(factor, amount) for variable, factor in freed.terms.items()}
+            self._model.at_least(Linear(clipped), amount)
+
+    def k5_last_victims(self, most: int) -> None:
+        """Each member of a branch still borrows when all its victims but the last are gone."""
+        setup, model = self._setup, self._model
+        for index in sorted(self._under.keys() - self._reach.path):
+            rows = self._under[index]
+            is_top = self._reach.tree.parent[index] in self._reach.path
+            if not (is_top and setup.compares_shares) and (
+                STAYS_OVER not in setup.options.passes_off
+                and always_borrows(setup, index, np.array(rows), most)
+            ):
+                continue
+            self._choose_last(index)
+            options = []
+            for pair in setup.watched(index):
+                options.append(model.variable())
+                earlier = self._drop(index, pair, but_last_of=index)
+                model.at_most(earlier, setup.today.surplus(index, pair) - 1, options[-1:])
+            model.any_of([*options, negated(self._gives_any(index))])
+
+    def k5_shares_at_best(self) -> None:
+        """Our share is never below what it is with every candidate on our side gone."""
+        ledger = self._without(self._take)
+        for top in self._tops():
+            self._beat(top, ledger.share(our_side(self._setup, top)), when=[])
+
+    def k5_shares_after(self, victims: Sequence[int], blocked: Iterable[int]) -> None:
+        """Learn from a solution that failed: wherever our share is that high, theirs must beat it.
+
+        Shares are compared as floats, which no linear constraint can do. But a share never falls as
+        the amount borrowed grows, so each comparison with a known share is an exact integer bound.
+        """
+        ledger = self._without(victims)
+        for side in sorted({our_side(self._setup, top) for top in blocked}):
+            ours, that_high = ledger.share(side), self._model.variable()
+            for borrowed, least in self._thresholds(side, ours.__le__, None):
+                self._model.at_most(borrowed, least - 1, [negated(that_high)])
+            if ours == NO_SHARE:
+                self._model.any_of([that_high])
+            for top in self._tops():
+                if our_side(self._setup, top) == side:
+                    self._beat(top, ours, when=[that_high])
+
+    def _beat(self, top: int, ours: Share, when: Sequence[int]) -> None:
+        """If the branch gives any victim, a strategy holds for its last one, and so for all."""
+        model, strategies = self._model, self._reach.strategies
+        ways: list[tuple[Linear, int]] = []
+        if "LessThanOrEqualToFinalShare" in strategies:
+            if ours == NO_SHARE:
+                return
+            ways += self._thresholds(top, ours.__le__, None)
+        if "LessThanInitialShare" in strategies:
+            ways += self._thresholds(top, ours.__lt__, top)
+        options = [model.variable() for _ in ways]
+        for literal, (borrowed, least) in zip(options, ways, strict=True):
+            model.at_least(borrowed, least, [literal])
+        model.any_of([*options, negated(self._gives_any(top)), *map(negated, when)])
+
+    def _thresholds(
+        self, index: int, enough: Callable[[Share], bool], but_last_of: int | None
+    ) -> list[tuple[Linear, int]]:
+        """For each resource that could give such a share, return what is borrowed and must be."""
+        start = self._setup.admitted
+        surpluses: dict[str, dict[Pair, int]] = {}
+        for pair in self._reach.tree.declared[index]:
+            if (surplus := start.surplus(index, pair)) > 0:
+                surpluses.setdefault(pair[1], {})[pair] = surplus
+        found = []
+        for resource, each in surpluses.items():
+            most = sum(each.values())
+            least = _least(most, partial(start.share_for, index, resource), enough)
+            if least <= most:
+                repaid = (self._model.capped(self._drop(index, p, but_last_of), n) for p, n in each.items())
+                found.append((Linear({}, most) - Linear.sum(repaid), least))
+        return found
+
+    def _choose_last(self, index: int) -> None:
+        """A cohort's last victim is also the last of each member between it and its queue."""
+        last = self._last[index] = {row: self._model.variable() for row in self._under[index]}
+        self._model.at_most_one(last.values())
+        above = next((self._last[e] for e in self._members[index].path[1:] if e in self._last), {})
+        for row, variable in last.items():
+            self._model.implies(variable, self._take[row])
+            if row in above:
+                self._model.implies(above[row], variable)
+
+    def _gives_any(self, index: int) -> int:
+        literal = self._model.variable()
+        for row in self._under[index]:
+            self._model.implies(self._take[row], literal)
+        return literal
+
+    def _drop(self, index: int, pair: Pair, but_last_of: int | None = None) -> Linear:
+        """Return how far a member's usage falls, leaving out the last victim of `but_last_of`."""
+        key = index, pair, but_last_of
+        if key in self._drops:
+            return self._drops[key]
+        if self._members[index].queue:
+            terms = {}
+            for row in self._under.get(index, ()):
+                if amount := self._reach.table.holdings[row].usage.get(pair):
+                    terms[self._take[row]] = amount
+                    if but_last_of is not None:
+                        terms[self._last[but_last_of][row]] = -amount
+            drop = Linear(terms)
+        else:
+            drop = Linear.sum(self._passed_up(each, pair, but_last_of) for each in self._children(index))
+        self._drops[key] = drop
+        return drop
+
+    def _passed_up(self, index: int, pair: Pair, but_last_of: int | None = None) -> Linear:
+        drop, kept = self._drop(index, pair, but_last_of), self._reach.tree.quota(pair).kept[index]
+        lent = max(0, self._setup.admitted.used[pair][index] - kept)
+        return self._model.capped(drop, lent) if kept else drop
+
+    def _children(self, index: int) -> list[int]:
+        return [each for each in self._members[index].children if each in self._under]
+
+    def _tops(self) -> list[int]:
+        path = self._reach.path
+        return [each for cohort in path[1:] for each in self._children(cohort) if each not in path]
+
+    def _without(self, rows: Iterable[int]) -> Ledger:
+        ledger, table = self._setup.admitted.copy(), self._reach.table
+        for row in rows:
+            ledger.shift(int(table.queue[row]), table.holdings[row].usage, -1)
+        return ledger
+
+
+def _least(most: int, share: Callable[[int], Share], enough: Callable[[Share], bool]) -> int:
+    """Return the least amount from 1 to `most` whose share is enough, or else `most + 1`."""
+    low, high = 1, most + 1
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if enough(share(middle)) else (middle + 1, high)
+    return low

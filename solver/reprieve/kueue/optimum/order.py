@@ -1,0 +1,71 @@
+"""Rule K5 for the search: judging a set of victims, and telling where the rule cannot bind."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from reprieve.kueue.ledger import Ledger, Share
+from reprieve.kueue.optimum.setup import Setup
+from reprieve.search.bounds import MARGIN
+from reprieve.search.problem import Ints
+
+
+def blocked_branches(setup: Setup, victims: Sequence[int], *, shares: bool) -> set[int]:
+    """Return the top member of each branch whose victims have no legal order.
+
+    A branch has one if some victim can go last, and then the same holds for each part of the branch
+    that this victim is not in. Without `shares`, more victims can never lift the verdict.
+    """
+    reach = setup.reach
+    ledger = setup.admitted.copy()
+    sides: dict[int, list[tuple[int, int]]] = {}
+    for row in victims:
+        queue = int(reach.table.queue[row])
+        ledger.shift(queue, reach.table.holdings[row].usage, -1)
+        if queue != reach.queue:
+            sides.setdefault(reach.branch(queue)[-1], []).append((queue, row))
+    ours = {top: ledger.share(our_side(setup, top)) if shares else None for top in sides}
+    return {top for top, side in sides.items() if not _has_order(setup, ledger, top, side, ours[top])}
+
+
+def our_side(setup: Setup, top: int) -> int:
+    """Return the member of our path that is the sibling of this one."""
+    return setup.reach.path[setup.reach.member_level[top] - 1]
+
+
+def _has_order(
+    setup: Setup, ledger: Ledger, top: int, side: list[tuple[int, int]], ours: Share | None
+) -> bool:
+    reach = setup.reach
+    strategies = reach.strategies
+    final_passes = ours is None or (
+        "LessThanOrEqualToFinalShare" in strategies and ours <= ledger.share(top)
+    )
+    for queue, row in side:
+        usage, branch = reach.table.holdings[row].usage, reach.branch(queue)
+        branch = branch[: branch.index(top) + 1]
+        ledger.shift(queue, usage, +1)
+        can_be_last = all(ledger.is_over(each, setup.watched(each)) for each in branch) and (
+            final_passes
+            or (ours is not None and "LessThanInitialShare" in strategies and ours < ledger.share(top))
+        )
+        ledger.shift(queue, usage, -1)
+        if can_be_last:
+            parts: dict[int, list[tuple[int, int]]] = {}
+            for other in side:
+                if apart := [each for each in reach.branch(other[0]) if each not in reach.branch(queue)]:
+                    parts.setdefault(apart[-1], []).append(other)
+            return all(_has_order(setup, ledger, *part, None) for part in parts.items())
+    return False
+
+
+def always_borrows(setup: Setup, index: int, rows: Ints, most: int) -> bool:
+    """Whether a member still borrows before the last of any `most` of these victims under it."""
+    earlier = min(most, len(rows)) - 1
+    if earlier <= 0:
+        return True
+    for pair in setup.watched(index):
+        largest = np.sort(setup.reach.table.amounts(pair, rows))[-earlier:]
+        if largest.sum(dtype=float) * (1 + MARGIN) < setup.today.surplus(index, pair):
+            return True
+    return False

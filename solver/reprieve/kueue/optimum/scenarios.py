@@ -1,0 +1,120 @@
+"""Every choice of pod counts and flavors that is worth a search for victims.
+
+Which pairs are contested, and so who is a candidate at all, depends on the flavors. Each choice is
+therefore a problem of its own, and all of them share one incumbent.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from math import prod
+
+import numpy as np
+
+from reprieve.kueue.holdings import Pair
+from reprieve.kueue.optimum.problem import problems_of
+from reprieve.kueue.optimum.setup import Setup
+from reprieve.kueue.reach import Reach
+from reprieve.kueue.request import Counts, Slot
+from reprieve.options import Options
+from reprieve.search.bounds import MARGIN
+from reprieve.search.problem import Floats, Horizon, Problem
+from reprieve_models.plans import Flavors
+
+FLAVOR_BOUND = "flavor-bound"
+"""Give up on a partial choice of flavors that already needs too many victims."""
+
+Pins = Mapping[str, Mapping[str, str]]
+
+
+def problem_tiers(
+    reach: Reach, pins: Pins, counts: Counts | None, options: Options, horizon: Horizon
+) -> Iterator[Iterable[Problem]]:
+    """Yield one tier for the given counts, or else one for each count from the largest down."""
+    chooser = _Chooser(reach, pins, options, horizon)
+    for each in [counts] if counts is not None else _falling_counts(reach, chooser):
+        yield (
+            problem
+            for flavors in chooser.choices(each)
+            for problem in problems_of(Setup(reach, flavors, each, options), horizon)
+        )
+
+
+def _falling_counts(reach: Reach, chooser: "_Chooser") -> Iterator[Counts]:
+    request = reach.request
+    yield request.full_counts
+    if not request.spare_pods:
+        return
+    # Counts that no flavors could hold even with every candidate gone are skipped by bisection.
+    low, high = 1, request.spare_pods + 1
+    while low < high:
+        middle = (low + high) // 2
+        hopeless = next(chooser.choices(request.reduced_counts(middle)), None) is None
+        low, high = (middle + 1, high) if hopeless else (low, middle)
+    previous = request.full_counts
+    for step in range(low, request.spare_pods + 1):
+        reduced = request.reduced_counts(step)
+        counts = {name: min(count, request.full_counts[name]) for name, count in reduced.items()}
+        if counts != previous:
+            yield counts
+        previous = counts
+
+
+class _Chooser:
+    def __init__(self, reach: Reach, pins: Pins, options: Options, horizon: Horizon) -> None:
+        self._reach, self._options, self._horizon = reach, options, horizon
+        self._slots = [slot for need in reach.request.needs for slot in need.slots]
+        self._open = [self._open_flavors(slot, pins.get(slot.pod_set, {})) for slot in self._slots]
+        self._placed = {need.name for need in reach.request.needs if need.placed}
+        many = prod(map(len, self._open)) > 2 or reach.request.spare_pods
+        off = FLAVOR_BOUND in options.passes_off or not options.rules_off.isdisjoint({"K1", "K3"})
+        self._bounded = bool(many) and not off
+        self._reachable: dict[Pair, Floats] = {}
+
+    def _open_flavors(self, slot: Slot, pins: Mapping[str, str]) -> Sequence[str]:
+        pinned = {pins[name] for name in slot.per_pod if name in pins}
+        refused = () if "K0" in self._options.rules_off else slot.refusals
+        return [name for name in slot.flavors if name not in refused and pinned <= {name}]
+
+    def choices(self, counts: Counts) -> Iterator[Flavors]:
+        """Yield choices in the queue's order, only the first of those that ask for the same."""
+        needs = self._reach.request.needs
+        if any(need.uncovered and counts[need.name] for need in needs):
+            return
+        seen: set[object] = set()
+        stack: list[tuple[tuple[str, ...], dict[Pair, int]]] = [((), {})]
+        while stack:
+            self._horizon.check_time()
+            chosen, asked = stack.pop()
+            paired = list(zip(self._slots, chosen, strict=False))
+            on_nodes = tuple(name for slot, name in paired if slot.pod_set in self._placed)
+            key = len(chosen), frozenset(asked.items()), on_nodes
+            if key in seen or (self._bounded and not all(map(self._in_reach, asked.items()))):
+                continue
+            seen.add(key)
+            if len(chosen) == len(self._slots):
+                flavors: Flavors = {need.name: {} for need in needs}
+                for slot, name in paired:
+                    flavors[slot.pod_set] |= dict.fromkeys(slot.per_pod, name)
+                yield flavors
+                continue
+            slot = self._slots[len(chosen)]
+            for name in reversed(self._open[len(chosen)]):
+                more = {
+                    (name, resource): asked.get((name, resource), 0) + amount * counts[slot.pod_set]
+                    for resource, amount in slot.per_pod.items()
+                }
+                stack.append(((*chosen, name), asked | more))
+
+    def _in_reach(self, want: tuple[Pair, int]) -> bool:
+        (pair, amount), reach = want, self._reach
+        if pair not in self._reachable:
+            rows = np.flatnonzero(reach.allowed)
+            held, draining = reach.table.amounts(pair, rows), reach.table.draining[rows]
+            steps = [[held[draining].sum(dtype=float)], np.sort(held[~draining])[::-1]]
+            self._reachable[pair] = np.concatenate(steps).cumsum()
+        # What may be freed with 0, 1, 2... new evictions.
+        freed, most = self._reachable[pair], self._horizon.most_victims
+        short = amount - reach.ledger([pair]).available(reach.queue, pair)
+        at_most = freed[-1 if most is None else min(most, len(freed) - 1)]
+        return not amount or (
+            amount <= reach.tree.most_ever(reach.queue, pair) and short * (1 - MARGIN) <= at_most
+        )

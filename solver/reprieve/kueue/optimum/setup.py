@@ -1,0 +1,147 @@
+"""What follows from one choice of flavors and counts: the shortages, and who may be taken."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from reprieve.kueue.holdings import Pair
+from reprieve.kueue.reach import Reach
+from reprieve.kueue.request import Counts
+from reprieve.options import Options
+from reprieve.placement.room import Room
+from reprieve.search.problem import Bools, Floats, Ints
+from reprieve_models.plans import Flavors
+
+
+class Shortage(NamedTuple):
+    """An amount that must be freed at or under the member `level` steps above our queue."""
+
+    pair: Pair
+    level: int
+    amount: int
+
+
+class Setup:
+    def __init__(self, reach: Reach, flavors: Flavors, counts: Counts, options: Options) -> None:
+        self.reach, self.flavors, self.counts, self.options = reach, flavors, counts, options
+        self.asked = reach.request.amounts(flavors, counts)
+        self.asked_without_pods = {p: n for p, n in self.asked.items() if p[1] != "pods"}
+        self.gangs = reach.request.gangs(flavors, counts)
+        placed = {(flavor, name) for gang in self.gangs or () for name, flavor in flavors[gang.name].items()}
+        self.today = reach.ledger([*self.asked, *placed])
+        self.short_of_quota = [
+            pair for pair, amount in self.asked.items() if amount > self.today.available(reach.queue, pair)
+        ]
+        self.contested = sorted({*self.short_of_quota, *(placed if self._lacks_anything() else ())})
+        self.admitted = self.today.copy()
+        self.admitted.shift(reach.queue, self.asked_without_pods, +1)
+        self.compares_shares = (
+            bool(reach.strategies)
+            and self.on("K5")
+            and not reach.reclaims_freely(self.admitted, self.contested)
+        )
+
+    def on(self, rule: str) -> bool:
+        return rule not in self.options.rules_off
+
+    def _lacks_anything(self) -> bool:
+        if self.short_of_quota or not self.gangs or len(self.gangs) > 1:
+            return True
+        return not Room(self.gangs, self.reach.request.snapshot.site_usage).holds_each()
+
+    def k0_may_evict(self) -> bool:
+        reach = self.reach
+        return (
+            not self.on("K0")
+            or reach.preempts_while_borrowing
+            or all(
+                self.asked[pair] <= reach.tree.quota(pair).total[reach.queue]
+                or self.today.covering_level(reach.queue, {pair: self.asked[pair]}) < len(reach.path) - 1
+                for pair in self.short_of_quota
+            )
+        )
+
+    def k1_candidates(self) -> Bools:
+        reach = self.reach
+        if not self.on("K1"):
+            return np.ones(len(reach.level), dtype=bool)
+        over = np.array(self._over)
+        over[reach.queue] = True
+        candidates: Bools = reach.allowed & reach.table.holds_any(self.contested) & over[reach.table.queue]
+        return candidates
+
+    def k2_within_nominal(self, rows: Ints) -> Bools:
+        """Mark the candidates that may be taken only if we end within our nominal quota."""
+        reach = self.reach
+        if reach.strategies:
+            return np.zeros(len(rows), dtype=bool)
+        covered = self.today.covering_level(reach.queue, self.asked_without_pods)
+        level = reach.level[rows]
+        marked: Bools = (level > 0) & (level <= covered) & ~reach.yields_to_borrower[rows]
+        return marked
+
+    def k2_may_reclaim(self) -> bool:
+        reach = self.reach
+        return not self.on("K2") or reach.may_borrow or reach.is_under_nominal(self.today, self.contested)
+
+    def k3_shortages(self) -> Iterator[Shortage]:
+        """Yield each limit on our path that is broken by more than the limits below it."""
+        for pair in self.short_of_quota if self.on("K3") else ():
+            quota, used = self.reach.tree.quota(pair), self.today.used[pair]
+            extra, worst = self.asked[pair], 0
+            for level, index in enumerate(self.reach.path):
+                ceiling = quota.ceiling[index]
+                if ceiling is not None and used[index] + extra - ceiling > worst:
+                    worst = used[index] + extra - ceiling
+                    yield Shortage(pair, level, worst)
+                extra -= max(0, quota.kept[index] - used[index])
+
+    def k4_shortages(self) -> Iterator[Shortage]:
+        for pair in self.asked_without_pods if self.on("K4") else ():
+            if (borrowed := self.admitted.surplus(self.reach.queue, pair)) > 0:
+                yield Shortage(pair, 0, borrowed)
+
+    def k5_can_go_first(self) -> Bools:
+        """Mark the holdings whose whole branch passes the test today. It only gets harder."""
+        reach = self.reach
+        if not self.on("K5"):
+            return np.ones(len(reach.level), dtype=bool)
+        passes = reach.over(self.today, reach.tree.declared[0]) if reach.strategies else self._over
+        return reach.along_branches(passes)[reach.table.queue]
+
+    def watched(self, index: int) -> Sequence[Pair]:
+        """Return the pairs in which a member of a branch can show that it still borrows."""
+        pairs = self.reach.tree.declared[index] if self.reach.strategies else self.contested
+        return [pair for pair in pairs if self.today.surplus(index, pair) > 0]
+
+    def lent_out(self, index: int, pair: Pair) -> int | None:
+        """Return the most that a member can give back to its cohort, if it keeps any quota."""
+        kept = self.reach.tree.quota(pair).kept[index]
+        return max(0, self.today.used[pair][index] - kept) if kept else None
+
+    def cover(self, shortages: Sequence[Shortage], rows: Ints) -> Floats:
+        """Return at least the part of each shortage that each of these candidates ends."""
+        reach = self.reach
+        cover = np.empty((len(shortages), len(rows)))
+        level = reach.level[rows]
+        for line, (pair, highest, amount) in enumerate(shortages):
+            freed = reach.table.amounts(pair, rows).astype(float)
+            if any(reach.tree.quota(pair).kept):
+                freed = np.minimum(freed, self._passed_up(pair)[reach.table.queue[rows]])
+            cover[line] = np.where(level <= highest, freed / float(amount), 0)
+        return cover
+
+    def _passed_up(self, pair: Pair) -> Floats:
+        """For each member, the most that evictions under it can give to our path."""
+        most: list[float] = []
+        for index, parent in enumerate(self.reach.tree.parent):
+            own = self.lent_out(index, pair)
+            ours = index in self.reach.path
+            most.append(np.inf if ours else min(most[parent], np.inf if own is None else float(own)))
+        return np.array(most)
+
+    @cached_property
+    def _over(self) -> list[bool]:
+        return self.reach.over(self.today, self.contested)

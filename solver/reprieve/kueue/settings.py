@@ -1,0 +1,109 @@
+"""Cluster-wide settings that decide what a Workload costs: Configuration, gates and defaults."""
+
+from fractions import Fraction
+from functools import cached_property
+from math import ceil
+
+from reprieve.placement.requests import NO_DEFAULTS, Defaults
+from reprieve.store import Store
+from reprieve_models.configuration import Configuration
+from reprieve_models.kubernetes import (
+    LimitRange,
+    LimitRangeItem,
+    PodSpec,
+    PriorityClass,
+    Resources,
+    RuntimeClass,
+)
+from reprieve_models.quantities import NANO, to_amounts
+from reprieve_models.workloads import Workload
+
+VERSION = "v0.19.2"
+
+KINDS = ("Configuration", "LimitRange", "RuntimeClass", "WorkloadPriorityClass", "PriorityClass")
+
+MODELLED_GATES = (
+    "FairSharingPreemptWithinNominal",
+    "FlavorFungibility",
+    "PartialAdmission",
+    "QuotaCheckStrategy",
+    "ReclaimablePods",
+    "TASProfileMixed",
+    "TopologyAwareScheduling",
+)
+"""All of these are on by default."""
+
+
+class Settings:
+    def __init__(self, store: Store) -> None:
+        given = store.get("Configuration", "", Configuration)
+        self.assumed = given is None
+        self.config = given or Configuration()
+        self.strategies = self.config.strategies
+        self.runtime_classes = store.models("RuntimeClass", RuntimeClass)
+        self.priority_classes = store.models("PriorityClass", PriorityClass) | store.models(
+            "WorkloadPriorityClass", PriorityClass
+        )
+        self._ranges: dict[str, list[LimitRangeItem]] = {}
+        for each in store.models("LimitRange", LimitRange).values():
+            self._ranges.setdefault(each.namespace, []).extend(each.limits)
+
+    def on(self, gate: str) -> bool:
+        """Whether one of `MODELLED_GATES` is on."""
+        return self.config.feature_gates.get(gate, True)
+
+    @cached_property
+    def ignores_undeclared(self) -> bool:
+        ignore = self.config.quota_check_strategy == "IgnoreUndeclared"
+        return ignore and self.on("QuotaCheckStrategy")
+
+    def defaults(self, namespace: str, spec: PodSpec) -> Defaults:
+        runtime = self.runtime_classes.get(spec.runtime_class_name)
+        if not runtime and namespace not in self._ranges:
+            return NO_DEFAULTS
+        return Defaults(self._ranges.get(namespace, ()), runtime.overhead if runtime else {})
+
+    def priority(self, workload: Workload) -> int:
+        """Kueue writes the class's value into a Workload; a typed one may name only the class."""
+        if workload.priority is not None:
+            return workload.priority
+        named = self.priority_classes.get(workload.priority_class)
+        return named.value if named else 0
+
+    def queued_at(self, workload: Workload) -> float:
+        """Return the time by which one Workload is newer than another. No time means just now."""
+        moment = workload.created
+        evicted = workload.condition("Evicted")
+        if evicted and evicted.holds:
+            timed_out = evicted.reason == "PodsReadyTimeout"
+            if evicted.reason == "AdmissionCheck" or (
+                timed_out and self.config.requeues_by_eviction_time
+            ):
+                moment = evicted.last_transition_time
+        return moment.timestamp() if moment else float("inf")
+
+    def live_counts(self, workload: Workload) -> dict[str, int]:
+        """Return each pod set's count, less the pods that are done and will not run again."""
+        counts = {pod_set.name: pod_set.count for pod_set in workload.pod_sets}
+        if workload.reclaimable_pods and self.on("ReclaimablePods"):
+            for done in workload.reclaimable_pods:
+                counts[done.name] = max(0, counts.get(done.name, 0) - done.count)
+        return counts
+
+    def quota_request(self, pod: Resources) -> dict[str, int]:
+        """Return the quota that one pod is charged, after exclusions and transformations."""
+        prefixes = self.config.excluded_prefixes
+        kept = {name: value for name, value in pod.items() if not name.startswith(prefixes)}
+        charged: dict[str, Fraction | int] = dict(kept)
+        made: dict[str, Fraction] = {}
+        for rule in {each.input: each for each in self.config.transformations}.values():
+            if rule.input not in kept:
+                continue
+            units = Fraction(kept[rule.input] * kept.get(rule.multiply_by, NANO), NANO * NANO)
+            for name, factor in rule.outputs.items():
+                made[name] = made.get(name, 0) + units * factor
+            if rule.strategy == "Replace":
+                del charged[rule.input]
+        for name, value in made.items():
+            charged[name] = charged.get(name, 0) + max(value, 0)
+        return to_amounts({name: ceil(value) for name, value in charged.items()})

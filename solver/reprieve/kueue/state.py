@@ -1,0 +1,79 @@
+"""A Kueue cluster as the engine sees it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Any, Self
+
+from reprieve.decision import Refused
+from reprieve.kueue.admissibility import cluster_queue, refusal
+from reprieve.kueue.carrying_out import admitted, evicted
+from reprieve.kueue.decision import SCHEDULER, KueueDecision
+from reprieve.kueue.notices import cluster_notices
+from reprieve.kueue.request import Request
+from reprieve.kueue.snapshot import Snapshot
+from reprieve.store import Changes, Store
+from reprieve_models import InputError, Notice, Plan, Violation
+from reprieve_models.workloads import Workload
+
+
+@dataclass(frozen=True)
+class KueueState:
+    snapshot: Snapshot
+
+    @classmethod
+    def of(cls, store: Store) -> Self:
+        """Index a cluster. The first decision then costs no more than the later ones."""
+        snapshot = Snapshot.of(store)
+        for tree in snapshot.forest.trees:
+            snapshot.table(tree).warm()
+        if snapshot.ground.layouts:
+            _ = snapshot.site_usage
+        return cls(snapshot)
+
+    def changed(self, store: Store, changes: Changes) -> Self:
+        return type(self)(self.snapshot.changed(store, changes))
+
+    def pending(self) -> list[str]:
+        return sorted(self.snapshot.pending)
+
+    def notices(self) -> list[Notice]:
+        return list(self._notices)
+
+    @cached_property
+    def _notices(self) -> list[Notice]:
+        return cluster_notices(self.snapshot)
+
+    def decide(self, name: str, now: datetime) -> KueueDecision | Refused:
+        workload = self._pending_workload(name)
+        if why := refusal(self.snapshot, workload):
+            return Refused(SCHEDULER, name, now, Violation(rule="K0", message=why.message), [*self._notices, why])
+        return KueueDecision(self.request(name), now, self._notices)
+
+    def request(self, name: str) -> Request:
+        workload = self._pending_workload(name)
+        queue = cluster_queue(self.snapshot, workload)
+        if queue is None:
+            raise InputError(f"Workload {name}: spec.queueName: it leads to no ClusterQueue")
+        table = self.snapshot.table(self.snapshot.forest.tree_of[queue.name])
+        return Request(self.snapshot, workload, queue, table)
+
+    def carried_out(self, plan: Plan, now: datetime) -> list[dict[str, Any]]:
+        request, sources = self.request(plan.workload), self.snapshot.store.entries("Workload")
+        victims = [evicted(sources[each.name].manifest(), each, request, now) for each in plan.victims]
+        return [*victims, admitted(sources[plan.workload].manifest(), plan, request, now)]
+
+    def _pending_workload(self, name: str) -> Workload:
+        if workload := self.snapshot.pending.get(name):
+            return workload
+        workloads = self.snapshot.store.entries("Workload")
+        if known := self.snapshot.workload(name):
+            why = "it is deactivated (spec.active)" if not known.active else "it already holds quota"
+            why = "it has finished" if known.has("Finished") else why
+            raise InputError(f"{workloads[name].origin}: Workload {name} is not pending: {why}")
+        pending = self.pending()
+        near = [each for each in pending if name and name in each][:3]
+        near = near or get_close_matches(name[:300], pending if len(workloads) > 5000 else sorted(workloads), 3)
+        hint = f"did you mean {' or '.join(near)}?" if near else "names are written namespace/name"
+        raise InputError(f"there is no Workload {name!r} in the input; {hint}")

@@ -1,0 +1,151 @@
+"""The holdings of one cohort tree as numpy columns, in the order in which Kueue tries victims."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reprieve.kueue.hierarchy import Tree
+from reprieve.kueue.holdings import Book, Holding, Pair
+from reprieve.objectives import weight_per_amount
+from reprieve.search.problem import Bools, Floats, Ints
+
+_RANK = attrgetter("rank")
+_Reader = Callable[[Sequence[Holding]], NDArray[Any]]
+
+
+class Table:
+    """A column is read from the holdings when first asked for, and patched by `revised`."""
+
+    def __init__(self, tree: Tree, books: Sequence[Book], holdings: list[Holding]) -> None:
+        self.tree, self.books, self.holdings = tree, books, holdings
+        self._columns: dict[object, tuple[NDArray[Any], _Reader]] = {}
+        self._used: dict[Pair, list[int]] = {}
+
+    @classmethod
+    def of(cls, tree: Tree, books: Mapping[str, Book]) -> "Table":
+        own = _books_of(tree, books)
+        return cls(tree, own, sorted((h for book in own for h in book.holdings.values()), key=_RANK))
+
+    def revised(self, books: Mapping[str, Book]) -> "Table":
+        """Return the table for these books, reading only the holdings that differ."""
+        own = _books_of(self.tree, books)
+        before: set[Holding] = set()
+        after: set[Holding] = set()
+        for old, new in zip(self.books, own, strict=True):
+            if old is not new:
+                before.update(old.holdings.values())
+                after.update(new.holdings.values())
+        if before == after:
+            return self
+        gone = sorted(map(self.row, before - after))
+        added = sorted(after - before, key=_RANK)
+        holdings = self.holdings.copy()
+        for row in reversed(gone):
+            del holdings[row]
+        places = [bisect_left(holdings, each.rank, key=_RANK) for each in added]
+        for place, each in zip(places[::-1], added[::-1], strict=True):
+            holdings.insert(place, each)
+        table = Table(self.tree, own, holdings)
+        for key, (values, read) in self._columns.copy().items():
+            table._columns[key] = np.insert(np.delete(values, gone), places, read(added)), read
+        return table
+
+    def warm(self) -> None:
+        """Read now the columns that nearly every decision needs."""
+        for name in ("queue", "priority", "draining", "queued_at", "reserved_at", "saved_at"):
+            getattr(self, name)
+        self.size({})
+
+    def row(self, holding: Holding) -> int:
+        return bisect_left(self.holdings, holding.rank, key=_RANK)
+
+    def used(self, pair: Pair) -> list[int]:
+        """Return each member's usage. Callers must not change the list."""
+        if pair not in self._used:
+            used = [book.usage.get(pair, 0) for book in self.books]
+            kept, parent = self.tree.quota(pair).kept, self.tree.parent
+            for index in range(len(used) - 1, 0, -1):
+                used[parent[index]] += max(0, used[index] - kept[index])
+            self._used[pair] = used
+        return self._used[pair]
+
+    @property
+    def queue(self) -> Ints:
+        queues = self.tree.queues
+        return self._column("queue", np.int64, lambda each: (queues[h.queue] for h in each))
+
+    @property
+    def priority(self) -> Ints:
+        return self._attribute("priority", np.int64)
+
+    @property
+    def draining(self) -> Bools:
+        return self._attribute("draining", np.bool_)
+
+    @property
+    def queued_at(self) -> Floats:
+        return self._attribute("queued_at", np.float64)
+
+    @property
+    def reserved_at(self) -> Floats:
+        return self._attribute("reserved_at", np.float64)
+
+    @property
+    def saved_at(self) -> Floats:
+        return self._attribute("saved_at", np.float64)
+
+    def amounts(self, pair: Pair, rows: Ints) -> Ints:
+        return np.maximum(self._held(pair)[rows], 0)
+
+    def holds_any(self, pairs: Iterable[Pair]) -> Bools:
+        """A Workload holds a pair if it was assigned that flavor, even for an amount of zero."""
+        holds = np.zeros(len(self.holdings), dtype=bool)
+        for pair in pairs:
+            holds |= self._held(pair) >= 0
+        return holds
+
+    def size(self, weights: Mapping[str, float]) -> Floats:
+        size = np.zeros(len(self.holdings))
+        for resource in self._resources:
+            if weight := weight_per_amount(resource, weights):
+                size += self._over_flavors(resource) * weight
+        return size
+
+    @cached_property
+    def _resources(self) -> list[str]:
+        return sorted({resource for book in self.books for _, resource in book.usage})
+
+    def _over_flavors(self, resource: str) -> Floats:
+        def read(each: Sequence[Holding]) -> Iterable[int]:
+            return (sum([v for pair, v in h.usage.items() if pair[1] == resource]) for h in each)
+
+        return self._column(("", resource, "all flavors"), np.float64, read)
+
+    def _held(self, pair: Pair) -> Ints:
+        return self._column(pair, np.int64, lambda each: [h.usage.get(pair, -1) for h in each])
+
+    def _attribute(self, name: str, dtype: type) -> NDArray[Any]:
+        return self._column(name, dtype, lambda each: map(attrgetter(name), each))
+
+    def _column(
+        self, key: object, dtype: type, values: Callable[[Sequence[Holding]], Iterable[float]]
+    ) -> NDArray[Any]:
+        if key not in self._columns:
+
+            def read(each: Sequence[Holding]) -> NDArray[Any]:
+                return np.fromiter(values(each), dtype, len(each))
+
+            self._columns[key] = read(self.holdings), read
+        return self._columns[key][0]
+
+
+_EMPTY = Book()
+
+
+def _books_of(tree: Tree, books: Mapping[str, Book]) -> list[Book]:
+    return [books.get(each.name, _EMPTY) if each.queue else _EMPTY for each in tree.members]

@@ -1,0 +1,1 @@
+"""Pods on nodes, in no scheduler's terms."""

@@ -1,0 +1,86 @@
+"""Placement as CP-SAT constraints: how many pods of each gang go to each site."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from reprieve.placement.layout import Amounts, Gang, SiteKey, Spread
+from reprieve.placement.openings import Opening, Tenants, openings
+from reprieve.search.cpsat import Linear, Model, Solution, negated
+
+
+def encode_placement(
+    model: Model,
+    gangs: Sequence[Gang],
+    used: Mapping[SiteKey, Amounts],
+    tenants: Tenants,
+    take: Mapping[int, int],
+) -> Callable[[Solution], Spread]:
+    """Require room for every pod once the taken tenants are gone; return a reader of the spread."""
+    pods: dict[str, dict[SiteKey, int]] = {}
+    guests: dict[SiteKey, list[tuple[Gang, int]]] = {}
+    sites: dict[SiteKey, Opening] = {}
+    for gang in gangs:
+        usable = openings(gang, used, tenants)
+        counts = {each.site.key: model.variable(each.slots + each.gain) for each in usable}
+        pods[gang.name] = counts
+        _place_every_pod(model, gang, counts)
+        for opening in usable:
+            key = opening.site.key
+            _pay_for_gains(model, gang, opening, counts[key], take)
+            guests.setdefault(key, []).append((gang, counts[key]))
+            sites[key] = opening
+    for key, here in guests.items():
+        _respect_capacity(model, sites[key], here, take)
+
+    def read(solution: Solution) -> Spread:
+        return {
+            name: {key: solution[count] for key, count in counts.items() if solution[count]}
+            for name, counts in pods.items()
+        }
+
+    return read
+
+
+def _place_every_pod(model: Model, gang: Gang, counts: Mapping[SiteKey, int]) -> None:
+    domains: dict[tuple[str, ...], dict[int, int]] = {}
+    for key, count in counts.items():
+        domains.setdefault(gang.domain(gang.sites[key]), {})[count] = 1
+    chosen = [model.variable() for _ in domains]
+    model.any_of(chosen)
+    model.at_most_one(chosen)
+    for literal, members in zip(chosen, domains.values(), strict=True):
+        balance = Linear({**members, literal: -gang.count})
+        model.at_least(balance, 0)
+        model.at_most(balance, 0)
+
+
+def _respect_capacity(
+    model: Model, opening: Opening, guests: Sequence[tuple[Gang, int]], take: Mapping[int, int]
+) -> None:
+    for name in sorted({name for gang, _ in guests for name in gang.pod}):
+        wanted = {count: gang.pod[name] for gang, count in guests if name in gang.pod}
+        free, when = opening.free.get(name, 0), []
+        if free < 0:
+            # An overfull site may stay so, as long as it gets no pod that needs this resource.
+            when = [model.variable()]
+            model.at_most(Linear(dict.fromkeys(wanted, 1)), 0, [negated(when[0])])
+        model.at_most(Linear(wanted) - _freed(opening, name, take), free, when)
+
+
+def _pay_for_gains(
+    model: Model, gang: Gang, opening: Opening, count: int, take: Mapping[int, int]
+) -> None:
+    """Implied constraints, which stop the linear relaxation from placing fractions of a pod."""
+    if not opening.gain:
+        return
+    gained = Linear({count: 1}, -opening.slots)
+    pods, evictions = opening.rate
+    evicted = Linear({take[row]: pods for row in opening.tenants})
+    model.at_least(evicted - gained * evictions, 0)
+    for name, amount in gang.pod.items():
+        short = min(amount, (opening.slots + 1) * amount - opening.free.get(name, 0))
+        if short > 0:
+            model.at_least(_freed(opening, name, take) - gained * short, 0)
+
+
+def _freed(opening: Opening, name: str, take: Mapping[int, int]) -> Linear:
+    return Linear({take[row]: each.get(name, 0) for row, each in opening.tenants.items()})

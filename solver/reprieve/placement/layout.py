@@ -1,0 +1,117 @@
+"""Nodes arranged in levels, and the groups of equal pods that are placed on them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from reprieve.placement.requests import total
+from reprieve_models.kubernetes import Node
+from reprieve_models.plans import PlacedPods, Placement, PodSetPlacement
+from reprieve_models.quantities import to_amounts
+
+HOSTNAME = "kubernetes.io/hostname"
+
+Amounts = Mapping[str, int]
+SiteKey = tuple[str, ...]
+"""A host's name alone, shared by every layout that has the host; else the layout's name and path."""
+Spread = Mapping[str, Mapping[SiteKey, int]]
+"""Pods of each gang at each site."""
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    """The smallest place for a pod: a node, or the nodes of a lowest domain taken together."""
+
+    key: SiteKey
+    path: tuple[str, ...]
+    node: Node | None
+    capacity: Amounts
+    """Allocatable, less what pods outside the scheduler's control use."""
+
+
+class Spot(NamedTuple):
+    """What one workload uses at one site."""
+
+    layout: str
+    site: SiteKey
+    amounts: Amounts
+
+
+class Layout:
+    def __init__(
+        self, name: str, levels: Sequence[str], nodes: Iterable[Node], taken: Mapping[str, Amounts]
+    ) -> None:
+        """Arrange the nodes that have every level's label. `taken` is by node name."""
+        self.name, self.levels = name, tuple(levels)
+        self.by_host = self.levels[-1] == HOSTNAME
+        members: dict[SiteKey, list[Node]] = {}
+        for node in nodes:
+            if all(level in node.labels for level in self.levels):
+                members.setdefault(self.key(self._path(node)), []).append(node)
+        sites = [self._site(key, group, taken) for key, group in members.items()]
+        self.sites = {site.key: site for site in sorted(sites, key=lambda site: site.path)}
+
+    def key(self, values: Sequence[str]) -> SiteKey:
+        """Return the key of the site that these level values, or a host's name alone, stand for."""
+        return tuple(values[-1:]) if self.by_host else (self.name, *values)
+
+    @property
+    def shown_levels(self) -> tuple[str, ...]:
+        """A host's name says it all."""
+        return self.levels[-1:] if self.by_host else self.levels
+
+    def _path(self, node: Node) -> tuple[str, ...]:
+        return tuple(node.labels[level] for level in self.levels)
+
+    def _site(self, key: SiteKey, nodes: list[Node], taken: Mapping[str, Amounts]) -> Site:
+        capacity = total(to_amounts(node.allocatable) for node in nodes)
+        for resource, amount in total(taken.get(node.name, {}) for node in nodes).items():
+            capacity[resource] = capacity.get(resource, 0) - amount
+        return Site(key, self._path(nodes[0]), nodes[0] if self.by_host else None, capacity)
+
+
+@dataclass(frozen=True)
+class Gang:
+    """Equal pods that start together."""
+
+    name: str
+    count: int
+    pod: Amounts
+    """What one pod needs, its place under the pod limit included. Every amount is positive."""
+    layout: Layout
+    sites: Mapping[SiteKey, Site]
+    """The sites that taints and selectors allow, in the order of their paths."""
+    level: int
+    """The level at which to look for a single domain first."""
+    required: bool
+    """One domain at `level` must hold every pod."""
+    packing: Literal["climb", "level", "fullest"]
+    """When no domain at `level` holds them: try the levels above, or spread at this one.
+    `fullest` spreads too, and uses the domains with the least room first."""
+
+    def domain(self, site: Site) -> tuple[str, ...]:
+        """Return the domain that all pods must share if one is at this site."""
+        return site.path[: self.level + 1] if self.required else ()
+
+    def slots(self, free: Amounts) -> int:
+        return max(0, min(free.get(name, 0) // amount for name, amount in self.pod.items()))
+
+
+def free_at(site: Site, used: Mapping[SiteKey, Amounts]) -> dict[str, int]:
+    free = dict(site.capacity)
+    for resource, amount in used.get(site.key, {}).items():
+        free[resource] = free.get(resource, 0) - amount
+    return free
+
+
+def as_placement(gangs: Iterable[Gang], spread: Spread) -> Placement:
+    placement = {}
+    for gang in gangs:
+        levels, counts = gang.layout.shown_levels, spread[gang.name]
+        sites = sorted((gang.sites[key] for key in counts), key=lambda site: site.path)
+        domains = [
+            PlacedPods(values=list(site.path[-len(levels) :]), count=counts[site.key])
+            for site in sites
+        ]
+        placement[gang.name] = PodSetPlacement(levels=list(levels), domains=domains)
+    return placement

@@ -1,0 +1,82 @@
+"""Selectors, affinity and taints: which nodes a pod may run on."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from reprieve_models.kubernetes import (
+    LabelSelector,
+    Node,
+    NodeSelectorTerm,
+    PodSpec,
+    Requirement,
+    Taint,
+    Toleration,
+)
+
+_INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+
+
+def has_labels(labels: Mapping[str, str], wanted: Mapping[str, str]) -> bool:
+    return wanted.items() <= labels.items()
+
+
+def meets(labels: Mapping[str, str], requirement: Requirement) -> bool:
+    value = labels.get(requirement.key)
+    match requirement.operator:
+        case "In":
+            return value in requirement.values
+        case "NotIn":
+            return value not in requirement.values
+        case "Exists":
+            return value is not None
+        case "DoesNotExist":
+            return value is None
+        case operator:
+            return len(requirement.values) == 1 and _compares(
+                value or "", operator, requirement.values[0]
+            )
+
+
+def selects(selector: LabelSelector, labels: Mapping[str, str]) -> bool:
+    return has_labels(labels, selector.match_labels) and all(
+        meets(labels, requirement) for requirement in selector.match_expressions
+    )
+
+
+def tolerates(tolerations: Sequence[Toleration], taints: Iterable[Taint]) -> bool:
+    """Whether no taint keeps the pod away. PreferNoSchedule never does."""
+    return all(
+        taint.effect == "PreferNoSchedule" or any(_excuses(each, taint) for each in tolerations)
+        for taint in taints
+    )
+
+
+def may_run_on(spec: PodSpec, node: Node, extra_tolerations: Sequence[Toleration] = ()) -> bool:
+    return (
+        (not node.taints or tolerates([*spec.tolerations, *extra_tolerations], node.taints))
+        and has_labels(node.labels, spec.node_selector)
+        and (spec.node_terms is None or any(_matches(term, node) for term in spec.node_terms))
+    )
+
+
+def _matches(term: NodeSelectorTerm, node: Node) -> bool:
+    """An empty term matches no node."""
+    return (
+        bool(term.match_expressions or term.match_fields)
+        and all(meets(node.labels, each) for each in term.match_expressions)
+        and all(meets({"metadata.name": node.name}, each) for each in term.match_fields)
+    )
+
+
+def _excuses(toleration: Toleration, taint: Taint) -> bool:
+    if toleration.effect not in ("", taint.effect) or toleration.key not in ("", taint.key):
+        return False
+    if toleration.operator in ("Gt", "Lt"):
+        return _compares(taint.value, toleration.operator, toleration.value)
+    return toleration.operator == "Exists" or toleration.value == taint.value
+
+
+def _compares(value: str, operator: str, bound: str) -> bool:
+    if not (_INTEGER.fullmatch(value) and _INTEGER.fullmatch(bound)):
+        return False
+    return int(value) > int(bound) if operator == "Gt" else int(value) < int(bound)

@@ -1,0 +1,62 @@
+"""From a choice to the plan that users see, and back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from reprieve.decision import Decision, Identity
+from reprieve.objectives import MEASURES
+from reprieve.search.problem import Choice
+from reprieve_models import Plan, Victim
+
+
+class Reporter:
+    def __init__(self, decision: Decision, weights: Mapping[str, float]) -> None:
+        self._decision = decision
+        self.candidates = decision.candidates(weights)
+        self.costs = {name: measure.cost(self.candidates) for name, measure in MEASURES.items()}
+
+    def values(self, choice: Choice) -> dict[str, int]:
+        rows = self._decision.rows(choice.victims)
+        return {name: cost.of(rows) for name, cost in self.costs.items()}
+
+    def plan(self, choice: Choice, produced_by: str, **fields: Any) -> Plan:
+        decision, details = self._decision, self._decision.details(choice)
+        rows = decision.rows(each.name for each in details.victims)
+        if "warnings" not in fields:
+            fields["warnings"] = decision.notices()
+        return Plan(
+            workload=decision.workload,
+            now=decision.now,
+            scheduler=decision.scheduler,
+            produced_by=produced_by,
+            outcome=choice.outcome,
+            victims=list(map(self._victim, details.victims, rows)),
+            flavors=choice.flavors,
+            counts=dict(choice.counts),
+            contested=list(details.contested),
+            placement=choice.placement,
+            node=choice.node,
+            fair_shares=list(details.fair_shares),
+            measures={name: cost.shown(cost.of(rows)) for name, cost in self.costs.items()},
+            scheduler_would_admit=decision.would_admit(choice),
+            **fields,
+        )
+
+    def _victim(self, identity: Identity, row: int) -> Victim:
+        candidates, lost = self.candidates, self.costs["lost-work"]
+        return Victim(
+            name=identity.name,
+            uid=identity.uid,
+            queue=identity.queue,
+            priority=int(candidates.priority[row]),
+            reason=identity.reason,
+            already_evicted=bool(candidates.draining[row]),
+            size=float(candidates.size[row]),
+            running_s=float(candidates.running_s[row]),
+            lost_work=lost.shown(lost.of([row])) or 0.0,
+        )
+
+
+def choice_of(plan: Plan) -> Choice:
+    victims = tuple(each.name for each in plan.victims)
+    return Choice(plan.outcome, victims, plan.flavors, plan.counts, plan.placement, plan.node)

@@ -1,0 +1,1 @@
+"""Exact search for the best victims, in no scheduler's terms."""

@@ -1,0 +1,135 @@
+"""Cheap bounds, and the reductions that they allow.
+
+These work in floats, always with a margin on the safe side: they may keep a hopeless candidate,
+but never drop a useful one. They read only costs and limits, so they hold for any measure.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+
+from reprieve.search.problem import NOTHING, Bools, Cost, Floats, Ints
+
+MARGIN = 1e-9
+_SIDE_LIMIT = 0.25
+"""How much a limit other than the goal's counts when candidates are rated."""
+
+UNAFFORDABLE = "unaffordable"
+"""Drop a candidate whose own cost breaks a limit."""
+TOO_SMALL = "too-small"
+"""Drop a candidate that gives so little for its cost that the rest cannot be bought in the limit."""
+
+
+@dataclass(frozen=True, slots=True)
+class Pool:
+    """Candidates still in question, and the part of each remaining shortage that each one ends."""
+
+    rows: Ints
+    cover: Floats
+
+    def only(self, keep: Bools | Ints) -> "Pool":
+        return Pool(self.rows[keep], self.cover[:, keep])
+
+    def after(self, position: int) -> "Pool":
+        """Return what is left to do, and by whom, once this candidate is taken."""
+        left = 1 - self.cover[:, position]
+        short = left > 1e-6
+        cover = np.minimum(self.cover[short] / (left[short, None] - MARGIN), 1)
+        keep = np.arange(len(self.rows)) != position
+        return Pool(self.rows[keep], cover[:, keep])
+
+
+Room = Sequence[tuple[Cost, int]]
+"""How much each limited measure may still take."""
+
+
+def room_within(costs: Mapping[str, Cost], limits: Mapping[str, int]) -> Room:
+    return [(costs[name], limit) for name, limit in limits.items()]
+
+
+def narrow(pool: Pool, room: Room, passes_off: frozenset[str]) -> Pool | None:
+    """Apply the reductions. None means that no legal set fits the room."""
+    if any(left < cost.least for cost, left in room):
+        return None
+    if room and UNAFFORDABLE not in passes_off:
+        keep = np.logical_and.reduce([cost.each[pool.rows] <= left for cost, left in room])
+        if not keep.all():
+            pool = pool.only(keep)
+    for cost, left in room:
+        if not can_cover(pool):
+            return None
+        if cost.summed and len(pool.cover) and TOO_SMALL not in passes_off:
+            pool = _drop_too_small(pool, cost.each[pool.rows], left)
+    return pool if can_cover(pool) else None
+
+
+def can_cover(pool: Pool) -> bool:
+    return bool((pool.cover.sum(axis=1) >= 1 - MARGIN).all())
+
+
+def _drop_too_small(pool: Pool, each: Ints, left: int) -> Pool:
+    if each.sum() <= left:
+        return pool
+    if 2 * each.min() > left:
+        return pool.only(pool.cover.min(axis=0) >= 1 - MARGIN)
+    least, penalty = _fractional_cover(pool.cover, each)
+    return pool.only((least[:, None] + penalty).max(axis=0) <= left)
+
+
+def _fractional_cover(cover: Floats, each: Ints) -> tuple[Floats, Floats]:
+    """Price each shortage as if victims could be split.
+
+    Return the least cost of ending each one, and how much more it costs with each candidate taken
+    whole. This is a Lagrangian bound: any price gives a true one, and the break-even price the best.
+    """
+    if len(cover) > 1:
+        cover = np.vstack([cover, cover.mean(axis=0)])
+    ratio = np.divide(each, cover, out=np.full(cover.shape, np.inf), where=cover > 0)
+    line = np.arange(len(cover))
+    order = ratio.argsort(axis=1, kind="stable")
+    reached = cover[line[:, None], order].cumsum(axis=1) >= 1 - MARGIN
+    price = ratio[line, order[line, reached.argmax(axis=1)]]
+    price[np.isinf(price)] = 0
+    excess = each - price[:, None] * cover
+    gain = np.minimum(excess, 0).sum(axis=1)
+    return price * (1 - 4 * MARGIN) + gain * (1 + MARGIN), np.maximum(excess, 0) * (1 - MARGIN)
+
+
+def lower_bound(pool: Pool, cost: Cost) -> int:
+    """Return a value that no legal set from this pool, which can cover, goes below."""
+    if not len(pool.cover):
+        return cost.least
+    each = cost.each[pool.rows]
+    if cost.summed:
+        return max(0, ceil(_fractional_cover(pool.cover, each)[0].max()))
+    order = each.argsort()
+    reached = pool.cover[:, order].cumsum(axis=1) >= 1 - 2 * MARGIN
+    return max(NOTHING, int(each[order[reached.argmax(axis=1).max()]]))
+
+
+def most_victims(pool: Pool, room: Room) -> int:
+    """Return the size of the largest set that the room allows."""
+    most = len(pool.rows)
+    for cost, left in room:
+        if cost.summed:
+            cheapest = np.sort(cost.each[pool.rows]).cumsum()
+            most = min(most, int(cheapest.searchsorted(left, side="right")))
+    return most
+
+
+def merit(pool: Pool, room: Room, goal: Cost) -> Floats:
+    """Rate each candidate by the shortage that it ends for the room that it uses."""
+    gives = pool.cover.sum(axis=0) if len(pool.cover) else np.ones(len(pool.rows))
+    takes = np.full(len(pool.rows), MARGIN)
+    for cost, left in room:
+        if cost.summed and cost is not goal:
+            takes += cost.each[pool.rows] / (left + 1) * _SIDE_LIMIT
+    each = goal.each[pool.rows]
+    if goal.summed:
+        takes += each / (next((left for cost, left in room if cost is goal), each.max()) + 1)
+    else:
+        takes += np.unique(each, return_inverse=True)[1]
+    rating: Floats = gives / takes
+    return rating

@@ -1,0 +1,107 @@
+"""A small depth-first search that finds first plans, and proves the easy ones without a solver."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from reprieve.search.bounds import Pool, Room, merit, most_victims, narrow
+from reprieve.search.incumbent import Incumbent
+from reprieve.search.problem import Choice, Cost, Problem, Standing
+
+BRANCHING = "branching"
+"""Try sets of victims directly before building a model."""
+DOMINATED = "dominated"
+"""Once all sets with one candidate are tried, skip the dearer ones that it can stand in for."""
+
+
+class _Node(NamedTuple):
+    taken: tuple[int, ...]
+    pool: Pool
+    passed_over: int | None
+    """Where in the pool the candidate is whose sets were just tried; None on the first visit."""
+
+
+class Branching:
+    """Each step takes the most promising candidate; on the way back, it does without that one."""
+
+    def __init__(self, problem: Problem, pool: Pool, goal: Cost, best: Incumbent) -> None:
+        self._problem, self._goal, self._best = problem, goal, best
+        self._stack = [_Node((), pool, None)]
+        self._skipped_some = False
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether it is now proven that the problem has nothing better than the incumbent."""
+        return not self._stack and not self._skipped_some
+
+    def dive(self, steps: int) -> None:
+        """Go down until the first dead end or plan."""
+        depth = 0
+        while len(self._stack) > depth and depth < steps:
+            depth = len(self._stack)
+            self._step()
+
+    def run(self, work: float, bound: int) -> float:
+        """Search until the work is spent or the bound is met; return the work left."""
+        while self._stack and work > 0 and self._best.beaten_by(self._goal, bound):
+            work -= 1 + len(self._stack[-1].pool.rows) / 500
+            self._step()
+        return work
+
+    def _step(self) -> None:
+        self._best.horizon.check_time()
+        taken, pool, passed_over = self._stack.pop()
+        room = self._room_after(taken)
+        if room is None:
+            return
+        if passed_over is not None:
+            pool = self._without(pool, passed_over, room, len(taken))
+        narrowed = narrow(pool, room, self._best.passes_off)
+        if narrowed is None:
+            return
+        worth_judging = len(taken) > 1 or not len(pool.cover)
+        if passed_over is None and worth_judging and not self._needs_more(taken):
+            return
+        if len(narrowed.rows):
+            position = self._pick(narrowed, room)
+            row = int(narrowed.rows[position])
+            self._stack.append(_Node(taken, narrowed, position))
+            self._stack.append(_Node((*taken, row), narrowed.after(position), None))
+
+    def _room_after(self, taken: tuple[int, ...]) -> Room | None:
+        room = []
+        for cost, limit in self._best.room(self._goal):
+            spent = cost.of(taken)
+            if spent > limit:
+                return None
+            room.append((cost, limit - spent if cost.summed else limit))
+        return room
+
+    def _needs_more(self, taken: tuple[int, ...]) -> bool:
+        verdict = self._problem.judge(taken)
+        if isinstance(verdict, Choice):
+            self._best.offer(verdict, taken)
+            return False
+        self._skipped_some |= verdict is Standing.UNSURE
+        return verdict is not Standing.DEAD
+
+    def _pick(self, pool: Pool, room: Room) -> int:
+        """Ties go to the later measures, which saves their stages some work."""
+        rating = merit(pool, room, self._goal)
+        tied = np.flatnonzero(rating >= rating.max() * 0.999)
+        if len(tied) == 1:
+            return int(tied[0])
+        costs = [self._best.costs[name].each[pool.rows[tied]] for name in self._best.objective]
+        return int(tied[np.lexsort(costs[::-1])[0]])
+
+    def _without(self, pool: Pool, position: int, room: Room, taken: int) -> Pool:
+        row = int(pool.rows[position])
+        drop = pool.rows == row
+        if DOMINATED not in self._best.passes_off:
+            dearer = np.ones(len(pool.rows), dtype=bool)
+            for cost, left in [(self._goal, self._goal.least), *room]:
+                if cost.summed or cost.each[row] > left:
+                    dearer &= cost.each[pool.rows] >= cost.each[row]
+            most = taken + most_victims(pool, room)
+            drop[dearer] |= self._problem.stands_in_for(row, pool.rows[dearer], most)
+        return pool.only(~drop)

@@ -1,0 +1,79 @@
+"""CP-SAT on what the reductions leave of one problem, for one measure."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from reprieve.search.bounds import Pool, Room, most_victims
+from reprieve.search.cpsat import Linear, Model, negated
+from reprieve.search.incumbent import Incumbent
+from reprieve.search.problem import Cost, Problem
+
+_EFFORT_PER_VARIABLE = 2e-5
+"""Building and loading a model, which CP-SAT's own count of effort leaves out."""
+
+
+@dataclass(frozen=True)
+class CoreResult:
+    exhausted: bool
+    """The pool has nothing better than the incumbent."""
+    bound: int
+    """No improvement from the pool goes below this."""
+    effort: float
+
+
+def solve_core(
+    problem: Problem, pool: Pool, goal: Cost, best: Incumbent, seconds: float, effort: float | None
+) -> CoreResult:
+    """Look for a plan that beats the incumbent in `goal`, and offer it."""
+    stop_at = best.horizon.seconds_left() - seconds
+    room = best.room(goal)
+    model = Model()
+    take = {row: model.variable() for row in pool.rows.tolist()}
+    _stay_within(model, take, room)
+    read = problem.encode(model, take, most_victims(pool, room))
+    levels = _minimise(model, take, goal)
+    model.hint({take[row]: 1 for row in best.rows if row in take})
+
+    bound, spent = goal.least, 0.0
+    while (left := best.horizon.seconds_left() - stop_at) > 0 and (effort is None or spent < effort):
+        solution = model.solve(left, None if effort is None else effort - spent)
+        spent += solution.effort + _EFFORT_PER_VARIABLE * (len(take) + 50)
+        if solution.values is None:
+            return CoreResult(solution.finished, bound, spent)
+        if solution.bound is not None:
+            bound = max(bound, levels[max(solution.bound, 0)] if levels else solution.bound)
+        victims = [row for row, variable in take.items() if solution[variable]]
+        if choice := read(solution, victims):
+            best.offer(choice, victims)
+            return CoreResult(solution.finished, bound, spent)
+    return CoreResult(False, bound, spent)
+
+
+def _stay_within(model: Model, take: Mapping[int, int], room: Room) -> None:
+    for cost, left in room:
+        each = _terms(take, cost)
+        if cost.summed:
+            model.at_most(Linear(each), left)
+        else:
+            for variable, value in each.items():
+                if value > left:
+                    model.any_of([negated(variable)])
+
+
+def _minimise(model: Model, take: Mapping[int, int], goal: Cost) -> list[int] | None:
+    """A maximum is minimised by its rank; return the value of each rank."""
+    each = _terms(take, goal)
+    if goal.summed:
+        model.minimise(each)
+        return None
+    levels = sorted({goal.least, *each.values()})
+    rank = {value: index for index, value in enumerate(levels)}
+    highest = model.variable(len(levels) - 1)
+    for variable, value in each.items():
+        model.at_least(Linear({highest: 1}), rank[value], [variable])
+    model.minimise({highest: 1})
+    return levels
+
+
+def _terms(take: Mapping[int, int], cost: Cost) -> dict[int, int]:
+    return dict(zip(take.values(), cost.each[list(take)].tolist(), strict=True))

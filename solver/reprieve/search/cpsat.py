@@ -1,0 +1,177 @@
+"""A thin layer over CP-SAT: linear constraints that are exact at any magnitude, and one solve.
+
+It writes the model proto itself. That builds models faster than `cp_model`, whose import (with
+pandas) would also cost the first hard decision half a second.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from math import gcd
+from typing import Any
+
+_PLAIN = 2**48
+"""The largest sum that one constraint is given. Larger ones are split into digits."""
+_DIGIT = 2**20
+
+
+class ModelError(RuntimeError):
+    """CP-SAT rejected a model. This is a bug in an encoding, never a fault of the input."""
+
+
+@dataclass(frozen=True)
+class Linear:
+    """A constant plus multiples of variables, in Python's unbounded integers."""
+
+    terms: Mapping[int, int] = field(default_factory=dict)
+    constant: int = 0
+
+    @staticmethod
+    def sum(parts: Iterable["Linear"]) -> "Linear":
+        terms: dict[int, int] = {}
+        constant = 0
+        for part in parts:
+            constant += part.constant
+            for variable, factor in part.terms.items():
+                terms[variable] = terms.get(variable, 0) + factor
+        return Linear(terms, constant)
+
+    def __mul__(self, factor: int) -> "Linear":
+        terms = {variable: own * factor for variable, own in self.terms.items()}
+        return Linear(terms, self.constant * factor)
+
+    def __sub__(self, other: "Linear") -> "Linear":
+        return Linear.sum([self, other * -1])
+
+
+@dataclass(frozen=True)
+class Solution:
+    values: Sequence[int] | None
+    """None when no solution was found."""
+    finished: bool
+    """The values are optimal, or there are none."""
+    bound: int | None
+    effort: float
+    """CP-SAT's deterministic time."""
+
+    def __getitem__(self, variable: int) -> int:
+        if self.values is None:
+            raise ModelError("no solution to read")
+        return self.values[variable]
+
+
+def negated(literal: int) -> int:
+    return -literal - 1
+
+
+class Model:
+    """Variables are numbers from 0 to an upper bound, known by their index."""
+
+    def __init__(self) -> None:
+        from ortools.sat.python import cp_model_helper
+
+        self._sat: Any = cp_model_helper
+        self._proto = self._sat.CpModelProto()
+        self._upper: list[int] = []
+
+    def variable(self, upper: int = 1) -> int:
+        self._proto.variables.add().domain.extend((0, upper))
+        self._upper.append(upper)
+        return len(self._upper) - 1
+
+    def largest(self, value: Linear) -> int:
+        return value.constant + sum(self._upper[v] * f for v, f in value.terms.items() if f > 0)
+
+    def any_of(self, literals: Iterable[int]) -> None:
+        self._proto.constraints.add().bool_or.literals.extend(list(literals))
+
+    def at_most_one(self, literals: Iterable[int]) -> None:
+        self._proto.constraints.add().at_most_one.literals.extend(list(literals))
+
+    def implies(self, premise: int, conclusion: int) -> None:
+        self.any_of((negated(premise), conclusion))
+
+    def at_most(self, value: Linear, bound: int, when: Sequence[int] = ()) -> None:
+        self.at_least(value * -1, -bound, when)
+
+    def at_least(self, value: Linear, bound: int, when: Sequence[int] = ()) -> None:
+        """Require `value >= bound` if all the literals of `when` hold."""
+        unit = gcd(*value.terms.values()) or 1
+        terms = {variable: factor // unit for variable, factor in value.terms.items() if factor}
+        bound = -((value.constant - bound) // unit)
+        high = self.largest(Linear(terms))
+        low = -self.largest(Linear(terms) * -1)
+        if bound <= low:
+            return
+        if bound > high:
+            self.any_of(map(negated, when))
+        elif high - low > _PLAIN and max(map(abs, terms.values())) >= _DIGIT:
+            self._carry(terms, bound, when)
+        else:
+            constraint = self._proto.constraints.add()
+            constraint.enforcement_literal.extend(list(when))
+            constraint.linear.vars.extend(list(terms))
+            constraint.linear.coeffs.extend(list(terms.values()))
+            constraint.linear.domain.extend((bound, high))
+
+    def _carry(self, terms: Mapping[int, int], bound: int, when: Sequence[int]) -> None:
+        """Compare as in long addition: the last digits give a carry, from -1 up, to the rest."""
+        last = {variable: factor % _DIGIT for variable, factor in terms.items()}
+        rest = {variable: factor // _DIGIT for variable, factor in terms.items()}
+        carry = self.variable(self.largest(Linear(last)) // _DIGIT + 1)
+        spare = Linear({**last, carry: -_DIGIT}, _DIGIT - bound % _DIGIT)
+        constraint = self._proto.constraints.add().linear
+        constraint.vars.extend(list(spare.terms))
+        constraint.coeffs.extend(list(spare.terms.values()))
+        constraint.domain.extend((-spare.constant, self.largest(spare)))
+        self.at_least(Linear({**rest, carry: 1}, -1), bound // _DIGIT, when)
+
+    def capped(self, value: Linear, cap: int) -> Linear:
+        """Return exactly `min(value, cap)`, for a value that is never negative."""
+        if self.largest(value) <= cap:
+            return value
+        if cap <= 0:
+            return Linear()
+        unit = gcd(cap, value.constant, *value.terms.values())
+        digits, left = {}, cap // unit
+        while left >= _DIGIT**2:
+            digits[self.variable(_DIGIT - 1)] = unit
+            unit, left = unit * _DIGIT, left // _DIGIT
+        result = Linear({**digits, self.variable(left): unit})
+        full = self.variable()
+        self.at_most(result, cap)
+        self.at_most(result - value, 0)
+        self.at_least(result, cap, [full])
+        self.at_least(result - value, 0, [negated(full)])
+        return result
+
+    def minimise(self, terms: Mapping[int, int]) -> None:
+        self._proto.objective.vars.extend(list(terms))
+        self._proto.objective.coeffs.extend(list(terms.values()))
+
+    def hint(self, values: Mapping[int, int]) -> None:
+        self._proto.solution_hint.vars.extend(list(values))
+        self._proto.solution_hint.values.extend(list(values.values()))
+
+    def solve(self, seconds: float, effort: float | None = None) -> Solution:
+        """Solve on one thread, so that the same model always gives the same solution."""
+        parameters = self._sat.SatParameters()
+        parameters.num_workers = 1
+        parameters.catch_sigint_signal = False
+        parameters.max_time_in_seconds = min(max(seconds, 0.0), 1e9)
+        parameters.linearization_level = 2
+        parameters.absolute_gap_limit = 0
+        if effort is not None:
+            parameters.max_deterministic_time = max(effort, 0.0)
+        solver = self._sat.SolveWrapper()
+        solver.set_parameters(parameters)
+        response = solver.solve(self._proto)
+        status = response.status.name
+        if status == "MODEL_INVALID":
+            raise ModelError(response.solution_info)
+        found = status in ("OPTIMAL", "FEASIBLE")
+        return Solution(
+            values=list(response.solution) if found else None,
+            finished=status in ("OPTIMAL", "INFEASIBLE"),
+            bound=response.inner_objective_lower_bound if found else None,
+            effort=response.deterministic_time,
+        )

@@ -1,0 +1,117 @@
+"""The search's view of a decision: candidates with costs, and problems that judge sets of them."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reprieve.search.cpsat import Model, Solution
+from reprieve_models.plans import Flavors, Outcome, Placement
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Bools = NDArray[np.bool_]
+
+NOTHING = -(2**40)
+"""The maximum over no victims: below every priority."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A plan, before it is measured and described."""
+
+    outcome: Outcome
+    victims: tuple[str, ...] = ()
+    flavors: Flavors = field(default_factory=dict)
+    counts: Mapping[str, int] = field(default_factory=dict)
+    placement: Placement | None = None
+    node: str | None = None
+
+    @property
+    def admits(self) -> bool:
+        return self.outcome in ("fits", "preempt")
+
+
+@dataclass(frozen=True)
+class Cost:
+    """A measure's integer cost for each candidate. More victims never make the value smaller."""
+
+    name: str
+    each: Ints
+    summed: bool
+    scale: float | None = None
+    """Integer steps for each unit of a real measure."""
+
+    @property
+    def least(self) -> int:
+        return 0 if self.summed else NOTHING
+
+    def of(self, rows: Sequence[int]) -> int:
+        values = self.each[list(rows)]
+        return int(values.sum() if self.summed else values.max(initial=NOTHING))
+
+    def shown(self, value: int) -> int | float | None:
+        """Return a value in the measure's own unit."""
+        if value <= NOTHING:
+            return None
+        return value if self.scale is None else value / self.scale
+
+
+class Standing(Enum):
+    """Why a set of victims is not a plan."""
+
+    SHORT = auto()
+    """More victims might make it one."""
+    DEAD = auto()
+    """No superset is legal."""
+    UNSURE = auto()
+    """Only the solver can tell."""
+
+
+Reader = Callable[[Solution, Sequence[int]], Choice | None]
+"""Turns a solution and its victims into a choice, or else adds constraints that forbid it."""
+
+
+class Problem(Protocol):
+    """A decision with its discrete cases fixed (flavors, a rack), so that only victims are left."""
+
+    rows: Ints
+    """The candidates that may be taken."""
+
+    cover: Floats
+    """For each shortage and each of `rows`, at least the part of the shortage that it ends.
+
+    Every legal set sums to 1 or more in each shortage. Only bounds use this; `judge` is exact.
+    """
+
+    def judge(self, victims: Sequence[int]) -> Choice | Standing: ...
+
+    def stands_in_for(self, row: int, others: Ints, most: int) -> Bools:
+        """Mark the others that `row` can replace in any legal set of at most `most` victims."""
+
+    def encode(self, model: Model, take: Mapping[int, int], most: int) -> Reader:
+        """Add the rules to the model. `take` has a Boolean for each row still in question."""
+
+
+@dataclass
+class Horizon:
+    """What a search still has room for. Problems outside it need not be made."""
+
+    deadline: float
+    most_victims: int | None = None
+    """New evictions that a plan may have and still be of use."""
+
+    def seconds_left(self) -> float:
+        return self.deadline - time.monotonic()
+
+    def check_time(self) -> None:
+        if self.seconds_left() <= 0:
+            raise OutOfTimeError
+
+
+class OutOfTimeError(Exception):
+    """The deadline passed in the middle of a step."""

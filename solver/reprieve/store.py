@@ -1,0 +1,114 @@
+"""The objects of a cluster, in maps that share most of their memory with their earlier versions."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self, TypeVar
+
+from reprieve_models import InputError
+from reprieve_models.configuration import Configuration
+from reprieve_models.kubernetes import Object
+
+Model = Object | Configuration
+_V = TypeVar("_V")
+_M = TypeVar("_M", bound=Model)
+
+
+class SharedMap(Mapping[str, _V]):
+    """An immutable map whose update copies only the shards that it touches. It has no order."""
+
+    _SHARDS = 128
+
+    def __init__(self, shards: Mapping[int, dict[str, _V]] | None = None) -> None:
+        self._shards = shards or {}
+
+    def __getitem__(self, key: str) -> _V:
+        return self._shards.get(hash(key) % self._SHARDS, {})[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return (key for shard in self._shards.values() for key in shard)
+
+    def __len__(self) -> int:
+        return sum(map(len, self._shards.values()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Strings hash differently in each process, so the shards are dealt again on arrival."""
+        return _shared_map, (dict(self),)
+
+    def changed(self, changes: Mapping[str, _V | None]) -> "SharedMap[_V]":
+        """Return a map with these keys set, or removed where the value is None."""
+        fresh: dict[int, dict[str, _V]] = {}
+        for key, value in changes.items():
+            index = hash(key) % self._SHARDS
+            if index not in fresh:
+                fresh[index] = dict(self._shards.get(index, ()))
+            if value is None:
+                fresh[index].pop(key, None)
+            else:
+                fresh[index][key] = value
+        return SharedMap({**self._shards, **fresh})
+
+
+def _shared_map(items: dict[str, _V]) -> SharedMap[_V]:
+    return SharedMap[_V]().changed(items)
+
+
+class Entry(NamedTuple):
+    """One object: its model, its manifest as JSON, and where it was read."""
+
+    kind: str
+    model: Model
+    source: bytes
+    origin: str
+
+    def manifest(self) -> dict[str, Any]:
+        manifest: dict[str, Any] = json.loads(self.source)
+        return manifest
+
+
+Changes = dict[str, dict[str, Entry | None]]
+"""Kind, then key, to the new entry; None removes."""
+
+
+def collect(entries: Iterable[Entry]) -> Changes:
+    """Group entries by kind and key. Copies of an object must agree in all that we read."""
+    changes: Changes = {}
+    for entry in entries:
+        first = changes.setdefault(entry.kind, {}).setdefault(entry.model.key, entry)
+        if first is not entry and first is not None and first.model != entry.model:
+            raise InputError(_conflict(first, entry))
+    return changes
+
+
+def _conflict(first: Entry, second: Entry) -> str:
+    name = f"{second.kind} {second.model.key}".strip()
+    path, one, other = [], first.manifest(), second.manifest()
+    while isinstance(one, dict) and isinstance(other, dict):
+        differing = [key for key in {**one, **other} if one.get(key) != other.get(key)]
+        path.append(min(differing, key=lambda key: (key != "spec", key != "status", key)))
+        one, other = one.get(path[-1]), other.get(path[-1])
+    return f"{second.origin}: {name}: {'.'.join(path)} conflicts with the copy in {first.origin}"
+
+
+@dataclass(frozen=True)
+class Store:
+    kinds: Mapping[str, SharedMap[Entry]]
+
+    def entries(self, kind: str) -> Mapping[str, Entry]:
+        return self.kinds.get(kind, {})
+
+    def get(self, kind: str, key: str, model: type[_M]) -> _M | None:
+        entry = self.entries(kind).get(key)
+        return entry.model if entry and isinstance(entry.model, model) else None
+
+    def models(self, kind: str, model: type[_M]) -> dict[str, _M]:
+        """Return every object of a kind, in the order of their keys."""
+        found = sorted(self.entries(kind).items())
+        return {key: entry.model for key, entry in found if isinstance(entry.model, model)}
+
+    def changed(self, changes: Changes) -> Self:
+        fresh = {
+            kind: self.kinds.get(kind, SharedMap()).changed(entries)
+            for kind, entries in changes.items()
+        }
+        return type(self)({**self.kinds, **fresh})
