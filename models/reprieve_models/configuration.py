@@ -19,9 +19,7 @@ class FairSharing:
 @record
 class WaitForPodsReady:
     enable: bool | None = None
-    timestamp: Annotated[Literal["Eviction", "Creation"], at("requeuingStrategy.timestamp")] = (
-        "Eviction"
-    )
+    timestamp: Annotated[Literal["Eviction", "Creation"], at("requeuingStrategy.timestamp")] = "Eviction"
 
 
 @record

@@ -119,9 +119,7 @@ class ResourceClaim:
     name: str = ""
 
 
-_NODE_TERMS = (
-    "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms"
-)
+_NODE_TERMS = "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms"
 
 
 @record

@@ -73,12 +73,10 @@ class Cohort(QuotaHolder):
 class Preemption:
     within_cluster_queue: Literal["Never", "LowerPriority", "LowerOrNewerEqualPriority"] = "Never"
     reclaim_within_cohort: Literal["Never", "LowerPriority", "Any"] = "Never"
-    borrow_within_cohort: Annotated[
-        Literal["Never", "LowerPriority"], at("borrowWithinCohort.policy")
-    ] = "Never"
-    max_priority_threshold: Annotated[
-        Int32 | None, at("borrowWithinCohort.maxPriorityThreshold")
-    ] = None
+    borrow_within_cohort: Annotated[Literal["Never", "LowerPriority"], at("borrowWithinCohort.policy")] = (
+        "Never"
+    )
+    max_priority_threshold: Annotated[Int32 | None, at("borrowWithinCohort.maxPriorityThreshold")] = None
 
 
 def _current_spelling(value: object) -> object:
@@ -92,9 +90,7 @@ Search = Annotated[Literal["MayStopSearch", "TryNextFlavor"], BeforeValidator(_c
 class Fungibility:
     when_can_borrow: Search = "MayStopSearch"
     when_can_preempt: Search = "TryNextFlavor"
-    preference: Literal["BorrowingOverPreemption", "PreemptionOverBorrowing"] = (
-        "BorrowingOverPreemption"
-    )
+    preference: Literal["BorrowingOverPreemption", "PreemptionOverBorrowing"] = "BorrowingOverPreemption"
 
 
 def _check_name(rule: object) -> object:
@@ -106,12 +102,10 @@ class ClusterQueue(QuotaHolder):
     parent: Annotated[str, at("spec.cohortName", "spec.cohort")] = ""
     namespace_selector: Annotated[LabelSelector | None, at("spec.namespaceSelector")] = None
     preemption: Annotated[Preemption, at("spec.preemption")] = field(default_factory=Preemption)
-    fungibility: Annotated[Fungibility, at("spec.flavorFungibility")] = field(
-        default_factory=Fungibility
+    fungibility: Annotated[Fungibility, at("spec.flavorFungibility")] = field(default_factory=Fungibility)
+    queueing_strategy: Annotated[Literal["StrictFIFO", "BestEffortFIFO"], at("spec.queueingStrategy")] = (
+        "BestEffortFIFO"
     )
-    queueing_strategy: Annotated[
-        Literal["StrictFIFO", "BestEffortFIFO"], at("spec.queueingStrategy")
-    ] = "BestEffortFIFO"
     stop_policy: Annotated[StopPolicy, at("spec.stopPolicy")] = "None"
     admission_checks: Annotated[
         tuple[Annotated[str, BeforeValidator(_check_name)], ...],
@@ -141,9 +135,7 @@ class TopologyLevel:
 
 @record
 class Topology(Object):
-    levels: Annotated[
-        tuple[TopologyLevel, ...], Field(min_length=1, max_length=16), at("spec.levels")
-    ]
+    levels: Annotated[tuple[TopologyLevel, ...], Field(min_length=1, max_length=16), at("spec.levels")]
 
 
 @record

@@ -28,9 +28,7 @@ class TopologyRequest:
 
     @property
     def sliced(self) -> bool:
-        return bool(
-            self.pod_set_slice_required_topology or self.podset_slice_required_topology_constraints
-        )
+        return bool(self.pod_set_slice_required_topology or self.podset_slice_required_topology_constraints)
 
     @property
     def explicit(self) -> bool:
@@ -101,9 +99,7 @@ class PodSetAssignment:
     count: Count | None = None
     flavors: dict[str, str] = field(default_factory=dict)
     resource_usage: Resources = field(default_factory=dict)
-    topology_assignment: Annotated[TopologyAssignment | None, BeforeValidator(_expand_slices)] = (
-        None
-    )
+    topology_assignment: Annotated[TopologyAssignment | None, BeforeValidator(_expand_slices)] = None
 
 
 @record
@@ -134,9 +130,7 @@ class Workload(Namespaced):
     priority: Annotated[Int32 | None, at("spec.priority")] = None
     priority_class: Annotated[str, at("spec.priorityClassRef.name", "spec.priorityClassName")] = ""
     active: Annotated[bool, at("spec.active")] = True
-    pod_sets: Annotated[
-        tuple[PodSet, ...], Field(min_length=1, max_length=MOST_POD_SETS), at("spec.podSets")
-    ]
+    pod_sets: Annotated[tuple[PodSet, ...], Field(min_length=1, max_length=MOST_POD_SETS), at("spec.podSets")]
     admission: Annotated[Admission | None, at("status.admission")] = None
     reclaimable_pods: Annotated[tuple[ReclaimablePods, ...], at("status.reclaimablePods")] = ()
     admission_checks: Annotated[tuple[CheckState, ...], at("status.admissionChecks")] = ()

@@ -4,14 +4,4 @@ from reprieve.api import check, solve
 from reprieve.cluster import Cluster, from_objects, load
 from reprieve_models import InputError, Plan, Proposal, Verdict
 
-__all__ = [
-    "Cluster",
-    "InputError",
-    "Plan",
-    "Proposal",
-    "Verdict",
-    "check",
-    "from_objects",
-    "load",
-    "solve",
-]
+__all__ = ["Cluster", "InputError", "Plan", "Proposal", "Verdict", "check", "from_objects", "load", "solve"]

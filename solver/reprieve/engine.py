@@ -65,7 +65,9 @@ class Task:
         violations = self._violations(choice) if choice.admits or choice.victims else []
         return Verdict(violations=violations, warnings=self._decision.notices())
 
-    def search(self, objective: Sequence[str], required: int, horizon: Horizon) -> tuple[Choice | None, Proofs]:
+    def search(
+        self, objective: Sequence[str], required: int, horizon: Horizon
+    ) -> tuple[Choice | None, Proofs]:
         """Return the best choice found, unchecked, and what is proven about it."""
         costs, start = self._report.costs, self._start
         unproven = Proofs({name: costs[name].least for name in objective})
@@ -122,7 +124,9 @@ class Task:
     def _without(self, choice: Choice, name: str, horizon: Horizon) -> Choice:
         horizon.check_time()
         victims = [each for each in choice.victims if each != name]
-        proposal = Proposal(victims=victims, flavors=choice.flavors, counts=dict(choice.counts), node=choice.node)
+        proposal = Proposal(
+            victims=victims, flavors=choice.flavors, counts=dict(choice.counts), node=choice.node
+        )
         return self._decision.completed(proposal, horizon)
 
     @cached_property

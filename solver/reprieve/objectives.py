@@ -6,8 +6,11 @@ from difflib import get_close_matches
 
 import numpy as np
 
-from reprieve.search.problem import NOTHING, Bools, Cost, Floats, Ints
+from reprieve.arrays import Bools, Floats, Ints
 from reprieve_models import InputError
+
+NOTHING = -(2**40)
+"""The maximum over no victims: below every priority."""
 
 _FINEST_UNIT = 10**9
 _LARGEST_TOTAL = 2**52
@@ -33,6 +36,31 @@ class Candidates:
     def none(cls) -> "Candidates":
         flags, numbers = np.zeros(0, dtype=bool), np.zeros(0)
         return cls(np.zeros(0, dtype=np.int64), flags, flags, numbers, numbers, numbers)
+
+
+@dataclass(frozen=True)
+class Cost:
+    """A measure's integer cost for each candidate. More victims never make the value smaller."""
+
+    name: str
+    each: Ints
+    summed: bool
+    scale: float | None = None
+    """Integer steps for each unit of a real measure."""
+
+    @property
+    def least(self) -> int:
+        return 0 if self.summed else NOTHING
+
+    def of(self, rows: Sequence[int]) -> int:
+        values = self.each[list(rows)]
+        return int(values.sum() if self.summed else values.max(initial=NOTHING))
+
+    def shown(self, value: int) -> int | float | None:
+        """Return a value in the measure's own unit."""
+        if value <= NOTHING:
+            return None
+        return value if self.scale is None else value / self.scale
 
 
 @dataclass(frozen=True)

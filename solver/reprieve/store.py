@@ -82,7 +82,9 @@ def collect(entries: Iterable[Entry]) -> Changes:
 
 def _conflict(first: Entry, second: Entry) -> str:
     name = f"{second.kind} {second.model.key}".strip()
-    path, one, other = [], first.manifest(), second.manifest()
+    path: list[str] = []
+    one: Any = first.manifest()
+    other: Any = second.manifest()
     while isinstance(one, dict) and isinstance(other, dict):
         differing = [key for key in {**one, **other} if one.get(key) != other.get(key)]
         path.append(min(differing, key=lambda key: (key != "spec", key != "status", key)))
@@ -108,7 +110,6 @@ class Store:
 
     def changed(self, changes: Changes) -> Self:
         fresh = {
-            kind: self.kinds.get(kind, SharedMap()).changed(entries)
-            for kind, entries in changes.items()
+            kind: self.kinds.get(kind, SharedMap()).changed(entries) for kind, entries in changes.items()
         }
         return type(self)({**self.kinds, **fresh})

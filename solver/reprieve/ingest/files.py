@@ -62,6 +62,7 @@ def _files(path: str) -> list[str]:
 
 
 def _read(file: str) -> Iterator[Any]:
+    stream: io.BufferedReader[Any]
     with ExitStack() as stack:
         if file == "-":
             stream = io.BufferedReader(cast("io.RawIOBase", sys.stdin.buffer))
@@ -75,7 +76,7 @@ def _read(file: str) -> Iterator[Any]:
         yield from _parse(stream, is_yaml=bool(_YAML_NAME.search(file)))
 
 
-def _parse(stream: io.BufferedReader, is_yaml: bool) -> Iterator[Any]:
+def _parse(stream: "io.BufferedReader[Any]", is_yaml: bool) -> Iterator[Any]:
     if stream.peek(3).startswith(codecs.BOM_UTF8):
         stream.read(3)
     is_json = not is_yaml and _JSON_START.match(stream.peek(256))
@@ -107,7 +108,7 @@ class _Meter:
         self._file_bytes = 0
         self.object_bytes = 0
 
-    def read(self, size: int, /) -> bytes:
+    def read(self, size: int = 65536, /) -> bytes:
         chunk = self._stream.read(size)
         self._file_bytes += len(chunk)
         self.object_bytes += len(chunk)

@@ -31,7 +31,7 @@ _DEPTH_CHANGE = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -
 
 
 class Readable(Protocol):
-    def read(self, size: int, /) -> bytes: ...
+    def read(self, size: int = ..., /) -> bytes: ...
 
 
 @dataclass
@@ -45,7 +45,7 @@ class _Recording:
 
 def yaml_events(stream: Readable) -> Iterator[Event]:
     """Yield the events of every document in turn, with aliases written out."""
-    parser = yaml.CSafeLoader(stream)
+    parser: Any = yaml.CSafeLoader(stream)
     anchors = _Anchors()
     written = 0
     while (parsed := parser.get_event()) is not None:

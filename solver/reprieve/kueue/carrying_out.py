@@ -64,9 +64,7 @@ def _slices(placed: PodSetPlacement) -> Manifest:
     return {"levels": placed.levels, "slices": [only]}
 
 
-def _set(
-    status: Manifest, kind: str, holds: bool, reason: str, now: datetime, message: str = ""
-) -> None:
+def _set(status: Manifest, kind: str, holds: bool, reason: str, now: datetime, message: str = "") -> None:
     condition = {
         "type": kind,
         "status": str(holds),

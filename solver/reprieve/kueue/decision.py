@@ -36,12 +36,13 @@ class KueueDecision:
         now: datetime,
         notices: list[Notice],
         first_flavor: Mapping[tuple[str, str], int] | None = None,
+        reverse_ties: bool = False,
     ) -> None:
-        """`first_flavor` says, by pod set and resource, where the greedy's scan of flavors starts."""
+        """The last two arguments steer the greedy; see `View`."""
         self.workload, self.now = request.workload.key, now
         self._request, self._table, self._notices = request, request.table, notices
         self._reach = Reach(request)
-        self._view = View(self._reach, first_flavor=first_flavor or {})
+        self._view = View(self._reach, first_flavor=first_flavor or {}, reverse_ties=reverse_ties)
 
     def notices(self) -> list[Notice]:
         return [*self._notices, *workload_notices(self._request, self.now)]

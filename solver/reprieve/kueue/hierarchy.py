@@ -153,9 +153,7 @@ class Forest:
             raise _cycle_error({name: self.cohorts[name].parent for name in sorted(unreached)}, store)
         return trees
 
-    def _grow(
-        self, root: QuotaHolder | str, children: Mapping[str, list[QuotaHolder]], store: Store
-    ) -> Tree:
+    def _grow(self, root: QuotaHolder | str, children: Mapping[str, list[QuotaHolder]], store: Store) -> Tree:
         members = [self._member(0, root, ())]
         for member in members:
             for child in () if member.queue else children.get(member.name, ()):

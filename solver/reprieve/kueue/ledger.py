@@ -68,10 +68,7 @@ class Ledger:
         return self.used[pair][index] - self.tree.quota(pair).total[index]
 
     def is_over(self, index: int, pairs: Iterable[Pair]) -> bool:
-        for pair in pairs:
-            if self.used[pair][index] > self.tree.quota(pair).total[index]:
-                return True
-        return False
+        return any(self.used[pair][index] > self.tree.quota(pair).total[index] for pair in pairs)
 
     def covering_level(self, queue: int, asked: Mapping[Pair, int]) -> int:
         """Return how far above the queue the first member lies whose own quota has room for `asked`.

@@ -55,7 +55,9 @@ def _assumed_configuration(snapshot: Snapshot) -> Iterator[Notice]:
     )
     forest = snapshot.forest
     holders = [*forest.queues.values(), *forest.cohorts.values()]
-    evidence = [f"{each.name} has a share in its status" for each in holders if each.reported_share is not None]
+    evidence = [
+        f"{each.name} has a share in its status" for each in holders if each.reported_share is not None
+    ]
     evidence += [f"{name} was preempted for fair sharing" for name in sorted(snapshot.fairly_preempted)]
     if evidence:
         yield Notice(
@@ -111,8 +113,7 @@ def _unmodelled(request: Request) -> Iterator[Notice]:
         and f"ClusterQueue {queue.name} has admission checks ({_some(queue.admission_checks)})",
         "admission-fair-sharing": queue.admission_mode == "UsageBasedAdmissionFairSharing"
         and f"ClusterQueue {queue.name} uses admission fair sharing (admissionScope)",
-        "topology-slices": any(each.sliced for each in wishes)
-        and "The Workload asks for topology slices",
+        "topology-slices": any(each.sliced for each in wishes) and "The Workload asks for topology slices",
         "pod-set-groups": any(each.pod_set_group_name for each in wishes)
         and "The Workload has pod set groups",
         "elastic-jobs": workload.elastic == "true" and "The Workload is an elastic job",
@@ -142,7 +143,9 @@ def _gaps(request: Request) -> Iterator[Notice]:
     for name in sorted({spec.runtime_class_name for spec in specs} - {"", *settings.runtime_classes}):
         message = f"RuntimeClass {name} is not in the input. Assumed that it adds no overhead."
         yield Notice(code="missing-runtime-class", message=message)
-    if any(need.placed for need in request.needs) and snapshot.forest.levels.keys() & flavor_names(request.queue):
+    if any(need.placed for need in request.needs) and snapshot.forest.levels.keys() & flavor_names(
+        request.queue
+    ):
         if not snapshot.store.entries("Node"):
             yield Notice(code="missing-nodes", message="The input has no Nodes, so no pod can be placed.")
         elif not snapshot.store.entries("Pod"):

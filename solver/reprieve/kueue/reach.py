@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from reprieve.arrays import Bools, Ints
 from reprieve.kueue.holdings import Pair
 from reprieve.kueue.ledger import Ledger
 from reprieve.kueue.request import Request
-from reprieve.search.problem import Bools, Ints
 
 OWN_QUEUE = "InClusterQueue"
 RECLAIM = "InCohortReclamation"
@@ -98,9 +98,7 @@ class Reach:
         gate = self.request.snapshot.settings.on("FairSharingPreemptWithinNominal")
         return gate and not admitted.is_over(self.queue, contested)
 
-    def reasons(
-        self, rows: Iterable[int], asked: Mapping[Pair, int], contested: Iterable[Pair]
-    ) -> list[str]:
+    def reasons(self, rows: Iterable[int], asked: Mapping[Pair, int], contested: Iterable[Pair]) -> list[str]:
         """Return Kueue's word for why each of these may be taken. `asked` leaves `pods` out."""
         ledger = self.ledger([*asked, *contested])
         if self.strategies:

@@ -97,9 +97,7 @@ class Request:
     def reduced_counts(self, step: int) -> Counts:
         """Return the counts with about `step` pods dropped, shared out by what each set can spare."""
         return {
-            need.name: need.source.count - _spare(need.source) * step // self.spare_pods
-            if need.count
-            else 0
+            need.name: need.source.count - _spare(need.source) * step // self.spare_pods if need.count else 0
             for need in self.needs
         }
 
@@ -163,7 +161,7 @@ class Request:
                 yield Slot(pod_set.name, per_pod, names, refusals)
 
     def _refusal(self, pod_set: PodSet, name: str, placed: bool, on_nodes: bool) -> str | None:
-        flavor, levels = self.snapshot.forest.flavors.get(name), self.snapshot.forest.levels.get(name)
+        flavor, levels = (self.snapshot.forest.flavors.get(name), self.snapshot.forest.levels.get(name))
         if flavor is None:
             return "it is not in the input"
         if levels and not placed:

@@ -76,9 +76,7 @@ class Settings:
         evicted = workload.condition("Evicted")
         if evicted and evicted.holds:
             timed_out = evicted.reason == "PodsReadyTimeout"
-            if evicted.reason == "AdmissionCheck" or (
-                timed_out and self.config.requeues_by_eviction_time
-            ):
+            if evicted.reason == "AdmissionCheck" or (timed_out and self.config.requeues_by_eviction_time):
                 moment = evicted.last_transition_time
         return moment.timestamp() if moment else float("inf")
 
@@ -104,6 +102,6 @@ class Settings:
                 made[name] = made.get(name, 0) + units * factor
             if rule.strategy == "Replace":
                 del charged[rule.input]
-        for name, value in made.items():
-            charged[name] = charged.get(name, 0) + max(value, 0)
+        for name, made_amount in made.items():
+            charged[name] = charged.get(name, 0) + max(made_amount, Fraction())
         return to_amounts({name: ceil(value) for name, value in charged.items()})

@@ -48,7 +48,9 @@ class KueueState:
     def decide(self, name: str, now: datetime) -> KueueDecision | Refused:
         workload = self._pending_workload(name)
         if why := refusal(self.snapshot, workload):
-            return Refused(SCHEDULER, name, now, Violation(rule="K0", message=why.message), [*self._notices, why])
+            return Refused(
+                SCHEDULER, name, now, Violation(rule="K0", message=why.message), [*self._notices, why]
+            )
         return KueueDecision(self.request(name), now, self._notices)
 
     def request(self, name: str) -> Request:
@@ -74,6 +76,8 @@ class KueueState:
             raise InputError(f"{workloads[name].origin}: Workload {name} is not pending: {why}")
         pending = self.pending()
         near = [each for each in pending if name and name in each][:3]
-        near = near or get_close_matches(name[:300], pending if len(workloads) > 5000 else sorted(workloads), 3)
+        near = near or get_close_matches(
+            name[:300], pending if len(workloads) > 5000 else sorted(workloads), 3
+        )
         hint = f"did you mean {' or '.join(near)}?" if near else "names are written namespace/name"
         raise InputError(f"there is no Workload {name!r} in the input; {hint}")

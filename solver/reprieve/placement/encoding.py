@@ -66,9 +66,7 @@ def _respect_capacity(
         model.at_most(Linear(wanted) - _freed(opening, name, take), free, when)
 
 
-def _pay_for_gains(
-    model: Model, gang: Gang, opening: Opening, count: int, take: Mapping[int, int]
-) -> None:
+def _pay_for_gains(model: Model, gang: Gang, opening: Opening, count: int, take: Mapping[int, int]) -> None:
     """Implied constraints, which stop the linear relaxation from placing fractions of a pod."""
     if not opening.gain:
         return

@@ -110,8 +110,7 @@ def as_placement(gangs: Iterable[Gang], spread: Spread) -> Placement:
         levels, counts = gang.layout.shown_levels, spread[gang.name]
         sites = sorted((gang.sites[key] for key in counts), key=lambda site: site.path)
         domains = [
-            PlacedPods(values=list(site.path[-len(levels) :]), count=counts[site.key])
-            for site in sites
+            PlacedPods(values=list(site.path[-len(levels) :]), count=counts[site.key]) for site in sites
         ]
         placement[gang.name] = PodSetPlacement(levels=list(levels), domains=domains)
     return placement

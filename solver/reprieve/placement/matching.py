@@ -32,9 +32,7 @@ def meets(labels: Mapping[str, str], requirement: Requirement) -> bool:
         case "DoesNotExist":
             return value is None
         case operator:
-            return len(requirement.values) == 1 and _compares(
-                value or "", operator, requirement.values[0]
-            )
+            return len(requirement.values) == 1 and _compares(value or "", operator, requirement.values[0])
 
 
 def selects(selector: LabelSelector, labels: Mapping[str, str]) -> bool:

@@ -53,8 +53,7 @@ def pod_request(spec: PodSpec, defaults: Defaults = NO_DEFAULTS) -> Resources:
 def out_of_range(spec: PodSpec, defaults: Defaults) -> str | None:
     """Say how a pod's requests exceed its own limits or leave its namespace's range."""
     containers = [
-        defaults.complete(each.resources, "Container")
-        for each in (*spec.init_containers, *spec.containers)
+        defaults.complete(each.resources, "Container") for each in (*spec.init_containers, *spec.containers)
     ]
     for requests, limits in [*containers, defaults.complete(spec.resources, "Pod")]:
         if name := _above(requests, limits):

@@ -40,9 +40,7 @@ class Room:
         """Add (+1) or release (-1) usage. A host that two layouts share is normally freed in both."""
         for spot in spots:
             for tally in self._tallies:
-                if spot.site in tally.free and (
-                    across_layouts or spot.layout == tally.gang.layout.name
-                ):
+                if spot.site in tally.free and (across_layouts or spot.layout == tally.gang.layout.name):
                     tally.shift(spot, sign)
 
     def holds_each(self) -> bool:

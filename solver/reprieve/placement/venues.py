@@ -7,12 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
+from reprieve.arrays import Floats, Ints
 from reprieve.placement.encoding import encode_placement
 from reprieve.placement.layout import Amounts, Gang, SiteKey, Spot, Spread
 from reprieve.placement.openings import Opening, Tenants, credits, openings, tenants_of
 from reprieve.placement.room import Room
 from reprieve.search.cpsat import Model, Solution
-from reprieve.search.problem import Floats, Horizon, Ints, OutOfTimeError, Standing
+from reprieve.search.problem import Horizon, OutOfTimeError, Standing
 
 DOMAINS = "domains"
 """Make each domain that could hold a required gang a problem of its own, with its own bound."""

@@ -62,8 +62,7 @@ def has_room_alone(gang: Gang, used: Mapping[SiteKey, Amounts]) -> bool:
     for key, site in gang.sites.items():
         here = used.get(key, {})
         fitting = min(
-            (site.capacity.get(name, 0) - here.get(name, 0)) // amount
-            for name, amount in gang.pod.items()
+            (site.capacity.get(name, 0) - here.get(name, 0)) // amount for name, amount in gang.pod.items()
         )
         pods[site.path[: gang.level + 1] if gang.required else ()] += max(fitting, 0)
     return any(count >= gang.count for count in pods.values())

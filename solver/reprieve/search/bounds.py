@@ -10,7 +10,8 @@ from math import ceil
 
 import numpy as np
 
-from reprieve.search.problem import NOTHING, Bools, Cost, Floats, Ints
+from reprieve.arrays import Bools, Floats, Ints
+from reprieve.objectives import NOTHING, Cost
 
 MARGIN = 1e-9
 _SIDE_LIMIT = 0.25

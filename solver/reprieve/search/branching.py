@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reprieve.objectives import Cost
 from reprieve.search.bounds import Pool, Room, merit, most_victims, narrow
 from reprieve.search.incumbent import Incumbent
-from reprieve.search.problem import Choice, Cost, Problem, Standing
+from reprieve.search.problem import Choice, Problem, Standing
 
 BRANCHING = "branching"
 """Try sets of victims directly before building a model."""

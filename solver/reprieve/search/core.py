@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from reprieve.objectives import Cost
 from reprieve.search.bounds import Pool, Room, most_victims
 from reprieve.search.cpsat import Linear, Model, negated
 from reprieve.search.incumbent import Incumbent
-from reprieve.search.problem import Cost, Problem
+from reprieve.search.problem import Problem
 
 _EFFORT_PER_VARIABLE = 2e-5
 """Building and loading a model, which CP-SAT's own count of effort leaves out."""

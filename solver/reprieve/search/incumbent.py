@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from reprieve.objectives import Cost
 from reprieve.search.bounds import Room, room_within
-from reprieve.search.problem import Choice, Cost, Horizon
+from reprieve.search.problem import Choice, Horizon
 
 
 @dataclass

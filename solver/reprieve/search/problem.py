@@ -1,4 +1,4 @@
-"""The search's view of a decision: candidates with costs, and problems that judge sets of them."""
+"""The search's view of a decision: problems that judge sets of candidates."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -6,18 +6,9 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
+from reprieve.arrays import Bools, Floats, Ints
 from reprieve.search.cpsat import Model, Solution
 from reprieve_models.plans import Flavors, Outcome, Placement
-
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
-Bools = NDArray[np.bool_]
-
-NOTHING = -(2**40)
-"""The maximum over no victims: below every priority."""
 
 
 @dataclass(frozen=True)
@@ -34,31 +25,6 @@ class Choice:
     @property
     def admits(self) -> bool:
         return self.outcome in ("fits", "preempt")
-
-
-@dataclass(frozen=True)
-class Cost:
-    """A measure's integer cost for each candidate. More victims never make the value smaller."""
-
-    name: str
-    each: Ints
-    summed: bool
-    scale: float | None = None
-    """Integer steps for each unit of a real measure."""
-
-    @property
-    def least(self) -> int:
-        return 0 if self.summed else NOTHING
-
-    def of(self, rows: Sequence[int]) -> int:
-        values = self.each[list(rows)]
-        return int(values.sum() if self.summed else values.max(initial=NOTHING))
-
-    def shown(self, value: int) -> int | float | None:
-        """Return a value in the measure's own unit."""
-        if value <= NOTHING:
-            return None
-        return value if self.scale is None else value / self.scale
 
 
 class Standing(Enum):

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from reprieve.objectives import Cost
 from reprieve.search.bounds import MARGIN, Pool, lower_bound, merit, narrow
 from reprieve.search.branching import BRANCHING, Branching
 from reprieve.search.core import solve_core
 from reprieve.search.incumbent import Incumbent
-from reprieve.search.problem import Cost, OutOfTimeError, Problem
+from reprieve.search.problem import OutOfTimeError, Problem
 
 # Budgets count work, not time, so the same input always gives the same plan.
 _DIVE_STEPS = 5000

@@ -16,9 +16,7 @@ def violations(case: Case) -> list[Violation]:
     """Return every broken rule. Flavors or counts that make no sense leave the rest unjudged."""
     if malformed := list(k0_flavors(case)):
         return [Violation(rule="K0", message=message) for message in malformed]
-    return [
-        Violation(rule=name, message=message) for name, rule in _RULES for message in rule(case)
-    ]
+    return [Violation(rule=name, message=message) for name, rule in _RULES for message in rule(case)]
 
 
 def is_well_formed(case: Case) -> bool:

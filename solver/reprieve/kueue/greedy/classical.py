@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from reprieve.arrays import Ints
 from reprieve.kueue.greedy.view import Trial
-from reprieve.search.problem import Ints
 
 _COVERED, _OTHER, _OWN = range(3)
 """Groups of candidates, in order. The first lie beyond a member of our path that covers us."""
@@ -23,9 +23,7 @@ def classical_search(begin: Callable[[], Trial]) -> Trial | None:
     order = np.argsort(group + 3 * ~table.draining[rows], kind="stable")
     rows, group = rows[order], group[order]
 
-    if (group == _OWN).all() or not (
-        reach.may_borrow or reach.is_under_nominal(ledger, trial.contested)
-    ):
+    if (group == _OWN).all() or not (reach.may_borrow or reach.is_under_nominal(ledger, trial.contested)):
         attempts = [True]
     else:
         attempts = [True, False] if reach.may_borrow or covered.any() else [False, True]

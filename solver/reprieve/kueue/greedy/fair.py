@@ -114,6 +114,7 @@ class _Search:
         """On equal shares a cohort beats a queue, and queues compare their next candidates."""
         share, reach = self._shares.share(index), self._reach
         if not reach.tree.members[index].queue:
-            return share, True, (index if self._trial.view.later_cohort_wins else -index,)
+            sign = -1 if self._trial.view.reverse_ties else 1
+            return share, True, (sign * (index in reach.path), sign * index)
         row = self._lines[index][0]
         return share, False, (reach.table.holdings[row].draining, index != reach.queue, -row)

@@ -4,12 +4,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from reprieve.arrays import Bools
 from reprieve.kueue.holdings import Pair
 from reprieve.kueue.ledger import Ledger
 from reprieve.kueue.reach import Reach
 from reprieve.placement.layout import Amounts, Gang, SiteKey
 from reprieve.placement.room import Room
-from reprieve.search.problem import Bools
 
 
 @dataclass(frozen=True)
@@ -19,8 +19,9 @@ class View:
     """Rows of the table to treat as having left."""
     first_flavor: Mapping[tuple[str, str], int] = field(default_factory=dict)
     """Where the scan starts for a pod set and a resource, as it does on one of Kueue's retries."""
-    later_cohort_wins: bool = True
-    """Kueue breaks a tie between sibling cohorts by Go's map order. We go by name, either way."""
+    reverse_ties: bool = False
+    """Kueue breaks a tie between sibling cohorts by Go's map order, so at random. We take the cohort
+    above our own queue, or else the last by name; this asks for the opposite."""
 
     @cached_property
     def ledger(self) -> Ledger:
@@ -50,11 +51,7 @@ class Trial:
     """Victims taken so far, and whether the newcomer fits without them."""
 
     def __init__(
-        self,
-        view: View,
-        asked: Mapping[Pair, int],
-        contested: Collection[Pair],
-        gangs: Sequence[Gang] = (),
+        self, view: View, asked: Mapping[Pair, int], contested: Collection[Pair], gangs: Sequence[Gang] = ()
     ) -> None:
         self.view, self.reach, self.asked, self.contested = view, view.reach, asked, contested
         self.ledger = view.ledger.copy(None if self.reach.strategies else {*asked, *contested})

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from reprieve.arrays import Ints
 from reprieve.kueue.ledger import Ledger, Share
 from reprieve.kueue.optimum.setup import Setup
 from reprieve.search.bounds import MARGIN
-from reprieve.search.problem import Ints
 
 
 def blocked_branches(setup: Setup, victims: Sequence[int], *, shares: bool) -> set[int]:
@@ -30,7 +30,7 @@ def blocked_branches(setup: Setup, victims: Sequence[int], *, shares: bool) -> s
 
 def our_side(setup: Setup, top: int) -> int:
     """Return the member of our path that is the sibling of this one."""
-    return setup.reach.path[setup.reach.member_level[top] - 1]
+    return setup.reach.path[int(setup.reach.member_level[top]) - 1]
 
 
 def _has_order(
@@ -38,9 +38,7 @@ def _has_order(
 ) -> bool:
     reach = setup.reach
     strategies = reach.strategies
-    final_passes = ours is None or (
-        "LessThanOrEqualToFinalShare" in strategies and ours <= ledger.share(top)
-    )
+    final_passes = ours is None or ("LessThanOrEqualToFinalShare" in strategies and ours <= ledger.share(top))
     for queue, row in side:
         usage, branch = reach.table.holdings[row].usage, reach.branch(queue)
         branch = branch[: branch.index(top) + 1]

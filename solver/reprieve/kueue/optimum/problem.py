@@ -5,13 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
+from reprieve.arrays import Bools, Floats, Ints
 from reprieve.kueue.optimum.encoding import Encoding
 from reprieve.kueue.optimum.order import always_borrows, blocked_branches
 from reprieve.kueue.optimum.setup import Setup, Shortage
 from reprieve.placement.layout import Spread, as_placement
 from reprieve.placement.venues import Venue, venues
 from reprieve.search.cpsat import Model, Solution
-from reprieve.search.problem import Bools, Choice, Floats, Horizon, Ints, Problem, Reader, Standing
+from reprieve.search.problem import Choice, Horizon, Problem, Reader, Standing
 
 
 def problems_of(setup: Setup, horizon: Horizon) -> Iterator[Problem]:
@@ -28,9 +29,7 @@ def problems_of(setup: Setup, horizon: Horizon) -> Iterator[Problem]:
         yield from _by_venue(setup, rows, fit + nominal, horizon)
 
 
-def _by_venue(
-    setup: Setup, rows: Ints, shortages: Sequence[Shortage], horizon: Horizon
-) -> Iterator[Problem]:
+def _by_venue(setup: Setup, rows: Ints, shortages: Sequence[Shortage], horizon: Horizon) -> Iterator[Problem]:
     reach = setup.reach
     cover = setup.cover(shortages, rows)
     useful = cover.any(axis=0)
@@ -49,12 +48,7 @@ def _by_venue(
 
 class KueueProblem:
     def __init__(
-        self,
-        setup: Setup,
-        shortages: Sequence[Shortage],
-        rows: Ints,
-        cover: Floats,
-        venue: Venue | None,
+        self, setup: Setup, shortages: Sequence[Shortage], rows: Ints, cover: Floats, venue: Venue | None
     ) -> None:
         self._setup, self._reach, self._table = setup, setup.reach, setup.reach.table
         self._shortages, self._venue = shortages, venue
@@ -102,7 +96,8 @@ class KueueProblem:
         return able
 
     def _twins(self, row: int, others: Ints) -> Bools:
-        holdings, same = self._table.holdings, self._table.queue[others] == self._table.queue[row]
+        holdings = self._table.holdings
+        same: Bools = self._table.queue[others] == self._table.queue[row]
         shape = holdings[row].usage, holdings[row].seats
         same[same] = [(holdings[each].usage, holdings[each].seats) == shape for each in others[same]]
         return same
@@ -119,7 +114,7 @@ class KueueProblem:
         return self._harmless[queue, most]
 
     def _under(self, index: int) -> Ints:
-        inside = np.array([index in member.path for member in self._reach.tree.members])
+        inside: Bools = np.array([index in member.path for member in self._reach.tree.members])
         return self.rows[inside[self._queues]]
 
     @cached_property

@@ -9,6 +9,7 @@ from math import prod
 
 import numpy as np
 
+from reprieve.arrays import Floats
 from reprieve.kueue.holdings import Pair
 from reprieve.kueue.optimum.problem import problems_of
 from reprieve.kueue.optimum.setup import Setup
@@ -16,7 +17,7 @@ from reprieve.kueue.reach import Reach
 from reprieve.kueue.request import Counts, Slot
 from reprieve.options import Options
 from reprieve.search.bounds import MARGIN
-from reprieve.search.problem import Floats, Horizon, Problem
+from reprieve.search.problem import Horizon, Problem
 from reprieve_models.plans import Flavors
 
 FLAVOR_BOUND = "flavor-bound"
@@ -109,8 +110,8 @@ class _Chooser:
         if pair not in self._reachable:
             rows = np.flatnonzero(reach.allowed)
             held, draining = reach.table.amounts(pair, rows), reach.table.draining[rows]
-            steps = [[held[draining].sum(dtype=float)], np.sort(held[~draining])[::-1]]
-            self._reachable[pair] = np.concatenate(steps).cumsum()
+            steps = np.append(held[draining].sum(dtype=float), np.sort(held[~draining])[::-1])
+            self._reachable[pair] = steps.cumsum()
         # What may be freed with 0, 1, 2... new evictions.
         freed, most = self._reachable[pair], self._horizon.most_victims
         short = amount - reach.ledger([pair]).available(reach.queue, pair)

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reprieve.arrays import Bools, Floats, Ints
 from reprieve.kueue.holdings import Pair
 from reprieve.kueue.reach import Reach
 from reprieve.kueue.request import Counts
 from reprieve.options import Options
 from reprieve.placement.room import Room
-from reprieve.search.problem import Bools, Floats, Ints
 from reprieve_models.plans import Flavors
 
 

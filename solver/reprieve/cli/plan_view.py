@@ -1,0 +1,207 @@
+"""A plan in the terminal, beside the scheduler's."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from reprieve.cli.terminal import Terminal, count, duration, figure
+from reprieve_models import Notice, Plan, Victim
+
+_MEASURES = {
+    "victims": "Evictions",
+    "priority": "Top priority",
+    "own-queue": "Own queue",
+    "size": "GPUs",
+    "lost-work": "Lost GPU-hours",
+}
+_LEAST = {
+    "victims": "evicts fewer",
+    "priority": "stays at a lower priority",
+    "own-queue": "takes fewer from the own queue",
+    "size": "evicts less",
+    "lost-work": "loses less work",
+}
+_MOST_SITES_SHOWN = 8
+
+
+def loses_more_work(plan: Plan) -> bool:
+    baseline = _legal_baseline(plan)
+    return baseline is not None and _value(plan, "lost-work") > _value(baseline, "lost-work")
+
+
+def show_plan(terminal: Terminal, plan: Plan, gentler: Plan | None) -> None:
+    """`gentler` is the no-regret plan, for when ours loses more work than the scheduler's."""
+    scheduler = _scheduler(plan)
+    plans = {scheduler: plan.baseline, "reprieve": plan} if plan.baseline else {scheduler: plan}
+    headline = ", ".join(f"{name} {_in_short(each)}" for name, each in plans.items())
+    terminal.say(f"{plan.workload}: {headline}", "bold")
+    if gentler:
+        plans["no-regret"] = gentler
+    if any(each.victims for each in plans.values()):
+        _victims(terminal, plans)
+        _totals(terminal, plans)
+        _shares(terminal, plans)
+        terminal.say()
+    for line in [*_whereabouts(plans), *_remarks(plan, gentler)]:
+        terminal.say(line)
+
+
+def show_summary(terminal: Terminal, plans: Sequence[Plan]) -> None:
+    if not plans:
+        terminal.say("No workload is pending.")
+        return
+    outcomes: Counter[str] = Counter(plan.outcome for plan in plans)
+    words = {"fits": "fit now", "preempt": "can preempt", "blocked": "blocked", "unknown": "undecided"}
+    tally = ", ".join(f"{outcomes[key]} {word}" for key, word in words.items() if outcomes[key])
+    terminal.say()
+    terminal.say(f"{len(plans)} pending workloads, each taken alone: {tally}.", "bold")
+    both = [(plan, base) for plan in plans if (base := _legal_baseline(plan)) and base.victims]
+    if both:
+        ours, theirs = (sum(_value(pair[side], "victims") for pair in both) for side in (0, 1))
+        terminal.say(
+            f"Where {_scheduler(plans[0])} preempts ({len(both)}), it makes {count(theirs, 'eviction')} "
+            f"and reprieve {figure(ours)}. The plans are alternatives, not a sequence."
+        )
+
+
+def show_warnings(terminal: Terminal, warnings: Sequence[Notice]) -> None:
+    for each in warnings:
+        terminal.say(f"Warning: {each.message}", "bold red" if each.code == "internal-error" else "yellow")
+
+
+def _scheduler(plan: Plan) -> str:
+    name = plan.scheduler.split()[0]
+    return {"kueue": "Kueue"}.get(name, name)
+
+
+def _legal_baseline(plan: Plan) -> Plan | None:
+    baseline = plan.baseline
+    return baseline if baseline and _admits(baseline) and not baseline.violations else None
+
+
+def _admits(plan: Plan) -> bool:
+    return plan.outcome in ("fits", "preempt")
+
+
+def _value(plan: Plan, measure: str) -> float:
+    return plan.measures.get(measure) or 0
+
+
+def _in_short(plan: Plan) -> str:
+    if plan.outcome == "preempt":
+        new = _value(plan, "victims")
+        what = (
+            f"evicts {figure(new)}" if new else f"waits for {count(len(plan.victims), 'draining workload')}"
+        )
+    else:
+        what = {
+            "fits": "admits it now",
+            "blocked": "leaves it pending" if plan.proof == "none" else "proves that no plan exists",
+            "unknown": "ran out of time",
+        }[plan.outcome]
+    return f"{what} (not legal)" if plan.violations else what
+
+
+def _victims(terminal: Terminal, plans: Mapping[str, Plan]) -> None:
+    everyone: dict[str, list[Victim]] = {}
+    for plan in plans.values():
+        for victim in plan.victims:
+            everyone.setdefault(victim.name, []).append(victim)
+    taken = [{victim.name for victim in plan.victims} for plan in plans.values()]
+    rows = []
+    for name, (victim, *others) in everyone.items():
+        mark = "draining" if victim.already_evicted else "evict"
+        reasons = " / ".join(dict.fromkeys(each.reason for each in [victim, *others]))
+        facts = [victim.queue, str(victim.priority), figure(victim.size), duration(victim.running_s)]
+        rows.append([*(mark if name in names else "" for names in taken), name, *facts, reasons])
+    terminal.table([*plans, "Workload", "Queue", ">Priority", ">GPUs", ">Running", "Reason"], rows)
+
+
+def _totals(terminal: Terminal, plans: Mapping[str, Plan]) -> None:
+    rows = [
+        [name, *(figure(plan.measures.get(measure)) for measure in _MEASURES)]
+        for name, plan in plans.items()
+        if _admits(plan)
+    ]
+    terminal.table(["", *(f">{heading}" for heading in _MEASURES.values())], rows)
+
+
+def _shares(terminal: Terminal, plans: Mapping[str, Plan]) -> None:
+    shown = {name: plan.fair_shares for name, plan in plans.items() if plan.fair_shares}
+    rows = [
+        [f"{each[0].name} ({each[0].kind})", *map(_share, [each[0].before, *(one.after for one in each)])]
+        for each in zip(*shown.values(), strict=True)
+        if any(one.before != one.after for one in each) or len(next(iter(shown.values()))) <= 20
+    ]
+    if rows:
+        terminal.table(["Fair share (per mille)", ">Before", *(f">After {name}" for name in shown)], rows)
+
+
+def _share(value: float | None) -> str:
+    return "infinite" if value is None else figure(value)
+
+
+def _whereabouts(plans: Mapping[str, Plan]) -> Iterator[str]:
+    places = {name: "; ".join(_pod_sets(plan)) for name, plan in plans.items() if _admits(plan)}
+    if len(set(places.values())) == 1 and len(places) == len(plans):
+        yield f"Runs as {next(iter(places.values()))}."
+    else:
+        yield from (f"With {name} it runs as {place}." for name, place in places.items())
+
+
+def _pod_sets(plan: Plan) -> Iterator[str]:
+    for name, pods in plan.counts.items():
+        text = f"{name}: {count(pods, 'pod')}"
+        if flavors := sorted(set(plan.flavors.get(name, {}).values())):
+            text += f" on {' and '.join(flavors)}"
+        if placed := (plan.placement or {}).get(name):
+            sites = [f"{each.count} at {'/'.join(each.values)}" for each in placed.domains]
+            more = ["..."] if sites[_MOST_SITES_SHOWN:] else []
+            text += f" ({', '.join(sites[:_MOST_SITES_SHOWN] + more)})"
+        yield text
+
+
+def _remarks(plan: Plan, gentler: Plan | None) -> Iterator[str]:
+    scheduler, baseline = _scheduler(plan), _legal_baseline(plan)
+    for broken in (plan.baseline or plan).violations:
+        yield f"{scheduler}'s choice breaks rule {broken.rule}: {broken.message}."
+    if plan.victims and plan.proof != "none":
+        yield _proof(plan)
+    if baseline and baseline.victims and _admits(plan):
+        yield _savings(plan, baseline)
+    if baseline and gentler:
+        extra = _value(plan, "lost-work") - _value(baseline, "lost-work")
+        yield (
+            f"This plan loses {count(extra, 'GPU-hour')} more than {scheduler}'s. The no-regret plan "
+            f"(--objective no-regret) loses no more, with {count(_value(gentler, 'victims'), 'eviction')}."
+        )
+    if _admits(plan) and not plan.scheduler_would_admit and not plan.violations:
+        after = "even after these evictions" if plan.victims else "although it fits"
+        yield (
+            f"Stock {scheduler} would NOT admit this workload {after}: its own search does not "
+            "arrive at this assignment. Evicting by hand will not start it."
+        )
+
+
+def _proof(plan: Plan) -> str:
+    settled: list[str] = []
+    for measure in plan.objective:
+        if plan.bounds.get(measure) != plan.measures[measure]:
+            gap = f"the lower bound for {measure} is {figure(plan.bounds.get(measure))}"
+            return f"{_claim(settled)} Not proven further: {gap}." if settled else f"Not proven best: {gap}."
+        settled.append(measure)
+    return _claim(settled)
+
+
+def _claim(settled: Sequence[str]) -> str:
+    first, *later = settled
+    ties = f" Ties are broken by {', then '.join(later)}." if later else ""
+    return f"Proven: no allowed plan {_LEAST.get(first, f'has less {first}')}.{ties}"
+
+
+def _savings(plan: Plan, baseline: Plan) -> str:
+    saved = [
+        count(gain, noun)
+        for measure, noun in (("victims", "eviction"), ("lost-work", "GPU-hour"))
+        if (gain := _value(baseline, measure) - _value(plan, measure)) > 0
+    ]
+    return f"Saves {' and '.join(saved)}." if saved else "Saves no evictions and no work."
