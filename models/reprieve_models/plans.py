@@ -8,6 +8,8 @@ Outcome = Literal["fits", "preempt", "blocked", "unknown"]
 Proof = Literal["optimal", "bounded", "none"]
 Flavors = dict[str, dict[str, str]]
 """Pod set, then resource, to flavor."""
+PreemptionKind = Literal["queue", "required-node", "quota-change"]
+Amounts = dict[str, int]
 
 
 class Result(BaseModel):
@@ -67,6 +69,16 @@ class Proposal(Result):
     node: str | None = None
 
 
+class RunningPod(Result):
+    """What YuniKorn knows of a victim, beyond what every scheduler does."""
+
+    name: str = Field(description="namespace/name, or the allocation key where the dump has no name")
+    application: str
+    node: str
+    opted_out: bool
+    originator: bool
+
+
 class Victim(Result):
     name: str
     uid: str
@@ -77,6 +89,7 @@ class Victim(Result):
     size: float = Field(description="GPU-equivalents")
     running_s: float = Field(description="Seconds since it got its resources")
     lost_work: float = Field(description="GPU-hours that this eviction loses")
+    pod: RunningPod | None = None
 
 
 class FairShare(Result):
@@ -112,3 +125,10 @@ class Plan(Result):
     violations: list[Violation] = []
     warnings: list[Notice] = []
     scheduler_would_admit: bool = False
+    kind: PreemptionKind | None = Field(None, description="Which of YuniKorn's three preemptions this is")
+    pod: str | None = Field(None, description="The namespace/name of YuniKorn's ask")
+    after_delay: "Plan | None" = Field(None, description="The plan once the ask's delay is over")
+    target: Amounts = Field({}, description="Quota change: what YuniKorn sets out to free")
+    shares: dict[str, Amounts] = Field({}, description="Quota change: each leaf's part of the target")
+    reach_max: bool = Field(False, description="Quota change: the plan may cross shares to end the excess")
+    excess: Amounts = Field({}, description="Quota change: what stays above the max after this plan")

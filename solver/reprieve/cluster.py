@@ -1,15 +1,18 @@
 """The cluster that users hold: objects, a moment in time, and the scheduler's index of them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Any
 
 from reprieve.decision import Decision, State
+from reprieve.ingest import yunikorn
 from reprieve.ingest.files import StrPath, read_paths
 from reprieve.ingest.manifests import entries, identity
 from reprieve.kueue.state import KueueState
 from reprieve.reporting import choice_of
 from reprieve.store import Changes, Entry, Store, collect
+from reprieve.yunikorn.state import YuniKornState
 from reprieve_models import InputError, Notice, Plan
 
 Manifest = Mapping[str, Any]
@@ -43,11 +46,18 @@ class Cluster:
         return self._state.notices()
 
     def pending(self) -> list[str]:
-        """Name the active, unfinished Workloads that hold no quota, in alphabetical order."""
+        """Name the active, unfinished Workloads that hold no quota, or YuniKorn's asks, in order."""
         return self._state.pending()
 
+    def over_max(self) -> list[str]:
+        """Name the YuniKorn queues that use more than their max, for `enforce_quota`."""
+        return self._state.over_max() if isinstance(self._state, YuniKornState) else []
+
     def source(self, kind: str, name: str = "") -> dict[str, Any]:
-        """Return a copy of an object's manifest. `name` is `namespace/name` where it has both."""
+        """Return a copy of an object's manifest. `name` is `namespace/name` where it has both.
+
+        YuniKorn's documents have no name, and the kinds `StateDump`, `QueueConfig` and `Facts`.
+        """
         entry = self._store.entries(kind).get(name)
         if entry is None:
             raise InputError(f"there is no {kind} {name!r} in the cluster")
@@ -71,12 +81,14 @@ class Cluster:
             if key in self._store.entries(kind):
                 changes.setdefault(kind, {}).setdefault(key, None)
         store = self._store.changed(changes)
+        _require_one_scheduler(store, "upsert")
         return Cluster(store, self._state.changed(store, changes), moment, self._pinned or bool(now))
 
     def apply(self, plan: Plan) -> "Cluster":
         """Return the cluster with the plan's victims pending again and its workload running.
 
         A plan that admits nothing changes nothing. One that cannot be carried out is refused.
+        YuniKorn's victims are pods, which do not become pending but are gone.
         """
         if plan.outcome not in ("fits", "preempt"):
             return self
@@ -84,13 +96,22 @@ class Cluster:
             raise InputError(f"the plan for {plan.workload} cannot be carried out: {faults[0].message}")
         return self.update(self._state.carried_out(plan, self._now))
 
-    def _decide(self, name: str) -> Decision:
-        return self._state.decide(name, self._now)
+    def _decide(self, name: str, now: datetime | None = None) -> Decision:
+        return self._state.decide(name, now or self._now)
+
+    def _quotas(self) -> YuniKornState:
+        if not isinstance(self._state, YuniKornState):
+            raise InputError("quota-change preemption is YuniKorn's, and the input has no state dump")
+        return self._state
 
 
-def load(*paths: StrPath, now: datetime | None = None) -> Cluster:
-    """Read files or folders of YAML or JSON, gzipped or not. `-` is standard input."""
-    return _build(entries(read_paths(paths)), now, ", ".join(map(str, paths)) or "no files")
+def load(*paths: StrPath, now: datetime | None = None, facts: Mapping[str, Any] | None = None) -> Cluster:
+    """Read files or folders of YAML or JSON, gzipped or not. `-` is standard input.
+
+    `facts` is what a YuniKorn dump lacks. They may also be one of the files.
+    """
+    documents = chain(read_paths(paths), _facts(facts))
+    return _build(entries(documents), now, ", ".join(map(str, paths)) or "no files")
 
 
 def from_objects(
@@ -98,23 +119,44 @@ def from_objects(
     now: datetime | None = None,
     facts: Mapping[str, Any] | None = None,
 ) -> Cluster:
-    """Build a cluster from parsed Kubernetes objects, or Lists of them."""
-    if facts:
-        raise InputError("facts: these describe a YuniKorn dump, which is not supported yet")
+    """Build a cluster from parsed Kubernetes objects, Lists of them, or a YuniKorn state dump."""
     documents = ((f"objects[{index}]", each) for index, each in enumerate(_listed(objects)))
-    return _build(entries(documents), now, "objects")
+    return _build(entries(chain(documents, _facts(facts))), now, "objects")
+
+
+def _facts(facts: object) -> Iterator[tuple[str, Any]]:
+    if facts and not isinstance(facts, Mapping):
+        raise InputError(f"facts: expected a mapping, not {type(facts).__name__}")
+    if facts and isinstance(facts, Mapping):
+        # One key that is surely right has the others checked as facts, even if all are misspelt.
+        yield "facts", {"predicates": None, **facts}
 
 
 def _build(found: Iterable[Entry], now: datetime | None, origin: str) -> Cluster:
     now = _aware(now)
     changes = collect(found)
     if not changes:
-        raise InputError(f"{origin}: found no Kueue objects")
-    return _indexed(Store({}).changed(changes), now or _newest(changes, _EPOCH), now is not None)
+        raise InputError(f"{origin}: found no Kueue objects and no YuniKorn state dump")
+    store = Store({}).changed(changes)
+    _require_one_scheduler(store, origin)
+    return _indexed(store, now or _newest(changes, _EPOCH), now is not None)
+
+
+def _require_one_scheduler(store: Store, origin: str) -> None:
+    """A YuniKorn ConfigMap among Kueue's objects is let pass: a cluster may run both."""
+    is_kueue = any(store.entries(kind) for kind in ("ClusterQueue", "Workload"))
+    if store.entries(yunikorn.DUMP):
+        if is_kueue:
+            raise InputError(f"{origin}: found both a YuniKorn state dump and Kueue objects; give one")
+    elif store.entries(yunikorn.FACTS):
+        raise InputError(f"{origin}: facts describe a YuniKorn state dump, and there is none")
+    elif store.entries(yunikorn.CONFIG) and not is_kueue:
+        raise InputError(f"{origin}: queues.yaml is laid over a YuniKorn state dump, and there is none")
 
 
 def _indexed(store: Store, now: datetime, pinned: bool) -> Cluster:
-    return Cluster(store, KueueState.of(store), now, pinned)
+    state = YuniKornState.of(store) if store.entries(yunikorn.DUMP) else KueueState.of(store)
+    return Cluster(store, state, now, pinned)
 
 
 def _listed(given: Any) -> Any:

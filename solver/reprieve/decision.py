@@ -1,15 +1,17 @@
 """What a scheduler gives the engine. A new scheduler implements `State` and `Decision`."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, runtime_checkable
 
 from reprieve.objectives import Candidates
 from reprieve.options import Options
+from reprieve.search.bounds import Room
 from reprieve.search.problem import Choice, Horizon, Problem
 from reprieve.store import Changes, Store
 from reprieve_models import FairShare, Notice, Plan, Proposal, Violation
+from reprieve_models.plans import RunningPod
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Identity:
     uid: str
     queue: str
     reason: str
+    pod: RunningPod | None = None
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,10 @@ class Details:
     victims: Sequence[Identity]
     contested: Sequence[tuple[str, str]] = ()
     fair_shares: Sequence[FairShare] = ()
+    measures: Mapping[str, float] = field(default_factory=dict)
+    """Values of measures that are no cost for each victim."""
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    """Further fields of the plan."""
 
 
 class Decision(Protocol):
@@ -71,6 +78,35 @@ class Decision(Protocol):
 
     def would_admit(self, choice: Choice) -> bool:
         """Whether the stock scheduler admits the workload once these victims are gone."""
+
+
+@dataclass(frozen=True)
+class Goal:
+    """The best value found for a measure that more victims improve, so that no cost can express it."""
+
+    name: str
+    bound: float
+    proven: bool
+    choice: Choice
+    decision: Decision
+    """The same decision, in which a choice with a worse value breaks the options."""
+
+
+@runtime_checkable
+class Extended(Protocol):
+    """What a `Decision` also implements if its rules depend on the options, the clock or a goal."""
+
+    def under(self, options: Options) -> Decision:
+        """Return the decision with the rules that these options switch on or off."""
+
+    def remarks(self, choice: Choice) -> list[Notice]:
+        """Return the warnings that hold for this choice and not for every one."""
+
+    def delayed_until(self) -> datetime | None:
+        """Return the moment from which it may evict, if only time stands in the way."""
+
+    def goal(self, room: Room, horizon: Horizon) -> Goal | None:
+        """Pursue, within the room, a goal that ranks above every measure of the objective."""
 
 
 @dataclass

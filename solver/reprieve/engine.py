@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from reprieve.decision import Decision
+from reprieve.decision import Decision, Extended, Goal
 from reprieve.options import Options
 from reprieve.reporting import Reporter, choice_of
+from reprieve.search.bounds import room_within
 from reprieve.search.cpsat import ModelError
 from reprieve.search.incumbent import Incumbent
 from reprieve.search.problem import Choice, Horizon, OutOfTimeError
@@ -21,14 +22,37 @@ _WRAP_UP = 0.05
 class Task:
     """A decision together with the caller's options."""
 
-    def __init__(self, decision: Decision, options: Options) -> None:
-        self._decision, self._options = decision, options
-        self._report = Reporter(decision, options.weights)
+    def __init__(self, decision: Decision, options: Options, known: Choice | None = None) -> None:
+        """`known` is a plan within the options, to start from in place of the baseline."""
+        self._decision = decision.under(options) if isinstance(decision, Extended) else decision
+        self._options, self._known = options, known
+        self._report = Reporter(self._decision, options.weights)
+        for name in options.objective.measures:
+            if name not in self._report.costs:
+                raise InputError(f"objective: {decision.scheduler} has no measure {name!r}")
 
     def greedy(self) -> Plan:
         return self._report.plan(self._decision.greedy(), "greedy", violations=self._greedy_violations)
 
     def optimal(self, horizon: Horizon) -> Plan:
+        goal = self._goal(horizon)
+        if goal is None:
+            return self._cheapest(horizon)
+        plan = Task(goal.decision, self._options, goal.choice)._cheapest(horizon)
+        update = {"objective": [goal.name, *plan.objective], "bounds": {goal.name: goal.bound, **plan.bounds}}
+        if not goal.proven and plan.proof == "optimal":
+            late = Notice(code="time-limit", message="Time ran out before this plan was proven best.")
+            return plan.model_copy(update={**update, "proof": "bounded", "warnings": [*plan.warnings, late]})
+        return plan.model_copy(update=update)
+
+    def _goal(self, horizon: Horizon) -> Goal | None:
+        """A goal gets most of the time, and leaves the measures enough to tidy its plan."""
+        if not isinstance(self._decision, Extended):
+            return None
+        sooner = Horizon(time.monotonic() + 0.8 * horizon.seconds_left())
+        return self._decision.goal(room_within(self._report.costs, self._limits), sooner)
+
+    def _cheapest(self, horizon: Horizon) -> Plan:
         baseline, costs = self.greedy(), self._report.costs
         asked = self._options.objective.measures
         priority_first = self._options.guard and not self._baseline
@@ -45,7 +69,7 @@ class Task:
         if proofs.impossible and self._baseline:
             message = "The scheduler has a plan, but there is none with the flavors and limits given."
             warnings = [Notice(code="ruled-out", message=message)]
-        unimproved = self._start and values == self._report.values(self._start)
+        unimproved = self._start and self._baseline and values == self._report.values(self._baseline)
         return self._report.plan(
             choice or Choice("blocked" if proofs.impossible else "unknown"),
             "greedy" if fell_back and unimproved else "optimal",
@@ -53,7 +77,7 @@ class Task:
             proof="optimal" if proven else "bounded",
             bounds={name: costs[name].shown(bound) for name, bound in proofs.bounds.items()},
             baseline=baseline,
-            warnings=[*baseline.warnings, *warnings],
+            notes=warnings,
         )
 
     def check(self, plan: Plan | Proposal) -> Verdict:
@@ -63,7 +87,7 @@ class Task:
         except OutOfTimeError:
             raise InputError("placement: none was found or ruled out in time; give one") from None
         violations = self._violations(choice) if choice.admits or choice.victims else []
-        return Verdict(violations=violations, warnings=self._decision.notices())
+        return Verdict(violations=violations, warnings=self._report.warnings(choice))
 
     def search(
         self, objective: Sequence[str], required: int, horizon: Horizon
@@ -117,7 +141,7 @@ class Task:
                         smaller = self._without(choice, name, horizon)
                     except OutOfTimeError:
                         return choice
-                    if not self._decision.violations(smaller):
+                    if not self._violations(smaller):
                         choice, changed = smaller, True
         return choice
 
@@ -143,7 +167,7 @@ class Task:
     @cached_property
     def _start(self) -> Choice | None:
         """The baseline, when the options allow it too."""
-        baseline = self._baseline
+        baseline = self._known or self._baseline
         return baseline if baseline and not self._decision.broken_options(baseline, self._options) else None
 
     @cached_property

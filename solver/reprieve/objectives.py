@@ -1,7 +1,7 @@
 """Measures, presets and weights: what "best" means, for every scheduler."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 
 import numpy as np
@@ -31,6 +31,8 @@ class Candidates:
     running_s: Floats
     unsaved_s: Floats
     """Seconds since its start or its last checkpoint."""
+    marks: Mapping[str, Bools] = field(default_factory=dict)
+    """Those of `MARKS` that the scheduler has."""
 
     @classmethod
     def none(cls) -> "Candidates":
@@ -96,6 +98,19 @@ MEASURES = {
 }
 
 
+MARKS = ("opted-out", "originators")
+"""Measures that count the victims with a mark, which only some schedulers give."""
+
+
+def costs_of(candidates: Candidates) -> dict[str, Cost]:
+    """Return the costs in every measure that these candidates have."""
+    marked = {
+        name: Cost(name, (flags & ~candidates.draining).astype(np.int64), summed=True)
+        for name, flags in candidates.marks.items()
+    }
+    return {name: measure.cost(candidates) for name, measure in MEASURES.items()} | marked
+
+
 @dataclass(frozen=True)
 class Objective:
     measures: tuple[str, ...]
@@ -119,7 +134,7 @@ def parse_objective(objective: str | Sequence[str]) -> Objective:
     if len(names) == 1 and names[0] in PRESETS:
         return PRESETS[names[0]]
     for name in names:
-        if name not in MEASURES:
+        if name not in MEASURES and name not in MARKS:
             near = get_close_matches(name, [*PRESETS, *MEASURES], n=1) if len(names) == 1 else []
             raise InputError(
                 f"objective: {name!r} is not a measure ({', '.join(MEASURES)}) or a lone preset "

@@ -23,6 +23,8 @@ class Options:
     """Rules that the search ignores, such as `K4`. The checker never does."""
     passes_off: frozenset[str] = frozenset()
     """Reductions that the search skips. They change its speed, never its optimum."""
+    reach_max: bool = False
+    """In a quota change, bring the queue under its max even where that crosses a leaf's share."""
 
     def __post_init__(self) -> None:
         if not (self.flavors in ("auto", "keep", "any") or _is_flavor_map(self.flavors)):

@@ -1,29 +1,35 @@
 """From a choice to the plan that users see, and back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from reprieve.decision import Decision, Identity
-from reprieve.objectives import MEASURES
+from reprieve.decision import Decision, Extended, Identity
+from reprieve.objectives import costs_of
 from reprieve.search.problem import Choice
-from reprieve_models import Plan, Victim
+from reprieve_models import Notice, Plan, Victim
 
 
 class Reporter:
     def __init__(self, decision: Decision, weights: Mapping[str, float]) -> None:
         self._decision = decision
         self.candidates = decision.candidates(weights)
-        self.costs = {name: measure.cost(self.candidates) for name, measure in MEASURES.items()}
+        self.costs = costs_of(self.candidates)
 
     def values(self, choice: Choice) -> dict[str, int]:
         rows = self._decision.rows(choice.victims)
         return {name: cost.of(rows) for name, cost in self.costs.items()}
 
-    def plan(self, choice: Choice, produced_by: str, **fields: Any) -> Plan:
+    def warnings(self, choice: Choice) -> list[Notice]:
+        remarks = self._decision.remarks(choice) if isinstance(self._decision, Extended) else []
+        return [*self._decision.notices(), *remarks]
+
+    def plan(self, choice: Choice, produced_by: str, notes: Sequence[Notice] = (), **fields: Any) -> Plan:
+        """`notes` follow the decision's own warnings."""
         decision, details = self._decision, self._decision.details(choice)
         rows = decision.rows(each.name for each in details.victims)
         if "warnings" not in fields:
-            fields["warnings"] = decision.notices()
+            fields["warnings"] = [*self.warnings(choice), *notes]
+        measures = {name: cost.shown(cost.of(rows)) for name, cost in self.costs.items()}
         return Plan(
             workload=decision.workload,
             now=decision.now,
@@ -37,8 +43,9 @@ class Reporter:
             placement=choice.placement,
             node=choice.node,
             fair_shares=list(details.fair_shares),
-            measures={name: cost.shown(cost.of(rows)) for name, cost in self.costs.items()},
+            measures={**measures, **details.measures},
             scheduler_would_admit=decision.would_admit(choice),
+            **details.fields,
             **fields,
         )
 
@@ -54,6 +61,7 @@ class Reporter:
             size=float(candidates.size[row]),
             running_s=float(candidates.running_s[row]),
             lost_work=lost.shown(lost.of([row])) or 0.0,
+            pod=identity.pod,
         )
 
 

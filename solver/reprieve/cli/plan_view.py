@@ -5,11 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from reprieve.cli.terminal import Terminal, count, duration, figure
 from reprieve_models import Notice, Plan, Victim
+from reprieve_models.plans import RunningPod
 
 _MEASURES = {
     "victims": "Evictions",
     "priority": "Top priority",
     "own-queue": "Own queue",
+    "opted-out": "Opted out",
+    "originators": "Originators",
     "size": "GPUs",
     "lost-work": "Lost GPU-hours",
 }
@@ -17,6 +20,9 @@ _LEAST = {
     "victims": "evicts fewer",
     "priority": "stays at a lower priority",
     "own-queue": "takes fewer from the own queue",
+    "opted-out": "takes fewer opted-out pods",
+    "originators": "takes fewer originators",
+    "excess": "leaves less above the max",
     "size": "evicts less",
     "lost-work": "loses less work",
 }
@@ -30,27 +36,41 @@ def loses_more_work(plan: Plan) -> bool:
 
 def show_plan(terminal: Terminal, plan: Plan, gentler: Plan | None) -> None:
     """`gentler` is the no-regret plan, for when ours loses more work than the scheduler's."""
-    scheduler = _scheduler(plan)
-    plans = {scheduler: plan.baseline, "reprieve": plan} if plan.baseline else {scheduler: plan}
+    plans = side_by_side(plan)
     headline = ", ".join(f"{name} {_in_short(each)}" for name, each in plans.items())
-    terminal.say(f"{plan.workload}: {headline}", "bold")
+    terminal.say(f"{plan.pod or plan.workload}: {headline}", "bold")
     if gentler:
         plans["no-regret"] = gentler
     if any(each.victims for each in plans.values()):
-        _victims(terminal, plans)
-        _totals(terminal, plans)
+        show_victims(terminal, plans)
         _shares(terminal, plans)
         terminal.say()
     for line in [*_whereabouts(plans), *_remarks(plan, gentler)]:
         terminal.say(line)
 
 
+def show_delay(terminal: Terminal, plan: Plan) -> None:
+    why = next(each.message for each in plan.warnings if each.code == "delay-running")
+    terminal.say(f"{plan.pod}: waits. {why} After that, if nothing else changes:")
+
+
+def side_by_side(plan: Plan) -> dict[str, Plan]:
+    scheduler = _scheduler(plan)
+    return {scheduler: plan.baseline, "reprieve": plan} if plan.baseline else {scheduler: plan}
+
+
+def show_victims(terminal: Terminal, plans: Mapping[str, Plan]) -> None:
+    _victims(terminal, plans)
+    _totals(terminal, plans)
+
+
 def show_summary(terminal: Terminal, plans: Sequence[Plan]) -> None:
     if not plans:
         terminal.say("No workload is pending.")
         return
-    outcomes: Counter[str] = Counter(plan.outcome for plan in plans)
+    outcomes: Counter[str] = Counter("delayed" if plan.after_delay else plan.outcome for plan in plans)
     words = {"fits": "fit now", "preempt": "can preempt", "blocked": "blocked", "unknown": "undecided"}
+    words |= {"delayed": "in their delay"}
     tally = ", ".join(f"{outcomes[key]} {word}" for key, word in words.items() if outcomes[key])
     terminal.say()
     terminal.say(f"{len(plans)} pending workloads, each taken alone: {tally}.", "bold")
@@ -70,7 +90,7 @@ def show_warnings(terminal: Terminal, warnings: Sequence[Notice]) -> None:
 
 def _scheduler(plan: Plan) -> str:
     name = plan.scheduler.split()[0]
-    return {"kueue": "Kueue"}.get(name, name)
+    return {"kueue": "Kueue", "yunikorn": "YuniKorn"}.get(name, name)
 
 
 def _legal_baseline(plan: Plan) -> Plan | None:
@@ -112,17 +132,31 @@ def _victims(terminal: Terminal, plans: Mapping[str, Plan]) -> None:
         mark = "draining" if victim.already_evicted else "evict"
         reasons = " / ".join(dict.fromkeys(each.reason for each in [victim, *others]))
         facts = [victim.queue, str(victim.priority), figure(victim.size), duration(victim.running_s)]
-        rows.append([*(mark if name in names else "" for names in taken), name, *facts, reasons])
-    terminal.table([*plans, "Workload", "Queue", ">Priority", ">GPUs", ">Running", "Reason"], rows)
+        described = (
+            [victim.pod.name, *facts, *_about_pod(victim.pod)] if victim.pod else [name, *facts, reasons]
+        )
+        rows.append([*(mark if name in names else "" for names in taken), *described])
+    noun, *last = ("Pod", "Node", "Note") if next(iter(plans.values())).kind else ("Workload", "Reason")
+    terminal.table([*plans, noun, "Queue", ">Priority", ">GPUs", ">Running", *last], rows)
+
+
+def _about_pod(pod: RunningPod) -> tuple[str, str]:
+    marks = {"opted out": pod.opted_out, "originator": pod.originator}
+    return pod.node, ", ".join(word for word, holds in marks.items() if holds)
 
 
 def _totals(terminal: Terminal, plans: Mapping[str, Plan]) -> None:
+    first = next(iter(plans.values()))
+    guarded_elsewhere = ("own-queue",) if first.kind else ()
+    shown = [
+        measure for measure in _MEASURES if measure in first.measures and measure not in guarded_elsewhere
+    ]
     rows = [
-        [name, *(figure(plan.measures.get(measure)) for measure in _MEASURES)]
+        [name, *(figure(plan.measures.get(measure)) for measure in shown)]
         for name, plan in plans.items()
         if _admits(plan)
     ]
-    terminal.table(["", *(f">{heading}" for heading in _MEASURES.values())], rows)
+    terminal.table(["", *(f">{_MEASURES[measure]}" for measure in shown)], rows)
 
 
 def _shares(terminal: Terminal, plans: Mapping[str, Plan]) -> None:
@@ -141,11 +175,15 @@ def _share(value: float | None) -> str:
 
 
 def _whereabouts(plans: Mapping[str, Plan]) -> Iterator[str]:
-    places = {name: "; ".join(_pod_sets(plan)) for name, plan in plans.items() if _admits(plan)}
+    places = {name: _place(plan) for name, plan in plans.items() if _admits(plan)}
     if len(set(places.values())) == 1 and len(places) == len(plans):
-        yield f"Runs as {next(iter(places.values()))}."
+        yield f"Runs {next(iter(places.values()))}."
     else:
-        yield from (f"With {name} it runs as {place}." for name, place in places.items())
+        yield from (f"With {name} it runs {place}." for name, place in places.items())
+
+
+def _place(plan: Plan) -> str:
+    return f"on {plan.node}" if plan.node else f"as {'; '.join(_pod_sets(plan))}"
 
 
 def _pod_sets(plan: Plan) -> Iterator[str]:
@@ -164,8 +202,11 @@ def _remarks(plan: Plan, gentler: Plan | None) -> Iterator[str]:
     scheduler, baseline = _scheduler(plan), _legal_baseline(plan)
     for broken in (plan.baseline or plan).violations:
         yield f"{scheduler}'s choice breaks rule {broken.rule}: {broken.message}."
+    for remark in plan.baseline.warnings if plan.baseline else ():
+        if remark.code == "S":
+            yield f"With {scheduler}'s choice, {remark.message}"
     if plan.victims and plan.proof != "none":
-        yield _proof(plan)
+        yield proof_in_words(plan)
     if baseline and baseline.victims and _admits(plan):
         yield _savings(plan, baseline)
     if baseline and gentler:
@@ -182,7 +223,7 @@ def _remarks(plan: Plan, gentler: Plan | None) -> Iterator[str]:
         )
 
 
-def _proof(plan: Plan) -> str:
+def proof_in_words(plan: Plan) -> str:
     settled: list[str] = []
     for measure in plan.objective:
         if plan.bounds.get(measure) != plan.measures[measure]:

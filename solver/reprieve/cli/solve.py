@@ -1,19 +1,22 @@
 """`reprieve solve`."""
 
+from collections.abc import Callable, Iterable, Sequence
 from enum import StrEnum
 from functools import partial
-from typing import Annotated
+from itertools import chain
+from typing import Annotated, Any
 
 import typer
 
-from reprieve.api import solve
+from reprieve.api import enforce_quota, solve
 from reprieve.cli import arguments
 from reprieve.cli.arguments import Files, Now, Output, OutputFormat, Weights
-from reprieve.cli.plan_view import loses_more_work, show_plan, show_summary, show_warnings
+from reprieve.cli.plan_view import loses_more_work, show_delay, show_plan, show_summary, show_warnings
+from reprieve.cli.quota_view import show_quota_plan
 from reprieve.cli.terminal import Terminal, print_json
 from reprieve.cluster import load
 from reprieve.objectives import MEASURES, PRESETS, parse_objective
-from reprieve_models import Plan
+from reprieve_models import InputError, Notice, Plan
 
 
 class Policy(StrEnum):
@@ -26,7 +29,11 @@ def run(
     workload: Annotated[
         str | None,
         typer.Option(
-            "--workload", "-w", metavar="NAMESPACE/NAME", help="[default: each pending Workload, taken alone]"
+            "--workload",
+            "-w",
+            metavar="NAMESPACE/NAME",
+            help="A Workload, or a YuniKorn ask's pod or key. [default: each pending one, taken alone, and "
+            "each YuniKorn queue that is above its max]",
         ),
     ] = None,
     policy: Annotated[Policy, typer.Option(help="greedy is the scheduler's own choice.")] = Policy.OPTIMAL,
@@ -37,12 +44,23 @@ def run(
     guard: Annotated[
         bool,
         typer.Option(
-            help="Reach no higher priority, and take no more from the own queue, than the scheduler."
+            help="Reach no higher priority than the scheduler, and take no more from the own queue (Kueue) "
+            "or of opted-out pods and originators (YuniKorn)."
         ),
     ] = True,
     flavors: Annotated[
         str, typer.Option(help="auto, keep (the scheduler's), any, or PODSET:RESOURCE=FLAVOR,...")
     ] = "auto",
+    strict: Annotated[
+        bool, typer.Option("--strict", help="YuniKorn: take no queue below its guarantee.")
+    ] = False,
+    queue: Annotated[
+        str | None,
+        typer.Option("--enforce-quota", metavar="QUEUE", help="YuniKorn: evict from a queue above its max."),
+    ] = None,
+    reach_max: Annotated[
+        bool, typer.Option("--reach-max", help="YuniKorn: get under the max even where that crosses a share.")
+    ] = False,
     weights: Weights = None,
     time_limit: Annotated[float, typer.Option(metavar="SECONDS", min=0, help="For each plan.")] = 10.0,
     now: Now = None,
@@ -50,31 +68,50 @@ def run(
 ) -> None:
     """Show whom the scheduler would evict for a pending workload, and whether fewer would do."""
     parse_objective(objective)
-    decide = partial(
-        solve,
-        policy=policy.value,
-        guard=guard,
-        flavors=arguments.parse_flavors(flavors),
-        weights=arguments.parse_weights(weights),
-        time_limit=time_limit,
-    )
+    if workload is not None and (queue is not None or reach_max):
+        raise InputError(
+            "--workload is about an ask, --enforce-quota and --reach-max about a queue; give one"
+        )
+    pins, weighted = arguments.parse_flavors(flavors), arguments.parse_weights(weights)
     cluster = load(*files, now=arguments.parse_time("--now", now))
-    names = cluster.pending() if workload is None else [workload]
-    if output is Output.JSON:
-        dumps = [decide(cluster, name, objective=objective).model_dump(mode="json") for name in names]
-        print_json({"schema_version": 1, "plans": dumps} if workload is None else dumps[0])
-        return
+    common: dict[str, Any] = {
+        "policy": policy.value,
+        "guard": guard,
+        "weights": weighted,
+        "time_limit": time_limit,
+    }
+    decide: Callable[..., Plan] = partial(solve, cluster, flavors=pins, strict=strict, **common)
+    enforce = partial(enforce_quota, cluster, objective=objective, reach_max=reach_max, **common)
 
-    terminal, general = Terminal(), cluster.warnings
-    plans: list[Plan] = []
-    for name in names:
-        plan = decide(cluster, name, objective=objective)
-        gentler = decide(cluster, name, objective="no-regret") if loses_more_work(plan) else None
-        if plans:
+    everything = workload is None and queue is None
+    names = cluster.pending() if everything else [workload] if workload is not None else []
+    queues = cluster.over_max() if everything else [queue] if queue is not None else []
+    plans = chain((decide(name, objective=objective) for name in names), map(enforce, queues))
+    if output is Output.JSON:
+        dumps = [plan.model_dump(mode="json") for plan in plans]
+        print_json({"schema_version": 1, "plans": dumps} if everything else dumps[0])
+    else:
+        _show(plans, partial(decide, objective="no-regret"), cluster.warnings)
+
+
+def _show(plans: Iterable[Plan], no_regret: Callable[[str], Plan], general: Sequence[Notice]) -> None:
+    """Print each plan as soon as it is made, and the warnings that all have only once."""
+    terminal = Terminal()
+    shown: list[Plan] = []
+    for plan in plans:
+        if shown:
             terminal.say()
-        show_plan(terminal, plan, gentler)
-        show_warnings(terminal, [each for each in plan.warnings if each not in general])
-        plans.append(plan)
-    if len(plans) != 1:
-        show_summary(terminal, plans)
+        if plan.kind == "quota-change":
+            show_quota_plan(terminal, plan)
+        elif plan.after_delay:
+            gentler = no_regret(plan.workload).after_delay if loses_more_work(plan.after_delay) else None
+            show_delay(terminal, plan)
+            show_plan(terminal, plan.after_delay, gentler)
+        else:
+            show_plan(terminal, plan, no_regret(plan.workload) if loses_more_work(plan) else None)
+        show_warnings(terminal, [each for each in (plan.after_delay or plan).warnings if each not in general])
+        shown.append(plan)
+    asks = [plan for plan in shown if plan.kind != "quota-change"]
+    if len(asks) > 1 or not shown:
+        show_summary(terminal, asks)
     show_warnings(terminal, general)

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, to_json
 
+from reprieve.ingest import yunikorn
 from reprieve.ingest.files import parse_text
 from reprieve.ingest.objects import api_objects
 from reprieve.store import Entry, Model
@@ -41,14 +42,17 @@ def entries(documents: Iterable[tuple[str, Any]]) -> Iterator[Entry]:
     """Yield an entry for each object of a kind that we read. Each document comes with its origin."""
     for origin, document in documents:
         try:
-            for manifest in api_objects(document):
-                yield from _entries_of(manifest, origin)
+            for part in document if isinstance(document, list | tuple) else [document]:
+                for manifest in [part] if yunikorn.kind_of(part) else api_objects(part):
+                    yield from _entries_of(manifest, origin)
         except InputError as error:
             raise InputError(f"{origin}: {error}") from error
 
 
 def identity(manifest: Mapping[str, Any]) -> tuple[str, str]:
     """Return the kind and the key under which a manifest is stored."""
+    if known := yunikorn.kind_of(manifest):
+        return known, yunikorn.key_of(manifest)
     kind, metadata = str(manifest.get("kind")), manifest.get("metadata")
     if kind == "Configuration" or not isinstance(metadata, Mapping):
         return kind, ""
@@ -59,9 +63,11 @@ def identity(manifest: Mapping[str, Any]) -> tuple[str, str]:
 
 
 def _entries_of(manifest: Mapping[str, Any], origin: str) -> Iterator[Entry]:
-    kind = str(manifest["kind"])
+    kind = yunikorn.kind_of(manifest) or str(manifest["kind"])
     try:
-        if kind == "ConfigMap":
+        if kind in yunikorn.KINDS and yunikorn.kind_of(manifest):
+            yield _yunikorn_entry(kind, manifest, origin)
+        elif kind == "ConfigMap":
             for embedded in _embedded_configurations(manifest):
                 yield from _entries_of(embedded, origin)
         elif kind in _KINDS and _is_ours(manifest, _KINDS[kind][0]):
@@ -99,15 +105,36 @@ def _entry(kind: str, manifest: Mapping[str, Any], origin: str) -> Entry:
     for section in ("metadata", "spec", "status"):
         if not isinstance(manifest.get(section) or {}, Mapping):
             raise InputError(f"{section}: expected a mapping")
+    source = _as_json(manifest)
     try:
-        source = to_json(manifest)
-        # To an API server, a null field is an absent one.
-        text = to_json(json.loads(source, object_hook=_set_fields)) if b":null" in source else source
-        return Entry(kind, _adapter(kind).validate_json(text), source, origin)
+        return Entry(kind, _adapter(kind).validate_json(_without_nulls(source)), source, origin)
     except ValidationError as error:
         raise InputError(describe(error)) from error
+
+
+def _yunikorn_entry(kind: str, document: Mapping[str, Any], origin: str) -> Entry:
+    source, shaped = _as_json(document), yunikorn.shaped(kind, document)
+    try:
+        # Validating a large dump from its text would hold a second tree of it in memory.
+        text = source if shaped is document else _as_json(shaped)
+        plain = json.loads(text, object_hook=_set_fields) if b":null" in text else shaped
+        return Entry(kind, _adapter(kind).validate_python(plain), source, origin)
+    except ValidationError as error:
+        name = yunikorn.culprit(shaped, error.errors()[0]["loc"])
+        fault = describe(error).removeprefix("files..").removeprefix("files.").removeprefix("facts.")
+        raise InputError(f"{name}: {fault}" if name else fault) from error
+
+
+def _as_json(manifest: Mapping[str, Any]) -> bytes:
+    try:
+        return to_json(manifest)
     except (PydanticSerializationError, RecursionError) as error:
         raise InputError(f"not plain JSON data: {error}") from error
+
+
+def _without_nulls(source: bytes) -> bytes:
+    """To an API server, a null field is an absent one."""
+    return to_json(json.loads(source, object_hook=_set_fields)) if b":null" in source else source
 
 
 def _set_fields(mapping: dict[str, Any]) -> dict[str, Any]:
@@ -116,7 +143,7 @@ def _set_fields(mapping: dict[str, Any]) -> dict[str, Any]:
 
 @cache
 def _adapter(kind: str) -> TypeAdapter[Model]:
-    return TypeAdapter(_KINDS[kind][1])
+    return TypeAdapter(yunikorn.KINDS.get(kind) or _KINDS[kind][1])
 
 
 def describe(error: ValidationError) -> str:
@@ -126,6 +153,8 @@ def describe(error: ValidationError) -> str:
     message = fault["msg"].removeprefix("Value error, ")
     if fault["type"] == "missing":
         message = "this field is missing"
+    elif fault["type"] == "extra_forbidden":
+        message = "there is no such key"
     elif fault["type"] != "value_error" and isinstance(fault["input"], str | int | float):
         message += f", not {str(fault['input'])[:60]!r}"
     return f"{path.lstrip('.')}: {message}" if path else message

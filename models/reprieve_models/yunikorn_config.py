@@ -1,0 +1,148 @@
+"""YuniKorn's `queues.yaml`, with its own spellings of quantities and durations."""
+
+import re
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from reprieve_models.quantities import INT64_MAX, parse_quantity, to_amount
+from reprieve_models.record import Count, Text
+
+_QUANTITY = re.compile(r"([0-9]{1,19})\s*(m|[kMGTPE]|[KMGTPE]i)?")
+_UNITS = {"ns": 1, "us": 10**3, "\u00b5s": 10**3, "\u03bcs": 10**3, "ms": 10**6, "s": 10**9}
+_UNITS |= {"m": 60 * 10**9, "h": 3600 * 10**9}
+_SPAN = re.compile(rf"([0-9]{{1,19}}(?:\.[0-9]{{0,19}})?|\.[0-9]{{1,19}})({'|'.join(_UNITS)})")
+
+
+def parse_duration(value: object) -> int:
+    """Return the nanoseconds of a Go duration, such as `1m30s`."""
+    text = str(value)
+    spans = text[1:] if text.startswith(("+", "-")) else text
+    if spans != "0" and (not spans or _SPAN.sub("", spans)):
+        raise ValueError(f"{text[:60]!r} is not a duration such as 30s or 1m30s")
+    total = int(sum(Fraction(number) * _UNITS[unit] for number, unit in _SPAN.findall(spans)))
+    if total > INT64_MAX:
+        raise ValueError(f"{text[:60]!r} is too long a duration")
+    return -total if text.startswith("-") else total
+
+
+def parse_amounts(quantities: Mapping[str, str]) -> dict[str, int]:
+    """Only `vcore` is counted in thousandths, and only it may end in `m`."""
+    amounts = {}
+    for name, text in quantities.items():
+        found = _QUANTITY.fullmatch(text.strip())
+        if found is None or (found[2] == "m" and name != "vcore"):
+            raise ValueError(
+                f"{name}: {text[:60]!r} is not a quantity that YuniKorn reads: use a whole number, such "
+                "as 8 or 64Gi, or 500m for vcore"
+            )
+        billionths = parse_quantity(found[1] + (found[2] or ""))
+        amounts[name] = to_amount("cpu" if name == "vcore" else name, billionths)
+    return amounts
+
+
+def _readable(quantities: dict[str, str]) -> dict[str, str]:
+    parse_amounts(quantities)
+    return quantities
+
+
+Quantities = Annotated[dict[str, str], AfterValidator(_readable)]
+
+
+class _Section(BaseModel):
+    """YuniKorn rejects a file that has an unknown key, so we do."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        alias_generator=lambda name: name.replace("_", ""),
+        coerce_numbers_to_str=True,
+        defer_build=True,
+    )
+
+
+class Resources(_Section):
+    guaranteed: Quantities = {}
+    max: Quantities = {}
+
+
+class Limit(_Section):
+    limit: Text = ""
+    users: tuple[Text, ...] = ()
+    groups: tuple[Text, ...] = ()
+    max_resources: Quantities = {}
+    max_applications: Count = 0
+
+
+class Template(_Section):
+    resources: Resources = Field(default_factory=Resources)
+    properties: dict[str, Text] = {}
+    max_applications: Count = 0
+
+
+class QueueSection(Template):
+    name: Annotated[Text, Field(pattern=r"^[a-zA-Z0-9_:#/@-]{1,64}$"), AfterValidator(str.lower)]
+    parent: bool = False
+    submit_acl: Text = ""
+    admin_acl: Text = ""
+    child_template: Template | None = None
+    limits: tuple[Limit, ...] = ()
+    queues: tuple["QueueSection", ...] = ()
+
+    @model_validator(mode="after")
+    def _children_differ(self) -> Self:
+        _require_distinct([each.name for each in self.queues], "queue")
+        return self
+
+
+class Switches(_Section):
+    enabled: bool = True
+    quota_preemption_enabled: bool = False
+
+
+class PartitionSection(_Section):
+    name: Text = "default"
+    queues: Annotated[tuple[QueueSection, ...], Field(min_length=1)]
+    preemption: Switches = Field(default_factory=Switches)
+    limits: tuple[Limit, ...] = ()
+    placement_rules: Any = None
+    node_sort_policy: Any = None
+    user_group_resolver: Any = None
+
+    @property
+    def root(self) -> QueueSection:
+        """The file may leave the root out, and list its children."""
+        if [each.name for each in self.queues] == ["root"]:
+            return self.queues[0]
+        return QueueSection(name="root", parent=True, queues=self.queues)
+
+    @model_validator(mode="after")
+    def _root_is_bare(self) -> Self:
+        _require_distinct([each.name for each in self.queues], "queue")
+        if self.root.resources.max or self.root.resources.guaranteed:
+            raise ValueError("queue root: resources: the root takes none")
+        return self
+
+
+class QueueFile(_Section):
+    partitions: Annotated[tuple[PartitionSection, ...], Field(min_length=1)]
+    # The REST API adds the rest when it prints the configuration.
+    checksum: Any = None
+    extra: Any = None
+    deadlock_detection_enabled: Any = None
+    deadlock_timeout_seconds: Any = None
+
+    @model_validator(mode="after")
+    def _partitions_differ(self) -> Self:
+        _require_distinct([each.name.lower() for each in self.partitions], "partition")
+        return self
+
+
+def _require_distinct(names: list[str], noun: str) -> None:
+    seen = set()
+    for name in names:
+        if name in seen:
+            raise ValueError(f"the {noun} {name} is given twice")
+        seen.add(name)

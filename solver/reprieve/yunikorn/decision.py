@@ -1,0 +1,45 @@
+"""What the decisions for an ask and for a quota change have in common."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from reprieve.decision import Identity
+from reprieve.objectives import MARKS
+from reprieve.yunikorn.greedy import Ties
+from reprieve.yunikorn.partition import Pod
+from reprieve.yunikorn.table import Table
+from reprieve_models.plans import RunningPod
+
+
+@dataclass(kw_only=True)
+class PodDecision:
+    workload: str
+    now: datetime
+    table: Table
+    ties: Ties
+    scheduler: str = field(default="yunikorn be3bb487+3442+3506", init=False)
+    guarded: tuple[str, ...] = field(default=("priority", *MARKS), init=False)
+
+    def rows(self, names: Iterable[str]) -> list[int]:
+        rows = self.table.partition.rows
+        return [rows[name] for name in names if name in rows]
+
+
+def identities(pods: Sequence[Pod]) -> list[Identity]:
+    return [
+        Identity(
+            name=pod.key,
+            uid=pod.key,
+            queue=pod.queue,
+            reason="PREEMPTED_BY_SCHEDULER",
+            pod=RunningPod(
+                name=pod.name,
+                application=pod.application,
+                node=pod.node,
+                opted_out=pod.opted_out,
+                originator=pod.originator,
+            ),
+        )
+        for pod in pods
+    ]

@@ -1,0 +1,121 @@
+"""A state dump being edited, with its totals kept right: to carry out a plan, or to follow events."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from reprieve.yunikorn.amounts import Amounts
+
+Json = dict[str, Any]
+_REQUIRED_NODE = "yunikorn.apache.org/requiredNode"
+_KEPT_ON_START = ("allocationKey", "allocationTags", "resource", "priority", "originator", "placeholder")
+
+
+class Draft:
+    """It owns the manifest that it is given, which must have been read without fault."""
+
+    def __init__(self, manifest: Json, partition: str | None = None) -> None:
+        """Without a partition, names are looked up in all of them."""
+        self.manifest = manifest
+        only = partition if len(manifest["partitions"]) > 1 else None
+        self.queues = {
+            q["queuename"]: q for root in _of(manifest, "queues", "partition", only) for q in _walk(root)
+        }
+        groups = _of(manifest, "nodes", "partitionName", only)
+        self.nodes = {str(node["nodeID"]): node for each in groups for node in each.get("nodesInfo") or ()}
+        applications = _of(manifest, "applications", "partition", only)
+        self.applications = {str(each["applicationID"]): each for each in applications}
+        self.allocations = {
+            str(c["allocationKey"]): (a, c) for a in applications for c in a.get("allocations") or ()
+        }
+        self.requests = {
+            str(c["allocationKey"]): (a, c) for a in applications for c in a.get("requests") or ()
+        }
+        self._cached = ((manifest.get("rmDiagnostics") or {}).get("cache") or {}).get("pods") or {}
+        self._cached_names = {pod.get("uid"): name for name, pod in self._cached.items()}
+
+    def add_request(self, application: Json, request: Json) -> None:
+        application["requests"] = [*(application.get("requests") or ()), request]
+        self.requests[request["allocationKey"]] = application, request
+
+    def withdraw(self, key: str) -> None:
+        application, request = self.requests.pop(key)
+        application["requests"].remove(request)
+
+    def start(self, key: str, node: str) -> None:
+        """Turn a request into an allocation. YuniKorn goes on dating it from the request."""
+        application, request = self.requests[key]
+        self.withdraw(key)
+        allocation = {name: request[name] for name in _KEPT_ON_START if name in request}
+        allocation |= {"nodeId": node, "allocationTime": request["requestTime"]}
+        if required := request.get("requiredNodeId"):
+            allocation["allocationTags"] = {**(request.get("allocationTags") or {}), _REQUIRED_NODE: required}
+        application["allocations"] = [*(application.get("allocations") or ()), allocation]
+        application["applicationState"] = "Running"
+        self.allocations[key] = application, allocation
+        self._charge(application, allocation, +1)
+        if node in self.nodes and "allocations" in self.nodes[node]:
+            self.nodes[node]["allocations"] = [*(self.nodes[node]["allocations"] or ()), allocation]
+
+    def mark_preempted(self, key: str) -> None:
+        application, allocation = self.allocations[key]
+        if not allocation.get("preempted"):
+            allocation["preempted"] = True
+            for queue in self._path(application):
+                shift(queue, "preemptingResource", allocation.get("resource") or {}, +1)
+
+    def release(self, key: str) -> None:
+        application, allocation = self.allocations.pop(key)
+        application["allocations"].remove(allocation)
+        self._charge(application, allocation, -1)
+        node = self.nodes.get(str(allocation.get("nodeId")), {})
+        if node.get("allocations"):
+            node["allocations"] = [each for each in node["allocations"] if each["allocationKey"] != key]
+        tags = allocation.get("allocationTags") or {}
+        tagged = f"{tags.get('kubernetes.io/meta/namespace')}/{tags.get('kubernetes.io/meta/podName')}"
+        self._cached.pop(self._cached_names.get(key, tagged), None)
+
+    def reserve(self, node: str, key: str) -> None:
+        self.nodes[node]["reservations"] = sorted({*(self.nodes[node].get("reservations") or ()), key})
+
+    def unreserve(self, node: str, key: str) -> None:
+        self.nodes[node]["reservations"] = [
+            each for each in self.nodes[node].get("reservations") or () if each != key
+        ]
+
+    def _charge(self, application: Json, allocation: Json, sign: int) -> None:
+        resource = allocation.get("resource") or {}
+        for queue in self._path(application):
+            shift(queue, "allocatedResource", resource, sign)
+            if allocation.get("preempted"):
+                shift(queue, "preemptingResource", resource, sign)
+        if node := self.nodes.get(str(allocation.get("nodeId"))):
+            shift(node, "allocated", resource, sign)
+            shift(node, "available", resource, -sign)
+
+    def _path(self, application: Json) -> Iterator[Json]:
+        path = application.get("queueName") or ""
+        while path in self.queues:
+            yield self.queues[path]
+            path = path.rpartition(".")[0]
+
+
+def shift(owner: Json, field: str, resource: Amounts, sign: int) -> None:
+    """Add to or take from one of an object's resource maps, which leave their zeros out."""
+    amounts = {name: int(amount) for name, amount in (owner.get(field) or {}).items()}
+    for name, amount in resource.items():
+        amounts[name] = amounts.get(name, 0) + sign * int(amount)
+    owner[field] = {name: amount for name, amount in amounts.items() if amount}
+
+
+def _of(manifest: Mapping[str, Any], section: str, label: str, partition: str | None) -> list[Json]:
+    return [
+        each
+        for each in manifest.get(section) or ()
+        if partition is None or str(each.get(label)).rpartition("]")[2].lower() == partition
+    ]
+
+
+def _walk(queue: Json) -> Iterator[Json]:
+    yield queue
+    for child in queue.get("children") or ():
+        yield from _walk(child)

@@ -1,0 +1,130 @@
+"""What YuniKorn does for one ask: start it, preempt for its queue, or clear its required node."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from reprieve.arrays import Ints
+from reprieve.search.problem import Choice
+from reprieve.yunikorn.amounts import Amounts, lacking, total
+from reprieve.yunikorn.greedy.ledger import Ledger
+from reprieve.yunikorn.greedy.nodes import Offer, best_offer
+from reprieve.yunikorn.greedy.ties import Ties
+from reprieve.yunikorn.partition import Pod
+from reprieve.yunikorn.placing import NO_TERMS
+from reprieve.yunikorn.reach import Reach
+
+_BLOCKED = Choice("blocked")
+
+
+def nominate(reach: Reach, ties: Ties) -> Choice:
+    if node := _free_node(reach):
+        return Choice("fits", node=node)
+    if reach.request.barred:
+        return _BLOCKED
+    return _clear_required_node(reach, ties) if reach.ask.required_node else _preempt_for_queue(reach, ties)
+
+
+def _free_node(reach: Reach) -> str | None:
+    """Return a node that takes the ask as things are: the one that it reserved, or else the first."""
+    request, ask = reach.request, reach.ask
+    if request.skipped or request.over_max:
+        return None
+    nodes = [
+        node
+        for node in map(reach.table.nodes.__getitem__, np.flatnonzero(reach.roomy).tolist())
+        if (ask.required_node or not node.reservations or ask.key in node.reservations)
+        and request.terms.get(node.name, NO_TERMS).met_without(frozenset())
+    ]
+    return min(nodes, key=lambda node: not node.reservations).name if nodes else None
+
+
+def _clear_required_node(reach: Reach, ties: Ties) -> Choice:
+    """It takes victims until they alone cover the ask, however much the node has free."""
+    ask, node = reach.ask, reach.partition.nodes.get(reach.ask.required_node)
+    if node is None or reach.roomy.any():
+        return _BLOCKED
+    candidates = [reach.partition.pods[row] for row in np.flatnonzero(reach.candidates).tolist()]
+    types = sorted({name for pod in candidates for name in pod.resource})
+
+    def rank(pod: Pod) -> tuple[int, int, int, list[int], bool]:
+        standing = 2 if pod.originator else pod.opted_out
+        size = [pod.resource.get(name, 0) for name in types]
+        return standing, pod.priority, -pod.created, size, pod.key not in ties.pods
+
+    victims: list[Pod] = []
+    short = ask.resource
+    for pod in sorted(candidates, key=rank):
+        if short:
+            victims.append(pod)
+            short = lacking(pod.resource, short)
+    if lacking(total([node.available, *(pod.resource for pod in victims)]), ask.resource):
+        return _BLOCKED
+    return Choice("preempt", tuple(pod.key for pod in victims), node=node.name)
+
+
+def _preempt_for_queue(reach: Reach, ties: Ties) -> Choice:
+    if not _guarantee_could_hold_ask(reach):
+        return _BLOCKED
+    table = reach.table
+    order = table.usual_order
+    if ties.pods:
+        order = table.order(np.array([pod.key in ties.pods for pod in reach.partition.pods], dtype=bool))
+    ordered = order[reach.candidates[order]]
+    offer = best_offer(reach, ordered, ties)
+    extras = _extras(reach, ordered, offer.victims) if offer else None
+    if offer is None or extras is None:
+        return _BLOCKED
+    victims = _trimmed(reach.ask.resource, offer, extras)
+    return Choice("preempt", tuple(pod.key for pod in victims), node=offer.node.name) if victims else _BLOCKED
+
+
+def _guarantee_could_hold_ask(reach: Reach) -> bool:
+    """YuniKorn tests this with every candidate gone, not with the victims that it goes on to choose."""
+    rows, asked = np.flatnonzero(reach.candidates), reach.ask.resource
+    guarantees = reach.guarantees(reach.ask.queue)
+    return bool(guarantees) and all(
+        left + int(reach.table.held(queue, name, rows).sum()) >= asked[name]
+        for (queue, name), left in guarantees
+        if name in asked
+    )
+
+
+def _extras(reach: Reach, ordered: Ints, chosen: Sequence[Pod]) -> list[Pod] | None:
+    """Collect victims anywhere until the asker's guarantee is full. None: YuniKorn gives up."""
+    ledger, keys = Ledger(reach), {pod.key for pod in chosen}
+    for pod in chosen:
+        ledger.evict(pod)
+    guaranteed = {name for (_, name), _ in reach.guarantees(reach.ask.queue)}
+    extras = []
+    for row in ordered[reach.table.holds_any(guaranteed)[ordered]].tolist():
+        pod = reach.partition.pods[row]
+        if pod.key in keys or not ledger.may_evict(pod):
+            continue
+        ledger.evict(pod)
+        if not ledger.asker_has_room(pod.resource):
+            ledger.spare(pod)
+            break
+        ledger.charge_asker(pod.resource)
+        extras.append(pod)
+    return extras if not extras or ledger.asker_has_room(dict.fromkeys(reach.ask.resource, 0)) else None
+
+
+def _trimmed(asked: Amounts, offer: Offer, extras: Sequence[Pod]) -> list[Pod]:
+    """Keep all of the node's victims, and extras while the ask looks larger. Empty: it falls short."""
+    had_room = not lacking(offer.node.available, asked)
+    victims, freed = list(offer.victims), total(pod.resource for pod in offer.victims)
+    for pod in extras:
+        if had_room or pod.node == offer.node.name:
+            if _looks_larger(asked, freed):
+                victims.append(pod)
+            freed = total([freed, pod.resource])
+    if not had_room:
+        freed = total([freed, offer.node.available])
+    return [] if any(freed[name] < asked[name] for name in asked.keys() & freed.keys()) else victims
+
+
+def _looks_larger(asked: Amounts, freed: Amounts) -> bool:
+    """One type of which more is freed than asked ends the trimming, and `pods` soon is one."""
+    gaps = [asked[name] - freed[name] for name in asked.keys() & freed.keys()]
+    return not gaps or (min(gaps) >= 0 and max(gaps) > 0)

@@ -1,0 +1,41 @@
+"""The guarantees that count for an ask, as victims are tried."""
+
+from reprieve.yunikorn.amounts import Amounts
+from reprieve.yunikorn.partition import Pod
+from reprieve.yunikorn.reach import Reach, Slot
+
+
+class Ledger:
+    def __init__(self, reach: Reach) -> None:
+        self._guarantees, self._ask = reach.guarantees, reach.ask
+        self._freed: dict[Slot, int] = {}
+
+    def evict(self, pod: Pod) -> None:
+        self._free(pod.queue, pod.resource, +1)
+
+    def spare(self, pod: Pod) -> None:
+        self._free(pod.queue, pod.resource, -1)
+
+    def charge_asker(self, resource: Amounts) -> None:
+        self._free(self._ask.queue, resource, -1)
+
+    def may_evict(self, pod: Pod) -> bool:
+        """YuniKorn looks at the victim's queue before the eviction, never after it."""
+        guarantees, asked = self._guarantees(pod.queue), self._ask.resource
+        for slot, left in guarantees:
+            if slot[1] in asked and left + self._freed.get(slot, 0) < 0:
+                return True
+        return not guarantees
+
+    def asker_has_room(self, resource: Amounts) -> bool:
+        """Whether the asker's guarantee holds this much more, in the types that this names."""
+        guarantees = self._guarantees(self._ask.queue)
+        for slot, left in guarantees:
+            if slot[1] in resource and left + self._freed.get(slot, 0) < resource[slot[1]]:
+                return False
+        return bool(guarantees)
+
+    def _free(self, leaf: str, resource: Amounts, sign: int) -> None:
+        for slot, _ in self._guarantees(leaf):
+            if slot[1] in resource:
+                self._freed[slot] = self._freed.get(slot, 0) + sign * resource[slot[1]]

@@ -1,0 +1,120 @@
+"""Queue preemption's choice of a node, and of the victims on it."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from reprieve.arrays import Ints
+from reprieve.yunikorn.greedy.ledger import Ledger
+from reprieve.yunikorn.greedy.ties import Ties
+from reprieve.yunikorn.partition import Pod
+from reprieve.yunikorn.placing import NO_TERMS
+from reprieve.yunikorn.reach import IMPOSSIBLE, Reach
+from reprieve_models.yunikorn import Node
+
+_BATCH = 10
+
+
+class Offer(NamedTuple):
+    """One node's answer."""
+
+    node: Node
+    victims: list[Pod]
+    spares: Iterator[Pod]
+    """Who is next, should placement need more than room."""
+    candidates: list[Pod]
+
+
+def best_offer(reach: Reach, ordered: Ints, ties: Ties) -> Offer | None:
+    """Ask the shim about ten nodes at a time, until one needs no protected pod."""
+    offers = _shortest_first(reach, ordered)
+    passed: list[Offer] = []
+    while batch := list(islice(offers, _BATCH)):
+        passed += filter(None, (_placed(reach, each) for each in batch))
+        passed = sorted(
+            passed, key=lambda each: (_drawbacks(each), len(each.victims), each.node.name != ties.node)
+        )[:1]
+        if passed and not any(_drawbacks(passed[0])):
+            break
+    return passed[0] if passed else None
+
+
+def _drawbacks(offer: Offer) -> tuple[bool, bool, bool]:
+    """YuniKorn reads the marks off the node's first candidates, whether or not those are the victims."""
+    first = offer.candidates[: len(offer.victims)]
+    return not offer.candidates, any(pod.opted_out for pod in first), any(pod.originator for pod in first)
+
+
+def _placed(reach: Reach, offer: Offer) -> Offer | None:
+    """The shim lengthens the list until its checks pass. A node that had room has no list."""
+    terms, victims = reach.request.terms.get(offer.node.name, NO_TERMS), list(offer.victims)
+    while not terms.met_without(frozenset(pod.key for pod in victims)):
+        if terms.denied or (pod := next(offer.spares, None)) is None:
+            return None
+        victims.append(pod)
+    return offer._replace(victims=victims)
+
+
+def _shortest_first(reach: Reach, ordered: Ints) -> Iterator[Offer]:
+    """Yield offers by length and node name. A node is worked out only once its bound comes up."""
+    table, pods = reach.table, reach.partition.pods
+    rows, starts = reach.by_node(ordered)
+    fewest = reach.fewest_on_nodes(reach.candidates)
+    # With headroom to spare, a node with room has already refused the ask.
+    wanted = np.flatnonzero((fewest < IMPOSSIBLE) & (bool(reach.request.over_max) | ~reach.roomy))
+    heap = sorted(zip(fewest[wanted].tolist(), wanted.tolist(), strict=True))
+    known: dict[int, Offer] = {}
+    while heap:
+        _, index = heapq.heappop(heap)
+        if index in known:
+            yield known.pop(index)
+            continue
+        candidates = [pods[row] for row in rows[starts[index] : starts[index + 1]].tolist()]
+        if offer := _offer(reach, table.nodes[index], candidates):
+            known[index] = offer
+            heapq.heappush(heap, (len(offer.victims), index))
+
+
+def _offer(reach: Reach, node: Node, candidates: list[Pod]) -> Offer | None:
+    short = {name: amount - node.available.get(name, 0) for name, amount in reach.ask.resource.items()}
+    if max(short.values()) <= 0:
+        return Offer(node, [], iter(()), candidates)
+    victims, listed = [], _still_above_guarantee(reach, _helpful_first(reach, node, candidates))
+    for pod in listed:
+        victims.append(pod)
+        short = {name: amount - pod.resource.get(name, 0) for name, amount in short.items()}
+        if max(short.values()) <= 0:
+            return Offer(node, victims, listed, candidates)
+    return None
+
+
+def _helpful_first(reach: Reach, node: Node, candidates: Sequence[Pod]) -> Iterator[Pod]:
+    """The scan ends at the first victim that is larger than what is left of the asker's guarantee."""
+    ledger, asked, free = Ledger(reach), reach.ask.resource, dict(node.available)
+    unhelpful = []
+    for pod in candidates:
+        if not ledger.may_evict(pod):
+            continue
+        ledger.evict(pod)
+        if not ledger.asker_has_room(pod.resource):
+            break
+        if any(free.get(name, 0) < asked.get(name, 0) for name in pod.resource):
+            ledger.charge_asker(pod.resource)
+            for name, amount in pod.resource.items():
+                free[name] = free.get(name, 0) + amount
+            yield pod
+        else:
+            ledger.spare(pod)
+            unhelpful.append(pod)
+    yield from unhelpful
+
+
+def _still_above_guarantee(reach: Reach, pods: Iterator[Pod]) -> Iterator[Pod]:
+    ledger = Ledger(reach)
+    for pod in pods:
+        if ledger.may_evict(pod):
+            ledger.evict(pod)
+            yield pod

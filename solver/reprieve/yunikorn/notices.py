@@ -1,0 +1,88 @@
+"""What is assumed about a partition as a whole."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+
+from reprieve.yunikorn.amounts import Amounts, total
+from reprieve.yunikorn.partition import Partition, Pod
+from reprieve_models import Notice
+from reprieve_models.yunikorn import Application, PartitionInfo
+
+
+def partition_notices(
+    partition: Partition, info: PartitionInfo, strays: Sequence[Application]
+) -> Iterator[Notice]:
+    """`strays` are the applications whose queue the partition does not have."""
+    if info.preemption_enabled is None:
+        yield Notice(
+            code="older-release",
+            message="The dump has no preemptionEnabled, so it may be from an older YuniKorn that chooses "
+            "other victims. Preemption is taken to be on.",
+        )
+    yield from _opt_outs(partition)
+    yield from _unknown_in_facts(partition)
+    if lost := [each.name for each in strays if each.allocations or each.requests]:
+        text = f"Left out, because their queue is not in the dump: applications {some(lost)}."
+        yield Notice(code="unknown-queue", message=text)
+    if places := _not_adding_up(partition):
+        yield Notice(
+            code="inconsistent-dump",
+            message=f"The usage of {some(places)} is not the sum of the allocations there. A busy cluster "
+            "changes while its dump is written. The usage is taken as reported.",
+        )
+
+
+def some(names: Collection[str]) -> str:
+    first = ", ".join(sorted(names)[:3])
+    return f"{first} and {len(names) - 3} more" if len(names) > 3 else first
+
+
+def _opt_outs(partition: Partition) -> Iterator[Notice]:
+    facts, cached = partition.facts, partition.cache.pods if partition.cache else {}
+    assumed = []
+    if facts.allow_preempt_self is None and (pods := [p for p in partition.pods if p.name not in cached]):
+        who = f"{some([pod.name for pod in pods])} did not opt" if cached else "no pod has opted"
+        assumed.append(f"{who} out of preemption")
+    asks = [ask.name for ask in partition.asks.values() if ask.name not in cached]
+    if facts.allow_preempt_other is None and asks:
+        assumed.append(f"{some(asks) if cached else 'every ask'} may preempt")
+    if assumed:
+        text = (
+            f"Neither rmDiagnostics nor facts say otherwise, so it is assumed that {' and '.join(assumed)}."
+        )
+        yield Notice(code="opt-outs-assumed", message=text)
+
+
+def _unknown_in_facts(partition: Partition) -> Iterator[Notice]:
+    """A misspelt key would otherwise protect nothing, in silence."""
+    facts = partition.facts
+    keys = {*(facts.allow_preempt_self or ()), *(facts.allow_preempt_other or ())}
+    unknown = keys - partition.rows.keys() - partition.asks.keys() if keys else set()
+    if facts.predicates:
+        unknown |= {*facts.predicates.denied_nodes, *facts.predicates.must_evict} - partition.nodes.keys()
+        unknown |= frozenset().union(*facts.predicates.must_evict.values()) - partition.rows.keys()
+    if unknown:
+        text = f"The facts name {some(unknown)}, which partition {partition.name} of the dump does not have."
+        yield Notice(code="unknown-in-facts", message=text)
+
+
+def _not_adding_up(partition: Partition) -> list[str]:
+    leaves = {path: queue.allocated for path, queue in partition.queues.items() if queue.leaf}
+    nodes = {name: node.allocated for name, node in partition.nodes.items()}
+    return [
+        *_differing(leaves, partition.pods, lambda pod: pod.queue),
+        *_differing(nodes, partition.pods, lambda pod: pod.node),
+    ]
+
+
+def _differing(
+    reported: Mapping[str, Amounts], pods: Sequence[Pod], place: Callable[[Pod], str]
+) -> list[str]:
+    held = defaultdict(list)
+    for pod in pods:
+        held[place(pod)].append(pod.resource)
+    return [
+        name
+        for name, usage in reported.items()
+        if total(held[name]) != {resource: amount for resource, amount in usage.items() if amount}
+    ]

@@ -1,0 +1,76 @@
+"""One partition of a cluster: its queues, nodes, running pods and asks. Times are Unix nanoseconds."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from reprieve.yunikorn.amounts import Amounts
+from reprieve.yunikorn.queues import Queue
+from reprieve_models import Notice
+from reprieve_models.yunikorn import Application, Facts, Node, Request
+from reprieve_models.yunikorn_pods import Cache
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    """An allocation."""
+
+    key: str
+    name: str
+    application: str
+    user: str
+    queue: str
+    node: str
+    resource: Amounts
+    priority: int
+    created: int
+    saved: int
+    """Its creation, or its last checkpoint if that is later."""
+    originator: bool
+    opted_out: bool
+    pinned: bool
+    """It has a required node."""
+    preempted: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Ask:
+    key: str
+    name: str
+    queue: str
+    resource: Amounts
+    priority: int
+    created: int
+    required_node: str
+    may_preempt: bool
+    application: Application
+    request: Request
+
+
+@dataclass(frozen=True)
+class Partition:
+    name: str
+    preempts: bool
+    enforces_quotas: bool
+    queues: Mapping[str, Queue]
+    """Each parent is followed at once by all its descendants."""
+    nodes: Mapping[str, Node]
+    """In the order of their names."""
+    pods: tuple[Pod, ...]
+    """In the order of their keys. A pod's position here is its row in every table."""
+    asks: Mapping[str, Ask]
+    cache: Cache | None
+    facts: Facts
+    notices: tuple[Notice, ...]
+
+    @cached_property
+    def rows(self) -> Mapping[str, int]:
+        return {pod.key: row for row, pod in enumerate(self.pods)}
+
+    def named(self, keys: Iterable[str]) -> list[Pod]:
+        """Return those of these pods that are running, each once."""
+        return [self.pods[self.rows[key]] for key in dict.fromkeys(keys) if key in self.rows]
+
+    def path(self, queue: str) -> list[Queue]:
+        """Return a queue and its ancestors, the root last."""
+        return [self.queues[path] for path in self.queues[queue].lineage]

@@ -1,0 +1,140 @@
+"""One queue above its max, put to the greedy, the checker and the optimum on the engine's behalf."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from reprieve.decision import Details, Goal
+from reprieve.objectives import Candidates
+from reprieve.options import Options
+from reprieve.search.bounds import Room
+from reprieve.search.problem import Choice, Horizon, Problem
+from reprieve.yunikorn import checker
+from reprieve.yunikorn.amounts import spelled
+from reprieve.yunikorn.decision import PodDecision, identities
+from reprieve.yunikorn.greedy import quota_victims
+from reprieve.yunikorn.optimum import Attained, Relief, ShareProblem, under_max_problem
+from reprieve.yunikorn.shares import QuotaChange
+from reprieve_models import Notice, Proposal, Violation
+from reprieve_models.yunikorn import nanoseconds_of
+
+
+@dataclass
+class QuotaDecision(PodDecision):
+    change: QuotaChange
+    reach_max: bool = False
+    attained: Attained | None = None
+    """The relief that every plan must give, once the most that the shares allow is known."""
+
+    def under(self, options: Options) -> "QuotaDecision":
+        return self if options.reach_max == self.reach_max else replace(self, reach_max=options.reach_max)
+
+    def notices(self) -> list[Notice]:
+        change, partition = self.change, self.change.partition
+        notices = list(partition.notices)
+        if not change.excess:
+            return notices
+        if change.barred:
+            return [*notices, change.barred]
+        if partition.facts.quota_timer_expired is None:
+            text = (
+                f"A dump does not show the quota timer of {change.queue.path}. This is what happens when it "
+                f"fires: once, {change.queue.policy.quota_delay / 1e9:g}s after the max is lowered."
+            )
+            notices.append(Notice(code="quota-timer-assumed", message=text))
+        for other in (QuotaChange(partition, queue) for queue in partition.path(change.queue.path)[1:]):
+            if other.excess and other.queue.policy.quota_delay and not other.barred:
+                text = f"{other.queue.path} is above its max too. If its timer has expired, it goes first."
+                notices.append(Notice(code="ancestor-first", message=text))
+        return notices
+
+    def remarks(self, choice: Choice) -> list[Notice]:
+        crossed = [
+            ("crosses-guarantee", text) for text in checker.crossed_guarantees(self.change, choice.victims)
+        ]
+        if self.reach_max:
+            broken = checker.quota_violations(self.change, choice.victims)
+            crossed = [("crosses-share", each.message) for each in broken if each.rule != "Q0"] + crossed
+        return [Notice(code=code, message=f"{text}.") for code, text in crossed]
+
+    def delayed_until(self) -> None:
+        return None
+
+    def goal(self, room: Room, horizon: Horizon) -> Goal | None:
+        """The greedy takes whatever fits a share. Where it takes no one, no one can be taken."""
+        if self.reach_max or not self._greedy.victims:
+            return None
+        relief, pods = self._relief, self.change.partition.pods
+        attained = relief.best(self.rows(self._greedy.victims), room, horizon)
+        choice = Choice("preempt", tuple(pods[row].key for row in sorted(attained.victims)))
+        proven = attained.points >= attained.most_points
+        bound = self._excess_left(choice) if proven else 1 - attained.most_points / relief.full
+        return Goal("excess", bound, proven, choice, replace(self, attained=attained))
+
+    def candidates(self, weights: Mapping[str, float]) -> Candidates:
+        return self.table.candidates(None, nanoseconds_of(self.now), weights)
+
+    def greedy(self) -> Choice:
+        return self._greedy
+
+    def greedy_reaches_max(self) -> bool:
+        return not self._excess(self._greedy)
+
+    @cached_property
+    def _greedy(self) -> Choice:
+        keys = tuple(pod.key for pod in quota_victims(self.change, self.ties))
+        return Choice("preempt" if keys else "blocked", keys)
+
+    @cached_property
+    def _relief(self) -> Relief:
+        return Relief(self.change, self.table)
+
+    def violations(self, choice: Choice) -> list[Violation]:
+        return checker.quota_violations(self.change, choice.victims, with_shares=not self.reach_max)
+
+    def obstacles(self, choice: Choice) -> list[Violation]:
+        return checker.quota_violations(self.change, choice.victims, with_shares=False)
+
+    def broken_options(self, choice: Choice, options: Options) -> list[Violation]:
+        if self.attained:
+            is_short = self._relief.points_of(self.rows(choice.victims)) < self.attained.points
+        else:
+            is_short = self.reach_max and bool(self._excess(choice))
+        if not is_short:
+            return []
+        text = f"{self.change.queue.path} stays above its max by {spelled(self._excess(choice))}"
+        return [Violation(rule="excess", message=text)]
+
+    def problems(self, options: Options, horizon: Horizon) -> Iterator[Iterable[Problem]]:
+        if self.attained:
+            yield [ShareProblem(self._relief, self.attained)]
+        elif self.reach_max or not self.change.excess:
+            yield [under_max_problem(self.change, self.table)]
+
+    def completed(self, proposal: Proposal, horizon: Horizon) -> Choice:
+        return Choice("preempt" if proposal.victims else "fits", tuple(proposal.victims))
+
+    def details(self, choice: Choice) -> Details:
+        change = self.change
+        return Details(
+            victims=identities(change.partition.named(choice.victims)),
+            measures={"excess": self._excess_left(choice)},
+            fields={
+                "kind": "quota-change",
+                "target": change.target,
+                "shares": change.shares,
+                "reach_max": self.reach_max and choice is not self._greedy,
+                "excess": self._excess(choice),
+            },
+        )
+
+    def would_admit(self, choice: Choice) -> bool:
+        return False
+
+    def _excess(self, choice: Choice) -> dict[str, int]:
+        return self.change.excess_without(self.change.partition.named(choice.victims))
+
+    def _excess_left(self, choice: Choice) -> float:
+        """Return the part of the excess that stays, as the mean over its resource types."""
+        before = self.change.excess
+        return sum(left / before[name] for name, left in self._excess(choice).items()) / (len(before) or 1)

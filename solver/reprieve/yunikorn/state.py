@@ -1,0 +1,162 @@
+"""A YuniKorn cluster as the engine sees it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+from reprieve.ingest.yunikorn import CONFIG, DEFAULTS, DUMP, FACTS
+from reprieve.store import Changes, Store
+from reprieve.yunikorn.ask_decision import AskDecision
+from reprieve.yunikorn.assembly import partitions_of, reconfigured
+from reprieve.yunikorn.draft import Draft
+from reprieve.yunikorn.greedy import Ties
+from reprieve.yunikorn.partition import Ask, Partition
+from reprieve.yunikorn.placing import Site
+from reprieve.yunikorn.quota_decision import QuotaDecision
+from reprieve.yunikorn.request import Request
+from reprieve.yunikorn.shares import QuotaChange
+from reprieve.yunikorn.table import Table
+from reprieve_models import InputError, Notice, Plan
+from reprieve_models.yunikorn import Facts, FactSheet, QueueConfig, StateDump, moment_of, nanoseconds_of
+from reprieve_models.yunikorn_config import QueueFile
+
+_BY_NAME = Ties()
+
+
+class _Indexed(NamedTuple):
+    partition: Partition
+    table: Table
+    site: Site
+
+
+@dataclass(frozen=True)
+class YuniKornState:
+    store: Store
+    timestamp: int
+    partitions: Sequence[_Indexed]
+
+    @classmethod
+    def of(cls, store: Store) -> Self:
+        dump, sheet = store.get(DUMP, "", StateDump), store.get(FACTS, "", FactSheet)
+        if dump is None:
+            raise InputError("a YuniKorn cluster cannot do without its state dump")
+        with _blaming(store, DUMP):
+            partitions = list(partitions_of(dump, sheet.facts if sheet else Facts()))
+        if store.entries(CONFIG):
+            with _blaming(store, CONFIG):
+                partitions = _laid_over(partitions, _queue_file(store))
+        return cls(store, dump.timestamp, [_Indexed(each, Table(each), Site(each)) for each in partitions])
+
+    def changed(self, store: Store, changes: Changes) -> Self:
+        return self.of(store)
+
+    def pending(self) -> list[str]:
+        return sorted(key for each in self.partitions for key in each.partition.asks)
+
+    def over_max(self) -> list[str]:
+        """Name the queues that use more than their max, parents first."""
+        return [name for name, (each, path) in self._queues.items() if self._change(each, path).excess]
+
+    def notices(self) -> list[Notice]:
+        return list(dict.fromkeys(notice for each in self.partitions for notice in each.partition.notices))
+
+    def decide(self, name: str, now: datetime, ties: Ties = _BY_NAME) -> AskDecision | QuotaDecision:
+        """The name is an ask's key or pod, or a queue."""
+        if name not in self._asks:
+            if name.lower() in self._queues:
+                return self.quota_change(name, now, ties)
+            raise InputError(self._not_an_ask(name))
+        (partition, table, site), ask = self._asks[name]
+        request = Request(partition, ask, self._exactly(now), site.terms(ask))
+        return AskDecision(request, site, workload=name, now=now, table=table, ties=ties)
+
+    def quota_change(self, name: str, now: datetime, ties: Ties = _BY_NAME) -> QuotaDecision:
+        if name.lower() not in self._queues:
+            hint = _suggestion(name.lower(), list(self._queues)) or "queues are named in full, as root.team"
+            raise InputError(f"there is no queue {name!r} in the dump; {hint}")
+        indexed, path = self._queues[name.lower()]
+        return QuotaDecision(
+            self._change(indexed, path), workload=name, now=now, table=indexed.table, ties=ties
+        )
+
+    def carried_out(self, plan: Plan, now: datetime) -> list[dict[str, Any]]:
+        decision = self.decide(plan.workload, now)
+        draft = Draft(self.store.entries(DUMP)[""].manifest(), decision.table.partition.name)
+        for victim in plan.victims:
+            draft.release(victim.name)
+        if isinstance(decision, AskDecision) and plan.node:
+            key = decision.request.ask.key
+            for node in decision.table.reserved:
+                draft.unreserve(node.name, key)
+            draft.start(key, plan.node)
+        return [draft.manifest]
+
+    def _exactly(self, now: datetime) -> int:
+        """A time that is the dump's own, cut to seconds or microseconds, means the dump's."""
+        taken = moment_of(self.timestamp)
+        return self.timestamp if now in (taken, taken.replace(microsecond=0)) else nanoseconds_of(now)
+
+    @staticmethod
+    def _change(indexed: _Indexed, path: str) -> QuotaChange:
+        return QuotaChange(indexed.partition, indexed.partition.queues[path])
+
+    @cached_property
+    def _asks(self) -> Mapping[str, tuple[_Indexed, Ask]]:
+        found = [(each, ask) for each in self.partitions for ask in each.partition.asks.values()]
+        return {pair[1].name: pair for pair in found} | {pair[1].key: pair for pair in found}
+
+    @cached_property
+    def _queues(self) -> Mapping[str, tuple[_Indexed, str]]:
+        """Beside the default partition, another's queues are written `[partition]root.team`."""
+        queues: dict[str, tuple[_Indexed, str]] = {}
+        for each in self.partitions:
+            is_default = len(self.partitions) == 1 or each.partition.name == "default"
+            prefix = "" if is_default else f"[{each.partition.name}]"
+            queues |= {prefix + path.lower(): (each, path) for path in each.partition.queues}
+        return queues
+
+    def _not_an_ask(self, name: str) -> str:
+        if any(name in (pod.key, pod.name) for each in self.partitions for pod in each.partition.pods):
+            return f"{name} is not pending: it is already allocated"
+        hint = (
+            _suggestion(name, list(self._asks)) or "an ask is named by its key, or its pod's namespace/name"
+        )
+        return f"there is no ask {name!r} in the dump; {hint}"
+
+
+def _suggestion(name: str, names: Sequence[str]) -> str:
+    near = [each for each in names if name and name in each][:3] or get_close_matches(
+        name[:300], names[:5000]
+    )
+    return f"did you mean {' or '.join(near)}?" if near else ""
+
+
+@contextmanager
+def _blaming(store: Store, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        origins = ", ".join(sorted({entry.origin for entry in store.entries(kind).values()}))
+        raise InputError(f"{origins}: {error}") from error
+
+
+def _queue_file(store: Store) -> QueueFile:
+    """`yunikorn-configs` is laid over `yunikorn-defaults` key by key. A bare file has no group."""
+    layers = [layer for key in ("", DEFAULTS) if (layer := store.get(CONFIG, key, QueueConfig))]
+    group = next((layer.policy_group for layer in layers if layer.policy_group), "queues")
+    for layer in layers:
+        if found := layer.files.get("") or layer.files.get(group):
+            return found
+    raise InputError(f"ConfigMap: data: there is no {group}.yaml")
+
+
+def _laid_over(partitions: Sequence[Partition], file: QueueFile) -> list[Partition]:
+    sections = {each.name.lower() or "default": each for each in file.partitions}
+    for partition in partitions:
+        if partition.name not in sections:
+            raise InputError(f"partitions: the dump's partition {partition.name} is not among them")
+    return [reconfigured(each, sections[each.name]) for each in partitions]
