@@ -1,6 +1,7 @@
 """reprieve's data: frozen pydantic models, with no I/O and no solver."""
 
 from reprieve_models.errors import InputError
+from reprieve_models.findings import AuditedDecision, AuditReport, Finding
 from reprieve_models.plans import (
     FairShare,
     Notice,
@@ -14,7 +15,10 @@ from reprieve_models.plans import (
 )
 
 __all__ = [
+    "AuditReport",
+    "AuditedDecision",
     "FairShare",
+    "Finding",
     "InputError",
     "Notice",
     "PlacedPods",

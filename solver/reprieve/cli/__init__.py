@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from reprieve.cli import solve
+from reprieve.cli import audit, solve
 from reprieve.cli.terminal import printable
 from reprieve_models import InputError
 
@@ -18,6 +18,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command("solve")(solve.run)
+app.command("audit")(audit.run)
 
 
 def _show_version(wanted: bool) -> None:
@@ -36,7 +37,7 @@ def _root(
 
 
 def main() -> None:
-    """Exit with 0 for an answer, and 2 for bad input or usage."""
+    """Exit with 0 for an answer, 1 for findings at --fail-on, and 2 for bad input or usage."""
     try:
         app(prog_name="reprieve")
     except InputError as error:

@@ -10,13 +10,12 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from reprieve.wording import count, duration, figure, printable
+
+__all__ = ["Terminal", "count", "duration", "figure", "print_json", "printable"]
+
 _PIPED_TABLE_WIDTH = 1000
 _PROSE_WIDTH = 100
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, so that they show instead of act."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def print_json(value: object) -> None:
@@ -29,11 +28,11 @@ class Terminal:
         if not self._console.is_terminal:
             self._console.width = _PIPED_TABLE_WIDTH
 
-    def say(self, text: str = "", style: str = "") -> None:
+    def say(self, text: str = "", style: str = "", indent: int = 0) -> None:
         """Print a paragraph."""
-        lines = Text(printable(text), style).wrap(self._console, min(self._console.width, _PROSE_WIDTH))
-        for line in lines:
-            self._print(line)
+        width = max(min(self._console.width, _PROSE_WIDTH) - indent, 1)
+        for line in Text(printable(text), style).wrap(self._console, width):
+            self._print(Text(" " * indent) + line)
 
     def table(self, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         """Print a table. A heading that starts with `>` aligns its column to the right."""
@@ -51,25 +50,3 @@ class Terminal:
     def _print(self, line: Text) -> None:
         line.rstrip()
         self._console.print(line)
-
-
-def count(number: float, noun: str) -> str:
-    return f"{figure(number)} {noun}{'' if number == 1 else 's'}"
-
-
-def figure(value: float | None) -> str:
-    """Show a number with no more decimals than help."""
-    if value is None:
-        return "-"
-    if 0 < abs(value) < 0.01:
-        return "<0.01"
-    return str(value) if isinstance(value, int) else f"{value:.2f}".rstrip("0").rstrip(".")
-
-
-def duration(seconds: float) -> str:
-    minutes, second = divmod(int(seconds), 60)
-    hours, minute = divmod(minutes, 60)
-    days, hour = divmod(hours, 24)
-    if hours:
-        return f"{days}d {hour}h" if days else f"{hour}h {minute:02}m"
-    return f"{minute}m {second:02}s" if minute else f"{second}s"

@@ -8,7 +8,7 @@ import re
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, cast
 
@@ -31,13 +31,24 @@ _GZIP_START = b"\x1f\x8b"
 def read_paths(paths: Iterable[StrPath]) -> Iterator[tuple[str, Any]]:
     """Yield every document with the name of its file. `-` is standard input."""
     for path in paths:
-        for file in _files(os.fspath(path)):
-            origin = "standard input" if file == "-" else file
-            try:
-                for document in _read(file):
+        for file in files_at(os.fspath(path)):
+            origin = origin_of(file)
+            with blamed_on(origin):
+                for document in read_file(file):
                     yield origin, document
-            except (InputError, OSError, EOFError, zlib.error, UnicodeError) as error:
-                raise InputError(f"{origin}: {_cause(error)}") from error
+
+
+def origin_of(file: str) -> str:
+    return "standard input" if file == "-" else file
+
+
+@contextmanager
+def blamed_on(origin: str) -> Iterator[None]:
+    """Turn whatever can go wrong in reading into an `InputError` that names the file."""
+    try:
+        yield
+    except (InputError, OSError, EOFError, zlib.error, UnicodeError) as error:
+        raise InputError(f"{origin}: {_cause(error)}") from error
 
 
 def parse_text(text: str) -> list[Any]:
@@ -45,14 +56,15 @@ def parse_text(text: str) -> list[Any]:
     return list(_parse(io.BufferedReader(io.BytesIO(text.encode())), is_yaml=True))
 
 
-def _files(path: str) -> list[str]:
+def files_at(path: str, names: re.Pattern[str] = _MANIFEST) -> list[str]:
+    """Return the path itself, or the files under a folder whose names match."""
     folder = Path(path)
     if path == "-" or not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on long names)
         return [path]
     found = [
         str(file)
         for file in sorted(folder.rglob("*"))
-        if _MANIFEST.search(file.name)
+        if names.search(file.name)
         and file.is_file()
         and not any(part.startswith(".") for part in file.relative_to(folder).parts)
     ]
@@ -61,7 +73,7 @@ def _files(path: str) -> list[str]:
     return found
 
 
-def _read(file: str) -> Iterator[Any]:
+def read_file(file: str) -> Iterator[Any]:
     stream: io.BufferedReader[Any]
     with ExitStack() as stack:
         if file == "-":
@@ -70,10 +82,14 @@ def _read(file: str) -> Iterator[Any]:
         else:
             stream = stack.enter_context(Path(file).open("rb"))
             _within_file_limit(os.fstat(stream.fileno()).st_size)
-        if stream.peek(2).startswith(_GZIP_START):
+        if is_gzip(stream):
             unpacked = stack.enter_context(gzip.GzipFile(fileobj=stream))
             stream = io.BufferedReader(cast("io.RawIOBase", unpacked))
         yield from _parse(stream, is_yaml=bool(_YAML_NAME.search(file)))
+
+
+def is_gzip(stream: "io.BufferedReader[Any]") -> bool:
+    return stream.peek(2).startswith(_GZIP_START)
 
 
 def _parse(stream: "io.BufferedReader[Any]", is_yaml: bool) -> Iterator[Any]:

@@ -1,0 +1,139 @@
+"""What an audit returns, for any scheduler. Users store these: fields may be added, never changed."""
+
+from typing import Literal
+
+from pydantic import AwareDatetime, Field, computed_field
+
+from reprieve_models.plans import Flavors, Notice, Placement, Result, Victim, Violation
+
+Replay = Literal["reproduced", "explained", "unexplained"]
+Judgement = Literal["optimal", "excess", "illegal", "uncertain"]
+Certainty = Literal["proven", "possible"]
+
+
+class Party(Result):
+    """A workload that takes part in an eviction. Null stands for what the history does not show."""
+
+    name: str
+    uid: str = ""
+    job: str = Field(default="", description="The name of the object that owns it")
+    queue: str = ""
+    priority: int | None = None
+    started: AwareDatetime | None = Field(default=None, description="When it next got resources")
+
+
+class Eviction(Party):
+    reason: str = Field(description="The scheduler's own word")
+    size: float | None = Field(default=None, description="GPU-equivalents")
+    running_s: float | None = None
+    lost_work: float | None = Field(default=None, description="GPU-hours")
+
+
+class OtherEviction(Party):
+    """An eviction that was not a preemption. It is listed, and not judged."""
+
+    time: AwareDatetime
+    reason: str
+    message: str = ""
+
+
+class Alternative(Result):
+    """The best plan in the state that the scheduler saw."""
+
+    victims: list[Victim]
+    flavors: Flavors = {}
+    counts: dict[str, int] = {}
+    placement: Placement | None = None
+    node: str | None = None
+
+
+class Saving(Result):
+    """What a smaller plan spares. It may evict fewer and yet lose more work: then hours are negative."""
+
+    certainty: Certainty
+    flavors: Literal["same", "other"] = "same"
+    evictions: int
+    gpu_hours: float
+
+
+class AuditedDecision(Result):
+    """The evictions that one preemptor caused in one pass of the scheduler."""
+
+    id: int = Field(description="Its place in the whole history, from 1, whatever was selected")
+    time: AwareDatetime
+    newcomer: Party
+    evictions: list[Eviction]
+    replay: Replay = "unexplained"
+    verdict: Judgement = "uncertain"
+    explanation: list[Notice] = Field(
+        default=[], description="How the scheduler's view differed from the record"
+    )
+    notes: list[Notice] = Field(default=[], description="Why this verdict, and what is odd")
+    violations: list[Violation] = []
+    already_evicted: list[str] = Field(default=[], description="Also counted on, but draining since earlier")
+    flavors: Flavors = Field(default={}, description="The scheduler's, where its choice was reproduced")
+    states: int = Field(default=0, description="How many of the states tried reproduce the choice")
+    corroborated: bool = Field(default=False, description="The scheduler's own figures match the state used")
+    alternative: Alternative | None = None
+    savings: list[Saving] = []
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def preemptor(self) -> str:
+        return self.newcomer.name
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def victims(self) -> list[str]:
+        return [each.name for each in self.evictions]
+
+    @property
+    def lost_work(self) -> float:
+        return sum(each.lost_work or 0.0 for each in self.evictions)
+
+
+class Finding(Result):
+    """A pattern across decisions."""
+
+    code: str
+    message: str
+    subjects: list[str] = Field(description="The workloads or queues that it is about")
+    decisions: list[int] = Field(description="The evidence, by id")
+    setting: str = Field(description="What is worth looking at")
+
+
+class Flow(Result):
+    """What the workloads of one queue did to those of another, or of their own."""
+
+    by_queue: str
+    queue: str
+    evictions: int
+    lost_gpu_hours: float
+
+
+class Totals(Result):
+    """Sums over single decisions. They are no forecast: another choice changes all that follows it."""
+
+    decisions: int
+    evictions: int
+    lost_gpu_hours: float
+    replays: dict[Replay, int]
+    verdicts: dict[Judgement, int]
+    savings: list[Saving]
+    other_evictions: dict[str, int]
+
+
+class AuditReport(Result):
+    """docs/audit.md describes each field."""
+
+    schema_version: Literal[1] = 1
+    scheduler: str
+    start: AwareDatetime | None = None
+    end: AwareDatetime | None = None
+    selection: str = Field(default="", description="The filters in force, in words")
+    warnings: list[Notice] = []
+    totals: Totals
+    findings: list[Finding] = []
+    flows: list[Flow] = []
+    decisions: list[AuditedDecision] = []
+    other_evictions: list[OtherEviction] = []

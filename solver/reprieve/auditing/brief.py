@@ -1,0 +1,89 @@
+"""What an audit is asked to do, and what a scheduler's history gives it in return."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple, Protocol
+
+from reprieve.options import Options
+from reprieve_models import InputError, Notice
+from reprieve_models.findings import AuditedDecision, OtherEviction, Party
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which evictions to report. A decision counts if any of its parties matches."""
+
+    workload: str | None = None
+    queue: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    ids: frozenset[int] = frozenset()
+
+    def __post_init__(self) -> None:
+        for name, moment in (("since", self.since), ("until", self.until)):
+            if moment is not None and (not isinstance(moment, datetime) or moment.utcoffset() is None):
+                raise InputError(f"{name}: expected a datetime with a time zone, not {moment!r}")
+        if self.since and self.until and self.since > self.until:
+            raise InputError("since: it is later than until")
+
+    def takes(self, time: datetime, parties: Sequence[Party], number: int | None = None) -> bool:
+        return (
+            (not self.ids or number in self.ids)
+            and (self.since or time) <= time <= (self.until or time)
+            and (not self.workload or any(self.names(each.name, each.job) for each in parties))
+            and (not self.queue or any(each.queue == self.queue for each in parties))
+        )
+
+    def names(self, name: str, job: str) -> bool:
+        """Whether `workload` is this name or its Job's, with or without the namespace."""
+        namespace, _, bare = name.rpartition("/")
+        return self.workload in (name, bare, job, f"{namespace}/{job}")
+
+    def __str__(self) -> str:
+        words = {
+            "workload": self.workload,
+            "queue": self.queue,
+            "since": self.since and self.since.isoformat(),
+            "until": self.until and self.until.isoformat(),
+            "decision": " and ".join(map(str, sorted(self.ids))),
+        }
+        return ", ".join(f"{name} {value}" for name, value in words.items() if value)
+
+
+@dataclass(frozen=True)
+class Brief:
+    selection: Selection = field(default_factory=Selection)
+    options: Options = field(default_factory=Options)
+    export: bool = False
+
+
+class Judged(NamedTuple):
+    decision: AuditedDecision
+    export: str | None = None
+    """The text of a file that `reprieve solve` reads, if that was asked for."""
+
+
+@dataclass(frozen=True)
+class Account:
+    """A history, read to its end."""
+
+    decisions: list[AuditedDecision]
+    other_evictions: list[OtherEviction]
+    warnings: list[Notice]
+    start: datetime | None
+    end: datetime | None
+
+
+class History(Protocol):
+    """One scheduler's past. To audit another scheduler, implement this and add it to `run._history`."""
+
+    scheduler: str
+    settings: Mapping[str, str]
+    """For the code of each finding in `findings.py`, what is worth looking at."""
+
+    def work(self) -> Iterator[Callable[[], list[Judged]]]:
+        """Read on, and yield pieces of work that can be pickled and judge the selected decisions."""
+
+    def account(self, decisions: list[AuditedDecision]) -> Account:
+        """Add what only the end of the history shows, such as gaps and who started when."""

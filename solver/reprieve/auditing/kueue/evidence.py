@@ -1,0 +1,95 @@
+"""What Kueue says about a decision in the conditions that it writes. No object records one whole."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from reprieve.kueue.holdings import Pair, is_live
+from reprieve_models.kubernetes import Condition
+from reprieve_models.quantities import parse_quantity, to_amount
+from reprieve_models.workloads import Workload
+
+_PREEMPTOR = re.compile(r"to accommodate a (?:higher priority )?[Ww]orkload \(UID: ([^,)\s]+)")
+_PATHS = re.compile(r"preemptor path: (/\S+); preemptee path: (/\S+)")
+_TARGETS = re.compile(r"Pending the preemption of ([0-9]{1,9}) workload")
+_POD_SET = re.compile(r"couldn't assign flavors to pod set ([^\s:]+):")
+_SHORTAGE = re.compile(
+    r"insufficient unused quota for (\S+) in flavor ([^\s,]+), "
+    r"([0-9]{1,19}(?:[KMGTPE]i|[mkMGTPE])?) more needed"
+)
+
+
+@dataclass(frozen=True)
+class Charge:
+    """What a victim's conditions say about its preemption."""
+
+    preemptor_uid: str
+    reason: str
+    preemptor_path: tuple[str, ...]
+    victim_path: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Testimony:
+    """What Kueue wrote on the preemptor: figures from its own view, which nothing else shows."""
+
+    targets: int
+    """How many victims it waits for, those that were already draining included."""
+    pod_set: str
+    shortages: Mapping[Pair, int]
+    """What that pod set lacked in each flavor that the scan looked at."""
+
+
+def holds_quota(workload: Workload) -> bool:
+    return workload.admission is not None and workload.has("QuotaReserved") and is_live(workload)
+
+
+def new_eviction(old: Workload | None, new: Workload) -> Condition | None:
+    """Return the `Evicted` condition if this write is an eviction.
+
+    It need not turn from False to True: an eviction can overtake the write of its victim's admission.
+    """
+    evicted, before = new.condition("Evicted"), old.condition("Evicted") if old else None
+    if evicted is None or not evicted.holds:
+        return None
+    if old is None or before is None or not before.holds:
+        return evicted
+    if before.last_transition_time != evicted.last_transition_time or before.reason != evicted.reason:
+        return evicted
+    overtook = holds_quota(new) and not holds_quota(old)
+    return evicted if overtook or _preemptor_uid(before) != _preemptor_uid(evicted) else None
+
+
+def past_preemption(workload: Workload) -> Condition | None:
+    """A later admission turns `Evicted` False, but keeps its message."""
+    evicted = workload.condition("Evicted")
+    return evicted if evicted and not evicted.holds and _preemptor_uid(evicted) else None
+
+
+def charge_of(victim: Workload, evicted: Condition) -> Charge:
+    preempted, paths = victim.condition("Preempted"), _PATHS.search(evicted.message)
+    ours, theirs = (tuple(path.split("/")[1:]) for path in paths.groups()) if paths else ((), ())
+    return Charge(
+        preemptor_uid=_preemptor_uid(evicted) or (_preemptor_uid(preempted) if preempted else ""),
+        reason=preempted.reason if preempted and preempted.holds else "Preempted",
+        preemptor_path=ours,
+        victim_path=theirs,
+    )
+
+
+def testimony_of(preemptor: Workload) -> Testimony | None:
+    reserved = preemptor.condition("QuotaReserved")
+    if reserved is None or not (targets := _TARGETS.search(reserved.message)):
+        return None
+    # Later pod sets are charged for the earlier ones too, so only the first has plain figures.
+    _, name, section, *_ = [*_POD_SET.split(reserved.message), "", ""]
+    shortages = {
+        (flavor, resource): to_amount(resource, parse_quantity(amount))
+        for resource, flavor, amount in _SHORTAGE.findall(section)
+    }
+    return Testimony(int(targets[1]), name, shortages if name == preemptor.pod_sets[0].name else {})
+
+
+def _preemptor_uid(condition: Condition) -> str:
+    found = _PREEMPTOR.search(condition.message)
+    return found[1] if found and found[1] != "UNKNOWN" else ""

@@ -1,0 +1,97 @@
+"""`audit`: read a history, judge its decisions on workers, and sum up."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from datetime import datetime
+from pathlib import Path
+
+from reprieve.auditing.brief import Brief, History, Judged, Selection
+from reprieve.auditing.findings import findings_of, flows_of
+from reprieve.auditing.kueue import KueueHistory
+from reprieve.auditing.totals import poor_replay, totals_of
+from reprieve.fanout import Workers, usable_cores
+from reprieve.ingest.files import StrPath, blamed_on
+from reprieve.ingest.sources import Source, open_sources
+from reprieve.options import Options
+from reprieve_models import AuditedDecision, AuditReport, InputError
+
+Progress = Callable[[float, int], None]
+"""Takes the part of the input that has been read, and the number of decisions judged."""
+
+
+def audit(
+    *paths: StrPath,
+    workload: str | None = None,
+    queue: str | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    decisions: Iterable[int] = (),
+    weights: Mapping[str, float] | None = None,
+    time_limit: float = 10.0,
+    export: StrPath | None = None,
+    executor: Executor | None = None,
+) -> AuditReport:
+    """Judge the preemptions in audit logs, or in a dump and watch streams. Add the Configuration.
+
+    Args:
+        workload: Keep what concerns this Workload or Job, named with or without its namespace.
+        queue: Keep what concerns this queue. `since`, `until` and `decisions` (ids) narrow likewise.
+        weights: GPU-equivalents for a unit of a resource, as in `solve`.
+        time_limit: Seconds for each search for a smaller plan.
+        export: A folder that gets one file for each selected decision, which `load` reads.
+        executor: Where decisions are judged. By default, in this process.
+    """
+    selection = Selection(workload, queue, since, until, frozenset(decisions))
+    options = Options(weights=weights or {}, time_limit=time_limit)
+    return run_audit(paths, selection, options, Workers(executor, usable_cores()), export)
+
+
+def run_audit(
+    paths: Sequence[StrPath],
+    selection: Selection,
+    options: Options,
+    workers: Workers,
+    export: StrPath | None = None,
+    progress: Progress = lambda part, judged: None,
+) -> AuditReport:
+    if not paths:
+        raise InputError("no files were given")
+    decisions: list[AuditedDecision] = []
+    with open_sources(paths) as sources:
+
+        def tick() -> None:
+            read, size = sum(each.bytes_read for each in sources), sum(each.size for each in sources)
+            progress(read / (size or 1), len(decisions))
+
+        history = _history(sources, Brief(selection, options, export is not None), tick)
+        for batch in workers.results(history.work()):
+            decisions += [each.decision for each in batch]
+            if export is not None:
+                _save(batch, Path(export))
+            tick()
+    account = history.account(decisions)
+    return AuditReport(
+        scheduler=history.scheduler,
+        start=account.start,
+        end=account.end,
+        selection=str(selection),
+        warnings=[*poor_replay(account.decisions, history.scheduler), *account.warnings],
+        totals=totals_of(account.decisions, account.other_evictions),
+        findings=findings_of(account.decisions, history.settings),
+        flows=flows_of(account.decisions),
+        decisions=account.decisions,
+        other_evictions=account.other_evictions,
+    )
+
+
+def _history(sources: Sequence[Source], brief: Brief, tick: Callable[[], None]) -> History:
+    """Choose the scheduler by what the files hold. A history calls `tick` now and then as it reads."""
+    return KueueHistory(sources, brief, tick)
+
+
+def _save(batch: Iterable[Judged], folder: Path) -> None:
+    with blamed_on(str(folder)):
+        folder.mkdir(parents=True, exist_ok=True)
+        for decision, text in batch:
+            if text is not None:
+                (folder / f"decision-{decision.id}.yaml").write_text(text, encoding="utf-8")

@@ -1,0 +1,81 @@
+"""Sums over decisions, and what is done to a verdict that cannot be trusted."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import get_args
+
+from reprieve_models import Notice
+from reprieve_models.findings import (
+    AuditedDecision,
+    Certainty,
+    Judgement,
+    OtherEviction,
+    Replay,
+    Saving,
+    Totals,
+)
+
+POOR_REPLAY = "few-reproduced"
+NOT_REPLAYED = "not-replayed"
+"""The code of the note on a decision for which no state could be rebuilt."""
+
+_ENOUGH_MATCHED = 0.8
+_ENOUGH_REPRODUCED = 0.5
+_FEW_DECISIONS = 10
+
+
+def totals_of(decisions: Sequence[AuditedDecision], others: Sequence[OtherEviction]) -> Totals:
+    savings = [saving for each in decisions for saving in each.savings]
+    return Totals(
+        decisions=len(decisions),
+        evictions=sum(len(each.evictions) for each in decisions),
+        lost_gpu_hours=sum(each.lost_work for each in decisions),
+        replays={name: sum(each.replay == name for each in decisions) for name in get_args(Replay)},
+        verdicts={name: sum(each.verdict == name for each in decisions) for name in get_args(Judgement)},
+        savings=[
+            Saving(
+                certainty=certainty,
+                flavors=flavors,
+                evictions=sum(each.evictions for each in alike),
+                gpu_hours=sum(each.gpu_hours for each in alike),
+            )
+            for certainty in get_args(Certainty)
+            for flavors in ("same", "other")
+            for alike in [
+                [each for each in savings if (each.certainty, each.flavors) == (certainty, flavors)]
+            ]
+        ],
+        other_evictions=dict(Counter(each.reason for each in others).most_common()),
+    )
+
+
+def poor_replay(decisions: Sequence[AuditedDecision], scheduler: str) -> Iterator[Notice]:
+    """Warn when our model of the scheduler does not seem to be the one that ran."""
+    tried = [each for each in decisions if all(note.code != NOT_REPLAYED for note in each.notes)]
+    replays = Counter(each.replay for each in tried)
+    matched = replays["reproduced"] + replays["explained"]
+    mostly_excused = len(tried) >= _FEW_DECISIONS and replays["reproduced"] < _ENOUGH_REPRODUCED * len(tried)
+    if matched < _ENOUGH_MATCHED * len(tried) or mostly_excused:
+        yield Notice(
+            code=POOR_REPLAY,
+            message=f"The cluster may run another version or configuration than the {scheduler} that we "
+            f"model: only {replays['reproduced']} of {len(tried)} decisions reproduce, and "
+            f"{replays['unexplained']} have no explanation. Check both before you act on this report.",
+        )
+
+
+def doubted(decision: AuditedDecision, doubt: Notice) -> AuditedDecision:
+    """Withdraw a verdict. What was proven becomes merely possible."""
+    suspicions = [
+        Notice(code="suspected", message=f"It seems to break rule {each.rule}: {each.message}.")
+        for each in decision.violations
+    ]
+    kept = [each for each in decision.notes if each.code != decision.verdict]
+    return decision.model_copy(
+        update={
+            "verdict": "uncertain",
+            "notes": [doubt, *suspicions, *kept],
+            "violations": [],
+            "savings": [each.model_copy(update={"certainty": "possible"}) for each in decision.savings],
+        }
+    )

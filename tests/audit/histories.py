@@ -1,0 +1,173 @@
+"""Small histories, written step by step and saved as an audit log or as a dump with watches."""
+
+import copy
+import json
+from datetime import timedelta
+
+from reprieve.auditing import audit
+from tests import builders as b
+
+PLURALS = {"Topology": "topologies"}
+
+
+class History:
+    """Each step is one write. `wait` moves the clock."""
+
+    def __init__(self, *objects, config=None):
+        self.now, self.version = b.NOW - timedelta(minutes=5), 0
+        self.writes, self.objects = [], {}
+        self.config = config or b.configuration()
+        for each in objects:
+            for one in each if isinstance(each, list) else [each]:
+                self.create(one)
+        self.starting = len(self.writes)
+        self.now = b.NOW
+
+    def wait(self, seconds):
+        self.now += timedelta(seconds=seconds)
+        return self
+
+    def create(self, manifest):
+        manifest["metadata"].setdefault("uid", f"uid-{manifest['kind']}-{key_of(manifest)}")
+        if manifest["kind"] == "Workload":
+            manifest["metadata"]["ownerReferences"] = [{"name": f"{manifest['metadata']['name']}-job"}]
+        return self.write("create", manifest)
+
+    def write(self, verb, manifest):
+        self.version += 1
+        manifest = copy.deepcopy(manifest)
+        manifest["metadata"]["resourceVersion"] = str(self.version)
+        self.objects[manifest["kind"], key_of(manifest)] = manifest
+        self.writes.append((verb, self.now, copy.deepcopy(manifest)))
+        return self
+
+    def workload(self, name):
+        return self.objects["Workload", name]
+
+    def mark(self, name, *conditions, **status):
+        """Each condition is (type, status, reason, message)."""
+        manifest = self.workload(name)
+        old = {each["type"]: each for each in manifest.get("status", {}).get("conditions", [])}
+        for kind, holds, reason, message in conditions:
+            time = self.now.strftime("%Y-%m-%dT%H:%M:%SZ")
+            old[kind] = {"type": kind, "status": str(holds), "reason": reason, "message": message}
+            old[kind]["lastTransitionTime"] = time
+        merged = {**manifest.get("status", {}), **status, "conditions": list(old.values())}
+        manifest["status"] = {field: value for field, value in merged.items() if value is not None}
+        return self.write("patch", manifest)
+
+    def admission(self, name, on="a"):
+        requests = self.workload(name)["spec"]["podSets"][0]["template"]["spec"]["containers"][0]
+        return b.running(name, requests["resources"]["requests"], on=on)["status"]["admission"]
+
+    def admit(self, name, on="a"):
+        conditions = self.workload(name).get("status", {}).get("conditions", [])
+        cleared = [
+            (each["type"], False, "QuotaReserved", f"Previously: {each['message']}")
+            for each in conditions
+            if each["type"] in ("Evicted", "Preempted")
+        ]
+        reserved = ("QuotaReserved", True, "QuotaReserved", "")
+        return self.mark(name, reserved, *cleared, admission=self.admission(name, on))
+
+    def evict(self, name, by, reason=None, **status):
+        reason = reason or (
+            "InClusterQueue" if name.split("/")[0] == by.split("/")[0] else "InCohortReclamation"
+        )
+        uid = self.workload(by)["metadata"]["uid"]
+        message = f"Preempted to accommodate a workload (UID: {uid}, JobUID: UNKNOWN) due to {reason}"
+        reserved = [("QuotaReserved", True, "QuotaReserved", "")] if status else []
+        evicted = ("Evicted", True, "Preempted", message), ("Preempted", True, reason, message)
+        return self.mark(name, *evicted, *reserved, **status)
+
+    def preempt(self, by, *victims, lacking=None, reason=None):
+        """`lacking` is the GPUs that Kueue says the preemptor is short of in flavor a."""
+        for name in victims:
+            self.evict(name, by, reason)
+        message = (
+            f"couldn't assign flavors to pod set main: insufficient unused quota for {b.GPU} in flavor a, "
+            f"{lacking} more needed. Pending the preemption of {len(victims)} workload(s)"
+        )
+        return self.mark(by, ("QuotaReserved", False, "Pending", message if lacking else ""))
+
+    def release(self, *names):
+        for name in names:
+            self.mark(name, ("QuotaReserved", False, "Pending", ""), admission=None)
+        return self
+
+    def finish(self, name):
+        return self.mark(name, ("Finished", True, "Succeeded", ""))
+
+    def delete(self, name):
+        return self.write("delete", self.workload(name))
+
+    def audit_events(self):
+        return [audit_event(*each) for each in self.writes]
+
+    def watch_events(self):
+        kinds = {"create": "ADDED", "patch": "MODIFIED", "delete": "DELETED"}
+        return [{"type": kinds[verb], "object": manifest} for verb, _, manifest in self.writes]
+
+    def files(self, folder, form="log"):
+        config = save(folder / "config.json", [self.config])
+        if form == "log":
+            return [save(folder / "audit.log", self.audit_events()), config]
+        events = self.watch_events()
+        start = save(folder / "start.json", [each["object"] for each in events[: self.starting]])
+        watches = [
+            save(folder / f"watch-{kind}.json", [each for each in events if each["object"]["kind"] == kind])
+            for kind in sorted({each["object"]["kind"] for each in events} - {"ResourceFlavor"})
+        ]
+        return [start, *watches, config]
+
+    def audited(self, folder, form="log", **options):
+        return audit(*self.files(folder, form), **options)
+
+
+def key_of(manifest):
+    metadata = manifest["metadata"]
+    return "/".join(filter(None, [metadata.get("namespace"), metadata["name"]]))
+
+
+def audit_event(verb, time, manifest):
+    kind, metadata = manifest["kind"], manifest["metadata"]
+    target = {
+        "resource": PLURALS.get(kind, f"{kind.lower()}s"),
+        "apiGroup": manifest["apiVersion"].rpartition("/")[0],
+    }
+    removed = {"kind": "Status", "status": "Success", "details": {"uid": metadata["uid"]}}
+    return {
+        "kind": "Event",
+        "apiVersion": "audit.k8s.io/v1",
+        "stage": "ResponseComplete",
+        "verb": verb,
+        "requestURI": "/apis",
+        "objectRef": target | {name: metadata[name] for name in ("name", "namespace") if name in metadata},
+        "responseStatus": {"code": 201 if verb == "create" else 200},
+        "responseObject": removed if verb == "delete" else manifest,
+        "stageTimestamp": time.isoformat(),
+    }
+
+
+def save(path, records, indent=None):
+    path.write_text("".join(json.dumps(each, indent=indent) + "\n" for each in records))
+    return path
+
+
+def crowded(*more, asks=4, within="LowerPriority", config=None):
+    """A full queue in which Kueue takes four small Workloads for 4 GPUs, where `big` alone would do."""
+    small = [b.running(f"team/small-{n}", 1, minutes=10 + n) for n in range(4)]
+    big = b.running("team/big", 4, minutes=60)
+    queue = b.queue("team", 8, within=within)
+    return History(b.flavor(), queue, small, big, *more, b.pending("team/new", asks), config=config)
+
+
+SMALL = [f"team/small-{n}" for n in range(4)]
+
+
+def labels(report):
+    return [(each.replay, each.verdict) for each in report.decisions]
+
+
+def codes(notices):
+    return [each.code for each in notices]
