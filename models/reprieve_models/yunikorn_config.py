@@ -39,7 +39,7 @@ def parse_amounts(quantities: Mapping[str, str]) -> dict[str, int]:
                 "as 8 or 64Gi, or 500m for vcore"
             )
         billionths = parse_quantity(found[1] + (found[2] or ""))
-        amounts[name] = to_amount("cpu" if name == "vcore" else name, billionths)
+        amounts[name] = to_amount("cpu" if name == "vcore" else "", billionths)
     return amounts
 
 

@@ -36,7 +36,9 @@ def _remarks(plan: Plan) -> Iterator[str]:
     if plan.proof == "none":
         return
     if plan.victims:
-        yield proof_in_words(plan)
+        # With no excess left, that none has less goes without saying.
+        measures = [each for each in plan.objective if each != "excess" or plan.excess]
+        yield proof_in_words(plan.model_copy(update={"objective": measures}))
     if plan.excess and plan.reach_max and plan.outcome == "blocked":
         yield "Proven: no allowed evictions get it under its max."
     elif plan.excess and not plan.reach_max:

@@ -10,10 +10,10 @@ from reprieve.options import Options
 from reprieve.search.bounds import Room
 from reprieve.search.problem import Choice, Horizon, Problem
 from reprieve.yunikorn import checker
-from reprieve.yunikorn.amounts import spelled
+from reprieve.yunikorn.amounts import Amounts, lacking, spelled
 from reprieve.yunikorn.decision import PodDecision, identities
 from reprieve.yunikorn.greedy import quota_victims
-from reprieve.yunikorn.optimum import Attained, Relief, ShareProblem, under_max_problem
+from reprieve.yunikorn.optimum import Attained, Counts, QuotaProblem, Relief
 from reprieve.yunikorn.shares import QuotaChange
 from reprieve_models import Notice, Proposal, Violation
 from reprieve_models.yunikorn import nanoseconds_of
@@ -23,6 +23,8 @@ from reprieve_models.yunikorn import nanoseconds_of
 class QuotaDecision(PodDecision):
     change: QuotaChange
     reach_max: bool = False
+    enough: Amounts | None = None
+    """Ending this much of the excess counts as ending all of it."""
     attained: Attained | None = None
     """The relief that every plan must give, once the most that the shares allow is known."""
 
@@ -62,10 +64,13 @@ class QuotaDecision(PodDecision):
 
     def goal(self, room: Room, horizon: Horizon) -> Goal | None:
         """The greedy takes whatever fits a share. Where it takes no one, no one can be taken."""
-        if self.reach_max or not self._greedy.victims:
+        if not (self.change.excess if self.reach_max else self._greedy.victims):
             return None
         relief, pods = self._relief, self.change.partition.pods
-        attained = relief.best(self.rows(self._greedy.victims), room, horizon)
+        counts, start = Counts(relief, room), self.rows(self._greedy.victims)
+        attained = counts.ending_all(horizon) if self.reach_max else counts.best(start, horizon)
+        if attained is None:
+            return None
         choice = Choice("preempt", tuple(pods[row].key for row in sorted(attained.victims)))
         proven = attained.points >= attained.most_points
         bound = self._excess_left(choice) if proven else 1 - attained.most_points / relief.full
@@ -77,6 +82,10 @@ class QuotaDecision(PodDecision):
     def greedy(self) -> Choice:
         return self._greedy
 
+    def matching_greedy(self) -> "QuotaDecision":
+        """Return the decision whose optimum ends what the greedy ends, in each type, with fewest victims."""
+        return replace(self, enough=lacking(self._excess(self._greedy), self.change.excess))
+
     def greedy_reaches_max(self) -> bool:
         return not self._excess(self._greedy)
 
@@ -87,7 +96,7 @@ class QuotaDecision(PodDecision):
 
     @cached_property
     def _relief(self) -> Relief:
-        return Relief(self.change, self.table)
+        return Relief(self.change, self.table, self.enough or self.change.excess, self.reach_max)
 
     def violations(self, choice: Choice) -> list[Violation]:
         return checker.quota_violations(self.change, choice.victims, with_shares=not self.reach_max)
@@ -107,9 +116,9 @@ class QuotaDecision(PodDecision):
 
     def problems(self, options: Options, horizon: Horizon) -> Iterator[Iterable[Problem]]:
         if self.attained:
-            yield [ShareProblem(self._relief, self.attained)]
+            yield [QuotaProblem(self._relief, self.attained.points, self.attained.fewest_victims)]
         elif self.reach_max or not self.change.excess:
-            yield [under_max_problem(self.change, self.table)]
+            yield [QuotaProblem(self._relief, self._relief.full)]
 
     def completed(self, proposal: Proposal, horizon: Horizon) -> Choice:
         return Choice("preempt" if proposal.victims else "fits", tuple(proposal.victims))

@@ -17,6 +17,13 @@ def _flags(values: Iterable[bool]) -> Bools:
     return np.fromiter(values, dtype=bool)
 
 
+def weight_of(name: str, weights: Mapping[str, float]) -> float:
+    """A CPU is `vcore` here, and its weight may be given under either name."""
+    if name != "vcore":
+        return weight_per_amount(name, weights)
+    return weight_per_amount("cpu", {"cpu": weights[name]} if name in weights else weights)
+
+
 class Table:
     def __init__(self, partition: Partition) -> None:
         self.partition, pods = partition, partition.pods
@@ -93,9 +100,7 @@ class Table:
         )
 
     def _size(self, weights: Mapping[str, float]) -> Floats:
-        """A CPU is `vcore` here, and its weight may be given under either name."""
-        weights = {**weights, "cpu": weights["vcore"]} if "vcore" in weights else weights
         size = np.zeros(len(self.priority))
         for name, amounts in self._amounts.items():
-            size += amounts * weight_per_amount("cpu" if name == "vcore" else name, weights)
+            size += amounts * weight_of(name, weights)
         return size

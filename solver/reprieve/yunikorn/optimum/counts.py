@@ -1,0 +1,117 @@
+"""The most relief, then the fewest victims for it, in a model that counts pods that are alike.
+
+A large queue has thousands of pods and a few hundred sizes. With a Boolean for each pod, CP-SAT
+spends its time on their symmetry.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from reprieve.search.bounds import Room
+from reprieve.search.cpsat import Model
+from reprieve.search.problem import Horizon
+from reprieve.yunikorn.optimum.relief import Relief
+from reprieve.yunikorn.optimum.sums import rows_of, weighted
+
+_Groups = Mapping[int, Sequence[int]]
+"""Pods that are alike, the cheapest first, under the row of that one."""
+
+
+@dataclass(frozen=True)
+class Attained:
+    """The most relief found, and what is proven about it."""
+
+    victims: Sequence[int]
+    points: int
+    most_points: int
+    fewest_victims: int = 0
+    """No plan with this many points has fewer."""
+
+
+class Counts:
+    def __init__(self, relief: Relief, room: Room) -> None:
+        self._relief, self._limits = relief, [(cost, left) for cost, left in room if cost.summed]
+        table, rows = relief.table, relief.rows
+        for cost, left in room:
+            rows = rows[cost.each[rows] <= left]
+        rows = rows[np.lexsort((~table.saved[rows], table.priority[rows]))]
+        columns = [table.queue, *map(table.amounts, relief.excess), *(cost.each for cost, _ in self._limits)]
+        groups = defaultdict(list)
+        for row, *traits in np.column_stack([rows, *(each[rows] for each in columns)]).tolist():
+            groups[tuple(traits)].append(row)
+        self._groups: _Groups = {members[0]: members for members in groups.values()}
+
+    def ending_all(self, horizon: Horizon) -> Attained | None:
+        """Return None if the whole excess cannot be ended, or no way was found in time."""
+        found = self._fewest(self._groups, Attained((), self._relief.full, self._relief.full), horizon)
+        return found if found.victims else None
+
+    def best(self, start: Sequence[int], horizon: Horizon) -> Attained:
+        """Leaves are first solved apart, which is exact unless that breaks a limit on their total."""
+        relief = self._relief
+        if not any(relief.may_pass_excess(name, relief.rows) for name in relief.excess):
+            apart = self._leaf_by_leaf(start, horizon)
+            if all(cost.of(apart.victims) <= left for cost, left in self._limits):
+                return apart
+        return self._together(self._groups, start, horizon)
+
+    def _leaf_by_leaf(self, start: Sequence[int], horizon: Horizon) -> Attained:
+        queue = self._relief.table.queue
+        leaves: dict[int, dict[int, Sequence[int]]] = defaultdict(dict)
+        for first, rows in self._groups.items():
+            leaves[int(queue[first])][first] = rows
+        parts: list[Attained] = []
+        for leaf, groups in leaves.items():
+            own = [row for row in start if queue[row] == leaf]
+            parts.append(self._together(groups, own, _part_of(horizon, 2 / (len(leaves) - len(parts) + 1))))
+        points, most = sum(each.points for each in parts), sum(each.most_points for each in parts)
+        # Below the most points, one leaf could make up for another, and their bounds do not add up.
+        fewest = sum(each.fewest_victims for each in parts) if points == most else 0
+        return Attained(
+            [row for each in parts for row in each.victims], points, min(most, self._relief.full), fewest
+        )
+
+    def _together(self, groups: _Groups, start: Sequence[int], horizon: Horizon) -> Attained:
+        found = Attained(start, self._relief.points_of(start), self._relief.full)
+        if found.points < found.most_points and (
+            best := self._solve(groups, found, False, _part_of(horizon, 0.7))
+        ):
+            found = Attained(best[0], self._relief.points_of(best[0]), min(-best[1], found.most_points))
+        return self._fewest(groups, found, horizon)
+
+    def _fewest(self, groups: _Groups, found: Attained, horizon: Horizon) -> Attained:
+        best = self._solve(groups, found, True, horizon)
+        if best is None or len(best[0]) > len(found.victims) > 0:
+            return found
+        return replace(found, victims=best[0], points=self._relief.points_of(best[0]), fewest_victims=best[1])
+
+    def _solve(
+        self, groups: _Groups, found: Attained, by_count: bool, horizon: Horizon
+    ) -> tuple[list[int], int] | None:
+        """Minimise the victims, or else minus the points. Return the victims and the objective's bound."""
+        if horizon.seconds_left() <= 0:
+            return None
+        model, taken = Model(), set(found.victims)
+        counts = {first: model.variable(len(rows)) for first, rows in groups.items()}
+        self._relief.sums.encode(model, counts)
+        for cost, left in self._limits:
+            model.at_most(weighted(counts, cost.each[rows_of(counts)]), left)
+        points = self._relief.encode(model, counts)
+        model.at_least(points, found.points)
+        model.minimise(dict.fromkeys(counts.values(), 1) if by_count else (points * -1).terms)
+        if taken:
+            model.hint({counts[first]: len(taken.intersection(rows)) for first, rows in groups.items()})
+        solution = model.solve(horizon.seconds_left())
+        if solution.values is None or solution.bound is None:
+            return None
+        return [
+            row for first, rows in groups.items() for row in rows[: solution[counts[first]]]
+        ], solution.bound
+
+
+def _part_of(horizon: Horizon, part: float) -> Horizon:
+    return Horizon(time.monotonic() + part * horizon.seconds_left())
