@@ -4,14 +4,25 @@ It exits with 1 unless the median decision is proven within one yardstick.
 """
 
 import argparse
+import json
 import math
+import subprocess
 import sys
 import time
+from pathlib import Path
 from random import Random
 from statistics import median
+from tempfile import TemporaryDirectory
 
 import reprieve
-from benchmarks.yunikorn_cluster import generate, with_lowered_max
+from benchmarks.yunikorn_cluster import generate, with_diagnostics, with_lowered_max
+
+LOAD = """
+import re, sys, time, reprieve
+started = time.perf_counter()
+reprieve.load(sys.argv[1])
+print(time.perf_counter() - started, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+"""
 
 
 def timed(function, *arguments, **options):
@@ -63,6 +74,18 @@ def time_quota_change(dump, part):
         )
 
 
+def time_loading(dump):
+    """Read the dump in a process of its own, from a file that is indented as YuniKorn writes it."""
+    with TemporaryDirectory() as folder:
+        file = Path(folder, "dump.json")
+        with file.open("w") as stream:
+            json.dump(with_diagnostics(dump), stream, indent=2)
+        done = subprocess.run([sys.executable, "-c", LOAD, file], capture_output=True, text=True, check=True)
+        megabytes = file.stat().st_size / 1e6
+        seconds, kibibytes = map(float, done.stdout.split())
+        print(f"a file of {megabytes:.0f} MB loads in {seconds:.1f} s and {kibibytes / 1024:.0f} MiB")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=2000)
@@ -77,6 +100,7 @@ def main():
     )
     typical = time_asks(cluster, unit)
     time_quota_change(dump, 0.8)
+    time_loading(dump)
     sys.exit(typical > unit)
 
 

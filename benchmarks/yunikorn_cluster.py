@@ -55,6 +55,27 @@ def with_lowered_max(dump, path, part):
     return {**dump, "queues": [{**root, "children": children}]}
 
 
+def with_diagnostics(dump):
+    """Add the Kubernetes shim's copy of each pod, which is most of a real dump."""
+    conditions = [
+        {"type": kind, "status": "True", "lastTransitionTime": "2026-03-01T08:00:00Z"} for kind in "ABCDE"
+    ]
+    pods = {
+        f"work/{each['allocationKey']}": {
+            "uid": each["allocationKey"],
+            "labels": {"applicationId": application["applicationID"], "queue": application["queueName"]},
+            "nodeName": each.get("nodeId", ""),
+            "containers": [
+                {"name": "main", "resources": {"requests": each["resource"], "limits": each["resource"]}}
+            ],
+            "status": {"phase": "Running", "conditions": conditions},
+        }
+        for application in dump["applications"]
+        for each in (*application["allocations"], *application["requests"])
+    }
+    return {**dump, "rmDiagnostics": {"cache": {"pods": pods}}}
+
+
 def _node(index):
     capacity = GPU_NODE if index % 2 else CPU_NODE
     return {"nodeID": f"node-{index:04}", "capacity": capacity, "schedulable": True, "allocations": []}

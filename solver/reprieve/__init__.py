@@ -1,15 +1,18 @@
 """The fewest legal evictions for a batch scheduler, with a proof."""
 
 from reprieve.api import check, enforce_quota, solve
+from reprieve.auditing import audit
 from reprieve.cluster import Cluster, from_objects, load
-from reprieve_models import InputError, Plan, Proposal, Verdict
+from reprieve_models import AuditReport, InputError, Plan, Proposal, Verdict
 
 __all__ = [
+    "AuditReport",
     "Cluster",
     "InputError",
     "Plan",
     "Proposal",
     "Verdict",
+    "audit",
     "check",
     "enforce_quota",
     "from_objects",

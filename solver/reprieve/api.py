@@ -72,7 +72,7 @@ def enforce_quota(
     """
     started = time.monotonic()
     options = Options(parse_objective(objective), guard, weights=weights or {}, time_limit=time_limit)
-    decision = cluster._quotas().quota_change(queue, cluster.now)
+    decision = cluster._yunikorn().quota_change(queue, cluster.now)
     if reach_max:
         options = replace(options, reach_max=True, guard=guard and decision.greedy_reaches_max())
     return _planned(decision, policy, options, started)

@@ -99,7 +99,7 @@ class Cluster:
     def _decide(self, name: str, now: datetime | None = None) -> Decision:
         return self._state.decide(name, now or self._now)
 
-    def _quotas(self) -> YuniKornState:
+    def _yunikorn(self) -> YuniKornState:
         if not isinstance(self._state, YuniKornState):
             raise InputError("quota-change preemption is YuniKorn's, and the input has no state dump")
         return self._state

@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 import reprieve
+from reprieve.ingest import limits
 from reprieve_models.yunikorn_config import parse_amounts, parse_duration
 from tests.yunikorn.builders import codes, crowded, names
 
@@ -205,3 +206,36 @@ def test_what_needs_a_dump_says_so():
 def test_a_name_that_is_no_ask(name, message):
     with pytest.raises(reprieve.InputError, match=message):
         reprieve.solve(reprieve.from_objects(crowded()), name)
+
+
+def test_a_dump_may_be_larger_than_one_object_may(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "OBJECT_BYTES", 200_000)
+    bulk = {"uid": "other", "status": {"phase": "Running", "message": "x" * 50_000}}
+    pods = {f"far/pod-{index}": bulk for index in range(40)}
+    file = tmp_path / "state.json"
+    for sort_keys in (False, True):
+        file.write_text(json.dumps(crowded(rmDiagnostics={"cache": {"pods": pods}}), sort_keys=sort_keys))
+        state = reprieve.load(file)
+        assert names(reprieve.solve(state, "ask")) == ["large"]
+        assert len(json.dumps(state.source("StateDump"))) < 20_000
+    file.write_text(json.dumps(crowded(rmDiagnostics={"cache": {"pods": {"a/b": {"uid": "x" * 400_000}}}})))
+    with pytest.raises(reprieve.InputError, match="larger than the limit"):
+        reprieve.load(file)
+
+
+def test_a_file_gives_the_plan_that_its_objects_give(tmp_path):
+    term = {"labelSelector": {"matchLabels": {"status": "db"}}, "topologyKey": "zone"}
+    apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    pods = {
+        "ns/ask": {"uid": "ask", "affinity": apart, "containers": [{"name": "main"}]},
+        "ns/small-0": {"uid": "small-0", "labels": {"status": "db"}, "status": {"conditions": [{}]}},
+        "ns/large": {
+            "uid": "large",
+            "annotations": {"yunikorn.apache.org/allow-preemption": "false", "a": "b"},
+        },
+    }
+    dumped = crowded(rmDiagnostics={"cache": {"pods": pods, "nodes": {"n1": {"labels": {"zone": "a"}}}}})
+    (tmp_path / "state.json").write_text(json.dumps(dumped, indent=2))
+    plan = reprieve.solve(reprieve.load(tmp_path), "ask", guard=False)
+    assert plan == reprieve.solve(reprieve.from_objects(dumped), "ask", guard=False)
+    assert (names(plan), plan.measures["opted-out"]) == (["large", "small-0"], 1)

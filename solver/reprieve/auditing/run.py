@@ -9,9 +9,11 @@ from reprieve.auditing.brief import Brief, History, Judged, Selection
 from reprieve.auditing.findings import findings_of, flows_of
 from reprieve.auditing.kueue import KueueHistory
 from reprieve.auditing.totals import poor_replay, totals_of
+from reprieve.auditing.yunikorn import YuniKornHistory
 from reprieve.fanout import Workers, usable_cores
 from reprieve.ingest.files import StrPath, blamed_on
 from reprieve.ingest.sources import Source, open_sources
+from reprieve.ingest.yunikorn_history import is_yunikorns
 from reprieve.options import Options
 from reprieve_models import AuditedDecision, AuditReport, InputError
 
@@ -86,6 +88,8 @@ def run_audit(
 
 def _history(sources: Sequence[Source], brief: Brief, tick: Callable[[], None]) -> History:
     """Choose the scheduler by what the files hold. A history calls `tick` now and then as it reads."""
+    if any(map(is_yunikorns, sources)):
+        return YuniKornHistory(sources, brief, tick)
     return KueueHistory(sources, brief, tick)
 
 

@@ -18,6 +18,7 @@ import yaml
 from reprieve.ingest import limits
 from reprieve.ingest.documents import documents
 from reprieve.ingest.yaml_events import yaml_events
+from reprieve.ingest.yunikorn_stream import slimmed
 from reprieve_models import InputError
 
 StrPath = str | os.PathLike[str]
@@ -99,8 +100,8 @@ def _parse(stream: "io.BufferedReader[Any]", is_yaml: bool) -> Iterator[Any]:
     meter = _Meter(stream)
     events = ijson.basic_parse(meter, multiple_values=True) if is_json else yaml_events(meter)
     try:
-        for document in documents(events):
-            meter.object_bytes = 0
+        for document in documents(slimmed(events, meter.object_ended)):
+            meter.object_ended()
             yield document
     except ijson.JSONError as error:
         detail = error.args[0]
@@ -122,6 +123,9 @@ class _Meter:
     def __init__(self, stream: io.BufferedReader) -> None:
         self._stream = stream
         self._file_bytes = 0
+        self.object_bytes = 0
+
+    def object_ended(self) -> None:
         self.object_bytes = 0
 
     def read(self, size: int = 65536, /) -> bytes:

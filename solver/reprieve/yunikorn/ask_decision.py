@@ -56,7 +56,7 @@ class AskDecision(PodDecision):
         if not self.strict and not request.ask.required_node:
             for text in checker.below_guarantee(self._case(choice)):
                 remarks.append(Notice(code="S", message=f"{text} (condition S, which only strict enforces)."))
-        if choice.node and self.site.has_unjudged_taint(request.ask, choice.node):
+        if choice.node and self.site.has_other_taints(request.ask, choice.node):
             text = f"{choice.node} has taints. The dump has no tolerations, so the ask is taken to have them."
             remarks.append(Notice(code="taints-assumed", message=text))
         if choice.outcome == "fits" and np.count_nonzero(self._reach.roomy) > 1:

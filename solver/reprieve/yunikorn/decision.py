@@ -11,6 +11,9 @@ from reprieve.yunikorn.partition import Pod
 from reprieve.yunikorn.table import Table
 from reprieve_models.plans import RunningPod
 
+SCHEDULER = "yunikorn be3bb487+3442+3506"
+REASON = "PREEMPTED_BY_SCHEDULER"
+
 
 @dataclass(kw_only=True)
 class PodDecision:
@@ -18,7 +21,7 @@ class PodDecision:
     now: datetime
     table: Table
     ties: Ties
-    scheduler: str = field(default="yunikorn be3bb487+3442+3506", init=False)
+    scheduler: str = field(default=SCHEDULER, init=False)
     guarded: tuple[str, ...] = field(default=("priority", *MARKS), init=False)
 
     def rows(self, names: Iterable[str]) -> list[int]:
@@ -32,7 +35,7 @@ def identities(pods: Sequence[Pod]) -> list[Identity]:
             name=pod.key,
             uid=pod.key,
             queue=pod.queue,
-            reason="PREEMPTED_BY_SCHEDULER",
+            reason=REASON,
             pod=RunningPod(
                 name=pod.name,
                 application=pod.application,

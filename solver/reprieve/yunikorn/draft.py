@@ -6,7 +6,7 @@ from typing import Any
 from reprieve.yunikorn.amounts import Amounts
 
 Json = dict[str, Any]
-_REQUIRED_NODE = "yunikorn.apache.org/requiredNode"
+REQUIRED_NODE = "yunikorn.apache.org/requiredNode"
 _KEPT_ON_START = ("allocationKey", "allocationTags", "resource", "priority", "originator", "placeholder")
 
 
@@ -30,8 +30,34 @@ class Draft:
         self.requests = {
             str(c["allocationKey"]): (a, c) for a in applications for c in a.get("requests") or ()
         }
-        self._cached = ((manifest.get("rmDiagnostics") or {}).get("cache") or {}).get("pods") or {}
-        self._cached_names = {pod.get("uid"): name for name, pod in self._cached.items()}
+        self.cached_pods: Json = ((manifest.get("rmDiagnostics") or {}).get("cache") or {}).get("pods") or {}
+        self._cached_names = {pod.get("uid"): name for name, pod in self.cached_pods.items()}
+
+    def cached_name(self, claim: Json) -> str | None:
+        """Return the `namespace/name` of a claim's pod, if the dump has it."""
+        tags = claim.get("allocationTags") or {}
+        name, namespace = tags.get("kubernetes.io/meta/podName"), tags.get("kubernetes.io/meta/namespace")
+        return self._cached_names.get(claim["allocationKey"], name and f"{namespace or 'default'}/{name}")
+
+    def add_node(self, name: str, capacity: Amounts, schedulable: bool) -> None:
+        node = {"nodeID": name, "capacity": capacity, "available": capacity, "schedulable": schedulable}
+        self.manifest["nodes"] = [*(self.manifest.get("nodes") or ()), {"nodesInfo": [node]}]
+        self.nodes[name] = node
+
+    def add_queue(self, path: str) -> list[str]:
+        """Add a dynamic queue with no settings, and its missing ancestors; return those added."""
+        if path in self.queues:
+            return []
+        parent = path.rpartition(".")[0]
+        added = self.add_queue(parent)
+        self.queues[path] = {"queuename": path, "isManaged": False}
+        self.queues[parent]["children"] = [*(self.queues[parent].get("children") or ()), self.queues[path]]
+        return [*added, path]
+
+    def add_application(self, name: str, queue: str) -> Json:
+        self.applications[name] = {"applicationID": name, "queueName": queue}
+        self.manifest["applications"] = [*(self.manifest.get("applications") or ()), self.applications[name]]
+        return self.applications[name]
 
     def add_request(self, application: Json, request: Json) -> None:
         application["requests"] = [*(application.get("requests") or ()), request]
@@ -48,7 +74,7 @@ class Draft:
         allocation = {name: request[name] for name in _KEPT_ON_START if name in request}
         allocation |= {"nodeId": node, "allocationTime": request["requestTime"]}
         if required := request.get("requiredNodeId"):
-            allocation["allocationTags"] = {**(request.get("allocationTags") or {}), _REQUIRED_NODE: required}
+            allocation["allocationTags"] = {**(request.get("allocationTags") or {}), REQUIRED_NODE: required}
         application["allocations"] = [*(application.get("allocations") or ()), allocation]
         application["applicationState"] = "Running"
         self.allocations[key] = application, allocation
@@ -70,9 +96,7 @@ class Draft:
         node = self.nodes.get(str(allocation.get("nodeId")), {})
         if node.get("allocations"):
             node["allocations"] = [each for each in node["allocations"] if each["allocationKey"] != key]
-        tags = allocation.get("allocationTags") or {}
-        tagged = f"{tags.get('kubernetes.io/meta/namespace')}/{tags.get('kubernetes.io/meta/podName')}"
-        self._cached.pop(self._cached_names.get(key, tagged), None)
+        self.cached_pods.pop(self.cached_name(allocation) or "", None)
 
     def reserve(self, node: str, key: str) -> None:
         self.nodes[node]["reservations"] = sorted({*(self.nodes[node].get("reservations") or ()), key})

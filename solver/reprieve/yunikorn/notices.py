@@ -1,8 +1,9 @@
 """What is assumed about a partition as a whole."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from reprieve.wording import some
 from reprieve.yunikorn.amounts import Amounts, total
 from reprieve.yunikorn.partition import Partition, Pod
 from reprieve_models import Notice
@@ -30,11 +31,6 @@ def partition_notices(
             message=f"The usage of {some(places)} is not the sum of the allocations there. A busy cluster "
             "changes while its dump is written. The usage is taken as reported.",
         )
-
-
-def some(names: Collection[str]) -> str:
-    first = ", ".join(sorted(names)[:3])
-    return f"{first} and {len(names) - 3} more" if len(names) > 3 else first
 
 
 def _opt_outs(partition: Partition) -> Iterator[Notice]:

@@ -58,9 +58,11 @@ class Site:
         """Whether there is any word on where the ask may run."""
         return ask.name in self._cache.pods or self._partition.facts.predicates is not None
 
-    def has_unjudged_taint(self, ask: Ask, node: str) -> bool:
-        spec, cached = self._cache.pods.get(ask.name), self._cache.nodes.get(node, CachedNode())
-        is_tainted = any(taint.effect != "PreferNoSchedule" for taint in cached.taints)
+    def has_other_taints(self, ask: Ask, node: str, tolerated: str = "") -> bool:
+        """Whether a node has taints that the dump cannot judge, beyond those of a node that is tolerated."""
+        spec = self._cache.pods.get(ask.name)
+        own, known = (self._cache.nodes.get(name, CachedNode()).taints for name in (node, tolerated))
+        is_tainted = any(taint.effect != "PreferNoSchedule" and taint not in known for taint in own)
         return is_tainted and not (spec and spec.tolerations)
 
     def terms(self, ask: Ask) -> Mapping[str, Terms]:

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from reprieve.wording import some
 from reprieve.yunikorn.amounts import lacking, spelled, total
 from reprieve.yunikorn.checker.candidates import protection
 from reprieve.yunikorn.checker.usage import Usage, unavailable
-from reprieve.yunikorn.notices import some
 from reprieve.yunikorn.partition import Pod
 from reprieve.yunikorn.placing import NO_TERMS
 from reprieve.yunikorn.request import Request
