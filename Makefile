@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench bench-audit
 
 demo: $(VENV)/.has-core
 	$(BIN)/reprieve solve examples/gpu-cluster.yaml
@@ -18,6 +18,9 @@ lint: $(VENV)/.has-lint
 
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+bench-audit: $(VENV)/.has-core
+	$(BIN)/python -m benchmarks.audit $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

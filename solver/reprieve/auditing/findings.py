@@ -117,7 +117,7 @@ def _queue_loops(decisions: Decisions) -> Iterator[_Pattern]:
     for loop in sorted(loops, key=lambda loop: (-min(len(edges[each]) for each in loop), len(loop), loop)):
         steps = ", ".join(f"{by} evicted {len(edges[by, queue])} from {queue}" for by, queue in loop)
         evidence = [decision for edge in loop for decision in edges[edge]]
-        yield _Pattern(f"Queues evict each other in a loop: {steps}.", [by for by, _ in loop], evidence)
+        yield _Pattern(f"{steps}.", [by for by, _ in loop], evidence)
 
 
 def _most_evicted(decisions: Decisions) -> Iterator[_Pattern]:

@@ -14,7 +14,7 @@ VERDICTS = {
     "illegal": "breaks the scheduler's own rules",
     "uncertain": "the evidence does not settle it",
 }
-NO_FORECAST = (
+_NO_FORECAST = (
     "Savings are per decision and do not add up to a forecast: another choice changes all that follows."
 )
 _FINDINGS = {
@@ -39,16 +39,16 @@ def subject(report: AuditReport) -> str:
     return ", ".join(parts) + (f"; only {report.selection}" if report.selection else "")
 
 
-def headline(report: AuditReport) -> str:
+def headline(report: AuditReport) -> list[str]:
     totals = report.totals
     if not totals.decisions:
-        return "No preemption matches." if report.selection else "The input shows no preemption."
+        return ["No preemption matches." if report.selection else "The input shows no preemption."]
     made = f"{count(totals.decisions, 'decision')} made {count(totals.evictions, 'eviction')}"
     if totals.verdicts["uncertain"] == totals.decisions:
-        return f"{made}. None could be judged."
+        return [f"{made}.", "None could be judged."]
     needless = sum(each.evictions for each in totals.savings if each.certainty == "proven")
     proven = f"{count(needless, 'eviction')} {'is' if needless == 1 else 'are'}" if needless else "None is"
-    return f"{made} and lost {count(totals.lost_gpu_hours, 'GPU-hour')}. {proven} proven needless."
+    return [f"{made} and lost {count(totals.lost_gpu_hours, 'GPU-hour')}.", f"{proven} proven needless."]
 
 
 def replays(report: AuditReport) -> str:
@@ -57,6 +57,11 @@ def replays(report: AuditReport) -> str:
         f"Replay: {counts['reproduced']} reproduced, {counts['explained']} explained by a nearby state, "
         f"{counts['unexplained']} unexplained."
     )
+
+
+def caveat(report: AuditReport) -> str:
+    losses = " Negative hours mean that the smaller plans take larger or older workloads, and lose more work."
+    return _NO_FORECAST + (losses if any(each.gpu_hours < 0 for each in report.totals.savings) else "")
 
 
 def saving_label(saving: Saving, scheduler: str) -> str:
@@ -86,6 +91,9 @@ def story(decision: AuditedDecision) -> Iterator[str]:
         ending = f"It started {duration((who.started - decision.time).total_seconds())} later."
     yield f"At {clock_time(decision.time)}, {who.name}{f' ({known})' if known else ''} needed room. {ending}"
     yield from remarks(decision)
+    if plan := decision.alternative:
+        ours, theirs = sum(each.lost_work for each in plan.victims), decision.lost_work
+        yield f"The smaller plan loses {count(ours, 'GPU-hour')}, against {figure(theirs)}."
 
 
 def needed(decision: AuditedDecision) -> int | None:

@@ -154,4 +154,4 @@ def _row(decision: AuditedDecision) -> dict[str, Any]:
 
 def _plan_remarks(flavors: Flavors, draining: Sequence[str]) -> list[str]:
     remarks = [f"The preemptor runs on {narration.flavor_names(flavors)}."] if flavors else []
-    return remarks + ([f"It also waits for {', '.join(draining)}, evicted earlier."] if draining else [])
+    return remarks + ([f"It counts on {', '.join(draining)}, evicted earlier."] if draining else [])

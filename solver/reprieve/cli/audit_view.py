@@ -13,7 +13,7 @@ from reprieve_models.findings import OtherEviction
 _MOST_LISTED = 10
 _MOST_EXCESS = 5
 _MOST_FINDINGS = 3
-_MOST_IDS = 6
+_MOST_IDS = 5
 _STYLES = {"optimal": "bold green", "excess": "bold yellow", "illegal": "bold red", "uncertain": "bold"}
 
 
@@ -22,7 +22,7 @@ def show_report(terminal: Terminal, report: AuditReport, selection: Selection) -
     if report.warnings:
         terminal.say()
     terminal.say(narration.subject(report), "dim")
-    terminal.say(narration.headline(report), "bold")
+    terminal.say(" ".join(narration.headline(report)), "bold")
     few = bool(report.selection) and len(report.decisions) <= _MOST_LISTED
     in_full = few or bool(selection.workload or selection.ids)
     if in_full:
@@ -30,7 +30,7 @@ def show_report(terminal: Terminal, report: AuditReport, selection: Selection) -
             _in_full(terminal, decision, narration.scheduler_name(report))
         if any(each.savings for each in report.decisions):
             terminal.say()
-            terminal.say(narration.NO_FORECAST, "dim")
+            terminal.say(narration.caveat(report), "dim")
     elif report.decisions:
         _summary(terminal, report)
     _others(terminal, report, None if in_full else _MOST_LISTED)
@@ -50,7 +50,7 @@ def _summary(terminal: Terminal, report: AuditReport) -> None:
             for each in totals.savings
         ]
         terminal.table(["Savings", ">Evictions", ">GPU-hours"], savings)
-        terminal.say(narration.NO_FORECAST, "dim", indent=2)
+        terminal.say(narration.caveat(report), "dim", indent=2)
     _listed(terminal, "Illegal", [each for each in report.decisions if each.verdict == "illegal"])
     _excess(terminal, [each for each in report.decisions if each.verdict == "excess"])
     unsettled = [each for each in report.decisions if each.verdict == "uncertain"]
@@ -142,4 +142,4 @@ def _heading(terminal: Terminal, title: str) -> None:
 
 
 def _ids(ids: Sequence[int]) -> str:
-    return f"[{' '.join(f'#{each}' for each in ids[:_MOST_IDS])}{' ...' if ids[_MOST_IDS:] else ''}]"
+    return f"[{','.join(f'#{each}' for each in ids[:_MOST_IDS])}{',...' if ids[_MOST_IDS:] else ''}]"

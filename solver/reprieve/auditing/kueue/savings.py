@@ -1,8 +1,10 @@
 """What a smaller plan would have spared in one state, and what holds across several."""
 
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from reprieve.auditing.kueue.states import State
@@ -11,6 +13,8 @@ from reprieve.options import Options
 from reprieve.search.problem import Horizon
 from reprieve_models import AuditedDecision, Plan
 from reprieve_models.findings import Alternative, Certainty, Saving
+
+_SPARED = attrgetter("evictions")
 
 
 class Gain(NamedTuple):
@@ -44,6 +48,8 @@ class Optimum:
         checks = [(self.same, replace(options, flavors="keep"))]
         checks += [] if self.anywhere is self.same else [(self.anywhere, options)]
         for plan, limits in checks:
+            if plan.outcome not in ("fits", "preempt"):
+                return None
             draining = (snapshot.holding(each.name) for each in plan.victims if each.already_evicted)
             if not all(each and each.draining for each in draining):
                 return None
@@ -63,8 +69,8 @@ def gain(decision: AuditedDecision, plan: Plan) -> Gain:
 
 def savings_of(decision: AuditedDecision, optima: Sequence[Optimum]) -> list[Saving]:
     """Proven is the least over all states. Possible is what the first, the likeliest, adds to that."""
-    same = min(gain(decision, each.same) for each in optima)
-    proven = min(gain(decision, each.open_to_kueue) for each in optima)
+    same = min((gain(decision, each.same) for each in optima), key=_SPARED)
+    proven = min((gain(decision, each.open_to_kueue) for each in optima), key=_SPARED)
     likeliest = optima[0]
     flavors: Literal["same", "other"] = "same" if likeliest.anywhere is likeliest.same else "other"
     return [
@@ -93,4 +99,6 @@ def _solve(state: State, options: Options) -> Plan:
 
 
 def _evictions(plan: Plan) -> int:
-    return sum(not each.already_evicted for each in plan.victims)
+    """A plan that admits nothing has no victims, and is no improvement for that."""
+    admits = plan.outcome in ("fits", "preempt")
+    return sum(not each.already_evicted for each in plan.victims) if admits else sys.maxsize

@@ -9,7 +9,7 @@ from reprieve.auditing.kueue.verdicts import judge
 from reprieve.kueue.snapshot import Snapshot
 from reprieve.store import Changes, Store
 
-_FEWEST_CASES = 24
+_FEWEST_CASES = 16
 _OBJECTS_PER_CASE = 50
 """Slices grow with the cluster, so that sending its state stays a small part of the work."""
 

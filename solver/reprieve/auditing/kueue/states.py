@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, filterfalse
 
 from reprieve.auditing.kueue.cases import Case, Hit, Write, workload_of
 from reprieve.auditing.kueue.evidence import Testimony, holds_quota
@@ -103,22 +103,24 @@ class Search:
 
     def found(self) -> Iterator[State]:
         """Yield the states that reproduce the choice, nearest first. They cost time, so take few."""
-        if self.reproduces(self.record):
-            yield self.record
-            near = self._states([move] for move in self._moves if move.versions)
-            if self.is_confirmed(self.record):
-                near = filter(self.is_confirmed, near)
-            found = [self.record, *filter(self.reproduces, near)]
-            yield from found[1:]
-        else:
-            near = self._states([move] for move in self._moves)
-            found = [each for each in near if self.reproduces(each) and self._is_plausible(each)]
-            yield from found
+        found: list[State] = []
+        for state in filter(self.reproduces, self._candidates(found)):
+            if state is self.record or self.record in found or self._is_plausible(state):
+                found.append(state)
+                yield state
+
+    def _candidates(self, found: Sequence[State]) -> Iterator[State]:
+        """How far the search goes depends on what it has `found` so far."""
+        yield self.record
+        singles = list(self._states([move] for move in self._moves if move.versions or not found))
         pairs = (pair for pair in combinations(self._moves, 2) if not pair[0].clashes(pair[1]))
-        if not self.case.testimonies:
-            yield from () if found else filter(self.reproduces, self._states(pairs))
-        elif self._could_be_confirmed and not any(map(self.is_confirmed, found)):
-            yield from filter(self.reproduces, filter(self.is_confirmed, self._states(pairs)))
+        yield from filter(self.is_confirmed, singles)
+        if self._could_be_confirmed and not any(map(self.is_confirmed, found)):
+            yield from filter(self.is_confirmed, self._states(pairs))
+        if not (self.record in found and self.is_confirmed(self.record)):
+            yield from filterfalse(self.is_confirmed, singles)
+        if not found and not self.case.testimonies:
+            yield from self._states(pairs)
 
     def reproduces(self, state: State) -> bool:
         choice = state.decision.greedy()

@@ -1,6 +1,7 @@
 """One decision's verdict. An accusation has to hold in every state that reproduces Kueue's choice."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from reprieve.auditing.brief import Brief, Judged
@@ -14,7 +15,7 @@ from reprieve.auditing.totals import NOT_REPLAYED, doubted
 from reprieve.kueue.admissibility import refusal
 from reprieve.kueue.holdings import holding_of
 from reprieve.kueue.snapshot import Snapshot
-from reprieve.objectives import weight_per_amount
+from reprieve.objectives import Objective, weight_per_amount
 from reprieve.options import Options
 from reprieve.wording import count, some
 from reprieve_models import AuditedDecision, Notice, Violation
@@ -47,7 +48,7 @@ def _judged(decision: AuditedDecision, search: Search, options: Options) -> tupl
     if first is None:
         return _unexplained(decision, search), search.record
     states, optima = [first], {}
-    if first is search.record and not _violations(first):
+    if not _violations(first):
         optima[first] = Optimum.of(first, options)
     if first not in optima or gain(decision, optima[first].anywhere).evictions:
         states = sorted([first, *remaining], key=lambda each: not search.is_confirmed(each))
@@ -62,8 +63,8 @@ def _judged(decision: AuditedDecision, search: Search, options: Options) -> tupl
         states=len(states),
         corroborated=is_confirmed and any(each.shortages for each in search.case.testimonies),
     )
-    if any(violations := [_violations(each) for each in states]):
-        decision = _illegal(decision, violations)
+    if likeliest not in optima and _violations(likeliest):
+        decision = _illegal(decision, [_violations(each) for each in states])
     else:
         decision = _compared(decision, _optima(decision, states, optima, options))
     if decision.verdict in ("excess", "illegal") and search.case.testimonies and not is_confirmed:
@@ -78,10 +79,12 @@ def _optima(
     """Stop at the first state in which Kueue did as well as it could: that acquits it."""
     optima: list[Optimum] = []
     for state in states:
-        carried = optima[0].carried_to(state, options) if optima else None
+        carried = optima[0].carried_to(state, options) if optima and state not in known else None
         optima.append(known.get(state) or carried or Optimum.of(state, options))
         if not gain(decision, optima[-1].open_to_kueue).evictions:
             break
+        # Only the first state's plan is shown, so in the others ties need not be broken.
+        options = replace(options, objective=Objective(("victims",)))
     return optima
 
 
@@ -91,13 +94,14 @@ def _compared(decision: AuditedDecision, optima: Sequence[Optimum]) -> AuditedDe
     possible = gain(decision, likeliest.anywhere).evictions
     shown = likeliest.open_to_kueue if spared[0] else likeliest.anywhere
     made = len(decision.evictions)
-    smaller = f"A legal plan makes {count(made - spared[0], 'eviction')} instead of {made}"
+    smaller = f"A legal plan evicts {made - spared[0] or 'nobody'} instead of {made}"
+    smaller += ", by waiting for earlier evictions" if spared[0] == made and shown.victims else ""
     smaller += "" if shown is likeliest.same else ", with other flavors"
     if all(spared):
         others = f" A smaller plan exists in all {len(optima)} states that reproduce the choice."
         verdict, code, message = "excess", "excess", f"{smaller}.{others if optima[1:] else ''}"
     elif spared[0]:
-        message = f"{smaller}. But another state reproduces the choice too, and there it was the smallest."
+        message = f"{smaller}. But another state reproduces the choice too, and does not bear that out."
         verdict, code = "uncertain", "states-disagree"
     elif not likeliest.proven:
         verdict, code, message = "uncertain", "time-limit", "A smaller plan was neither found nor ruled out."
@@ -127,7 +131,7 @@ def _illegal(decision: AuditedDecision, found: Sequence[list[Violation]]) -> Aud
         note = Notice(code="illegal", message="It breaks a rule in each state that reproduces the choice.")
         return _with(decision, verdict="illegal", violations=always, notes=[note])
     message = "Several states reproduce the choice, and no rule is broken in all of them."
-    suspected = _with(decision, violations=next(filter(None, found)))
+    suspected = _with(decision, violations=found[0])
     return doubted(suspected, Notice(code="states-disagree", message=message))
 
 

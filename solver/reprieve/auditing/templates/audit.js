@@ -64,10 +64,13 @@ function sortBy(index) {
 function planCard(title, plan, other) {
   const card = make("div", "card", make("h2", "", title));
   if (plan.victims.length) {
-    const cell = (tag) => (text, index) => make(tag, index > 1 ? "number" : "", text);
-    const headings = ["Workload", "Queue", "Priority", "GPUs", "Running", "Lost GPU-h"].map(cell("th"));
+    const cell = (tag) => (text, index) => make(tag, index ? "number" : "", text);
+    const headings = ["Workload", "Priority", "GPUs", "Running", "Lost GPU-h"].map(cell("th"));
     const shared = new Set((other ?? plan).victims.map(([name]) => name));
-    const rows = plan.victims.map((each) => make("tr", shared.has(each[0]) ? "" : "only", ...each.map(cell("td"))));
+    const rows = plan.victims.map(([name, queue, ...figures]) => {
+      const who = make("div", "", name, make("span", "soft", queue));
+      return make("tr", shared.has(name) ? "" : "only", ...[who, ...figures].map(cell("td")));
+    });
     card.append(make("div", "scroll", make("table", "", make("tr", "", ...headings), ...rows)));
   }
   card.append(...plan.remarks.map((text) => make("p", "soft", text)));
@@ -82,8 +85,8 @@ function show(d) {
     ...d.story.map((text) => make("p", "", text)),
     make("div", "row",
       planCard(`${scheduler} evicted ${d.evicted}`, d.theirs, d.ours),
-      planCard(d.ours ? `reprieve evicts ${d.needed}` : "reprieve", ours, d.theirs)),
-    make("p", "soft", `To solve it yourself, run the audit again with --decision ${d.id} --export FOLDER.`));
+      planCard(d.ours ? `reprieve evicts ${d.needed || "nobody"}` : "reprieve", ours, d.theirs)),
+    make("p", "soft", `${d.ours ? "Marked workloads are in one plan only. " : ""}To solve it yourself, run the audit again with --decision ${d.id} --export FOLDER.`));
   history.replaceState(null, "", `#decision-${d.id}`);
   if (!dialog.open) dialog.showModal();
 }

@@ -1,0 +1,67 @@
+"""Accuracy, time and memory of `reprieve audit` on the recordings. docs/audit.md has the figures.
+
+Run `python -m benchmarks.audit [accuracy] [plants] [length]`; with no argument, all three.
+"""
+
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.audit_recordings import RUNS, accuracy, flagged, inputs, planted, repeated
+from reprieve_models import AuditReport
+
+RECORDINGS = Path(__file__).parents[2] / "shared" / "recordings"
+
+
+def audited(files):
+    """Run the command as a user would. Return its report, seconds, and the MiB of its largest process."""
+    started = time.monotonic()
+    command = [sys.executable, "-m", "reprieve.cli", "audit", *files, "-o", "json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        output = process.stdout.read()
+        usage = os.wait4(process.pid, 0)[2]
+    return AuditReport.model_validate_json(output), time.monotonic() - started, usage.ru_maxrss / 1024
+
+
+def show_accuracy():
+    for run in RUNS:
+        for form in ("log", "watches"):
+            report, seconds, _ = audited(inputs(RECORDINGS / run, form))
+            true, found, spurious = accuracy(RECORDINGS / run, report)
+            print(f"{run}, {form}: {found} of {true} found, {spurious} spurious, {seconds:.1f} s")
+            print(f"  {report.totals.replays} {report.totals.verdicts}")
+
+
+def show_plants():
+    for run in RUNS:
+        for hide_figures in (False, True):
+            with TemporaryDirectory() as folder:
+                files, plants = planted(RECORDINGS / run, Path(folder), 50, hide_figures)
+                caught = flagged(audited(files)[0], plants)
+            illegal = sum(each.verdict == "illegal" for each in caught)
+            figures = "without" if hide_figures else "with"
+            print(
+                f"{run}, {figures} Kueue's figures: {len(caught)} of {len(plants)} flagged, {illegal} illegal"
+            )
+
+
+def show_length():
+    for times in (1, 10):
+        with TemporaryDirectory() as folder:
+            # Written by another process, as a child's peak memory starts from its parent's.
+            with ProcessPoolExecutor(1) as pool:
+                files = pool.submit(
+                    repeated, RECORDINGS / "classical", Path(folder) / "log.gz", times
+                ).result()
+            report, seconds, memory = audited(files)
+        print(f"classical x {times}: {len(report.decisions)} decisions, {seconds:.1f} s, {memory:.0f} MiB")
+
+
+if __name__ == "__main__":
+    parts = {"length": show_length, "accuracy": show_accuracy, "plants": show_plants}
+    for name in sys.argv[1:] or parts:
+        parts[name]()
