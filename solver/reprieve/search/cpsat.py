@@ -158,6 +158,8 @@ class Model:
         parameters.num_workers = 1
         parameters.catch_sigint_signal = False
         parameters.max_time_in_seconds = min(max(seconds, 0.0), 1e9)
+        # Presolve has "proven" wrong optima for costs above 2**31; tests/test_cpsat.py has a model.
+        parameters.cp_model_presolve = False
         parameters.linearization_level = 2
         parameters.absolute_gap_limit = 0
         if effort is not None:

@@ -1,0 +1,152 @@
+"""The best plan by trying everything. Quota is judged by the checker, placement by code of its own."""
+
+from collections import Counter
+from datetime import datetime
+from itertools import combinations, combinations_with_replacement, product
+
+import reprieve
+from tests.builders import GPU, HOST, NOW
+
+PRESETS = {
+    "fewest": ("victims", "priority", "lost-work"),
+    "no-regret": ("victims", "priority", "lost-work"),
+    "least-lost-work": ("lost-work", "victims"),
+    "lowest-priority": ("priority", "victims", "lost-work"),
+}
+NO_PRIORITY = -1e18
+
+
+def comparable(measures):
+    return {name: NO_PRIORITY if value is None else value for name, value in measures.items()}
+
+
+def requests(pod_set):
+    stated = pod_set["template"]["spec"]["containers"][0]["resources"]["requests"]
+    return {name: int(value) for name, value in stated.items()}
+
+
+class BruteForce:
+    def __init__(self, objects, name):
+        self.cluster, self.name = reprieve.from_objects(objects, now=NOW), name
+        workloads = {
+            f"{each['metadata']['namespace']}/{each['metadata']['name']}": each
+            for each in objects
+            if each["kind"] == "Workload"
+        }
+        self.pod_sets = workloads.pop(name)["spec"]["podSets"]
+        self.running = workloads
+        self.nodes = {each["metadata"]["name"]: each for each in objects if each["kind"] == "Node"}
+        self.flavors = [each["metadata"]["name"] for each in objects if each["kind"] == "ResourceFlavor"]
+        self._plans = {}
+
+    def counts(self):
+        """Largest first. Only the first pod set may shrink."""
+        full, first = {each["name"]: each["count"] for each in self.pod_sets}, self.pod_sets[0]
+        smallest = first.get("minCount", first["count"])
+        return [full | {first["name"]: count} for count in range(first["count"], smallest - 1, -1)]
+
+    def plans(self, counts):
+        """Return the flavors and the measures of every legal plan."""
+        key = tuple(counts.items())
+        if key not in self._plans:
+            self._plans[key] = [
+                (flavors, self.measures(victims))
+                for flavors in self.flavor_choices()
+                for victims in self.legal_sets(flavors, counts)
+            ]
+        return self._plans[key]
+
+    def flavor_choices(self):
+        for picked in product(self.flavors, repeat=len(self.pod_sets)):
+            both = zip(self.pod_sets, picked, strict=True)
+            yield {each["name"]: dict.fromkeys(requests(each), flavor) for each, flavor in both}
+
+    def legal_sets(self, flavors, counts):
+        # K1 judges each victim alone, so those that it rejects need not be combined.
+        alone = [name for name in self.running if not self.broken([name], flavors, counts, {}) & {"K0", "K1"}]
+        for size in range(len(alone) + 1):
+            for victims in combinations(alone, size):
+                placement = self.placement(victims, counts) if self.nodes else {}
+                broken = self.broken(victims, flavors, counts, placement or {})
+                assert "K0" in broken or ("K6" in broken) == (placement is None)
+                if not broken:
+                    yield victims
+
+    def broken(self, victims, flavors, counts, placement):
+        proposal = reprieve.Proposal(
+            victims=list(victims), flavors=flavors, counts=counts, placement=placement
+        )
+        return {each.rule for each in reprieve.check(self.cluster, self.name, proposal).violations}
+
+    def placement(self, victims, counts):
+        free = {
+            name: Counter({k: int(v) for k, v in each["status"]["allocatable"].items()})
+            for name, each in self.nodes.items()
+        }
+        for name, workload in self.running.items():
+            where = workload["status"]["admission"]["podSetAssignments"][0].get("topologyAssignment")
+            for domain in where["domains"] if where and name not in victims else ():
+                for resource, amount in requests(workload["spec"]["podSets"][0]).items():
+                    free[domain["values"][0]][resource] -= amount * domain["count"]
+        for spread in product(*(self.spreads(each, counts[each["name"]]) for each in self.pod_sets)):
+            wanted = Counter()
+            for pod_set, hosts in zip(self.pod_sets, spread, strict=True):
+                for host, (resource, amount) in product(hosts, requests(pod_set).items()):
+                    wanted[host, resource] += amount
+            if all(amount <= free[host][resource] for (host, resource), amount in wanted.items()):
+                return {
+                    pod_set["name"]: {
+                        "levels": [HOST],
+                        "domains": [{"values": [host], "count": n} for host, n in Counter(hosts).items()],
+                    }
+                    for pod_set, hosts in zip(self.pod_sets, spread, strict=True)
+                }
+        return None
+
+    def spreads(self, pod_set, count):
+        level = pod_set["topologyRequest"].get("required")
+        usable = [name for name, each in self.nodes.items() if not each["spec"]["taints"]]
+        return [
+            hosts
+            for hosts in combinations_with_replacement(usable, count)
+            if not level or len({self.nodes[host]["metadata"]["labels"][level] for host in hosts}) == 1
+        ]
+
+    def measures(self, victims):
+        new = [name for name in victims if len(self.running[name]["status"]["conditions"]) == 1]
+        sizes, lost = [], []
+        for name in new:
+            pod_set, status = self.running[name]["spec"]["podSets"][0], self.running[name]["status"]
+            pod = requests(pod_set)
+            sizes.append(pod_set["count"] * (pod[GPU] + pod.get("memory", 0) / 2**38))
+            ran = NOW - datetime.fromisoformat(status["conditions"][0]["lastTransitionTime"])
+            lost.append(sizes[-1] * ran.total_seconds() / 3600)
+        return {
+            "victims": len(new),
+            "priority": max((self.running[name]["spec"]["priority"] for name in new), default=NO_PRIORITY),
+            "own-queue": sum(name.split("/")[0] == self.name.split("/")[0] for name in new),
+            "size": sum(sizes),
+            "lost-work": sum(lost),
+        }
+
+    def best(self, preset, guard):
+        """Return the objective, the counts and the best values, which are None if nothing is legal."""
+        greedy = reprieve.solve(self.cluster, self.name, policy="greedy")
+        objective = PRESETS.get(preset) or tuple(preset.split(","))
+        limits, ladder = {}, self.counts()
+        if greedy.outcome != "blocked" and not greedy.violations:
+            held = ["priority", "own-queue"] * guard + ["lost-work"] * (preset == "no-regret")
+            limits = {name: self.measures([each.name for each in greedy.victims])[name] for name in held}
+            ladder = [greedy.counts]
+        elif guard:
+            objective = tuple(dict.fromkeys(("priority", *objective)))
+        for counts in ladder:
+            allowed = [
+                measures
+                for _, measures in self.plans(counts)
+                if all(measures[name] <= limit + 1e-7 for name, limit in limits.items())
+            ]
+            if allowed:
+                best = min(allowed, key=lambda each: [round(each[name], 6) for name in objective])
+                return objective, counts, [best[name] for name in objective]
+        return objective, {}, None

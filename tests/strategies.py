@@ -1,0 +1,141 @@
+"""Small random Kueue clusters. Hypothesis picks the seed, so failures repeat."""
+
+import random
+from dataclasses import dataclass, replace
+
+from hypothesis import strategies as st
+
+from tests import builders as b
+from tests.builders import GPU, HOST, RACK
+
+PREEMPTOR = "q0/new"
+STRATEGIES = ["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
+
+
+@dataclass(frozen=True)
+class World:
+    """A recipe for a cluster. `unit` multiplies all memory; `jitter` then adds a few bytes."""
+
+    seed: int
+    fair: bool = False
+    topology: bool = False
+    running: int = 6
+    unit: int = 1
+    jitter: int = 0
+
+    def objects(self):
+        return _Maker(self).objects()
+
+    def cluster(self):
+        return b.cluster(self.objects())
+
+    def scaled(self, unit):
+        return replace(self, unit=unit)
+
+
+def worlds(**kind):
+    return st.integers(0, 2**32).map(lambda seed: World(seed, **kind))
+
+
+class _Maker:
+    def __init__(self, world):
+        self.world, self.dice = world, random.Random(world.seed)
+        self.bytes = random.Random(world.seed + 1)
+        self.flavors = ["a"] if world.topology and self.dice.random() < 0.7 else ["a", "b"]
+        self.resources = self.dice.choice([[GPU], [GPU, "memory"], [GPU, "memory"]])
+        self.queues = [f"q{index}" for index in range(self.dice.randint(2, 4))]
+        self.hosts = {f"n{index}": self.dice.choice(["r1", "r2"]) for index in range(self.dice.randint(2, 4))}
+        self.used = {}
+
+    def objects(self):
+        dice = self.dice
+        workloads = [self.workload(index) for index in range(self.world.running)]
+        cohorts = dice.choice(
+            [["root"], ["root", "left"], ["root", "left", "right"], ["root", "left", "low"]]
+        )
+        found = [b.flavor(name) for name in self.flavors[self.world.topology :]]
+        for name in cohorts:
+            parent = {"root": None, "low": "left"}.get(name, "root")
+            quota = self.quota(limits=bool(parent), most=2) if dice.random() < 0.3 else None
+            found.append(b.cohort(name, parent, quota, **self.weight()))
+        for name in self.queues:
+            found += self.queue(name, dice.choice(cohorts))
+        if self.world.fair:
+            found.append(b.fair_sharing(*dice.sample(STRATEGIES, dice.randint(1, 2))))
+        if self.world.topology:
+            found += [*b.topology(), *map(self.node, self.hosts)]
+        return [*found, *workloads, self.preemptor()]
+
+    def amount(self, resource, number):
+        if resource != "memory" or number is None:
+            return number
+        return number * self.world.unit + (self.bytes.randint(0, self.world.jitter) if number else 0)
+
+    def weight(self):
+        return {"fairSharing": {"weight": self.dice.choice(["1", "1", "2", "500m", "0"])}}
+
+    def quota(self, limits, most):
+        def limit():
+            return self.dice.randint(0, 4) if limits and self.dice.random() < 0.2 else None
+
+        return {
+            flavor: {
+                name: tuple(self.amount(name, n) for n in (self.dice.randint(0, most), limit(), limit()))
+                for name in self.resources
+            }
+            for flavor in self.flavors
+        }
+
+    def queue(self, name, cohort):
+        dice = self.dice
+        most = 9 if name == "q0" else 4
+        return b.queue(
+            name,
+            self.quota(limits=True, most=most * (2 if self.world.topology else 1)),
+            cohort,
+            within=dice.choice(["LowerPriority"] * 3 + ["LowerOrNewerEqualPriority", "Never"]),
+            reclaim=dice.choice(["Any"] * 4 + ["LowerPriority", "Never"]),
+            borrow=dice.choice([None, None, {}, {"maxPriorityThreshold": 1}]),
+            flavorFungibility={"whenCanPreempt": dice.choice(["TryNextFlavor", "MayStopSearch"])},
+            **self.weight(),
+        )
+
+    def requests(self, most):
+        return {name: self.amount(name, self.dice.randint(1, most)) for name in self.resources}
+
+    def workload(self, index):
+        dice = self.dice
+        on = dice.choice([*self.flavors, "a"])
+        placed = self.world.topology and on == "a"
+        hosts = dice.choices(list(self.hosts), k=dice.randint(1, 2)) if placed else None
+        requests = self.requests(2 if placed else 5)
+        for host in hosts or ():
+            self.used[host] = self.used.get(host, 0) + requests[GPU]
+        key = f"{dice.choice(self.queues)}/w{index}"
+        return b.running(
+            key, requests, dice.randint(0, 3), on, dice.randint(1, 600), dice.random() < 0.12, hosts
+        )
+
+    def node(self, name):
+        gpus = max(0, self.used.get(name, 2) + self.dice.choice([-1, 0, 0, 0, 1, 1]))
+        memory = {"memory": str(self.amount("memory", self.dice.randint(3, 10)))}
+        taints = [{"key": "spare", "effect": "NoSchedule"}] if self.dice.random() < 0.1 else []
+        return b.node(name, gpus, self.hosts[name], allocatable=memory, taints=taints)
+
+    def preemptor(self):
+        dice, sets = self.dice, []
+        for index in range(dice.choice([1, 1, 2])):
+            extra = {}
+            if self.world.topology:
+                wishes = [
+                    {"required": RACK},
+                    {"required": HOST},
+                    {"preferred": RACK},
+                    {"unconstrained": True},
+                ]
+                extra["topologyRequest"] = dice.choice(wishes)
+            count = dice.randint(1, 3 if index == 0 else 1)
+            if count > 1 and dice.random() < 0.25:
+                extra["minCount"] = 1
+            sets.append(b.pod_set(self.requests(2), count, f"set{index}", **extra))
+        return b.pending(PREEMPTOR, priority=dice.choice([2, 3, 4, 4]), pod_sets=sets, minutes=300)

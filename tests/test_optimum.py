@@ -1,0 +1,125 @@
+"""The optimum against brute force, and what must not change it."""
+
+import json
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import reprieve
+from reprieve.kueue.optimum.encoding import STAYS_OVER
+from reprieve.kueue.optimum.scenarios import FLAVOR_BOUND
+from reprieve.placement.venues import DOMAINS
+from reprieve.search.bounds import TOO_SMALL, UNAFFORDABLE
+from reprieve.search.branching import BRANCHING, DOMINATED
+from tests import builders as b
+from tests import solving
+from tests.brute_force import PRESETS, BruteForce, comparable
+from tests.strategies import PREEMPTOR, World, worlds
+
+PASSES = [UNAFFORDABLE, TOO_SMALL, BRANCHING, DOMINATED, FLAVOR_BOUND, STAYS_OVER, DOMAINS]
+KINDS = {
+    "classical": {},
+    "fair": {"fair": True},
+    "topology": {"topology": True},
+    "fair topology": {"fair": True, "topology": True},
+}
+any_kind = st.one_of(*(worlds(**kind, running=12) for kind in KINDS.values()))
+objectives = st.sampled_from([*PRESETS, "size,own-queue", "own-queue,priority,size"])
+
+
+def values(plan):
+    return [comparable(plan.measures)[name] for name in plan.objective]
+
+
+def assert_matches_brute_force(world, presets, guard):
+    brute = BruteForce(world.objects(), PREEMPTOR)
+    for preset in presets:
+        objective, counts, best = brute.best(preset, guard)
+        for passes_off in ((), PASSES):
+            plan = solving.solve(
+                brute.cluster, PREEMPTOR, preset, guard=guard, flavors="any", passes_off=passes_off
+            )
+            assert (plan.proof, plan.objective) == ("optimal", list(objective))
+            assert plan.outcome != "unknown" and "internal-error" not in b.codes(plan)
+            if best is None:
+                assert plan.outcome == "blocked"
+                continue
+            assert (values(plan), plan.counts) == (pytest.approx(best, abs=1e-5), counts)
+            assert all(plan.bounds[name] == plan.measures[name] for name in objective)
+            for spared in b.names(plan):
+                others = [name for name in b.names(plan) if name != spared]
+                assert b.broken(brute.cluster, PREEMPTOR, *others, flavors=plan.flavors, counts=plan.counts)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@given(seed=st.integers(0, 2**32), guard=st.booleans())
+def test_every_preset_matches_brute_force(kind, seed, guard):
+    assert_matches_brute_force(World(seed, **KINDS[kind], running=7), [*PRESETS, "size,own-queue"], guard)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@given(seed=st.integers(0, 2**32))
+def test_petabytes_that_differ_by_a_byte_are_exact(kind, seed):
+    world = World(seed, **KINDS[kind], unit=2**56, jitter=2)
+    assert_matches_brute_force(world, ["victims,priority"], guard=False)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_random_clusters_cover_every_outcome(kind):
+    """Without this, the properties above could pass on clusters where nothing happens."""
+    plans = [
+        reprieve.solve(World(seed, **KINDS[kind], running=7).cluster(), PREEMPTOR) for seed in range(150)
+    ]
+    assert {plan.outcome for plan in plans} == {"fits", "preempt", "blocked"}
+    assert sum(len(plan.victims) > 1 for plan in plans) >= 15
+    assert any(plan.measures["victims"] < plan.baseline.measures["victims"] for plan in plans)
+
+
+@pytest.mark.parametrize("reduction", PASSES)
+@given(world=any_kind, objective=objectives, guard=st.booleans(), solver_only=st.booleans())
+def test_no_reduction_changes_the_optimum(reduction, world, objective, guard, solver_only):
+    cluster = world.cluster()
+    base = {BRANCHING} - {reduction} if solver_only and reduction != DOMINATED else set()
+    on = solving.solve(cluster, PREEMPTOR, objective, guard=guard, passes_off=base)
+    off = solving.solve(cluster, PREEMPTOR, objective, guard=guard, passes_off={*base, reduction})
+    assert (on.proof, off.proof) == ("optimal", "optimal")
+    assert (values(on), on.counts) == (values(off), off.counts)
+
+
+def fewest(cluster, name=PREEMPTOR):
+    """Without the guard, since the greedy's own answer does depend on names."""
+    plan = reprieve.solve(cluster, name, guard=False, flavors="any")
+    assert plan.proof == "optimal"
+    return plan.outcome == "blocked", plan.measures["victims"], plan.counts
+
+
+@given(world=any_kind, seed=st.integers())
+def test_the_order_of_objects_changes_no_plan(world, seed):
+    shuffled = world.objects()
+    random.Random(seed).shuffle(shuffled)
+    assert reprieve.solve(b.cluster(shuffled), PREEMPTOR) == reprieve.solve(world.cluster(), PREEMPTOR)
+
+
+@given(world=any_kind)
+def test_renaming_never_changes_the_fewest_victims(world):
+    text = json.dumps(world.objects())
+    renamed = {
+        "q0": "z9",
+        "q1": "y8",
+        "left": "west",
+        "right": "east",
+        '"a"': '"zz"',
+        "n0": "x7",
+        "w1": "a1",
+        "w3": "a0",
+    }
+    for old, new in renamed.items():
+        text = text.replace(old, new)
+    assert fewest(b.cluster(json.loads(text)), "z9/new") == fewest(world.cluster())
+
+
+@given(world=any_kind, unit=st.sampled_from([2**10, 2**30, 2**50]))
+def test_rescaling_units_never_changes_the_fewest_victims(world, unit):
+    assert fewest(world.scaled(unit).cluster()) == fewest(world.cluster())
