@@ -13,12 +13,13 @@ from reprieve.kueue.optimum.scenarios import FLAVOR_BOUND
 from reprieve.placement.venues import DOMAINS
 from reprieve.search.bounds import TOO_SMALL, UNAFFORDABLE
 from reprieve.search.branching import BRANCHING, DOMINATED
+from reprieve.search.relaxation import RELAXATION
 from tests import builders as b
 from tests import solving
 from tests.brute_force import PRESETS, BruteForce, comparable
 from tests.strategies import PREEMPTOR, World, worlds
 
-PASSES = [UNAFFORDABLE, TOO_SMALL, BRANCHING, DOMINATED, FLAVOR_BOUND, STAYS_OVER, DOMAINS]
+PASSES = [UNAFFORDABLE, TOO_SMALL, BRANCHING, DOMINATED, FLAVOR_BOUND, STAYS_OVER, DOMAINS, RELAXATION]
 KINDS = {
     "classical": {},
     "fair": {"fair": True},

@@ -42,6 +42,8 @@ class KueueDecision:
         self.workload, self.now = request.workload.key, now
         self._request, self._table, self._notices = request, request.table, notices
         self._reach = Reach(request)
+        self._rows: dict[str, int] = {}
+        self._last_case: tuple[Choice, checker.Case] | None = None
         self._view = View(self._reach, first_flavor=first_flavor or {}, reverse_ties=reverse_ties)
 
     def notices(self) -> list[Notice]:
@@ -59,7 +61,12 @@ class KueueDecision:
         )
 
     def rows(self, names: Iterable[str]) -> list[int]:
-        return [self._table.row(each) for each in map(self._request.snapshot.holding, names) if each]
+        return [row for row in map(self._row, names) if row is not None]
+
+    def _row(self, name: str) -> int | None:
+        if name not in self._rows and (holding := self._request.snapshot.holding(name)):
+            self._rows[name] = self._table.row(holding)
+        return self._rows.get(name)
 
     def greedy(self) -> Choice:
         return self._greedy[0]
@@ -68,11 +75,18 @@ class KueueDecision:
     def _greedy(self) -> tuple[Choice, list[tuple[str, str]]]:
         found = nominate(self._view)
         names = tuple(self._table.holdings[row].name for row in found.victims)
+        self._rows.update(zip(names, found.victims, strict=True))
         choice = Choice(found.outcome, names, found.flavors, found.counts, found.placement)
         return choice, sorted(found.contested)
 
     def violations(self, choice: Choice) -> list[Violation]:
+        if choice is self.greedy():
+            return self._greedy_violations
         return checker.violations(self._case(choice))
+
+    @cached_property
+    def _greedy_violations(self) -> list[Violation]:
+        return checker.violations(self._case(self.greedy()))
 
     def obstacles(self, choice: Choice) -> list[Violation]:
         case = self._case(choice)
@@ -155,7 +169,8 @@ class KueueDecision:
         if choice is not greedy:
             ordered, stuck = checker.eviction_order(case)
             victims, contested = ordered + stuck, case.contested if victims else []
-        reasons = self._reach.reasons(map(self._table.row, victims), case.asked_without_pods, contested)
+        rows = self.rows(each.name for each in victims)
+        reasons = self._reach.reasons(rows, case.asked_without_pods, contested)
         named = zip(victims, reasons, strict=True)
         return Details(
             victims=[Identity(each.name, each.uid, each.queue, reason) for each, reason in named],
@@ -167,7 +182,11 @@ class KueueDecision:
         return choice.admits and admits_at_once(View(self._reach, gone=self.rows(choice.victims)))
 
     def _case(self, choice: Choice) -> checker.Case:
-        return checker.Case(self._request, choice.victims, choice.flavors, choice.counts, choice.placement)
+        """A choice is checked and then described, so the last case is worth keeping."""
+        if self._last_case is None or self._last_case[0] is not choice:
+            parts = choice.victims, choice.flavors, choice.counts, choice.placement
+            self._last_case = choice, checker.Case(self._request, *parts)
+        return self._last_case[1]
 
     def _fair_shares(self, case: checker.Case) -> list[FairShare]:
         before, tree = self._view.ledger, self._table.tree

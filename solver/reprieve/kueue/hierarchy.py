@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
+
+from reprieve.arrays import Bools, Ints
 from reprieve.ingest import limits
 from reprieve.kueue.holdings import Pair
 from reprieve.kueue.settings import Settings
@@ -84,6 +87,16 @@ class Tree:
                 quota.total[self.parent[index]] += quota.total[index] - quota.kept[index]
         quota.ceiling[0] = quota.total[0]
         return quota
+
+    @cached_property
+    def paths(self) -> Ints:
+        """One column for each member: its path, padded with the root."""
+        depth = len(self.members[-1].path)
+        return np.array([each.path + (0,) * (depth - len(each.path)) for each in self.members]).T.copy()
+
+    @cached_property
+    def active(self) -> Bools:
+        return np.array([not each.inactive for each in self.members])
 
     @cached_property
     def declared(self) -> list[list[Pair]]:

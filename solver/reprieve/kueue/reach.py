@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from operator import gt
 
 import numpy as np
 
-from reprieve.arrays import Bools, Ints
+from reprieve.arrays import Bools, Floats, Ints
 from reprieve.kueue.holdings import Pair
 from reprieve.kueue.ledger import Ledger
 from reprieve.kueue.request import Request
@@ -25,6 +26,8 @@ class Reach:
         self.policy = request.queue.preemption
         self.strategies = request.snapshot.settings.strategies
         self.may_borrow = self.policy.borrow_within_cohort != "Never"
+        self._branch: dict[int, Sequence[int]] = {}
+        self._passed_up: dict[Pair, Floats] = {}
 
     @property
     def preempts_while_borrowing(self) -> bool:
@@ -36,13 +39,19 @@ class Reach:
         return Ledger(self.tree, {pair: self.table.used(pair) for pair in followed})
 
     @cached_property
+    def _branches(self) -> Ints:
+        """One column for each member: its branch, padded with -1."""
+        ours = np.zeros(len(self.tree.members), dtype=bool)
+        ours[list(self.path)] = True
+        return np.where(ours[self.tree.paths], -1, self.tree.paths)
+
+    @cached_property
     def member_level(self) -> Ints:
         """For each member, how far above our queue its path joins ours."""
-        ours = {index: level for level, index in enumerate(self.path)}
-        levels: list[int] = []
-        for index, parent in enumerate(self.tree.parent):
-            levels.append(ours[index] if index in ours else levels[parent])
-        return np.array(levels)
+        levels = np.full(len(self.tree.members), len(self.path) - 1)
+        levels[list(self.path)] = range(len(self.path))
+        joins: Ints = levels[self.tree.paths].min(axis=0)
+        return joins
 
     @cached_property
     def level(self) -> Ints:
@@ -51,19 +60,19 @@ class Reach:
 
     def branch(self, queue: int) -> Sequence[int]:
         """Return a queue and the cohorts above it that are not above ours."""
-        path = self.tree.members[queue].path
-        return path[: len(path) - len(self.path) + int(self.member_level[queue])]
+        if queue not in self._branch:
+            self._branch[queue] = [each for each in self.tree.members[queue].path if each not in self.path]
+        return self._branch[queue]
 
     @cached_property
     def allowed(self) -> Bools:
         """Holdings in active queues that pass the policy for their queue."""
-        active = np.array([not member.inactive for member in self.tree.members])
         passes = np.where(
             self.level == 0,
             self._passing(self.policy.within_cluster_queue),
             self._passing(self.policy.reclaim_within_cohort),
         )
-        allowed: Bools = passes & active[self.table.queue]
+        allowed: Bools = passes & self.tree.active[self.table.queue]
         return allowed
 
     @cached_property
@@ -74,21 +83,30 @@ class Reach:
         highest, threshold = self.request.priority - 1, self.policy.max_priority_threshold
         return self.table.priority <= (highest if threshold is None else min(highest, threshold))
 
-    def over(self, ledger: Ledger, pairs: Iterable[Pair]) -> list[bool]:
+    def over(self, ledger: Ledger, pairs: Iterable[Pair]) -> Bools:
         """For each member, whether it uses more than its quota in one of the pairs."""
-        over = [False] * len(self.tree.members)
+        over = np.zeros(len(self.tree.members), dtype=bool)
         for pair in pairs:
-            both = zip(over, ledger.used[pair], self.tree.quota(pair).total, strict=True)
-            over = [already or used > quota for already, used, quota in both]
+            over |= np.fromiter(map(gt, ledger.used[pair], self.tree.quota(pair).total), bool, len(over))
         return over
 
-    def along_branches(self, flags: Sequence[bool]) -> Bools:
+    def along_branches(self, flags: Bools) -> Bools:
         """For each member, whether the flag holds for its whole branch. Ours is empty, so it does."""
-        whole: list[bool] = []
-        ours = set(self.path)
-        for index, parent in enumerate(self.tree.parent):
-            whole.append(index in ours or (flags[index] and whole[parent]))
-        return np.array(whole)
+        whole: Bools = np.logical_and.reduce(np.append(flags, True)[self._branches])
+        return whole
+
+    def most_passed_up(self, pair: Pair) -> Floats:
+        """For each member, the most that evictions under it can give to our path."""
+        if pair not in self._passed_up:
+            both = zip(self.table.used(pair), self.tree.quota(pair).kept, strict=True)
+            lent = [float(max(0, used - kept)) if kept else np.inf for used, kept in both]
+            self._passed_up[pair] = np.array([*lent, np.inf])[self._branches].min(axis=0)
+        return self._passed_up[pair]
+
+    def is_under(self, index: int) -> Bools:
+        """For each member, whether its branch has this one."""
+        under: Bools = (self._branches == index).any(axis=0)
+        return under
 
     def is_under_nominal(self, ledger: Ledger, contested: Iterable[Pair]) -> bool:
         return all(ledger.surplus(self.queue, pair) < 0 for pair in contested)

@@ -13,7 +13,8 @@ from reprieve.placement.layout import Amounts, Gang, SiteKey, Spot, Spread
 from reprieve.placement.openings import Opening, Tenants, credits, openings, tenants_of
 from reprieve.placement.room import Room
 from reprieve.search.cpsat import Model, Solution
-from reprieve.search.problem import Horizon, OutOfTimeError, Standing
+from reprieve.search.deadline import OutOfTimeError
+from reprieve.search.problem import Horizon, Standing
 
 DOMAINS = "domains"
 """Make each domain that could hold a required gang a problem of its own, with its own bound."""
@@ -102,10 +103,9 @@ def any_placement(gangs: Sequence[Gang], used: Usage, horizon: Horizon) -> Sprea
         return None
     if spread := room.pack():
         return spread
-    horizon.check_time()
-    model = Model()
+    model = Model(horizon.deadline)
     read = encode_placement(model, gangs, used, {}, {})
-    solution = model.solve(horizon.seconds_left())
+    solution = model.solve()
     if not solution.finished:
         raise OutOfTimeError
     return None if solution.values is None else read(solution)

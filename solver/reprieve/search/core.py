@@ -1,13 +1,16 @@
 """CP-SAT on what the reductions leave of one problem, for one measure."""
 
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from reprieve.objectives import Cost
 from reprieve.search.bounds import Pool, Room, most_victims
 from reprieve.search.cpsat import Linear, Model, negated
+from reprieve.search.deadline import OutOfTimeError
 from reprieve.search.incumbent import Incumbent
-from reprieve.search.problem import Problem
+from reprieve.search.problem import Reader
 
 _EFFORT_PER_VARIABLE = 2e-5
 """Building and loading a model, which CP-SAT's own count of effort leaves out."""
@@ -22,31 +25,49 @@ class CoreResult:
     effort: float
 
 
-def solve_core(
-    problem: Problem, pool: Pool, goal: Cost, best: Incumbent, seconds: float, effort: float | None
-) -> CoreResult:
-    """Look for a plan that beats the incumbent in `goal`, and offer it."""
-    stop_at = best.horizon.seconds_left() - seconds
-    room = best.room(goal)
-    model = Model()
-    take = {row: model.variable() for row in pool.rows.tolist()}
-    _stay_within(model, take, room)
-    read = problem.encode(model, take, most_victims(pool, room))
-    levels = _minimise(model, take, goal)
-    model.hint({take[row]: 1 for row in best.rows if row in take})
+@dataclass(frozen=True)
+class Allowance:
+    seconds: float
+    effort: float
+    """CP-SAT's deterministic seconds."""
 
+
+def solve_core(
+    encode: Callable[[Model, Mapping[int, int], int], Reader],
+    pool: Pool,
+    goal: Cost,
+    best: Incumbent,
+    allowance: Allowance,
+    *,
+    learns: bool = True,
+) -> CoreResult:
+    """Look for a plan that beats the incumbent in `goal`, and offer it.
+
+    If the encoding `learns` from a solution that it rejects, solve again.
+    """
+    stop_at = time.monotonic() + allowance.seconds
+    room = best.room(goal)
     bound, spent = goal.least, 0.0
-    while (left := best.horizon.seconds_left() - stop_at) > 0 and (effort is None or spent < effort):
-        solution = model.solve(left, None if effort is None else effort - spent)
-        spent += solution.effort + _EFFORT_PER_VARIABLE * (len(take) + 50)
-        if solution.values is None:
-            return CoreResult(solution.finished, bound, spent)
-        if solution.bound is not None:
-            bound = max(bound, levels[max(solution.bound, 0)] if levels else solution.bound)
-        victims = [row for row, variable in take.items() if solution[variable]]
-        if choice := read(solution, victims):
-            best.offer(choice, victims)
-            return CoreResult(solution.finished, bound, spent)
+    with suppress(OutOfTimeError):
+        model = Model(stop_at)
+        take = {row: model.variable() for row in pool.rows.tolist()}
+        _stay_within(model, take, room)
+        read = encode(model, take, most_victims(pool, room))
+        levels = _minimise(model, take, goal)
+        model.hint({take[row]: 1 for row in best.rows if row in take})
+        while spent < allowance.effort:
+            solution = model.solve(allowance.effort - spent)
+            spent += solution.effort + _EFFORT_PER_VARIABLE * (len(take) + 50)
+            if solution.values is None:
+                return CoreResult(solution.finished, bound, spent)
+            if solution.bound is not None:
+                bound = max(bound, levels[max(solution.bound, 0)] if levels else solution.bound)
+            victims = [row for row, variable in take.items() if solution[variable]]
+            if choice := read(solution, victims):
+                best.offer(choice, victims)
+                return CoreResult(solution.finished, bound, spent)
+            if not learns:
+                break
     return CoreResult(False, bound, spent)
 
 

@@ -4,10 +4,13 @@ It writes the model proto itself. That builds models faster than `cp_model`, who
 pandas) would also cost the first hard decision half a second.
 """
 
+import math
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from math import gcd
 from typing import Any
+
+from reprieve.search.deadline import check_deadline
 
 _PLAIN = 2**48
 """The largest sum that one constraint is given. Larger ones are split into digits."""
@@ -66,14 +69,18 @@ def negated(literal: int) -> int:
 class Model:
     """Variables are numbers from 0 to an upper bound, known by their index."""
 
-    def __init__(self) -> None:
+    def __init__(self, deadline: float = math.inf) -> None:
+        """Building and solving raise `OutOfTimeError` once the deadline has passed."""
+        check_deadline(deadline)
         from ortools.sat.python import cp_model_helper
 
+        self._deadline = deadline
         self._sat: Any = cp_model_helper
         self._proto = self._sat.CpModelProto()
         self._upper: list[int] = []
 
     def variable(self, upper: int = 1) -> int:
+        check_deadline(self._deadline)
         self._proto.variables.add().domain.extend((0, upper))
         self._upper.append(upper)
         return len(self._upper) - 1
@@ -95,7 +102,8 @@ class Model:
 
     def at_least(self, value: Linear, bound: int, when: Sequence[int] = ()) -> None:
         """Require `value >= bound` if all the literals of `when` hold."""
-        unit = gcd(*value.terms.values()) or 1
+        check_deadline(self._deadline)
+        unit = math.gcd(*value.terms.values()) or 1
         terms = {variable: factor // unit for variable, factor in value.terms.items() if factor}
         bound = -((value.constant - bound) // unit)
         high = self.largest(Linear(terms))
@@ -131,7 +139,7 @@ class Model:
             return value
         if cap <= 0:
             return Linear()
-        unit = gcd(cap, value.constant, *value.terms.values())
+        unit = math.gcd(cap, value.constant, *value.terms.values())
         digits, left = {}, cap // unit
         while left >= _DIGIT**2:
             digits[self.variable(_DIGIT - 1)] = unit
@@ -152,18 +160,20 @@ class Model:
         self._proto.solution_hint.vars.extend(list(values))
         self._proto.solution_hint.values.extend(list(values.values()))
 
-    def solve(self, seconds: float, effort: float | None = None) -> Solution:
+    def solve(self, effort: float = math.inf) -> Solution:
         """Solve on one thread, so that the same model always gives the same solution."""
+        check_deadline(self._deadline)
         parameters = self._sat.SatParameters()
         parameters.num_workers = 1
         parameters.catch_sigint_signal = False
-        parameters.max_time_in_seconds = min(max(seconds, 0.0), 1e9)
+        parameters.max_time_in_seconds = min(max(self._deadline - time.monotonic(), 0.0), 1e9)
         # Presolve has "proven" wrong optima for costs above 2**31; tests/test_cpsat.py has a model.
         parameters.cp_model_presolve = False
         parameters.linearization_level = 2
         parameters.absolute_gap_limit = 0
-        if effort is not None:
-            parameters.max_deterministic_time = max(effort, 0.0)
+        parameters.max_deterministic_time = effort
+        parameters.cp_model_probing_level = 0
+        parameters.symmetry_level = 0
         solver = self._sat.SolveWrapper()
         solver.set_parameters(parameters)
         response = solver.solve(self._proto)

@@ -8,6 +8,8 @@ from typing import Protocol
 
 from reprieve.arrays import Bools, Floats, Ints
 from reprieve.search.cpsat import Model, Solution
+from reprieve.search.deadline import OutOfTimeError as OutOfTimeError
+from reprieve.search.deadline import check_deadline
 from reprieve_models.plans import Flavors, Outcome, Placement
 
 
@@ -75,9 +77,4 @@ class Horizon:
         return self.deadline - time.monotonic()
 
     def check_time(self) -> None:
-        if self.seconds_left() <= 0:
-            raise OutOfTimeError
-
-
-class OutOfTimeError(Exception):
-    """The deadline passed in the middle of a step."""
+        check_deadline(self.deadline)

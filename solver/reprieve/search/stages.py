@@ -1,20 +1,28 @@
 """Minimise the measures one after another, over all the problems of a decision."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from reprieve.objectives import Cost
 from reprieve.search.bounds import MARGIN, Pool, lower_bound, merit, narrow
 from reprieve.search.branching import BRANCHING, Branching
-from reprieve.search.core import solve_core
+from reprieve.search.core import Allowance, CoreResult, solve_core
+from reprieve.search.deadline import OutOfTimeError
 from reprieve.search.incumbent import Incumbent
-from reprieve.search.problem import OutOfTimeError, Problem
+from reprieve.search.problem import Problem
+from reprieve.search.relaxation import RELAXATION, encode_shortages, undominated
 
 # Budgets count work, not time, so the same input always gives the same plan.
 _DIVE_STEPS = 5000
-_BRANCHING_WORK = 150.0
+_BRANCHING_WORK = 50.0
+_PLAIN_CORE = 60
+"""With no more candidates than this, the whole model is as quick as a relaxation."""
+_RELAXED_CORE = 600
+_RELAXED_EFFORT = 0.3
 _LATER_EFFORT = 0.03
 """CP-SAT's deterministic seconds for each measure that the proof does not rest on."""
 _LATER_CORE = 200
@@ -68,6 +76,10 @@ class _Stage:
         self._parts: list[_Part] = []
         self._complete = False
         """Every problem has been seen, so the least of their bounds is a bound."""
+        later = _SMALL_EFFORT if len(goal.each) <= _SMALL else _LATER_EFFORT
+        self._effort = math.inf if required_left > 0 else later
+        self._reserve = best.horizon.seconds_left() / 2 if required_left > 1 else 0.0
+        """With a plan in hand, half of the time is left to a required measure that follows."""
 
     def run(self, pools: Iterable[tuple[Problem, Pool]]) -> bool:
         """Return False if time ran out."""
@@ -79,10 +91,12 @@ class _Stage:
             self._parts.sort(key=lambda part: part.bound)
             if BRANCHING not in self._best.passes_off:
                 self._branch()
+            if RELAXATION not in self._best.passes_off:
+                self._relax()
             self._solve()
         except OutOfTimeError:
             return False
-        return True
+        return self._best.horizon.seconds_left() > 0 or not self.open_parts()
 
     def open_parts(self) -> list[_Part]:
         return [part for part in self._parts if self._is_open(part)]
@@ -121,28 +135,39 @@ class _Stage:
             work -= share - part.branching.run(share, part.bound)
             part.exhausted = part.branching.exhausted
 
+    def _relax(self) -> None:
+        for part, pool in self._open_pools():
+            large = len(pool.rows) > _PLAIN_CORE
+            core = undominated(pool, self._best.room(self._goal), self._goal, _RELAXED_CORE)
+            if core and len(core.cover) and (large or len(core.rows) < len(pool.rows)):
+                encode = partial(encode_shortages, part.problem, core)
+                allowance = self._allowance(_RELAXED_EFFORT)
+                self._record(part, solve_core(encode, core, self._goal, self._best, allowance, learns=False))
+
     def _solve(self) -> None:
-        best, goal = self._best, self._goal
-        effort = None
-        if self._required_left <= 0:
-            effort = _SMALL_EFFORT if len(goal.each) <= _SMALL else _LATER_EFFORT
-        # With a plan in hand, leave half of the time to a required measure that follows.
-        reserve = best.horizon.seconds_left() / 2 if self._required_left > 1 else 0.0
+        for part, pool in self._open_pools():
+            core = pool if self._required_left > 0 else self._most_promising(pool)
+            result = solve_core(part.problem.encode, core, self._goal, self._best, self._allowance())
+            self._record(part, result if core is pool else replace(result, exhausted=False, bound=part.bound))
+
+    def _open_pools(self) -> Iterator[tuple[_Part, Pool]]:
+        """Yield what is left of each open problem when its turn comes, while the budget lasts."""
+        best = self._best
         for part in self._parts:
-            if not self._is_open(part) or (effort is not None and effort <= 0):
-                continue
-            best.horizon.check_time()
-            pool = narrow(part.pool, best.room(goal), best.passes_off)
-            if pool is None:
-                part.exhausted = True
-                continue
-            seconds = best.horizon.seconds_left() - (reserve if best.choice else 0)
-            core = pool if effort is None else self._most_promising(pool)
-            result = solve_core(part.problem, core, goal, best, seconds, effort)
-            if core is pool:
-                part.exhausted, part.bound = result.exhausted, max(part.bound, result.bound)
-            if effort is not None:
-                effort -= result.effort
+            if self._is_open(part) and self._effort > 0:
+                best.horizon.check_time()
+                if pool := narrow(part.pool, best.room(self._goal), best.passes_off):
+                    yield part, pool
+                else:
+                    part.exhausted = True
+
+    def _allowance(self, effort: float = math.inf) -> Allowance:
+        reserve = self._reserve if self._best.choice else 0
+        return Allowance(self._best.horizon.seconds_left() - reserve, min(effort, self._effort))
+
+    def _record(self, part: _Part, result: CoreResult) -> None:
+        part.exhausted, part.bound = result.exhausted, max(part.bound, result.bound)
+        self._effort -= result.effort
 
     def _most_promising(self, pool: Pool) -> Pool:
         """Cut a large pool down. What is proven about the rest is then no bound on the whole."""

@@ -54,12 +54,11 @@ class Case:
     def today(self) -> Usage:
         return Usage(self.request.table)
 
-    def without_victims(self, *, admitted: bool = False) -> Usage:
+    @cached_property
+    def without_victims(self) -> Usage:
         usage = Usage(self.request.table)
         for victim in self.victims:
             usage.add(victim.queue, victim.usage, -1)
-        if admitted:
-            usage.add(self.request.queue.name, self.asked_without_pods)
         return usage
 
     @cached_property
@@ -91,10 +90,15 @@ class Case:
         """The victims that may be taken only if the preemptor then stays in its nominal quota."""
         return [] if self.fair else [each for each in self.foreign if not self._free_to_take(each)]
 
+    @cached_property
+    def _covering(self) -> list[bool]:
+        """Whether one of the first so many nodes of the preemptor's path covers its request."""
+        return [self.today.is_covered(self.path[:n], self.asked_without_pods) for n in range(len(self.path))]
+
     def _free_to_take(self, victim: Holding) -> bool:
         policy = self.request.queue.preemption
         threshold = policy.max_priority_threshold
-        return self.today.is_covered(self.our_side(victim), self.asked_without_pods) or (
+        return self._covering[len(self.our_side(victim))] or (
             policy.borrow_within_cohort != "Never"
             and victim.priority < self.request.priority
             and (threshold is None or victim.priority <= threshold)

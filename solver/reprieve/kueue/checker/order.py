@@ -12,7 +12,9 @@ from reprieve.kueue.holdings import Holding
 
 def eviction_order(case: Case) -> tuple[list[Holding], list[Holding]]:
     """Return the victims that have a place in a legal order, in that order, and those with none."""
-    usage = case.without_victims(admitted=case.fair)
+    usage = case.without_victims.copy()
+    if case.fair:
+        usage.add(case.request.queue.name, case.asked_without_pods)
     compare_shares = case.fair and not _stays_within_quota(case)
     backwards: list[Holding] = []
     stuck: list[Holding] = []

@@ -78,7 +78,7 @@ def k2_reclaim(case: Case) -> Iterator[str]:
 
 
 def k3_fit(case: Case) -> Iterator[str]:
-    after = case.without_victims()
+    after = case.without_victims
     for pair, amount in case.asked.items():
         if shortage := after.shortage(case.path, pair, amount):
             node, missing = shortage
@@ -87,9 +87,9 @@ def k3_fit(case: Case) -> Iterator[str]:
 
 def k4_no_borrowing_after_reclaim(case: Case) -> Iterator[str]:
     if case.within_nominal:
-        after, queue = case.without_victims(admitted=True), case.path[0]
-        for pair in case.asked_without_pods:
-            if (borrowed := after.used(queue, pair) - after.quota(queue, pair)) > 0:
+        after, queue = case.without_victims, case.path[0]
+        for pair, amount in case.asked_without_pods.items():
+            if (borrowed := after.used(queue, pair) + amount - after.quota(queue, pair)) > 0:
                 yield (
                     f"{case.request.queue.name} would borrow {_amount(pair, borrowed)} "
                     f"after reclaiming {case.within_nominal[0].name}"

@@ -11,7 +11,12 @@ class Usage:
 
     def __init__(self, table: Table) -> None:
         self._table, self.tree = table, table.tree
-        self._changes: dict[tuple[int, Pair], int] = {}
+        self._changed: dict[Pair, list[int]] = {}
+
+    def copy(self) -> "Usage":
+        other = Usage(self._table)
+        other._changed = {pair: used.copy() for pair, used in self._changed.items()}
+        return other
 
     def quota(self, node: int, pair: Pair) -> int:
         return self.tree.quota(pair).total[node]
@@ -20,7 +25,7 @@ class Usage:
         return self.tree.quota(pair).kept[node]
 
     def used(self, node: int, pair: Pair) -> int:
-        return self._table.used(pair)[node] + self._changes.get((node, pair), 0)
+        return (self._changed.get(pair) or self._table.used(pair))[node]
 
     def in_parent(self, node: int, pair: Pair) -> int:
         """Return the part of a node's usage that its cohort counts."""
@@ -29,11 +34,13 @@ class Usage:
     def add(self, queue: str, amounts: Mapping[Pair, int], sign: int = 1) -> None:
         path = self.tree.members[self.tree.queues[queue]].path
         for pair, amount in amounts.items():
-            change = sign * amount
+            if pair not in self._changed:
+                self._changed[pair] = self._table.used(pair).copy()
+            used, kept, change = self._changed[pair], self.tree.quota(pair).kept, sign * amount
             for node in path:
-                before = self.in_parent(node, pair)
-                self._changes[node, pair] = self._changes.get((node, pair), 0) + change
-                change = self.in_parent(node, pair) - before
+                counted_above = max(0, used[node] - kept[node])
+                used[node] += change
+                change = max(0, used[node] - kept[node]) - counted_above
 
     def is_over(self, node: int, pairs: Iterable[Pair]) -> bool:
         return any(self.used(node, pair) > self.quota(node, pair) for pair in pairs)

@@ -2,35 +2,33 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
 from reprieve.arrays import Ints
 from reprieve.kueue.greedy.view import Trial
 
-_COVERED, _OTHER, _OWN = range(3)
-"""Groups of candidates, in order. The first lie beyond a member of our path that covers us."""
+_SHORT_WALK = 8
 
 
 def classical_search(begin: Callable[[], Trial]) -> Trial | None:
     """Return the first of Kueue's attempts that makes room. `begin` starts a fresh one."""
     trial = begin()
     reach, ledger, table = trial.reach, trial.ledger, trial.reach.table
+    covering = ledger.covering_level(reach.queue, trial.asked)
     over = reach.along_branches(reach.over(ledger, trial.contested))
-    rows = np.flatnonzero(trial.view.allowed & table.holds_any(trial.contested) & over[table.queue])
+    rows = trial.view.line_up(covering)
+    rows = rows[table.holds_any(trial.contested)[rows] & over[table.queue[rows]]]
     level = reach.level[rows]
-    covered = level > ledger.covering_level(reach.queue, trial.asked)
-    group = np.where(level == 0, _OWN, np.where(covered, _COVERED, _OTHER)).astype(np.int8)
-    order = np.argsort(group + 3 * ~table.draining[rows], kind="stable")
-    rows, group = rows[order], group[order]
+    farthest = level.max(initial=0)
 
-    if (group == _OWN).all() or not (reach.may_borrow or reach.is_under_nominal(ledger, trial.contested)):
+    if not farthest or not (reach.may_borrow or reach.is_under_nominal(ledger, trial.contested)):
         attempts = [True]
     else:
-        attempts = [True, False] if reach.may_borrow or covered.any() else [False, True]
+        attempts = [True, False] if reach.may_borrow or farthest > covering else [False, True]
 
     for borrowing in attempts:
-        open_rows = rows[(group != _OTHER) | reach.yields_to_borrower[rows]] if borrowing else rows
-        if not _could_suffice(trial, open_rows, borrowing):
+        open_rows = rows
+        if borrowing and covering:
+            open_rows = rows[(level == 0) | (level > covering) | reach.yields_to_borrower[rows]]
+        if len(open_rows) > _SHORT_WALK and not _could_suffice(trial, open_rows, borrowing):
             continue
         if _walk(trial, open_rows, borrowing):
             trial.give_back(borrowing=borrowing)

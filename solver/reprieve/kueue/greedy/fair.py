@@ -11,7 +11,7 @@ from reprieve.kueue.ledger import Share
 
 def fair_search(trial: Trial) -> Trial | None:
     reach, table = trial.reach, trial.reach.table
-    over = np.array(reach.over(trial.ledger, trial.contested))
+    over = reach.over(trial.ledger, trial.contested)
     over[reach.queue] = True
     rows = np.flatnonzero(trial.view.allowed & table.holds_any(trial.contested) & over[table.queue])
     search = _Search(trial)

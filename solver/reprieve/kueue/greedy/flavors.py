@@ -54,6 +54,11 @@ class Scanner:
         self._view, self._reach = view, view.reach
         self._policy = view.reach.request.queue.fungibility
         self._fungible = view.reach.request.snapshot.settings.on("FlavorFungibility")
+        self._evicts_last = (
+            self._policy.when_can_preempt == "TryNextFlavor"
+            and self._policy.preference == "BorrowingOverPreemption"
+        )
+        self._available: dict[Pair, int] = {}
         self._prospects: dict[tuple[Pair, int], Prospect] = {}
 
     def pick(self, slot: Slot, count: int, earlier: Mapping[Pair, int]) -> Pick | None:
@@ -79,20 +84,29 @@ class Scanner:
 
     def _contenders(self, options: dict[str, dict[Pair, int]]) -> dict[str, dict[Pair, int]]:
         """A shortcut past trial evictions: by default, a flavor that fits beats all that do not."""
-        policy = self._policy
-        if policy.when_can_preempt == "TryNextFlavor" and policy.preference == "BorrowingOverPreemption":
+        if self._evicts_last:
             return {name: asked for name, asked in options.items() if not self._short(asked)} or options
         return options
 
     def _scan(self, options: Mapping[str, Mapping[Pair, int]]) -> tuple[str, Prospect]:
         seen: dict[str, Prospect] = {}
         for flavor, asked in options.items():
+            if seen and self._cannot_beat(max(map(self._worth, seen.values())), asked):
+                continue
             seen[flavor] = worst = min(map(self._prospect, asked.items()), key=self._worth)
             if self._settles_for(worst):
                 return flavor, worst
         if not self._fungible:
             return max(seen.items(), key=lambda each: each[1].mode)
         return max(seen.items(), key=lambda each: self._worth(each[1]))
+
+    def _cannot_beat(self, best: tuple[bool, int, int], asked: Mapping[Pair, int]) -> bool:
+        """Another shortcut: one resource that is no better than the best so far settles it."""
+        if not (self._evicts_last and self._short(asked)):
+            return False
+        return best >= self._worth(Prospect(Mode.RECLAIM, 0)) or any(
+            self._worth(self._prospect(want)) <= best for want in asked.items()
+        )
 
     def _worth(self, prospect: Prospect) -> tuple[bool, int, int]:
         has_way = prospect.mode is not Mode.NO_VICTIMS
@@ -108,7 +122,9 @@ class Scanner:
         )
 
     def _fits(self, pair: Pair, amount: int) -> bool:
-        return amount <= max(0, self._view.ledger.available(self._reach.queue, pair))
+        if pair not in self._available:
+            self._available[pair] = max(0, self._view.ledger.available(self._reach.queue, pair))
+        return amount <= self._available[pair]
 
     def _short(self, asked: Mapping[Pair, int]) -> list[str]:
         return [pair[1] for pair, amount in asked.items() if not self._fits(pair, amount)]

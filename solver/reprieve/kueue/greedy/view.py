@@ -4,7 +4,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from reprieve.arrays import Bools
+import numpy as np
+
+from reprieve.arrays import Bools, Ints
 from reprieve.kueue.holdings import Pair
 from reprieve.kueue.ledger import Ledger
 from reprieve.kueue.reach import Reach
@@ -22,6 +24,7 @@ class View:
     reverse_ties: bool = False
     """Kueue breaks a tie between sibling cohorts by Go's map order, so at random. We take the cohort
     above our own queue, or else the last by name; this asks for the opposite."""
+    _lines: dict[int, Ints] = field(default_factory=dict, init=False)
 
     @cached_property
     def ledger(self) -> Ledger:
@@ -40,6 +43,19 @@ class View:
         allowed = self.reach.allowed.copy()
         allowed[list(self.gone)] = False
         return allowed
+
+    def line_up(self, covering: int) -> Ints:
+        """Return the allowed rows in the order of a search without fair sharing.
+
+        The draining come first. Then, and among them, come those beyond the member of our path
+        that covers the request, then other queues', then our own.
+        """
+        if covering not in self._lines:
+            rows = np.flatnonzero(self.allowed)
+            level = self.reach.level[rows]
+            group = 3 * ~self.reach.table.draining[rows] + (level <= covering) + (level == 0)
+            self._lines[covering] = rows[np.argsort(group.astype(np.int8), kind="stable")]
+        return self._lines[covering]
 
     @cached_property
     def site_usage(self) -> Mapping[SiteKey, Amounts]:

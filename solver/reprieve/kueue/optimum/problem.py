@@ -107,15 +107,14 @@ class KueueProblem:
         queue, setup = int(self._table.queue[row]), self._setup
         if (queue, most) not in self._harmless:
             self._harmless[queue, most] = all(
-                all(setup.lent_out(index, each.pair) is None for each in self._shortages)
+                not any(self._reach.tree.quota(each.pair).kept[index] for each in self._shortages)
                 and (not setup.on("K5") or always_borrows(setup, index, self._under(index), most))
                 for index in self._reach.branch(queue)
             )
         return self._harmless[queue, most]
 
     def _under(self, index: int) -> Ints:
-        inside: Bools = np.array([index in member.path for member in self._reach.tree.members])
-        return self.rows[inside[self._queues]]
+        return self.rows[self._reach.is_under(index)[self._queues]]
 
     @cached_property
     def _queues(self) -> Ints:

@@ -67,7 +67,7 @@ class Setup:
         reach = self.reach
         if not self.on("K1"):
             return np.ones(len(reach.level), dtype=bool)
-        over = np.array(self._over)
+        over = self._over.copy()
         over[reach.queue] = True
         candidates: Bools = reach.allowed & reach.table.holds_any(self.contested) & over[reach.table.queue]
         return candidates
@@ -116,32 +116,21 @@ class Setup:
         pairs = self.reach.tree.declared[index] if self.reach.strategies else self.contested
         return [pair for pair in pairs if self.today.surplus(index, pair) > 0]
 
-    def lent_out(self, index: int, pair: Pair) -> int | None:
-        """Return the most that a member can give back to its cohort, if it keeps any quota."""
-        kept = self.reach.tree.quota(pair).kept[index]
-        return max(0, self.today.used[pair][index] - kept) if kept else None
-
     def cover(self, shortages: Sequence[Shortage], rows: Ints) -> Floats:
         """Return at least the part of each shortage that each of these candidates ends."""
         reach = self.reach
         cover = np.empty((len(shortages), len(rows)))
-        level = reach.level[rows]
+        level, queue = reach.level[rows], reach.table.queue[rows]
+        freed = {
+            pair: np.minimum(reach.table.amounts(pair, rows), reach.most_passed_up(pair)[queue])
+            for pair in {each.pair for each in shortages}
+        }
         for line, (pair, highest, amount) in enumerate(shortages):
-            freed = reach.table.amounts(pair, rows).astype(float)
-            if any(reach.tree.quota(pair).kept):
-                freed = np.minimum(freed, self._passed_up(pair)[reach.table.queue[rows]])
-            cover[line] = np.where(level <= highest, freed / float(amount), 0)
+            cover[line] = freed[pair] / float(amount)
+            if highest < len(reach.path) - 1:
+                cover[line, level > highest] = 0
         return cover
 
-    def _passed_up(self, pair: Pair) -> Floats:
-        """For each member, the most that evictions under it can give to our path."""
-        most: list[float] = []
-        for index, parent in enumerate(self.reach.tree.parent):
-            own = self.lent_out(index, pair)
-            ours = index in self.reach.path
-            most.append(np.inf if ours else min(most[parent], np.inf if own is None else float(own)))
-        return np.array(most)
-
     @cached_property
-    def _over(self) -> list[bool]:
+    def _over(self) -> Bools:
         return self.reach.over(self.today, self.contested)
