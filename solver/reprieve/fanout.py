@@ -5,7 +5,7 @@ import pickle
 import signal
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from multiprocessing import get_context
@@ -57,7 +57,10 @@ def open_workers(jobs: int | None = None, scheduler: str | None = None) -> Itera
         yield Workers()
     else:
         with ProcessPoolExecutor(count, get_context("spawn"), _leave_interrupts_to_parent) as pool:
-            yield Workers(pool, count)
+            try:
+                yield Workers(pool, count)
+            except BrokenExecutor as error:
+                raise InputError("--jobs: a worker process died. If memory ran out, use fewer") from error
 
 
 def _dask_client(address: str) -> Any:

@@ -185,6 +185,11 @@ def test_a_lone_dump_lists_what_it_can_and_judges_nothing(history, tmp_path, of_
     assert (labels(report), codes(report.warnings)) == ([("unexplained", "uncertain")], ["lone-dump"])
 
 
+def test_a_decision_with_no_state_is_not_exported(history, tmp_path):
+    report = audit(save(tmp_path / "dump.json", history.objects.values()), export=tmp_path / "out")
+    assert ("not-exported" in codes(report.warnings), list((tmp_path / "out").iterdir())) == (True, [])
+
+
 def test_watches_without_a_dump_say_what_is_missing(history, tmp_path):
     report = audit(*history.files(tmp_path, "watch")[1:])
     assert labels(report) == [("unexplained", "uncertain")]

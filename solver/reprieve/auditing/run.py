@@ -1,6 +1,6 @@
 """`audit`: read a history, judge its decisions on workers, and sum up."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from datetime import datetime
 from pathlib import Path
@@ -15,7 +15,8 @@ from reprieve.ingest.files import StrPath, blamed_on
 from reprieve.ingest.sources import Source, open_sources
 from reprieve.ingest.yunikorn_history import is_yunikorns
 from reprieve.options import Options
-from reprieve_models import AuditedDecision, AuditReport, InputError
+from reprieve.wording import some
+from reprieve_models import AuditedDecision, AuditReport, InputError, Notice
 
 Progress = Callable[[float, int], None]
 """Takes the part of the input that has been read, and the number of decisions judged."""
@@ -59,6 +60,7 @@ def run_audit(
     if not paths:
         raise InputError("no files were given")
     decisions: list[AuditedDecision] = []
+    unsaved: list[int] = []
     with open_sources(paths) as sources:
 
         def tick() -> None:
@@ -70,6 +72,7 @@ def run_audit(
             decisions += [each.decision for each in batch]
             if export is not None:
                 _save(batch, Path(export))
+                unsaved += [each.decision.id for each in batch if each.export is None]
             tick()
     account = history.account(decisions)
     return AuditReport(
@@ -77,7 +80,11 @@ def run_audit(
         start=account.start,
         end=account.end,
         selection=str(selection),
-        warnings=[*poor_replay(account.decisions, history.scheduler), *account.warnings],
+        warnings=[
+            *poor_replay(account.decisions, history.scheduler),
+            *account.warnings,
+            *_not_exported(unsaved),
+        ],
         totals=totals_of(account.decisions, account.other_evictions),
         findings=findings_of(account.decisions, history.settings),
         flows=flows_of(account.decisions),
@@ -91,6 +98,12 @@ def _history(sources: Sequence[Source], brief: Brief, tick: Callable[[], None]) 
     if any(map(is_yunikorns, sources)):
         return YuniKornHistory(sources, brief, tick)
     return KueueHistory(sources, brief, tick)
+
+
+def _not_exported(ids: Sequence[int]) -> Iterator[Notice]:
+    if ids:
+        message = f"No state could be rebuilt, so no file was exported, for decision {some(map(str, ids))}."
+        yield Notice(code="not-exported", message=message)
 
 
 def _save(batch: Iterable[Judged], folder: Path) -> None:
