@@ -211,6 +211,7 @@ def test_a_smaller_plan_on_a_tainted_node_is_only_possible(audited):
     assert labels(audited(dump(*cluster), events)) == [("reproduced", "excess")]
     [decision] = audited(dump(*cluster, rmDiagnostics={"cache": cache}), events).decisions
     assert (decision.verdict, decision.savings[0].certainty) == ("uncertain", "possible")
+    assert "No dump shows ports" in decision.model_dump_json()
 
 
 def test_only_what_no_setting_could_allow_is_illegal_without_a_replay(audited):

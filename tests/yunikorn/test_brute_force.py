@@ -234,3 +234,27 @@ def test_the_order_of_a_dumps_lists_does_not_matter(random):
     _, state = ask_cluster(random, required=False)
     again = reprieve.from_objects(shuffled([state.source("StateDump"), state.source("Facts")]))
     assert reprieve.solve(again, "ask") == reprieve.solve(state, "ask")
+
+
+@settings(seeded, max_examples=60)
+@given(RANDOMS)
+def test_among_like_pods_on_many_nodes_the_youngest_go(random):
+    """The optimum drops all but a few of each kind, when it needs victims for a queue and not a node."""
+    nodes = ["n0", "n1", "n2"]
+    ages = random.sample(range(100, 9000), 8)
+    pods = [
+        pod(f"p{age}", "root.p.x", random.choice(nodes), random.choice([1, 1, 2]), age=age) for age in ages
+    ]
+    used = sum(each["resource"]["vcore"] for _, each in pods)
+    queues = [queue("root.p", max=used - random.randint(0, 2)), queue(ASKER, 9), queue("root.p.x")]
+    claims = [*pods, ask("ask", ASKER, random.randint(2, 4))]
+    state = cluster(queues, [nearly_full(random, name, pods) for name in nodes], claims)
+    decision = state._decide("ask")
+    losses = [
+        sum(each.resource["vcore"] * int(each.key[1:]) for each in victims)
+        for victims in subsets(decision.table.partition.pods)
+        if any(not decision.violations(Choice("preempt", [v.key for v in victims], node=n)) for n in nodes)
+    ]
+    plan = reprieve.solve(state, "ask", objective="lost-work", guard=False, weights={"vcore": 3_600_000})
+    assert plan.proof == "optimal"
+    assert (plan.measures["lost-work"] if plan.victims else None) == pytest.approx(min(losses, default=None))

@@ -128,3 +128,15 @@ def test_a_required_node_is_cleared_of_a_pod_that_holds_the_port():
     plan = reprieve.solve(cluster([queue("root.a")], [node("n1", 3), node("n2", 9)], claims, facts), "daemon")
     assert (names(plan), plan.kind) == (["new", "port"], "required-node")
     assert [each.rule for each in plan.baseline.violations] == ["L2"]
+
+
+def test_a_pod_that_must_go_and_is_not_yunikorns_closes_the_node():
+    state = reprieve.from_objects(crowded(), facts={"predicates": {"mustEvict": {"n1": ["static-proxy"]}}})
+    plan = reprieve.solve(state, "ask")
+    assert (plan.outcome, plan.baseline.outcome) == ("blocked", "blocked")
+
+
+def test_a_pod_that_has_been_evicted_is_no_longer_in_the_way():
+    facts = {"predicates": {"mustEvict": {"n1": ["large"]}}}
+    state = reprieve.from_objects(crowded(ask("next", "root.a", 3)), facts=facts)
+    assert names(reprieve.solve(state.apply(reprieve.solve(state, "ask")), "next")) == SMALL

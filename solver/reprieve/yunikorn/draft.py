@@ -1,6 +1,6 @@
 """A state dump being edited, with its totals kept right: to carry out a plan, or to follow events."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from reprieve.yunikorn.amounts import Amounts
@@ -129,6 +129,17 @@ def shift(owner: Json, field: str, resource: Amounts, sign: int) -> None:
     for name, amount in resource.items():
         amounts[name] = amounts.get(name, 0) + sign * int(amount)
     owner[field] = {name: amount for name, amount in amounts.items() if amount}
+
+
+def facts_without(facts: Json, gone: Collection[str]) -> Json:
+    """Return the facts once these pods have ended, when they are in no one's way any more."""
+    left = dict(facts)
+    if stated := facts.get("allowPreemptSelf"):
+        left["allowPreemptSelf"] = {key: allows for key, allows in stated.items() if key not in gone}
+    if must_evict := (facts.get("predicates") or {}).get("mustEvict"):
+        staying = {node: [key for key in keys or () if key not in gone] for node, keys in must_evict.items()}
+        left["predicates"] = {**facts["predicates"], "mustEvict": staying}
+    return left
 
 
 def _of(manifest: Mapping[str, Any], section: str, label: str, partition: str | None) -> list[Json]:

@@ -19,7 +19,10 @@ _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 
 
 class Terms(NamedTuple):
-    """What it takes for the ask to run on one node. Pods are known by their keys."""
+    """What it takes for the ask to run on one node. Pods are known by their keys.
+
+    One that must go and is no allocation, such as a static pod, closes the node.
+    """
 
     denied: bool = False
     must_go: frozenset[str] = frozenset()
@@ -71,8 +74,7 @@ class Site:
         if stated := self._partition.facts.predicates:
             for node, keys in stated.must_evict.items():
                 old = terms.get(node, NO_TERMS)
-                running = {key for key in keys if key in self._partition.rows}
-                terms[node] = old._replace(must_go=old.must_go | running)
+                terms[node] = old._replace(must_go=old.must_go | keys)
             terms |= dict.fromkeys(stated.denied_nodes, Terms(denied=True))
         return {node: each for node, each in terms.items() if each != NO_TERMS and node in self._nodes}
 

@@ -12,7 +12,7 @@ from reprieve.ingest.yunikorn import CONFIG, DEFAULTS, DUMP, FACTS
 from reprieve.store import Changes, Store
 from reprieve.yunikorn.ask_decision import AskDecision
 from reprieve.yunikorn.assembly import partitions_of, reconfigured
-from reprieve.yunikorn.draft import Draft
+from reprieve.yunikorn.draft import Draft, facts_without
 from reprieve.yunikorn.greedy import Ties
 from reprieve.yunikorn.partition import Ask, Partition
 from reprieve.yunikorn.placing import Site
@@ -93,7 +93,8 @@ class YuniKornState:
             for node in decision.table.reserved:
                 draft.unreserve(node.name, key)
             draft.start(key, plan.node)
-        return [draft.manifest]
+        gone, sheets = {victim.name for victim in plan.victims}, self.store.entries(FACTS).values()
+        return [draft.manifest, *(facts_without(sheet.manifest(), gone) for sheet in sheets)]
 
     def _exactly(self, now: datetime) -> int:
         """A time that is the dump's own, cut to seconds or microseconds, means the dump's."""

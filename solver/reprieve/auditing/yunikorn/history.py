@@ -15,6 +15,7 @@ from reprieve.ingest.sources import Source
 from reprieve.ingest.yunikorn_history import DumpAt, Event, Recording, Span, read_recording
 from reprieve.wording import clock_time, some
 from reprieve.yunikorn.decision import SCHEDULER
+from reprieve.yunikorn.draft import facts_without
 from reprieve_models import AuditedDecision, Notice
 from reprieve_models.findings import OtherEviction
 from reprieve_models.yunikorn import moment_of
@@ -42,6 +43,8 @@ class YuniKornHistory:
         self._queues = {e.reference: e.subject for e in events if e.what is Happening.APPLICATION_QUEUED}
         self._world: World | None = None
         self._others: list[OtherEviction] = []
+        self._ended: set[str] = set()
+        """The pods that ended in earlier worlds."""
         self._since_dump: list[int] = []
         self._refuted: dict[int, Notice] = {}
         """The decisions, by id, whose state the next dump shows to have been wrong."""
@@ -91,6 +94,7 @@ class YuniKornHistory:
             if lost := differences(old, world.draft) - changing:
                 text = f"The next dump disagrees with the events about {some(lost)}, so some were lost."
                 self._refuted |= dict.fromkeys(self._since_dump, Notice(code="gap", message=text))
+        self._ended |= old.gone if old else set()
         self._world, self._since_dump = world, []
 
     def _follow(self, event: Event) -> None:
@@ -153,7 +157,7 @@ class YuniKornHistory:
             application, request = world.draft.requests[seen.preemptor]
             application |= {"applicationState": "Running", "placeholderData": []}
             request["allocationLog"] = []
-        facts = {**self._recording.facts, "quotaTimerExpired": True}
+        facts = {**facts_without(self._recording.facts, self._ended | world.gone), "quotaTimerExpired": True}
         return json.dumps([{**world.draft.manifest, "timestamp": seen.time}, facts])
 
     def _is_covered(self, start: int, end: int) -> bool:

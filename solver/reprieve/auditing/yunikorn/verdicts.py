@@ -96,7 +96,7 @@ class Trial:
             each for each in (plan.baseline or plan).warnings if each.code in ("S", "crosses-guarantee")
         ]
         if fewer := len(decision.evictions) - len(plan.victims):
-            verdict = _excess(decision, plan, fewer, remarks)
+            verdict = _excess(decision, plan, fewer, [*remarks, *_unseen_placement(state)])
         else:
             verdict = _concluded(decision, "optimal", "No legal plan within the guard evicts fewer.", remarks)
         doubt = next(self._doubts(verdict, state, plan), None)
@@ -172,6 +172,15 @@ def _excess(decision: AuditedDecision, plan: Plan, fewer: int, remarks: list[Not
         alternative=Alternative(victims=plan.victims, node=plan.node),
         savings=[Saving(certainty="proven", evictions=fewer, gpu_hours=hours)],
     )
+
+
+def _unseen_placement(state: _Decision) -> list[Notice]:
+    """Even the shim's pod data leaves some rules out, which a reader of an accusation should know."""
+    partition = state.table.partition
+    if isinstance(state, QuotaDecision) or not partition.cache or partition.facts.predicates:
+        return []
+    text = "No dump shows ports, volumes or spread constraints. They are taken to allow the smaller plan."
+    return [Notice(code="placement-assumed", message=text)]
 
 
 def _in_vain(decision: AuditedDecision, plan: Plan, violations: list[Violation]) -> AuditedDecision:

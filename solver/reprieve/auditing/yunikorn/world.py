@@ -32,7 +32,7 @@ class World:
         """The node of each pod that took room without a request: a foreign or a recovered one."""
         self._vacated: dict[str, str] = {}
         """For each application, the node of the placeholder that it last replaced."""
-        self._gone: set[str] = set()
+        self.gone: set[str] = set()
         self._schedulable: dict[str, bool] = {}
 
     def decided(self, seen: Seen) -> None:
@@ -74,12 +74,12 @@ class World:
         match event.what:
             case H.NODE_TOOK if key in draft.requests:
                 self._start(key, event.subject)
-            case H.NODE_TOOK if key not in draft.allocations and key not in self._gone:
+            case H.NODE_TOOK if key not in draft.allocations and key not in self.gone:
                 self._unclaimed[key] = event.subject
                 _occupy(node, event.resource, +1)
             case H.NODE_FREED if key in draft.allocations:
                 self._release(key, event)
-            case H.NODE_FREED if key not in self._gone:
+            case H.NODE_FREED if key not in self.gone:
                 _occupy(node, event.resource, -1)
             case H.NODE_CAPACITY | H.NODE_OCCUPIED:
                 node["capacity" if event.what is H.NODE_CAPACITY else "occupied"] = event.resource
@@ -137,9 +137,9 @@ class World:
     def _release(self, key: str, event: Event) -> None:
         if key in self.draft.allocations:
             self.draft.release(key)
-        elif key not in self._gone:
+        elif key not in self.gone:
             self._contradict(event, f"{key} ends, and was never seen to run")
-        self._gone.add(key)
+        self.gone.add(key)
 
     def _remove_application(self, event: Event) -> None:
         application = self.draft.applications.get(event.subject, {})
