@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench bench-audit
+.PHONY: demo test lint bench bench-audit study notebooks
 
 demo: $(VENV)/.has-core
 	$(BIN)/reprieve solve examples/gpu-cluster.yaml
@@ -21,6 +21,12 @@ bench: $(VENV)/.has-bench
 
 bench-audit: $(VENV)/.has-core
 	$(BIN)/python -m benchmarks.audit $(ARGS)
+
+study: $(VENV)/.has-bench
+	$(BIN)/python -m benchmarks.study $(ARGS)
+
+notebooks: $(VENV)/.has-notebooks
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -q --nbmake notebooks
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

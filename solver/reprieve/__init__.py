@@ -3,6 +3,7 @@
 from reprieve.api import check, enforce_quota, solve
 from reprieve.auditing import audit
 from reprieve.cluster import Cluster, from_objects, load
+from reprieve.diagnosis import explain
 from reprieve_models import AuditReport, InputError, Plan, Proposal, Verdict
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "audit",
     "check",
     "enforce_quota",
+    "explain",
     "from_objects",
     "load",
     "solve",

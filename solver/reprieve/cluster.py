@@ -8,6 +8,7 @@ from typing import Any
 from reprieve.decision import Decision, State
 from reprieve.ingest import yunikorn
 from reprieve.ingest.files import StrPath, read_paths
+from reprieve.ingest.live import read_live
 from reprieve.ingest.manifests import entries, identity
 from reprieve.kueue.state import KueueState
 from reprieve.reporting import choice_of
@@ -122,6 +123,14 @@ def from_objects(
     """Build a cluster from parsed Kubernetes objects, Lists of them, or a YuniKorn state dump."""
     documents = ((f"objects[{index}]", each) for index, each in enumerate(_listed(objects)))
     return _build(entries(chain(documents, _facts(facts))), now, "objects")
+
+
+def load_live(
+    kubeconfig: str | None, context: str | None, *paths: StrPath, now: datetime | None = None
+) -> Cluster:
+    """Read a live cluster, and files that add to it, such as the manager's Configuration."""
+    documents = chain(read_live(kubeconfig, context), read_paths(paths))
+    return _build(entries(documents), now, "the live cluster")
 
 
 def _facts(facts: object) -> Iterator[tuple[str, Any]]:

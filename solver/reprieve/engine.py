@@ -10,8 +10,9 @@ from reprieve.options import Options
 from reprieve.reporting import Reporter, choice_of
 from reprieve.search.bounds import room_within
 from reprieve.search.cpsat import ModelError
+from reprieve.search.deadline import OutOfTimeError
 from reprieve.search.incumbent import Incumbent
-from reprieve.search.problem import Choice, Horizon, OutOfTimeError
+from reprieve.search.problem import Choice, Horizon
 from reprieve.search.stages import Proofs, minimise
 from reprieve_models import InputError, Notice, Plan, Proposal, Verdict, Violation
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from reprieve.cli import audit, solve
+from reprieve.cli import audit, explain, record, serve, simulate, solve, tree
 from reprieve.cli.terminal import printable
 from reprieve_models import InputError
 
@@ -18,7 +18,12 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command("solve")(solve.run)
+app.command("explain")(explain.run)
+app.command("tree")(tree.run)
 app.command("audit")(audit.run)
+app.command("record")(record.run)
+app.command("simulate")(simulate.run)
+app.command("serve")(serve.run)
 
 
 def _show_version(wanted: bool) -> None:

@@ -10,11 +10,11 @@ import typer
 
 from reprieve.api import enforce_quota, solve
 from reprieve.cli import arguments
-from reprieve.cli.arguments import Files, Now, Output, OutputFormat, Weights
+from reprieve.cli.arguments import Now, Output, OutputFormat, Weights
+from reprieve.cli.inputs import Context, FilesOrLive, Kubeconfig, open_cluster
 from reprieve.cli.plan_view import loses_more_work, show_delay, show_plan, show_summary, show_warnings
 from reprieve.cli.quota_view import show_quota_plan
 from reprieve.cli.terminal import Terminal, print_json
-from reprieve.cluster import load
 from reprieve.objectives import MEASURES, PRESETS, parse_objective
 from reprieve_models import InputError, Notice, Plan
 
@@ -25,7 +25,7 @@ class Policy(StrEnum):
 
 
 def run(
-    files: Files,
+    files: FilesOrLive = None,
     workload: Annotated[
         str | None,
         typer.Option(
@@ -64,6 +64,8 @@ def run(
     weights: Weights = None,
     time_limit: Annotated[float, typer.Option(metavar="SECONDS", min=0, help="For each plan.")] = 10.0,
     now: Now = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
     output: OutputFormat = Output.TEXT,
 ) -> None:
     """Show whom the scheduler would evict for a pending workload, and whether fewer would do."""
@@ -73,7 +75,7 @@ def run(
             "--workload is about an ask, --enforce-quota and --reach-max about a queue; give one"
         )
     pins, weighted = arguments.parse_flavors(flavors), arguments.parse_weights(weights)
-    cluster = load(*files, now=arguments.parse_time("--now", now))
+    cluster = open_cluster(files, now, kubeconfig, context)
     common: dict[str, Any] = {
         "policy": policy.value,
         "guard": guard,

@@ -8,7 +8,6 @@ from typing import Protocol
 
 from reprieve.arrays import Bools, Floats, Ints
 from reprieve.search.cpsat import Model, Solution
-from reprieve.search.deadline import OutOfTimeError as OutOfTimeError
 from reprieve.search.deadline import check_deadline
 from reprieve_models.plans import Flavors, Outcome, Placement
 

@@ -24,6 +24,8 @@ _STEPS = 2**24
 
 def undominated(pool: Pool, room: Room, goal: Cost, at_most: int) -> Pool | None:
     """Drop each candidate that has more betters than a plan can take; give up past `at_most`."""
+    if not len(pool.rows):
+        return pool
     most = most_victims(pool, room)
     costs = {cost.name: cost for cost in [goal, *(cost for cost, _ in room)]}.values()
     # Ranks, as floats cannot tell large costs apart.

@@ -1,0 +1,5 @@
+"""`reprieve explain`."""
+
+
+def run() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`reprieve record`."""
+
+
+def run() -> None:
+    raise NotImplementedError

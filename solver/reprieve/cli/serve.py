@@ -1,0 +1,5 @@
+"""`reprieve serve`."""
+
+
+def run() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`reprieve simulate`."""
+
+
+def run() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`reprieve tree`."""
+
+
+def run() -> None:
+    raise NotImplementedError

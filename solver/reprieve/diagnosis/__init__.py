@@ -1,0 +1,5 @@
+"""Why a workload waits, and what would start it."""
+
+
+def explain() -> None:
+    raise NotImplementedError

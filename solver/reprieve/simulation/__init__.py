@@ -1,0 +1,1 @@
+"""A replay of jobs through the policies."""
