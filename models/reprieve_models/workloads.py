@@ -120,6 +120,12 @@ class CheckState:
     state: str = ""
 
 
+@record
+class EvictionCount:
+    reason: str
+    count: Count
+
+
 def _annotation(name: str) -> object:
     return Field(validation_alias=AliasPath("metadata", "annotations", name))
 
@@ -134,6 +140,7 @@ class Workload(Namespaced):
     admission: Annotated[Admission | None, at("status.admission")] = None
     reclaimable_pods: Annotated[tuple[ReclaimablePods, ...], at("status.reclaimablePods")] = ()
     admission_checks: Annotated[tuple[CheckState, ...], at("status.admissionChecks")] = ()
+    evictions: Annotated[tuple[EvictionCount, ...], at("status.schedulingStats.evictions")] = ()
     requeue_at: Annotated[AwareDatetime | None, at("status.requeueState.requeueAt")] = None
     checkpoint: Annotated[AwareDatetime | None, _annotation("reprieve/last-checkpoint")] = None
     elastic: Annotated[Text, _annotation("kueue.x-k8s.io/elastic-job")] = ""

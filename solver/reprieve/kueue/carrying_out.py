@@ -17,9 +17,20 @@ def evicted(manifest: Manifest, victim: Victim, by: Request, now: datetime) -> M
     if not victim.already_evicted:
         _set(status, "Evicted", True, "Preempted", now, message)
         _set(status, "Preempted", True, victim.reason, now, message)
+        _count_preemption(status)
     _set(status, "QuotaReserved", False, "Pending", now)
     _set(status, "Admitted", False, "NoReservation", now)
     return manifest
+
+
+def _count_preemption(status: Manifest) -> None:
+    stats = status["schedulingStats"] = status.get("schedulingStats") or {}
+    counts = stats["evictions"] = stats.get("evictions") or []
+    for each in counts:
+        if each["reason"] == "Preempted":
+            each["count"] = int(each["count"]) + 1
+            return
+    counts.append({"reason": "Preempted", "underlyingCause": "", "count": 1})
 
 
 def admitted(manifest: Manifest, plan: Plan, request: Request, now: datetime) -> Manifest:
