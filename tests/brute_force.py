@@ -5,7 +5,7 @@ from datetime import datetime
 from itertools import combinations, combinations_with_replacement, product
 
 import reprieve
-from tests.builders import GPU, HOST, NOW
+from tests.builders import GPU, HOST, NOW, names
 
 PRESETS = {
     "fewest": ("victims", "priority", "lost-work"),
@@ -53,8 +53,13 @@ class BruteForce:
                 (flavors, self.measures(victims))
                 for flavors in self.flavor_choices()
                 for victims in self.legal_sets(flavors, counts)
+                if self.allows(victims)
             ]
         return self._plans[key]
+
+    def allows(self, victims):
+        """A subclass adds protections here."""
+        return True
 
     def flavor_choices(self):
         for picked in product(self.flavors, repeat=len(self.pod_sets)):
@@ -129,15 +134,25 @@ class BruteForce:
             "lost-work": sum(lost),
         }
 
+    def baseline(self):
+        greedy = reprieve.solve(self.cluster, self.name, policy="greedy")
+        return (
+            greedy
+            if greedy.outcome != "blocked" and not greedy.violations and self.allows(names(greedy))
+            else None
+        )
+
+    def limits(self, preset, guard):
+        held = ["priority", "own-queue"] * guard + ["lost-work"] * (preset == "no-regret")
+        baseline = self.baseline()
+        return {name: self.measures(names(baseline))[name] for name in held} if baseline else {}
+
     def best(self, preset, guard):
         """Return the objective, the counts and the best values, which are None if nothing is legal."""
-        greedy = reprieve.solve(self.cluster, self.name, policy="greedy")
         objective = PRESETS.get(preset) or tuple(preset.split(","))
-        limits, ladder = {}, self.counts()
-        if greedy.outcome != "blocked" and not greedy.violations:
-            held = ["priority", "own-queue"] * guard + ["lost-work"] * (preset == "no-regret")
-            limits = {name: self.measures([each.name for each in greedy.victims])[name] for name in held}
-            ladder = [greedy.counts]
+        limits, ladder = self.limits(preset, guard), self.counts()
+        if baseline := self.baseline():
+            ladder = [baseline.counts]
         elif guard:
             objective = tuple(dict.fromkeys(("priority", *objective)))
         for counts in ladder:

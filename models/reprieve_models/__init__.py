@@ -3,6 +3,7 @@
 from reprieve_models.errors import InputError
 from reprieve_models.findings import AuditedDecision, AuditReport, Finding
 from reprieve_models.plans import (
+    Batch,
     FairShare,
     Notice,
     PlacedPods,
@@ -17,6 +18,7 @@ from reprieve_models.plans import (
 __all__ = [
     "AuditReport",
     "AuditedDecision",
+    "Batch",
     "FairShare",
     "Finding",
     "InputError",

@@ -1,5 +1,6 @@
 """What the engine returns. These shapes are stored by users: fields may be added, never changed."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, computed_field
@@ -125,10 +126,40 @@ class Plan(Result):
     violations: list[Violation] = []
     warnings: list[Notice] = []
     scheduler_would_admit: bool = False
-    kind: PreemptionKind | None = Field(None, description="Which of YuniKorn's three preemptions this is")
-    pod: str | None = Field(None, description="The namespace/name of YuniKorn's ask")
-    after_delay: "Plan | None" = Field(None, description="The plan once the ask's delay is over")
-    target: Amounts = Field({}, description="Quota change: what YuniKorn sets out to free")
-    shares: dict[str, Amounts] = Field({}, description="Quota change: each leaf's part of the target")
-    reach_max: bool = Field(False, description="Quota change: the plan may cross shares to end the excess")
-    excess: Amounts = Field({}, description="Quota change: what stays above the max after this plan")
+    rivals: list[str] | None = Field(
+        default=None, description="On request: who would get to the freed room first"
+    )
+    kind: PreemptionKind | None = Field(
+        default=None, description="Which of YuniKorn's three preemptions this is"
+    )
+    pod: str | None = Field(default=None, description="The namespace/name of YuniKorn's ask")
+    after_delay: "Plan | None" = Field(default=None, description="The plan once the ask's delay is over")
+    target: Amounts = Field(default={}, description="Quota change: what YuniKorn sets out to free")
+    shares: dict[str, Amounts] = Field(default={}, description="Quota change: each leaf's part of the target")
+    reach_max: bool = Field(
+        default=False, description="Quota change: the plan may cross shares to end the excess"
+    )
+    excess: Amounts = Field(default={}, description="Quota change: what stays above the max after this plan")
+
+
+class Batch(Result):
+    """Plans to carry out in order. It is also a sequence of them."""
+
+    schema_version: Literal[1] = 1
+    plans: list[Plan]
+    admitted: list[str]
+    victims: int = Field(description="New evictions in all")
+    proof: Literal["optimal", "bounded"]
+    bound: int = Field(description="No sequence with these admissions has fewer evictions")
+    admitted_one_by_one: list[str] = Field(description="Who would start if each took its own optimum in turn")
+    victims_one_by_one: int
+    warnings: list[Notice] = []
+
+    def __iter__(self) -> Iterator[Plan]:  # type: ignore[override]
+        return iter(self.plans)
+
+    def __len__(self) -> int:
+        return len(self.plans)
+
+    def __getitem__(self, index: int) -> Plan:
+        return self.plans[index]

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import AliasPath, AwareDatetime, BeforeValidator, Field, model_validator
 
-from reprieve_models.kubernetes import Namespaced, PodSpec, Resources
+from reprieve_models.kubernetes import Labels, Namespaced, PodSpec, Resources
 from reprieve_models.record import Count, Int32, Text, at, record
 
 MOST_POD_SETS = 64
@@ -43,6 +43,7 @@ class PodSet:
     count: Count = 1
     min_count: Count | None = None
     spec: Annotated[PodSpec, at("template.spec")]
+    labels: Annotated[Labels, at("template.metadata.labels")] = field(default_factory=dict)
     topology_request: TopologyRequest | None = None
 
     @model_validator(mode="after")

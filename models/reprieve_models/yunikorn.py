@@ -4,7 +4,7 @@ from dataclasses import field
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, AliasPath, BaseModel, ConfigDict, Field, PlainValidator
+from pydantic import AfterValidator, AliasPath, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 from pydantic.alias_generators import to_camel
 
 from reprieve_models.kubernetes import Object
@@ -27,6 +27,14 @@ def nanoseconds_of(moment: datetime) -> int:
 
 def _without_zeros(amounts: dict[str, int]) -> dict[str, int]:
     return {name: amount for name, amount in amounts.items() if amount} if 0 in amounts.values() else amounts
+
+
+def _labels_among(tags: object) -> object:
+    """The shim passes a pod's labels on as tags."""
+    if not isinstance(tags, dict):
+        return tags
+    prefix = "kubernetes.io/label/"
+    return {key.removeprefix(prefix): value for key, value in tags.items() if key.startswith(prefix)}
 
 
 def _tag(name: str) -> Any:
@@ -59,6 +67,9 @@ class Allocation(Claim):
     created: Annotated[Int64, at("allocationTime", "requestTime")]
     node_id: str = ""
     preempted: bool = False
+    labels: Annotated[dict[str, Text], BeforeValidator(_labels_among), at("allocationTags")] = field(
+        default_factory=dict
+    )
 
 
 @record

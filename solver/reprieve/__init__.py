@@ -1,17 +1,33 @@
 """The fewest legal evictions for a batch scheduler, with a proof."""
 
-from reprieve.api import check, enforce_quota, solve
+from reprieve.api import check, enforce_quota, solve, solve_batch
 from reprieve.auditing import audit
+from reprieve.candidates import Candidate, Candidates
 from reprieve.cluster import Cluster, from_objects, load
 from reprieve.diagnosis import explain
-from reprieve_models import AuditReport, InputError, Plan, Proposal, Verdict
+from reprieve.objectives import Measure
+from reprieve.policies import Policy, Situation
+from reprieve.protections import DoNotEvict, Limit, MaxEvictions, MinRuntime, Protection, QueueBudget
+from reprieve_models import AuditReport, Batch, InputError, Plan, Proposal, Verdict
 
 __all__ = [
     "AuditReport",
+    "Batch",
+    "Candidate",
+    "Candidates",
     "Cluster",
+    "DoNotEvict",
     "InputError",
+    "Limit",
+    "MaxEvictions",
+    "Measure",
+    "MinRuntime",
     "Plan",
+    "Policy",
     "Proposal",
+    "Protection",
+    "QueueBudget",
+    "Situation",
     "Verdict",
     "audit",
     "check",
@@ -20,4 +36,5 @@ __all__ = [
     "from_objects",
     "load",
     "solve",
+    "solve_batch",
 ]

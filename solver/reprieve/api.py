@@ -1,29 +1,36 @@
-"""`solve`, `enforce_quota` and `check`, as users call them."""
+"""`solve`, `solve_batch`, `enforce_quota` and `check`, as users call them."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+from reprieve.batch.rivals import with_rivals
+from reprieve.batch.search import BatchSearch, in_order
 from reprieve.cluster import Cluster
-from reprieve.decision import Decision, Extended
+from reprieve.decision import Extended
 from reprieve.engine import Task
-from reprieve.objectives import parse_objective
+from reprieve.objectives import PRESETS, ObjectiveOption, parse_objective
 from reprieve.options import FlavorOption, Options
+from reprieve.plugins import PluginError
+from reprieve.policies import POLICIES, Policy, planned
+from reprieve.protections import ProtectionsOption, parse_protections
 from reprieve.search.problem import Horizon
-from reprieve_models import InputError, Plan, Proposal, Verdict
+from reprieve_models import Batch, InputError, Plan, Proposal, Verdict
 
 
 def solve(
     cluster: Cluster,
     workload: str,
     *,
-    policy: str = "optimal",
-    objective: str | Sequence[str] = "fewest",
+    policy: str | Policy = "optimal",
+    objective: ObjectiveOption = "fewest",
     guard: bool = True,
     flavors: FlavorOption = "auto",
     strict: bool = False,
     weights: Mapping[str, float] | None = None,
     time_limit: float = 10.0,
+    protections: ProtectionsOption = (),
+    rivals: bool = False,
 ) -> Plan:
     """Decide whom to evict so that a pending workload, named `namespace/name`, can start.
 
@@ -31,35 +38,68 @@ def solve(
     and `after_delay` has the plan for the moment that the delay ends.
 
     Args:
-        policy: `optimal`, or `greedy` for the scheduler's own choice.
-        objective: A preset, or measures to minimise in order, such as `"priority,victims"`.
+        policy: `optimal`, `greedy` for the scheduler's own choice, `largest-first`, or a plug-in.
+        objective: A preset, or measures to minimise in order, such as `"priority,victims"`. A list
+            may have plug-ins among its names.
         guard: Never reach a higher priority than the greedy, nor take more from the own queue
             (Kueue), or more opted-out pods or originators (YuniKorn).
         flavors: `auto`, `keep`, `any`, or `{pod set: {resource: flavor}}` for some or all.
         strict: Take no YuniKorn queue below its guarantee (condition S). No effect on Kueue.
         weights: GPU-equivalents for a unit of a resource (a CPU, a GiB), over the defaults.
         time_limit: Seconds for the whole call. The greedy and the last check always finish.
+        protections: Limits on who may be evicted, as objects or as text such as `"min-runtime=10m"`.
+        rivals: Also name the pending Workloads that Kueue would give the freed room to first.
     """
     started = time.monotonic()
-    options = Options(parse_objective(objective), guard, flavors, strict, weights or {}, time_limit)
-    decision = cluster._decide(workload)
-    plan = _planned(decision, policy, options, started)
+    chosen, guards = POLICIES.get(policy), parse_protections(protections)
+    options = Options(parse_objective(objective), guard, flavors, strict, weights or {}, time_limit, guards)
+    decision, horizon = cluster._decide(workload), Horizon(started + time_limit)
+    plan = planned(cluster, decision, chosen, options, horizon)
     if isinstance(decision, Extended) and (later := decision.delayed_until()):
-        after_delay = _planned(cluster._decide(workload, later), policy, options, started)
-        return plan.model_copy(update={"after_delay": after_delay})
-    return plan
+        after_delay = planned(cluster, cluster._decide(workload, later), chosen, options, horizon)
+        plan = plan.model_copy(update={"after_delay": after_delay})
+    return with_rivals(cluster, plan, horizon) if rivals else plan
+
+
+def solve_batch(
+    cluster: Cluster,
+    workloads: Iterable[str],
+    *,
+    guard: bool = True,
+    flavors: str = "auto",
+    strict: bool = False,
+    weights: Mapping[str, float] | None = None,
+    time_limit: float = 10.0,
+    protections: ProtectionsOption = (),
+) -> Batch:
+    """Admit as many of these workloads as can be, in priority order, and then evict fewest in all.
+
+    Each plan is legal, and within the options, in the state that the earlier ones leave. None evicts a
+    workload that the batch admitted. The options are those of `solve`; `time_limit` is for the whole.
+    """
+    started = time.monotonic()
+    if not isinstance(flavors, str):
+        raise InputError("flavors: a batch takes auto, keep or any")
+    guards = parse_protections(protections)
+    options = Options(PRESETS["fewest"], guard, flavors, strict, weights or {}, time_limit, guards)
+    names = in_order(cluster, [workloads] if isinstance(workloads, str) else workloads)
+    try:
+        return BatchSearch(cluster, names, options, Horizon(started + time_limit)).run()
+    except PluginError as error:
+        raise InputError(str(error)) from error
 
 
 def enforce_quota(
     cluster: Cluster,
     queue: str,
     *,
-    policy: str = "optimal",
+    policy: str | Policy = "optimal",
     reach_max: bool = False,
-    objective: str | Sequence[str] = "fewest",
+    objective: ObjectiveOption = "fewest",
     guard: bool = True,
     weights: Mapping[str, float] | None = None,
     time_limit: float = 10.0,
+    protections: ProtectionsOption = (),
 ) -> Plan:
     """Decide whom to evict from a YuniKorn queue, such as `root.team`, that is above its max.
 
@@ -71,18 +111,12 @@ def enforce_quota(
             share and guarantee that this crosses. The guard holds only if the greedy gets there too.
     """
     started = time.monotonic()
-    options = Options(parse_objective(objective), guard, weights=weights or {}, time_limit=time_limit)
+    chosen, guards = POLICIES.get(policy), parse_protections(protections)
+    options = Options(parse_objective(objective), guard, "auto", False, weights or {}, time_limit, guards)
     decision = cluster._yunikorn().quota_change(queue, cluster.now)
     if reach_max:
         options = replace(options, reach_max=True, guard=guard and decision.greedy_reaches_max())
-    return _planned(decision, policy, options, started)
-
-
-def _planned(decision: Decision, policy: str, options: Options, started: float) -> Plan:
-    if policy not in ("optimal", "greedy"):
-        raise InputError(f"policy: expected optimal or greedy, not {policy!r}")
-    task = Task(decision, options)
-    return task.greedy() if policy == "greedy" else task.optimal(Horizon(started + options.time_limit))
+    return planned(cluster, decision, chosen, options, Horizon(started + time_limit))
 
 
 def check(
@@ -90,15 +124,16 @@ def check(
     workload: str,
     plan: Plan | Proposal,
     *,
-    objective: str | Sequence[str] = "fewest",
+    objective: ObjectiveOption = "fewest",
     guard: bool = False,
     flavors: FlavorOption = "any",
     strict: bool = False,
     weights: Mapping[str, float] | None = None,
+    protections: ProtectionsOption = (),
 ) -> Verdict:
     """Say which rules a plan breaks. By default these are the scheduler's rules alone.
 
-    `guard`, `flavors` and a `no-regret` objective add the limits that they put on `solve`.
+    `guard`, `flavors`, `protections` and a `no-regret` objective add the limits that they put on `solve`.
     A proposal without flavors gets the greedy's, without counts all its pods, and without a
     placement any that exists. A `blocked` or `unknown` plan proposes nothing, so it breaks nothing.
 
@@ -107,5 +142,9 @@ def check(
     """
     if not isinstance(plan, Plan | Proposal):
         raise InputError(f"plan: expected a Plan or a Proposal, not {type(plan).__name__}")
-    options = Options(parse_objective(objective), guard, flavors, strict, weights or {})
-    return Task(cluster._decide(workload), options).check(plan)
+    guards = parse_protections(protections)
+    options = Options(parse_objective(objective), guard, flavors, strict, weights or {}, protections=guards)
+    try:
+        return Task(cluster._decide(workload), options).check(plan)
+    except PluginError as error:
+        raise InputError(str(error)) from error

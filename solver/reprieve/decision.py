@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Protocol, Self, runtime_checkable
 
-from reprieve.objectives import Candidates
+from reprieve.candidates import Candidates
 from reprieve.options import Options
 from reprieve.search.bounds import Room
 from reprieve.search.problem import Choice, Horizon, Problem

@@ -1,12 +1,16 @@
 """Measures, presets and weights: what "best" means, for every scheduler."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from reprieve.arrays import Bools, Floats, Ints
+from reprieve.arrays import Ints
+from reprieve.candidates import Candidates
+from reprieve.plugins import Registry, calling
 from reprieve_models import InputError
 
 NOTHING = -(2**40)
@@ -15,29 +19,6 @@ NOTHING = -(2**40)
 _FINEST_UNIT = 10**9
 _LARGEST_TOTAL = 2**52
 """Totals stay below this so that bounds, which are floats, can tell neighbouring ones apart."""
-
-
-@dataclass(frozen=True)
-class Candidates:
-    """One row for each running workload."""
-
-    priority: Ints
-    own: Bools
-    """In the preemptor's own queue."""
-    draining: Bools
-    """Already evicted, but not yet gone."""
-    size: Floats
-    """GPU-equivalents."""
-    running_s: Floats
-    unsaved_s: Floats
-    """Seconds since its start or its last checkpoint."""
-    marks: Mapping[str, Bools] = field(default_factory=dict)
-    """Those of `MARKS` that the scheduler has."""
-
-    @classmethod
-    def none(cls) -> "Candidates":
-        flags, numbers = np.zeros(0, dtype=bool), np.zeros(0)
-        return cls(np.zeros(0, dtype=np.int64), flags, flags, numbers, numbers, numbers)
 
 
 @dataclass(frozen=True)
@@ -65,50 +46,75 @@ class Cost:
         return value if self.scale is None else value / self.scale
 
 
-@dataclass(frozen=True)
-class Measure:
-    """A cost for each victim, summed (then never negative) or maximised."""
+class Measure(Protocol):
+    """A cost for each victim. Costs are summed, unless the measure has `summed = False` for their maximum."""
 
+    @property
+    def name(self) -> str: ...
+
+    def cost(self, candidates: Candidates, /) -> ArrayLike:
+        """Return one number for each candidate, 0 or more."""
+
+
+@dataclass(frozen=True)
+class _Formula:
     name: str
-    of: Callable[[Candidates], Ints | Floats]
+    cost: Callable[[Candidates], ArrayLike]
     summed: bool = True
 
-    def cost(self, candidates: Candidates) -> Cost:
-        """Return the costs as integers. Real ones are counted in billionths, if those fit."""
-        values, scale = self.of(candidates), 1.0
-        whole = values.dtype.kind != "f"
-        if not whole:
-            scale, total = float(_FINEST_UNIT), float(values.sum())
-            while total * scale > _LARGEST_TOTAL:
-                scale /= 10
-            values = np.rint(values * scale)
-        each = np.where(candidates.draining, 0 if self.summed else NOTHING, values.astype(np.int64))
-        return Cost(self.name, each, self.summed, None if whole else scale)
 
-
-MEASURES = {
+MEASURES: Mapping[str, Measure] = {
     measure.name: measure
     for measure in (
-        Measure("victims", lambda each: np.ones_like(each.priority)),
-        Measure("priority", lambda each: each.priority, summed=False),
-        Measure("own-queue", lambda each: each.own.astype(np.int64)),
-        Measure("lost-work", lambda each: each.size * each.unsaved_s / 3600),
-        Measure("size", lambda each: each.size),
+        _Formula("victims", lambda each: np.ones_like(each.priority)),
+        _Formula("priority", lambda each: each.priority, summed=False),
+        _Formula("own-queue", lambda each: each.own),
+        _Formula("lost-work", lambda each: each.size * each.unsaved_s / 3600),
+        _Formula("size", lambda each: each.size),
     )
 }
-
+"""Every plan reports these."""
 
 MARKS = ("opted-out", "originators")
 """Measures that count the victims with a mark, which only some schedulers give."""
 
+_REGISTRY: Registry[Measure] = Registry("measure", "reprieve.measures", "cost", MEASURES)
 
-def costs_of(candidates: Candidates) -> dict[str, Cost]:
+
+def costs_of(candidates: Candidates, added: Sequence[Measure] = ()) -> dict[str, Cost]:
     """Return the costs in every measure that these candidates have."""
-    marked = {
-        name: Cost(name, (flags & ~candidates.draining).astype(np.int64), summed=True)
-        for name, flags in candidates.marks.items()
+    costs = {
+        name: _cost(each, np.asarray(each.cost(candidates)), candidates) for name, each in MEASURES.items()
     }
-    return {name: measure.cost(candidates) for name, measure in MEASURES.items()} | marked
+    for name, flags in candidates.marks.items():
+        costs[name] = Cost(name, (flags & ~candidates.draining).astype(np.int64), summed=True)
+    for each in added:
+        with calling("measure", each.name):
+            costs[each.name] = _cost(each, _vetted(each.cost(candidates), len(candidates)), candidates)
+    return costs
+
+
+def _vetted(given: ArrayLike, length: int) -> NDArray[Any]:
+    """The search's bounds hold only for costs that more victims cannot lower."""
+    values = np.asarray(given)
+    if values.shape != (length,) or values.dtype.kind not in "biuf":
+        raise ValueError(f"expected one number for each of {length} candidates")
+    if not ((values >= 0) & (values <= 1e100)).all():
+        raise ValueError("expected costs from 0 to 1e100")
+    inexact = values.dtype.kind == "f" or values.sum(dtype=float) > _LARGEST_TOTAL
+    return values.astype(float) if inexact else values
+
+
+def _cost(measure: Measure, values: NDArray[Any], candidates: Candidates) -> Cost:
+    """Return the costs as integers. Real ones are counted in billionths, if those fit."""
+    summed, scale = bool(getattr(measure, "summed", True)), None
+    if values.dtype.kind == "f":
+        scale, total = float(_FINEST_UNIT), float(values.sum())
+        while total * scale > _LARGEST_TOTAL:
+            scale /= 10
+        values = np.rint(values * scale)
+    each = np.where(candidates.draining, 0 if summed else NOTHING, values.astype(np.int64))
+    return Cost(measure.name, each, summed, scale)
 
 
 @dataclass(frozen=True)
@@ -117,6 +123,8 @@ class Objective:
     """Minimised in this order."""
     no_worse: tuple[str, ...] = ()
     """Held to the baseline's values."""
+    added: tuple[Measure, ...] = ()
+    """Those of the measures that plans do not otherwise have."""
 
 
 PRESETS = {
@@ -127,20 +135,42 @@ PRESETS = {
 }
 
 
-def parse_objective(objective: str | Sequence[str]) -> Objective:
-    """Read a preset's name, or measures as a list or separated by commas."""
+ObjectiveOption = str | Measure | Sequence[str | Measure]
+
+
+def parse_objective(objective: ObjectiveOption) -> Objective:
+    """Read a preset's name, or measures: names separated by commas, or a list of names and objects."""
     parts = objective.split(",") if isinstance(objective, str) else objective
-    names = [name.strip() for name in parts] or [""]
-    if len(names) == 1 and names[0] in PRESETS:
-        return PRESETS[names[0]]
-    for name in names:
-        if name not in MEASURES and name not in MARKS:
-            near = get_close_matches(name, [*PRESETS, *MEASURES], n=1) if len(names) == 1 else []
-            raise InputError(
-                f"objective: {name!r} is not a measure ({', '.join(MEASURES)}) or a lone preset "
-                f"({', '.join(PRESETS)})" + "".join(f"; did you mean {each}?" for each in near)
-            )
-    return Objective(tuple(dict.fromkeys(names)))
+    given = [
+        each.strip() if isinstance(each, str) else each
+        for each in (parts if isinstance(parts, Sequence) else [parts])
+    ] or [""]
+    if len(given) == 1 and isinstance(given[0], str) and given[0] in PRESETS:
+        return PRESETS[given[0]]
+    names: list[str] = []
+    added: dict[str, Measure] = {}
+    for each in given:
+        if isinstance(each, str) and (each in MEASURES or each in MARKS):
+            names.append(each)
+            continue
+        measure = _plugin(each, lone=len(given) == 1)
+        name = measure.name
+        if name in (*MEASURES, *MARKS, *added, "excess") or "," in name:
+            raise InputError(f"objective: a measure's name must be its own and have no comma, not {name!r}")
+        names.append(name)
+        added[name] = measure
+    return Objective(tuple(dict.fromkeys(names)), added=tuple(added.values()))
+
+
+def _plugin(given: str | Measure, lone: bool) -> Measure:
+    if isinstance(given, str) and not _REGISTRY.has(given):
+        known = _REGISTRY.names()
+        near = get_close_matches(given[:100], [*PRESETS, *known] if lone else known, n=1)
+        raise InputError(
+            f"objective: {given!r} is not a measure ({', '.join(known)}) or a lone preset "
+            f"({', '.join(PRESETS)})" + "".join(f"; did you mean {each}?" for each in near)
+        )
+    return _REGISTRY.get(given)
 
 
 def weight_per_amount(resource: str, weights: Mapping[str, float]) -> float:

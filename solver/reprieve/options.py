@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from numbers import Real
 
 from reprieve.objectives import PRESETS, Objective
+from reprieve.protections import Protection
 from reprieve_models import InputError
 
 FlavorOption = str | Mapping[str, Mapping[str, str]]
@@ -19,6 +20,11 @@ class Options:
     strict: bool = False
     weights: Mapping[str, float] = field(default_factory=dict)
     time_limit: float = 10.0
+    protections: tuple[Protection, ...] = ()
+    greedy_barred: bool = False
+    """The greedy's answer breaks a protection, so it is no baseline even if it is legal."""
+    counts: Mapping[str, int] | None = None
+    """Pod counts to search at, in place of those that the rules lead to."""
     rules_off: frozenset[str] = frozenset()
     """Rules that the search ignores, such as `K4`. The checker never does."""
     passes_off: frozenset[str] = frozenset()

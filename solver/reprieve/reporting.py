@@ -4,16 +4,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from reprieve.decision import Decision, Extended, Identity
-from reprieve.objectives import costs_of
+from reprieve.objectives import Measure, costs_of
 from reprieve.search.problem import Choice
-from reprieve_models import Notice, Plan, Victim
+from reprieve_models import Notice, Plan, Proposal, Victim
 
 
 class Reporter:
-    def __init__(self, decision: Decision, weights: Mapping[str, float]) -> None:
+    def __init__(
+        self, decision: Decision, weights: Mapping[str, float], added: Sequence[Measure] = ()
+    ) -> None:
         self._decision = decision
         self.candidates = decision.candidates(weights)
-        self.costs = costs_of(self.candidates)
+        self.costs = costs_of(self.candidates, added)
 
     def values(self, choice: Choice) -> dict[str, int]:
         rows = self._decision.rows(choice.victims)
@@ -63,6 +65,16 @@ class Reporter:
             lost_work=lost.shown(lost.of([row])) or 0.0,
             pod=identity.pod,
         )
+
+
+def proposal_of(choice: Choice) -> Proposal:
+    return Proposal(
+        victims=list(choice.victims),
+        flavors=choice.flavors,
+        counts=dict(choice.counts),
+        placement=choice.placement,
+        node=choice.node,
+    )
 
 
 def choice_of(plan: Plan) -> Choice:

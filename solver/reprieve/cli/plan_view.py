@@ -56,7 +56,8 @@ def show_delay(terminal: Terminal, plan: Plan) -> None:
 
 def side_by_side(plan: Plan) -> dict[str, Plan]:
     scheduler = _scheduler(plan)
-    return {scheduler: plan.baseline, "reprieve": plan} if plan.baseline else {scheduler: plan}
+    ours = "reprieve" if plan.produced_by in ("optimal", "greedy") else plan.produced_by
+    return {scheduler: plan.baseline, ours: plan} if plan.baseline else {scheduler: plan}
 
 
 def show_victims(terminal: Terminal, plans: Mapping[str, Plan]) -> None:
@@ -116,9 +117,9 @@ def _in_short(plan: Plan) -> str:
         what = {
             "fits": "admits it now",
             "blocked": "leaves it pending" if plan.proof == "none" else "proves that no plan exists",
-            "unknown": "ran out of time",
+            "unknown": "has no answer" if plan.proof == "none" else "ran out of time",
         }[plan.outcome]
-    return f"{what} (not legal)" if plan.violations else what
+    return f"{what} (not legal)" if any(each.rule != "protection" for each in plan.violations) else what
 
 
 def _victims(terminal: Terminal, plans: Mapping[str, Plan]) -> None:
@@ -151,12 +152,13 @@ def _totals(terminal: Terminal, plans: Mapping[str, Plan]) -> None:
     shown = [
         measure for measure in _MEASURES if measure in first.measures and measure not in guarded_elsewhere
     ]
+    shown += [measure for measure in first.measures if measure not in (*_MEASURES, "excess")]
     rows = [
         [name, *(figure(plan.measures.get(measure)) for measure in shown)]
         for name, plan in plans.items()
         if _admits(plan)
     ]
-    terminal.table(["", *(f">{_MEASURES[measure]}" for measure in shown)], rows)
+    terminal.table(["", *(f">{_MEASURES.get(measure, measure)}" for measure in shown)], rows)
 
 
 def _shares(terminal: Terminal, plans: Mapping[str, Plan]) -> None:
@@ -175,14 +177,14 @@ def _share(value: float | None) -> str:
 
 
 def _whereabouts(plans: Mapping[str, Plan]) -> Iterator[str]:
-    places = {name: _place(plan) for name, plan in plans.items() if _admits(plan)}
+    places = {name: place_of(plan) for name, plan in plans.items() if _admits(plan)}
     if len(set(places.values())) == 1 and len(places) == len(plans):
         yield f"Runs {next(iter(places.values()))}."
     else:
         yield from (f"With {name} it runs {place}." for name, place in places.items())
 
 
-def _place(plan: Plan) -> str:
+def place_of(plan: Plan) -> str:
     return f"on {plan.node}" if plan.node else f"as {'; '.join(_pod_sets(plan))}"
 
 
@@ -201,7 +203,8 @@ def _pod_sets(plan: Plan) -> Iterator[str]:
 def _remarks(plan: Plan, gentler: Plan | None) -> Iterator[str]:
     scheduler, baseline = _scheduler(plan), _legal_baseline(plan)
     for broken in (plan.baseline or plan).violations:
-        yield f"{scheduler}'s choice breaks rule {broken.rule}: {broken.message}."
+        what = "a protection" if broken.rule == "protection" else f"rule {broken.rule}"
+        yield f"{scheduler}'s choice breaks {what}: {broken.message}."
     for remark in plan.baseline.warnings if plan.baseline else ():
         if remark.code == "S":
             yield f"With {scheduler}'s choice, {remark.message}"
@@ -221,6 +224,10 @@ def _remarks(plan: Plan, gentler: Plan | None) -> Iterator[str]:
             f"Stock {scheduler} would NOT admit this workload {after}: its own search does not "
             "arrive at this assignment. Evicting by hand will not start it."
         )
+    if plan.rivals:
+        yield f"After evictions by hand, these would get their turn first: {', '.join(plan.rivals)}."
+    elif plan.rivals is not None and _admits(plan):
+        yield "No pending workload would get to the room first."
 
 
 def proof_in_words(plan: Plan) -> str:

@@ -1,45 +1,47 @@
 """`reprieve solve`."""
 
 from collections.abc import Callable, Iterable, Sequence
-from enum import StrEnum
 from functools import partial
 from itertools import chain
 from typing import Annotated, Any
 
 import typer
 
-from reprieve.api import enforce_quota, solve
+from reprieve.api import enforce_quota, solve, solve_batch
 from reprieve.cli import arguments
 from reprieve.cli.arguments import Now, Output, OutputFormat, Weights
+from reprieve.cli.batch_view import show_batch
 from reprieve.cli.inputs import Context, FilesOrLive, Kubeconfig, open_cluster
 from reprieve.cli.plan_view import loses_more_work, show_delay, show_plan, show_summary, show_warnings
 from reprieve.cli.quota_view import show_quota_plan
 from reprieve.cli.terminal import Terminal, print_json
 from reprieve.objectives import MEASURES, PRESETS, parse_objective
-from reprieve_models import InputError, Notice, Plan
-
-
-class Policy(StrEnum):
-    OPTIMAL = "optimal"
-    GREEDY = "greedy"
+from reprieve.policies import POLICIES
+from reprieve.protections import parse_protections
+from reprieve_models import Batch, InputError, Notice, Plan
 
 
 def run(
     files: FilesOrLive = None,
-    workload: Annotated[
-        str | None,
+    workloads: Annotated[
+        list[str] | None,
         typer.Option(
             "--workload",
             "-w",
             metavar="NAMESPACE/NAME",
-            help="A Workload, or a YuniKorn ask's pod or key. [default: each pending one, taken alone, and "
-            "each YuniKorn queue that is above its max]",
+            help="A Workload, or a YuniKorn ask's pod or key. Repeatable. [default: each pending one, "
+            "taken alone, and each YuniKorn queue that is above its max]",
         ),
     ] = None,
-    policy: Annotated[Policy, typer.Option(help="greedy is the scheduler's own choice.")] = Policy.OPTIMAL,
+    batch: Annotated[
+        bool, typer.Option("--batch", help="Admit the workloads together, in priority order, as a sequence.")
+    ] = False,
+    policy: Annotated[
+        str, typer.Option(help="optimal, greedy (the scheduler's own choice), largest-first, or a plug-in.")
+    ] = "optimal",
     objective: Annotated[
         str,
-        typer.Option(help=f"A preset ({', '.join(PRESETS)}), or a list of measures ({', '.join(MEASURES)})."),
+        typer.Option(help=f"A preset ({', '.join(PRESETS)}), or measures ({', '.join(MEASURES)}, plug-ins)."),
     ] = "fewest",
     guard: Annotated[
         bool,
@@ -51,6 +53,19 @@ def run(
     flavors: Annotated[
         str, typer.Option(help="auto, keep (the scheduler's), any, or PODSET:RESOURCE=FLAVOR,...")
     ] = "auto",
+    protections: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--protect",
+            metavar="NAME=VALUE",
+            help="min-runtime=10m, do-not-evict=SELECTOR, max-evictions=3, queue-budget=2, or a plug-in. "
+            "Repeatable.",
+        ),
+    ] = None,
+    rivals: Annotated[
+        bool,
+        typer.Option("--rivals", help="Kueue: name who would take the room first after evictions by hand."),
+    ] = False,
     strict: Annotated[
         bool, typer.Option("--strict", help="YuniKorn: take no queue below its guarantee.")
     ] = False,
@@ -70,30 +85,49 @@ def run(
 ) -> None:
     """Show whom the scheduler would evict for a pending workload, and whether fewer would do."""
     parse_objective(objective)
-    if workload is not None and (queue is not None or reach_max):
+    if (workloads or batch) and (queue is not None or reach_max):
         raise InputError(
-            "--workload is about an ask, --enforce-quota and --reach-max about a queue; give one"
+            "--workload and --batch are about asks, --enforce-quota and --reach-max about a queue; give one"
         )
-    pins, weighted = arguments.parse_flavors(flavors), arguments.parse_weights(weights)
-    cluster = open_cluster(files, now, kubeconfig, context)
+    if batch and (policy != "optimal" or objective != "fewest" or rivals):
+        raise InputError("--batch finds the fewest evictions; it takes no --policy, --objective or --rivals")
     common: dict[str, Any] = {
-        "policy": policy.value,
         "guard": guard,
-        "weights": weighted,
+        "weights": arguments.parse_weights(weights),
         "time_limit": time_limit,
+        "protections": parse_protections(protections or ()),
     }
-    decide: Callable[..., Plan] = partial(solve, cluster, flavors=pins, strict=strict, **common)
-    enforce = partial(enforce_quota, cluster, objective=objective, reach_max=reach_max, **common)
+    for_asks: dict[str, Any] = common | {"flavors": arguments.parse_flavors(flavors), "strict": strict}
+    chosen = POLICIES.get(policy)
+    cluster = open_cluster(files, now, kubeconfig, context)
+    if batch:
+        _batch(solve_batch(cluster, workloads or cluster.pending(), **for_asks), output)
+        return
+    decide: Callable[..., Plan] = partial(solve, cluster, policy=chosen, **for_asks)
+    enforce = partial(
+        enforce_quota, cluster, policy=chosen, objective=objective, reach_max=reach_max, **common
+    )
 
-    everything = workload is None and queue is None
-    names = cluster.pending() if everything else [workload] if workload is not None else []
+    everything = not workloads and queue is None
+    names = cluster.pending() if everything else workloads or []
     queues = cluster.over_max() if everything else [queue] if queue is not None else []
-    plans = chain((decide(name, objective=objective) for name in names), map(enforce, queues))
+    plans = chain((decide(name, objective=objective, rivals=rivals) for name in names), map(enforce, queues))
     if output is Output.JSON:
         dumps = [plan.model_dump(mode="json") for plan in plans]
-        print_json({"schema_version": 1, "plans": dumps} if everything else dumps[0])
+        print_json({"schema_version": 1, "plans": dumps} if everything or len(dumps) > 1 else dumps[0])
     else:
-        _show(plans, partial(decide, objective="no-regret"), cluster.warnings)
+        _show(plans, partial(decide, policy="optimal", objective="no-regret"), cluster.warnings)
+
+
+def _batch(batch: Batch, output: Output) -> None:
+    if output is Output.JSON:
+        print_json(batch.model_dump(mode="json"))
+        return
+    terminal = Terminal()
+    show_batch(terminal, batch)
+    show_warnings(
+        terminal, [*dict.fromkeys(each for plan in batch for each in plan.warnings), *batch.warnings]
+    )
 
 
 def _show(plans: Iterable[Plan], no_regret: Callable[[str], Plan], general: Sequence[Notice]) -> None:

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from reprieve.candidates import Candidates
 from reprieve.decision import Details, Identity
 from reprieve.kueue import checker
 from reprieve.kueue.greedy import View, admits_at_once, nominate
@@ -14,9 +15,9 @@ from reprieve.kueue.notices import workload_notices
 from reprieve.kueue.optimum import problem_tiers
 from reprieve.kueue.reach import Reach
 from reprieve.kueue.request import Request
+from reprieve.kueue.roster import Roster
 from reprieve.kueue.settings import VERSION
-from reprieve.objectives import Candidates
-from reprieve.options import FlavorOption, Options
+from reprieve.options import Options
 from reprieve.placement.layout import as_placement
 from reprieve.placement.venues import any_placement
 from reprieve.search.problem import Choice, Horizon, Problem
@@ -58,6 +59,7 @@ class KueueDecision:
             size=table.size(weights),
             running_s=np.maximum(now - table.reserved_at, 0),
             unsaved_s=np.maximum(now - table.saved_at, 0),
+            _roster=Roster(table.holdings, self._request.snapshot.store),
         )
 
     def rows(self, names: Iterable[str]) -> list[int]:
@@ -96,7 +98,7 @@ class KueueDecision:
         return [each for each in checker.violations(case) if each.rule in fatal]
 
     def broken_options(self, choice: Choice, options: Options) -> list[Violation]:
-        pins = self._pins(options.flavors)
+        pins = self._pins(options)
         return [
             Violation(rule="flavors", message=f"pod set {name} must take {flavor} for {resource}")
             for name, each in pins.items()
@@ -109,17 +111,21 @@ class KueueDecision:
         keep = flavors == "keep"
         if keep and not greedy.flavors:
             return iter(())
-        counts = greedy.counts if keep or (greedy.admits and not self.violations(greedy)) else None
-        return problem_tiers(self._reach, self._pins(flavors), counts, options, horizon)
+        counts = greedy.counts if keep or self._is_baseline(options) else None
+        return problem_tiers(self._reach, self._pins(options), options.counts or counts, options, horizon)
 
-    def _pins(self, flavors: FlavorOption) -> _Pins:
+    def _is_baseline(self, options: Options) -> bool:
+        return self.greedy().admits and not self._greedy_violations and not options.greedy_barred
+
+    def _pins(self, options: Options) -> _Pins:
         """Return the flavors that the option fixes."""
+        flavors = options.flavors
         if not isinstance(flavors, str):
             self._check_pins(flavors)
             return flavors
         greedy = self.greedy()
         order_matters = self._request.queue.fungibility.when_can_preempt == "MayStopSearch"
-        if flavors == "auto" and order_matters and greedy.admits and not self.violations(greedy):
+        if flavors == "auto" and order_matters and self._is_baseline(options):
             return greedy.flavors
         return greedy.flavors if flavors == "keep" else {}
 

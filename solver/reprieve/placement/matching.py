@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from reprieve_models.kubernetes import (
     LabelSelector,
@@ -13,6 +14,16 @@ from reprieve_models.kubernetes import (
     Toleration,
 )
 
+_LONGEST_SELECTOR = 4096
+_REQUIREMENT = re.compile(
+    r"(?P<absent>!?) ?(?P<key>[\w./-]+)"
+    r"(?: ?(?P<sign>==|!=|=|<|>) ?(?P<value>[\w.-]*)| (?P<word>in|notin) ?\((?P<values>[\w., -]*)\))?"
+)
+_OPERATORS: Mapping[str, Any] = {
+    **dict.fromkeys(["=", "==", "in"], "In"),
+    **dict.fromkeys(["!=", "notin"], "NotIn"),
+    **{"": "Exists", "!": "DoesNotExist", ">": "Gt", "<": "Lt"},
+}
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 
 
@@ -39,6 +50,20 @@ def selects(selector: LabelSelector, labels: Mapping[str, str]) -> bool:
     return has_labels(labels, selector.match_labels) and all(
         meets(labels, requirement) for requirement in selector.match_expressions
     )
+
+
+def parse_selector(text: str) -> list[Requirement]:
+    """Read a label selector as `kubectl -l` takes it. An empty one, which selects all, is refused."""
+    requirements = []
+    for part in re.split(r",(?![^()]*\))", text[:_LONGEST_SELECTOR]):
+        found = _REQUIREMENT.fullmatch(" ".join(part.split()))
+        if not found or (found["absent"] and (found["sign"] or found["word"])) or text[_LONGEST_SELECTOR:]:
+            raise ValueError(f"{part[:100]!r} is not part of a label selector")
+        operator = _OPERATORS[found["sign"] or found["word"] or found["absent"]]
+        listed = found["value"] if found["sign"] else found["values"]
+        values = () if listed is None else tuple(each.strip() for each in listed.split(","))
+        requirements.append(Requirement(key=found["key"], operator=operator, values=values))
+    return requirements
 
 
 def tolerates(tolerations: Sequence[Toleration], taints: Iterable[Taint]) -> bool:

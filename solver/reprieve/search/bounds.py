@@ -30,6 +30,11 @@ class Pool:
     rows: Ints
     cover: Floats
 
+    @classmethod
+    def of(cls, rows: Ints, cover: Floats) -> "Pool":
+        """Take a problem's rows and cover, with the margin."""
+        return cls(rows, np.minimum(cover * (1 + MARGIN), 1))
+
     def only(self, keep: Bools | Ints) -> "Pool":
         return Pool(self.rows[keep], self.cover[:, keep])
 

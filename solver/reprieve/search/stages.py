@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from reprieve.objectives import Cost
-from reprieve.search.bounds import MARGIN, Pool, lower_bound, merit, narrow
+from reprieve.search.bounds import Pool, lower_bound, merit, narrow
 from reprieve.search.branching import BRANCHING, Branching
 from reprieve.search.core import Allowance, CoreResult, solve_core
 from reprieve.search.deadline import OutOfTimeError
@@ -54,9 +54,7 @@ class _Part:
 def minimise(problems: Iterable[Problem], best: Incumbent, required: int) -> Proofs:
     """Improve the incumbent. The first `required` measures get all the time that they need."""
     proofs = Proofs({name: best.costs[name].least for name in best.objective})
-    pools: Iterable[tuple[Problem, Pool]] = (
-        (each, Pool(each.rows, np.minimum(each.cover * (1 + MARGIN), 1))) for each in problems
-    )
+    pools: Iterable[tuple[Problem, Pool]] = ((each, Pool.of(each.rows, each.cover)) for each in problems)
     for index, name in enumerate(best.objective):
         stage = _Stage(best, best.costs[name], required - index)
         in_time = stage.run(pools)

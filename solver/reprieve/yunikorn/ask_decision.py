@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
+from reprieve.candidates import Candidates
 from reprieve.decision import Details
-from reprieve.objectives import Candidates
 from reprieve.options import Options
 from reprieve.search.bounds import Room
 from reprieve.search.problem import Choice, Horizon, Problem
@@ -102,7 +102,7 @@ class AskDecision(PodDecision):
         return []
 
     def problems(self, options: Options, horizon: Horizon) -> Iterator[Iterable[Problem]]:
-        yield ask_problems(self._reach, self.strict, horizon)
+        yield ask_problems(self._reach, replace(options, strict=self.strict), horizon)
 
     def completed(self, proposal: Proposal, horizon: Horizon) -> Choice:
         """Only the node depends on rule L2, and only a node with victims or with room can meet it."""

@@ -120,6 +120,7 @@ class _PodReader:
             opted_out=self._opts_out(cached) if stated is None else not stated,
             pinned=bool(allocation.tagged_node),
             preempted=allocation.preempted,
+            labels=cached.labels if cached and cached.labels else allocation.labels,
         )
 
     def ask(self, request: Request, application: Application) -> Ask:

@@ -31,6 +31,7 @@ class Pod:
     pinned: bool
     """It has a required node."""
     preempted: bool
+    labels: Mapping[str, str]
 
 
 @dataclass(frozen=True, slots=True)

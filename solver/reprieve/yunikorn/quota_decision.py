@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from reprieve.candidates import Candidates
 from reprieve.decision import Details, Goal
-from reprieve.objectives import Candidates
 from reprieve.options import Options
 from reprieve.search.bounds import Room
 from reprieve.search.problem import Choice, Horizon, Problem
@@ -68,10 +68,14 @@ class QuotaDecision(PodDecision):
             return None
         relief, pods = self._relief, self.change.partition.pods
         counts, start = Counts(relief, room), self.rows(self._greedy.victims)
+        start = start if all(cost.of(start) <= limit for cost, limit in room) else []
         attained = counts.ending_all(horizon) if self.reach_max else counts.best(start, horizon)
-        if attained is None:
+        if attained is None or not (attained.victims or attained.most_points):
             return None
-        choice = Choice("preempt", tuple(pods[row].key for row in sorted(attained.victims)))
+        choice = Choice(
+            "preempt" if attained.victims else "fits",
+            tuple(pods[row].key for row in sorted(attained.victims)),
+        )
         proven = attained.points >= attained.most_points
         bound = self._excess_left(choice) if proven else 1 - attained.most_points / relief.full
         return Goal("excess", bound, proven, choice, replace(self, attained=attained))

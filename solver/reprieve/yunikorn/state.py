@@ -74,6 +74,11 @@ class YuniKornState:
         request = Request(partition, ask, self._exactly(now), site.terms(ask))
         return AskDecision(request, site, workload=name, now=now, table=table, ties=ties)
 
+    def ask(self, name: str) -> Ask:
+        if name not in self._asks:
+            raise InputError(self._not_an_ask(name))
+        return self._asks[name][1]
+
     def quota_change(self, name: str, now: datetime, ties: Ties = _BY_NAME) -> QuotaDecision:
         if name.lower() not in self._queues:
             hint = _suggestion(name.lower(), list(self._queues)) or "queues are named in full, as root.team"

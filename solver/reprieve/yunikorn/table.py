@@ -1,12 +1,14 @@
 """A partition's pods and nodes as columns, for the steps that touch all of them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from reprieve.arrays import Bools, Floats, Ints
-from reprieve.objectives import MARKS, Candidates, weight_per_amount
-from reprieve.yunikorn.partition import Partition
+from reprieve.candidates import Candidates
+from reprieve.objectives import MARKS, weight_per_amount
+from reprieve.yunikorn.partition import Partition, Pod
 
 
 def _ints(values: Iterable[int]) -> Ints:
@@ -22,6 +24,23 @@ def weight_of(name: str, weights: Mapping[str, float]) -> float:
     if name != "vcore":
         return weight_per_amount(name, weights)
     return weight_per_amount("cpu", {"cpu": weights[name]} if name in weights else weights)
+
+
+@dataclass(frozen=True)
+class _Roster:
+    pods: Sequence[Pod]
+
+    def name(self, row: int) -> str:
+        return self.pods[row].key
+
+    def queue(self, row: int) -> str:
+        return self.pods[row].queue
+
+    def labels(self, row: int) -> Mapping[str, str]:
+        return self.pods[row].labels
+
+    def preemptions(self, row: int) -> int:
+        return 0
 
 
 class Table:
@@ -97,6 +116,7 @@ class Table:
             running_s=np.maximum(now / 1e9 - self.created / 1e9, 0),
             unsaved_s=np.maximum(now / 1e9 - self.saved / 1e9, 0),
             marks=dict(zip(MARKS, (self.opted_out, self.originator), strict=True)),
+            _roster=_Roster(self.partition.pods),
         )
 
     def _size(self, weights: Mapping[str, float]) -> Floats:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from reprieve.arrays import Bools, Ints
+from reprieve.options import Options
 from reprieve.search.problem import Horizon, Problem
 from reprieve.yunikorn.amounts import lacking
 from reprieve.yunikorn.optimum.order import Order
@@ -14,8 +15,13 @@ from reprieve.yunikorn.optimum.problem import LoneVictim, NodeProblem, Rules
 from reprieve.yunikorn.optimum.sums import Sums
 from reprieve.yunikorn.reach import IMPOSSIBLE, Reach, Slot
 
+LIKENESS = "likeness"
+"""Of pods that differ only in age, keep the few youngest. No plug-in is known to see them as alike."""
+ONE_NODE = "one-node"
+"""Let one node stand for all those that need nothing evicted. A batch has to tell them apart."""
 
-def ask_problems(reach: Reach, strict: bool, horizon: Horizon) -> Iterator[Problem]:
+
+def ask_problems(reach: Reach, options: Options, horizon: Horizon) -> Iterator[Problem]:
     request = reach.request
     if request.skipped:
         return
@@ -25,13 +31,16 @@ def ask_problems(reach: Reach, strict: bool, horizon: Horizon) -> Iterator[Probl
             terms = request.terms.get(reach.table.nodes[index].name)
             if terms is None or terms.met_without(frozenset()):
                 yield NodeProblem(Rules(reach, Sums(reach.table), Order(reach)), index, np.zeros(0, np.int64))
-                return
+                if ONE_NODE not in options.passes_off:
+                    return
     if request.barred or not (reach.ask.required_node or reach.guarantees(reach.ask.queue)):
         return
     sums = Sums(reach.table)
     if not reach.ask.required_node:
-        sums = Sums(reach.table, _l3_l4_floors(reach), _s_ceilings(reach) if strict else {})
-    yield from _Split(Rules(reach, sums, Order(reach))).problems(horizon)
+        sums = Sums(reach.table, _l3_l4_floors(reach), _s_ceilings(reach) if options.strict else {})
+    by_likeness = not (LIKENESS in options.passes_off or options.objective.added or options.protections)
+    split = _Split(Rules(reach, sums, Order(reach)), by_likeness)
+    yield from split.node_by_node() if ONE_NODE in options.passes_off else split.problems(horizon)
 
 
 def _l3_l4_floors(reach: Reach) -> dict[Slot, int]:
@@ -57,7 +66,8 @@ def _s_ceilings(reach: Reach) -> dict[Slot, int]:
 
 
 class _Split:
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: Rules, by_likeness: bool) -> None:
+        self._by_likeness = by_likeness
         self._rules, self._reach, self._table = rules, rules.reach, rules.reach.table
         rows = np.flatnonzero(self._reach.candidates & rules.order.can_go_first())
         self._rows = rows[rules.sums.fit_alone(rows)]
@@ -81,6 +91,11 @@ class _Split:
         for index in np.argsort(fewest, kind="stable").tolist():
             if fewest[index] > (IMPOSSIBLE - 1 if horizon.most_victims is None else horizon.most_victims):
                 return
+            yield self._at(index, grouped[starts[index] : starts[index + 1]])
+
+    def node_by_node(self) -> Iterator[Problem]:
+        grouped, starts = self._reach.by_node(self._rows)
+        for index in np.flatnonzero(self._fewest() < IMPOSSIBLE).tolist():
             yield self._at(index, grouped[starts[index] : starts[index + 1]])
 
     def _lone_victims(self) -> Ints:
@@ -134,6 +149,8 @@ class _Split:
             held = table.held(*slot, rows)
             enough[held > 0] = np.maximum(enough[held > 0], amount / held[held > 0] + 1)
         rows, enough = rows[enough > 0], enough[enough > 0]
+        if not self._by_likeness:
+            return rows
         order = np.lexsort((~table.saved[rows], table.likeness[rows]))
         likeness = table.likeness[rows[order]]
         keep: Bools = np.arange(len(rows)) - likeness.searchsorted(likeness) < enough[order]

@@ -1,4 +1,4 @@
-"""Greedy, optimum and check for one decision, whichever scheduler it belongs to."""
+"""One decision under the caller's options: its greedy plan, its optimum, and the check of any other."""
 
 import time
 from collections.abc import Sequence
@@ -6,16 +6,17 @@ from dataclasses import replace
 from functools import cached_property
 
 from reprieve.decision import Decision, Extended, Goal
+from reprieve.engine.terms import Terms
 from reprieve.options import Options
-from reprieve.reporting import Reporter, choice_of
-from reprieve.search.bounds import room_within
+from reprieve.protections import Bound, Protection
+from reprieve.reporting import choice_of
 from reprieve.search.cpsat import ModelError
 from reprieve.search.deadline import OutOfTimeError
-from reprieve.search.incumbent import Incumbent
 from reprieve.search.problem import Choice, Horizon
 from reprieve.search.stages import Proofs, minimise
 from reprieve_models import InputError, Notice, Plan, Proposal, Verdict, Violation
 
+_FEW_BOUNDS = 16
 _WRAP_UP = 0.05
 """The part of the time left that is kept for sparing victims, the last check and the report."""
 
@@ -25,17 +26,40 @@ class Task:
 
     def __init__(self, decision: Decision, options: Options, known: Choice | None = None) -> None:
         """`known` is a plan within the options, to start from in place of the baseline."""
-        self._decision = decision.under(options) if isinstance(decision, Extended) else decision
-        self._options, self._known = options, known
-        self._report = Reporter(self._decision, options.weights)
-        for name in options.objective.measures:
-            if name not in self._report.costs:
-                raise InputError(f"objective: {decision.scheduler} has no measure {name!r}")
+        self.terms, self._known = Terms(decision, options), known
+        self._decision, self._options, self._report = (
+            self.terms.decision,
+            self.terms.options,
+            self.terms.report,
+        )
 
     def greedy(self) -> Plan:
-        return self._report.plan(self._decision.greedy(), "greedy", violations=self._greedy_violations)
+        return self._report.plan(self._decision.greedy(), "greedy", violations=self.terms.greedy_violations)
 
     def optimal(self, horizon: Horizon) -> Plan:
+        plan = self._best(horizon)
+        if plan.outcome == "blocked" and self.terms.bounds:
+            return plan.model_copy(update={"warnings": [*plan.warnings, *self._in_the_way(horizon)]})
+        return plan
+
+    def _in_the_way(self, horizon: Horizon) -> list[Notice]:
+        """Name protections that together leave no plan, and of which none could be left out."""
+
+        def outcome(protections: Sequence[Protection]) -> str:
+            options = replace(self._options, protections=tuple(protections), greedy_barred=False)
+            return Task(self._decision, options)._best(horizon).outcome
+
+        if outcome(()) == "blocked":
+            return []
+        needed = list(self._options.protections)
+        for each in self._options.protections:
+            others = [other for other in needed if other is not each]
+            if others and outcome(others) == "blocked":
+                needed = others
+        names = " together with ".join(each.name for each in needed)
+        return [Notice(code="protected", message=f"No plan keeps to the protection {names}.")]
+
+    def _best(self, horizon: Horizon) -> Plan:
         goal = self._goal(horizon)
         if goal is None:
             return self._cheapest(horizon)
@@ -51,12 +75,12 @@ class Task:
         if not isinstance(self._decision, Extended):
             return None
         sooner = Horizon(time.monotonic() + 0.8 * horizon.seconds_left())
-        return self._decision.goal(room_within(self._report.costs, self._limits), sooner)
+        return self._decision.goal(self.terms.room(sooner), sooner)
 
     def _cheapest(self, horizon: Horizon) -> Plan:
         baseline, costs = self.greedy(), self._report.costs
         asked = self._options.objective.measures
-        priority_first = self._options.guard and not self._baseline
+        priority_first = self._options.guard and not self.terms.baseline
         objective = tuple(dict.fromkeys(("priority", *asked) if priority_first else asked))
         required = objective[: objective.index(asked[0]) + 1]
         choice, proofs, warnings = self._checked_search(objective, len(required), horizon)
@@ -67,10 +91,12 @@ class Task:
         if not proven and not warnings:
             what = "this plan was proven best" if choice else "a plan was found or ruled out"
             warnings = [Notice(code="time-limit", message=f"Time ran out before {what}.")]
-        if proofs.impossible and self._baseline:
+        if proofs.impossible and self.terms.baseline:
             message = "The scheduler has a plan, but there is none with the flavors and limits given."
             warnings = [Notice(code="ruled-out", message=message)]
-        unimproved = self._start and self._baseline and values == self._report.values(self._baseline)
+        unimproved = (
+            self._start and self.terms.baseline and values == self._report.values(self.terms.baseline)
+        )
         return self._report.plan(
             choice or Choice("blocked" if proofs.impossible else "unknown"),
             "greedy" if fell_back and unimproved else "optimal",
@@ -81,25 +107,50 @@ class Task:
             notes=warnings,
         )
 
-    def check(self, plan: Plan | Proposal) -> Verdict:
-        horizon = Horizon(time.monotonic() + self._options.time_limit)
+    def check(self, plan: Plan | Proposal, horizon: Horizon | None = None) -> Verdict:
+        choice = self.choice(plan, horizon or Horizon(time.monotonic() + self._options.time_limit))
+        return Verdict(violations=self.violations(choice), warnings=self._report.warnings(choice))
+
+    def choice(self, plan: Plan | Proposal, horizon: Horizon) -> Choice:
         try:
-            choice = choice_of(plan) if isinstance(plan, Plan) else self._decision.completed(plan, horizon)
+            return choice_of(plan) if isinstance(plan, Plan) else self._decision.completed(plan, horizon)
         except OutOfTimeError:
             raise InputError("placement: none was found or ruled out in time; give one") from None
-        violations = self._violations(choice) if choice.admits or choice.victims else []
-        return Verdict(violations=violations, warnings=self._report.warnings(choice))
+
+    def violations(self, choice: Choice) -> list[Violation]:
+        return self.terms.violations(choice) if choice.admits or choice.victims else []
+
+    def validate(self) -> None:
+        """Raise `InputError` for options that do not suit this workload."""
+        self._decision.broken_options(Choice("blocked"), self._options)
 
     def search(
         self, objective: Sequence[str], required: int, horizon: Horizon
     ) -> tuple[Choice | None, Proofs]:
-        """Return the best choice found, unchecked, and what is proven about it."""
+        """Return the best choice found, unchecked, and what is proven about it.
+
+        Each of a protection's bounds slows every step. Of many, one joins only once a plan breaks it.
+        """
+        bounds = self.terms.bounds
+        bounds = [each for each in bounds if not each.at_most or len(bounds) <= _FEW_BOUNDS]
+        while True:
+            choice, proofs = self._search_within(bounds, objective, required, horizon)
+            broken = (
+                [each for each in self.terms.broken_bounds(choice) if each not in bounds] if choice else []
+            )
+            if not broken:
+                return choice, proofs
+            bounds += broken
+
+    def _search_within(
+        self, bounds: Sequence[Bound], objective: Sequence[str], required: int, horizon: Horizon
+    ) -> tuple[Choice | None, Proofs]:
         costs, start = self._report.costs, self._start
         unproven = Proofs({name: costs[name].least for name in objective})
         if start and not start.victims:
             return start, unproven
         sooner = Horizon(horizon.deadline - _WRAP_UP * min(max(horizon.seconds_left(), 0), 10))
-        best = Incumbent(costs, objective, dict(self._limits), sooner, self._options.passes_off)
+        best = self.terms.incumbent(objective, bounds, sooner)
         if start:
             best.offer(start, self._decision.rows(start.victims))
         proofs = replace(unproven, impossible=True)
@@ -117,7 +168,7 @@ class Task:
     ) -> tuple[Choice | None, Proofs, list[Notice]]:
         try:
             choice, proofs = self.search(objective, required, horizon)
-            faults = [each.message for each in self._violations(choice)] if choice else []
+            faults = [each.message for each in self.terms.violations(choice)] if choice else []
         except ModelError as error:
             faults = [str(error)]
         if not faults:
@@ -142,7 +193,7 @@ class Task:
                         smaller = self._without(choice, name, horizon)
                     except OutOfTimeError:
                         return choice
-                    if not self._violations(smaller):
+                    if not self.terms.violations(smaller):
                         choice, changed = smaller, True
         return choice
 
@@ -155,39 +206,7 @@ class Task:
         return self._decision.completed(proposal, horizon)
 
     @cached_property
-    def _greedy_violations(self) -> list[Violation]:
-        greedy = self._decision.greedy()
-        return self._decision.violations(greedy) if greedy.admits else []
-
-    @cached_property
-    def _baseline(self) -> Choice | None:
-        """The greedy's answer, when that is a legal plan."""
-        greedy = self._decision.greedy()
-        return greedy if greedy.admits and not self._greedy_violations else None
-
-    @cached_property
     def _start(self) -> Choice | None:
         """The baseline, when the options allow it too."""
-        baseline = self._known or self._baseline
+        baseline = self._known or self.terms.baseline
         return baseline if baseline and not self._decision.broken_options(baseline, self._options) else None
-
-    @cached_property
-    def _limits(self) -> dict[str, int]:
-        names = [*(self._decision.guarded if self._options.guard else ()), *self._options.objective.no_worse]
-        values = self._report.values(self._baseline) if names and self._baseline else {}
-        return {name: values[name] for name in names if name in values}
-
-    def _violations(self, choice: Choice) -> list[Violation]:
-        """Return the rules that a choice breaks; if there are none, the options that it breaks."""
-        if broken := self._decision.violations(choice):
-            return broken
-        values, costs = self._report.values(choice), self._report.costs
-        return self._decision.broken_options(choice, self._options) + [
-            Violation(
-                rule="guard" if name in self._decision.guarded else "no-regret",
-                message=f"{name} is {costs[name].shown(values[name])}, "
-                f"above the scheduler's {costs[name].shown(limit)}",
-            )
-            for name, limit in self._limits.items()
-            if values[name] > limit
-        ]

@@ -1,0 +1,86 @@
+"""All that a plan must keep to: the scheduler's rules, the options, the guard and the protections."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from reprieve.decision import Decision, Extended
+from reprieve.options import Options
+from reprieve.protections import Bound, bounds_of
+from reprieve.reporting import Reporter
+from reprieve.search.bounds import Room, room_within
+from reprieve.search.incumbent import Incumbent
+from reprieve.search.problem import Choice, Horizon
+from reprieve_models import InputError, Violation
+
+
+class Terms:
+    def __init__(self, decision: Decision, options: Options) -> None:
+        """Raise `PluginError` if a measure or a protection fails."""
+        self.decision = decision.under(options) if isinstance(decision, Extended) else decision
+        self.report = Reporter(self.decision, options.weights, options.objective.added)
+        for name in options.objective.measures:
+            if name not in self.report.costs:
+                raise InputError(f"objective: {decision.scheduler} has no measure {name!r}")
+        self.bounds = [each for one in options.protections for each in bounds_of(one, self.report.candidates)]
+        self.options = replace(options, greedy_barred=True) if self._greedy_breaks_protections else options
+
+    @cached_property
+    def _greedy_breaks_protections(self) -> list[Violation]:
+        return self._broken_protections(self.decision.greedy()) if self.bounds else []
+
+    @cached_property
+    def greedy_violations(self) -> list[Violation]:
+        greedy = self.decision.greedy()
+        return self.decision.violations(greedy) + self._greedy_breaks_protections if greedy.admits else []
+
+    @cached_property
+    def baseline(self) -> Choice | None:
+        """The greedy's answer, when that is a legal plan and keeps the protections."""
+        greedy = self.decision.greedy()
+        return greedy if greedy.admits and not self.greedy_violations else None
+
+    @cached_property
+    def limits(self) -> dict[str, int]:
+        """The measures that are held to the baseline's values."""
+        names = [*(self.decision.guarded if self.options.guard else ()), *self.options.objective.no_worse]
+        values = self.report.values(self.baseline) if names and self.baseline else {}
+        return {name: values[name] for name in names if name in values}
+
+    def violations(self, choice: Choice) -> list[Violation]:
+        """Return the rules that a choice breaks; if there are none, the options that it breaks."""
+        if broken := self.decision.violations(choice):
+            return broken
+        values, costs = self.report.values(choice), self.report.costs
+        over = [
+            Violation(
+                rule="guard" if name in self.decision.guarded else "no-regret",
+                message=f"{name} is {costs[name].shown(values[name])}, "
+                f"above the scheduler's {costs[name].shown(limit)}",
+            )
+            for name, limit in self.limits.items()
+            if values[name] > limit
+        ]
+        return self.decision.broken_options(choice, self.options) + over + self._broken_protections(choice)
+
+    def broken_bounds(self, choice: Choice) -> list[Bound]:
+        rows = self.decision.rows(choice.victims) if self.bounds else []
+        return [each for each in self.bounds if each.is_broken_by(rows)]
+
+    def _broken_protections(self, choice: Choice) -> list[Violation]:
+        return [
+            each.violation(self.decision.rows(choice.victims), self.report.candidates)
+            for each in self.broken_bounds(choice)
+        ]
+
+    def incumbent(self, objective: Sequence[str], bounds: Iterable[Bound], horizon: Horizon) -> Incumbent:
+        """Return an empty incumbent. To the search, a protection's bound is one more limited measure."""
+        costs, limits = dict(self.report.costs), dict(self.limits)
+        for number, each in enumerate(bounds):
+            name = f"bound, {number}"  # No measure has a comma in its name.
+            costs[name], limits[name] = each.cost(name, self.report.candidates), each.at_most
+        return Incumbent(costs, objective, limits, horizon, self.options.passes_off)
+
+    def room(self, horizon: Horizon) -> Room:
+        empty = self.incumbent((), self.bounds, horizon)
+        return room_within(empty.costs, empty.limits)

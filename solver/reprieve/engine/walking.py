@@ -1,0 +1,59 @@
+"""A heuristic's plan: take candidates in a given order until there is room, then give back the spare ones."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from reprieve.engine.terms import Terms
+from reprieve.search.bounds import Pool, Room, narrow
+from reprieve.search.deadline import OutOfTimeError
+from reprieve.search.problem import Choice, Horizon, Problem, Standing
+
+
+def walk(terms: Terms, key: Callable[[int], Any], horizon: Horizon) -> Choice | None:
+    """Walk each choice of flavors and place once, and return the best plan by the objective."""
+    best = terms.incumbent(terms.options.objective.measures, terms.bounds, Horizon(horizon.deadline))
+    draining, room = terms.report.candidates.draining, best.room()
+    with suppress(OutOfTimeError):
+        for problems in terms.decision.problems(terms.options, horizon):
+            for problem in problems:
+                if pool := narrow(Pool.of(problem.rows, problem.cover), room, frozenset()):
+                    rows = pool.rows.tolist()
+                    order = sorted(range(len(rows)), key=lambda at: (not draining[rows[at]], key(rows[at])))
+                    if found := _take(problem, pool.only(np.array(order, dtype=np.int64)), room, horizon):
+                        best.offer(*_give_back(problem, *found))
+            if best.choice:
+                break
+    return best.choice
+
+
+def within(room: Room, rows: Sequence[int]) -> bool:
+    return all(cost.of(rows) <= limit for cost, limit in room)
+
+
+def _take(problem: Problem, pool: Pool, room: Room, horizon: Horizon) -> tuple[Choice, list[int]] | None:
+    taken: list[int] = []
+    covered = np.zeros(len(pool.cover))
+    verdict = Standing.SHORT if len(covered) else problem.judge(taken)
+    for row, cover in zip(pool.rows.tolist(), pool.cover.T, strict=True):
+        if isinstance(verdict, Choice):
+            break
+        horizon.check_time()
+        short = covered < 1
+        helps = cover[short].any() or not short.any()
+        if helps and within(room, [*taken, row]):
+            verdict = problem.judge([*taken, row])
+            if verdict is not Standing.DEAD:
+                taken.append(row)
+                covered += cover
+    return (verdict, taken) if isinstance(verdict, Choice) else None
+
+
+def _give_back(problem: Problem, choice: Choice, taken: list[int]) -> tuple[Choice, list[int]]:
+    for row in taken[::-1]:
+        fewer = [each for each in taken if each != row]
+        if isinstance(verdict := problem.judge(fewer), Choice):
+            choice, taken = verdict, fewer
+    return choice, taken

@@ -1,0 +1,82 @@
+"""Finding policies, measures and protections by name, and surviving their faults."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from difflib import get_close_matches
+from importlib.metadata import entry_points
+from typing import Any, Generic, TypeVar
+
+from reprieve_models import InputError, Notice
+
+_P = TypeVar("_P")
+
+
+class PluginError(Exception):
+    """A plug-in raised, or gave an answer that cannot be used."""
+
+    def __init__(self, kind: str, name: str, fault: str, code: str = "plugin-failed") -> None:
+        super().__init__(f"The {kind} {name} {fault}")
+        self.kind, self.code = kind, code
+
+    def notice(self, consequence: str) -> Notice:
+        return Notice(code=self.code, message=f"{self}. {consequence}")
+
+
+@contextmanager
+def calling(kind: str, name: str) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        raise PluginError(kind, name, f"failed ({type(error).__name__}: {error})") from error
+
+
+@dataclass(frozen=True)
+class Registry(Generic[_P]):
+    """One kind of plug-in. A name leads to an object, or to a class that makes one."""
+
+    kind: str
+    group: str
+    """Of entry points."""
+    method: str
+    built_in: Mapping[str, Any]
+
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self.built_in, *sorted(entry_points(group=self.group).names)]))
+
+    def has(self, text: str) -> bool:
+        name = text.partition("=")[0]
+        return name in self.built_in or name in self.names()
+
+    def get(self, given: "str | _P") -> _P:
+        """Take an object, a name, or `name=argument`, where the class gets the argument as text."""
+        found: Any = self._made(given) if isinstance(given, str) else given
+        name = getattr(found, "name", None)
+        if isinstance(found, type) or not (
+            callable(getattr(found, self.method, None)) and isinstance(name, str)
+        ):
+            raise InputError(
+                f"{self.kind}: expected a name, or an object with `name` and `{self.method}`, not {given!r}"
+            )
+        plugin: _P = found
+        return plugin
+
+    def _made(self, text: str) -> object:
+        name, has_argument, argument = text.partition("=")
+        if not self.has(name):
+            near = get_close_matches(name[:100], self.names(), n=1)
+            raise InputError(
+                f"{self.kind}: expected one of {', '.join(self.names())}, not {name!r}"
+                + "".join(f"; did you mean {each}?" for each in near)
+            )
+        try:
+            found = self.built_in.get(name) or entry_points(group=self.group)[name].load()
+            if isinstance(found, type) or has_argument:
+                return found(argument) if has_argument else found()
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"{self.kind}: {text} cannot be set up ({type(error).__name__}: {error})"
+            ) from error
+        return found

@@ -1,0 +1,167 @@
+"""Policies: who proposes a plan, what it may look at, and what happens when it goes wrong."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import datetime
+from functools import cached_property
+from typing import Any, Protocol
+
+from reprieve.candidates import Candidate, Candidates
+from reprieve.cluster import Cluster
+from reprieve.decision import Decision
+from reprieve.engine import Task
+from reprieve.engine.walking import walk
+from reprieve.objectives import PRESETS
+from reprieve.options import Options
+from reprieve.plugins import PluginError, Registry, calling
+from reprieve.reporting import proposal_of
+from reprieve.search.problem import Choice, Horizon
+from reprieve_models import Notice, Plan, Proposal, Verdict
+
+
+class Situation:
+    """One decision, as a policy gets it. Everything here is under the caller's options."""
+
+    def __init__(self, cluster: Cluster, task: Task, horizon: Horizon) -> None:
+        self._cluster, self._task, self._horizon = cluster, task, horizon
+
+    @property
+    def cluster(self) -> Cluster:
+        return self._cluster
+
+    @property
+    def workload(self) -> str:
+        return self._task.terms.decision.workload
+
+    @property
+    def now(self) -> datetime:
+        return self._task.terms.decision.now
+
+    @property
+    def seconds_left(self) -> float:
+        """A policy is not interrupted, so a slow one should look here."""
+        return self._horizon.seconds_left()
+
+    @property
+    def candidates(self) -> Candidates:
+        """All that runs in the cohort tree or partition, whether or not it may be evicted."""
+        return self._task.terms.report.candidates
+
+    @cached_property
+    def greedy(self) -> Plan:
+        """The scheduler's own answer, legal or not."""
+        return self._task.greedy()
+
+    def optimum(self) -> Plan:
+        return self._task.optimal(self._horizon)
+
+    def check(self, plan: Plan | Proposal) -> Verdict:
+        """Apply the check that the policy's answer will get."""
+        return self._task.check(plan, self._horizon)
+
+    def take_in_order(self, key: Callable[[Candidate], Any]) -> Proposal | None:
+        """Evict by rising key, passing over whom the rules spare, then give back whom there is room for."""
+        candidates = self.candidates
+        choice = walk(self._task.terms, lambda row: key(candidates[row]), self._horizon)
+        return proposal_of(choice) if choice else None
+
+
+class Policy(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def propose(self, situation: Situation, /) -> Plan | Proposal | None:
+        """Return None to leave the workload pending."""
+
+
+class Optimal:
+    name = "optimal"
+
+    def propose(self, situation: Situation) -> Plan:
+        return situation.optimum()
+
+
+class Greedy:
+    name = "greedy"
+
+    def propose(self, situation: Situation) -> Plan:
+        return situation.greedy
+
+
+class LargestFirst:
+    """A better heuristic than the scheduler's, to show what the solver adds to one."""
+
+    name = "largest-first"
+
+    def propose(self, situation: Situation) -> Plan | Proposal | None:
+        theirs = situation.greedy
+        usable = theirs.outcome != "blocked" and situation.check(theirs).legal
+        if usable and not theirs.victims:
+            return theirs
+        ours = situation.take_in_order(lambda each: (-each.size, each.priority, each.unsaved_s))
+        return ours or (theirs if usable else None)
+
+
+POLICIES: Registry[Policy] = Registry(
+    "policy", "reprieve.policies", "propose", {each.name: each for each in (Optimal, Greedy, LargestFirst)}
+)
+
+
+def planned(cluster: Cluster, decision: Decision, policy: Policy, options: Options, horizon: Horizon) -> Plan:
+    """Return the policy's plan once it is checked, or else the fallback with a warning."""
+    try:
+        situation = Situation(cluster, Task(decision, options), horizon)
+    except PluginError as error:
+        if error.kind == "protection":
+            return _evicting_nobody(decision, options, error)
+        plain = replace(options, objective=PRESETS["fewest"])
+        return _warned(planned(cluster, decision, _Fallback(), plain, horizon), error.notice(_FELL_BACK))
+    try:
+        return _answer(policy, situation)
+    except PluginError as error:
+        return _warned(_Fallback().propose(situation), error.notice(_FELL_BACK))
+
+
+_FELL_BACK = "This plan is the fallback."
+
+
+class _Fallback:
+    """The scheduler's answer. If that breaks a rule, an option or a protection, then the optimum."""
+
+    name = "fallback"
+
+    def propose(self, situation: Situation) -> Plan:
+        greedy = situation.greedy
+        if situation.check(greedy).legal:
+            return greedy.model_copy(update={"baseline": greedy})
+        return situation.optimum()
+
+
+def _answer(policy: Policy, situation: Situation) -> Plan:
+    """Only our own policies go unguarded, so that our bugs and bad options show as what they are."""
+    if type(policy) in (Optimal, Greedy, _Fallback) and isinstance(own := policy.propose(situation), Plan):
+        return own
+    task, name = situation._task, policy.name
+    task.validate()
+    with calling("policy", name):
+        answer = policy.propose(situation)
+        if not isinstance(answer, Plan | Proposal | None):
+            raise TypeError(f"it returned a {type(answer).__name__}, not a Proposal, a Plan or None")
+        choice = task.choice(answer, situation._horizon) if answer else Choice("blocked")
+    if broken := task.violations(choice):
+        fault = f"gave a plan that breaks {broken[0].rule} ({broken[0].message})"
+        raise PluginError("policy", name, fault, "plugin-illegal")
+    return task.terms.report.plan(choice, name, baseline=task.greedy())
+
+
+def _evicting_nobody(decision: Decision, options: Options, error: PluginError) -> Plan:
+    task = Task(decision, Options(weights=options.weights, flavors=options.flavors, strict=options.strict))
+    greedy = task.greedy()
+    harmless = greedy.outcome != "blocked" and not greedy.measures["victims"] and task.check(greedy).legal
+    plan = greedy if harmless else task.terms.report.plan(Choice("unknown"), "greedy")
+    notice = error.notice("It is not known whom it protects, so nobody is evicted.")
+    return _warned(plan.model_copy(update={"baseline": greedy}), notice)
+
+
+def _warned(plan: Plan, notice: Notice) -> Plan:
+    return plan.model_copy(update={"warnings": [*plan.warnings, notice]})
