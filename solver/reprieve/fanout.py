@@ -4,17 +4,24 @@ import os
 import pickle
 import signal
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing import get_context
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from reprieve_models import InputError
 
 _T = TypeVar("_T")
 _CONNECT_S = 10
+_POLL_S = 0.25
+
+Progress = Callable[[float], None]
+"""Takes the part that is done."""
 
 
 @dataclass(frozen=True)
@@ -23,8 +30,13 @@ class Workers:
     """None does the work in this process."""
     count: int = 1
 
-    def results(self, work: Iterable[Callable[[], _T]]) -> Iterator[_T]:
-        """Yield results in order. Work is drawn only as workers come free, so it may be endless."""
+    def results(
+        self, work: Iterable[Callable[[], _T]], waiting: Callable[[], None] | None = None
+    ) -> Iterator[_T]:
+        """Yield results in order. Work is drawn only as workers come free, so it may be endless.
+
+        `waiting` is called now and then while a worker is waited for.
+        """
         if self.executor is None:
             yield from (each() for each in work)
             return
@@ -34,12 +46,62 @@ class Workers:
                 # Dask would search a dataclass for futures, field by field. Bytes it leaves alone.
                 running.append(self.executor.submit(_run, pickle.dumps(each)))
                 while running and (len(running) > 2 * self.count or running[0].done()):
-                    yield running.popleft().result()
+                    yield _next_result(running, waiting)
             while running:
-                yield running.popleft().result()
+                yield _next_result(running, waiting)
         finally:
             for future in running:
                 future.cancel()
+
+    def watched(self, work: Sequence[Callable[[Progress], _T]], progress: Progress | None) -> list[_T]:
+        """Do long pieces of work, each of which reports its part done, and report that of them all."""
+        if progress is None:
+            return list(self.results(partial(each, _unwatched) for each in work))
+        parts = [0.0] * len(work)
+
+        def note(index: int, part: float) -> None:
+            parts[index] = max(parts[index], part)
+            progress(sum(parts) / len(parts))
+
+        with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            gauges = [_Gauge(Path(folder, str(index))) for index in range(len(work))]
+            reports = gauges if self.executor else [partial(note, index) for index in range(len(work))]
+            results: list[_T] = []
+
+            def poll() -> None:
+                for index in range(len(results), min(len(results) + 2 * self.count + 1, len(work))):
+                    note(index, gauges[index].read())
+
+            for result in self.results(map(partial, work, reports), poll):
+                note(len(results), 1.0)
+                results.append(result)
+        return results
+
+
+@dataclass(frozen=True)
+class _Gauge:
+    """Progress in a file, which any Executor can carry. A worker on another host finds no folder."""
+
+    path: Path
+
+    def __call__(self, part: float) -> None:
+        with suppress(OSError):
+            self.path.write_text(f"{part:.3f}")
+
+    def read(self) -> float:
+        with suppress(OSError, ValueError):
+            return float(self.path.read_text())
+        return 0.0
+
+
+def _unwatched(part: float) -> None:
+    pass
+
+
+def _next_result(running: deque[Future[_T]], waiting: Callable[[], None] | None) -> _T:
+    while waiting and not wait([running[0]], _POLL_S).done:
+        waiting()
+    return running.popleft().result()
 
 
 def usable_cores() -> int:

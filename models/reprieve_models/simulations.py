@@ -1,0 +1,95 @@
+"""What a simulation returns. These shapes are stored by users: fields may be added, never changed."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from reprieve_models.plans import Notice, Result
+
+Side = Literal["before", "after"]
+"""Without the overlay, or with it."""
+
+
+class Figures(Result):
+    """What became of a group of jobs. Delays are those of finished jobs, and null if there are none."""
+
+    jobs: int
+    unfinished: int
+    evictions: int
+    repeated_evictions: int = Field(description="Evictions of a job that had been evicted before")
+    most_evictions: int = Field(description="Of any one job")
+    useful_gpu_hours: float
+    lost_gpu_hours: float = Field(description="Work done again, restarts and drains")
+    mean_delay_s: float | None = Field(description="Delay is the time to finish, less the job's duration")
+    median_delay_s: float | None
+    p95_delay_s: float | None
+    p99_delay_s: float | None
+
+
+class DecisionTimes(Result):
+    """Wall time of the calls to the policy. Nothing else in a run differs from one try to the next."""
+
+    count: int
+    mean_ms: float
+    p99_ms: float
+    most_ms: float
+
+
+class Sample(Result):
+    """A moment in a run. Evictions and lost work are totals so far."""
+
+    time_s: float
+    gpus_in_use: float
+    waiting: int
+    evictions: int
+    lost_gpu_hours: float
+
+
+class SimulatedRun(Figures):
+    """One policy, on one seed."""
+
+    label: str = Field(description="The objective of the optimal policy, or else the policy")
+    policy: str
+    objective: str | None
+    seed: int
+    side: Side
+    used_gpu_hours: float = Field(description="All quota held, which is the useful and the lost together")
+    quota_gpus: float
+    utilisation: float | None = Field(description="The part of the GPU quota held, until the last arrival")
+    end_s: float = Field(description="When the last job ended")
+    decision_times: DecisionTimes
+    by_priority: dict[int, Figures]
+    by_queue: dict[str, Figures]
+    unfinished_jobs: list[str]
+    timeline: list[Sample]
+
+
+class Difference(Result):
+    """One figure in two sets of runs, which are paired by seed."""
+
+    base: float | None = Field(description="The mean over the runs that are compared against")
+    value: float | None
+    change: float | None = Field(description="-0.25 is a quarter less. Null if the base is 0")
+    interval: tuple[float, float] | None = Field(description="95% confidence, from two seeds on")
+
+
+class Comparison(Result):
+    """A policy against the greedy, or a policy after the overlay against itself before it."""
+
+    label: str
+    side: Side
+    against: Literal["greedy", "before"]
+    queue: str | None = Field(description="Null is the whole cluster")
+    figures: dict[str, Difference]
+
+
+class SimulationReport(Result):
+    """docs/simulate.md describes each field."""
+
+    schema_version: Literal[1] = 1
+    scheduler: str
+    source: str
+    assumptions: list[Notice]
+    warnings: list[Notice]
+    runs: list[SimulatedRun]
+    comparisons: list[Comparison]

@@ -1,0 +1,51 @@
+"""Jobs to replay, whichever kind of file they came from."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from reprieve_models import Notice
+
+GPU = "nvidia.com/gpu"
+
+
+class Job(NamedTuple):
+    """Times are in seconds. What the file does not say is None."""
+
+    name: str
+    submitted: float
+    duration: float
+    pod_sets: str
+    """A Workload's `spec.podSets`, as JSON."""
+    queue: str | None = None
+    """A ClusterQueue, or a LocalQueue with or without its namespace."""
+    priority: int | str | None = None
+    """A number, or the name of a priority class."""
+    checkpoint: float | None = None
+    metadata: Mapping[str, Any] | None = None
+    """Labels and annotations, for plug-ins to read."""
+
+
+@dataclass(frozen=True)
+class Trace:
+    jobs: Sequence[Job]
+    """Submission times count from the start of the trace."""
+    start: float = 0.0
+    """That start, as a Unix time, if the file has dates."""
+    queues: Sequence[str] = ()
+    """Queues that exist even if they get no job. Jobs without a queue are dealt among them."""
+    objects: Sequence[Mapping[str, Any]] = ()
+    """The manifests that came with the jobs."""
+    weights: Mapping[str, float] = field(default_factory=dict)
+    first_day: float = 0.0
+    """Where a replay begins, unless it is told otherwise."""
+    assumptions: Sequence[Notice] = ()
+    warnings: Sequence[Notice] = ()
+
+
+@lru_cache(maxsize=4096)
+def one_pod_set(requests: tuple[tuple[str, str], ...], count: int = 1) -> str:
+    container = {"name": "main", "resources": {"requests": dict(sorted(requests))}}
+    return json.dumps([{"name": "main", "count": count, "template": {"spec": {"containers": [container]}}}])

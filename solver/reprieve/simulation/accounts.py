@@ -1,0 +1,116 @@
+"""The quota in use in one cohort tree, and the answers that are certain without asking a policy."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
+from reprieve.kueue.hierarchy import Tree
+from reprieve.kueue.holdings import Pair
+from reprieve.kueue.ledger import Ledger
+from reprieve.kueue.reach import Reach
+from reprieve.simulation.shapes import Option, Seating, Shape
+
+
+class Accounts:
+    def __init__(self, tree: Tree) -> None:
+        covered = {
+            (flavor.name, resource)
+            for member in tree.members
+            for group in (member.queue.resource_groups if member.queue else ())
+            for flavor in group.flavors
+            for resource in group.covered_resources
+        }
+        pairs = sorted({*tree.declared[0], *covered})
+        self.tree = tree
+        self.ledger = Ledger(tree, {pair: [0] * len(tree.members) for pair in pairs})
+        self._held: dict[tuple[int, Pair], Counter[int]] = defaultdict(Counter)
+        """For a queue and a pair, what each priority holds."""
+        self._room: dict[tuple[int, Pair], int] = {}
+
+    def shift(self, queue: int, priority: int, usage: Mapping[Pair, int], sign: int) -> None:
+        self.ledger.shift(queue, usage, sign)
+        for pair, amount in usage.items():
+            self._held[queue, pair][priority] += sign * amount
+        self._room.clear()
+
+    def room(self, queue: int, pair: Pair) -> int:
+        room = self._room.get((queue, pair))
+        if room is None:
+            room = self._room[queue, pair] = self.ledger.available(queue, pair)
+        return room
+
+    def has_room(self, queue: int, usage: Mapping[Pair, int]) -> bool:
+        return all(amount <= self.room(queue, pair) for pair, amount in usage.items())
+
+    def held(self, queue: int, pair: Pair, below: float) -> int:
+        """Return what a queue's jobs hold whose priority is below a limit."""
+        return sum([amount for priority, amount in self._held[queue, pair].items() if priority < below])
+
+
+class Prospects:
+    """Bounds on what one shape can get. Every policy must agree with an answer given here."""
+
+    def __init__(self, shape: Shape, accounts: Accounts) -> None:
+        reach, fungibility = Reach(shape.request), shape.request.queue.fungibility
+        self._shape, self._accounts, self.queue = shape, accounts, reach.queue
+        self._own_below = _below(reach.policy.within_cluster_queue, shape.priority)
+        self._others_below = _below(reach.policy.reclaim_within_cohort, shape.priority)
+        self._others = [each for each in reach.tree.queues.values() if each != self.queue]
+        self._stays_within_nominal = not (reach.may_borrow or reach.strategies or len(reach.path) > 2)
+        is_only_way = all(len(options) == 1 for options in shape.options)
+        self._takes_first_fit = shape.is_plain and (is_only_way or fungibility == type(fungibility)())
+        self.reserves = reach.policy.reclaim_within_cohort != "Any"
+        """A blocked head of a queue that cannot always reclaim holds its quota for the cycle."""
+
+    def first_fit(self) -> Seating | None:
+        """Return Kueue's flavors for a job that surely fits."""
+        if not self._takes_first_fit:
+            return None
+        room, queue = self._accounts.room, self.queue
+        picks: tuple[str, ...] = ()
+        taken: dict[Pair, int] = {}
+        for options in self._shape.options:
+            for flavor, asked in options:
+                for pair, amount in asked:
+                    if amount + taken.get(pair, 0) > room(queue, pair):
+                        break
+                else:
+                    picks += (flavor,)
+                    for pair, amount in asked:
+                        taken[pair] = taken.get(pair, 0) + amount
+                    break
+            else:
+                return None
+        return self._shape.seating(picks)
+
+    def is_hopeless(self) -> bool:
+        """Whether some slot surely gets no flavor, whoever is evicted."""
+        if self._shape.is_plain:
+            for options in self._shape.options:
+                if not any(map(self._might_get, options)):
+                    return True
+        return False
+
+    def _might_get(self, option: Option) -> bool:
+        accounts, queue = self._accounts, self.queue
+        for pair, amount in option.asked:
+            short = amount - accounts.room(queue, pair)
+            if short <= 0:
+                continue
+            own = accounts.held(queue, pair, self._own_below)
+            if self._stays_within_nominal and pair[1] != "pods":
+                surplus = accounts.ledger.surplus(queue, pair)
+                if amount > accounts.ledger.used[pair][queue] - surplus:
+                    return False  # K0: it is more than the nominal quota.
+                if short > own and (surplus >= 0 or surplus - own + amount > 0):
+                    return False  # K2 and K4: it may not reclaim.
+            if short > own and short > own + sum(
+                accounts.held(q, pair, self._others_below) for q in self._others
+            ):
+                return False
+        return True
+
+
+def _below(policy: str, priority: int) -> float:
+    """Return a priority that every victim under this policy is below."""
+    limits = {"Any": float("inf"), "LowerPriority": priority, "LowerOrNewerEqualPriority": priority + 1}
+    return limits.get(policy, float("-inf"))

@@ -1,0 +1,184 @@
+"""A trace and the caller's settings, with what the trace lacks filled in and written down."""
+
+import math
+import random
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from reprieve.cluster import Cluster, from_objects
+from reprieve.ingest.jobs import Job, Trace
+from reprieve.simulation.assumed import assumed_queues, local_queue
+from reprieve.simulation.scenario import Arrival, Ask, Scenario, snapshot_of
+from reprieve.wording import count, duration, figure, some
+from reprieve_models import InputError, Notice
+from reprieve_models.queues import LocalQueue
+from reprieve_models.simulations import Side
+
+_DAY = 86400
+_PRIORITIES = {0: 50, 100: 35, 1000: 15}
+_USUAL_LOAD = 0.85
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Durations are in seconds."""
+
+    from_day: float | None = None
+    days: float | None = None
+    load: float | None = None
+    checkpoint: float = 3600.0
+    drain: float = 0.0
+    restart: float = 0.0
+    weights: Mapping[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name, least, most in (("from_day", 0, 36500), ("days", 1e-5, 36500), ("load", 0.01, 100)):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, int | float) and least <= value <= most):
+                raise InputError(f"{name}: expected a number from {least:g} to {most}, not {value!r}")
+
+
+class Experiment:
+    def __init__(self, trace: Trace, settings: Settings, overlay: Sequence[Mapping[str, Any]] = ()) -> None:
+        self._settings, self._notes = settings, list(trace.assumptions)
+        self._first_day = trace.first_day if settings.from_day is None else settings.from_day
+        self._start = trace.start + self._first_day * _DAY
+        self._jobs = _window(trace.jobs, self._first_day, settings.days)
+        self._weights = {**trace.weights, **settings.weights}
+        self._names = sorted({*trace.queues, *(job.queue for job in self._jobs if job.queue)}) or ["default"]
+        self._assumes_queues = not any(each["kind"] == "ClusterQueue" for each in trace.objects)
+        before = self._queues(trace.objects)
+        self._routes = _routes(self._names, before)
+        before = before.update(local_queue(name) for name, route in self._routes.items() if route is None)
+        self.sides: dict[Side, Cluster] = {"before": before}
+        if overlay:
+            self.sides["after"] = before.update(overlay)
+
+    def _queues(self, objects: Sequence[Mapping[str, Any]]) -> Cluster:
+        if self._assumes_queues:
+            span = self._settings.days * _DAY if self._settings.days else _span(self._jobs)
+            assumed = assumed_queues(self._jobs, self._names, span, self._settings.load or _USUAL_LOAD)
+            return from_objects(assumed).update(objects)
+        if self._settings.load is not None:
+            raise InputError("load: it sizes the quotas of assumed queues, and these jobs have their own")
+        cluster = from_objects(objects)
+        if self._names == ["default"] and self._jobs[0].queue is None:
+            self._names = list(snapshot_of(cluster).forest.queues)
+            if len(self._names) > 1:
+                raise InputError(f"the jobs need a column queue, to choose among {some(self._names)}")
+        return cluster
+
+    def scenario(self, seed: int, side: Side) -> Scenario:
+        """The seed draws what the trace lacks, and the UIDs by which Kueue breaks ties."""
+        dice, settings, seen = random.Random(seed), self._settings, Counter[tuple[str, str]]()
+        drawn = dice.choices(list(_PRIORITIES), list(_PRIORITIES.values()), k=len(self._jobs))
+        ask_of, arrivals = cache(self._ask), []
+        for job, priority in zip(self._jobs, drawn, strict=True):
+            queue = job.queue or dice.choice(self._names)
+            ask = ask_of(queue, priority if job.priority is None else job.priority, job.pod_sets)
+            name = job.name.replace("/", "-") or "job"
+            while seen[ask.namespace, name]:
+                seen[ask.namespace, name] += 1
+                name = f"{name}.{seen[ask.namespace, name]}"
+            seen[ask.namespace, name] = 1
+            checkpoint = settings.checkpoint if job.checkpoint is None else job.checkpoint
+            uid = f"{dice.getrandbits(64):016x}"
+            arrivals.append(Arrival(name, uid, ask, job.submitted, job.duration, checkpoint, job.metadata))
+        return Scenario(
+            self.sides[side], arrivals, self._start, settings.drain, settings.restart, self._weights
+        )
+
+    def _ask(self, queue: str, priority: int | str, pod_sets: str) -> Ask:
+        if isinstance(priority, str):
+            classes = snapshot_of(self.sides["before"]).settings.priority_classes
+            if priority not in classes:
+                raise InputError(f"priority: {priority[:60]!r} is no number, and no class in the manifests")
+            priority = classes[priority].value
+        return Ask(*(self._routes[queue] or (queue, queue)), priority, pod_sets)
+
+    def assumptions(self) -> list[Notice]:
+        return [*self._notes, *(Notice(code=code, message=message) for code, message in self._assumed())]
+
+    def _assumed(self) -> Iterator[tuple[str, str]]:
+        jobs, settings = self._jobs, self._settings
+        yield (
+            "arrivals",
+            f"{count(len(jobs), 'job')} arrive within {duration(jobs[-1].submitted)}, from day "
+            f"{figure(self._first_day)} of the input. The cluster starts empty, and the replay goes on "
+            "until every job has finished or can never start.",
+        )
+        if self._assumes_queues:
+            yield (
+                "queues",
+                f"One cohort has {count(len(self._names), 'ClusterQueue')}, with BestEffortFIFO, "
+                "reclaimWithinCohort: Any and withinClusterQueue: LowerPriority. A nominal quota is the "
+                f"queue's mean demand divided by {settings.load or _USUAL_LOAD:g}, rounded to a multiple of "
+                "8 GPUs (or of 1 shared GPU, core or GiB), and never 0.",
+            )
+        if any(job.queue is None for job in jobs) and len(self._names) > 1:
+            yield "drawn-queues", "The seed deals each job to a queue, all equally likely."
+        if any(job.priority is None for job in jobs):
+            yield "drawn-priorities", "The seed draws priorities 0, 100 and 1000 at 50%, 35% and 15%."
+        yield "evictions", _eviction_costs(settings, any(job.checkpoint is not None for job in jobs))
+        given = ", ".join(f"{name} {weight:g}" for name, weight in self._weights.items())
+        yield (
+            "size",
+            "A job takes as long on any flavor. GPU-hours are in GPU-equivalents: a GPU is 1, a CPU 1/32 and "
+            "a GiB of memory 1/256" + (f", except for these weights: {given}." if given else "."),
+        )
+
+
+def _window(jobs: Sequence[Job], first_day: float, days: float | None) -> list[Job]:
+    start, length = first_day * _DAY, days * _DAY if days else math.inf
+    within = [
+        job._replace(submitted=job.submitted - start) for job in jobs if 0 <= job.submitted - start < length
+    ]
+    if not jobs:
+        raise InputError("found no jobs to replay")
+    if not within:
+        days_of = [job.submitted / _DAY for job in jobs]
+        raise InputError(
+            f"no job arrives in those days, only from day {min(days_of):.1f} to {max(days_of):.1f}"
+        )
+    return sorted(within, key=lambda job: (job.submitted, job.name))
+
+
+def _span(jobs: Sequence[Job]) -> float:
+    """Jobs that all come at once still make a demand, for as long as a typical one runs."""
+    durations = sorted(job.duration for job in jobs)
+    return max(jobs[-1].submitted, durations[len(jobs) // 2], 1)
+
+
+def _routes(names: Sequence[str], cluster: Cluster) -> dict[str, tuple[str, str] | None]:
+    """Return the LocalQueue for each name. None is a ClusterQueue that needs one."""
+    snapshot = snapshot_of(cluster)
+    local = snapshot.store.models("LocalQueue", LocalQueue).values()
+    routes: dict[str, tuple[str, str] | None] = {}
+    for name in names:
+        if name in snapshot.forest.queues:
+            found = [each for each in local if each.cluster_queue == name and each.stop_policy == "None"]
+        else:
+            found = [each for each in local if name in (each.key, each.name)]
+            if len(found) > 1:
+                raise InputError(f"queue: {name!r} may be any of {some(each.key for each in found)}")
+            if not found and "/" not in name:
+                known = some(snapshot.forest.queues, 10)
+                raise InputError(
+                    f"queue: {name[:60]!r} is no LocalQueue, and not among the ClusterQueues {known}"
+                )
+        namespace, slash, rest = name.partition("/")
+        routes[name] = (found[0].namespace, found[0].name) if found else (namespace, rest) if slash else None
+    return routes
+
+
+def _eviction_costs(settings: Settings, has_own_checkpoints: bool) -> str:
+    kept = {0: "keeps all its work", math.inf: "starts over, as there are no checkpoints"}.get(
+        settings.checkpoint
+    ) or f"resumes from its last checkpoint, saved after every {duration(settings.checkpoint)} of work"
+    leaves = f"holds its quota for {duration(settings.drain)} more" if settings.drain else "leaves at once"
+    restart = f"A restart takes {duration(settings.restart)}." if settings.restart else "Restarts are free."
+    own = ", unless its row says otherwise" if has_own_checkpoints else ""
+    return f"A victim {leaves}, requeues with its first creation time, and {kept}{own}. {restart}"

@@ -1,0 +1,55 @@
+"""A job's life in a replay: what it has done, saved and lost."""
+
+from dataclasses import dataclass
+
+from reprieve.simulation.scenario import Arrival
+from reprieve.simulation.shapes import Seating, Shape
+
+
+@dataclass(eq=False, slots=True)
+class SimulatedJob:
+    """Times are in seconds."""
+
+    arrival: Arrival
+    shape: Shape
+    rank: tuple[int, float, str]
+    """Its place in its queue: by priority, then by age. An eviction does not change it."""
+    seating: Seating | None = None
+    """Set while it holds quota."""
+    started: float = 0.0
+    warm_up: float = 0.0
+    """The restart that the current run begins with."""
+    evicted_at: float | None = None
+    """Set while it drains."""
+    evictions: int = 0
+    saved: float = 0.0
+    lost: float = 0.0
+    finished_at: float | None = None
+
+    def start(self, now: float, seating: Seating, restart: float) -> float:
+        """Return when it will finish, if it is left alone."""
+        self.seating, self.started, self.warm_up = seating, now, restart if self.evictions else 0.0
+        return now + self.warm_up + self.arrival.duration - self.saved
+
+    def evict(self, now: float, drain: float) -> float:
+        """Return the time that this run has wasted by the end of the drain."""
+        kept = self._kept(now)
+        wasted = now - self.started - kept + drain
+        self.saved, self.lost = self.saved + kept, self.lost + wasted
+        self.evicted_at, self.evictions = now, self.evictions + 1
+        return wasted
+
+    def finish(self, now: float) -> None:
+        self.saved, self.lost, self.finished_at = self.arrival.duration, self.lost + self.warm_up, now
+
+    def unsaved(self, now: float) -> float:
+        """Return the time since its start or its last checkpoint."""
+        kept = self._kept(now)
+        return now - self.started - (kept and kept + self.warm_up)
+
+    def _kept(self, now: float) -> float:
+        """Checkpoints come at whole intervals of work in each run."""
+        worked, interval = now - self.started - self.warm_up, self.arrival.checkpoint
+        if worked < interval:
+            return 0.0
+        return worked - worked % interval if interval else worked

@@ -1,0 +1,104 @@
+"""The files of a simulation, told apart and read."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from reprieve.ingest import yunikorn
+from reprieve.ingest.arrivals import read_arrivals
+from reprieve.ingest.files import StrPath, blamed_on, files_at, origin_of, read_paths
+from reprieve.ingest.job_table import read_job_table
+from reprieve.ingest.jobs import Trace
+from reprieve.ingest.manifests import entries
+from reprieve.ingest.sheets import read_bytes, read_sheet
+from reprieve.ingest.sources import open_sources
+from reprieve.ingest.traces import ALIBABA_COLUMNS, ITP_COLUMNS, is_archive, read_alibaba, read_itp
+from reprieve.ingest.yunikorn_history import is_yunikorns
+from reprieve.store import Entry, collect
+from reprieve.wording import some
+from reprieve_models import InputError
+from reprieve_models.queues import ClusterQueue
+
+FORMATS = ("auto", "csv", "itp", "alibaba", "history")
+_TABLE = re.compile(r"\.(csv|tsv|txt|tar|tgz)(\.gz)?$", re.IGNORECASE)
+_KUBERNETES = re.compile(r"\.(ya?ml|(nd)?jsonl?|log)([.-][0-9-]+)?(\.gz)?$", re.IGNORECASE)
+_ANY = re.compile(f"{_TABLE.pattern}|{_KUBERNETES.pattern}", re.IGNORECASE)
+_NOT_KUEUE = "simulate replays Kueue, and these are YuniKorn's files"
+
+
+def read_trace(paths: Sequence[StrPath], form: str) -> Trace:
+    """Manifests beside a table of jobs become the trace's objects."""
+    if form not in FORMATS:
+        raise InputError(f"format: expected one of {', '.join(FORMATS)}, not {form!r}")
+    files = list(dict.fromkeys(file for path in paths for file in files_at(os.fspath(path), _ANY)))
+    if not files:
+        raise InputError("no files were given")
+    if books := [file for file in files if file.lower().endswith((".xlsx", ".xls", ".ods"))]:
+        raise InputError(f"{books[0]}: this is a workbook; save the sheet as CSV UTF-8")
+    tables = [file for file in files if _TABLE.search(file)]
+    if form == "history" or (form == "auto" and not tables):
+        return _history(files)
+    tables = tables or [file for file in files if not _KUBERNETES.search(file)]
+    manifests = read_manifests(file for file in files if file not in tables)
+    trace = _table_trace(dict(map(_content, tables)), form, manifests)
+    return replace(trace, objects=[each.manifest() for each in manifests])
+
+
+def read_manifests(paths: Iterable[StrPath]) -> list[Entry]:
+    """Workloads are left out, as the jobs come from the trace."""
+    found = collect(entries(read_paths(paths)))
+    if yunikorn.DUMP in found:
+        raise InputError(_NOT_KUEUE)
+    return [each for kind in found if kind != "Workload" for each in found[kind].values() if each]
+
+
+def _history(files: Sequence[str]) -> Trace:
+    with open_sources(files) as sources:
+        if any(map(is_yunikorns, sources)):
+            raise InputError(_NOT_KUEUE)
+        trace = read_arrivals(sources)
+    if not any(each["kind"] == "ClusterQueue" for each in trace.objects):
+        raise InputError(f"{some(map(origin_of, files))}: found no ClusterQueue; add a dump of the queues")
+    return trace
+
+
+def _content(file: str) -> tuple[str, bytes]:
+    with blamed_on(origin_of(file)):
+        return origin_of(file), read_bytes(file)
+
+
+def _table_trace(tables: Mapping[str, bytes], form: str, manifests: Sequence[Entry]) -> Trace:
+    if not tables:
+        raise InputError(f"format {form}: none of the files is a table of jobs")
+    origin, data = next(iter(tables.items()))
+    form = _format_of(data) if form == "auto" else form
+    if form == "itp":
+        return read_itp(tables)
+    if len(tables) > 1:
+        raise InputError(f"expected one table of jobs, not {some(tables)}")
+    if form == "alibaba":
+        return read_alibaba(origin, data)
+    with blamed_on(origin):
+        return read_job_table(data, _gpu_resources(each.model for each in manifests))
+
+
+def _format_of(data: bytes) -> str:
+    if is_archive(data):
+        return "itp"
+    with suppress(InputError):  # The reader of plain tables will name the fault.
+        headings = set(
+            read_sheet(data[:65536].rpartition(b"\n")[0], {*ITP_COLUMNS, *ALIBABA_COLUMNS}).headings
+        )
+        if headings == set(ITP_COLUMNS):
+            return "itp"
+        if headings >= set(ALIBABA_COLUMNS):
+            return "alibaba"
+    return "csv"
+
+
+def _gpu_resources(models: Iterable[Any]) -> list[str]:
+    groups = (group for each in models if isinstance(each, ClusterQueue) for group in each.resource_groups)
+    return sorted({name for group in groups for name in group.covered_resources if name.endswith("/gpu")})

@@ -1,0 +1,90 @@
+"""What is worked out once for all the jobs that ask for the same."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from reprieve.kueue.admissibility import cluster_queue, refusal
+from reprieve.kueue.carrying_out import admitted
+from reprieve.kueue.holdings import Pair
+from reprieve.kueue.notices import workload_notices
+from reprieve.kueue.request import Request, Slot
+from reprieve.objectives import weight_per_amount
+from reprieve.simulation.scenario import Arrival, Scenario, snapshot_of
+from reprieve_models import Notice, Plan
+from reprieve_models.plans import Flavors, Placement
+
+
+class Option(NamedTuple):
+    """One flavor for one slot."""
+
+    flavor: str
+    asked: tuple[tuple[Pair, int], ...]
+
+
+class Seating(NamedTuple):
+    """Flavors for a whole job, with the quota that it then uses and its `status.admission`."""
+
+    usage: Mapping[Pair, int]
+    admission: Mapping[str, Any]
+    placed: bool
+
+
+class Shape:
+    def __init__(self, scenario: Scenario, example: Arrival) -> None:
+        now = scenario.moment(0)
+        snapshot = snapshot_of(scenario.queues.update([scenario.workload(example)]))
+        workload = snapshot.pending[example.key]
+        queue = cluster_queue(snapshot, workload)
+        self.priority = example.ask.priority
+        self.queue = queue.name if queue else f"{example.ask.namespace}/{example.ask.local_queue}"
+        self.refusal = refusal(snapshot, workload)
+        self.size = self.gpus = 0.0
+        self.notices: list[Notice] = []
+        if queue is None or self.refusal:
+            return
+        self._now, self._seatings = now, dict[tuple[str, ...], Seating]()
+        self.request = Request(snapshot, workload, queue, snapshot.table(snapshot.forest.tree_of[queue.name]))
+        self.notices = list(workload_notices(self.request, now))
+        needs = self.request.needs
+        self._slots = [(slot, need.count) for need in needs for slot in need.slots]
+        self.options: Sequence[Sequence[Option]] = [_options(*each) for each in self._slots]
+        self.is_plain = not any(need.placed or need.uncovered or not need.count for need in needs)
+        """Quota alone decides whether it fits."""
+        for slot, count in self._slots:
+            for resource, amount in slot.per_pod.items():
+                self.size += amount * count * weight_per_amount(resource, scenario.weights)
+                self.gpus += gpus_in(resource, amount * count, scenario.weights)
+
+    def seating(self, picks: tuple[str, ...]) -> Seating:
+        """`picks` has a flavor for each slot."""
+        if picks not in self._seatings:
+            flavors: Flavors = {need.name: {} for need in self.request.needs}
+            for (slot, _), flavor in zip(self._slots, picks, strict=True):
+                flavors[slot.pod_set].update(dict.fromkeys(slot.per_pod, flavor))
+            self._seatings[picks] = self._seated(flavors, None)
+        return self._seatings[picks]
+
+    def seating_of(self, plan: Plan) -> Seating:
+        if plan.placement:
+            return self._seated(plan.flavors, plan.placement)
+        return self.seating(tuple(plan.flavors[slot.pod_set][min(slot.per_pod)] for slot, _ in self._slots))
+
+    def _seated(self, flavors: Flavors, placement: Placement | None) -> Seating:
+        counts = dict(self.request.full_counts)
+        parts: dict[str, Any] = {"flavors": flavors, "counts": counts, "placement": placement}
+        plan = Plan.model_construct(**parts)
+        status = admitted({"apiVersion": ""}, plan, self.request, self._now)["status"]
+        return Seating(self.request.amounts(flavors, counts), status["admission"], bool(placement))
+
+
+def gpus_in(resource: str, amount: int, weights: Mapping[str, float]) -> float:
+    """Utilisation leaves out CPU and memory, whose quotas are often set too high to matter."""
+    return 0.0 if resource in ("cpu", "memory") else amount * weight_per_amount(resource, weights)
+
+
+def _options(slot: Slot, count: int) -> list[Option]:
+    return [
+        Option(flavor, tuple(((flavor, name), each * count) for name, each in slot.per_pod.items() if each))
+        for flavor in slot.flavors
+        if flavor not in slot.refusals
+    ]
