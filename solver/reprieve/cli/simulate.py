@@ -1,5 +1,116 @@
 """`reprieve simulate`."""
 
+import sys
+from collections.abc import Callable, Iterable
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
 
-def run() -> None:
-    raise NotImplementedError
+import typer
+
+from reprieve.cli.arguments import Weights, parse_weights
+from reprieve.cli.running import Jobs, Scheduler, progress_bar, writable
+from reprieve.cli.simulation_view import show_simulation
+from reprieve.cli.terminal import Terminal
+from reprieve.fanout import open_workers, usable_cores
+from reprieve.ingest.files import blamed_on
+from reprieve.simulation.deciding import contenders_of
+from reprieve.simulation.page import page_of
+from reprieve.simulation.run import MOST_SEEDS, Brief, run_simulation, seeds_of, settings_of
+from reprieve_models.simulations import SimulationReport
+
+
+class Output(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    HTML = "html"
+
+
+_TEXTS: dict[Output, Callable[[SimulationReport], Iterable[str]]] = {
+    Output.JSON: lambda report: [report.model_dump_json(indent=2, ensure_ascii=True), "\n"],
+    Output.HTML: page_of,
+}
+
+
+def _option(metavar: str, text: str, *flags: str, **limits: Any) -> Any:
+    return typer.Option(*flags, metavar=metavar, help=text, **limits)
+
+
+_Files = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="FILE...",
+        help="A CSV of jobs and the manifests of its queues; the ITP or Alibaba trace; "
+        "or a history as `audit` takes it.",
+    ),
+]
+_Several = list[str] | None
+
+
+def run(
+    files: _Files,
+    form: Annotated[str, _option("FORMAT", "auto, csv, itp, alibaba or history.", "--format")] = "auto",
+    objectives: Annotated[
+        _Several,
+        _option(
+            "NAME",
+            "A preset or measures to compare with the greedy. Repeatable. [default: fewest]",
+            "--objective",
+        ),
+    ] = None,
+    policies: Annotated[
+        _Several,
+        _option(
+            "NAME", "largest-first or a plug-in to compare; or greedy for no other. Repeatable.", "--policy"
+        ),
+    ] = None,
+    protections: Annotated[
+        _Several, _option("LIMIT", "As in `solve`, for all but the greedy. Repeatable.", "--protect")
+    ] = None,
+    overlay: Annotated[
+        _Several, _option("FILE", "Changed manifests: replay before and after them. Repeatable.")
+    ] = None,
+    checkpoint: Annotated[str, _option("TIME", "Work between checkpoints, or none, or continuous.")] = "1h",
+    drain: Annotated[str, _option("TIME", "How long a victim keeps its quota.")] = "0s",
+    restart: Annotated[str, _option("TIME", "How long a victim takes to resume.")] = "0s",
+    days: Annotated[float | None, _option("N", "Only the jobs that arrive in this many days.")] = None,
+    from_day: Annotated[float | None, _option("N", "Skip this many days of the input.")] = None,
+    load: Annotated[
+        float | None, _option("RATIO", "Mean demand over quota, where queues are assumed. [default: 0.85]")
+    ] = None,
+    seed: Annotated[int, _option("N", "The first seed.", min=0)] = 0,
+    seeds: Annotated[int, _option("N", "How many seeds.", min=1, max=MOST_SEEDS)] = 1,
+    output: Annotated[
+        Output, typer.Option("--output", "-o", help="What goes to standard output.")
+    ] = Output.TEXT,
+    html: Annotated[Path | None, _option("FILE", "Also write the page.")] = None,
+    json: Annotated[Path | None, _option("FILE", "Also write the JSON.")] = None,
+    weights: Weights = None,
+    time_limit: Annotated[float, _option("SECONDS", "For each decision.", min=0)] = 10.0,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Replay jobs through Kueue's queues, and compare what policies or quotas do over weeks."""
+    brief = Brief(
+        files,
+        form,
+        overlay or (),
+        settings_of(from_day, days, load, checkpoint, drain, restart, parse_weights(weights)),
+        contenders_of(policies or (), objectives or (), protections or (), time_limit),
+        seeds_of(range(seed, seed + seeds)),
+    )
+    asked = {Output.HTML: html, Output.JSON: json}
+    copies = {kind: writable(path, [*files, *(overlay or ())]) for kind, path in asked.items() if path}
+    with (
+        open_workers(min(jobs or usable_cores(), brief.run_count), scheduler) as workers,
+        progress_bar() as show,
+    ):
+        report = run_simulation(brief, workers, lambda part: show(part, f"{part:.0%} replayed"))
+
+    for kind, path in copies.items():
+        with blamed_on(str(path)):
+            path.write_text("".join(_TEXTS[kind](report)), encoding="utf-8")
+    if output is Output.TEXT:
+        show_simulation(Terminal(), report)
+    else:
+        sys.stdout.writelines(_TEXTS[output](report))

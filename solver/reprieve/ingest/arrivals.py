@@ -109,6 +109,9 @@ def _time_of(workload: Workload, kind: str) -> float | None:
 def _job(life: _Life) -> Job:
     manifest, workload = life.entry.manifest(), life.admitted or life.workload
     metadata = {key: dict(mapping(manifest["metadata"].get(key))) for key in ("labels", "annotations")}
+    for pod_set in manifest["spec"]["podSets"]:
+        labels = mapping(mapping(pod_set["template"].get("metadata")).get("labels"))
+        metadata["labels"] = {**labels, **metadata["labels"]}
     metadata["annotations"].pop("reprieve/last-checkpoint", None)
     return Job(
         name=workload.name,

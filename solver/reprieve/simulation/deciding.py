@@ -6,10 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from reprieve.api import solve
+from reprieve.objectives import ObjectiveOption, parse_objective
+from reprieve.options import Options
+from reprieve.policies import POLICIES, Policy
+from reprieve.protections import ProtectionsOption, parse_protections
 from reprieve.simulation.jobs import SimulatedJob
 from reprieve.simulation.mirror import Mirror
 from reprieve.simulation.scenario import Scenario
-from reprieve_models import Notice, Plan
+from reprieve_models import InputError, Notice, Plan
 
 
 @dataclass(frozen=True)
@@ -50,13 +54,32 @@ class Decider:
 
 
 def contenders_of(
-    policies: Sequence[Any], objectives: Sequence[Any], weights: Mapping[str, float], time_limit: float
+    policies: Sequence[str | Policy],
+    objectives: Sequence[ObjectiveOption],
+    protections: ProtectionsOption = (),
+    time_limit: float = 10.0,
 ) -> list[Contender]:
-    """The greedy comes first. The optimal policy runs once for each objective."""
-    found = {GREEDY.label: GREEDY}
-    for policy in policies:
-        if policy not in ("greedy", "optimal"):
-            found[policy] = Contender(policy, None, {"policy": policy, "time_limit": time_limit})
+    """The greedy comes first, and has no protections. The optimal policy runs once for each objective."""
+    if isinstance(policies, str) or isinstance(objectives, str):
+        raise InputError("policies and objectives: expected a list of them, not one name")
+    shared = {
+        "protections": parse_protections(protections),
+        "time_limit": Options(time_limit=time_limit).time_limit,
+    }
+    found = [GREEDY]
+    for given in policies:
+        if given not in ("greedy", "optimal"):
+            policy = POLICIES.get(given)
+            name = given if isinstance(given, str) else policy.name
+            found.append(Contender(name, None, {"policy": policy, **shared}))
     for objective in objectives or (["fewest"] if "optimal" in policies or not policies else []):
-        found[objective] = Contender("optimal", objective, {"objective": objective, "time_limit": time_limit})
-    return list(found.values())
+        parsed = parse_objective(objective)
+        name = objective if isinstance(objective, str) else ",".join(parsed.measures)
+        added = {measure.name: measure for measure in parsed.added}
+        # A plug-in is looked up once here, not at each decision.
+        objective = [added.get(each, each) for each in parsed.measures] if added else objective
+        found.append(Contender("optimal", name, {"objective": objective, **shared}))
+    labels = [each.label for each in found]
+    if twice := [label for label in labels if labels.count(label) > 1]:
+        raise InputError(f"two policies or objectives are called {twice[0]!r}")
+    return found

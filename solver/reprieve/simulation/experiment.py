@@ -10,6 +10,7 @@ from typing import Any
 
 from reprieve.cluster import Cluster, from_objects
 from reprieve.ingest.jobs import Job, Trace
+from reprieve.options import Options
 from reprieve.simulation.assumed import assumed_queues, local_queue
 from reprieve.simulation.scenario import Arrival, Ask, Scenario, snapshot_of
 from reprieve.wording import count, duration, figure, some
@@ -35,6 +36,7 @@ class Settings:
     weights: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        Options(weights=self.weights)  # Refuses bad weights.
         for name, least, most in (("from_day", 0, 36500), ("days", 1e-5, 36500), ("load", 0.01, 100)):
             value = getattr(self, name)
             if value is not None and not (isinstance(value, int | float) and least <= value <= most):

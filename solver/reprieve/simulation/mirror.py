@@ -1,22 +1,23 @@
 """The cluster that a policy sees. It catches up with the replay only when a policy is asked."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Self
 
 import numpy as np
 
+from reprieve.candidates import Candidates
 from reprieve.cluster import Cluster
 from reprieve.decision import Refused
 from reprieve.kueue.decision import KueueDecision
+from reprieve.kueue.holdings import Holding
 from reprieve.kueue.state import KueueState
-from reprieve.objectives import Candidates
 from reprieve.simulation.jobs import SimulatedJob
 from reprieve.simulation.scenario import Scenario, snapshot_of
 from reprieve.store import Changes, Store
 
-_Unsaved = Callable[[str], float]
+_Unsaved = Callable[[Sequence[Holding]], list[float]]
 
 
 class Mirror:
@@ -39,7 +40,9 @@ class Mirror:
         self._changed = {pending: None}
         moment = self._scenario.moment(now)
         cluster = self._cluster = self._cluster.update(map(self._manifest, shown), gone, moment)
-        state = _Checkpointing(snapshot_of(cluster), lambda name: self.jobs[name].unsaved(now))
+        state = _Checkpointing(
+            snapshot_of(cluster), lambda held: [self.jobs[each.name].unsaved(now) for each in held]
+        )
         return Cluster(cluster._store, state, moment, True)
 
     def _manifest(self, job: SimulatedJob) -> dict[str, Any]:
@@ -62,7 +65,7 @@ class _CheckpointedDecision(KueueDecision):
     unsaved: _Unsaved
 
     def candidates(self, weights: Mapping[str, float]) -> Candidates:
-        unsaved = np.array([self.unsaved(each.name) for each in self._table.holdings], dtype=float)
+        unsaved = np.array(self.unsaved(self._table.holdings), dtype=float)
         return replace(super().candidates(weights), unsaved_s=unsaved)
 
 

@@ -14,6 +14,9 @@ from reprieve.ingest.cells import parse_duration
 from reprieve.ingest.files import StrPath, origin_of
 from reprieve.ingest.job_table import parse_checkpoint
 from reprieve.kueue.decision import SCHEDULER
+from reprieve.objectives import ObjectiveOption
+from reprieve.policies import Policy
+from reprieve.protections import ProtectionsOption
 from reprieve.simulation.comparing import comparisons_of
 from reprieve.simulation.deciding import Contender, contenders_of
 from reprieve.simulation.experiment import Experiment, Settings
@@ -33,8 +36,9 @@ MOST_SEEDS = 1000
 def simulate(
     *paths: StrPath,
     format: str = "auto",
-    policies: Sequence[Any] = (),
-    objectives: Sequence[Any] = (),
+    policies: Sequence[str | Policy] = (),
+    objectives: Sequence[ObjectiveOption] = (),
+    protections: ProtectionsOption = (),
     seeds: int | Iterable[int] = 1,
     overlay: StrPath | Sequence[StrPath] = (),
     from_day: float | None = None,
@@ -53,6 +57,7 @@ def simulate(
         format: `auto`, `csv`, `itp`, `alibaba` or `history`.
         policies: What to compare with the greedy: policies as `solve` takes them.
         objectives: Each is one more run, of the optimal policy. With neither of these, it is `fewest`.
+        protections: As in `solve`, for every policy but the greedy.
         seeds: How many, counting from 0; or which.
         overlay: Manifests that replace or add to the queues. Every run is then made with and without.
         from_day: Skip the jobs that arrive before this day of the input. `days` keeps that many.
@@ -68,7 +73,7 @@ def simulate(
         format,
         [overlay] if isinstance(overlay, str | os.PathLike) else overlay,
         settings_of(from_day, days, load, checkpoint, drain, restart, weights or {}),
-        contenders_of(policies, objectives, weights or {}, time_limit=time_limit),
+        contenders_of(policies, objectives, protections, time_limit),
         seeds_of(seeds),
     )
     return run_simulation(brief, Workers(executor, usable_cores()))

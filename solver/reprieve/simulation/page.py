@@ -1,0 +1,131 @@
+"""A simulation as one HTML page that needs no network."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from reprieve.pages import render
+from reprieve.simulation import narration
+from reprieve.simulation.comparing import mean_of
+from reprieve.simulation.narration import Series
+from reprieve.wording import duration
+from reprieve_models.simulations import Figures, SimulatedRun, SimulationReport
+
+_CURVES = {
+    "evictions": "Evictions so far",
+    "lost_gpu_hours": "GPU-hours lost so far",
+    "gpus_in_use": "GPUs in use",
+    "waiting": "Jobs waiting",
+}
+_TIME_UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
+_MOST_GROUPS = 8
+
+
+@dataclass(frozen=True)
+class _Plot:
+    title: str
+    lines: list[str]
+    """The points of each series."""
+    ticks: list[tuple[float, str]]
+    levels: list[tuple[float, str]]
+    unit: str
+    width = 540
+    height = 230
+    left = 56
+    top = 10
+    floor = 192
+
+
+class _Bars(NamedTuple):
+    title: str
+    groups: list[tuple[str, list[tuple[float, str]]]]
+    """For each series, a bar's length as a percentage, and its label."""
+
+
+def page_of(report: SimulationReport) -> Iterator[str]:
+    """Yield the page in pieces."""
+    series = narration.named_series(report)
+    firsts = [runs[0] for runs in series.values()]
+    return render(
+        __package__,
+        "simulation.html",
+        report=report,
+        words=narration,
+        names=list(series),
+        plots=[_plot(title, firsts, name) for name, title in _CURVES.items()],
+        bars=[
+            _bars("Mean delay by priority", series, lambda run: run.by_priority, "mean_delay_s", duration),
+            _bars(
+                "Lost GPU-hours by queue",
+                series,
+                lambda run: run.by_queue,
+                "lost_gpu_hours",
+                narration.amount,
+            ),
+        ],
+    )
+
+
+def _plot(title: str, runs: Sequence[SimulatedRun], name: str) -> _Plot:
+    end = max(1.0, *map(_busy_until, runs))
+    curves = [
+        [(each.time_s, getattr(each, name)) for each in run.timeline if each.time_s <= end] for run in runs
+    ]
+    unit, seconds = next((each for each in _TIME_UNITS if end >= 3 * each[1]), _TIME_UNITS[-1])
+    levels = _round_steps(max(value for curve in curves for _, value in curve) or 1)
+
+    def x(time: float) -> float:
+        return round(_Plot.left + time / end * (_Plot.width - _Plot.left - 12), 1)
+
+    def y(value: float) -> float:
+        return round(_Plot.floor - value / levels[-1] * (_Plot.floor - _Plot.top), 1)
+
+    return _Plot(
+        title,
+        [" ".join(f"{x(time)},{y(value)}" for time, value in curve) for curve in curves],
+        [(x(each * seconds), f"{each:g}") for each in _round_steps(end / seconds) if each * seconds <= end],
+        [(y(each), narration.amount(each)) for each in levels],
+        unit,
+    )
+
+
+def _busy_until(run: SimulatedRun) -> float:
+    """Leave out the long tail in which a few jobs run on and nothing else happens."""
+    last, peak = run.timeline[-1], max(each.gpus_in_use for each in run.timeline)
+    busy = [
+        index
+        for index, each in enumerate(run.timeline[:-1])
+        if each.evictions < last.evictions or each.waiting > last.waiting or each.gpus_in_use >= peak / 4
+    ]
+    return run.timeline[busy[-1] + 1].time_s if busy else last.time_s
+
+
+def _round_steps(most: float) -> list[float]:
+    """Return round numbers from 0 up to the first that reaches `most`."""
+    power = 10.0 ** math.floor(math.log10(most / 5))
+    step = next(each * power for each in (1, 2, 5, 10) if each * power * 5 >= most)
+    return [index * step for index in range(math.ceil(most / step) + 1)]
+
+
+def _bars(
+    title: str,
+    series: Series,
+    groups: Callable[[SimulatedRun], Mapping[Any, Figures]],
+    name: str,
+    shown: Callable[[float], str],
+) -> _Bars:
+    keys = sorted({key for runs in series.values() for run in runs for key in groups(run)})
+    values = {
+        key: [
+            mean_of([getattr(groups(run).get(key), name, None) for run in runs]) or 0
+            for runs in series.values()
+        ]
+        for key in keys
+    }
+    largest = sorted(keys, key=lambda key: -max(values[key]))[:_MOST_GROUPS]
+    most = max(values[largest[0]]) or 1
+    return _Bars(
+        title if len(largest) == len(keys) else f"{title}: the {len(largest)} largest",
+        [(str(key), [(round(80 * v / most, 1), shown(v)) for v in values[key]]) for key in sorted(largest)],
+    )

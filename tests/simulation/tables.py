@@ -1,0 +1,36 @@
+"""Short ways to write a table of jobs and replay it."""
+
+import json
+
+from reprieve.simulation import simulate
+
+HOUR = 3600
+HEADER = "name,queue,submitted_s,duration,gpus,priority"
+
+
+def files(folder, objects, *jobs, header=HEADER):
+    """Each job is a row: name, queue, second of arrival, duration, GPUs and priority."""
+    rows = [header, *(",".join(map(str, job)) for job in jobs)]
+    (folder / "jobs.csv").write_text("\n".join(rows) + "\n")
+    return folder / "jobs.csv", manifests(folder / "queues.json", objects)
+
+
+def manifests(path, objects):
+    flat = [each for part in objects for each in (part if isinstance(part, list) else [part])]
+    path.write_text(json.dumps(flat))
+    return path
+
+
+def greedy_run(folder, objects, *jobs, header=HEADER, **options):
+    [run] = simulate(*files(folder, objects, *jobs, header=header), policies=["greedy"], **options).runs
+    return run
+
+
+def delays(run):
+    """Name each queue's mean delay."""
+    return {name: each.mean_delay_s for name, each in run.by_queue.items()}
+
+
+def timeless(report):
+    """Return what must repeat exactly."""
+    return report.model_dump(exclude={"source": True, "runs": {"__all__": {"decision_times"}}})
