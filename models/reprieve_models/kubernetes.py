@@ -69,6 +69,22 @@ class Namespaced(Object):
 
 
 @record
+class Owner:
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+
+
+@record
+class Submitted(Namespaced):
+    """A pod or a job. Until it is created, it may have only the start of a name."""
+
+    name: Annotated[Name, at("metadata.name", "metadata.generateName")]
+    annotations: Annotated[Labels, at("metadata.annotations")] = field(default_factory=dict)
+    owners: Annotated[tuple[Owner, ...], at("metadata.ownerReferences")] = ()
+
+
+@record
 class Requirement:
     key: str
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
@@ -129,6 +145,7 @@ class PodSpec:
     resources: Requirements | None = None
     overhead: Resources = field(default_factory=dict)
     runtime_class_name: str = ""
+    priority_class_name: str = ""
     node_name: str = ""
     node_selector: Labels = field(default_factory=dict)
     node_terms: Annotated[tuple[NodeSelectorTerm, ...] | None, at(_NODE_TERMS)] = None
@@ -137,8 +154,7 @@ class PodSpec:
 
 
 @record
-class Pod(Namespaced):
-    annotations: Annotated[Labels, at("metadata.annotations")] = field(default_factory=dict)
+class Pod(Submitted):
     spec: PodSpec
     phase: Annotated[str, at("status.phase")] = ""
 
@@ -179,3 +195,4 @@ class RuntimeClass(Object):
 @record
 class PriorityClass(Object):
     value: Int32
+    global_default: bool = False

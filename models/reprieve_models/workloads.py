@@ -6,10 +6,12 @@ from typing import Annotated, Self
 
 from pydantic import AliasPath, AwareDatetime, BeforeValidator, Field, model_validator
 
-from reprieve_models.kubernetes import Labels, Namespaced, PodSpec, Resources
+from reprieve_models.kubernetes import Labels, Namespaced, Owner, PodSpec, Resources
 from reprieve_models.record import Count, Int32, Text, at, record
 
 MOST_POD_SETS = 64
+ASSUMED = "reprieve/assumed"
+"""On a Workload that we derive from a job: what the input left open."""
 
 
 @record
@@ -146,6 +148,8 @@ class Workload(Namespaced):
     checkpoint: Annotated[AwareDatetime | None, _annotation("reprieve/last-checkpoint")] = None
     elastic: Annotated[Text, _annotation("kueue.x-k8s.io/elastic-job")] = ""
     gated_by: Annotated[Text, _annotation("kueue.x-k8s.io/admission-gated-by")] = ""
+    owners: Annotated[tuple[Owner, ...], at("metadata.ownerReferences")] = ()
+    assumed: Annotated[Text, _annotation(ASSUMED)] = ""
 
     @model_validator(mode="after")
     def _pod_sets_are_distinct(self) -> Self:

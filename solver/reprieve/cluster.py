@@ -8,11 +8,12 @@ from typing import Any
 from reprieve.decision import Decision, State
 from reprieve.ingest import yunikorn
 from reprieve.ingest.files import StrPath, read_paths
+from reprieve.ingest.job_workloads import with_workloads
 from reprieve.ingest.live import read_live
 from reprieve.ingest.manifests import entries, identity
 from reprieve.kueue.state import KueueState
 from reprieve.reporting import choice_of
-from reprieve.store import Changes, Entry, Store, collect
+from reprieve.store import Changes, Store, collect
 from reprieve.yunikorn.state import YuniKornState
 from reprieve_models import InputError, Notice, Plan
 
@@ -75,12 +76,13 @@ class Cluster:
         Name what to remove by its manifest, by `(kind, name)`, or by a Workload's name alone.
         Removing what is not there changes nothing.
         """
-        changes = collect(entries([("upsert", _listed(upsert))]))
+        changes = collect(entries([("upsert", _listed(upsert))], with_jobs=True))
         moment = _aware(now) or (self._now if self._pinned else _newest(changes, self._now))
         for each in _listed(remove):
             kind, key = _identity_of(each)
             if key in self._store.entries(kind):
                 changes.setdefault(kind, {}).setdefault(key, None)
+        changes = with_workloads(self._store, changes)
         store = self._store.changed(changes)
         _require_one_scheduler(store, "upsert")
         return Cluster(store, self._state.changed(store, changes), moment, self._pinned or bool(now))
@@ -109,10 +111,11 @@ class Cluster:
 def load(*paths: StrPath, now: datetime | None = None, facts: Mapping[str, Any] | None = None) -> Cluster:
     """Read files or folders of YAML or JSON, gzipped or not. `-` is standard input.
 
-    `facts` is what a YuniKorn dump lacks. They may also be one of the files.
+    A job that has Kueue's labels and no Workload in the input gets the one that Kueue would make,
+    under the job's own name. `facts` is what a YuniKorn dump lacks. They may also be one of the files.
     """
     documents = chain(read_paths(paths), _facts(facts))
-    return _build(entries(documents), now, ", ".join(map(str, paths)) or "no files")
+    return _build(documents, now, ", ".join(map(str, paths)) or "no files")
 
 
 def from_objects(
@@ -122,7 +125,7 @@ def from_objects(
 ) -> Cluster:
     """Build a cluster from parsed Kubernetes objects, Lists of them, or a YuniKorn state dump."""
     documents = ((f"objects[{index}]", each) for index, each in enumerate(_listed(objects)))
-    return _build(entries(chain(documents, _facts(facts))), now, "objects")
+    return _build(chain(documents, _facts(facts)), now, "objects")
 
 
 def load_live(
@@ -130,7 +133,7 @@ def load_live(
 ) -> Cluster:
     """Read a live cluster, and files that add to it, such as the manager's Configuration."""
     documents = chain(read_live(kubeconfig, context), read_paths(paths))
-    return _build(entries(documents), now, "the live cluster")
+    return _build(documents, now, "the live cluster")
 
 
 def _facts(facts: object) -> Iterator[tuple[str, Any]]:
@@ -141,12 +144,12 @@ def _facts(facts: object) -> Iterator[tuple[str, Any]]:
         yield "facts", {"predicates": None, **facts}
 
 
-def _build(found: Iterable[Entry], now: datetime | None, origin: str) -> Cluster:
+def _build(documents: Iterable[tuple[str, Any]], now: datetime | None, origin: str) -> Cluster:
     now = _aware(now)
-    changes = collect(found)
+    changes = collect(entries(documents, with_jobs=True))
     if not changes:
         raise InputError(f"{origin}: found no Kueue objects and no YuniKorn state dump")
-    store = Store({}).changed(changes)
+    store = Store({}).changed(with_workloads(Store({}), changes))
     _require_one_scheduler(store, origin)
     return _indexed(store, now or _newest(changes, _EPOCH), now is not None)
 

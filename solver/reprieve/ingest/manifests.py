@@ -12,7 +12,7 @@ from reprieve.ingest import yunikorn
 from reprieve.ingest.files import parse_text
 from reprieve.ingest.objects import api_objects
 from reprieve.store import Entry, Model
-from reprieve_models import InputError, kubernetes, queues
+from reprieve_models import InputError, jobs, kubernetes, queues
 from reprieve_models.configuration import Configuration
 from reprieve_models.workloads import Workload
 
@@ -36,15 +36,28 @@ _KINDS: dict[str, tuple[str, type[Model]]] = {
     "Workload": (_KUEUE, Workload),
     "WorkloadPriorityClass": (_KUEUE, kubernetes.PriorityClass),
 }
+JOB_KINDS: dict[str, tuple[str, type[Model]]] = {
+    "Job": ("batch", jobs.BatchJob),
+    "JobSet": ("jobset.x-k8s.io", jobs.JobSet),
+    "PyTorchJob": ("kubeflow.org", jobs.PyTorchJob),
+    "RayJob": ("ray.io", jobs.RayJob),
+}
+OTHER_JOB_KINDS = (
+    *("AppWrapper", "Deployment", "JAXJob", "LeaderWorkerSet", "MPIJob", "PaddleJob", "RayCluster"),
+    *("RayService", "SparkApplication", "StatefulSet", "TFJob", "TrainJob", "XGBoostJob"),
+)
+"""Kueue runs these too. We keep their names alone, to say that we derive no Workload from them."""
+_MODELS = {kind: model for kind, (_, model) in (_KINDS | JOB_KINDS).items()}
+_MODELS |= dict.fromkeys(OTHER_JOB_KINDS, kubernetes.Submitted)
 
 
-def entries(documents: Iterable[tuple[str, Any]]) -> Iterator[Entry]:
+def entries(documents: Iterable[tuple[str, Any]], *, with_jobs: bool = False) -> Iterator[Entry]:
     """Yield an entry for each object of a kind that we read. Each document comes with its origin."""
     for origin, document in documents:
         try:
             for part in document if isinstance(document, list | tuple) else [document]:
                 for manifest in [part] if yunikorn.kind_of(part) else api_objects(part):
-                    yield from _entries_of(manifest, origin)
+                    yield from _entries_of(manifest, origin, with_jobs)
         except InputError as error:
             raise InputError(f"{origin}: {error}") from error
 
@@ -56,13 +69,13 @@ def identity(manifest: Mapping[str, Any]) -> tuple[str, str]:
     kind, metadata = str(manifest.get("kind")), manifest.get("metadata")
     if kind == "Configuration" or not isinstance(metadata, Mapping):
         return kind, ""
-    name = str(metadata.get("name", ""))
-    if kind in _KINDS and issubclass(_KINDS[kind][1], kubernetes.Namespaced):
+    name = str(metadata.get("name") or metadata.get("generateName") or "")
+    if kind in _MODELS and issubclass(_MODELS[kind], kubernetes.Namespaced):
         return kind, f"{metadata.get('namespace') or 'default'}/{name}"
     return kind, name
 
 
-def _entries_of(manifest: Mapping[str, Any], origin: str) -> Iterator[Entry]:
+def _entries_of(manifest: Mapping[str, Any], origin: str, with_jobs: bool = False) -> Iterator[Entry]:
     kind = yunikorn.kind_of(manifest) or str(manifest["kind"])
     try:
         if kind in yunikorn.KINDS and yunikorn.kind_of(manifest):
@@ -70,10 +83,19 @@ def _entries_of(manifest: Mapping[str, Any], origin: str) -> Iterator[Entry]:
         elif kind == "ConfigMap":
             for embedded in _embedded_configurations(manifest):
                 yield from _entries_of(embedded, origin)
-        elif kind in _KINDS and _is_ours(manifest, _KINDS[kind][0]):
+        elif _is_ours(manifest, _KINDS[kind][0]) if kind in _KINDS else with_jobs and _is_job(manifest, kind):
             yield _entry(kind, manifest, origin)
     except InputError as error:
         raise InputError(f"{' '.join(identity(manifest)).strip()}: {error}") from error
+
+
+def _is_job(manifest: Mapping[str, Any], kind: str) -> bool:
+    if kind in JOB_KINDS:
+        return _is_ours(manifest, JOB_KINDS[kind][0])
+    metadata = manifest.get("metadata")
+    labels = metadata.get("labels") if isinstance(metadata, Mapping) else None
+    is_queued = isinstance(labels, Mapping) and jobs.QUEUE_LABEL in labels
+    return kind in OTHER_JOB_KINDS and is_queued and not manifest.get("status")
 
 
 def _is_ours(manifest: Mapping[str, Any], expected_group: str) -> bool:
@@ -143,7 +165,7 @@ def _set_fields(mapping: dict[str, Any]) -> dict[str, Any]:
 
 @cache
 def _adapter(kind: str) -> TypeAdapter[Model]:
-    return TypeAdapter(yunikorn.KINDS.get(kind) or _KINDS[kind][1])
+    return TypeAdapter(yunikorn.KINDS.get(kind) or _MODELS[kind])
 
 
 def describe(error: ValidationError) -> str:

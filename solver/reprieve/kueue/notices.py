@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
+from reprieve.ingest.manifests import JOB_KINDS, OTHER_JOB_KINDS
 from reprieve.kueue.admissibility import labels_unknown
 from reprieve.kueue.hierarchy import flavor_names
 from reprieve.kueue.request import Request
@@ -42,7 +43,7 @@ _BESIDE_THE_POINT = re.compile(
 
 
 def cluster_notices(snapshot: Snapshot) -> list[Notice]:
-    return [*_assumed_configuration(snapshot), *_gates(snapshot), *_queues(snapshot)]
+    return [*_assumed_configuration(snapshot), *_gates(snapshot), *_queues(snapshot), *_other_jobs(snapshot)]
 
 
 def _assumed_configuration(snapshot: Snapshot) -> Iterator[Notice]:
@@ -97,6 +98,15 @@ def _queues(snapshot: Snapshot) -> Iterator[Notice]:
         yield Notice(code="missing-queue", message=f"{message} They were left out.")
 
 
+def _other_jobs(snapshot: Snapshot) -> Iterator[Notice]:
+    if found := [f"{kind} {key}" for kind in OTHER_JOB_KINDS for key in sorted(snapshot.store.entries(kind))]:
+        message = (
+            f"Left out: {_some(found)}. A Workload is derived only from a {', '.join(JOB_KINDS)} or Pod. "
+            "For other kinds, give the Workload that Kueue makes."
+        )
+        yield Notice(code="unread-job", message=message)
+
+
 def workload_notices(request: Request, now: datetime) -> Iterator[Notice]:
     yield from _unmodelled(request)
     yield from _gaps(request)
@@ -135,6 +145,8 @@ def _gaps(request: Request) -> Iterator[Notice]:
             f"namespaceSelector of {request.queue.name} selects it."
         )
         yield Notice(code="missing-namespace", message=message)
+    if workload.assumed:
+        yield Notice(code="derived-workload", message=workload.assumed)
     named = workload.priority_class
     if workload.priority is None and named and named not in settings.priority_classes:
         message = f"The priority class {named} is not in the input. Assumed priority 0."

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from reprieve.decision import Refused
+from reprieve.ingest.job_workloads import why_no_workload
 from reprieve.kueue.admissibility import cluster_queue, refusal
 from reprieve.kueue.carrying_out import admitted, evicted
 from reprieve.kueue.decision import SCHEDULER, KueueDecision
@@ -48,10 +49,9 @@ class KueueState:
     def decide(self, name: str, now: datetime) -> KueueDecision | Refused:
         workload = self._pending_workload(name)
         if why := refusal(self.snapshot, workload):
-            return Refused(
-                SCHEDULER, name, now, Violation(rule="K0", message=why.message), [*self._notices, why]
-            )
-        return KueueDecision(self.request(name), now, self._notices)
+            broken = Violation(rule="K0", message=why.message)
+            return Refused(SCHEDULER, workload.key, now, broken, [*self._notices, why])
+        return KueueDecision(self.request(workload.key), now, self._notices)
 
     def request(self, name: str) -> Request:
         workload = self._pending_workload(name)
@@ -66,18 +66,27 @@ class KueueState:
         victims = [evicted(sources[each.name].manifest(), each, request, now) for each in plan.victims]
         return [*victims, admitted(sources[plan.workload].manifest(), plan, request, now)]
 
-    def _pending_workload(self, name: str) -> Workload:
-        if workload := self.snapshot.pending.get(name):
-            return workload
-        workloads = self.snapshot.store.entries("Workload")
+    def workload(self, name: str) -> Workload:
+        """Return the Workload of this name, or else that of the job of this name."""
         if known := self.snapshot.workload(name):
-            why = "it is deactivated (spec.active)" if not known.active else "it already holds quota"
-            why = "it has finished" if known.has("Finished") else why
-            raise InputError(f"{workloads[name].origin}: Workload {name} is not pending: {why}")
+            return known
+        workloads = self.snapshot.store.models("Workload", Workload)
+        owned = [w for w in workloads.values() if any(f"{w.namespace}/{o.name}" == name for o in w.owners)]
+        if owned:
+            return min(owned, key=lambda each: each.has("Finished"))
+        if why := why_no_workload(self.snapshot.store, name):
+            raise InputError(why)
         pending = self.pending()
         near = [each for each in pending if name and name in each][:3]
-        near = near or get_close_matches(
-            name[:300], pending if len(workloads) > 5000 else sorted(workloads), 3
-        )
+        near = near or get_close_matches(name[:300], pending if len(workloads) > 5000 else list(workloads), 3)
         hint = f"did you mean {' or '.join(near)}?" if near else "names are written namespace/name"
         raise InputError(f"there is no Workload {name!r} in the input; {hint}")
+
+    def _pending_workload(self, name: str) -> Workload:
+        known = self.workload(name)
+        if known.key in self.snapshot.pending:
+            return known
+        why = "it is deactivated (spec.active)" if not known.active else "it already holds quota"
+        why = "it has finished" if known.has("Finished") else why
+        origin = self.snapshot.store.entries("Workload")[known.key].origin
+        raise InputError(f"{origin}: Workload {known.key} is not pending: {why}")

@@ -1,0 +1,93 @@
+"""The pod sets that Kueue makes of a job or of a group of pods."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from reprieve.store import Entry
+from reprieve_models import InputError
+from reprieve_models.jobs import BatchJob, Job, Part, Path, RayCluster, RayJob
+from reprieve_models.quantities import parse_quantity
+
+Json = dict[str, Any]
+
+TOPOLOGY_ANNOTATIONS = {
+    "required": "kueue.x-k8s.io/podset-required-topology",
+    "preferred": "kueue.x-k8s.io/podset-preferred-topology",
+    "unconstrained": "kueue.x-k8s.io/podset-unconstrained-topology",
+}
+FEWEST_PODS = "kueue.x-k8s.io/job-min-parallelism"
+_SLICES = "kueue.x-k8s.io/podset-slice-required-topology"
+_GROUP = "kueue.x-k8s.io/podset-group-name"
+
+# What KubeRay adds to a job's own pods.
+_SUBMITTER = {"requests": {"cpu": "500m", "memory": "200Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}}
+_AUTOSCALER = {side: {"cpu": "500m", "memory": "512Mi"} for side in ("requests", "limits")}
+_REDIS_CLEANUP = {"cpu": "200m", "memory": "256Mi"}
+
+
+def value_at(manifest: Any, path: Path) -> Any:
+    for step in path:
+        manifest = manifest[step]
+    return manifest
+
+
+def parts_of(model: object) -> list[Part]:
+    """A pod is its own template."""
+    return model.parts() if isinstance(model, Job) else [Part("main", ())]
+
+
+def job_pod_sets(entry: Entry) -> list[Json]:
+    job, manifest = entry.model, entry.manifest()
+    pod_sets = []
+    for part in parts_of(job):
+        submitter = {"spec": {"containers": [{"name": "submitter", "resources": _SUBMITTER}]}}
+        template = submitter if part.template is None else value_at(manifest, part.template)
+        pod_sets.append(_pod_set(part.name, part.replicas * part.pods_each, template))
+    if isinstance(job, BatchJob) and FEWEST_PODS in job.annotations:
+        fewest = job.annotations[FEWEST_PODS]
+        if not (fewest.isdecimal() and len(fewest) < 10):
+            raise InputError(f"metadata.annotations: {FEWEST_PODS}: expected a number, not {fewest[:60]!r}")
+        pod_sets[0]["minCount"] = int(fewest)
+    if isinstance(job, RayJob) and job.cluster and pod_sets:
+        _complete_head(pod_sets[0]["template"]["spec"], job, job.cluster, manifest)
+    return pod_sets
+
+
+def group_pod_sets(pods: Sequence[Entry]) -> list[Json]:
+    """Pods that ask for the same form one pod set, which is named after the first of them."""
+    roles: dict[str, Json] = {}
+    for entry in pods:
+        manifest = entry.manifest()
+        name = manifest["metadata"].get("name") or manifest["metadata"]["generateName"]
+        roles.setdefault(repr(getattr(entry.model, "spec", None)), _pod_set(name, 0, manifest))["count"] += 1
+    return list(roles.values())
+
+
+def _pod_set(name: str, count: int, template: Mapping[str, Any]) -> Json:
+    metadata = template.get("metadata") or {}
+    annotations = metadata.get("annotations") or {}
+    wishes = [(field, annotations[key]) for field, key in TOPOLOGY_ANNOTATIONS.items() if key in annotations]
+    request = dict(wishes[:1])
+    if _GROUP in annotations and request.keys() - {"unconstrained"}:
+        request["podSetGroupName"] = annotations[_GROUP]
+    if slices := annotations.get(_SLICES) or annotations.get(f"{_SLICES}-constraints"):
+        request["podSetSliceRequiredTopology"] = slices
+    labels = {"metadata": {"labels": metadata["labels"]}} if metadata.get("labels") else {}
+    pod_set = {"name": name, "count": count, "template": {**labels, "spec": template["spec"]}}
+    return pod_set | ({"topologyRequest": request} if request else {})
+
+
+def _complete_head(spec: Json, job: RayJob, cluster: RayCluster, manifest: Json) -> None:
+    containers = spec["containers"] = list(spec.get("containers") or ())
+    tolerant = job.annotations.get("ray.io/ft-enabled", "").lower() == "true"
+    if containers and (tolerant or cluster.gcs_fault_tolerance_options is not None):
+        resources = containers[0]["resources"] = containers[0].get("resources") or {}
+        requests = resources["requests"] = resources.get("requests") or {}
+        for name, least in _REDIS_CLEANUP.items():
+            requests[name] = max(str(requests.get(name) or 0), least, key=parse_quantity)
+    if cluster.enable_in_tree_autoscaling:
+        path = ("spec", "rayClusterSpec", "autoscalerOptions", "resources")
+        stated = value_at(manifest, path) if cluster.autoscaler else _AUTOSCALER
+        containers.append({"name": "autoscaler", "resources": stated})
+    if job.submission_mode == "SidecarMode":
+        containers.append({"name": "submitter", "resources": _SUBMITTER})

@@ -1,0 +1,28 @@
+"""Short ways to write job manifests."""
+
+from tests import builders as b
+
+QUEUE, PRIORITY = "kueue.x-k8s.io/queue-name", "kueue.x-k8s.io/priority-class"
+
+
+def template(requests=1, annotations=None, **spec):
+    found = b.pod_set(requests, spec=spec)["template"]
+    return found | ({"metadata": {"annotations": annotations}} if annotations else {})
+
+
+def job(kind="Job", name="train", spec=None, priority=None, queue="main", status=None, **metadata):
+    apis = {"Job": "batch/v1", "JobSet": "jobset.x-k8s.io/v1alpha2", "RayJob": "ray.io/v1", "Pod": "v1"}
+    found = b.manifest(kind, name, spec or {"template": template()}, "q", apis.get(kind, "kubeflow.org/v1"))
+    labels = {QUEUE: queue, PRIORITY: priority} | metadata.pop("labels", {})
+    found["metadata"] |= {"labels": {key: value for key, value in labels.items() if value}, **metadata}
+    return found | ({"status": status} if status else {})
+
+
+def priority_class(name, value, kind="WorkloadPriorityClass", **rest):
+    api = b.API if kind.startswith("Workload") else "scheduling.k8s.io/v1"
+    return b.manifest(kind, name, api=api, value=value, **rest)
+
+
+def owned(workload, kind="Job", name="train", uid="u1"):
+    workload["metadata"]["ownerReferences"] = [{"kind": kind, "name": name, "uid": uid}]
+    return workload
