@@ -21,6 +21,7 @@ from reprieve.ingest.changes import (
 )
 from reprieve.ingest.files import blamed_on
 from reprieve.ingest.objects import api_objects
+from reprieve.ingest.recordings import MARK, Recording
 from reprieve.ingest.sources import Source
 from reprieve.store import collect
 from reprieve_models import InputError
@@ -35,7 +36,7 @@ def steps_of(sources: Sequence[Source]) -> Iterator[Step]:
     collect(step.entry for step in unversioned if step.entry)  # Refuses two Configurations that differ.
     return heapq.merge(
         audit_steps([each for each in sources if each.form == "audit"]),
-        *(_Watch(each).steps() for each in sources if each.form == "watch"),
+        *(_watch_steps(each) for each in sources if each.form == "watch"),
         *dumps,
         key=_POSITION,
     )
@@ -43,6 +44,11 @@ def steps_of(sources: Sequence[Source]) -> Iterator[Step]:
 
 def watched_kind(source: Source) -> str:
     return str(mapping(mapping(source.first).get("object")).get("kind"))
+
+
+def _watch_steps(source: Source) -> Iterator[Step]:
+    is_recording = MARK in mapping(source.first)
+    return (Recording if is_recording else _Watch)(source, watched_kind(source)).steps()
 
 
 def _dump_steps(source: Source) -> list[Step]:
@@ -72,8 +78,8 @@ def _listings(changes: Sequence[Change], after: Position, *, is_dump: bool) -> I
 class _Watch:
     """One file of watch events. It opens with a list, and has another wherever the watch restarted."""
 
-    def __init__(self, source: Source) -> None:
-        self._source, self._kind = source, watched_kind(source)
+    def __init__(self, source: Source, kind: str) -> None:
+        self._source, self._kind = source, kind
         self._after: Position = (0, 0)
         self._added: list[Change] = []
         """A run of ADDED events that may be a list. Lists are in the order of names, not of versions."""

@@ -1,0 +1,84 @@
+# The least that reprieve needs. It never writes, and never reads Secrets.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: reprieve
+  labels: {pod-security.kubernetes.io/enforce: restricted}
+---
+# For `record`. A live `solve` or `explain` needs only `list`.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: recorder, namespace: reprieve}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: reprieve-kueue-reader}
+rules:
+  - apiGroups: [kueue.x-k8s.io]
+    resources:
+      - admissionchecks
+      - clusterqueues
+      - cohorts
+      - localqueues
+      - resourceflavors
+      - topologies
+      - workloadpriorityclasses
+      - workloads
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [limitranges, namespaces]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list, watch]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [list, watch]
+  # Leave this rule out unless a ResourceFlavor has a topologyName.
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: reprieve-kueue-reader}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: reprieve-kueue-reader}
+subjects: [{kind: ServiceAccount, name: recorder, namespace: reprieve}]
+---
+# The manager's Configuration. Without this role, give it as a file.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: reprieve-configuration-reader, namespace: kueue-system}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [kueue-manager-config]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: reprieve-configuration-reader, namespace: kueue-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: reprieve-configuration-reader}
+subjects: [{kind: ServiceAccount, name: recorder, namespace: reprieve}]
+---
+# For the extender. The scheduler does the deleting.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: extender, namespace: reprieve}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: reprieve-extender}
+rules:
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: reprieve-extender}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: reprieve-extender}
+subjects: [{kind: ServiceAccount, name: extender, namespace: reprieve}]

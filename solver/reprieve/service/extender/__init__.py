@@ -1,0 +1,1 @@
+"""A preemption extender for kube-scheduler: the fewest victims, or else the scheduler's own."""

@@ -1,0 +1,113 @@
+"""From the scheduler's offers to an eviction of fewer pods, or to the reason why there is none."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from reprieve.search.problem import Horizon
+from reprieve.service.extender.checker import violations
+from reprieve.service.extender.doubts import DoubtError, Reason, doubt_about, unmodelled_in
+from reprieve.service.extender.optimum import fewest
+from reprieve.service.extender.state import Case, Eviction, Resident, Site, newly_evicted, request_of
+from reprieve.service.extender.view import View
+from reprieve.wording import count, some
+from reprieve_models.extender import Offer, SchedulerPod
+
+_READING_BACK = 0.25
+"""The part of the time that is kept for reading the chosen node from the API server."""
+
+
+@dataclass(frozen=True)
+class Advice:
+    reason: Reason
+    message: str
+    eviction: Eviction | None = None
+    over_budget: int = 0
+    """Victims that a disruption budget does not allow."""
+    scheduler_victims: int = 0
+    saved: int = 0
+
+
+def advise(view: View, pod: SchedulerPod, offers: Mapping[str, Offer], horizon: Horizon) -> Advice:
+    """Raises `DoubtError`, `OutOfTimeError` or `ApiError` where the scheduler's choice must stand."""
+    if uses := list(unmodelled_in(pod)):
+        raise DoubtError("unmodelled", f"the pod has {' and '.join(uses)}")
+    sites, budgets = view.watched(offers, pod.version)
+    offered = {name: _victims_in(sites.get(name), name, offer) for name, offer in offers.items()}
+    now = datetime.now(UTC)
+    ranks = {name: _rank(offers[name], victims, now) for name, victims in offered.items()}
+    best = min(ranks.values())
+    baselines = [offered[name] for name, rank in ranks.items() if rank == best]
+    theirs = min(len(newly_evicted(each)) for each in baselines)
+
+    case = Case(pod, request_of(pod), sites, budgets, baselines, now)
+    doubts = {name: doubt for name in offers if (doubt := doubt_about(case, sites[name], offered[name]))}
+    case = replace(case, sites={name: site for name, site in sites.items() if name not in doubts})
+    eviction = fewest(case, horizon.deadline - _READING_BACK * horizon.seconds_left())
+    if eviction is None:
+        if doubts:
+            raise doubts[min(doubts, key=ranks.__getitem__)]
+        message = f"nothing within the guard beats the scheduler's {count(theirs, 'victim')}"
+        return Advice("no-saving", message, scheduler_victims=theirs)
+    if faults := violations(case, eviction):
+        raise DoubtError("error", f"BUG in reprieve: the answer failed its check ({faults[0].message})")
+    _confirm(view, case, eviction, offered[eviction.node], horizon)
+    ours = newly_evicted(eviction.victims)
+    names = some(each.key for each in ours) or "only pods that are terminating"
+    message = f"{names} on {eviction.node} in place of the scheduler's {count(theirs, 'victim')}"
+    return Advice("fewer", message, eviction, _over_budget(case, ours), theirs, theirs - len(ours))
+
+
+def repeated(view: View, earlier: Eviction, horizon: Horizon) -> Advice | None:
+    """Hold the scheduler to an eviction that it has begun.
+
+    It may ask again while it deletes. Its own victims are then other pods than ours, and both
+    would go. The last victim is deleted last, so a scheduler that asks still knows of it.
+    """
+    present = view.read_site(earlier.node, horizon).pods
+    if all(pod.uid in present and present[pod.uid].is_doomed == pod.is_doomed for pod in earlier.victims):
+        return None
+    victims = (*(pod for pod in earlier.victims[:-1] if pod.uid in present), earlier.victims[-1])
+    return Advice("repeat", f"the eviction on {earlier.node} is under way", Eviction(earlier.node, victims))
+
+
+def _victims_in(site: Site | None, name: str, offer: Offer) -> list[Resident]:
+    """Without every offered victim, we cannot tell which node the scheduler would pick."""
+    if site is None or any(each.uid not in site.pods for each in offer.pods):
+        raise DoubtError("stale", f"we do not know {name}, or one of the scheduler's victims on it")
+    victims = [site.pods[each.uid] for each in offer.pods]
+    if unknown := [each for each in victims if not each.request]:
+        raise DoubtError("unmodelled", f"{unknown[0].key} on {name} {unknown[0].unknown}")
+    return victims
+
+
+def _rank(offer: Offer, victims: Sequence[Resident], now: datetime) -> tuple[int, int, int, int, float]:
+    """The scheduler's order of nodes, best first. To it, a pod with no start time starts now."""
+    highest = max(each.priority for each in victims)
+    oldest = min(each.started or now for each in victims if each.priority == highest)
+    weight = sum(each.priority + 2**31 for each in victims)
+    return offer.violations, victims[0].priority, weight, len(victims), -oldest.timestamp()
+
+
+def _confirm(
+    view: View, case: Case, eviction: Eviction, offered: Sequence[Resident], horizon: Horizon
+) -> None:
+    """Check the eviction again, on the node and the budgets as the API server has them now."""
+    site = view.read_site(eviction.node, horizon)
+    budgets = view.read_budgets(sorted({each.namespace for each in eviction.victims}), horizon)
+    case = replace(case, sites={eviction.node: site}, budgets=budgets)
+    if doubt := doubt_about(case, site, offered):
+        raise doubt
+    if faults := violations(case, eviction):
+        raise DoubtError("stale", f"the cluster has changed: {faults[0].message}")
+
+
+def _over_budget(case: Case, victims: Sequence[Resident]) -> int:
+    left: dict[str, int] = {}
+    over = set()
+    for pod in victims:
+        for budget in case.budgets_of(pod):
+            left[budget.key] = left.get(budget.key, budget.allowed) - 1
+            if left[budget.key] < 0:
+                over.add(pod.uid)
+    return len(over)

@@ -1,0 +1,95 @@
+"""What makes an eviction legal. The scheduler checks nothing, so every answer must pass here."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from reprieve.placement.matching import may_run_on
+from reprieve.placement.requests import total
+from reprieve.service.extender.state import Case, Eviction, Resident, Site, newly_evicted
+from reprieve_models import Violation
+from reprieve_models.quantities import to_amounts
+
+
+def violations(case: Case, eviction: Eviction) -> list[Violation]:
+    site = case.sites.get(eviction.node)
+    if site is None:
+        return [Violation(rule="node", message=f"{eviction.node} is not among the nodes on offer")]
+    uids = [each.uid for each in eviction.victims]
+    if not uids or len(set(uids)) < len(uids) or not site.pods.keys() >= set(uids):
+        return [Violation(rule="victims", message=f"the victims must be distinct pods on {eviction.node}")]
+    victims = [site.pods[uid] for uid in uids]
+    rules = {
+        "node": _node(case, site),
+        "victims": _victims(case, victims),
+        "room": _room(case, site, victims),
+        "guard": _guard(case, victims),
+        "budget": _budgets(case, victims),
+    }
+    return [Violation(rule=rule, message=message) for rule, faults in rules.items() for message in faults]
+
+
+def is_just_enough(case: Case, site: Site, victims: Sequence[Resident]) -> bool:
+    """Whether the victims make room and none can be spared, as is true of the scheduler's own."""
+    spare = _spare(case, site, victims)
+    return min(spare.values()) >= 0 and all(
+        pod.priority < case.preemptor.priority
+        and any(pod.request.get(name, 0) > left for name, left in spare.items())
+        for pod in victims
+    )
+
+
+def _node(case: Case, site: Site) -> Iterator[str]:
+    if site.node.unschedulable or not may_run_on(case.preemptor.spec, site.node):
+        yield f"the pod may not run on {site.node.name}"
+
+
+def _victims(case: Case, victims: Sequence[Resident]) -> Iterator[str]:
+    for pod in victims:
+        if pod.priority >= case.preemptor.priority:
+            yield f"{pod.key} has no lower priority than the preemptor"
+        if pod.is_mirror or (pod.leaves and pod.leaves <= case.now):
+            yield f"deleting {pod.key} frees nothing: it is a static pod, or stuck in terminating"
+
+
+def _room(case: Case, site: Site, victims: Sequence[Resident]) -> Iterator[str]:
+    for name, left in _spare(case, site, victims).items():
+        if left < 0:
+            yield f"{site.node.name} still lacks {-left} of {name}"
+
+
+def _spare(case: Case, site: Site, victims: Sequence[Resident]) -> dict[str, int]:
+    """Return what is left of each resource that the preemptor asks for, once it runs."""
+    gone = {each.uid for each in victims}
+    staying = [pod for uid, pod in site.pods.items() if uid not in gone]
+    promised = [
+        pod
+        for pod in site.nominated
+        if pod.priority >= case.preemptor.priority and pod.uid != case.preemptor.uid
+    ]
+    used = total([case.request, *(each.request for each in [*staying, *promised])])
+    allocatable = to_amounts(site.node.allocatable)
+    return {name: allocatable.get(name, 0) - used[name] for name, asked in case.request.items() if asked}
+
+
+def _guard(case: Case, victims: Sequence[Resident]) -> Iterator[str]:
+    new = newly_evicted(victims)
+    for baseline in map(newly_evicted, case.baselines):
+        if len(new) >= len(baseline):
+            yield f"it takes {len(new)} pods, and the scheduler takes {len(baseline)}"
+        for pod in new:
+            if all(pod.priority > each.priority for each in baseline):
+                yield f"{pod.key} has a higher priority than any of the scheduler's victims"
+
+
+def _budgets(case: Case, victims: Sequence[Resident]) -> Iterator[str]:
+    budgets = {each.key: each for pod in victims for each in case.budgets_of(pod)}
+    ours = _drawn(case, victims)
+    for baseline in case.baselines:
+        theirs = _drawn(case, baseline)
+        for key, budget in budgets.items():
+            if ours[key] > budget.allowed and ours[key] > theirs[key]:
+                yield f"it takes {ours[key]} pods under the budget {key}, which allows {budget.allowed}"
+
+
+def _drawn(case: Case, victims: Sequence[Resident]) -> Counter[str]:
+    return Counter(budget.key for pod in victims for budget in case.budgets_of(pod))

@@ -1,0 +1,136 @@
+"""The extender's own picture of the cluster, kept current by watches."""
+
+import logging
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from threading import Condition, Thread
+from threading import Event as Flag
+from typing import Any, Generic, TypeVar
+
+from reprieve.ingest.apiserver import NODES, PODS, ApiServer, Event, Resource
+from reprieve.search.problem import Horizon
+from reprieve.service.extender.doubts import DoubtError
+from reprieve.service.extender.state import Resident, Site, budget_of, node_of, resident_of
+from reprieve.wording import printable
+from reprieve_models.extender import DisruptionBudget
+from reprieve_models.kubernetes import Node
+
+BUDGETS = Resource("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets")
+Budgets = dict[str, Sequence[DisruptionBudget]]
+
+_T = TypeVar("_T")
+_CATCH_UP_S = 0.2
+_log = logging.getLogger(__name__)
+
+
+class _Mirror(Generic[_T]):
+    """The objects of one kind, in groups: by node, or by namespace."""
+
+    def __init__(
+        self, resource: Resource, read: Callable[[Mapping[str, Any]], _T], group_of: Callable[[_T], str]
+    ) -> None:
+        self.resource, self._read, self._group_of = resource, read, group_of
+        self.groups: dict[str, dict[str, _T]] = {}
+        self._group_by_uid: dict[str, str] = {}
+        self.version = ""
+        """Empty while the watch is down, or a list is being read."""
+
+    def take(self, event: Event) -> None:
+        self.version = "" if event.why else event.version
+        if event.what == "list":
+            self.groups, self._group_by_uid = {}, {}
+        if not event.manifest:
+            return
+        uid = event.manifest["metadata"]["uid"]
+        if (old := self._group_by_uid.pop(uid, None)) is not None:
+            del self.groups[old][uid]
+            if not self.groups[old]:
+                del self.groups[old]
+        if event.what != "DELETED":
+            found = self._read(event.manifest)
+            group = self._group_by_uid[uid] = self._group_of(found)
+            self.groups.setdefault(group, {})[uid] = found
+
+    def group(self, name: str) -> list[_T]:
+        return list(self.groups.get(name, {}).values())
+
+
+class View:
+    def __init__(self, server: ApiServer) -> None:
+        self._server, self._stop, self._changed = server, Flag(), Condition()
+        self._pods = _Mirror(PODS, resident_of, lambda pod: pod.node or pod.nominated)
+        self._nodes = _Mirror(NODES, node_of, lambda node: node.name if node else "")
+        self._budgets = _Mirror(BUDGETS, budget_of, lambda budget: budget.namespace)
+        self._mirrors: list[_Mirror[Any]] = [self._pods, self._nodes, self._budgets]
+
+    def start(self) -> None:
+        for mirror in self._mirrors:
+            self._server.require_watch(mirror.resource)
+        for mirror in self._mirrors:
+            Thread(target=self._keep, args=(mirror,), daemon=True).start()
+
+    def stop(self) -> None:
+        self._stop.set()
+
+    @property
+    def is_current(self) -> bool:
+        return all(mirror.version for mirror in self._mirrors)
+
+    def watched(self, nodes: Iterable[str], version: str) -> tuple[dict[str, Site], Budgets]:
+        """Return those of the nodes that we know. First wait a moment for this version of the pods."""
+        with self._changed:
+            self._changed.wait_for(lambda: not _is_before(self._pods.version, version), _CATCH_UP_S)
+            if not self.is_current:
+                raise DoubtError("stale", "a watch of the API server is down")
+            sites = {
+                name: _site(node, self._pods.group(name))
+                for name in nodes
+                for node in self._nodes.group(name)
+                if node
+            }
+            return sites, {namespace: self._budgets.group(namespace) for namespace in self._budgets.groups}
+
+    def read_site(self, name: str, horizon: Horizon) -> Site:
+        """Ask the API server itself, as a watch may lag or hang without a sign."""
+        nodes = self._read(replace(NODES, fields=f"metadata.name={name}"), node_of, horizon)
+        pods = self._read(replace(PODS, fields=f"{PODS.fields},spec.nodeName={name}"), resident_of, horizon)
+        if not nodes or nodes[0] is None:
+            raise DoubtError("stale", f"{name} is gone")
+        bound = {each.uid for each in pods}
+        with self._changed:
+            waiting = [each for each in self._pods.group(name) if not each.node and each.uid not in bound]
+        return _site(nodes[0], [*pods, *waiting])
+
+    def read_budgets(self, namespaces: Iterable[str], horizon: Horizon) -> Budgets:
+        return {each: self._read(replace(BUDGETS, namespace=each), budget_of, horizon) for each in namespaces}
+
+    def _read(
+        self, resource: Resource, keep: Callable[[Mapping[str, Any]], _T], horizon: Horizon
+    ) -> list[_T]:
+        horizon.check_time()
+        return self._server.items(resource, keep, max(horizon.seconds_left(), 0.001))
+
+    def _keep(self, mirror: _Mirror[Any]) -> None:
+        while not self._stop.is_set():
+            try:
+                for event in self._server.follow(mirror.resource, self._stop):
+                    if event.why and mirror.version:
+                        _log.warning("lost the watch of %s: %s", mirror.resource.plural, printable(event.why))
+                    with self._changed:
+                        mirror.take(event)
+                        self._changed.notify_all()
+            except Exception:
+                mirror.version = ""
+                _log.exception("BUG in reprieve: the watch of %s failed", mirror.resource.plural)
+                self._stop.wait(10)
+
+
+def _site(node: Node, pods: Sequence[Resident]) -> Site:
+    return Site(
+        node, {each.uid: each for each in pods if each.node}, [each for each in pods if not each.node]
+    )
+
+
+def _is_before(ours: str, theirs: str) -> bool:
+    """Versions are numbers of any length."""
+    return bool(ours) and (len(ours), ours) < (len(theirs), theirs)

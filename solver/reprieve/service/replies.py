@@ -1,0 +1,77 @@
+"""From the bytes of a request to those of its reply. This runs in a worker process."""
+
+import codecs
+import json
+import re
+from typing import Any, NamedTuple, TypeVar
+
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+
+from reprieve.cluster import from_objects
+from reprieve.ingest.manifests import describe
+from reprieve.options import Options
+from reprieve.service.questions import QUESTIONS, Question
+from reprieve_models import InputError
+
+_T = TypeVar("_T")
+_BLAMED = re.compile(r"(\w+)(\[\d+\])?(?=:)")
+
+
+class Fault(BaseModel):
+    """Why a request was refused."""
+
+    detail: str
+    field: str | None = Field(None, description="The part of the request that is at fault")
+
+
+class Reply(NamedTuple):
+    status: int
+    body: bytes
+
+
+class RefusalError(Exception):
+    def __init__(self, status: int, detail: str, field: str | None = None) -> None:
+        super().__init__(detail)
+        self.reply = Reply(status, json.dumps({"detail": detail[:2000], "field": field}).encode())
+
+
+def reply_to(route: str, body: bytes, most_seconds: float) -> Reply:
+    try:
+        question = parsed(TypeAdapter(QUESTIONS[route]), body)
+        return Reply(200, _answer(question, _options(question, most_seconds)).model_dump_json().encode())
+    except RefusalError as refusal:
+        return refusal.reply
+
+
+def parsed(adapter: TypeAdapter[_T], body: bytes) -> _T:
+    try:
+        return adapter.validate_json(body.removeprefix(codecs.BOM_UTF8))
+    except ValidationError as error:
+        fault = error.errors(include_url=False, include_input=False)[0]
+        if fault["type"] == "json_invalid":
+            raise RefusalError(400, f"the body must be JSON. {fault['msg']}") from None
+        field = str(fault["loc"][0])[:200] if fault["loc"] else None
+        raise RefusalError(422, describe(error), field) from None
+
+
+def _options(question: Question, most_seconds: float) -> dict[str, Any]:
+    options = question.options()
+    if "time_limit" in type(question).model_fields:
+        asked = options.setdefault("time_limit", min(Options.time_limit, most_seconds))
+        if asked > most_seconds:
+            detail = f"time_limit: this server allows at most {most_seconds:g} seconds, not {asked:g}"
+            raise RefusalError(413, detail, "time_limit")
+    return options
+
+
+def _answer(question: Question, options: dict[str, Any]) -> BaseModel:
+    """The library's messages start with the argument at fault. Those that do not are about the subject."""
+    subject = "objects"
+    try:
+        cluster = from_objects(question.objects, question.now, question.facts)
+        subject = question.subject
+        return question.ask(cluster, options)
+    except InputError as error:
+        blamed = _BLAMED.match(str(error))
+        field = blamed[0] if blamed and blamed[1] in type(question).model_fields else subject
+        raise RefusalError(422, str(error), field) from None

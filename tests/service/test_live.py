@@ -1,0 +1,126 @@
+"""`solve` on a real API server, with no more rights than the example gives."""
+
+import json
+import sys
+
+import pytest
+import yaml
+
+from reprieve import InputError
+from reprieve.cluster import load_live
+from reprieve.ingest import apiserver
+from tests import builders as b
+from tests.audit.histories import crowded
+from tests.service import pods as p
+from tests.service.control_plane import KUEUE_KINDS, deployed, path_of
+from tests.service.programs import free_port, reprieve
+
+BUILT_IN = [("v1", "Namespace"), ("scheduling.k8s.io/v1", "PriorityClass"), ("v1", "ConfigMap")]
+
+
+def config_map(configuration):
+    found = b.manifest("ConfigMap", "kueue-manager-config", namespace="kueue-system", api="v1")
+    return found | {"data": {"controller_manager_config.yaml": yaml.safe_dump(configuration)}}
+
+
+def fresh(manifest):
+    """Drop the fields that a history invents and an API server refuses."""
+    kept = {k: v for k, v in manifest["metadata"].items() if k not in ("resourceVersion", "ownerReferences")}
+    return manifest | {"metadata": kept}
+
+
+def live_and_dumped(plane, folder, *kinds):
+    dump = folder / "dump.json"
+    kinds = [*((b.API, kind) for kind in KUEUE_KINDS), *BUILT_IN, *kinds]
+    dump.write_text(json.dumps([plane.list(*each) for each in kinds]))
+    sources = [f"--kubeconfig={plane.kubeconfig('recorder')}", dump]
+    runs = [reprieve(folder, "solve", source, "-o", "json") for source in sources]
+    assert [each.stderr for each in runs] == ["", ""]
+    return [json.loads(each.stdout)["plans"] for each in runs]
+
+
+def test_a_live_solve_equals_solve_on_the_dump(plane, tmp_path):
+    plane.create(*map(fresh, crowded().objects.values()), config_map(b.configuration()))
+    live, dumped = live_and_dumped(plane, tmp_path)
+    assert live == dumped
+    (plan,) = live
+    assert [each["name"] for each in plan["victims"]] == ["team/big"]
+    assert (len(plan["baseline"]["victims"]), plan["warnings"]) == (4, [])
+
+
+def test_with_a_topology_nodes_and_pods_count(plane, tmp_path):
+    """A pod that Kueue does not manage fills n2, so there is room only where `old` runs."""
+    asks = b.pending("team/new", 8, topologyRequest={"required": b.HOST})
+    plane.create(*b.topology(), *b.queue("team", 16), b.running("team/old", 8, hosts=["n1"]), asks)
+    plane.create(p.node("n1"), p.node("n2"), p.pod("foreign", 1, node="n2"))
+    live, dumped = live_and_dumped(plane, tmp_path, ("v1", "Node"), ("v1", "Pod"))
+    assert live == dumped
+    assert [each["name"] for each in live[0]["victims"]] == ["team/old"]
+
+
+def test_lists_are_paged_and_objects_stay_whole(plane, monkeypatch):
+    monkeypatch.setattr(apiserver, "PAGE", 2)
+    workloads = [b.pending(f"team/job-{n}", 1, spec={"hostname": "kept"}) for n in range(7)]
+    plane.create(b.flavor(), *b.queue("team", 8), *workloads)
+    cluster = load_live(str(plane.kubeconfig("recorder")), None)
+    assert len(cluster.pending()) == 7
+    assert cluster.source("Workload", "team/job-6")["spec"] == workloads[6]["spec"]
+
+
+def test_a_context_alone_is_looked_up_in_the_environment(plane, tmp_path):
+    plane.create(*map(fresh, crowded().objects.values()))
+    files = f"{tmp_path / 'absent'}:{plane.kubeconfig()}"
+    assert "team/big" in reprieve(tmp_path, "solve", "--context=test", KUBECONFIG=files).stdout
+    unasked = [reprieve(tmp_path, *each, KUBECONFIG=files) for each in [["solve"], ["record", tmp_path]]]
+    assert [(each.returncode, "--kubeconfig" in each.stderr) for each in unasked] == [(2, True)] * 2
+
+
+def test_a_token_may_come_from_a_plug_in(plane):
+    script = 'print(\'{"status": {"token": "admin-token"}}\')'
+    plug_in = {
+        "apiVersion": "client.authentication.k8s.io/v1",
+        "command": sys.executable,
+        "args": ["-c", script],
+    }
+    assert load_live(str(plane.kubeconfig(exec=plug_in)), None).pending() == []
+    with pytest.raises(InputError, match="gave no token"):
+        load_live(str(plane.kubeconfig(exec=plug_in | {"args": ["-c", "pass"]})), None)
+
+
+def test_refusals_name_their_cause(plane):
+    for file, context, words in [
+        (plane.kubeconfig("extender"), None, r"HTTP 403: .*cannot list resource.*rbac\.yaml"),
+        (plane.kubeconfig(token="wrong"), None, "HTTP 401"),
+        (plane.kubeconfig(port=free_port()), None, "no answer"),
+        (plane.kubeconfig(), "other", "there is no context 'other'; it has test"),
+    ]:
+        with pytest.raises(InputError, match=words):
+            load_live(str(file), context)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (None, "No such file"),
+        ("", "expected a kubeconfig"),
+        ("users: [{token: secret", "not valid YAML$"),
+        ("{clusters: [{name: a, cluster: {}}], contexts: []}", "cluster 'a' has no server"),
+        ("{clusters: [], contexts: [{name: a, context: {cluster: b}}]}", "no context is current"),
+        ("{clusters: [], contexts: [{name: a, context: {cluster: b}}], current-context: a}", "names 'b'"),
+    ],
+)
+def test_a_bad_kubeconfig_is_named(tmp_path, text, words):
+    if text is not None:
+        (tmp_path / "config").write_text(text)
+    with pytest.raises(InputError, match=f"^kubeconfig .*config: .*{words}"):
+        load_live(str(tmp_path / "config"), None)
+
+
+def test_the_api_server_accepts_the_example_manifests(plane):
+    """It also warns of a pod that would break the namespace's `restricted` standard."""
+    manifests = [*deployed("server.yaml"), *deployed("recorder.yaml")]
+    assert len(manifests) == 4
+    for each in manifests:
+        path = path_of(each["apiVersion"], each["kind"], "reprieve")
+        response = plane.client.post(path, json=each, params={"dryRun": "All", "fieldValidation": "Strict"})
+        assert (response.status_code, response.headers.get("Warning")) == (201, None), response.text
