@@ -2,13 +2,20 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench bench-audit study notebooks
+.PHONY: demo test tools lint bench bench-audit bench-service study notebooks
 
 demo: $(VENV)/.has-core
 	$(BIN)/reprieve solve examples/gpu-cluster.yaml
 
 test: $(VENV)/.has-test
 	$(BIN)/pytest -q -n auto
+
+# The control plane that tests/service starts. Without it those tests skip.
+tools: .tools/bin/kube-scheduler
+
+.tools/bin/kube-scheduler:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools" --override-channels --channel conda-forge \
+		etcd=3.4.16 kubernetes-server=1.34.3
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
@@ -21,6 +28,9 @@ bench: $(VENV)/.has-bench
 
 bench-audit: $(VENV)/.has-core
 	$(BIN)/python -m benchmarks.audit $(ARGS)
+
+bench-service: $(VENV)/.has-bench
+	$(BIN)/python -m benchmarks.service $(ARGS)
 
 study: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks.study $(ARGS)

@@ -1,74 +1,106 @@
 """The bodies of requests. Each is data for one function of the library: never a path, code or a URL."""
 
+import re
+from collections.abc import Callable
 from typing import Annotated, Any, ClassVar
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Discriminator, Field, Tag
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Discriminator, Field, Tag
 
 from reprieve import api
-from reprieve.cluster import Cluster
-from reprieve_models import Plan, Proposal, Verdict
+from reprieve.protections import PROTECTIONS
+from reprieve_models import Batch, Plan, Proposal, Verdict
 from reprieve_models.plans import Flavors
 
-_Seconds = Annotated[float, Field(ge=0, description="Seconds for the search. The server has a maximum")]
+_CLUSTER = ("objects", "now", "facts")
+_AMOUNT = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?[a-z]{0,3}")
+
+
+def _by_name(given: str | list[str]) -> str | list[str]:
+    """An installed plug-in might take its argument for a file or a URL, so it gets only an amount."""
+    for text in [given] if isinstance(given, str) else given:
+        name, has_argument, argument = text.partition("=")
+        if has_argument and not _AMOUNT.fullmatch(argument.strip()):
+            raise ValueError(f"over HTTP, the argument of {name[:60]!r} must be an amount, such as 3 or 10m")
+    return given
+
+
+def _objective(given: str | list[str]) -> str | list[str]:
+    _by_name(given.split(",") if isinstance(given, str) else given)
+    return given
+
+
+def _protections(given: str | list[str]) -> str | list[str]:
+    listed = [given] if isinstance(given, str) else given
+    _by_name([each for each in listed if each.partition("=")[0] not in PROTECTIONS.built_in])
+    return given
+
+
+def _option(meaning: str) -> Any:
+    return Field(None, description=meaning)
 
 
 class Question(BaseModel):
     """An option that is absent or null has the library's default."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    function: ClassVar[Callable[..., BaseModel]]
     answer: ClassVar[type[BaseModel]]
     subject: ClassVar[str] = "workload"
 
     objects: list[Any] | dict[str, Any] = Field(description="Kubernetes objects, or a YuniKorn state dump")
-    now: AwareDatetime | None = Field(None, description="By default, the newest time in the objects")
-    facts: dict[str, Any] | None = Field(None, description="What a YuniKorn state dump lacks")
-    objective: str | list[str] | None = Field(None, description="A preset, or names of measures in order")
+    now: AwareDatetime | None = _option("By default, the newest time in the objects")
+    facts: dict[str, Any] | None = _option("What a YuniKorn state dump lacks")
     guard: bool | None = None
-    weights: dict[str, float] | None = Field(None, description="GPU-equivalents for a unit of a resource")
-
-    def ask(self, cluster: Cluster, options: dict[str, Any]) -> BaseModel:
-        raise NotImplementedError
+    weights: dict[str, float] | None = _option("GPU-equivalents for a unit of a resource")
+    protections: Annotated[str | list[str], AfterValidator(_protections)] | None = _option(
+        "Such as min-runtime=10m"
+    )
 
     def options(self) -> dict[str, Any]:
         """Return the arguments of the library's function, but for the cluster."""
         return {name: value for name, value in self if value is not None and name not in _CLUSTER}
 
 
-_CLUSTER = ("objects", "now", "facts")
+class _Timed(BaseModel):
+    time_limit: Annotated[float, Field(ge=0)] | None = _option("In seconds. The server has a maximum")
 
 
-class _Search(BaseModel):
-    policy: str | None = Field(None, description="optimal, greedy, or the name of an installed plug-in")
-    time_limit: _Seconds | None = None
-
-
-class _Rules(BaseModel):
-    flavors: str | Flavors | None = Field(
-        None, description="auto, keep, any, or pod set to resource to flavor"
+class _Measured(BaseModel):
+    objective: Annotated[str | list[str], AfterValidator(_objective)] | None = _option(
+        "A preset, or names of measures in order"
     )
-    strict: bool | None = Field(None, description="YuniKorn: take no queue below its guarantee")
 
 
-class Solve(_Search, _Rules, Question):
+class _Planned(_Timed, _Measured):
+    policy: Annotated[str, AfterValidator(_by_name)] | None = _option("optimal, greedy, or a plug-in's name")
+
+
+class _Ruled(BaseModel):
+    flavors: str | Flavors | None = _option("auto, keep, any, or pod set to resource to flavor")
+    strict: bool | None = _option("YuniKorn: take no queue below its guarantee")
+
+
+class Solve(_Planned, _Ruled, Question):
     """Decide whom to evict so that a pending workload can start."""
 
-    answer = Plan
+    function, answer = api.solve, Plan
     workload: str = Field(description="namespace/name, or the key of a YuniKorn ask")
-
-    def ask(self, cluster: Cluster, options: dict[str, Any]) -> Plan:
-        return api.solve(cluster, **options)
+    rivals: bool | None = _option("Also name those who would get the freed room first")
 
 
-class EnforceQuota(_Search, Question):
+class SolveBatch(_Timed, _Ruled, Question):
+    """Admit as many of several workloads as can be, and then evict fewest."""
+
+    function, answer, subject = api.solve_batch, Batch, "workloads"
+    workloads: list[str]
+
+
+class EnforceQuota(_Planned, Question):
     """Decide whom to evict from a YuniKorn queue that is above its max."""
 
-    answer = Plan
-    subject = "queue"
+    function, answer, subject = api.enforce_quota, Plan, "queue"
     queue: str
     reach_max: bool | None = None
-
-    def ask(self, cluster: Cluster, options: dict[str, Any]) -> Plan:
-        return api.enforce_quota(cluster, **options)
 
 
 class BareProposal(Proposal):
@@ -81,18 +113,20 @@ def _form_of(plan: object) -> str:
     return "whole" if isinstance(plan, dict) and "outcome" in plan else "bare"
 
 
-class Check(_Rules, Question):
+class Check(_Measured, _Ruled, Question):
     """Say which rules a plan breaks."""
 
-    answer = Verdict
+    function, answer = api.check, Verdict
     workload: str
     plan: Annotated[
         Annotated[Plan, Tag("whole")] | Annotated[BareProposal, Tag("bare")], Discriminator(_form_of)
     ]
 
-    def ask(self, cluster: Cluster, options: dict[str, Any]) -> Verdict:
-        return api.check(cluster, **options)
 
-
-QUESTIONS: dict[str, type[Question]] = {"solve": Solve, "check": Check, "enforce-quota": EnforceQuota}
+QUESTIONS: dict[str, type[Question]] = {
+    "solve": Solve,
+    "solve-batch": SolveBatch,
+    "check": Check,
+    "enforce-quota": EnforceQuota,
+}
 """By their path under /v1."""

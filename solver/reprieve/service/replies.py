@@ -10,11 +10,14 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from reprieve.cluster import from_objects
 from reprieve.ingest.manifests import describe
 from reprieve.options import Options
+from reprieve.protections import parse_protections
 from reprieve.service.questions import QUESTIONS, Question
 from reprieve_models import InputError
 
 _T = TypeVar("_T")
 _BLAMED = re.compile(r"(\w+)(\[\d+\])?(?=:)")
+_UNION_ARM = re.compile(r"(?<=^objects)\.list\[any\]|(?<=^plan)\.(whole|bare)|(?<=\w)\.str(?=:)")
+"""pydantic puts the name of the type that it tried into the path of a field."""
 
 
 class Fault(BaseModel):
@@ -51,7 +54,7 @@ def parsed(adapter: TypeAdapter[_T], body: bytes) -> _T:
         if fault["type"] == "json_invalid":
             raise RefusalError(400, f"the body must be JSON. {fault['msg']}") from None
         field = str(fault["loc"][0])[:200] if fault["loc"] else None
-        raise RefusalError(422, describe(error), field) from None
+        raise RefusalError(422, _UNION_ARM.sub("", describe(error), 1), field) from None
 
 
 def _options(question: Question, most_seconds: float) -> dict[str, Any]:
@@ -65,12 +68,14 @@ def _options(question: Question, most_seconds: float) -> dict[str, Any]:
 
 
 def _answer(question: Question, options: dict[str, Any]) -> BaseModel:
-    """The library's messages start with the argument at fault. Those that do not are about the subject."""
-    subject = "objects"
+    """Most of the library's messages start with the argument at fault. For the rest, the step tells."""
+    subject = "protections"
     try:
+        options["protections"] = parse_protections(options.get("protections", ()))
+        subject = "objects"
         cluster = from_objects(question.objects, question.now, question.facts)
         subject = question.subject
-        return question.ask(cluster, options)
+        return type(question).function(cluster, **options)
     except InputError as error:
         blamed = _BLAMED.match(str(error))
         field = blamed[0] if blamed and blamed[1] in type(question).model_fields else subject

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from reprieve.arrays import Bools, Ints
-from reprieve.objectives import NOTHING, PRESETS, Candidates, costs_of, weight_per_amount
+from reprieve.candidates import Candidates
+from reprieve.objectives import NOTHING, PRESETS, costs_of, weight_per_amount
 from reprieve.search.cpsat import Linear, Model
 from reprieve.search.deadline import OutOfTimeError
 from reprieve.search.incumbent import Incumbent
