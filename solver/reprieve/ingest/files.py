@@ -111,7 +111,8 @@ def _parse(stream: "io.BufferedReader[Any]", is_yaml: bool) -> Iterator[Any]:
         raise InputError(f"not valid JSON: {' '.join(text.split('(right here)')[0].split())}") from error
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        hint = "" if stream.peek(1) else " (is the file truncated?)"
+        at_end = error.problem_mark and error.problem_mark.line >= meter.lines and not stream.peek(1)
+        hint = " (is the file truncated?)" if at_end else ""
         raise InputError(f"{line}not valid YAML: {error.problem}{hint}") from error
     except yaml.reader.ReaderError as error:
         raise InputError(f"byte {error.position}: not UTF-8 text: {error.reason}") from error
@@ -124,6 +125,7 @@ class _Meter:
         self._stream = stream
         self._file_bytes = 0
         self.object_bytes = 0
+        self.lines = 0
 
     def object_ended(self) -> None:
         self.object_bytes = 0
@@ -132,6 +134,7 @@ class _Meter:
         chunk = self._stream.read(size)
         self._file_bytes += len(chunk)
         self.object_bytes += len(chunk)
+        self.lines += chunk.count(b"\n")
         _within_file_limit(self._file_bytes)
         if self.object_bytes > limits.OBJECT_BYTES:
             raise InputError(f"one object is larger than the limit of {limits.OBJECT_BYTES >> 20} MiB")

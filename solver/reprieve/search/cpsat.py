@@ -140,17 +140,27 @@ class Model:
         if cap <= 0:
             return Linear()
         unit = math.gcd(cap, value.constant, *value.terms.values())
-        digits, left = {}, cap // unit
-        while left >= _DIGIT**2:
-            digits[self.variable(_DIGIT - 1)] = unit
-            unit, left = unit * _DIGIT, left // _DIGIT
-        result = Linear({**digits, self.variable(left): unit})
         full = self.variable()
-        self.at_most(result, cap)
+        if self.largest(value) // unit >= _DIGIT**2:
+            return self._capped_by_cases(value, cap, full)
+        result = Linear({self.variable(cap // unit): unit})
         self.at_most(result - value, 0)
         self.at_least(result, cap, [full])
         self.at_least(result - value, 0, [negated(full)])
         return result
+
+    def _capped_by_cases(self, value: Linear, cap: int, full: int) -> Linear:
+        """CP-SAT would try a variable of this size value by value, so switch each term off instead."""
+        self.at_least(value, cap, [full])
+        self.at_most(value, cap - 1, [negated(full)])
+        terms = {full: cap - value.constant}
+        for variable, factor in value.terms.items():
+            copy = self.variable(self._upper[variable])
+            self.at_most(Linear({copy: 1, variable: -1}), 0)
+            self.at_least(Linear({copy: 1, variable: -1}), 0, [negated(full)])
+            self.at_most(Linear({copy: 1}), 0, [full])
+            terms[copy] = factor
+        return Linear(terms, value.constant)
 
     def minimise(self, terms: Mapping[int, int]) -> None:
         self._proto.objective.vars.extend(list(terms))

@@ -7,12 +7,14 @@ spends its time on their symmetry.
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from reprieve.search.bounds import Room
 from reprieve.search.cpsat import Model
+from reprieve.search.deadline import OutOfTimeError
 from reprieve.search.problem import Horizon
 from reprieve.yunikorn.optimum.relief import Relief
 from reprieve.yunikorn.optimum.sums import rows_of, weighted
@@ -93,9 +95,14 @@ class Counts:
         self, groups: _Groups, found: Attained, by_count: bool, horizon: Horizon
     ) -> tuple[list[int], int] | None:
         """Minimise the victims, or else minus the points. Return the victims and the objective's bound."""
-        if horizon.seconds_left() <= 0:
-            return None
-        model, taken = Model(), set(found.victims)
+        with suppress(OutOfTimeError):
+            return self._solve_in(Model(horizon.deadline), groups, found, by_count)
+        return None
+
+    def _solve_in(
+        self, model: Model, groups: _Groups, found: Attained, by_count: bool
+    ) -> tuple[list[int], int] | None:
+        taken = set(found.victims)
         counts = {first: model.variable(len(rows)) for first, rows in groups.items()}
         self._relief.sums.encode(model, counts)
         for cost, left in self._limits:
@@ -105,7 +112,7 @@ class Counts:
         model.minimise(dict.fromkeys(counts.values(), 1) if by_count else (points * -1).terms)
         if taken:
             model.hint({counts[first]: len(taken.intersection(rows)) for first, rows in groups.items()})
-        solution = model.solve(horizon.seconds_left())
+        solution = model.solve()
         if solution.values is None or solution.bound is None:
             return None
         return [
