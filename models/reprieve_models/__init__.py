@@ -14,6 +14,7 @@ from reprieve_models.plans import (
     Victim,
     Violation,
 )
+from reprieve_models.simulations import SimulatedRun, SimulationReport
 
 __all__ = [
     "AuditReport",
@@ -27,6 +28,8 @@ __all__ = [
     "Plan",
     "PodSetPlacement",
     "Proposal",
+    "SimulatedRun",
+    "SimulationReport",
     "Verdict",
     "Victim",
     "Violation",

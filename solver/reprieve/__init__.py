@@ -8,7 +8,8 @@ from reprieve.diagnosis import explain
 from reprieve.objectives import Measure
 from reprieve.policies import Policy, Situation
 from reprieve.protections import DoNotEvict, Limit, MaxEvictions, MinRuntime, Protection, QueueBudget
-from reprieve_models import AuditReport, Batch, InputError, Plan, Proposal, Verdict
+from reprieve.simulation import simulate
+from reprieve_models import AuditReport, Batch, InputError, Plan, Proposal, SimulationReport, Verdict
 
 __all__ = [
     "AuditReport",
@@ -27,6 +28,7 @@ __all__ = [
     "Proposal",
     "Protection",
     "QueueBudget",
+    "SimulationReport",
     "Situation",
     "Verdict",
     "audit",
@@ -35,6 +37,7 @@ __all__ = [
     "explain",
     "from_objects",
     "load",
+    "simulate",
     "solve",
     "solve_batch",
 ]

@@ -15,7 +15,7 @@ from reprieve.auditing.sheet import write_csv
 from reprieve.cli import arguments
 from reprieve.cli.arguments import Weights
 from reprieve.cli.audit_view import show_report
-from reprieve.cli.running import Jobs, Scheduler, progress_bar
+from reprieve.cli.running import Jobs, Scheduler, progress_bar, writable
 from reprieve.cli.terminal import Terminal
 from reprieve.fanout import open_workers
 from reprieve.ingest.files import blamed_on
@@ -98,7 +98,7 @@ def run(
     selection = Selection(workload, queue, *times, frozenset(decision or ()))
     options = Options(weights=arguments.parse_weights(weights), time_limit=time_limit)
     asked = {Format.HTML: html, Format.CSV: csv, Format.JSON: json}
-    copies = {form: _writable(path, files) for form, path in asked.items() if path}
+    copies = {form: writable(path, files) for form, path in asked.items() if path}
     with open_workers(jobs, scheduler) as workers, progress_bar() as show:
 
         def progress(part: float, judged: int) -> None:
@@ -126,13 +126,3 @@ def _parse_failures(labels: list[str]) -> list[str]:
         if name not in _FAILURES:
             raise InputError(f"--fail-on: expected one of {', '.join(_FAILURES)}, not {name!r}")
     return names
-
-
-def _writable(path: Path, inputs: list[str]) -> Path:
-    """Find the slips that would otherwise show only after a long run."""
-    with blamed_on(str(path)):
-        if not path.parent.is_dir() or path.is_dir():
-            raise InputError("expected a file in a folder that exists")
-        if path.resolve() in (Path(each).resolve() for each in inputs):
-            raise InputError("this is one of the inputs, and would be overwritten")
-    return path
