@@ -1,0 +1,52 @@
+"""An explanation while it is being put together, for either scheduler."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from reprieve.api import solve
+from reprieve.cluster import Cluster
+from reprieve.search.problem import Horizon
+from reprieve_models import Notice, Plan
+from reprieve_models.explanations import Explanation, Fix, Reason, Status
+
+
+@dataclass(frozen=True)
+class Finding:
+    status: Status
+    summary: str
+    reasons: Sequence[Reason] = ()
+    blocking_rules: Sequence[str] = ()
+    minimal: bool = True
+    fixes: Sequence[Fix] = ()
+    all_fixes: bool = True
+
+    def held(self, summary: str, holds: Sequence[Reason]) -> "Finding":
+        """Put causes that come before quota in front, and keep this as what follows them."""
+        then = Reason(code="after-that", message=f"Once that is over: {self.summary}")
+        return replace(self, status="held", summary=summary, reasons=[*holds, then, *self.reasons])
+
+    def explanation(self, warnings: Sequence[Notice], **fields: Any) -> Explanation:
+        unfinished = {
+            "Time ran out, so some of the blocking rules may be needless.": self.minimal,
+            "Time ran out before every kind of fix was tried.": self.all_fixes,
+        }
+        late = [Notice(code="time-limit", message=text) for text, done in unfinished.items() if not done]
+        return Explanation(
+            status=self.status,
+            summary=self.summary,
+            reasons=list(self.reasons),
+            blocking_rules=list(self.blocking_rules),
+            fixes=list(self.fixes),
+            warnings=[*warnings, *late],
+            **fields,
+        )
+
+
+def in_time(finding: Finding, fixes: Sequence[Fix], finished: bool) -> Finding:
+    return replace(finding, fixes=fixes, all_fixes=finished)
+
+
+def optimum(cluster: Cluster, name: str, horizon: Horizon) -> Plan:
+    """Solve in a third of the time, which leaves the rest for rules and fixes."""
+    return solve(cluster, name, time_limit=max(horizon.seconds_left(), 0) / 3)

@@ -1,0 +1,1 @@
+"""Explanations, fixes and the queue tree for Kueue."""
