@@ -163,6 +163,9 @@ class _Table:
         }
         if not resources:
             raise InputError("there is no column gpus, cpu or memory, and none named after a resource")
+        for (line, _), *amounts in zip(self._sheet.rows, *resources.values(), strict=True):
+            if not any(amounts):
+                raise InputError(f"line {line}: the job asks for nothing; write 0 if that is so")
         counts = self.optional("pods", partial(self._whole, least=1))
         return [
             one_pod_set(tuple((name, each[row]) for name, each in resources.items() if each[row]), count or 1)

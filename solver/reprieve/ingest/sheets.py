@@ -58,6 +58,8 @@ def read_sheet(data: bytes, known: Collection[str]) -> Sheet:
     named = sorted(filter(None, headings))
     if twice := [one for one, other in pairwise(named) if one == other]:
         raise InputError(f"line {line}: there are two columns {twice[0]!r}")
+    if rows and len(rows[-1][1]) < len(named) and not text.endswith(("\n", "\r")):
+        raise InputError(f"line {rows[-1][0]}: the last row lacks cells; the file looks truncated")
     body = [(line, _fitted(line, cells, len(headings))) for line, cells in rows if cells != header]
     return Sheet(headings, body, separator)
 

@@ -1,0 +1,171 @@
+"""What holds in every replay, on random queues and jobs."""
+
+import math
+import random
+from dataclasses import replace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import reprieve
+from reprieve.ingest.jobs import one_pod_set
+from reprieve.simulation.deciding import contenders_of
+from reprieve.simulation.figures import run_of, warnings_of
+from reprieve.simulation.replay import Replay
+from reprieve.simulation.scenario import Arrival, Ask, Scenario
+from tests import builders as b
+
+CONTENDERS = contenders_of(["largest-first"], ["fewest", "least-lost-work"])
+GREEDY = CONTENDERS[0]
+contenders = st.sampled_from(CONTENDERS)
+
+
+def random_queue(dice, name, flavors, resources, cohorts):
+    def line():
+        nominal = dice.randint(0, 6)
+        return nominal, dice.choice([None, None, 2]), dice.choice([None, None, dice.randint(0, nominal)])
+
+    reclaim = dice.choice(["Any", "Any", "LowerPriority", "Never"])
+    fungibility = {
+        "whenCanBorrow": dice.choice(["MayStopSearch", "TryNextFlavor"]),
+        "whenCanPreempt": dice.choice(["MayStopSearch", "TryNextFlavor"]),
+    }
+    return b.queue(
+        name,
+        {flavor: {resource: line() for resource in resources} for flavor in flavors},
+        cohort=dice.choice(cohorts),
+        within=dice.choice(["LowerPriority", "LowerOrNewerEqualPriority", "Never"]),
+        reclaim=reclaim,
+        borrow={} if reclaim != "Never" and dice.random() < 0.2 else None,
+        queueingStrategy=dice.choice(["BestEffortFIFO", "BestEffortFIFO", "StrictFIFO"]),
+        flavorFungibility=dice.choice([{}, {}, fungibility]),
+    )
+
+
+def random_scenario(seed):
+    dice = random.Random(seed)
+    flavors, resources = dice.choice(["a", "a", "ab"]), [b.GPU, *dice.choice([[], [], ["cpu"], ["pods"]])]
+    names, cohorts = "xyz"[: dice.randint(2, 3)], dice.choice([["all"], ["all"], ["all", "inner"]])
+    objects = [
+        *map(b.flavor, flavors),
+        b.cohort("all", quota=dice.choice([None, None, 2])),
+        b.cohort("inner", "all"),
+        *(random_queue(dice, name, flavors, resources, cohorts) for name in names),
+        *([b.fair_sharing()] if dice.random() < 0.25 else []),
+    ]
+    checkpoint, arrivals = dice.choice([0, 25, math.inf]), []
+    for index, submitted in enumerate(sorted(dice.randrange(0, 200, 5) for _ in range(18))):
+        requests = tuple((name, str(dice.choice([1, 1, 2, 3]))) for name in resources if name != "pods")
+        ask = Ask(
+            dice.choice(names), "main", dice.randrange(3), one_pod_set(requests, dice.choice([1, 1, 2]))
+        )
+        arrivals.append(
+            Arrival(f"job-{index}", f"{index:02}", ask, submitted, dice.randrange(150), checkpoint)
+        )
+    return Scenario(b.cluster(*objects), arrivals, 0, dice.choice([0, 7]), dice.choice([0, 4]), {})
+
+
+scenarios = st.integers(0, 10**9).map(random_scenario)
+
+
+def outcome(replay):
+    replay.run()
+    return [(job.finished_at, job.evictions, job.lost) for job in replay.jobs]
+
+
+class Watched(Replay):
+    """Puts each admission to the checker, and counts each job's finishes."""
+
+    def run(self):
+        self.finishes = []
+        super().run()
+        return self
+
+    def _start(self, bid):
+        assignments = bid.seating.admission["podSetAssignments"]
+        proposal = reprieve.Proposal(flavors={each["name"]: each["flavors"] for each in assignments})
+        cluster = self.decider.mirror.cluster(self.now, bid.job)
+        assert set(self.decider.mirror.jobs.values()) == {bid.job, *(job for job in self.jobs if job.seating)}
+        assert reprieve.check(cluster, bid.job.arrival.key, proposal).violations == []
+        super()._start(bid)
+
+    def _finish(self, job):
+        self.finishes.append(job.arrival.key)
+        super()._finish(job)
+
+
+@given(scenarios, contenders)
+def test_quota_is_never_exceeded(scenario, contender):
+    run = run_of(Watched(scenario, contender).run(), contender, 0, "before")
+    assert max(each.gpus_in_use for each in run.timeline) <= run.quota_gpus
+
+
+@given(scenarios, contenders)
+def test_every_job_ends_once_or_is_reported_unfinished(scenario, contender):
+    replay = Watched(scenario, contender).run()
+    run = run_of(replay, contender, 0, "before")
+    assert sorted(replay.finishes + run.unfinished_jobs) == sorted(each.key for each in scenario.arrivals)
+    assert run.unfinished == len(run.unfinished_jobs) == run.timeline[-1].waiting
+    assert not any(job.seating for job in replay.jobs)
+    for job in replay.jobs:
+        assert job.finished_at is None or job.finished_at >= job.arrival.submitted + job.arrival.duration
+
+
+@given(scenarios, contenders)
+def test_useful_and_lost_work_add_up_to_the_quota_held(scenario, contender):
+    replay = Replay(scenario, contender)
+    replay.run()
+    run = run_of(replay, contender, 0, "before")
+    assert run.useful_gpu_hours + run.lost_gpu_hours == pytest.approx(run.used_gpu_hours)
+    for groups in (run.by_queue, run.by_priority):
+        assert sum(each.lost_gpu_hours for each in groups.values()) == pytest.approx(run.lost_gpu_hours)
+        assert sum(each.evictions for each in groups.values()) == run.timeline[-1].evictions
+    assert not {"internal-error", "plugin-illegal", "plugin-failed"} & {w.code for w in warnings_of(replay)}
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 10**9), contenders)
+def test_a_seed_repeats_exactly(seed, contender):
+    assert outcome(Replay(random_scenario(seed), contender)) == outcome(
+        Replay(random_scenario(seed), contender)
+    )
+
+
+@given(scenarios, contenders)
+def test_the_short_cuts_give_the_policys_own_answers(scenario, contender):
+    assert outcome(Replay(scenario, contender)) == outcome(Replay(scenario, contender, short_cuts=False))
+
+
+class Spy:
+    """Follows the greedy, and writes down all that it is shown."""
+
+    name = "spy"
+
+    def __init__(self):
+        self.seen = []
+
+    def propose(self, situation):
+        names = [situation.workload, *(each.name for each in situation.candidates)]
+        sources = [situation.cluster.source("Workload", name) for name in names]
+        self.seen.append((situation.now.timestamp(), sources, situation.candidates.unsaved_s.tolist()))
+        return situation.greedy if situation.check(situation.greedy).legal else None
+
+
+@settings(max_examples=5)
+@given(scenarios)
+def test_a_policy_cannot_tell_how_long_a_job_will_run(scenario):
+    def seen(extra):
+        arrivals = [each._replace(duration=each.duration + extra) for each in scenario.arrivals]
+        spy = Spy()
+        Replay(replace(scenario, arrivals=arrivals), contenders_of([spy], [])[1]).run()
+        return [each for each in spy.seen if each[0] < 200]
+
+    assert seen(200) == seen(260)
+
+
+def test_the_random_scenarios_are_eventful():
+    replays = [Replay(random_scenario(seed), GREEDY) for seed in range(20)]
+    outcomes = list(map(outcome, replays))
+    assert sum(any(evictions for _, evictions, _ in each) for each in outcomes) >= 15
+    assert 0 < sum(end is None for each in outcomes for end, _, _ in each) < 200
