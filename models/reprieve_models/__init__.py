@@ -1,6 +1,7 @@
 """reprieve's data: frozen pydantic models, with no I/O and no solver."""
 
 from reprieve_models.errors import InputError
+from reprieve_models.explanations import Explanation, Fix, QueueTree, WhatIf
 from reprieve_models.findings import AuditedDecision, AuditReport, Finding
 from reprieve_models.plans import (
     Batch,
@@ -20,17 +21,21 @@ __all__ = [
     "AuditReport",
     "AuditedDecision",
     "Batch",
+    "Explanation",
     "FairShare",
     "Finding",
+    "Fix",
     "InputError",
     "Notice",
     "PlacedPods",
     "Plan",
     "PodSetPlacement",
     "Proposal",
+    "QueueTree",
     "SimulatedRun",
     "SimulationReport",
     "Verdict",
     "Victim",
     "Violation",
+    "WhatIf",
 ]

@@ -44,26 +44,6 @@ class VictimAccount(Result):
     details: list[str] = []
 
 
-class Explanation(Result):
-    """docs/explain.md describes each field."""
-
-    schema_version: Literal[1] = 1
-    workload: str
-    now: AwareDatetime
-    scheduler: str
-    status: Status
-    summary: str
-    reasons: list[Reason] = []
-    blocking_rules: list[str] = Field([], description="The codes of the reasons that rule out every plan")
-    scheduler_says: str | None = None
-    disagreement: str | None = None
-    settings: list[Notice] = Field([], description="Settings of its queue that cannot work as they read")
-    fixes: list[Fix] = []
-    victim: VictimAccount | None = None
-    plan: Plan | None = Field(None, description="The optimum, with the greedy's answer as its baseline")
-    warnings: list[Notice] = []
-
-
 class OutcomeChange(Result):
     """The scheduler's own answer for a workload. Null where it is not pending."""
 
@@ -87,6 +67,27 @@ class WhatIf(Result):
     pending: int = Field(description="How many pending workloads were compared")
     outcomes: list[OutcomeChange]
     protection: list[ProtectionChange]
+    warnings: list[Notice] = []
+
+
+class Explanation(Result):
+    """docs/explain.md describes each field."""
+
+    schema_version: Literal[1] = 1
+    workload: str
+    now: AwareDatetime
+    scheduler: str
+    status: Status
+    summary: str
+    reasons: list[Reason] = []
+    blocking_rules: list[str] = Field([], description="The codes of the reasons that rule out every plan")
+    scheduler_says: str | None = None
+    disagreement: str | None = None
+    settings: list[Notice] = Field([], description="Settings of its queue that cannot work as they read")
+    fixes: list[Fix] = []
+    victim: VictimAccount | None = None
+    plan: Plan | None = Field(None, description="The optimum, with the greedy's answer as its baseline")
+    what_if: WhatIf | None = Field(None, description="What `--overlay` changed")
     warnings: list[Notice] = []
 
 

@@ -4,12 +4,21 @@ from reprieve.api import check, enforce_quota, solve, solve_batch
 from reprieve.auditing import audit
 from reprieve.candidates import Candidate, Candidates
 from reprieve.cluster import Cluster, from_objects, load
-from reprieve.diagnosis import explain
+from reprieve.diagnosis import explain, queue_tree, what_if
 from reprieve.objectives import Measure
 from reprieve.policies import Policy, Situation
 from reprieve.protections import DoNotEvict, Limit, MaxEvictions, MinRuntime, Protection, QueueBudget
 from reprieve.simulation import simulate
-from reprieve_models import AuditReport, Batch, InputError, Plan, Proposal, SimulationReport, Verdict
+from reprieve_models import (
+    AuditReport,
+    Batch,
+    Explanation,
+    InputError,
+    Plan,
+    Proposal,
+    SimulationReport,
+    Verdict,
+)
 
 __all__ = [
     "AuditReport",
@@ -18,6 +27,7 @@ __all__ = [
     "Candidates",
     "Cluster",
     "DoNotEvict",
+    "Explanation",
     "InputError",
     "Limit",
     "MaxEvictions",
@@ -37,7 +47,9 @@ __all__ = [
     "explain",
     "from_objects",
     "load",
+    "queue_tree",
     "simulate",
     "solve",
     "solve_batch",
+    "what_if",
 ]

@@ -1,5 +1,66 @@
 """`reprieve explain`."""
 
+from typing import Annotated
 
-def run() -> None:
-    raise NotImplementedError
+import typer
+
+from reprieve.cli import inputs
+from reprieve.cli.arguments import Now, Output, OutputFormat
+from reprieve.cli.explanation_view import show_explanation, show_what_if
+from reprieve.cli.inputs import Context, FilesOrLive, Kubeconfig, Overlay, Running
+from reprieve.cli.plan_view import show_warnings
+from reprieve.cli.terminal import Terminal, print_json
+from reprieve.diagnosis import explain
+from reprieve.diagnosis.comparing import compared
+
+
+def run(
+    files: FilesOrLive = None,
+    workloads: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--workload",
+            "-w",
+            metavar="NAMESPACE/NAME",
+            help="A Workload, a job, or a YuniKorn ask's pod or key. Repeatable. "
+            "[default: each pending one; with --overlay, none]",
+        ),
+    ] = None,
+    victim: Annotated[
+        str | None, typer.Option(metavar="NAMESPACE/NAME", help="Say why this one is evicted or spared.")
+    ] = None,
+    running: Running = None,
+    overlay: Overlay = None,
+    time_limit: Annotated[float, typer.Option(metavar="SECONDS", min=0, help="For each workload.")] = 10.0,
+    now: Now = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    output: OutputFormat = Output.TEXT,
+) -> None:
+    """Say why a workload waits and what would start it, or what a change of settings would do."""
+    cluster, change = inputs.staged(inputs.open_cluster(files, now, kubeconfig, context), running), None
+    if overlay:
+        cluster, change = compared(cluster, inputs.read_overlay(cluster, overlay))
+    names = workloads or ([] if overlay and victim is None else cluster.pending())
+    explanations = (explain(cluster, name, victim=victim, time_limit=time_limit) for name in names)
+    if output is Output.JSON:
+        dumps, what_if = [each.model_dump(mode="json") for each in explanations], None
+        if change:
+            what_if = change.model_dump(mode="json")
+        one = workloads and len(dumps) == 1
+        print_json((dumps[0] if one else {"schema_version": 1, "explanations": dumps}) | {"what_if": what_if})
+        return
+    terminal = Terminal()
+    if change:
+        show_what_if(terminal, change)
+    elif not names:
+        terminal.say("No workload is pending.")
+    for position, each in enumerate(explanations):
+        if position or change:
+            terminal.say()
+        show_explanation(terminal, each, with_diffs=len(names) == 1)
+        show_warnings(terminal, [warning for warning in each.warnings if warning not in cluster.warnings])
+    if len(names) > 1:
+        terminal.say()
+        terminal.say("Each workload is taken alone. Name one with -w to see the diffs of its fixes.", "dim")
+    show_warnings(terminal, cluster.warnings)

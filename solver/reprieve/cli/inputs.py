@@ -6,6 +6,10 @@ import typer
 
 from reprieve.cli.arguments import parse_time
 from reprieve.cluster import Cluster, load, load_live
+from reprieve.diagnosis.editing import Json
+from reprieve.diagnosis.staging import overlay_of, with_running
+from reprieve.ingest.files import read_paths
+from reprieve.wording import printable
 from reprieve_models import InputError
 
 FilesOrLive = Annotated[
@@ -21,6 +25,16 @@ Kubeconfig = Annotated[
 Context = Annotated[
     str | None, typer.Option(metavar="NAME", help="Read the live cluster of this kubeconfig context.")
 ]
+Running = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAMESPACE/NAME", help="Start this pending job first. Repeatable, in order."),
+]
+Overlay = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="FILE", help="Changed manifests or a queues.yaml, laid over the cluster. Repeatable."
+    ),
+]
 
 
 def open_cluster(
@@ -32,3 +46,19 @@ def open_cluster(
     if not files:
         raise InputError("give files to read, or --kubeconfig or --context for a live cluster")
     return load(*files, now=moment)
+
+
+def staged(cluster: Cluster, running: list[str] | None) -> Cluster:
+    """What was assumed goes to standard error, so that JSON stays alone on standard output."""
+    for name in running or ():
+        cluster, how = with_running(cluster, name)
+        typer.echo(printable(how), err=True)
+    return cluster
+
+
+def read_overlay(cluster: Cluster, paths: list[str]) -> list[Json]:
+    return overlay_of(cluster, read_paths(paths))
+
+
+def overlaid(cluster: Cluster, paths: list[str] | None) -> Cluster:
+    return cluster.update(read_overlay(cluster, paths), now=cluster.now) if paths else cluster

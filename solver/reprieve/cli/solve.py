@@ -11,7 +11,16 @@ from reprieve.api import enforce_quota, solve, solve_batch
 from reprieve.cli import arguments
 from reprieve.cli.arguments import Now, Output, OutputFormat, Weights
 from reprieve.cli.batch_view import show_batch
-from reprieve.cli.inputs import Context, FilesOrLive, Kubeconfig, open_cluster
+from reprieve.cli.inputs import (
+    Context,
+    FilesOrLive,
+    Kubeconfig,
+    Overlay,
+    Running,
+    open_cluster,
+    overlaid,
+    staged,
+)
 from reprieve.cli.plan_view import loses_more_work, show_delay, show_plan, show_summary, show_warnings
 from reprieve.cli.quota_view import show_quota_plan
 from reprieve.cli.terminal import Terminal, print_json
@@ -76,6 +85,8 @@ def run(
     reach_max: Annotated[
         bool, typer.Option("--reach-max", help="YuniKorn: get under the max even where that crosses a share.")
     ] = False,
+    running: Running = None,
+    overlay: Overlay = None,
     weights: Weights = None,
     time_limit: Annotated[float, typer.Option(metavar="SECONDS", min=0, help="For each plan.")] = 10.0,
     now: Now = None,
@@ -99,7 +110,7 @@ def run(
     }
     for_asks: dict[str, Any] = common | {"flavors": arguments.parse_flavors(flavors), "strict": strict}
     chosen = POLICIES.get(policy)
-    cluster = open_cluster(files, now, kubeconfig, context)
+    cluster = overlaid(staged(open_cluster(files, now, kubeconfig, context), running), overlay)
     if batch:
         _batch(solve_batch(cluster, workloads or cluster.pending(), **for_asks), output)
         return

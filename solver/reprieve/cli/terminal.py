@@ -30,9 +30,19 @@ class Terminal:
 
     def say(self, text: str = "", style: str = "", indent: int = 0) -> None:
         """Print a paragraph."""
-        width = max(min(self._console.width, _PROSE_WIDTH) - indent, 1)
+        self.item("", text, style, indent)
+
+    def item(self, bullet: str, text: str, style: str = "", indent: int = 0) -> None:
+        """Print a paragraph that hangs from a bullet."""
+        lead = " " * indent + (bullet and f"{bullet} ")
+        width = max(min(self._console.width, _PROSE_WIDTH) - len(lead), 1)
         for line in Text(printable(text), style).wrap(self._console, width):
-            self._print(Text(" " * indent) + line)
+            self._print(Text(lead) + line)
+            lead = " " * len(lead)
+
+    def verbatim(self, line: str, style: str = "", indent: int = 0) -> None:
+        """Print a line whose spaces matter."""
+        self._console.print(Text(" " * indent + printable(line), style), soft_wrap=True)
 
     def table(self, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         """Print a table. A heading that starts with `>` aligns its column to the right."""

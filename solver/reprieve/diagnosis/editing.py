@@ -12,6 +12,7 @@ from reprieve.ingest.manifests import identity
 from reprieve.store import Store
 from reprieve_models import Plan
 from reprieve_models.explanations import Change, Fix, Role
+from reprieve_models.quantities import format_amount
 
 Json = dict[str, Any]
 MOST_FIXES = 8
@@ -62,6 +63,12 @@ def units_of(resource: str) -> tuple[int, ...]:
     return (2**30, 2**20, 1) if is_bytes(resource) else (1000, 1) if resource in ("cpu", "vcore") else (1,)
 
 
+def restate(holder: Json, key: str, resource: str, amount: int) -> None:
+    """Write an amount, as a bare number if it was one."""
+    text = format_amount(resource, amount)
+    holder[key] = int(text) if text.isdecimal() and isinstance(holder.get(key), int) else text
+
+
 def section(manifest: Any, *path: str | int) -> Any:
     """Return the value at a path, putting in an empty mapping wherever one is missing."""
     for step in path:
@@ -95,7 +102,7 @@ def ranked(fixes: Iterable[Fix]) -> list[Fix]:
 
     def rank(fix: Fix) -> tuple[bool, float, float, bool, int]:
         victims, lost = (fix.plan.measures.get(name) or 0 for name in ("victims", "lost-work"))
-        shrinks = any(each.code in ("fewer-pods", "smaller-pods") for each in fix.changes)
+        shrinks = any(each.code in ("fewer-pods", "smaller-pods", "drop-resource") for each in fix.changes)
         return fix.by != "owner", victims, lost, shrinks, len(fix.changes)
 
     kinds: dict[frozenset[str], Fix] = {}

@@ -1,12 +1,14 @@
 """An explanation while it is being put together, for either scheduler."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from reprieve.api import solve
 from reprieve.cluster import Cluster
+from reprieve.diagnosis.phrases import evictions
 from reprieve.search.problem import Horizon
+from reprieve.wording import count
 from reprieve_models import Notice, Plan
 from reprieve_models.explanations import Explanation, Fix, Reason, Status
 
@@ -50,3 +52,20 @@ def in_time(finding: Finding, fixes: Sequence[Fix], finished: bool) -> Finding:
 def optimum(cluster: Cluster, name: str, horizon: Horizon) -> Plan:
     """Solve in a third of the time, which leaves the rest for rules and fixes."""
     return solve(cluster, name, time_limit=max(horizon.seconds_left(), 0) / 3)
+
+
+def fewer_would_do(plan: Plan, greedy: Plan) -> Iterator[Reason]:
+    ours, theirs = (each.measures.get("victims") or 0 for each in (plan, greedy))
+    if plan.outcome in ("fits", "preempt") and ours < theirs:
+        best = f"the best plan {evictions(plan.victims)}"
+        message = f"{count(ours, 'eviction')} would do instead of {theirs}: {best}."
+        yield Reason(code="fewer-would-do", message=message)
+
+
+def what_the_optimum_does(name: str, taken: bool, plan: Plan) -> Iterator[str]:
+    """Say so if it differs from the scheduler about this victim."""
+    in_optimum = any(each.name == name for each in plan.victims)
+    if in_optimum and not taken:
+        yield f"The plan with the fewest evictions does take it: that {evictions(plan.victims)}."
+    elif taken and not in_optimum and plan.outcome in ("fits", "preempt"):
+        yield f"It need not go: a legal plan {evictions(plan.victims)} instead."

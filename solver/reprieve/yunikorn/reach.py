@@ -56,13 +56,18 @@ class Reach:
         if self.ask.required_node:
             on_node: Bools = table.node == table.node_index.get(self.ask.required_node, -1)
             return able & on_node & (table.priority <= self.ask.priority)
-        ceilings = self._priority_ceilings()
-        highest = [
-            ceilings.get(path, _NO_ONE) if self._gives_victims(queue) else _NO_ONE
-            for path, queue in self.partition.queues.items()
-        ]
-        within: Bools = table.priority <= np.array(highest)[table.queue]
+        within: Bools = table.priority <= self.highest_priorities()[table.queue]
         return able & within
+
+    def highest_priorities(self) -> Ints:
+        """Return, for each queue, the highest priority that queue preemption may take there."""
+        ceilings = self._priority_ceilings()
+        return np.array(
+            [
+                ceilings.get(path, _NO_ONE) if self._gives_victims(queue) else _NO_ONE
+                for path, queue in self.partition.queues.items()
+            ]
+        )
 
     def _gives_victims(self, queue: Queue) -> bool:
         if not queue.leaf or queue.path == self.ask.queue or queue.policy.disabled:

@@ -27,7 +27,7 @@ from reprieve_models.yunikorn_config import QueueFile
 _BY_NAME = Ties()
 
 
-class _Indexed(NamedTuple):
+class Indexed(NamedTuple):
     partition: Partition
     table: Table
     site: Site
@@ -37,7 +37,7 @@ class _Indexed(NamedTuple):
 class YuniKornState:
     store: Store
     timestamp: int
-    partitions: Sequence[_Indexed]
+    partitions: Sequence[Indexed]
 
     @classmethod
     def of(cls, store: Store) -> Self:
@@ -48,8 +48,8 @@ class YuniKornState:
             partitions = list(partitions_of(dump, sheet.facts if sheet else Facts()))
         if store.entries(CONFIG):
             with _blaming(store, CONFIG):
-                partitions = _laid_over(partitions, _queue_file(store))
-        return cls(store, dump.timestamp, [_Indexed(each, Table(each), Site(each)) for each in partitions])
+                partitions = _laid_over(partitions, queue_file(store))
+        return cls(store, dump.timestamp, [Indexed(each, Table(each), Site(each)) for each in partitions])
 
     def changed(self, store: Store, changes: Changes) -> Self:
         return self.of(store)
@@ -66,11 +66,16 @@ class YuniKornState:
 
     def decide(self, name: str, now: datetime, ties: Ties = _BY_NAME) -> AskDecision | QuotaDecision:
         """The name is an ask's key or pod, or a queue."""
-        if name not in self._asks:
-            if name.lower() in self._queues:
-                return self.quota_change(name, now, ties)
-            raise InputError(self._not_an_ask(name))
-        (partition, table, site), ask = self._asks[name]
+        if not self.has_ask(name) and name.lower() in self._queues:
+            return self.quota_change(name, now, ties)
+        return self.ask_decision(name, now, ties)
+
+    def has_ask(self, name: str) -> bool:
+        return name in self._asks
+
+    def ask_decision(self, name: str, now: datetime, ties: Ties = _BY_NAME) -> AskDecision:
+        ask = self.ask(name)
+        partition, table, site = self._asks[name][0]
         request = Request(partition, ask, self._exactly(now), site.terms(ask))
         return AskDecision(request, site, workload=name, now=now, table=table, ties=ties)
 
@@ -107,18 +112,18 @@ class YuniKornState:
         return self.timestamp if now in (taken, taken.replace(microsecond=0)) else nanoseconds_of(now)
 
     @staticmethod
-    def _change(indexed: _Indexed, path: str) -> QuotaChange:
+    def _change(indexed: Indexed, path: str) -> QuotaChange:
         return QuotaChange(indexed.partition, indexed.partition.queues[path])
 
     @cached_property
-    def _asks(self) -> Mapping[str, tuple[_Indexed, Ask]]:
+    def _asks(self) -> Mapping[str, tuple[Indexed, Ask]]:
         found = [(each, ask) for each in self.partitions for ask in each.partition.asks.values()]
         return {pair[1].name: pair for pair in found} | {pair[1].key: pair for pair in found}
 
     @cached_property
-    def _queues(self) -> Mapping[str, tuple[_Indexed, str]]:
+    def _queues(self) -> Mapping[str, tuple[Indexed, str]]:
         """Beside the default partition, another's queues are written `[partition]root.team`."""
-        queues: dict[str, tuple[_Indexed, str]] = {}
+        queues: dict[str, tuple[Indexed, str]] = {}
         for each in self.partitions:
             is_default = len(self.partitions) == 1 or each.partition.name == "default"
             prefix = "" if is_default else f"[{each.partition.name}]"
@@ -150,7 +155,7 @@ def _blaming(store: Store, kind: str) -> Iterator[None]:
         raise InputError(f"{origins}: {error}") from error
 
 
-def _queue_file(store: Store) -> QueueFile:
+def queue_file(store: Store) -> QueueFile:
     """`yunikorn-configs` is laid over `yunikorn-defaults` key by key. A bare file has no group."""
     layers = [layer for key in ("", DEFAULTS) if (layer := store.get(CONFIG, key, QueueConfig))]
     group = next((layer.policy_group for layer in layers if layer.policy_group), "queues")

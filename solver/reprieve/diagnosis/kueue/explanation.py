@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from reprieve.cluster import Cluster
 from reprieve.diagnosis.editing import written
-from reprieve.diagnosis.finding import Finding, in_time, optimum
+from reprieve.diagnosis.finding import Finding, fewer_would_do, in_time, optimum
 from reprieve.diagnosis.kueue.blockers import blockers
 from reprieve.diagnosis.kueue.fixes import find_fixes
 from reprieve.diagnosis.kueue.holds import disagreement, holds, kueues_words, past_waiting
@@ -19,7 +19,6 @@ from reprieve.kueue.admissibility import refusal
 from reprieve.kueue.decision import SCHEDULER, KueueDecision
 from reprieve.kueue.request import Request
 from reprieve.search.problem import Horizon
-from reprieve.wording import count
 from reprieve_models import Plan
 from reprieve_models.explanations import Explanation, Reason, VictimAccount
 from reprieve_models.workloads import Workload
@@ -113,11 +112,7 @@ def _starting(request: Request, plan: Plan, greedy: Plan) -> Finding:
     if not greedy.scheduler_would_admit:
         message = "Once those are gone, Kueue decides anew and does not admit it at once. It may evict more."
         reasons.append(Reason(code="decides-anew", message=message))
-    ours, theirs = (each.measures.get("victims") or 0 for each in (plan, greedy))
-    if plan.outcome in ("fits", "preempt") and ours < theirs:
-        best = f"the best plan {evictions(plan.victims)}"
-        message = f"{count(ours, 'eviction')} would do instead of {theirs}: {best}."
-        reasons.append(Reason(code="fewer-would-do", message=message))
+    reasons += fewer_would_do(plan, greedy)
     deed = f"Kueue {evictions(greedy.victims)}, and runs it {whereabouts(greedy)}"
     return Finding("preempts", f"{name} can start by preempting: {deed}.", reasons)
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
-from reprieve.diagnosis.editing import Draft, Json, Knob, section, switch, units_of
+from reprieve.diagnosis.editing import Draft, Json, Knob, restate, section, switch, units_of
 from reprieve.diagnosis.phrases import listed, number, quantity
 from reprieve.ingest.job_workloads import Derived, jobs_of
 from reprieve.ingest.pod_sets import FEWEST_PODS, TOPOLOGY_ANNOTATIONS, parts_of
@@ -13,7 +14,7 @@ from reprieve.kueue.snapshot import Snapshot
 from reprieve.wording import count
 from reprieve_models.jobs import PRIORITY_LABEL, QUEUE_LABEL, Part, Path
 from reprieve_models.kubernetes import PriorityClass
-from reprieve_models.quantities import format_amount, to_amount
+from reprieve_models.quantities import to_amount
 from reprieve_models.workloads import Workload
 
 _HIGHEST_PRIORITY = 2**31 - 1
@@ -182,7 +183,7 @@ def smaller_pods(subject: Subject, need: Need, resource: str, at_least: float) -
         was, resources = stated[index], subject.pod_spec(draft, need.name)["containers"][index]["resources"]
         for side, amounts in (("requests", was.requests), ("limits", was.limits)) if was else ():
             if to_amount(resource, amounts.get(resource, 0)) == largest:
-                resources[side][resource] = format_amount(resource, largest - cut)
+                restate(resources[side], resource, resource, largest - cut)
 
     def words(cut: int) -> str:
         which = "its largest container" if len(asked) > 1 else "each pod"
@@ -192,6 +193,16 @@ def smaller_pods(subject: Subject, need: Need, resource: str, at_least: float) -
 
     if spare > 0:
         yield subject.knob("smaller-pods", write, words, spare, units_of(resource))
+
+
+def without(subject: Subject, needs: Sequence[Need], resources: Sequence[str]) -> Knob:
+    def write(draft: Draft) -> None:
+        for spec in (subject.pod_spec(draft, need.name) for need in needs):
+            for holder in [spec, *(spec.get("initContainers") or ()), *(spec.get("containers") or ())]:
+                for side, name in product(("requests", "limits"), resources):
+                    ((holder.get("resources") or {}).get(side) or {}).pop(name, None)
+
+    return subject.switch("drop-resource", f"Ask for no {listed(resources, last='or')}.", write)
 
 
 def orders(subject: Subject) -> Iterator[Knob]:

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Mapping
 from typing import Literal
 
-from reprieve.diagnosis.editing import Draft, Json, Knob, section, switch, units_of
+from reprieve.diagnosis.editing import Draft, Json, Knob, restate, section, switch, units_of
 from reprieve.diagnosis.kueue.shortage import title
 from reprieve.diagnosis.phrases import noun, number
 from reprieve.kueue.hierarchy import Member
 from reprieve.kueue.holdings import Pair
 from reprieve.kueue.reach import Reach
 from reprieve.kueue.request import Request
-from reprieve_models.quantities import INT64_MAX, format_amount, to_amount
+from reprieve_models.quantities import INT64_MAX, to_amount
 
 _Field = Literal["nominalQuota", "borrowingLimit", "lendingLimit"]
 _CODES = {"nominalQuota": "quota", "borrowingLimit": "borrowing-limit", "lendingLimit": "lending-limit"}
@@ -68,7 +68,7 @@ def _raise(member: Member, field: _Field, pair: Pair, stated: int, most: int) ->
         )
         for line in (line for each in flavors for line in each.get("resources") or ()):
             if line["name"] == resource:
-                line[field] = format_amount(resource, min(old + more, INT64_MAX))
+                restate(line, field, resource, min(old + more, INT64_MAX))
 
     def words(more: int) -> str:
         return (

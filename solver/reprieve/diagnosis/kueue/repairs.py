@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 from reprieve.diagnosis.editing import Draft, Json, Knob, section, switch
 from reprieve.diagnosis.kueue import nodes
-from reprieve.diagnosis.kueue.job_changes import Subject, kueue_object, other_queue
+from reprieve.diagnosis.kueue.job_changes import Subject, kueue_object, other_queue, without
 from reprieve.diagnosis.kueue.placement_changes import opening
 from reprieve.diagnosis.kueue.queue_changes import resume
 from reprieve.diagnosis.kueue.shortage import open_flavors
@@ -168,7 +168,7 @@ def _unusable(subject: Subject, request: Request) -> Ways | None:
     """The queue offers no quota for a resource, or no flavor that a pod set may take."""
     moves = [[knob] for knob in other_queues(subject)]
     if missing := sorted({name for need in request.needs if need.count for name in need.uncovered}):
-        return [[_cover(request, missing)], *moves]
+        return [[_cover(request, missing)], *_dropping(subject, request, missing), *moves]
     for need in request.needs:
         for slot in need.slots:
             if not open_flavors(slot):
@@ -176,6 +176,14 @@ def _unusable(subject: Subject, request: Request) -> Ways | None:
                 ways = [list(opening(subject, request, need, each)) for each in flavors]
                 return sorted(filter(None, ways), key=len)[:_MOST_WAYS] if subject.editable([need]) else moves
     return None
+
+
+def _dropping(subject: Subject, request: Request, missing: list[str]) -> Ways:
+    """A resource that is not written in the pods, such as a LimitRange's default, cannot be dropped."""
+    needs = subject.editable([need for need in request.needs if need.uncovered])
+    stated = (each.resources for need in needs for each in need.source.spec.containers if each.resources)
+    is_stated = any(name in each.requests or name in each.limits for each in stated for name in missing)
+    return [[without(subject, needs, missing)]] if is_stated else []
 
 
 def _cover(request: Request, resources: list[str]) -> Knob:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from reprieve.diagnosis.finding import what_the_optimum_does
 from reprieve.diagnosis.kueue.blockers import policy_in_words, share_in_words
 from reprieve.diagnosis.kueue.line import starts
 from reprieve.diagnosis.kueue.shortage import Shortage, title
@@ -23,11 +24,7 @@ def account_of(request: Request, name: str, plan: Plan, greedy: Plan) -> VictimA
     story = _Story(request, holding, greedy)
     taken = next((each for each in greedy.victims if each.name == name and starts(greedy)), None)
     details = list(story.chosen(taken.reason) if taken else story.spared())
-    in_optimum = any(each.name == name for each in plan.victims)
-    if in_optimum and not taken:
-        details.append(f"The plan with the fewest evictions does take it: that {evictions(plan.victims)}.")
-    elif taken and not in_optimum and plan.outcome in ("fits", "preempt"):
-        details.append(f"It need not go: a legal plan {evictions(plan.victims)} instead.")
+    details += what_the_optimum_does(name, bool(taken), plan)
     message = f"Kueue {'evicts' if taken else 'does not evict'} {name} for {workload}."
     return VictimAccount(name=name, chosen=bool(taken), message=message, details=details)
 

@@ -23,7 +23,10 @@ class Order:
         self._surpluses = {
             path: {slot: -left for slot, left in reach.guarantees(path) if slot[1] in asked and left < 0}
             for path, queue in reach.partition.queues.items()
-            if queue.leaf and reach.guarantees(path) and not reach.ask.required_node
+            if queue.leaf
+            and path != reach.ask.queue
+            and reach.guarantees(path)
+            and not reach.ask.required_node
         }
         """For each leaf that the rule binds, how far the queues on its path are above their guarantees."""
 
