@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test tools lint bench bench-audit bench-service study notebooks
+.PHONY: demo test tools lint bench bench-audit bench-explain bench-service study notebooks
 
 demo: $(VENV)/.has-core
 	$(BIN)/reprieve solve examples/gpu-cluster.yaml
@@ -28,6 +28,9 @@ bench: $(VENV)/.has-bench
 
 bench-audit: $(VENV)/.has-core
 	$(BIN)/python -m benchmarks.audit $(ARGS)
+
+bench-explain: $(VENV)/.has-core
+	$(BIN)/python -m benchmarks.explain
 
 bench-service: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks.service $(ARGS)

@@ -20,8 +20,8 @@ from benchmarks.extender import searches
 from benchmarks.generated import quota_cluster
 from benchmarks.yardstick import timed, yardstick_ms
 from tests.service.programs import serving
-from tests.shared import ROOT
 
+ROOT = Path(__file__).parents[1]
 REQUESTS, CLIENTS, WORKERS, BODY_MIB = 2000, 16, 2, 1
 _SHARES = {"solve": 55, "check": 15, "batch": 5, "malformed": 20, "oversized": 5}
 

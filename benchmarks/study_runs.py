@@ -4,6 +4,7 @@ import sys
 import time
 from dataclasses import dataclass
 from functools import cache, partial
+from pathlib import Path
 from typing import NamedTuple
 
 from reprieve.ingest.job_table import parse_checkpoint
@@ -12,8 +13,8 @@ from reprieve.simulation.experiment import Experiment, Settings
 from reprieve.simulation.reading import read_trace
 from reprieve.simulation.run import replayed
 from reprieve_models.simulations import SimulatedRun
-from tests.shared import SHARED
 
+SHARED = Path(__file__).parents[2] / "shared"
 TRACES = {"itp": "itp-raw-traces.tar.gz", "alibaba": "alibaba-openb_pod_list_default.csv.gz"}
 DAYS = 7
 _HARMLESS = {"default-configuration", "unfinished"}

@@ -76,7 +76,9 @@ def show_what_if(terminal: Terminal, change: WhatIf) -> None:
         terminal,
         f"The scheduler's answer changes for {len(asks)} of {count(change.pending, 'pending workload')}",
     )
-    for each in change.outcomes:
+    for position, each in enumerate(change.outcomes):
+        if position == len(asks):
+            _heading(terminal, "Queues that come to be above their max, or within it")
         terminal.item("-", each.workload, indent=2)
         terminal.item("Before:", _answer(each.before, each in asks), indent=6)
         terminal.item("After: ", _answer(each.after, each in asks), indent=6)

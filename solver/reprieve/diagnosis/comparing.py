@@ -29,12 +29,13 @@ def compared(before: Cluster, overlay: list[Json]) -> tuple[Cluster, WhatIf]:
     """Also return the changed cluster."""
     after = before.update(overlay, now=before.now)
     old, new = dict(_answers(before)), dict(_answers(after))
+    either = old | new
     return after, WhatIf(
         diff=diff_of(before._store, overlay) if _is_kueue(before) else "".join(_queue_diffs(before, after)),
         pending=len({*before.pending(), *after.pending()}),
         outcomes=[
             OutcomeChange(workload=name, before=old.get(name), after=new.get(name))
-            for name in old | new
+            for name in sorted(either, key=lambda name: (either[name].kind == "quota-change", name))
             if _gist(old.get(name)) != _gist(new.get(name))
         ],
         protection=list(protection_changes(_exposure(before), _exposure(after))),

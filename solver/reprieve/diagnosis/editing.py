@@ -122,8 +122,8 @@ def diff_of(store: Store, objects: Iterable[Mapping[str, Any]]) -> str:
 
 
 def diff_between(old: Mapping[str, Any] | None, new: Mapping[str, Any], name: str) -> str:
-    before, after = (_lines(old) if old else []), _lines(new)
-    return "".join(difflib.unified_diff(before, after, name if old else "(none)", name, n=2))
+    before, after = _lines(old or {}), _lines(new)
+    return "".join(difflib.unified_diff(before, after, "(none)" if old is None else name, name, n=2))
 
 
 def as_yaml(manifest: object) -> str:
@@ -131,4 +131,4 @@ def as_yaml(manifest: object) -> str:
 
 
 def _lines(manifest: Mapping[str, Any]) -> list[str]:
-    return as_yaml(dict(manifest)).splitlines(keepends=True)
+    return as_yaml(dict(manifest)).splitlines(keepends=True) if manifest else []

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from math import inf
 from typing import Any
 
 from reprieve.api import solve
@@ -47,6 +48,11 @@ class Finding:
 
 def in_time(finding: Finding, fixes: Sequence[Fix], finished: bool) -> Finding:
     return replace(finding, fixes=fixes, all_fixes=finished)
+
+
+def half_of(horizon: Horizon) -> Horizon:
+    """The time for the blocking rules, which leaves as much for the fixes."""
+    return Horizon(horizon.deadline - horizon.seconds_left() / 2 if horizon.deadline < inf else inf)
 
 
 def optimum(cluster: Cluster, name: str, horizon: Horizon) -> Plan:

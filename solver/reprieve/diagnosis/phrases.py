@@ -16,12 +16,15 @@ def is_bytes(resource: str) -> bool:
 
 
 def number(resource: str, amount: int) -> str:
-    """Spell an amount exactly, with no noun: 8, 0.5, 24.5Gi."""
+    """Spell an amount with no noun: 8, 0.5, 24.5Gi, about 8.16Gi."""
     if resource in ("cpu", "vcore"):
         return f"{(Decimal(amount) / 1000).normalize():f}"
     for suffix, size in _SIZES.items() if is_bytes(resource) else ():
         if amount >= size and amount * 8 % size == 0:
             return f"{(Decimal(amount) / size).normalize():f}{suffix}"
+    for suffix, size in _SIZES.items() if is_bytes(resource) and amount % 2**20 else ():
+        if amount >= size:
+            return f"about {amount / size:.2f}{suffix}"
     return format_amount(resource, amount)
 
 
@@ -84,7 +87,8 @@ def whereabouts(plan: Plan) -> str:
     places = {name: flavor_list(each.values()) for name, each in plan.flavors.items() if each}
     if len(set(places.values())) <= 1:
         return f"in {next(iter(places.values()), 'no flavor')}"
-    return "with " + listed(f"{name} in {place}" for name, place in places.items())
+    sharing = {place: [name for name in places if places[name] == place] for place in places.values()}
+    return "with " + listed(f"{listed(names)} in {place}" for place, names in sharing.items())
 
 
 def flavor_list(names: Iterable[str]) -> str:

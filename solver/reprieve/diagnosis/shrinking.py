@@ -1,28 +1,34 @@
 """Making a set of rules, or of changes, as small as it can be."""
 
+import time
 from collections.abc import Callable, Sequence
 
 from reprieve.diagnosis.editing import Knob, Turns
+from reprieve.search.problem import Horizon
 
+_FIRST_ROUND_PARTS = 2
 _SCANNED = 16
 """Up to here every value is tried, since a greedy that fails with one value may succeed with a lower."""
 
 
 def blocking(
-    rules: Sequence[str], has_plan: Callable[[frozenset[str]], bool | None]
+    rules: Sequence[str], has_plan: Callable[[frozenset[str], Horizon], bool | None], horizon: Horizon
 ) -> tuple[list[str], bool]:
     """Return rules that allow no plan, but allow one if any of them is lifted; and if that is proven.
 
     All the rules together must allow no plan. `has_plan` takes the rules in force, and returns None
-    when it cannot tell in time. Earlier rules are the first to be dropped.
+    when it cannot tell in time. Earlier rules are the first to be dropped. One that is slow to decide
+    waits for a second round, in which fewer rules are left to make it hard.
     """
-    kept, proven = frozenset(rules), True
-    for rule in rules:
-        found = has_plan(kept - {rule})
-        proven &= found is not None
-        if found is False:
-            kept -= {rule}
-    return [rule for rule in rules if rule in kept], proven
+    kept, undecided = frozenset(rules), list(rules)
+    for parts in (_FIRST_ROUND_PARTS, 1):
+        waiting, undecided = undecided, []
+        for position, rule in enumerate(waiting):
+            share = horizon.seconds_left() / (parts * (len(waiting) - position))
+            found = has_plan(kept - {rule}, Horizon(time.monotonic() + share))
+            undecided += [rule] * (found is None)
+            kept -= {rule} if found is False else set()
+    return [rule for rule in rules if rule in kept], not undecided
 
 
 def smallest(knobs: Sequence[Knob], works: Callable[[Turns], bool]) -> Turns | None:

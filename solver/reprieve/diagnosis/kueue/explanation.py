@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from reprieve.cluster import Cluster
 from reprieve.diagnosis.editing import written
-from reprieve.diagnosis.finding import Finding, fewer_would_do, in_time, optimum
+from reprieve.diagnosis.finding import Finding, fewer_would_do, half_of, in_time, optimum
 from reprieve.diagnosis.kueue.blockers import blockers
 from reprieve.diagnosis.kueue.fixes import find_fixes
 from reprieve.diagnosis.kueue.holds import disagreement, holds, kueues_words, past_waiting
@@ -96,7 +96,7 @@ def _by_quota(request: Request, cluster: Cluster, plan: Plan, horizon: Horizon) 
         return Finding(
             "unknown", f"Kueue leaves {name} pending. Time ran out before a plan was found or ruled out."
         )
-    rules, proven = blocking_rules(request, KueueDecision(request, cluster.now, []), horizon)
+    rules, proven = blocking_rules(request, KueueDecision(request, cluster.now, []), half_of(horizon))
     reasons = blockers(request, rules)
     extra = [failed_last_check(greedy)] if greedy.outcome != "blocked" else []
     summary = f"{name} cannot start, and no legal eviction would change that."

@@ -1,5 +1,6 @@
 """Whom each ClusterQueue could evict, by its policies and today's usage, were a Workload to ask."""
 
+from collections.abc import Sequence
 from functools import cache, cached_property
 
 import numpy as np
@@ -62,26 +63,38 @@ class _InTree:
         return found
 
     def _others(self, member: Member) -> tuple[Bools, Bools]:
-        """Mark the holdings that it has a right to, and all those that borrow what it lists."""
-        table, tree = self._table, self._tree
-        ours = np.isin(tree.paths, member.path)
-        level = np.full(len(tree.members), len(member.path))
-        level[list(member.path)] = range(len(member.path))
+        """Mark the holdings that it has a right to, and all those in queues that borrow what it lists."""
+        table, tree, path = self._table, self._tree, np.array(member.path)
+        ours = np.isin(tree.paths, path)
+        level = np.full(len(tree.members), len(path))
+        level[path] = range(len(path))
         joins: Ints = level[tree.paths].min(axis=0)
-        entitled, borrowing = (np.zeros(len(table.holdings), dtype=bool) for _ in range(2))
-        for pair in member.quotas:
-            surplus = self._surplus(pair)
-            over = ((surplus[tree.paths] > 0) | ours).all(axis=0) & (joins > 0) & tree.active
-            has_room = np.logical_or.accumulate(surplus[list(member.path)] < 0)
-            if self._fair:
-                theirs = tree.paths[(~ours).sum(axis=0) - 1, np.arange(len(joins))]
-                rightful = has_room[0] | (self._ranks[np.array(member.path)[joins - 1]] < self._ranks[theirs])
-            else:
-                rightful = has_room[joins - 1]
-            holds = table.holds_any([pair])
-            borrowing |= holds & over[table.queue]
-            entitled |= holds & (over & rightful)[table.queue]
+
+        def takeable(pairs: Sequence[Pair]) -> Bools:
+            over = self._over(pairs)
+            on_branch = self._over(tree.declared[0]) if self._fair else over
+            open_queues = over & (on_branch[tree.paths] | ours).all(axis=0) & (joins > 0) & tree.active
+            found: Bools = open_queues[table.queue] & table.holds_any(pairs)
+            return found
+
+        borrowing, entitled = takeable(list(member.quotas)), np.zeros(len(table.holdings), dtype=bool)
+        for height in range(1 if self._fair else len(path) - 1):
+            unused = [pair for pair in member.quotas if (self._surplus(pair)[path[: height + 1]] < 0).any()]
+            entitled |= takeable(unused) & (joins > height)[table.queue]
+        policy = member.queue.preemption if member.queue and not self._fair else None
+        if policy and "Never" not in (policy.borrow_within_cohort, policy.within_cluster_queue):
+            # Such a queue may evict its own to end within its quota, and reclaim in the same step.
+            entitled |= takeable([pair for pair, each in member.quotas.items() if each.nominal_quota])
+        if self._fair:
+            theirs = tree.paths[(~ours).sum(axis=0) - 1, np.arange(len(joins))]
+            entitled |= borrowing & (self._ranks[path[joins - 1]] < self._ranks[theirs])[table.queue]
         return entitled, borrowing
+
+    def _over(self, pairs: Sequence[Pair]) -> Bools:
+        over = np.zeros(len(self._tree.members), dtype=bool)
+        for pair in pairs:
+            over |= self._surplus(pair) > 0
+        return over
 
     def _surplus_in(self, pair: Pair) -> Floats:
         return np.array([self._today.surplus(index, pair) for index in range(len(self._tree.members))], float)

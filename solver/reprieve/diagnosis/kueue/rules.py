@@ -1,7 +1,7 @@
 """The rules of a legal plan, cut as finely as the settings that users know, each with a switch."""
 
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -78,7 +78,7 @@ class PartialReach(Reach):
 
 
 def blocking_rules(request: Request, decision: KueueDecision, horizon: Horizon) -> tuple[list[str], bool]:
-    return blocking(RULES, lambda rules: has_plan(request, decision, rules, horizon))
+    return blocking(RULES, partial(has_plan, request, decision), horizon)
 
 
 def has_plan(

@@ -88,7 +88,9 @@ class _Sentences:
         size = quantities({name: amount for name, amount in asked.items() if name != "pods"} or asked)
         nodes = [reach.table.nodes[index] for index in np.flatnonzero(reach.usable).tolist()]
         if self._ask.required_node:
-            yield f"Its required node {self._ask.required_node} has no room for its {size}."
+            small = any(lacking(node.capacity, asked) for node in nodes)
+            fault = "is too small, even when empty," if small else "has no room"
+            yield f"Its required node {self._ask.required_node} {fault} for its {size}."
         elif not nodes:
             yield f"No node that it may use is large enough for its {size}, even when empty."
         else:
@@ -98,6 +100,8 @@ class _Sentences:
         yield from (f"{name} lacks {quantities(gap)}." for name, gap in nearest[:2] if gap)
         if gap := self._request.over_max.get(self._request.path[-1].path):
             yield f"All the nodes together lack {quantities(gap)}."
+            if self._ask.required_node:
+                yield "YuniKorn clears a required node only while the cluster as a whole has room."
 
     def maximum(self) -> Iterator[str]:
         yield "It would take a queue over its max."

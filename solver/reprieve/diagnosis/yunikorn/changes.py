@@ -128,7 +128,7 @@ class Changes:
         """YuniKorn rejects a guarantee above a max, and children that are promised more than their parent."""
         cap = 0
         for queue in self._path[:-1]:
-            children = (q for q in self._partition.queues.values() if q.lineage[1:2] == (queue.path,))
+            children = self._children(queue)
             promised = sum(self._stated(draft, each, "guaranteed", name) or 0 for each in children)
             if self._stated(draft, queue, "guaranteed", name) is not None:
                 self._at_least(draft, queue, "guaranteed", name, promised)
@@ -156,13 +156,19 @@ class Changes:
         return switch(code, "admin", f"Set {key}: default in {queue.path}, to {purpose}.", write)
 
     def their_guarantees(self) -> Iterator[Knob]:
-        """Only leaves are cut, and never to nothing: a guarantee that is all zero is none."""
-        for queue in [each for each in self._rivals if each.guaranteed][:_MOST_QUEUES]:
+        """None is cut to nothing, which would mean no guarantee, nor below those of its children."""
+        above = (each for queue in self._rivals for each in self._partition.path(queue.path))
+        theirs = {q.path: q for q in above if q.guaranteed and q.path not in self._path[0].lineage}
+        for queue in list(theirs.values())[:_MOST_QUEUES]:
             for name, amount in queue.guaranteed.items():
-                if name in self._ask.resource and amount > 1:
-                    yield self._lower(queue, name, amount)
+                floor = max(1, sum(each.guaranteed.get(name, 0) for each in self._children(queue)))
+                if name in self._ask.resource and amount > floor:
+                    yield self._lower(queue, name, amount, amount - floor)
 
-    def _lower(self, queue: Queue, name: str, old: int) -> Knob:
+    def _children(self, queue: Queue) -> list[Queue]:
+        return [each for each in self._partition.queues.values() if each.lineage[1:2] == (queue.path,)]
+
+    def _lower(self, queue: Queue, name: str, old: int, most: int) -> Knob:
         def write(draft: Draft, cut: int) -> None:
             self._sheet(draft, "Queue", queue.path)["resources"]["guaranteed"][name] = spelled(
                 name, old - cut
@@ -172,7 +178,7 @@ class Changes:
             less = number(name, old - cut)
             return f"Lower the {noun(name)} guarantee of {queue.path} from {number(name, old)} to {less}."
 
-        return Knob("their-guarantee", "admin", write, words, old - 1, units_of(name))
+        return Knob("their-guarantee", "admin", write, words, most, units_of(name))
 
     def applications(self) -> Iterator[Knob]:
         for queue in self._path:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from reprieve.cluster import Cluster
-from reprieve.diagnosis.finding import Finding, fewer_would_do, in_time, optimum
+from reprieve.diagnosis.finding import Finding, fewer_would_do, half_of, in_time, optimum
 from reprieve.diagnosis.phrases import evictions, quantity, sentence, whereabouts
 from reprieve.diagnosis.yunikorn.blockers import blockers, usage_in_words
 from reprieve.diagnosis.yunikorn.fixes import find_fixes
@@ -84,7 +84,7 @@ def _by_rules(decision: AskDecision, plan: Plan, horizon: Horizon) -> Finding:
             "unknown", f"YuniKorn leaves {name} pending. Time ran out before a plan was found or ruled out."
         )
     relaxations = Relaxations(decision)
-    rules, proven = relaxations.blocking_rules(horizon)
+    rules, proven = relaxations.blocking_rules(half_of(horizon))
     reasons = blockers(decision, relaxations, rules)
     summary = f"{name} cannot start, and no legal eviction would change that."
     return Finding("blocked", summary, [*reasons, *in_vain], [each.code for each in reasons], minimal=proven)

@@ -6,6 +6,7 @@ from functools import cached_property
 from reprieve.arrays import Bools
 from reprieve.diagnosis.existence import any_plan
 from reprieve.diagnosis.shrinking import blocking
+from reprieve.diagnosis.yunikorn.settings import node_with
 from reprieve.options import Options
 from reprieve.search.problem import Horizon
 from reprieve.yunikorn.amounts import total
@@ -70,7 +71,7 @@ class Relaxations:
         self._tables = {(True, True): decision.table}
 
     def blocking_rules(self, horizon: Horizon) -> tuple[list[str], bool]:
-        return blocking(RULES, lambda rules: self.has_plan(rules, horizon))
+        return blocking(RULES, self.has_plan, horizon)
 
     def has_plan(self, rules: frozenset[str], horizon: Horizon) -> bool | None:
         reach = self.reach(rules)
@@ -99,8 +100,8 @@ class Relaxations:
         if not is_finite:
             asked = self._request.ask.resource
             free = {name: max(0, amount) for name, amount in node.available.items()}
-            node = replace(node, capacity=total([node.capacity, asked]), available=total([free, asked]))
-        return node if is_choosy else replace(node, schedulable=True, reservations=())
+            node = node_with(node, capacity=total([node.capacity, asked]), available=total([free, asked]))
+        return node if is_choosy else node_with(node, schedulable=True, reservations=())
 
 
 def _lifted(queue: Queue, rules: frozenset[str]) -> Queue:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 from reprieve.diagnosis.editing import Json, section
 from reprieve.ingest.yunikorn import CONFIG, DUMP, FACTS
@@ -12,10 +13,13 @@ from reprieve.yunikorn.queues import DEFAULT_DELAY, Queue, policy_of
 from reprieve.yunikorn.request import Request
 from reprieve.yunikorn.state import queue_file
 from reprieve_models.quantities import format_amount
+from reprieve_models.yunikorn import Node
 from reprieve_models.yunikorn_config import parse_amounts
 
 Sheets = Mapping[tuple[str, str], Json]
 """The changed settings of a Queue, Pod, Node or Partition, by kind and name."""
+
+_UNITS = {"m": 60 * 10**9, "s": 10**9, "ns": 1}
 
 
 def spelled(name: str, amount: int) -> str:
@@ -57,7 +61,8 @@ def queue_sheet(queue: Queue) -> Json:
 
 
 def _span(nanoseconds: int) -> str:
-    return f"{nanoseconds}ns" if nanoseconds % 10**9 else f"{nanoseconds // 10**9}s"
+    unit = next(name for name, size in _UNITS.items() if nanoseconds % size == 0)
+    return f"{nanoseconds // _UNITS[unit]}{unit}"
 
 
 def _with_sheet(queue: Queue, sheet: Json) -> Queue:
@@ -71,6 +76,12 @@ def _with_sheet(queue: Queue, sheet: Json) -> Queue:
     )
 
 
+def node_with(node: Node, **changes: Any) -> Node:
+    """A record is built from the dump's spelling of its fields, which `replace` does not know."""
+    fields = {name: getattr(node, name) for name in ("capacity", "allocated", "available", "reservations")}
+    return Node(**{"nodeID": node.name, "schedulable": node.schedulable, **fields, **changes})
+
+
 def changed_request(request: Request, sheets: Sheets) -> Request:
     """Apply the settings to the models alone, which is much quicker than reading the dump again."""
     partition, ask = request.partition, request.ask
@@ -81,7 +92,7 @@ def changed_request(request: Request, sheets: Sheets) -> Request:
         elif kind == "Partition":
             partition = replace(partition, preempts=sheet["preemption"]["enabled"])
         elif kind == "Node":
-            nodes = {**nodes, name: replace(nodes[name], schedulable=not sheet["unschedulable"])}
+            nodes = {**nodes, name: node_with(nodes[name], schedulable=not sheet["unschedulable"])}
         else:
             resource, may = parse_amounts(sheet["requests"]), sheet["preemptionPolicy"] != "Never"
             ask = replace(ask, priority=sheet["priority"], resource=resource, may_preempt=may)

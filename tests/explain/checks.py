@@ -1,0 +1,35 @@
+"""What must hold of any fix, whichever test found it."""
+
+import re
+
+import reprieve
+from reprieve.ingest.manifests import identity
+
+
+def with_objects(objects, changed):
+    """Replace those of the same kind, namespace and name."""
+    return list({identity(each): each for each in [*objects, *changed]}.values())
+
+
+def starts(cluster, name):
+    plan = reprieve.solve(cluster, name, policy="greedy")
+    plan = plan.after_delay or plan
+    return plan.outcome != "blocked" and plan.scheduler_would_admit
+
+
+def prose(explanation):
+    reasons = [text for each in explanation.reasons for text in (each.message, *each.details)]
+    changes = [each.message for fix in explanation.fixes for each in fix.changes]
+    return " ".join([explanation.summary, *reasons, *changes])
+
+
+def cites_rule_numbers(explanation):
+    return re.search(r"\b[KLQ][0-6]\b", prose(explanation))
+
+
+def kinds(explanation):
+    return [[each.code for each in fix.changes] for fix in explanation.fixes]
+
+
+def fix_by(explanation, *codes):
+    return explanation.fixes[kinds(explanation).index(list(codes))]
