@@ -25,10 +25,10 @@ def tables(decisions, loads):
         "Count proven",
         "All measures proven",
     ]
-    ours = _table(
+    ours = table(
         [*headings, "Victims: ours, Kueue's", "Load", "Peak memory"], map(_decision_row, decisions.items())
     )
-    plain = _table(
+    plain = table(
         ["Cluster", "Model", "Median", "Slowest", "Proven"],
         (
             [name, label, _ms(median(each["times"])), _ms(max(each["times"])), _of(each["proven"], each)]
@@ -36,7 +36,7 @@ def tables(decisions, loads):
             for label, each in result["plain"].items()
         ),
     )
-    reading = _table(
+    reading = table(
         ["Workloads", "Load", "In yardsticks", "Peak memory", "Update"], map(_load_row, loads.items())
     )
     return (
@@ -81,7 +81,7 @@ def _ms(value):
     return f"{value / 1000:.1f} s" if value >= 1000 else f"{value:.{int(value < 10)}f} ms"
 
 
-def _table(headings, rows):
+def table(headings, rows):
     rule = ["---", *["--:"] * (len(headings) - 1)]
     return "\n".join(f"| {' | '.join(row)} |" for row in [headings, rule, *rows])
 

@@ -17,7 +17,12 @@ from reprieve_models.simulations import SimulatedRun
 SHARED = Path(__file__).parents[2] / "shared"
 TRACES = {"itp": "itp-raw-traces.tar.gz", "alibaba": "alibaba-openb_pod_list_default.csv.gz"}
 DAYS = 7
-_HARMLESS = {"default-configuration", "unfinished"}
+_HARMLESS = {"default-configuration", "unfinished", "eviction-loop"}
+
+
+class Run(SimulatedRun):
+    looped: bool
+    """Jobs evicted each other until the replay stopped them."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +76,7 @@ def results(cases, folder, workers):
         draft.write_text(run.model_dump_json())
         draft.replace(case.file(folder))
         print(f"{number}/{len(missing)} {case.file(folder).stem}: {cpu_s:.1f} s of CPU", file=sys.stderr)
-    return {case: SimulatedRun.model_validate_json(case.file(folder).read_text()) for case in cases}
+    return {case: Run.model_validate_json(case.file(folder).read_text()) for case in cases}
 
 
 def _replay(case):
@@ -81,7 +86,8 @@ def _replay(case):
     run, warnings = replayed(experiment, case.contender, week.seed, "before", lambda part: None)
     if faults := [each.message for each in warnings if each.code not in _HARMLESS]:
         raise RuntimeError(f"{case}: {faults[0]}")
-    return run.model_copy(update={"timeline": []}), time.process_time() - started
+    looped = any(each.code == "eviction-loop" for each in warnings)
+    return Run(**dict(run) | {"timeline": [], "looped": looped}), time.process_time() - started
 
 
 @cache

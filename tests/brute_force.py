@@ -12,6 +12,7 @@ PRESETS = {
     "no-regret": ("victims", "priority", "lost-work"),
     "least-lost-work": ("lost-work", "victims"),
     "lowest-priority": ("priority", "victims", "lost-work"),
+    "balanced": ("setback", "priority"),
 }
 NO_PRIORITY = -1e18
 
@@ -119,19 +120,21 @@ class BruteForce:
 
     def measures(self, victims):
         new = [name for name in victims if len(self.running[name]["status"]["conditions"]) == 1]
-        sizes, lost = [], []
+        sizes, lost, setback = [], [], 0
         for name in new:
             pod_set, status = self.running[name]["spec"]["podSets"][0], self.running[name]["status"]
             pod = requests(pod_set)
             sizes.append(pod_set["count"] * (pod[GPU] + pod.get("memory", 0) / 2**38))
             ran = NOW - datetime.fromisoformat(status["conditions"][0]["lastTransitionTime"])
             lost.append(sizes[-1] * ran.total_seconds() / 3600)
+            setback += 4 + sizes[-1] ** 0.5 * (ran.total_seconds() / 3600) ** 3
         return {
             "victims": len(new),
             "priority": max((self.running[name]["spec"]["priority"] for name in new), default=NO_PRIORITY),
             "own-queue": sum(name.split("/")[0] == self.name.split("/")[0] for name in new),
             "size": sum(sizes),
             "lost-work": sum(lost),
+            "setback": setback,
         }
 
     def baseline(self):

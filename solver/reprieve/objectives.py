@@ -78,7 +78,12 @@ MEASURES: Mapping[str, Measure] = {
 MARKS = ("opted-out", "originators")
 """Measures that count the victims with a mark, which only some schedulers give."""
 
-_REGISTRY: Registry[Measure] = Registry("measure", "reprieve.measures", "cost", MEASURES)
+_SETBACK = _Formula("setback", lambda each: 4 + np.sqrt(each.size) * (each.unsaved_s / 3600) ** 3)
+"""A price for the eviction, and one that rises steeply with the unsaved hours. See docs/study.md."""
+
+_REGISTRY: Registry[Measure] = Registry(
+    "measure", "reprieve.measures", "cost", {**MEASURES, "setback": _SETBACK}
+)
 
 
 def costs_of(candidates: Candidates, added: Sequence[Measure] = ()) -> dict[str, Cost]:
@@ -132,6 +137,7 @@ PRESETS = {
     "no-regret": Objective(("victims", "priority", "lost-work"), no_worse=("lost-work",)),
     "least-lost-work": Objective(("lost-work", "victims")),
     "lowest-priority": Objective(("priority", "victims", "lost-work")),
+    "balanced": Objective(("setback", "priority"), added=(_SETBACK,)),
 }
 
 

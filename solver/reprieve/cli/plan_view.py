@@ -25,6 +25,7 @@ _LEAST = {
     "excess": "leaves less above the max",
     "size": "evicts less",
     "lost-work": "loses less work",
+    "setback": "sets its victims back less",
 }
 _MOST_SITES_SHOWN = 8
 
