@@ -78,9 +78,13 @@ MEASURES: Mapping[str, Measure] = {
 MARKS = ("opted-out", "originators")
 """Measures that count the victims with a mark, which only some schedulers give."""
 
-_SETBACK = _Formula("setback", lambda each: 4 + np.sqrt(each.size) * (each.unsaved_s / 3600) ** 3)
-"""A price for the eviction, and one that rises steeply with the unsaved hours. See docs/study.md."""
 
+def _setback(each: Candidates) -> ArrayLike:
+    """A price for the eviction, and one that rises steeply with the unsaved hours. See docs/study.md."""
+    return 4 + np.sqrt(each.size) * (each.unsaved_s / 3600) ** 3
+
+
+_SETBACK = _Formula("setback", _setback)
 _REGISTRY: Registry[Measure] = Registry(
     "measure", "reprieve.measures", "cost", {**MEASURES, "setback": _SETBACK}
 )

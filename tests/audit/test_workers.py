@@ -7,7 +7,6 @@ import sys
 from concurrent.futures import Executor, ThreadPoolExecutor
 
 import pytest
-from distributed import Client, LocalCluster
 
 from reprieve.auditing import audit
 from reprieve.cli import main
@@ -31,17 +30,6 @@ class Spy(Executor):
 @pytest.fixture(scope="module")
 def alone():
     return audit(EXAMPLE)
-
-
-@pytest.fixture(scope="module")
-def dask():
-    options = {
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
-    }
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
-        yield client
 
 
 def test_a_dask_cluster_gives_the_same_report(dask, alone, monkeypatch, capsys):
