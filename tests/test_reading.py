@@ -152,6 +152,7 @@ BAD = {
         as_json([*ITEMS, b.cohort("lab", "top"), b.cohort("top", "lab")]),
         "cycle.json: Cohort .*cycle",
     ),
+    "kind.yaml": (TEXT.replace("kind: Workload", "kind: workload", 1), "did you mean Workload"),
     "tab.yaml": ("a:\n\tb: 1", "line 2: not valid YAML"),
     "helm.yaml": ("kind: Workload\nmetadata:\n  name: {{ .Values.name }}", "template"),
     "latin.yaml": (b"# \xe9t\xe9\n" + TEXT.encode(), "not UTF-8"),

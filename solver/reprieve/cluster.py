@@ -76,7 +76,14 @@ class Cluster:
         Name what to remove by its manifest, by `(kind, name)`, or by a Workload's name alone.
         Removing what is not there changes nothing.
         """
-        changes = collect(entries([("upsert", _listed(upsert))], with_jobs=True))
+        return self._updated("upsert", upsert, remove, now)
+
+    def _overlaid(self, objects: Iterable[Manifest]) -> "Cluster":
+        """The moment stays, so that only the objects differ."""
+        return self._updated("overlay", objects, (), self._now)
+
+    def _updated(self, origin: str, upsert: object, remove: object, now: datetime | None) -> "Cluster":
+        changes = collect(entries([(origin, _listed(upsert))], with_jobs=True))
         moment = _aware(now) or (self._now if self._pinned else _newest(changes, self._now))
         for each in _listed(remove):
             kind, key = _identity_of(each)
@@ -84,7 +91,7 @@ class Cluster:
                 changes.setdefault(kind, {}).setdefault(key, None)
         changes = with_workloads(self._store, changes)
         store = self._store.changed(changes)
-        _require_one_scheduler(store, "upsert")
+        _require_one_scheduler(store, origin)
         return Cluster(store, self._state.changed(store, changes), moment, self._pinned or bool(now))
 
     def apply(self, plan: Plan) -> "Cluster":

@@ -64,7 +64,18 @@ def caveat(report: AuditReport) -> str:
     return _NO_FORECAST + (losses if any(each.gpu_hours < 0 for each in report.totals.savings) else "")
 
 
+def total_savings(report: AuditReport) -> list[Saving]:
+    """YuniKorn has no flavors to change."""
+    return [
+        each
+        for each in report.totals.savings
+        if each.flavors == "same" or report.scheduler.startswith("kueue")
+    ]
+
+
 def saving_label(saving: Saving, scheduler: str) -> str:
+    if scheduler == "YuniKorn":
+        return saving.certainty.capitalize()
     flavors = f"{scheduler}'s" if saving.flavors == "same" else "other"
     return f"{saving.certainty.capitalize()}, with {flavors} flavors"
 

@@ -2,6 +2,7 @@
 
 import sys
 from importlib.metadata import version
+from io import TextIOWrapper
 from typing import Annotated
 
 import typer
@@ -43,6 +44,8 @@ def _root(
 
 def main() -> None:
     """Exit with 0 for an answer, 1 for findings at --fail-on, and 2 for bad input or usage."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="reprieve")
     except InputError as error:

@@ -47,7 +47,7 @@ def _summary(terminal: Terminal, report: AuditReport) -> None:
     if any(each.evictions for each in totals.savings):
         savings = [
             [narration.saving_label(each, scheduler), str(each.evictions), figure(each.gpu_hours)]
-            for each in totals.savings
+            for each in narration.total_savings(report)
         ]
         terminal.table(["Savings", ">Evictions", ">GPU-hours"], savings)
         terminal.say(narration.caveat(report), "dim", indent=2)

@@ -61,4 +61,4 @@ def read_overlay(cluster: Cluster, paths: list[str]) -> list[Json]:
 
 
 def overlaid(cluster: Cluster, paths: list[str] | None) -> Cluster:
-    return cluster.update(read_overlay(cluster, paths), now=cluster.now) if paths else cluster
+    return cluster._overlaid(read_overlay(cluster, paths)) if paths else cluster

@@ -27,7 +27,7 @@ def what_if(cluster: Cluster, objects: Iterable[Manifest] | Manifest) -> WhatIf:
 
 def compared(before: Cluster, overlay: list[Json]) -> tuple[Cluster, WhatIf]:
     """Also return the changed cluster."""
-    after = before.update(overlay, now=before.now)
+    after = before._overlaid(overlay)
     old, new = dict(_answers(before)), dict(_answers(after))
     either = old | new
     return after, WhatIf(

@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
+from difflib import get_close_matches
+from functools import cache, lru_cache
 from typing import Any
+from unicodedata import normalize
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, to_json
@@ -85,8 +87,19 @@ def _entries_of(manifest: Mapping[str, Any], origin: str, with_jobs: bool = Fals
                 yield from _entries_of(embedded, origin)
         elif _is_ours(manifest, _KINDS[kind][0]) if kind in _KINDS else with_jobs and _is_job(manifest, kind):
             yield _entry(kind, manifest, origin)
+        elif kind not in _MODELS and (meant := _meant(str(manifest.get("apiVersion")), kind[:100])):
+            raise InputError(f"kind: there is no such kind; did you mean {meant}?")
     except InputError as error:
         raise InputError(f"{' '.join(identity(manifest)).strip()}: {error}") from error
+
+
+@lru_cache(maxsize=1024)
+def _meant(api_version: str, kind: str) -> str | None:
+    """A misspelt kind would otherwise be passed over in silence, as other projects' kinds are."""
+    group = api_version.rpartition("/")[0]
+    known = {name.lower(): name for name, (own, _) in (_KINDS | JOB_KINDS).items() if own == group}
+    near = get_close_matches(normalize("NFKC", kind).lower(), known, 1, 0.85)
+    return known[near[0]] if near else None
 
 
 def _is_job(manifest: Mapping[str, Any], kind: str) -> bool:
