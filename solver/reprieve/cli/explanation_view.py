@@ -1,6 +1,7 @@
 """An explanation, and the effect of an overlay, in the terminal."""
 
 from reprieve.cli.terminal import Terminal, count
+from reprieve.diagnosis.kueue.line import starts
 from reprieve.diagnosis.phrases import evictions, whereabouts
 from reprieve_models import Plan
 from reprieve_models.explanations import Explanation, Fix, WhatIf
@@ -96,6 +97,8 @@ def _answer(plan: Plan | None, is_ask: bool) -> str:
         return "it is not pending." if is_ask else "it is within its max."
     if not is_ask:
         return f"it is above its max, and YuniKorn {evictions(plan.victims)}."
-    if plan.outcome == "blocked":
+    if not starts(plan):
         return "it stays pending."
+    if plan.node and not plan.scheduler_would_admit:
+        return f"it {evictions(plan.victims)}, and still cannot start."
     return f"it runs {whereabouts(plan)}, and {evictions(plan.victims)}."

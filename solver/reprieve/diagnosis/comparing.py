@@ -8,6 +8,7 @@ from reprieve.cluster import Cluster, Manifest
 from reprieve.diagnosis.editing import Json, diff_between, diff_of
 from reprieve.diagnosis.exposure import Exposure, protection_changes
 from reprieve.diagnosis.kueue.exposure import KueueExposure
+from reprieve.diagnosis.kueue.line import starts
 from reprieve.diagnosis.staging import overlay_of
 from reprieve.diagnosis.yunikorn.exposure import YuniKornExposure
 from reprieve.diagnosis.yunikorn.settings import queue_sheet
@@ -56,9 +57,10 @@ def _answers(cluster: Cluster) -> Iterator[tuple[str, Plan]]:
 
 
 def _gist(plan: Plan | None) -> Any:
-    if plan is None or plan.outcome == "blocked":
-        return plan and plan.outcome
-    return plan.outcome, plan.flavors, plan.counts, plan.node, sorted(each.name for each in plan.victims)
+    if plan is None or not starts(plan):
+        return plan and "blocked"
+    victims = sorted(each.name for each in plan.victims)
+    return plan.flavors, plan.counts, plan.node, victims, plan.node and plan.scheduler_would_admit
 
 
 def _exposure(cluster: Cluster) -> Exposure:
