@@ -84,7 +84,7 @@ def write(path, tables):
 
 def plot(runs, path):
     settings = compared(runs)
-    figure = Figure(figsize=(10, 0.8 * len(settings) + 1.4), layout="constrained")
+    figure = Figure(figsize=(11, 0.8 * len(settings) + 1.4), layout="constrained")
     panels = figure.subplots(1, len(FIGURES), sharey=True)
     for axes, (name, title) in zip(panels, FIGURES.items(), strict=True):
         for row, policies in enumerate(settings.values()):
@@ -95,9 +95,8 @@ def plot(runs, path):
                 axes.plot(1 + each.change, height, "o", color=_COLOURS[place], markersize=4, label=label)
         axes.axvline(1, color="black", linewidth=0.8)
         axes.set(xscale="log", title=title, ylim=(0.5 - len(settings), 0.5))
-        axes.xaxis.set(
-            major_locator=FixedLocator([0.25, 0.5, 0.7, 1, 1.5, 2, 4, 8]), minor_locator=NullLocator()
-        )
+        axes.xaxis.set(major_locator=FixedLocator([0.25, 0.5, 1, 2, 4]), minor_locator=NullLocator())
+        axes.tick_params(axis="x", labelsize=8)
         axes.xaxis.set_major_formatter(FuncFormatter(lambda ratio, _: _percent(ratio - 1)))
     names = [f"{_TRACES[t]}, load {load:g}\ncheckpoints: {_CHECKPOINTS[c]}" for t, load, c in settings]
     panels[0].set_yticks([-row for row in range(len(names))], names)
