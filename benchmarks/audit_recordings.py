@@ -58,17 +58,19 @@ def planted(run, folder, count, hide_figures=False):
 
 
 def flagged(report, plants):
-    """Return the decisions that hold a plant, are flagged, and name the planted victim in their grounds."""
-    return [
-        each
-        for preemptor, victim, time in plants
-        for each in report.decisions
-        if each.preemptor == preemptor
-        and victim in each.victims
-        and abs(each.time - time) < timedelta(seconds=2)
-        if each.replay == "unexplained" or each.verdict in ("excess", "illegal")
-        if any(victim in one.message for one in [*each.notes, *each.violations])
-    ]
+    """Return each plant's own decision, where that is flagged and names the planted victim in its grounds."""
+    caught = []
+    for preemptor, victim, time in plants:
+        holding = [one for one in report.decisions if one.preemptor == preemptor and victim in one.victims]
+        own = min(holding, key=lambda each: abs(each.time - time), default=None)
+        if (
+            own
+            and abs(own.time - time) < timedelta(seconds=2)
+            and (own.replay == "unexplained" or own.verdict in ("excess", "illegal"))
+            and any(victim in one.message for one in [*own.notes, *own.violations])
+        ):
+            caught.append(own)
+    return caught
 
 
 def repeated(run, path, times):
