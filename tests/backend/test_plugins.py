@@ -197,7 +197,15 @@ def test_threads_that_share_a_fresh_cluster_get_the_same_plans():
         sys.setswitchinterval(interval)
 
 
-def test_the_library_is_silent_and_leaves_signals_and_logging_alone(capfd):
+@pytest.fixture
+def interruptible():
+    """A shell's background job inherits a SIGINT that is ignored."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+def test_the_library_is_silent_and_leaves_signals_and_logging_alone(capfd, interruptible):
     def host():
         return signal.getsignal(signal.SIGINT), list(logging.root.handlers), logging.root.level
 

@@ -122,7 +122,7 @@ def test_what_cannot_bear_on_the_fit_is_no_obstacle():
         (big(spec={"priority": 11}), "no-saving"),
         (big(metadata={"annotations": {"kubernetes.io/config.mirror": "x"}}), "no-saving"),
         (big(metadata=leaving(-1)), "no-saving"),
-        (big(metadata=leaving(+1), spec={"priority": 11}), "fewer"),
+        (big(metadata=leaving(+24 * 60), spec={"priority": 11}), "fewer"),
         (p.budget("keep", {"app": "big"}), "no-saving"),
         (p.budget("keep", {"app": "big"}, allowed=1), "fewer"),
         (p.budget("keep", {"app": "big"}, disrupted=["big"]), "fewer"),
