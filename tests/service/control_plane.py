@@ -109,15 +109,20 @@ class ControlPlane:
         self._api_server.kill()
         self._start_api_server()
 
-    def scheduler(self, stack, extender=None):
-        """Start the scheduler with the example's configuration, and these changes to its extender."""
+    def scheduler(self, stack, extender=None, asynchronous=False):
+        """Start the scheduler as the example says, with these changes to its extender.
+
+        Asynchronous preemption can strand a pod that has several victims: see docs/extender.md.
+        """
         (config,) = deployed("scheduler-config.yaml")
         config["clientConnection"]["kubeconfig"] = str(self.kubeconfig())
         config["leaderElection"] = {"leaderElect": False}
         config["extenders"] = [config["extenders"][0] | extender] if extender else []
         file = self.folder / "scheduler.yaml"
         file.write_text(yaml.safe_dump(config))
-        return self._start("kube-scheduler", {"config": file, "secure-port": 0}, stack)
+        gates = f"SchedulerAsyncPreemption={str(asynchronous).lower()}"
+        flags = {"config": file, "secure-port": 0, "feature-gates": gates}
+        return self._start("kube-scheduler", flags, stack)
 
     def kubeconfig(self, account=None, port=None, **user):
         """Return a file for the administrator, or for one of the example's service accounts."""

@@ -25,11 +25,11 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def until(found, seconds=90):
-    """Return the first true result."""
+def until(found, seconds=90, context=str):
+    """Return the first true result. A failure shows what `context` returns."""
     deadline = time.monotonic() + seconds
     while not (result := found()):
-        assert time.monotonic() < deadline, f"still waiting after {seconds} s"
+        assert time.monotonic() < deadline, f"still waiting after {seconds} s\n{context()}"
         time.sleep(0.05)
     return result
 
@@ -73,7 +73,7 @@ class Program:
             assert self.process.poll() is None, self.log[-3000:]
             return found()
 
-        return until(while_alive)
+        return until(while_alive, context=lambda: self.log[-3000:])
 
     def said(self, pattern):
         return self.until(lambda: re.search(pattern, self.log))

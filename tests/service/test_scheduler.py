@@ -73,11 +73,11 @@ def test_the_stock_scheduler_evicts_four(plane, stack):
     assert evicted(plane, plane.scheduler(stack)) == p.SMALL
 
 
-@pytest.mark.parametrize("by_uid", [True, False])
-def test_with_the_extender_it_evicts_one(plane, stack, start, by_uid):
+@pytest.mark.parametrize(("by_uid", "asynchronous"), [(True, False), (False, False), (True, True)])
+def test_with_the_extender_it_evicts_one(plane, stack, start, by_uid, asynchronous):
     set_up(plane, *p.crowded())
     server = start("--extender=active", nodeCacheCapable=by_uid)
-    assert evicted(plane, plane.scheduler(stack, server.extender)) == ["big"]
+    assert evicted(plane, plane.scheduler(stack, server.extender, asynchronous)) == ["big"]
     assert metric(server, SAVED, mode="active") == 3
 
 
