@@ -152,6 +152,21 @@ def fewest(cluster, name=PREEMPTOR):
     return plan.outcome == "blocked", plan.measures["victims"], plan.counts
 
 
+def test_the_short_way_to_whether_kueue_would_admit_agrees_with_its_scan(monkeypatch):
+    clusters = [b.cluster(World(seed, running=7).objects()) for seed in range(150)]
+
+    def answers():
+        plans = [reprieve.solve(each, PREEMPTOR, flavors="any") for each in clusters]
+        return [
+            (plan.outcome, plan.scheduler_would_admit) for each in plans for plan in (each, each.baseline)
+        ]
+
+    short = answers()
+    monkeypatch.setattr("reprieve.kueue.decision.admits_whatever_fits", lambda request: False)
+    assert answers() == short
+    assert {("preempt", True), ("preempt", False)} <= set(short)
+
+
 @given(world=any_kind, seed=st.integers())
 def test_the_order_of_objects_changes_no_plan(world, seed):
     shuffled = world.objects()

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
-from functools import cached_property
 from typing import Any, Protocol
 
 from reprieve.cluster import Cluster
+from reprieve.common.lazy import cached_property
 from reprieve.common.plugins import PluginError, Registry, calling
 from reprieve.contract.decision import Decision
 from reprieve.contract.options import Options

@@ -1,9 +1,9 @@
 """From a choice to the plan that users see, and back."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
+from reprieve.common.lazy import cached_property
 from reprieve.contract.decision import Decision, Identity
 from reprieve.measures.objectives import Measure, costs_of
 from reprieve.search.problem import Choice
@@ -61,11 +61,11 @@ class Reporter:
             name=identity.name,
             uid=identity.uid,
             queue=identity.queue,
-            priority=int(candidates.priority[row]),
+            priority=candidates.priority.item(row),
             reason=identity.reason,
-            already_evicted=bool(candidates.draining[row]),
-            size=float(candidates.size[row]),
-            running_s=float(candidates.running_s[row]),
+            already_evicted=candidates.draining.item(row),
+            size=candidates.size.item(row),
+            running_s=candidates.running_s.item(row),
             lost_work=lost.shown(lost.of([row])) or 0.0,
             pod=identity.pod,
             gpus=identity.gpus,

@@ -3,10 +3,10 @@
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
+from reprieve.common.lazy import cached_property
 from reprieve.contract.decision import Decision, Extended, Goal
 from reprieve.contract.matching import mismatches
 from reprieve.contract.options import Options

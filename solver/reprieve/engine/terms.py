@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
 
+from reprieve.common.lazy import cached_property
 from reprieve.contract.decision import Decision, Extended
 from reprieve.contract.options import Options
 from reprieve.contract.protections import Bound, bounds_of

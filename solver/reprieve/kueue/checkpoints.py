@@ -1,7 +1,7 @@
 """What annotations say that an eviction would cost a Workload. docs/patience.md lists them."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -101,13 +101,10 @@ def reannotated(before: Store, changes: Changes) -> list[str]:
 
 def unsaved_and_restart(table: Table, now: float) -> tuple[Floats, Floats | float]:
     """Return the seconds of work that each holding has not saved, and those that it needs to resume."""
-    unsaved, (rows, restarts) = np.maximum(now - table.saved_at, 0), _annotated(table)
-    if not rows:
-        return unsaved, 0.0
-    interval, cost, warm_up = np.array(list(zip(*restarts, strict=True))[:3])
-    costs = np.zeros(len(unsaved))
-    costs[rows], unsaved[rows] = cost, unsaved_s(unsaved[rows], interval, warm_up)
-    return unsaved, costs
+    elapsed = np.maximum(now - table.saved_at, 0)
+    if (restarts := table.restarts) is None:
+        return elapsed, 0.0
+    return unsaved_s(elapsed, restarts.interval_s, restarts.warm_up_s), restarts.cost_s
 
 
 def unsaved_s(elapsed: Floats, interval: Floats, warm_up: Floats) -> Floats:
@@ -118,16 +115,11 @@ def unsaved_s(elapsed: Floats, interval: Floats, warm_up: Floats) -> Floats:
 
 def annotation_notices(table: Table) -> Iterator[Notice]:
     names: dict[str, list[str]] = {}
-    for row, restart in zip(*_annotated(table), strict=True):
-        for fault in restart.faults:
+    for row in np.flatnonzero(table.restarts.faulty) if table.restarts else ():
+        for fault in table.holdings[row].restart.faults:
             names.setdefault(fault, []).append(table.holdings[row].name)
     for fault, each in sorted(names.items()):
         yield Notice(code="annotation", message=f"For {some(each, 3)}, {fault}.")
-
-
-def _annotated(table: Table) -> tuple[list[int], Sequence[Restart]]:
-    rows: list[int] = np.flatnonzero(table.annotated).tolist()
-    return rows, [each for row in rows if (each := table.holdings[row].restart)]
 
 
 def _holders(workload: Workload) -> Iterator[tuple[str, str]]:

@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
-from functools import cached_property
 
 import numpy as np
 
+from reprieve.common.lazy import cached_property
 from reprieve.contract.decision import Details, Identity
 from reprieve.contract.options import Options
 from reprieve.kueue import checker
 from reprieve.kueue.checkpoints import annotation_notices, unsaved_and_restart
 from reprieve.kueue.feature_notices import choice_notices
-from reprieve.kueue.greedy import View, admits_at_once, nominate
+from reprieve.kueue.greedy import View, admits_at_once, admits_whatever_fits, nominate
 from reprieve.kueue.holdings import Holding
 from reprieve.kueue.notices import workload_notices
 from reprieve.kueue.optimum import problem_tiers
@@ -48,6 +48,7 @@ class KueueDecision:
         self._preemptor = Preemptor(request)
         self._rows: dict[str, int] = {}
         self._last_case: tuple[Choice, checker.Case] | None = None
+        self._last_legal: Choice | None = None
         self._view = View(self._preemptor, first_flavor=first_flavor or {}, reverse_ties=reverse_ties)
 
     def notices(self) -> list[Notice]:
@@ -90,13 +91,16 @@ class KueueDecision:
         return choice, sorted(found.contested)
 
     def violations(self, choice: Choice) -> list[Violation]:
-        if choice is self.greedy():
-            return self._greedy_violations
-        return checker.violations(self._case(choice))
+        return self._greedy_violations if choice is self.greedy() else self._checked(choice)
 
     @cached_property
     def _greedy_violations(self) -> list[Violation]:
-        return checker.violations(self._case(self.greedy()))
+        return self._checked(self.greedy())
+
+    def _checked(self, choice: Choice) -> list[Violation]:
+        broken = checker.violations(self._case(choice))
+        self._last_legal = None if broken else choice
+        return broken
 
     def obstacles(self, choice: Choice) -> list[Violation]:
         case = self._case(choice)
@@ -196,7 +200,10 @@ class KueueDecision:
         )
 
     def would_admit(self, choice: Choice) -> bool:
-        return choice.admits and admits_at_once(View(self._preemptor, gone=self.rows(choice.victims)))
+        return choice.admits and (
+            (choice is self._last_legal and admits_whatever_fits(self._request))
+            or admits_at_once(View(self._preemptor, gone=self.rows(choice.victims)))
+        )
 
     def _case(self, choice: Choice) -> checker.Case:
         """A choice is checked and then described, so the last case is worth keeping."""

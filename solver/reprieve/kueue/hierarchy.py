@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from reprieve.common.arrays import Bools, Ints
+from reprieve.common.lazy import cached_property
 from reprieve.kueue.checks import NO_CHECKS, Checks, checks_of
 from reprieve.kueue.holdings import Pair
 from reprieve.kueue.settings import Settings
@@ -44,8 +45,7 @@ class Member:
     children: list[int] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class Quota:
+class Quota(NamedTuple):
     """One pair's numbers, for each member of a tree."""
 
     total: list[int]

@@ -14,6 +14,8 @@ from reprieve_models.workloads import Admission, PodSetAssignment, Workload
 Pair = tuple[str, str]
 """A flavor and a resource. All quota is counted for such a pair."""
 
+NO_RESTART = Restart(inf, 0.0, 0.0)
+
 
 class DomainRequest(NamedTuple):
     """What a Workload's pods use in one topology domain."""
@@ -40,7 +42,7 @@ class Holding:
     saved_at: float
     usage: Mapping[Pair, int]
     domain_requests: tuple[DomainRequest, ...]
-    restart: Restart | None = None
+    restart: Restart = NO_RESTART
     """With `saved_at`, this is what `checkpoints.py` makes of its annotations."""
     local_queue: str = ""
     """Its namespace/name, where admission fair sharing needs it."""

@@ -43,22 +43,21 @@ class Ledger:
             if used := self.used.get(pair):
                 change, kept = change * sign, self.tree.quota(pair).kept
                 for index in path:
-                    before = used[index]
-                    used[index] = before + change
+                    used[index] += change
                     if floor := kept[index]:
-                        change = max(before + change, floor) - max(before, floor)
+                        change = max(used[index], floor) - max(used[index] - change, floor)
         if self._borrowed:
             for index in path:
                 self._borrowed.pop(index, None)
 
     def available(self, queue: int, pair: Pair) -> int:
         """Return how much more the queue may take; negative where its tree is over-admitted."""
-        quota, used = self.tree.quota(pair), self.used[pair]
-        room = quota.total[0] - used[0]
+        (total, kept, ceilings), used = self.tree.quota(pair), self.used[pair]
+        room = total[0] - used[0]
         for index in self.tree.members[queue].path[-2::-1]:
-            if quota.kept[index] > used[index]:
-                room += quota.kept[index] - used[index]
-            if (ceiling := quota.ceiling[index]) is not None and ceiling - used[index] < room:
+            if kept[index] > used[index]:
+                room += kept[index] - used[index]
+            if (ceiling := ceilings[index]) is not None and ceiling - used[index] < room:
                 room = ceiling - used[index]
         return room
 
@@ -79,11 +78,11 @@ class Ledger:
         """
         path, lacking = self.tree.members[queue].path, set()
         for pair, amount in asked.items():
-            quota, used = self.tree.quota(pair), self.used[pair]
+            (total, kept, _), used = self.tree.quota(pair), self.used[pair]
             for level, index in enumerate(path):
-                if used[index] + amount > quota.total[index]:
+                if used[index] + amount > total[index]:
                     lacking.add(level)
-                if (unused := quota.kept[index] - used[index]) > 0 or amount < 0:
+                if (unused := kept[index] - used[index]) > 0 or amount < 0:
                     amount = max(0, amount - max(0, unused))
         level = 0
         while level in lacking:

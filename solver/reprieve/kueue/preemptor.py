@@ -1,12 +1,12 @@
 """Whom a Workload's policies let it evict, as columns over the whole tree."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from operator import gt
 
 import numpy as np
 
 from reprieve.common.arrays import Bools, Floats, Ints
+from reprieve.common.lazy import cached_property
 from reprieve.kueue.holdings import Pair
 from reprieve.kueue.ledger import Ledger
 from reprieve.kueue.request import Request
@@ -104,11 +104,11 @@ class Preemptor:
         whole: Bools = np.logical_and.reduce(flags[self.tree.paths])
         return whole
 
-    def most_passed_up(self, pair: Pair) -> Floats:
-        """For each member, the most that evictions under it can give to our path."""
-        lent = self.table.lent(pair).copy()
-        lent[self._ours] = np.inf
-        most: Floats = np.minimum.reduce(lent[self.tree.paths])
+    def most_passed_up(self, pairs: Iterable[Pair]) -> Floats:
+        """For each pair and member, the most that evictions under the member can give to our path."""
+        lent = np.array([*map(self.table.lent, pairs)])
+        lent[:, self._ours] = np.inf
+        most: Floats = np.minimum.reduce(lent.take(self.tree.paths, axis=1), axis=1)
         return most
 
     def is_under(self, index: int) -> Bools:
@@ -124,21 +124,24 @@ class Preemptor:
         gate = self.request.snapshot.settings.on("FairSharingPreemptWithinNominal")
         return gate and not admitted.is_over(self.queue, contested)
 
-    def reasons(self, rows: Iterable[int], asked: Mapping[Pair, int], contested: Iterable[Pair]) -> list[str]:
+    def reasons(self, rows: Sequence[int], asked: Mapping[Pair, int], contested: Iterable[Pair]) -> list[str]:
         """Return Kueue's word for why each of these may be taken. `asked` leaves `pods` out."""
+        levels = [*map(self.level.item, rows)]
+        if not any(levels):
+            return [OWN_QUEUE] * len(levels)
         ledger = self.ledger([*asked, *contested])
         if self.strategies:
             ledger.shift(self.queue, asked, +1)
             other = RECLAIM if self.reclaims_freely(ledger, contested) else FAIR_SHARING
-            return [other if self.level[row] else OWN_QUEUE for row in rows]
+            return [other if level else OWN_QUEUE for level in levels]
         covered = ledger.covering_level(self.queue, asked)
         return [
             OWN_QUEUE
-            if not self.level[row]
+            if not level
             else RECLAIM_WHILE_BORROWING
-            if self.level[row] <= covered and self.yields_to_borrower[row]
+            if level <= covered and self.yields_to_borrower[row]
             else RECLAIM
-            for row in rows
+            for row, level in zip(rows, levels, strict=True)
         ]
 
     def _passing(self, policy: str) -> Bools:

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from fractions import Fraction
-from functools import cached_property
 from math import ceil
 
+from reprieve.common.lazy import cached_property
 from reprieve.kueue.versions import release
 from reprieve.kueue.versions.table import RECORDED
 from reprieve.placement.requests import NO_DEFAULTS, Defaults

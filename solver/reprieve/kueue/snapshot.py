@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
+from reprieve.common.lazy import cached_property
 from reprieve.kueue import hierarchy, settings, topology
 from reprieve.kueue.checkpoints import Annotations, reannotated
 from reprieve.kueue.hierarchy import Forest, Tree

@@ -4,9 +4,9 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from datetime import datetime
 from difflib import get_close_matches
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
+from reprieve.common.lazy import cached_property
 from reprieve.contract.decision import Refused, State
 from reprieve.kueue.admissibility import cluster_queue, refusal
 from reprieve.kueue.carrying_out import admitted, evicted, replaced

@@ -2,20 +2,44 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property, reduce
+from functools import reduce
 from operator import attrgetter, gt, or_
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from reprieve.common.arrays import Bools, Floats, Ints
+from reprieve.common.lazy import cached_property
 from reprieve.kueue.hierarchy import Tree
-from reprieve.kueue.holdings import Book, Holding, Pair
+from reprieve.kueue.holdings import NO_RESTART, Book, Holding, Pair
 from reprieve.measures.objectives import weight_per_amount
 
 _RANK = attrgetter("rank")
 _Reader = Callable[[Sequence[Holding]], NDArray[Any]]
+
+
+class Restarts(NamedTuple):
+    """Each holding's `Restart`, as columns."""
+
+    faulty: Bools
+    interval_s: Floats
+    cost_s: Floats
+    warm_up_s: Floats
+
+
+class _Usage(dict[Pair, list[int]]):
+    """A pair's usage is added up when it is first looked up."""
+
+    def __init__(self, tree: Tree, books: Sequence[Book]) -> None:
+        self._tree, self._books = tree, books
+
+    def __missing__(self, pair: Pair) -> list[int]:
+        used = [book.usage.get(pair, 0) for book in self._books]
+        kept, parent = self._tree.quota(pair).kept, self._tree.parent
+        for index in range(len(used) - 1, 0, -1):
+            used[parent[index]] += max(0, used[index] - kept[index])
+        return self.setdefault(pair, used)
 
 
 class Table:
@@ -24,7 +48,8 @@ class Table:
     def __init__(self, tree: Tree, books: Sequence[Book], holdings: list[Holding]) -> None:
         self.tree, self.books, self.holdings = tree, books, holdings
         self._columns: dict[object, tuple[NDArray[Any], _Reader]] = {}
-        self._used: dict[Pair, list[int]] = {}
+        self.used: Callable[[Pair], list[int]] = _Usage(tree, books).__getitem__
+        """Each member's usage. Callers must not change the list."""
         self._derived: dict[object, NDArray[Any]] = {}
 
     @classmethod
@@ -51,9 +76,10 @@ class Table:
         places = [bisect_left(holdings, each.rank, key=_RANK) for each in added]
         for place, each in zip(places[::-1], added[::-1], strict=True):
             holdings.insert(place, each)
-        table = Table(self.tree, own, holdings)
+        table, size = Table(self.tree, own, holdings), len(self.holdings)
+        order = np.insert(np.delete(np.arange(size), gone), places, range(size, size + len(added)))
         for key, (values, read) in self._columns.copy().items():
-            table._columns[key] = np.insert(np.delete(values, gone), places, read(added)), read
+            table._columns[key] = np.concatenate([values, read(added)]).take(order), read
         return table
 
     def under(self, tree: Tree) -> "Table":
@@ -64,22 +90,12 @@ class Table:
 
     def warm(self) -> None:
         """Read now the columns that nearly every decision needs."""
-        for name in ("queue", "priority", "draining", "queued_at", "reserved_at", "saved_at", "annotated"):
+        for name in ("queue", "priority", "draining", "queued_at", "reserved_at", "saved_at", "restarts"):
             getattr(self, name)
         self.size({})
 
     def row(self, holding: Holding) -> int:
         return bisect_left(self.holdings, holding.rank, key=_RANK)
-
-    def used(self, pair: Pair) -> list[int]:
-        """Return each member's usage. Callers must not change the list."""
-        if pair not in self._used:
-            used = [book.usage.get(pair, 0) for book in self.books]
-            kept, parent = self.tree.quota(pair).kept, self.tree.parent
-            for index in range(len(used) - 1, 0, -1):
-                used[parent[index]] += max(0, used[index] - kept[index])
-            self._used[pair] = used
-        return self._used[pair]
 
     @cached_property
     def queue(self) -> Ints:
@@ -106,9 +122,13 @@ class Table:
     def saved_at(self) -> Floats:
         return self._attribute("saved_at", np.float64)
 
-    @property
-    def annotated(self) -> Bools:
-        return self._column("annotated", np.bool_, lambda each: (h.restart is not None for h in each))
+    @cached_property
+    def restarts(self) -> Restarts | None:
+        """Return None if no holding's annotations name an interval, a cost or anything faulty."""
+        if not self._column("restart", np.bool_, lambda each: (h.restart != NO_RESTART for h in each)).any():
+            return None
+        faulty = self._column("faulty", np.bool_, lambda each: (bool(h.restart.faults) for h in each))
+        return Restarts(faulty, *(self._attribute(f"restart.{e}", np.float64) for e in Restarts._fields[1:]))
 
     def amounts(self, pair: Pair, rows: Ints) -> Ints:
         return np.maximum(self._held(pair)[rows], 0)

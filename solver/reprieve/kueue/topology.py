@@ -1,8 +1,8 @@
 """The nodes as topology-aware scheduling sees them."""
 
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 
+from reprieve.common.lazy import cached_property
 from reprieve.kueue.hierarchy import Forest
 from reprieve.kueue.holdings import Holding
 from reprieve.placement.layout import Amounts, Layout, LeafKey, LeafRequest

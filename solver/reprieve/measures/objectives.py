@@ -36,6 +36,8 @@ class Cost:
         return 0 if self.summed else NOTHING
 
     def of(self, rows: Sequence[int]) -> int:
+        if len(rows) == 1:
+            return self.each.item(rows[0])
         if len(rows) > 20:
             values = self.each[list(rows)]
             return int(values.sum() if self.summed else values.max(initial=NOTHING))
@@ -69,7 +71,7 @@ class _Formula:
 MEASURES: Mapping[str, Measure] = {
     measure.name: measure
     for measure in (
-        _Formula("victims", lambda each: np.ones_like(each.priority)),
+        _Formula("victims", lambda each: np.ones(len(each), dtype=np.int64)),
         _Formula("priority", lambda each: each.priority, summed=False),
         _Formula("own-queue", lambda each: each.own),
         _Formula("lost-work", lambda each: each.size * each.lost_s / 3600),
@@ -121,7 +123,7 @@ def _cost(measure: Measure, values: NDArray[Any], candidates: Candidates) -> Cos
     """Return the costs as integers. Real ones are counted in billionths, if those fit."""
     summed, scale = bool(getattr(measure, "summed", True)), None
     if values.dtype.kind == "f":
-        scale, total = float(_FINEST_UNIT), float(values.sum())
+        scale, total = float(_FINEST_UNIT), float(np.add.reduce(values))
         while total * scale > _LARGEST_TOTAL:
             scale /= 10
         values = np.rint(values * scale)

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from reprieve.common.arrays import Floats, Ints
+from reprieve.common.lazy import cached_property
 from reprieve.placement.bundles import bundles_of
 from reprieve.placement.capacities import LeafCapacity, Tenants, capacities, credits, tenants_of
 from reprieve.placement.encoding import encode_placement

@@ -5,10 +5,10 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from reprieve.cluster import Cluster, state_as
+from reprieve.common.lazy import cached_property
 from reprieve.kueue.checkpoints import MOST_RESTART_S
 from reprieve.kueue.snapshot import Snapshot
 from reprieve.kueue.state import KueueState

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from reprieve.kueue.admissibility import cluster_queue, refusal
 from reprieve.kueue.carrying_out import admitted
+from reprieve.kueue.greedy import Nomination
 from reprieve.kueue.holdings import Pair
 from reprieve.kueue.notices import workload_notices
 from reprieve.kueue.request import Request, Slot
@@ -95,8 +96,7 @@ class Shape:
 
     def _assigned(self, flavors: Flavors, placement: Placement | None) -> Assignment:
         counts = dict(self.request.full_counts)
-        parts: dict[str, Any] = {"flavors": flavors, "counts": counts, "placement": placement}
-        plan = Plan.model_construct(**parts)
+        plan = Nomination("fits", flavors, counts, placement=placement)
         status = admitted({"apiVersion": ""}, plan, self.request, self._now)["status"]
         return Assignment(self.request.amounts(flavors, counts), status["admission"], bool(placement))
 

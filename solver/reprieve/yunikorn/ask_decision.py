@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cached_property
 
 import numpy as np
 
+from reprieve.common.lazy import cached_property
 from reprieve.contract.decision import Details
 from reprieve.contract.options import Options
 from reprieve.measures.candidates import Candidates

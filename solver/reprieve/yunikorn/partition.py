@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
+from reprieve.common.lazy import cached_property
 from reprieve.yunikorn.amounts import Amounts
 from reprieve.yunikorn.queues import Queue
 from reprieve_models import Notice

@@ -6,9 +6,9 @@ and leaves tolerations empty, so those verdicts can only come from the facts.
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 from typing import NamedTuple
 
+from reprieve.common.lazy import cached_property
 from reprieve.placement.matching import may_run_on, selects
 from reprieve.yunikorn.partition import Ask, Partition
 from reprieve_models.kubernetes import Node

@@ -1,11 +1,11 @@
 """Whom an ask may evict and where it may run, for the greedy and the optimum. The checker has its own."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from reprieve.common.arrays import Bools, Floats, Ints
+from reprieve.common.lazy import cached_property
 from reprieve.yunikorn.amounts import above, total
 from reprieve.yunikorn.queues import Queue
 from reprieve.yunikorn.request import Request

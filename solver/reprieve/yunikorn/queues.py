@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
+from reprieve.common.lazy import cached_property
 from reprieve.yunikorn.amounts import Amounts
 from reprieve_models import InputError
 from reprieve_models.yunikorn import Configured, LimitInfo, QueueInfo

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 
+from reprieve.common.lazy import cached_property
 from reprieve.contract.decision import Details, Goal
 from reprieve.contract.options import Options
 from reprieve.measures.candidates import Candidates

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
+from reprieve.common.lazy import cached_property
 from reprieve.yunikorn.amounts import above, spelled, total
 from reprieve.yunikorn.partition import Ask, Partition
 from reprieve.yunikorn.placing import Terms

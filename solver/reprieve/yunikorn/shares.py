@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from math import floor
 
+from reprieve.common.lazy import cached_property
 from reprieve.yunikorn.amounts import Amounts, above, lacking, total
 from reprieve.yunikorn.partition import Partition, Pod
 from reprieve.yunikorn.queues import Queue

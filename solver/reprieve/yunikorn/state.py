@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from difflib import get_close_matches
-from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
+from reprieve.common.lazy import cached_property
 from reprieve.contract.decision import State
 from reprieve.store import Changes, Store
 from reprieve.yunikorn.ask_decision import AskDecision

@@ -63,7 +63,7 @@ def _costed(party: Party, reason: str, holding: Holding, time: datetime, brief: 
     amounts = [(name, amount) for (_, name), amount in holding.usage.items()]
     now, restart = time.timestamp(), holding.restart
     lost_s = max(now - holding.saved_at, 0)
-    if restart and restart.interval_s < float("inf"):
+    if restart.interval_s < float("inf"):
         lost_s %= restart.interval_s
     elif holding.saved_at == holding.reserved_at:
         lost_s = brief.accounting.unsaved_s(lost_s)

@@ -7,9 +7,9 @@ record in at most two named ways, within a few seconds, and drops what Kueue's o
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cached_property
 from itertools import combinations, filterfalse
 
+from reprieve.common.lazy import cached_property
 from reprieve.kueue.admissibility import cluster_queue, refusal
 from reprieve.kueue.auditing.cases import Case, Hit, Write, workload_of
 from reprieve.kueue.auditing.evidence import Testimony, holds_quota

@@ -1,11 +1,11 @@
 """Each blocking rule as a sentence, with the cluster's own names and numbers."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 
 import numpy as np
 
 from reprieve.common.arrays import Ints
+from reprieve.common.lazy import cached_property
 from reprieve.common.wording import figure
 from reprieve.diagnosis.phrases import capped, listed, noun, number, quantity, sentence
 from reprieve.kueue.diagnosis import nodes

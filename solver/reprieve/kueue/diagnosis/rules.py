@@ -1,11 +1,12 @@
 """The rules of a legal plan, cut as finely as the settings that users know, each with a switch."""
 
 from collections.abc import Iterable
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from reprieve.common.arrays import Bools
+from reprieve.common.lazy import cached_property
 from reprieve.contract.options import Options
 from reprieve.diagnosis.existence import any_plan
 from reprieve.diagnosis.shrinking import blocking

@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain
 
+from reprieve.common.lazy import cached_property
 from reprieve.diagnosis.editing import Knob, Turns
 from reprieve.diagnosis.shrinking import smallest
 from reprieve.kueue.diagnosis import job_changes, neighbours, nodes, placement_changes, queue_changes

@@ -1,13 +1,13 @@
 """Where a Workload's quota falls short, and the numbers that show it."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from itertools import islice, product
 from typing import NamedTuple
 
 import numpy as np
 
 from reprieve.common.arrays import Ints
+from reprieve.common.lazy import cached_property
 from reprieve.diagnosis.phrases import listed, number, quantity
 from reprieve.kueue.hierarchy import Member, Tree
 from reprieve.kueue.holdings import Pair

@@ -1,8 +1,8 @@
 """What Kueue itself says of a Workload, with names in place of UIDs."""
 
 import re
-from functools import cached_property
 
+from reprieve.common.lazy import cached_property
 from reprieve.common.wording import clock_time, count
 from reprieve.diagnosis.phrases import listed
 from reprieve.kueue.preemptor import FAIR_SHARING, OWN_QUEUE, RECLAIM, RECLAIM_WHILE_BORROWING

@@ -1,7 +1,7 @@
 """Kueue's own answer for one Workload, faults included."""
 
-from reprieve.kueue.greedy.nomination import Nomination, admits_at_once, nominate
+from reprieve.kueue.greedy.nomination import Nomination, admits_at_once, admits_whatever_fits, nominate
 from reprieve.kueue.greedy.placer import Placer
 from reprieve.kueue.greedy.view import View
 
-__all__ = ["Nomination", "Placer", "View", "admits_at_once", "nominate"]
+__all__ = ["Nomination", "Placer", "View", "admits_at_once", "admits_whatever_fits", "nominate"]

@@ -12,7 +12,7 @@ from reprieve.kueue.greedy.placer import Placer
 from reprieve.kueue.greedy.view import Trial, View
 from reprieve.kueue.holdings import Pair
 from reprieve.kueue.ledger import Ledger
-from reprieve.kueue.request import Counts, Scan
+from reprieve.kueue.request import Counts, Request, Scan
 
 
 class Mode(IntEnum):
@@ -49,6 +49,13 @@ def find_victims(
     return fair_search(begin()) if view.preemptor.strategies else classical_search(begin)
 
 
+def evicts_last(request: Request) -> bool:
+    """Whether a flavor that fits beats all that do not, as it does by default."""
+    policy = request.queue.fungibility
+    borrows_first = request.snapshot.settings.preference(policy) == "BorrowingOverPreemption"
+    return borrows_first and policy.when_can_preempt == "TryNextFlavor"
+
+
 class Scanner:
     def __init__(self, view: View) -> None:
         self._view, self._preemptor = view, view.preemptor
@@ -57,7 +64,7 @@ class Scanner:
         self._fungible = settings.on("FlavorFungibility")
         self._hopeless_last = settings.on("HopelessFlavorsRankLast")
         self._borrows_first = settings.preference(self._policy) == "BorrowingOverPreemption"
-        self._evicts_last = self._borrows_first and self._policy.when_can_preempt == "TryNextFlavor"
+        self._evicts_last = evicts_last(view.preemptor.request)
         self._available: dict[Pair, int] = {}
         self._prospects: dict[tuple[Pair, int], Prospect] = {}
 
@@ -86,7 +93,7 @@ class Scanner:
         return Pick(flavor, self._short(options[flavor]), prospect.mode is Mode.FIT)
 
     def _contenders(self, options: dict[str, dict[Pair, int]]) -> dict[str, dict[Pair, int]]:
-        """A shortcut past trial evictions: by default, a flavor that fits beats all that do not."""
+        """A shortcut past trial evictions."""
         if self._evicts_last and (fitting := {name: e for name, e in options.items() if not self._short(e)}):
             return fitting
         return {name: each for name, each in options.items() if all(map(self._is_possible, each.items()))}

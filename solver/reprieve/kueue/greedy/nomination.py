@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from reprieve.kueue.greedy.flavors import Scanner, find_victims
+from reprieve.kueue.greedy.flavors import Scanner, evicts_last, find_victims
 from reprieve.kueue.greedy.placer import Placer
 from reprieve.kueue.greedy.view import Trial, View
 from reprieve.kueue.holdings import Pair
@@ -44,6 +44,15 @@ def admits_at_once(view: View) -> bool:
     return not found.placement or not any(
         each.barred for each in request.gangs(found.flavors, found.counts) or ()
     )
+
+
+def admits_whatever_fits(request: Request) -> bool:
+    """Whether `admits_at_once` surely holds once any flavors have room, which spares the scan."""
+    if len(request.needs) != 1 or request.spare_pods or request.reservation:
+        return False
+    [need] = request.needs
+    by_quota = bool(need.slots) and not need.placed and not _is_uncovered(request, need, need.count)
+    return by_quota and evicts_last(request)
 
 
 def _with_fewer_pods(view: View, attempt: Callable[[Counts], Nomination]) -> Nomination:

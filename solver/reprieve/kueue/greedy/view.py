@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
 from reprieve.common.arrays import Bools, Ints
+from reprieve.common.lazy import cached_property
 from reprieve.kueue.greedy.order import UsageOrder
 from reprieve.kueue.greedy.placer import Placer
 from reprieve.kueue.holdings import Pair

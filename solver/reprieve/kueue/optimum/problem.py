@@ -1,12 +1,12 @@
 """Rules K3 to K5 for one choice of flavors, as the search asks about them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from reprieve.common.arrays import Bools, Floats, Ints
+from reprieve.common.lazy import cached_property
 from reprieve.kueue.ledger import Share
 from reprieve.kueue.optimum.encoding import Encoding
 from reprieve.kueue.optimum.order import always_borrows, blocked_branches

@@ -1,12 +1,12 @@
 """What follows from one choice of flavors and counts: the shortages, and who may be taken."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from reprieve.common.arrays import Bools, Floats, Ints
+from reprieve.common.lazy import cached_property
 from reprieve.contract.options import Options
 from reprieve.kueue.holdings import Pair
 from reprieve.kueue.ledger import Ledger
@@ -142,11 +142,10 @@ class Setup:
         if not shortages:
             return np.zeros((0, len(rows)))
         pairs, levels, amounts = zip(*shortages, strict=True)
-        most = np.array([preemptor.most_passed_up(pair) for pair in pairs])
+        most = preemptor.most_passed_up(pairs)
         if min(levels) < len(preemptor.path) - 1:
             most[preemptor.member_level > np.array(levels)[:, None]] = 0
         cover = most.take(preemptor.table.queue[rows], axis=1)
-        for line, pair, amount in zip(cover, pairs, amounts, strict=True):
-            np.minimum(line, preemptor.table.held(pair)[rows], out=line)
-            line /= float(amount)
+        np.minimum(cover, [preemptor.table.held(pair)[rows] for pair in pairs], out=cover)
+        cover /= np.array(amounts, dtype=float)[:, None]
         return cover

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from reprieve.common.lazy import cached_property
 from reprieve.kueue.devices import with_devices
 from reprieve.kueue.hierarchy import flavor_names
 from reprieve.kueue.request.reservation import Reservation
@@ -72,7 +73,7 @@ class Need:
     charged: Collection[str] = ()
     """Every resource that it names, also with an amount of zero."""
 
-    @property
+    @cached_property
     def name(self) -> str:
         return self.source.name
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
+from reprieve.common.lazy import cached_property
 from reprieve.kueue.hierarchy import Member
 from reprieve.kueue.holdings import Pair
 from reprieve.kueue.request.gangs import GangMaker

@@ -1,11 +1,12 @@
 """Whom each ClusterQueue could evict, by its policies and today's usage, were a Workload to ask."""
 
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
 from reprieve.common.arrays import Bools, Floats, Ints
+from reprieve.common.lazy import cached_property
 from reprieve.kueue.hierarchy import Member
 from reprieve.kueue.holdings import Pair
 from reprieve.kueue.ledger import Ledger

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
-from functools import cache, cached_property
+from functools import cache
 from typing import NamedTuple
 
 from reprieve.api import solve
 from reprieve.cluster import Cluster, from_objects, state_as
+from reprieve.common.lazy import cached_property
 from reprieve.contract.reporting import starts
 from reprieve.diagnosis.editing import Json
 from reprieve.diagnosis.phrases import listed, quantities

@@ -68,9 +68,9 @@ class Release:
         self._values = {**self.row.values, **self.gates}
 
     def on(self, switch: str) -> bool:
-        if switch not in switches():
+        if (value := self._values.get(switch)) is None and switch not in switches():
             raise KeyError(f"{switch} is not among the switches of versions/table.toml")
-        return self._values.get(switch, False)
+        return bool(value)
 
     @property
     def modelled(self) -> Version:

@@ -1,9 +1,9 @@
 """The rules of a legal plan for an ask, each with a switch. Most are lifted by changing the partition."""
 
 from dataclasses import replace
-from functools import cached_property
 
 from reprieve.common.arrays import Bools
+from reprieve.common.lazy import cached_property
 from reprieve.contract.options import Options
 from reprieve.diagnosis.existence import any_plan
 from reprieve.diagnosis.shrinking import blocking

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from reprieve.common.arrays import Bools, Ints
+from reprieve.common.lazy import cached_property
 from reprieve.contract.options import Options
 from reprieve.search.passes import LIKENESS, ONE_NODE
 from reprieve.search.problem import Cutoff, Problem
