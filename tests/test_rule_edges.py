@@ -3,8 +3,9 @@
 import pytest
 
 import reprieve
-from reprieve.cluster import decide
+from reprieve.cluster import decide, state_of
 from reprieve.kueue.checker import eviction_order
+from reprieve.kueue.checker.usage import Usage
 from reprieve.search.problem import Choice
 from tests import builders as b
 from tests.builders import GPU, HOST, RACK
@@ -87,10 +88,16 @@ def test_a_further_victim_must_be_a_candidate_too(needless, said):
     assert b.broken(cluster, NEW, "theirs/gpu") == set()
 
 
-@pytest.mark.parametrize(("count", "broken"), [(1, {"K0"}), (2, set()), (4, set()), (5, {"K0"})])
-def test_partial_admission_keeps_between_the_least_and_the_whole(count, broken):
-    cluster = b.cluster(b.flavor(), b.queue("ours", 9), b.pending(NEW, 1, count=4, minCount=2))
-    assert b.broken(cluster, NEW, counts={"main": count}) == broken
+@pytest.mark.parametrize(
+    ("gate", "finished", "legal"), [(True, 0, [2, 3, 4]), (False, 0, [4]), (True, 1, [2, 3, 4])]
+)
+def test_partial_admission_keeps_between_the_least_and_the_whole(gate, finished, legal):
+    job = b.pending(NEW, 1, count=4, minCount=2)
+    job["status"] = {"reclaimablePods": [{"name": "main", "count": finished}]}
+    gates = b.configuration(featureGates={"PartialAdmission": gate})
+    cluster = b.cluster(gates, b.flavor(), b.queue("ours", 9), job)
+    for count in range(6):
+        assert b.broken(cluster, NEW, counts={"main": count}) == (set() if count in legal else {"K0"})
 
 
 @pytest.mark.parametrize(
@@ -123,6 +130,7 @@ def on_nodes(wish):
         b.queue("ours", 99),
         [b.node("n1", 2), b.node("n2", 1), b.node("n3", 2, "r2"), b.node("down", 2, ready=False)],
         b.node("tainted", 2, taints=[{"key": "k", "effect": "NoSchedule"}]),
+        [b.node("overfull", 2), b.running("ours/x", 3, hosts=["overfull"])],
         b.pending(NEW, 1, count=2, topologyRequest=wish),
     )
 
@@ -145,10 +153,12 @@ def placed(*domains, levels=(HOST,), name="main"):
         ({"preferred": RACK}, placed(("r1/n3", 2), levels=(RACK, HOST)), "not a ready"),
         ({"preferred": RACK}, placed(("n1", 2), levels=(RACK,)), "by the levels"),
         ({"preferred": RACK}, placed(("n2", 2)), "has 1 nvidia.com/gpu free"),
-        ({"preferred": RACK}, placed(("n1", 1)), "do not match"),
+        ({"preferred": RACK}, placed(("n1", 2), ("overfull", 0)), None),
+        ({"preferred": RACK}, placed(("n1", 1)), "has 2 pods, and its domains' counts do not match"),
         ({"preferred": RACK}, placed(("n1", 2), ("n3", 1), ("n2", -1)), "do not match"),
         ({"preferred": RACK}, placed(("down", 2)), "not a ready"),
-        ({"preferred": RACK}, placed(("tainted", 2)), "taints"),
+        ({"preferred": RACK}, placed(("tainted", 2)), "taints, selectors or affinity keep"),
+        ({"preferred": RACK}, placed(("n1", 2), ("down", 0)), "not a ready"),
         ({"preferred": RACK}, placed(("n1", 2)) | placed(("n3", 1), name="other"), "takes no topology"),
         ({"preferred": RACK}, {}, "has no placement"),
     ],
@@ -259,6 +269,12 @@ def test_a_cohort_that_covers_the_request_lets_its_queue_borrow(ours, team, runn
     assert both_say(cluster, "theirs/x") == broken
 
 
+def test_what_a_queue_keeps_asks_nothing_of_a_cohort_that_is_full():
+    queues = b.queue("ours", {"a": {GPU: 1, "cpu": (1, None, 0)}}, "team"), b.queue("theirs", 0)
+    jobs = b.running("theirs/x", 4), b.pending(NEW, {GPU: 4, "cpu": 1})
+    assert both_say(b.cluster(b.flavor(), b.cohort("team", "all", 3), queues, jobs), "theirs/x") == set()
+
+
 def test_any_cohort_below_the_root_may_cover_it():
     assert both_say(nested(1, 1, 5, depth=3), "theirs/x") == set()
 
@@ -296,8 +312,28 @@ def test_each_strategy_at_equal_shares(strategy, rest, broken):
     assert b.broken(cluster, NEW, "theirs/x") == broken
 
 
+@pytest.mark.parametrize(
+    ("weight", "on_a", "on_b", "borrowed", "share"),
+    [
+        (1, 2, 0, {}, (False, 0)),
+        (1, 3, 0, {GPU: 1}, (False, 0.5)),
+        (1, 3, 3, {GPU: 4}, (False, 2)),
+        (4, 3, 3, {GPU: 4}, (False, 0.5)),
+        (0, 2, 0, {}, (False, 0)),
+        (0, 3, 0, {GPU: 1}, (True, 0.5)),
+    ],
+)
+def test_a_share_is_the_thousandths_borrowed_over_the_weight(weight, on_a, on_b, borrowed, share):
+    ours = b.queue("ours", {"a": {GPU: 2}, "b": {GPU: 0}}, fairSharing={"weight": str(weight)})
+    jobs = b.running("ours/a", on_a), b.running("ours/b", on_b, on="b"), b.pending(NEW, 1)
+    cluster = b.cluster(b.flavor(), b.flavor("b"), b.cohort("all", quota=1998), ours, jobs)
+    request = state_of(cluster).request(NEW)
+    usage, queue = Usage(request.table), request.member.index
+    assert (usage.borrowed(queue), usage.share(queue)) == (borrowed, share)
+
+
 def test_victims_are_listed_in_an_order_that_the_shares_allow():
-    cluster = sharing("LessThanInitialShare", 0, ("theirs/big", 3), ("theirs/small", 1), ("theirs/rest", 1))
+    cluster = sharing("LessThanInitialShare", 0, ("theirs/big", 2), ("theirs/small", 1), ("theirs/rest", 1))
     for victims in (["theirs/big", "theirs/small"], ["theirs/small", "theirs/big"]):
         case = decide(cluster, NEW)._case(Choice("preempt", victims, {"main": {GPU: "a"}}, {"main": 1}))
         assert [each.name for each in eviction_order(case)[0]] == ["theirs/small", "theirs/big"]

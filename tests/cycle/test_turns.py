@@ -53,6 +53,11 @@ def test_who_borrows_within_a_lower_cohort_goes_before_who_borrows_from_the_root
     assert order(*tree, b.pending("p/job", 2, 9), b.pending("q/job", 3, 1)) == ["p/job", "q/job"]
 
 
+def test_who_asks_for_nothing_borrows_nothing():
+    heads = b.pending("p/job", 1, 1), b.pending("q/job", {}, 9)
+    assert order(b.queue("p", 4), b.queue("q", 0), *heads) == ["q/job", "p/job"]
+
+
 def test_a_preemptor_borrows_by_what_is_left_once_its_victims_are_gone():
     full = b.queue("q", 4), b.queue("p", 0), b.queue("lender", 1), b.running("q/old", 4)
     assert order(*full, b.pending("p/job", 1, 9), b.pending("q/job", 4, 1)) == ["q/job", "p/job"]
@@ -187,10 +192,18 @@ def test_each_cohort_sends_its_best_and_is_judged_anew_after_every_turn():
     assert order(*tree, *heads) == ["q/job", "r/job", "p/job"]
 
 
+def test_a_head_answers_for_the_share_of_each_cohort_above_it():
+    cohorts = b.cohort("all", quota=20), b.cohort("side", "all"), b.cohort("inner", "side")
+    queues = b.queue("p", 0, "inner"), b.queue("busy", 0, "inner"), b.queue("q", 0, "side")
+    heads = b.pending("p/job", 1), b.pending("q/job", 2)
+    assert order(FAIR, *cohorts, *queues, b.running("busy/old", 6), *heads) == ["q/job", "p/job"]
+
+
 @pytest.mark.parametrize(("gate", "first"), [(True, "p/job"), (False, "q/job")])
 def test_a_share_from_another_flavor_does_not_hold_back_who_borrows_nothing_here(gate, first):
     config = b.configuration(fairSharing={}, featureGates={"FairSharingPrioritizeNonBorrowing": gate})
     queues = (
+        b.queue("idle", 0),
         b.queue("p", {"a": {b.GPU: 4}, "b": {b.GPU: 0}}),
         b.queue("q", 0),
         b.queue("lender", {"b": {b.GPU: 9}}),
@@ -237,15 +250,54 @@ def test_a_blocked_head_keeps_its_nodes_too():
     assert [each.outcome for each in done] == ["reserves", "skipped"]
 
 
-def test_a_second_pass_goes_before_every_head():
-    hurt = b.running("p/hurt", 8, hosts=["gone"])
-    hurt["status"]["conditions"].append(b.condition("Admitted"))
-    hurt["status"]["unhealthyNodes"] = [{"name": "gone"}]
-    done = on_nodes(b.queue("p", 0), b.queue("q", 16), hurt, b.pending("q/job", 8, 999), nodes=["n1"])
-    assert [(each.entry.name, each.outcome) for each in done] == [
-        ("p/hurt", "admitted"),
-        ("q/job", "skipped"),
+def test_a_blocked_head_keeps_the_nodes_that_it_would_have_in_an_empty_cluster():
+    queues = b.queue("p", 4, None), b.queue("q", 8, None, "Never", "Never"), b.queue("r", 8, None)
+    heads = b.pending("p/job", 4), b.pending("q/head", 8), b.pending("r/job", 8)
+    done = on_nodes(*queues, b.running("q/old", 1), *heads)
+    assert [each.outcome for each in done] == ["admitted", "reserves", "admitted"]
+    assert hosts(done[2]) == ["n2"]
+
+
+def test_a_head_stays_on_a_node_that_it_still_just_fits():
+    """Placed anew, it would take what the first head leaves of n1."""
+    first = b.pending("p/job", 4, 9, spec={"nodeSelector": {b.HOST: "n1"}})
+    scene = b.queue("p", 8), b.queue("q", 8), b.node("small", 4)
+    done = on_nodes(*scene, first, b.pending("q/job", 4, 1), nodes=["n1"])
+    assert [hosts(each) for each in done] == [["n1"], ["small"]]
+
+
+def test_a_victim_frees_its_node_once_for_all_later_heads():
+    scene = *(b.queue(name, 4, None) for name in "pqr"), b.running("p/old", 4, hosts=["n1"])
+    done = on_nodes(*scene, *(b.pending(f"{name}/job", 4) for name in "pqr"), nodes=["n1"])
+    assert [each.outcome for each in done] == ["preempts", "admitted", "skipped"]
+
+
+def hurt(key, gpus, *sound_hosts):
+    """One of its pods was on a node that failed."""
+    workload = b.running(key, gpus, hosts=["gone", *sound_hosts])
+    workload["status"]["conditions"].append(b.condition("Admitted"))
+    workload["status"]["unhealthyNodes"] = [{"name": "gone"}]
+    return workload
+
+
+@pytest.mark.parametrize(("asked", "outcome"), [(4, "admitted"), (5, "skipped")])
+def test_a_second_pass_goes_before_every_head_and_claims_only_the_pods_that_move(asked, outcome):
+    scene = b.queue("p", 0), b.queue("q", 16), hurt("p/hurt", 2, "n1")
+    done = on_nodes(*scene, b.pending("q/job", asked, 999), nodes=["n1"])
+    assert [(each.entry.name, each.outcome) for each in done] == [("p/hurt", "admitted"), ("q/job", outcome)]
+
+
+def test_second_passes_in_separate_trees_go_by_name():
+    scene = b.queue("q", 8, None), b.queue("p", 8, None), hurt("q/hurt", 8), hurt("p/b", 4), hurt("p/a", 4)
+    assert [(each.entry.name, each.outcome) for each in on_nodes(*scene, nodes=["n1"])] == [
+        ("p/a", "admitted"),
+        ("p/b", "admitted"),
+        ("q/hurt", "skipped"),
     ]
+
+
+def test_there_is_no_second_pass_without_a_topology():
+    assert turns(b.queue("p", 8), hurt("p/hurt", 8)) == []
 
 
 def test_a_retry_resumes_the_flavor_scan():
@@ -254,12 +306,15 @@ def test_a_retry_resumes_the_flavor_scan():
     assert entry_of(request, {("main", b.GPU): 1}).usage == {("b", b.GPU): 1}
 
 
-def test_a_leader_that_requests_nothing_fails_the_last_check():
+@pytest.mark.parametrize(
+    ("more", "outcome"), [([], "skipped"), ([b.pod_set({"example.com/odd": 0}, name="last")], "admitted")]
+)
+def test_a_leader_that_requests_nothing_fails_the_last_check_unless_the_scan_ends_early(more, outcome):
     wish = {"required": b.RACK, "podSetGroupName": "team"}
-    sets = [b.pod_set({}, name="leader", topologyRequest=wish), b.pod_set(1, 2, topologyRequest=wish)]
-    assert [each.outcome for each in on_nodes(b.queue("q", 8), b.pending("q/job", pod_sets=sets))] == [
-        "skipped"
-    ]
+    sets = [b.pod_set({}, name="leader", topologyRequest=wish), b.pod_set(1, 2, topologyRequest=wish), *more]
+    queue = b.queue("q", {"a": {b.GPU: 8}, "plain": {b.GPU: 0}})
+    [turn] = on_nodes(b.flavor("plain"), queue, b.pending("q/job", pod_sets=sets))
+    assert turn.outcome == outcome
 
 
 def test_evicting_the_slice_that_it_replaces_is_no_start():

@@ -2,8 +2,11 @@
 
 import pytest
 
+import reprieve
+from reprieve.cluster import state_of
+from reprieve.placement.verify import has_room_alone, most_pods
 from tests import builders as b
-from tests.builders import GPU, HOST, RACK
+from tests.builders import BLOCK, GPU, HOST, RACK
 from tests.features.scenes import NEW, placed, plain, racks, said, solve, where
 
 
@@ -59,10 +62,67 @@ def test_free_gpus_that_make_no_slice_do_not_count():
     assert len(solve(racks(busy, gang(4, b.sliced((HOST, 2))))).victims) == 1
 
 
+@pytest.mark.parametrize(
+    ("wish", "most"),
+    [
+        ({"preferred": RACK}, 8),
+        ({"required": BLOCK}, 7),
+        ({"required": RACK}, 4),
+        ({"required": HOST}, 3),
+        (b.sliced((HOST, 2)), 4),
+        (b.sliced((RACK, 2), required=BLOCK), 6),
+        (b.sliced((RACK, 4), (HOST, 2)), 0),
+    ],
+)
+def test_the_most_pods_that_a_gang_could_place(wish, most):
+    """Two racks of one block have room for 3 + 1 and 3 + 0 pods, and another block for 1 + 0."""
+    nic = {"example.com/nic": "3"}
+    sizes = [(7, "r1", "b1"), (3, "r1", "b1"), (6, "r2", "b1"), (1, "r2", "b1"), (2, "r3", "b2")]
+    nodes = [b.node(f"n{n}", e[0], e[1], allocatable=nic, block=e[2]) for n, e in enumerate(sizes)]
+    cluster = b.cluster(
+        [b.topology((BLOCK, RACK, HOST)), nodes, b.node("no-nic", 8, "r3", block="b2")],
+        [b.queue("ours", {"a": {GPU: 99, "example.com/nic": 99}}), b.running("ours/x", 5, hosts=["n3"])],
+        gang(4, wish, {GPU: 2, "example.com/nic": 1}),
+    )
+    request = state_of(cluster).request(NEW)
+    [pods] = request.gangs(request.flavors("a"), request.full_counts)
+    assert most_pods(pods, request.node_usage) == most
+    assert has_room_alone(pods, request.node_usage) == (most >= 4)
+
+
+def test_a_node_has_none_of_what_it_does_not_list():
+    queue, job = b.queue("ours", {"a": {"example.com/nic": 1}}), b.pending(NEW, {"example.com/nic": 1})
+    cluster = b.cluster(b.topology(), b.node("n1"), queue, job)
+    assert b.broken(cluster, NEW, placement=placed(main={"n1": 1})) == {"K6"}
+
+
+def test_a_broken_slice_is_named():
+    proposal = reprieve.Proposal(placement=placed(main={"n1": 3, "n4": 1}))
+    found = reprieve.check(racks(gang(4, b.sliced((RACK, 2)))), NEW, proposal).violations
+    assert [each.message.partition("but ")[2] for each in found] == ["has 3 on r1", "has 1 on r2"]
+
+
 def test_a_group_needs_one_domain():
     cluster, workers = racks(group()), {"n1": 1, "n2": 1}
     assert b.broken(cluster, NEW, placement=placed(leader={"n3": 1}, workers=workers)) == set()
     assert b.broken(cluster, NEW, placement=placed(leader={"n4": 1}, workers=workers)) == {"K6"}
+
+
+@pytest.mark.parametrize(
+    ("wish", "groups"),
+    [({"required": RACK}, "  "), ({"preferred": RACK}, "gg"), ({"required": RACK}, "gghh")],
+)
+def test_only_the_members_of_one_required_group_share_a_domain(wish, groups):
+    wishes = [wish | {"podSetGroupName": each.strip() or None} for each in groups]
+    sets = [b.pod_set(1, 1, f"set{n}", topologyRequest=each) for n, each in enumerate(wishes)]
+    pods = {f"set{n}": {"n1" if n < len(sets) / 2 else "n4": 1} for n in range(len(sets))}
+    assert b.broken(racks(b.pending(NEW, pod_sets=sets)), NEW, placement=placed(**pods)) == set()
+
+
+def test_a_group_with_no_topology_need_not_list_a_member_that_requests_nothing():
+    wish = {"podSetGroupName": "g"}
+    sets = [b.pod_set({}, name="leader", topologyRequest=wish), b.pod_set(1, topologyRequest=wish)]
+    assert b.broken(plain(b.pending(NEW, pod_sets=sets), quota=5), NEW, flavors={"main": {GPU: "a"}}) == set()
 
 
 def test_a_group_needs_one_flavor():

@@ -95,6 +95,13 @@ def test_a_replacement_moves_only_the_failed_nodes_pods_within_the_required_doma
     assert b.broken(cluster, NEW, placement=placed(main={"n4": 1, "n5": 1})) == {"K6"}
 
 
+def test_pods_may_stay_on_a_tainted_node_and_none_may_join_them():
+    tainted = b.node("tainted", 4, taints=[{"key": "k", "effect": "NoSchedule"}])
+    cluster = racks(tainted, failing(["n1", "tainted"], {"preferred": RACK}, gpus=1), down=["n1"])
+    assert b.broken(cluster, NEW, placement=placed(main={"tainted": 1, "n2": 1})) == set()
+    assert b.broken(cluster, NEW, placement=placed(main={"tainted": 2})) == {"K6"}
+
+
 def test_a_replacement_mends_its_broken_slice():
     workload = failing(
         ["n1", "n2", "n4", "n5"], b.sliced((RACK, 2), unconstrained=True), gpus=2, failed=["n4"]

@@ -23,7 +23,7 @@ def test_the_checker_agrees_on_every_set(seed):
             assert passes == puzzle.is_legal(node, victims)
 
 
-def scene(nominated=(), unschedulable=False, **big):
+def scene(nominated=(), unschedulable=False, asked=2, **big):
     """The scheduler would take two small pods, where the big one alone would do."""
     pods = {
         name: state.resident_of(p.pod(name, gpus, 0, "n"))
@@ -33,7 +33,7 @@ def scene(nominated=(), unschedulable=False, **big):
     node = p.node("n", 4) | {"spec": {"unschedulable": unschedulable}}
     ahead = [state.resident_of(p.pod(*each)) for each in nominated]
     info = state.NodeInfo(state.node_of(node), {each.uid: each for each in pods.values()}, ahead)
-    pod = state.pod_of(p.pod("new", 2, 100))
+    pod = state.pod_of(p.pod("new", asked, 100))
     return state.Case(pod, state.request_of(pod), {"n": info}, {}, [(pods["a"], pods["b"])], b.NOW), pods
 
 
@@ -46,6 +46,8 @@ def scene(nominated=(), unschedulable=False, **big):
         ({}, "n", ["big", "big"], ["victims"]),
         ({}, "n", ["a"], ["room"]),
         ({}, "n", ["a", "b"], ["guard"]),
+        ({"asked": 4}, "n", ["a", "b", "big"], ["guard"]),
+        ({"asked": {b.GPU: 2, "example.com/nic": 1}}, "n", ["big"], ["room"]),
         ({"unschedulable": True}, "n", ["big"], ["node"]),
         ({"priority": 100}, "n", ["big"], ["victims", "guard"]),
         ({"is_mirror": True}, "n", ["big"], ["victims"]),
@@ -61,15 +63,29 @@ def test_each_rule_alone(given, node, victims, broken):
     assert [each.rule for each in found] == broken
 
 
+@pytest.mark.parametrize(("theirs", "broken"), [({"app": "db"}, []), ({}, ["budget"])])
+def test_a_budget_may_be_overdrawn_as_far_as_the_scheduler_would(theirs, broken):
+    case, pods = scene(labels={"app": "db"})
+    budgets = {"team": [state.budget_of(p.budget("db", {"app": "db"}))]}
+    case = replace(case, budgets=budgets, baselines=[(replace(pods["a"], labels=theirs), pods["b"])])
+    assert [each.rule for each in violations(case, state.Eviction("n", (pods["big"],)))] == broken
+
+
 def test_a_victim_must_run_on_the_node():
     stranger = state.resident_of(p.pod("stranger", 2, 0, "other"))
     assert [each.rule for each in violations(scene()[0], state.Eviction("n", (stranger,)))] == ["victims"]
 
 
 @pytest.mark.parametrize(
-    ("priority", "victims", "expected"),
-    [(0, ["big"], True), (0, ["a"], False), (0, ["a", "big"], False), (100, ["big"], False)],
+    ("big", "victims", "expected"),
+    [
+        ({}, ["big"], True),
+        ({}, ["a"], False),
+        ({}, ["a", "big"], False),
+        ({"priority": 100}, ["big"], False),
+        ({"request": {"pods": 1}, "asked": 4}, ["a", "b", "big"], False),
+    ],
 )
-def test_the_schedulers_victims_make_room_with_none_to_spare(priority, victims, expected):
-    case, pods = scene(priority=priority)
+def test_the_schedulers_victims_make_room_with_none_to_spare(big, victims, expected):
+    case, pods = scene(**big)
     assert is_just_enough(case, case.infos["n"], [pods[name] for name in victims]) == expected

@@ -6,7 +6,7 @@ import reprieve
 from reprieve.cluster import decide
 from reprieve.contract.options import Options
 from reprieve.search.problem import Choice
-from tests.yunikorn.builders import REQUIRED_NODE, ask, broken, cluster, codes, node, pod, queue
+from tests.yunikorn.builders import REQUIRED_NODE, ask, broken, cluster, node, pod, queue
 
 GPU = "nvidia.com/gpu"
 ASKER, OTHER = "root.p.a", "root.q.b"
@@ -56,6 +56,7 @@ CASES = {
     "preemption is disabled there": ({"b": {"preemptionEnabled": False}}, {"L1"}),
     "just within its guarantee": ({"b": {"guaranteed": 2}}, {"L1", "L5"}),
     "just above its guarantee": ({"b": {"guaranteed": 1}}, set()),
+    "above its own guarantee, within its parent's": ({"b": {"guaranteed": 1}, "q": {"guaranteed": 9}}, set()),
     "above a guarantee that is not asked for": (
         {"victim": {"resource": {"vcore": 2, GPU: 2}}, "b": {"guaranteed": {GPU: 1}}},
         {"L5"},
@@ -86,17 +87,59 @@ def test_what_evicting_the_pod_breaks(change, rules):
     assert broken(scene(**change), "ask", ["x"], "n1") == rules
 
 
-@pytest.mark.parametrize(("guaranteed", "falls"), [(1, True), (2, True), (3, False), ({GPU: 1}, False)])
-def test_condition_s_is_about_a_guarantee_that_was_met(guaranteed, falls):
-    state = scene(victim={"resource": {"vcore": 2, GPU: 1}}, q={"guaranteed": guaranteed})
-    proposal = reprieve.Proposal(victims=["x"], node="n1")
-    assert ("S" in codes(reprieve.check(state, "ask", proposal))) == falls
-    assert ("S" in broken(state, "ask", ["x"], "n1", strict=True)) == falls
+@pytest.mark.parametrize(("priority", "rules"), [(7, set()), (8, {"L1"})])
+def test_offsets_count_up_to_the_lowest_shared_queue(priority, rules):
+    queues = [queue("root.t", priorityOffset=10), queue("root.t.p", priorityOffset=2)]
+    queues += [queue("root.t.p.a", 4), queue("root.t.p.b")]
+    claims = [pod("x", "root.t.p.b", "n1", 2, priority=priority), ask("ask", "root.t.p.a", 2, priority=5)]
+    assert broken(cluster(queues, [node("n1", 2)], claims), "ask", ["x"], "n1") == rules
 
 
-def above_max():
+def test_an_ask_in_a_parent_queue_takes_no_higher_priority_below_it():
+    state = scene(victim={"priority": 4}, asked={"queue": "root.q"}, q={"priorityOffset": -2})
+    assert "L1" in broken(state, "ask", ["x"], "n1")
+
+
+@pytest.mark.parametrize(
+    ("guaranteed", "lack"), [(1, None), (2, "1m"), (3, "2m"), (4, None), ({GPU: 1}, None)]
+)
+def test_condition_s_is_about_a_guarantee_that_was_met(guaranteed, lack):
+    stays = pod("y", OTHER, "n2", 1)
+    state = scene(victim={"resource": {"vcore": 2, GPU: 1}}, q={"guaranteed": guaranteed}, more=[stays])
+    warnings = reprieve.check(state, "ask", reprieve.Proposal(victims=["x"], node="n1")).warnings
+    assert [f"ends {lack} vcore" in each.message for each in warnings if each.code == "S"] == [True] * bool(
+        lack
+    )
+    assert ("S" in broken(state, "ask", ["x"], "n1", strict=True)) == bool(lack)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"victim": {"queue": ASKER}, "a": {"guaranteed": 2}},
+        {"asked": {"resource": {"vcore": 2, GPU: 1}}, "q": {"guaranteed": {GPU: 1}}},
+    ],
+    ids=["the own queue", "a type that the queue never held"],
+)
+def test_what_condition_s_leaves_out(change):
+    assert "S" not in broken(scene(**change), "ask", ["x"], "n1", strict=True)
+
+
+@pytest.mark.parametrize(
+    ("guaranteed", "listed"),
+    [(0, ["big", "small", "tiny"]), (3, ["small", "big"]), (6, ["big", "small", "tiny"])],
+    ids=["any order", "the large one last", "no order"],
+)
+def test_victims_keep_their_order_unless_another_is_needed(guaranteed, listed):
+    pods = [pod(key, OTHER, "spare", size) for key, size in {"big": 3, "small": 2, "tiny": 1}.items()]
+    state = scene(victim={"queue": ASKER}, b={"guaranteed": guaranteed}, more=pods)
+    details = decide(state, "ask").details(Choice("preempt", sorted(listed), node="spare"))
+    assert [each.name for each in details.victims] == listed
+
+
+def above_max(**parent):
     """The parent is 2 above its max, which is all its first leaf's share."""
-    queues = [queue("root.p", max=5), queue(ASKER), queue("root.p.safe", 3), queue("root.out")]
+    queues = [queue("root.p", max=5, **parent), queue(ASKER), queue("root.p.safe", 3), queue("root.out")]
     sizes = {"one": 1, "two": 2, "more": 1, "gpu": {GPU: 1}}
     pods = [pod(key, ASKER, "n1", size) for key, size in sizes.items()]
     pods += [pod("safe", "root.p.safe", "n1", 3), pod("out", "root.out", "n1", 1)]
@@ -117,6 +160,11 @@ def above_max():
 )
 def test_what_a_quota_change_may_take(victims, rules):
     assert broken(above_max(), "root.p", victims) == rules
+
+
+@pytest.mark.parametrize(("victims", "rules"), [(["two"], {"Q0"}), ([], set())])
+def test_a_max_that_is_not_enforced_takes_nobody(victims, rules):
+    assert broken(above_max(isManaged=False), "root.p", victims) == rules
 
 
 @pytest.mark.parametrize(("victim", "rules"), [("safe", []), ("out", ["Q1"])])

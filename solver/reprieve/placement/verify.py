@@ -117,8 +117,7 @@ def most_pods(gang: Gang, used: Mapping[LeafKey, Amounts]) -> int:
         fitting = min(
             (leaf.capacity.get(name, 0) - here.get(name, 0)) // amount for name, amount in gang.pod.items()
         )
-        if fitting > 0:
-            pods[leaf.path] = fitting
+        pods[leaf.path] = max(0, fitting)
     for level, size in (*reversed(gang.layers), (gang.level if gang.required else -1, 1)):
         domains: Counter[_Path] = Counter()
         for path, count in pods.items():

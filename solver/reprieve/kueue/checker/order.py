@@ -25,7 +25,7 @@ def eviction_order(case: Case) -> tuple[list[Holding], list[Holding]]:
             left: list[Holding] = []
             for victim in waiting:
                 (backwards if _put_back(case, usage, victim, compare_shares) else left).append(victim)
-            progress, waiting = 0 < len(left) < len(waiting), left
+            progress, waiting = len(left) < len(waiting), left
         stuck += waiting
     own = [each for each in case.victims if each.queue == case.request.queue.name]
     return own + backwards[::-1], stuck

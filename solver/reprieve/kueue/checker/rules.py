@@ -127,8 +127,8 @@ _RULES: list[tuple[str, Callable[[Case], Iterator[str]]]] = [
 
 def _pod_set_faults(case: Case, need: Need) -> Iterator[str]:
     count, chosen = case.counts.get(need.name), case.flavors.get(need.name, {})
-    partial = case.request.spare_pods and count is not None
-    if count != need.count and not (partial and need.fewest <= (count or 0) <= need.source.count):
+    partial = case.request.spare_pods and count in range(need.fewest, need.source.count + 1)
+    if count != need.count and not partial:
         yield f"pod set {need.name} cannot run with a count of {count}"
     if need.uncovered and count:
         yield f"{case.request.queue.name} has no quota for {', '.join(need.uncovered)}"

@@ -60,9 +60,9 @@ class Usage:
         return False
 
     def borrowed(self, node: int) -> dict[str, int]:
-        """Return what a node borrows of each resource, summed over flavors."""
+        """Return what a node below the root borrows of each resource, summed over flavors."""
         borrowed: dict[str, int] = {}
-        for pair in self.tree.declared[node] if node else ():
+        for pair in self.tree.declared[node]:
             if (excess := self.used(node, pair) - self.quota(node, pair)) > 0:
                 borrowed[pair[1]] = borrowed.get(pair[1], 0) + excess
         return borrowed

@@ -42,7 +42,7 @@ def request_of(snapshot: Snapshot, workload: Workload, queue: str) -> Request:
 def entry_of(request: Request, first_flavor: Mapping[tuple[str, str], int] | None = None) -> Entry:
     found = nominate(View(Preemptor(request), first_flavor=first_flavor or {}))
     whole = len(found.flavors) == len(request.needs)
-    gangs = request.gangs(found.flavors, found.counts) if whole and found.placement else None
+    gangs = request.gangs(found.flavors, found.counts) if found.placement else None
     victims = [request.table.holdings[row] for row in found.victims]
     in_vain = any(each.name == request.old_slice for each in victims)  # Kueue never evicts that one.
     return Entry(
@@ -102,11 +102,13 @@ class _Nodes:
 
 
 def _new_pods(gangs: Sequence[Gang], placement: Placement) -> _Pods:
-    listed = (Counter({g.layout.key(d.values): d.count for d in placement[g.name].domains}) for g in gangs)
-    return [(gang, pods - Counter(gang.kept)) for gang, pods in zip(gangs, listed, strict=True)]
+    return [
+        (g, Counter({g.layout.key(d.values): d.count for d in placement[g.name].domains}) - Counter(g.kept))
+        for g in gangs
+    ]
 
 
 def _has_room(placed: _Pods, used: Mapping[LeafKey, Amounts]) -> bool:
     after = with_pods(used, placed)
     free = ((gang, free_at(gang.layout.leaves[key], after)) for gang, pods in placed for key in pods)
-    return all(left.get(name, 0) >= 0 for gang, left in free for name in gang.pod)
+    return all(left[name] >= 0 for gang, left in free for name in gang.pod)

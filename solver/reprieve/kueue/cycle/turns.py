@@ -78,7 +78,7 @@ def turns(
             queue = today.tree.members[entry.queue].queue
             if entry.usage and queue and reserves(queue):
                 on_nodes(entry)
-                turn = Turn(entry, "reserves", _reservation(entry, ledger, _borrowing(entry, today) > 0))
+                turn = Turn(entry, "reserves", _reservation(entry, ledger))
         elif not entry.rejected and not any(victim.name in leaving for victim in entry.victims):
             after = _without([*leaving.values(), *entry.victims], ledger)
             fits = all(amount <= after.available(entry.queue, pair) for pair, amount in entry.usage.items())
@@ -104,12 +104,11 @@ def _borrowing(entry: Entry, today: Ledger) -> int:
     return today.tree.height[path[min(max(levels, default=0), len(path) - 1)]]
 
 
-def _reservation(entry: Entry, ledger: Ledger, borrows: bool) -> Mapping[Pair, int]:
-    """A blocked head keeps what it asks for, up to its nominal quota or else its borrowing limit."""
+def _reservation(entry: Entry, ledger: Ledger) -> Mapping[Pair, int]:
+    """A blocked head keeps what it asks for, up to the most that its queue may use."""
     kept = {}
     for pair, amount in entry.usage.items():
-        quota = ledger.tree.quota(pair)
-        limit = quota.ceiling[entry.queue] if borrows else quota.total[entry.queue]
+        limit = ledger.tree.quota(pair).ceiling[entry.queue]
         left = amount if limit is None else limit - ledger.used[pair][entry.queue]
         if left > 0:
             kept[pair] = min(amount, left)
