@@ -170,6 +170,12 @@ def test_the_next_in_line_is_the_head_once_the_first_is_parked():
     assert outcomes(*line, parked={"q/first", "q/second"}) == []
 
 
+@pytest.mark.parametrize(("minutes_ago", "head"), [(1, "q/first"), (-1, "q/second")])
+def test_the_next_in_line_is_the_head_while_the_first_backs_off(minutes_ago, head):
+    first = b.pending("q/first", 1, 9) | {"status": {"requeueState": {"requeueAt": b.ago(minutes_ago)}}}
+    assert order(b.queue("q", 4), first, b.pending("q/second", 1, 1)) == [head]
+
+
 FAIR = b.fair_sharing("LessThanInitialShare")
 
 

@@ -72,12 +72,13 @@ def test_free_gpus_that_make_no_slice_do_not_count():
         (b.sliced((HOST, 2)), 4),
         (b.sliced((RACK, 2), required=BLOCK), 6),
         (b.sliced((RACK, 4), (HOST, 2)), 0),
+        (b.sliced((RACK, 2), required=HOST), 0),
     ],
 )
 def test_the_most_pods_that_a_gang_could_place(wish, most):
     """Two racks of one block have room for 3 + 1 and 3 + 0 pods, and another block for 1 + 0."""
     nic = {"example.com/nic": "3"}
-    sizes = [(7, "r1", "b1"), (3, "r1", "b1"), (6, "r2", "b1"), (1, "r2", "b1"), (2, "r3", "b2")]
+    sizes = [(7, "r1", "b1"), (3, "r1", "b1"), (6, "r2", "b1"), (1, "r2", "b1"), (3, "r3", "b2")]
     nodes = [b.node(f"n{n}", e[0], e[1], allocatable=nic, block=e[2]) for n, e in enumerate(sizes)]
     cluster = b.cluster(
         [b.topology((BLOCK, RACK, HOST)), nodes, b.node("no-nic", 8, "r3", block="b2")],
