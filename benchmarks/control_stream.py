@@ -13,6 +13,7 @@ import time
 from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from threading import Event, Thread
@@ -31,6 +32,8 @@ from tests.service.programs import reprieve as command
 QUEUES, GPUS, LOAD, DRAIN_S = ("a", "b", "c", "d"), 16, 0.9, 1
 SIZES, PRIORITIES = {1: 50, 2: 20, 4: 20, 8: 10}, {0: 50, 100: 35, 1000: 15}
 
+WORDS = {"failed, will retry": "refused", "Pending the preemption": "victims drain"}
+
 
 @dataclass
 class Job:
@@ -44,12 +47,10 @@ class Job:
     since: float | None = None
     finished: float | None = None
     evictions: int = 0
-    signalled: float | None = None
-    refused_since: float | None = None
-    longest_refusal: float = 0.0
-    """For which Kueue's last word on it was that its evictions were refused."""
+    words: list = field(default_factory=list)
+    """Since its first signal, each change in what Kueue says of it, with the time."""
     waits: list = field(default_factory=list)
-    """From each first signal to the start that followed."""
+    """From each first signal to the start that followed: the seconds for which each word stood."""
 
 
 def stream(seconds, seed):
@@ -71,15 +72,19 @@ def note(job, workload, now):
     runs = condition(workload, "Admitted").get("status") == "True"
     runs &= condition(workload, "Evicted").get("status") != "True"
     message = condition(workload, "QuotaReserved").get("message", "")
-    if "failed, will retry" in message or "Pending the preemption" in message:
-        job.signalled = job.signalled or now
-    job.longest_refusal = max(job.longest_refusal, now - (job.refused_since or now))
-    job.refused_since = (job.refused_since or now) if "failed, will retry" in message else None
+    word = next((word for text, word in WORDS.items() if text in message), "no victims, or not its turn")
+    if word in WORDS.values() or job.words:
+        job.words += [] if job.words and job.words[-1][0] == word else [(word, now)]
     if runs and job.since is None:
-        job.waits += [now - job.signalled] if job.signalled else []
-        job.since, job.signalled = now, None
+        spells = [(word, end - begin) for (word, begin), (_, end) in pairwise([*job.words, ("", now)])]
+        job.waits += [spells] if spells else []
+        job.since, job.words = now, []
     elif not runs and job.since is not None:
         job.ran, job.since, job.evictions = job.ran + now - job.since, None, job.evictions + 1
+
+
+def length(story):
+    return sum(seconds for _, seconds in story)
 
 
 def replay(site, jobs, seconds):
@@ -139,10 +144,9 @@ def live(run, jobs, seconds, folder):
             stack.callback(lambda: (stop.set(), killer.join()))
         replay(site, jobs, seconds)
         records = [each for controller in site.controllers for each in controller.records()]
-        waits, done = (
-            sorted(wait for each in jobs for wait in each.waits),
-            [each for each in jobs if each.finished],
-        )
+        stories = sorted((story for each in jobs for story in each.waits), key=length)
+        waits, done = [*map(length, stories)], [each for each in jobs if each.finished]
+        refusals = (seconds for story in stories for word, seconds in story if word == "refused")
         answers = [each["decision_s"] for each in records if each["decision_s"]]
         return {
             "jobs": len(jobs),
@@ -152,7 +156,10 @@ def live(run, jobs, seconds, folder):
             "mean_delay_s": round(statistics.mean(e.finished - e.arrival - e.duration for e in done), 1),
             "preemptors": len(waits),
             "signal_to_start_s": [round(waits[round(each * (len(waits) - 1))], 2) for each in (0.5, 0.95, 1)],
-            "longest_refusal_s": round(max(each.longest_refusal for each in jobs), 1),
+            "longest_refusal_s": round(max(refusals, default=0), 1),
+            "longest_waits": [
+                [f"{word}: {seconds:.1f} s" for word, seconds in each] for each in stories[-3:]
+            ],
             "median_answer_ms": round(1000 * statistics.median(answers)) if answers else None,
             "refused_writes": refused_writes(site.plane),
             "answers": Counter(each["reason"] or each["action"] for each in records),

@@ -116,23 +116,25 @@ class Prospects:
         return below
 
     def _might_get(self, option: Option) -> bool:
-        accounts, queue = self._accounts, self.queue
-        for pair, amount in option.asked:
-            short = amount - accounts.room(queue, pair)
-            if short <= 0:
-                continue
-            own = accounts.held(queue, pair, self._own_below)
+        accounts, queue, reclaims = self._accounts, self.queue, False
+        for pair, short in self.shortages(option):
+            beyond_own = short - accounts.held(queue, pair, self._own_below)
             if self._stays_within_nominal and pair[1] != "pods":
-                surplus = accounts.ledger.surplus(queue, pair)
-                if amount > accounts.ledger.used[pair][queue] - surplus:
+                if short + accounts.room(queue, pair) > accounts.tree.quota(pair).total[queue]:
                     return False  # K0: it is more than the nominal quota.
-                if short > own and (surplus >= 0 or surplus - own + amount > 0):
-                    return False  # K2 and K4: it may not reclaim.
-            if short > own and short > own + sum(
+                if beyond_own > 0 and accounts.ledger.surplus(queue, pair) >= 0:
+                    return False  # K2: it may not reclaim.
+                reclaims |= beyond_own > 0
+            if beyond_own > 0 and beyond_own > sum(
                 accounts.held(q, pair, self._others_below) for q in self._others
             ):
                 return False
-        return True
+        return not reclaims or not any(map(self._must_borrow, option.asked))  # K4
+
+    def _must_borrow(self, asked: tuple[Pair, int]) -> bool:
+        (pair, amount), accounts = asked, self._accounts
+        surplus = accounts.ledger.surplus(self.queue, pair) + amount
+        return pair[1] != "pods" and surplus > accounts.held(self.queue, pair, self._own_below)
 
 
 def _below(policy: str, priority: int) -> float:
