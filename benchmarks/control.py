@@ -85,13 +85,10 @@ def trial(site, controller, cluster, name, refused, seen):
     return record, elapsed
 
 
-def measure(site, size, seconds, rate):
-    b.NOW = datetime.now(UTC).replace(microsecond=0)
-    objects = quota_cluster(size, max(4, size // 100), seed=0)
+def measure(site, objects, seconds, rate):
     cluster = reprieve.from_objects(objects)
     plans = (reprieve.solve(cluster, name, policy="greedy") for name in cluster.pending())
     signals = [(each.workload, len(each.victims)) for each in plans if each.outcome == "preempt"]
-    populate(site, objects)
     started = time.monotonic()
     controller = site.control("--max-evictions-per-minute=100000")
     start_s, process = time.monotonic() - started, psutil.Process(controller.process.pid)
@@ -115,7 +112,7 @@ def measure(site, size, seconds, rate):
             each.join()
     outside = sorted(ms for _, ms in trials if ms)
     return {
-        "workloads": size,
+        "workloads": len(running),
         "seconds": round(elapsed),
         "changes_a_second": round(sum(map(len, changes)) / elapsed),
         "answers": Counter(record["reason"] or record["action"] for record, _ in trials),
@@ -141,7 +138,10 @@ def main():
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         site = Site(Plane(Path(folder), stack), Path(folder))
         stack.enter_context(site.stack)
-        print(json.dumps(measure(site, options.workloads, options.seconds, options.rate), indent=1))
+        b.NOW = datetime.now(UTC).replace(microsecond=0)
+        objects = quota_cluster(options.workloads, max(4, options.workloads // 100), seed=0)
+        populate(site, objects)
+        print(json.dumps(measure(site, objects, options.seconds, options.rate), indent=1))
 
 
 if __name__ == "__main__":

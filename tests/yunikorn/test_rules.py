@@ -233,3 +233,10 @@ def test_partitions_are_kept_apart():
     assert names(reprieve.solve(state, "ask")) == ["large"]
     assert state.over_max() == ["[batch]root.p"]
     assert state.apply(reprieve.enforce_quota(state, "[batch]root.p", reach_max=True)).over_max() == []
+
+
+def test_an_ask_in_a_parent_queue_gets_a_warning():
+    queues = [queue("root.p", guaranteed=4), queue("root.p.a", guaranteed=1)]
+    state = cluster(queues, [node("n1", 2)], [pod("below", "root.p.a", "n1", 2), ask("ask", "root.p", 2)])
+    assert "parent-queue" in codes(reprieve.solve(state, "ask"))
+    assert "parent-queue" not in codes(reprieve.solve(reprieve.from_objects(crowded()), "ask"))

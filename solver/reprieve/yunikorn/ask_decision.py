@@ -42,6 +42,11 @@ class AskDecision(PodDecision):
                 "selector, taint, affinity or port keeps it off a node."
             )
             notices.append(Notice(code="placement-assumed", message=text))
+        if not request.path[0].leaf:
+            text = (
+                f"YuniKorn tries only the asks of leaves. {request.ask.queue} is none, but was taken as one."
+            )
+            notices.append(Notice(code="parent-queue", message=text))
         for queue in request.path:
             if any(limit.is_partly_modelled for limit in queue.limits):
                 text = (

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
+from reprieve.common.lazy import cached_property
 from reprieve.kueue.checker.usage import Usage
 from reprieve.kueue.holdings import Holding, Pair
 from reprieve.kueue.request import Counts, Request
@@ -20,11 +20,11 @@ class Case:
     counts: Counts
     placement: Placement | None
 
-    @property
+    @cached_property
     def path(self) -> tuple[int, ...]:
         return self.request.member.path
 
-    @property
+    @cached_property
     def fair(self) -> bool:
         return bool(self.request.snapshot.settings.strategies)
 

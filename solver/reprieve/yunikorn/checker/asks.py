@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
+from reprieve.common.lazy import cached_property
 from reprieve.common.wording import some
 from reprieve.yunikorn.amounts import lacking, spelled, total
 from reprieve.yunikorn.checker.candidates import protection
