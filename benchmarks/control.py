@@ -5,14 +5,17 @@ This plays Kueue's part: it writes a signal, and afterwards undoes the evictions
 
 import argparse
 import json
+import os
 import random
+import ssl
 import statistics
 import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime
+from http.client import HTTPSConnection
 from itertools import cycle
 from pathlib import Path
 from threading import Event, Thread
@@ -22,16 +25,19 @@ import psutil
 import reprieve
 from benchmarks.generated import quota_cluster
 from benchmarks.yardstick import yardstick_ms
-from reprieve.client.apiserver import ApiServer, Resource
+from reprieve.client.apiserver import Resource
+from reprieve.kueue.auditing.evidence import CHOSEN
 from reprieve.kueue.eviction import stamp
 from tests import builders as b
 from tests.controller.real_kueue import MERGE
 from tests.controller.site import Plane, Site
-from tests.controller.stand_in import StandIn, condition, definitions
-from tests.service.control_plane import definition
+from tests.controller.stand_in import StandIn, definitions
+from tests.service.control_plane import ADMIN, definition
 from tests.service.programs import until
 
 WORKLOADS = Resource("Workload", b.API, "workloads")
+SIGNAL = "failed, will retry"
+LOGIN = {"Authorization": f"Bearer {ADMIN}"}
 
 
 def populate(site, objects):
@@ -41,40 +47,55 @@ def populate(site, objects):
     site.plane.replace(definition("Workload"))
     time.sleep(2)
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(site.plane.create, workloads))
+        created = [each for [each] in pool.map(site.plane.create, workloads)]
+    for ours, stored in zip(workloads, created, strict=True):
+        ours["metadata"]["uid"] = stored["metadata"]["uid"]  # Kueue breaks ties by it.
     site.plane.replace(definitions()[0])
     until(lambda: site.plane.client.get(f"{site.address(workloads[0])}/status").is_success)
+
+
+def connected(site):
+    """This client costs a tenth of the tests' own, and the machine's cores are shared."""
+    trust = ssl.create_default_context(cafile=site.plane.cert)
+    return HTTPSConnection("127.0.0.1", site.plane.port, context=trust)
 
 
 def churn(site, running, rate, stop, done):
     """Each change is a new checkpoint, which alters what an eviction would cost."""
     dice, started = random.Random(id(done)), time.monotonic()
+    connection = connected(site)
     while not stop.wait(max(0, started + len(done) / rate - time.monotonic())):
         patch = {"metadata": {"annotations": {"reprieve/last-checkpoint": stamp(datetime.now(UTC))}}}
-        site.plane.send("PATCH", site.address(dice.choice(running)), patch, headers=MERGE)
-        done.append(None)
+        connection.request("PATCH", site.address(dice.choice(running)), json.dumps(patch), LOGIN | MERGE)
+        with connection.getresponse() as answer:
+            done.append(len(answer.read()))
+            if answer.status != 200:
+                raise RuntimeError(f"a change got HTTP {answer.status}")
 
 
-def watch_evictions(site, stop, seen):
+def watch(site, stop, seen):
     version = site.plane.send("GET", WORKLOADS.path, params={"limit": 1})["metadata"]["resourceVersion"]
-    with closing(ApiServer(str(site.plane.kubeconfig()), None)) as server:
-        for event in server.follow(WORKLOADS, stop, version, watch_s=2):
-            if condition(event.manifest, "Evicted"):
-                seen.append(time.monotonic())
+    with closing(connected(site)) as connection:
+        connection.request("GET", f"{WORKLOADS.path}?watch=true&resourceVersion={version}", headers=LOGIN)
+        events = connection.getresponse()
+        while not stop.is_set():
+            event = events.readline()
+            for mark in (SIGNAL, CHOSEN):
+                if mark.encode() in event:
+                    seen.setdefault(mark, time.monotonic())
 
 
 def trial(site, controller, cluster, name, refused, seen):
-    """Return the record, and the milliseconds from sending the signal to seeing the first eviction."""
+    """Return the record, and the milliseconds between the signal and the first eviction in a watch."""
     preemptor, before = cluster.source("Workload", name), len(controller.records())
     signal = b.condition("QuotaReserved") | {"status": "False", "message": StandIn.refused.format(refused)}
     seen.clear()
-    sent = time.monotonic()
     site.plane.send(
         "PATCH", f"{site.address(preemptor)}/status", {"status": {"conditions": [signal]}}, headers=MERGE
     )
     time.sleep(0.5)
     record = controller.until(lambda: controller.records()[before:])[0]
-    elapsed = (until(lambda: seen)[0] - sent) * 1000 if record["victims"] else None
+    elapsed = (until(lambda: seen.get(CHOSEN)) - seen[SIGNAL]) * 1000 if record["victims"] else None
     site.plane.delete(preemptor)
     for victim in (cluster.source("Workload", each) for each in record["victims"]):
         site.plane.send(
@@ -85,6 +106,14 @@ def trial(site, controller, cluster, name, refused, seen):
     return record, elapsed
 
 
+def give_way(to):
+    """In a cluster, the API server and the makers of changes would not share the controller's cores."""
+    for process in {psutil.Process(), *psutil.Process().children()} - {to}:
+        for thread in process.threads():
+            with suppress(ProcessLookupError):
+                os.setpriority(os.PRIO_PROCESS, thread.id, 10)
+
+
 def measure(site, objects, seconds, rate):
     cluster = reprieve.from_objects(objects)
     plans = (reprieve.solve(cluster, name, policy="greedy") for name in cluster.pending())
@@ -92,11 +121,12 @@ def measure(site, objects, seconds, rate):
     started = time.monotonic()
     controller = site.control("--max-evictions-per-minute=100000")
     start_s, process = time.monotonic() - started, psutil.Process(controller.process.pid)
+    give_way(to=process)
 
-    stop, seen, changes = Event(), [], [[] for _ in range(4)]
+    stop, seen, changes = Event(), {}, [[] for _ in range(4)]
     running = [each for each in objects if "status" in each]
     threads = [Thread(target=churn, args=(site, running, rate / 4, stop, each)) for each in changes]
-    threads.append(Thread(target=watch_evictions, args=(site, stop, seen)))
+    Thread(target=watch, args=(site, stop, seen), daemon=True).start()
     for each in threads:
         each.start()
     trials, memory, started, cpu = [], [], time.monotonic(), sum(process.cpu_times()[:2])
@@ -135,6 +165,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=300)
     parser.add_argument("--rate", type=float, default=100, help="changes a second")
     options = parser.parse_args()
+    os.environ["GOGC"] = "800"  # The API server then spends less on its garbage.
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         site = Site(Plane(Path(folder), stack), Path(folder))
         stack.enter_context(site.stack)

@@ -15,7 +15,7 @@ from reprieve.controller.health import Health
 from reprieve.controller.heartbeat import DeposedError, Heartbeat
 from reprieve.controller.holding import Holds, is_held
 from reprieve.controller.journal import Journal, compared
-from reprieve.controller.judging import Judgement, evicted_for, greedy_plan, judge, unmodelled_in
+from reprieve.controller.judging import Judgement, Question, evicted_for, unmodelled_in
 from reprieve.controller.preemptors import Preemptor, Preemptors
 from reprieve.controller.saying import say
 from reprieve.controller.settings import Settings
@@ -129,22 +129,22 @@ class Actor:
             self._compare(preemptor, signal)
 
     def _compare(self, preemptor: Preemptor, signal: Signal) -> None:
-        cluster = self._view.now()
-        greedy = greedy_plan(cluster, preemptor.key, self._settings)
+        question = Question(self._view.now(), preemptor.key, self._settings)
+        greedy = question.greedy
         draining = [each.name for each in greedy.victims if each.already_evicted]
         preemptor.has_victims |= any(
             evicted_for(self._view.snapshot, each) == preemptor.uid for each in draining
         )
         if why := unmodelled_in(greedy):
             self._hand_over(preemptor, "unmodelled", why, warnings=greedy.warnings)
-        elif why := doubts.mismatch(cluster, signal, greedy):
+        elif why := doubts.mismatch(question.cluster, signal, greedy):
             in_a_drain = signal.draining or draining or greedy.outcome == "fits"
             grace = _CATCH_UP_IN_A_DRAIN_S if in_a_drain else _CATCH_UP_S
             self._doubt(preemptor, why, _CATCH_UP_WITH_US_S if preemptor.has_victims else grace)
         else:
             preemptor.doubted_since = None
             if new_victims(greedy):
-                self._decide(preemptor, judge(cluster, preemptor.key, self._settings))
+                self._decide(preemptor, question.judge())
             else:
                 self._wait(preemptor, greedy, 0.25)
 

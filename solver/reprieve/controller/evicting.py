@@ -1,20 +1,24 @@
 """Carrying out one plan, victim by victim, each against the newest state."""
 
+import time
 from collections import deque
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from reprieve.api import check
+from reprieve.cluster import decide
 from reprieve.common.wording import count, figure, some
+from reprieve.contract.options import Options
 from reprieve.controller.clock import Clock
 from reprieve.controller.judging import Judgement, lost_work
-from reprieve.controller.settings import Settings
+from reprieve.controller.settings import LONGEST_SEARCH_S, Settings
 from reprieve.controller.signals import new_victims, signal_of
 from reprieve.controller.view import View
 from reprieve.controller.writes import Writer
+from reprieve.engine import Task
 from reprieve.kueue.auditing.evidence import CHOSEN, is_ours
 from reprieve.kueue.eviction import accommodating
 from reprieve.kueue.snapshot import Snapshot
+from reprieve.search.problem import Cutoff
 from reprieve_models import Plan, Proposal, Victim
 from reprieve_models.workloads import Workload
 
@@ -24,6 +28,7 @@ _MINUTE = timedelta(minutes=1)
 class Evictor:
     def __init__(self, view: View, writer: Writer, clock: Clock, settings: Settings) -> None:
         self._view, self._writer, self._clock, self._settings = view, writer, clock, settings
+        self._terms = Options(guard=False, flavors="any", protections=tuple(settings.protections))
         self._recent = deque(sorted(_our_evictions(view.snapshot)))
 
     def exceeds_rate(self, plan: Plan) -> bool:
@@ -41,10 +46,13 @@ class Evictor:
         for victim in new_victims(plan):
             view.advance()
             if view.state is not checked:
-                if not self._is_as_planned(preemptor, victim) or not self._suffices(plan, counted):
+                if not self._is_as_planned(preemptor, victim):
+                    break
+                task = Task(decide(view.now(), preemptor.key), self._terms)
+                if not self._suffices(task, plan, counted):
                     break
                 others = [each for each in counted if each is not victim]
-                if self._suffices(plan, others):
+                if self._suffices(task, plan, others):
                     counted = others
                     continue
             workload = view.state.workload(victim.name)
@@ -67,12 +75,12 @@ class Evictor:
         still_asks = waiting is not None and waiting.uid == preemptor.uid and signal_of(waiting) is not None
         return still_asks and holding is not None and holding.uid == victim.uid and not holding.draining
 
-    def _suffices(self, plan: Plan, victims: list[Victim]) -> bool:
+    def _suffices(self, task: Task, plan: Plan, victims: list[Victim]) -> bool:
         """Those that have released their quota meanwhile count no more."""
         holdings = ((each, self._view.snapshot.holding(each.name)) for each in victims)
         names = [each.name for each, holding in holdings if holding and holding.uid == each.uid]
         proposal = Proposal(victims=names, flavors=plan.flavors, counts=plan.counts, placement=plan.placement)
-        return check(self._view.now(), plan.workload, proposal, protections=self._settings.protections).legal
+        return not task.violations(task.choice(proposal, Cutoff(time.monotonic() + LONGEST_SEARCH_S)))
 
 
 def _our_evictions(snapshot: Snapshot) -> Iterator[datetime]:

@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from reprieve.common.wording import clock_time
 from reprieve.controller.clock import Clock
 from reprieve.controller.journal import Journal
-from reprieve.controller.judging import Judgement, greedy_plan, judge, lost_work
+from reprieve.controller.judging import Judgement, Question, lost_work
 from reprieve.controller.preemptors import queue_of
 from reprieve.controller.settings import Settings
 from reprieve.controller.signals import new_victims
@@ -136,15 +136,13 @@ class Holds:
         is_time |= time.monotonic() - held.planned_at > RECHECK_S
         if not is_time and [*map(id, surroundings)] == [*map(id, held.surroundings)]:
             return ""
-        held.surroundings, kueue = surroundings, greedy_plan(view.now(), key, self._settings)
+        question = Question(view.now(), key, self._settings)
+        held.surroundings, kueue = surroundings, question.greedy
         if kueue.outcome != "preempt":
             return "It fits now." if kueue.outcome == "fits" else "There is nobody left to evict for it."
         held.kueue = held.kueue or kueue
         if is_time or time.monotonic() - held.planned_at > 10 * self._settings.time_limit:
-            held.advice, held.planned_at = (
-                self.advice(judge(view.now(), key, self._settings)),
-                time.monotonic(),
-            )
+            held.advice, held.planned_at = self.advice(question.judge()), time.monotonic()
         return "" if held.advice else "It has waited long enough."
 
     def _surroundings(self, queue: str) -> list[object]:

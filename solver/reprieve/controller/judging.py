@@ -2,18 +2,21 @@
 
 import time
 from dataclasses import dataclass
-from functools import partial
 
-from reprieve.api import solve
-from reprieve.cluster import Cluster, state_as
+from reprieve.cluster import Cluster, decide, state_as
+from reprieve.common.lazy import cached_property
 from reprieve.common.wording import count, figure, some
+from reprieve.contract.options import Options
 from reprieve.controller.settings import Settings
 from reprieve.controller.signals import new_victims
+from reprieve.engine import Task
 from reprieve.kueue.auditing.evidence import charge_of
 from reprieve.kueue.notices import is_unmodelled
 from reprieve.kueue.snapshot import Snapshot
 from reprieve.kueue.state import KueueState
 from reprieve.measures.objectives import parse_objective
+from reprieve.policies import POLICIES, planned
+from reprieve.search.problem import Cutoff
 from reprieve_models import Plan
 from reprieve_models.control import HandOver
 
@@ -33,32 +36,42 @@ class Judgement:
         return self.kueue if self.reason else self.ours
 
 
-def greedy_plan(cluster: Cluster, name: str, settings: Settings) -> Plan:
-    return solve(cluster, name, policy="greedy", weights=settings.weights)
+class Question:
+    """One preemptor in one state. Kueue's search is made once for all the plans."""
+
+    def __init__(self, cluster: Cluster, name: str, settings: Settings) -> None:
+        self.cluster, self._decision, self._settings = cluster, decide(cluster, name), settings
+
+    @cached_property
+    def greedy(self) -> Plan:
+        return Task(self._decision, Options(weights=self._settings.weights)).greedy()
+
+    def judge(self) -> Judgement:
+        settings, snapshot = self._settings, state_as(self.cluster, KueueState).snapshot
+        cutoff = Cutoff(time.monotonic() + settings.time_limit)
+        ours = self._plan("auto", cutoff)
+        kueue = ours.baseline or ours
+        if ours.flavors != kueue.flavors and len(new_victims(ours)) > 1:
+            # Kueue guards the room only in its own flavors. Elsewhere an early victim would take it back.
+            ours = self._plan("keep", Cutoff(cutoff.deadline))
+        doubt = _fault(ours) or _no_gain(ours, kueue, settings) or _unsafe(ours, kueue, snapshot, settings)
+        reason, message = doubt or (None, f"We evict {_harm(ours)}, and Kueue {_harm(kueue)}.")
+        return Judgement(kueue, ours, reason, message)
+
+    def _plan(self, flavors: str, cutoff: Cutoff) -> Plan:
+        settings = self._settings
+        options = Options(
+            parse_objective(settings.objective),
+            flavors=flavors,
+            weights=settings.weights,
+            time_limit=settings.time_limit,
+            protections=tuple(settings.protections),
+        )
+        return planned(self.cluster, self._decision, POLICIES.get(settings.policy), options, cutoff)
 
 
 def unmodelled_in(plan: Plan) -> str:
     return next((each.message for each in plan.warnings if is_unmodelled(each)), "")
-
-
-def judge(cluster: Cluster, name: str, settings: Settings) -> Judgement:
-    snapshot, deadline = state_as(cluster, KueueState).snapshot, time.monotonic() + settings.time_limit
-    plan = partial(
-        solve,
-        cluster,
-        name,
-        policy=settings.policy,
-        objective=settings.objective,
-        weights=settings.weights,
-        protections=settings.protections,
-    )
-    ours = plan(time_limit=settings.time_limit)
-    kueue = ours.baseline or ours
-    if ours.flavors != kueue.flavors and len(new_victims(ours)) > 1:
-        # Kueue guards the room only in its own flavors. Elsewhere an early victim would take its place back.
-        ours = plan(flavors="keep", time_limit=max(0.0, deadline - time.monotonic()))
-    doubt = _fault(ours) or _no_gain(ours, kueue, settings) or _unsafe(ours, kueue, snapshot, settings)
-    return Judgement(kueue, ours, *(doubt or (None, f"We evict {_harm(ours)}, and Kueue {_harm(kueue)}.")))
 
 
 def _fault(ours: Plan) -> tuple[HandOver, str] | None:

@@ -20,6 +20,7 @@ from reprieve.controller.writes import Writer
 from reprieve.search.cpsat import Model
 
 _IDLE_S = 0.05
+_INDEX_S = 0.1
 _HUNG_S = 30.0
 
 
@@ -31,7 +32,7 @@ class Controller:
         self._clock, self._watches = Clock(server), Watches(server, stop)
         self.view = View(server, self._watches, self._clock, settings.given)
         self.journal, self.troubles = Journal(settings.mode, self._clock), Troubles(say)
-        self._turned, self._has_listed = time.monotonic(), False
+        self._turned, self._indexed, self._has_listed = time.monotonic(), 0.0, False
 
     @property
     def is_alive(self) -> bool:
@@ -55,20 +56,28 @@ class Controller:
             elif self._has_listed or self._watches.has_failed:
                 self.troubles.set("stale-view", stale)
             busy = self._step() if self._has_listed else False
+            if self._has_listed and not busy and time.monotonic() - self._indexed > _INDEX_S:
+                self._index()
         self._finish()
 
     def abandon(self) -> None:
         """Leave the cluster as if we were not there. This may be called from any thread."""
 
-    def _warm(self) -> None:
+    def _index(self) -> None:
+        """Bring the tables up to date while nobody waits, so that a decision finds few changes left."""
         snapshot = self.view.snapshot
         for tree in snapshot.forest.trees:
             snapshot.table(tree).warm()
+        self._indexed = time.monotonic()
+
+    def _warm(self) -> None:
+        self._index()
         # A full collection over a large cluster would stall a decision. Reference counts still free these.
         gc.collect()
         gc.freeze()
         self._has_listed = True
-        say(f"following {len(snapshot.store.entries('Workload'))} Workloads in {self.settings.mode} mode")
+        workloads = self.view.snapshot.store.entries("Workload")
+        say(f"following {len(workloads)} Workloads in {self.settings.mode} mode")
         for warning in self.view.cluster.warnings:
             say(f"warning: {warning.message}")
 

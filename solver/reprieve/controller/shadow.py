@@ -8,7 +8,7 @@ from reprieve.cluster import Cluster, state_as
 from reprieve.controller import doubts
 from reprieve.controller.clock import Clock
 from reprieve.controller.journal import Journal, compared
-from reprieve.controller.judging import judge
+from reprieve.controller.judging import Question
 from reprieve.controller.preemptors import queue_of
 from reprieve.controller.settings import Settings
 from reprieve.controller.signals import new_victims
@@ -113,7 +113,8 @@ class Shadow:
             return self._judge(seen)
         if state is None:
             return self._no_verdict(case, "mismatch", "No state near Kueue's choice gives the same victims.")
-        judgement = judge(Cluster(KueueState(state.request.snapshot), case.time, True), name, self._settings)
+        seen_by_kueue = Cluster(KueueState(state.request.snapshot), case.time, True)
+        judgement = Question(seen_by_kueue, name, self._settings).judge()
         if {each.name for each in new_victims(judgement.kueue)} != case.victims:
             return self._no_verdict(case, "mismatch", "Our greedy chooses other victims than Kueue did.")
         victims = None if judgement.reason else new_victims(judgement.ours)

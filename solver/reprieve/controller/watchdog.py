@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 
 from reprieve.controller.doubts import not_tried
-from reprieve.controller.judging import greedy_plan, unmodelled_in
+from reprieve.controller.judging import Question, unmodelled_in
 from reprieve.controller.preemptors import Preemptors, queue_of
 from reprieve.controller.settings import Settings
 from reprieve.controller.signals import last_word, new_victims, signal_of
@@ -78,6 +78,6 @@ class Watchdog:
             return None
         if not self._settings.scope.covers(snapshot, queue):
             return None
-        greedy = greedy_plan(cluster, key, self._settings)
+        greedy = Question(cluster, key, self._settings).greedy
         may_evict = new_victims(greedy) or (is_strange(message) and unmodelled_in(greedy))
         return workload if may_evict and not not_tried(snapshot, workload, cluster.now) else None

@@ -91,7 +91,9 @@ class KueueDecision:
         return choice, sorted(found.contested)
 
     def violations(self, choice: Choice) -> list[Violation]:
-        return self._greedy_violations if choice is self.greedy() else self._checked(choice)
+        """The check of another's plan does not wait for the greedy."""
+        is_greedy = "_greedy" in vars(self) and choice is self.greedy()
+        return self._greedy_violations if is_greedy else self._checked(choice)
 
     @cached_property
     def _greedy_violations(self) -> list[Violation]:
@@ -135,10 +137,8 @@ class KueueDecision:
         if not isinstance(flavors, str):
             self._check_pins(flavors)
             return flavors
-        greedy = self.greedy()
-        if flavors == "auto" and self._flavor_matters() and self._is_baseline(options):
-            return greedy.flavors
-        return greedy.flavors if flavors == "keep" else {}
+        minds = flavors == "auto" and self._flavor_matters() and self._is_baseline(options)
+        return self.greedy().flavors if minds or flavors == "keep" else {}
 
     def _flavor_matters(self) -> bool:
         """Whether the queue's owner minds the flavor, or borrowing, more than evictions."""
