@@ -3,13 +3,15 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 
 .PHONY: demo test mutation tools lint study notebooks
-.PHONY: bench bench-audit bench-control bench-cycle bench-explain bench-review bench-service bench-stream
+.PHONY: bench bench-audit bench-control bench-cycle bench-explain bench-review bench-service bench-slices bench-stream
 
 demo: $(VENV)/.has-core
 	$(BIN)/reprieve solve examples/gpu-cluster.yaml
 
+# The controller's tests mostly wait, so more of them run at once.
 test: $(VENV)/.has-test
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist worksteal --ignore tests/controller
+	$(BIN)/pytest -q -n 3 tests/controller
 
 mutation: $(VENV)/.has-mutation
 	$(BIN)/pytest -q -p tests.mutation $(ARGS)
@@ -29,6 +31,8 @@ lint: $(VENV)/.has-lint
 
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+bench-slices: $(VENV)/.has-core
 	$(BIN)/python -m benchmarks.slices
 
 bench-audit: $(VENV)/.has-core

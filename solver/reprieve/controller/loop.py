@@ -67,7 +67,8 @@ class Controller:
         """Bring the tables up to date while nobody waits, so that a decision finds few changes left."""
         snapshot = self.view.snapshot
         for tree in snapshot.forest.trees:
-            snapshot.table(tree).warm()
+            with suppress(Exception):  # A decision will meet the same fault, and hand over.
+                snapshot.table(tree).warm()
         self._indexed = time.monotonic()
 
     def _warm(self) -> None:
