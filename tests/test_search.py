@@ -2,216 +2,208 @@
 
 import math
 import random
-from itertools import combinations
+import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from ortools.sat.python import cp_model
 
-from reprieve.measures.objectives import NOTHING, Cost
 from reprieve.search import passes
-from reprieve.search.bundles import Bundled, Bundles
-from reprieve.search.cpsat import Linear, negated
-from reprieve.search.incumbent import Incumbent
 from reprieve.search.plain import minimise_plainly
-from reprieve.search.problem import Choice, Cutoff, Standing
 from reprieve.search.stages import minimise
+from tests.puzzles import ROWS, Covering, Puzzle, drawn, solver_parameters
 from tests.solving import lower_thresholds, tick_at_each_reading
 
-ROWS = 9
-OBJECTIVES = [
-    ("victims", "priority", "work"),
-    ("victims", "work"),
-    ("priority", "victims", "work"),
-    ("work", "victims"),
-    ("work", "priority"),
+SETTINGS = [
+    set(),
+    {passes.BRANCHING, passes.LONE},
+    {passes.BUNDLES, passes.SLICES, passes.LONE},
+    {passes.BRANCHING, passes.LONE, passes.BUNDLES, passes.SLICES},
+    passes.ALL,
 ]
-SETTINGS = {
-    "all": set(),
-    "no branching": {passes.BRANCHING, passes.LONE},
-    "no bundles": {passes.BUNDLES, passes.LONE},
-    "solver alone": passes.ALL,
-}
-
-
-class Covering(Bundled):
-    """Shortages to end, pairs that may not go together, and perhaps places to clear whole."""
-
-    def __init__(self, dice, name):
-        self.name, rows = name, sorted(dice.sample(range(ROWS), dice.randint(6, ROWS)))
-        self.gives = [
-            {row: dice.choice([0, 1, 1, 2, 3, 5]) for row in rows} for _ in range(dice.randint(0, 3))
-        ]
-        self.needs = [dice.randint(2, 9) for _ in self.gives]
-        self.clashes = [set(dice.sample(rows, 2)) for _ in range(dice.choice([0, 0, 1, 4]))]
-        self.places = [dice.sample(rows, dice.randint(1, 3)) for _ in range(dice.choice([0, 0, 5]))]
-        self.needed = dice.randint(1, 3) if self.places else 0
-        self.doubtful = set(dice.sample(rows, dice.choice([0, 0, 1])))
-        """With this victim, only the solver can tell."""
-        self.rows = np.array(rows)
-        lines = [
-            [each[row] / need for row in rows] for each, need in zip(self.gives, self.needs, strict=True)
-        ]
-        if self.needed:
-            lines.append([sum(row in each for each in self.places) / self.needed for row in rows])
-        self.cover = np.array(lines).reshape(len(lines), len(rows))
-
-    def is_legal(self, victims):
-        return (
-            set(victims) <= set(self.rows.tolist())
-            and not any(each <= set(victims) for each in self.clashes)
-            and all(
-                sum(map(each.get, victims)) >= need for each, need in zip(self.gives, self.needs, strict=True)
-            )
-            and sum(set(each) <= set(victims) for each in self.places) >= self.needed
-        )
-
-    def judge(self, victims):
-        assert len(set(victims)) == len(victims)
-        if any(each <= set(victims) for each in self.clashes):
-            return Standing.DEAD
-        if not self.is_legal(victims):
-            return Standing.SHORT
-        return Standing.UNSURE if self.doubtful & set(victims) else self._choice(victims)
-
-    def _choice(self, victims):
-        return Choice("preempt", tuple(sorted(victims)), node=self.name)
-
-    def stands_in_for(self, row, others, most):
-        able = not self.places and not any(row in each for each in self.clashes)
-        return np.array(
-            [able and all(each[row] >= each[other] for each in self.gives) for other in others], bool
-        )
-
-    def encode(self, model, take, most):
-        """A clash is learnt from a solution that has it."""
-        model.at_most(Linear(dict.fromkeys(take.values(), 1)), most)
-        for each, need in zip(self.gives, self.needs, strict=True):
-            model.at_least(Linear({variable: each[row] for row, variable in take.items()}), need)
-        cleared = {model.variable(): each for each in self.places if take.keys() >= set(each)}
-        for variable, tenants in cleared.items():
-            for row in tenants:
-                model.implies(variable, take[row])
-        model.at_least(Linear(dict.fromkeys(cleared, 1)), self.needed)
-
-        def read(solution, victims):
-            for each in (clashes := [each for each in self.clashes if each <= set(victims)]):
-                model.any_of(negated(take[row]) for row in each)
-            return None if clashes else self._choice(victims)
-
-        return read
-
-    def bundles(self, rows, prices):
-        places = [[(1, each)] for each in self.places if set(each) <= set(rows.tolist())]
-        return Bundles(places, self.needed, complete=True) if self.needed else None
-
-    def allowances(self, rows):
-        return np.array([np.isin(rows, list(each)) for each in self.clashes], float).reshape(-1, len(rows))
-
-
-class Puzzle:
-    def __init__(self, seed):
-        dice = random.Random(seed)
-        free = np.array([seed % 4 == 0 and dice.random() < 0.25 for _ in range(ROWS)])
-        unit = dice.choice([1, 1, 10**9])
-
-        def cost(name, values, summed=True):
-            each = np.array([dice.choice(values) for _ in range(ROWS)])
-            return name, Cost(name, np.where(free, 0 if summed else NOTHING, each), summed)
-
-        self.costs = dict(
-            [
-                cost("victims", [1]),
-                cost("priority", [-3, 0, 1, 2], summed=False),
-                cost("work", range(0, 12 * unit, unit)),
-                cost("own", [0, 0, 1]),
-            ]
-        )
-        self.objective = dice.choice(OBJECTIVES)
-        self.limits = dict(
-            dice.sample([("own", 1), ("priority", 1), ("work", 20 * unit)], dice.randint(0, 2))
-        )
-        self.problems = [Covering(dice, str(number)) for number in range(dice.randint(1, 3))]
-        sets = (each for size in range(ROWS + 1) for each in combinations(range(ROWS), size))
-        self.plans = [
-            (each, problem) for each in sets for problem in self.problems if self.is_legal(each, problem)
-        ]
-        self.start = dice.choice(self.plans) if self.plans and dice.random() < 0.6 else None
-        self.optimum = min((self.rank(each) for each, _ in self.plans), default=None)
-
-    def is_legal(self, victims, problem):
-        within = (self.value(name, victims) <= limit for name, limit in self.limits.items())
-        return problem.is_legal(victims) and all(within)
-
-    def value(self, name, victims):
-        values = [int(self.costs[name].each[row]) for row in victims]
-        return sum(values) if self.costs[name].summed else max(values, default=NOTHING)
-
-    def rank(self, victims):
-        return [self.value(name, victims) for name in self.objective]
-
-    def incumbent(self, passes_off=(), deadline=math.inf):
-        best = Incumbent(
-            self.costs, self.objective, dict(self.limits), Cutoff(deadline), frozenset(passes_off)
-        )
-        if self.start:
-            best.offer(self.start[1]._choice(self.start[0]), self.start[0])
-        return best
-
-    def check(self, best, proofs, proven):
-        """The plan is legal and every bound is true. The first `proven` measures are proven."""
-        if best.choice is None:
-            assert (self.optimum is None or not proofs.impossible) and (proofs.impossible or not proven)
-            return
-        assert self.is_legal(best.choice.victims, self.problems[int(best.choice.node)])
-        assert sorted(best.rows) == list(best.choice.victims) and not proofs.impossible
-        reached, ranks = self.rank(best.rows), [self.rank(each) for each, _ in self.plans]
-        assert not self.start or reached <= self.rank(self.start[0])
-        for index, name in enumerate(self.objective):
-            ranks = [each for each in ranks if each[:index] <= reached[:index]]
-            assert proofs.bounds[name] <= min(each[index] for each in ranks)
-            assert name in proofs.provers or index >= proven
-            assert name not in proofs.provers or proofs.bounds[name] == reached[index]
-            ranks = [each for each in ranks if each[index] <= reached[index]]
-
-
 SEEDS = pytest.mark.parametrize("seed", range(60))
 
 
 @SEEDS
-def test_every_measure_is_proven_least(seed):
-    puzzle = Puzzle(seed)
-    for passes_off in SETTINGS.values():
-        best = puzzle.incumbent(passes_off)
-        puzzle.check(best, minimise(puzzle.problems, best, 1), proven=len(puzzle.objective))
+@pytest.mark.parametrize("setting", range(len(SETTINGS)))
+def test_every_measure_is_proven_least(seed, setting):
+    puzzle = drawn(seed)
+    best = puzzle.incumbent(SETTINGS[setting])
+    puzzle.check(best, minimise(puzzle.problems, best, 1), proven=len(puzzle.objective))
+    assert set(np.arange(ROWS)[best.work.considered]) == {
+        row for each in puzzle.problems for row in each.rows
+    }
 
 
-@SEEDS
+@pytest.mark.parametrize("seed", range(30))
 def test_the_plain_method_proves_every_measure(seed):
-    puzzle = Puzzle(seed)
+    puzzle, cores = drawn(seed), {}
     best = puzzle.incumbent()
-    puzzle.check(best, minimise_plainly(puzzle.problems, best, {}), proven=len(puzzle.objective))
+    puzzle.check(best, proofs := minimise_plainly(puzzle.problems, best, cores), len(puzzle.objective))
+    if puzzle.start:
+        first = cores[puzzle.objective[0]]
+        hint = list(first.model._proto.solution_hint.values)
+        assert {row for row, variable in first.take.items() if hint[variable]} == puzzle.start[0]
+    assert proofs.provers == dict.fromkeys(cores, "cp-sat") and best.work.solver_calls >= len(cores)
+    assert set(np.arange(ROWS)[best.work.considered]) == {
+        row for each in puzzle.problems for row in each.rows
+    }
 
 
 @SEEDS
-def test_past_the_size_thresholds_no_bound_is_false(seed, monkeypatch):
+@pytest.mark.parametrize("setting", [0, 1, 3])
+def test_past_the_size_thresholds_no_bound_is_false(seed, setting, monkeypatch):
     """A later measure then sees only a part of its pool, which proves nothing about the rest."""
     lower_thresholds(monkeypatch)
-    puzzle, required = Puzzle(seed + 100), 1 + seed % 2
-    for passes_off in [*SETTINGS.values(), {passes.BRANCHING, passes.LONE, passes.BUNDLES}]:
-        best = puzzle.incumbent(passes_off)
-        puzzle.check(best, minimise(puzzle.problems, best, required), proven=required)
+    puzzle, required = drawn(seed), 1 + (seed + setting) % 2
+    best = puzzle.incumbent(SETTINGS[setting])
+    puzzle.check(best, minimise(puzzle.problems, best, required), proven=required)
+
+
+@SEEDS
+def test_without_any_budget_of_work_the_required_measures_are_proven(seed, monkeypatch):
+    for name in ("_SMALL_EFFORT", "_LATER_EFFORT", "_BRANCHING_WORK", "_DIVE_STEPS"):
+        monkeypatch.setattr(f"reprieve.search.stages.{name}", 0)
+    puzzle, required = drawn(seed), 1 + seed % 2
+    best = puzzle.incumbent(SETTINGS[seed % 5])
+    puzzle.check(best, minimise(puzzle.problems, best, required), proven=required)
+
+
+@SEEDS
+@pytest.mark.parametrize("plain", [False, True])
+def test_when_the_solver_stops_early_no_bound_is_false(seed, plain, monkeypatch):
+    dice, solve = random.Random(seed), cp_model.CpSolver.solve
+
+    def hasty(solver, model):
+        solver.parameters.stop_after_first_solution = True
+        solver.parameters.linearization_level = 0
+        if dice.random() < 0.25:
+            solver.parameters.max_deterministic_time = 0
+        return solve(solver, model)
+
+    monkeypatch.setattr(cp_model.CpSolver, "solve", hasty)
+    lower_thresholds(monkeypatch)
+    puzzle = drawn(seed)
+    best = puzzle.incumbent(SETTINGS[(1, 3, 4)[seed % 3]])
+    proofs = minimise_plainly(puzzle.problems, best, {}) if plain else minimise(puzzle.problems, best, 2)
+    puzzle.check(best, proofs, proven=0)
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_whenever_time_runs_out_no_bound_is_false(seed, monkeypatch):
-    puzzle, ticking_clock = Puzzle(seed + 200), tick_at_each_reading(monkeypatch)
+@pytest.mark.parametrize("plain", [False, True])
+def test_whenever_time_runs_out_no_bound_is_false(seed, plain, monkeypatch):
+    puzzle, ticking_clock = drawn(seed), tick_at_each_reading(monkeypatch)
     for ticks in (1, 3, 6, 12, 25, 50, 100):
-        best = puzzle.incumbent(list(SETTINGS.values())[seed % 4], ticking_clock() + ticks)
-        puzzle.check(best, minimise(puzzle.problems, best, 1), proven=0)
-        best = puzzle.incumbent((), ticking_clock() + ticks)
-        puzzle.check(best, minimise_plainly(puzzle.problems, best, {}), proven=0)
+        best = puzzle.incumbent(SETTINGS[seed % 5], deadline := ticking_clock() + ticks)
+        proofs = minimise_plainly(puzzle.problems, best, {}) if plain else minimise(puzzle.problems, best, 1)
+        puzzle.check(best, proofs, proven=0)
+        assert ticking_clock() < deadline + 10
+
+
+def shortage(gives, need, name="0", **more):
+    return Covering(name, range(len(gives)), [(dict(enumerate(gives)), need)], **more)
+
+
+def two_nodes(**more):
+    return Covering("0", range(4), places=[[(1, [0, 1])], [(1, [2, 3])]], needed=1, **more)
+
+
+@pytest.mark.parametrize(
+    ("problem", "passes_off", "prover"),
+    [
+        (shortage([2, 2, 1, 1, 1], 4), (), "bounds"),
+        (shortage([2, 2, 1, 1, 1], 4), passes.ALL, "bounds"),
+        (shortage([2, 2, 1, 1, 1], 4, clashes=[{0, 1}]), (), "branching"),
+        (shortage([2, 2, 1, 1, 1], 4, clashes=[{0, 1}]), [passes.BRANCHING], "cp-sat"),
+        (shortage([2, 2, 1, 1, 1], 4, clashes=[{0, 1}], doubtful=[0, 1]), (), "cp-sat"),
+        (two_nodes(), (), "bounds"),
+        (two_nodes(), [passes.BUNDLES], "branching"),
+        (two_nodes(priced=True), [passes.BUNDLES], "bounds"),
+        (two_nodes(priced=True), [passes.BUNDLES, passes.SLICES], "branching"),
+    ],
+)
+def test_a_proof_names_the_strongest_means_that_it_took(problem, passes_off, prover):
+    puzzle = Puzzle([problem], ["victims"])
+    assert minimise([problem], puzzle.incumbent(passes_off), 1).provers == {"victims": prover}
+
+
+def test_a_plan_found_in_one_problem_is_tied_and_then_beaten_in_the_next():
+    problems = [shortage([1, 1, 0, 0], 2), shortage([0, 0, 1, 1], 2, "1")]
+    puzzle = Puzzle(problems, ["victims", "work"], work=[2, 2, 1, 2, 0, 0, 0, 0])
+    best = puzzle.incumbent()
+    assert minimise(problems, best, 1).bounds == {"victims": 2, "work": 3}
+
+
+def test_a_problem_needs_neither_bundles_nor_prices():
+    whole = shortage([2, 2, 1, 1], 4, clashes=[{0, 1}])
+    names = ("rows", "cover", "judge", "stands_in_for", "encode")
+    bare = SimpleNamespace(**{name: getattr(whole, name) for name in names})
+    assert minimise([bare], Puzzle([whole], ["victims"]).incumbent(), 1).bounds == {"victims": 3}
+
+
+def test_the_optimum_of_a_part_of_the_pool_is_no_bound(monkeypatch):
+    """The two cheapest rows look best, and go only with the dearest."""
+    monkeypatch.setattr("reprieve.search.stages._LATER_CORE", 3)
+    problem = shortage([1] * 6, 2, clashes=[{0, 1}, {0, 2}, {0, 3}, {1, 2}, {1, 3}])
+    start = frozenset({4, 5}), problem
+    puzzle = Puzzle([problem], ["victims", "work"], start=start, work=[1, 1, 2, 2, 5, 9, 0, 0])
+    best = puzzle.incumbent([passes.BRANCHING])
+    puzzle.check(best, minimise([problem], best, 1), proven=1)
+    assert best.values["work"] == 6
+
+
+@pytest.mark.parametrize("priced", [False, True])
+@pytest.mark.parametrize("objective", [["work", "victims"], ["priority"]])
+def test_a_plan_that_is_better_by_one_is_found_when_swaps_miss_it(objective, priced, monkeypatch):
+    monkeypatch.setattr("reprieve.search.local._STEPS_PER_GAIN", 0)
+    problem = Covering("0", range(2), places=[[(1, [0])], [(1, [1])]], needed=1, priced=priced)
+    each = range(1, 9)
+    puzzle = Puzzle([problem], objective, start=(frozenset({1}), problem), work=each, priority=each)
+    best = puzzle.incumbent([passes.BRANCHING])
+    puzzle.check(best, minimise([problem], best, 1), proven=len(objective))
+
+
+@pytest.mark.parametrize(
+    ("required", "start", "seconds", "efforts"),
+    [(1, True, 100, [math.inf, 2]), (2, True, 50, [math.inf] * 2), (2, False, 100, [math.inf] * 2)],
+)
+def test_required_measures_share_the_time_and_the_rest_get_work(
+    required, start, seconds, efforts, monkeypatch
+):
+    problem, asked = shortage([2, 2, 1, 1, 1], 4, clashes=[{0, 1}]), solver_parameters(monkeypatch)
+    start = start and (frozenset({0, 2, 3, 4}), problem)
+    puzzle = Puzzle([problem], ["victims", "work"], start=start, work=[1, 1, 2, 3, 4, 0, 0, 0])
+    monkeypatch.setattr(time, "monotonic", lambda: 7)
+    minimise([problem], puzzle.incumbent(passes.ALL, 107), required)
+    assert asked[0].max_time_in_seconds == seconds
+    assert [asked[at].max_deterministic_time for at in (0, -1)] == pytest.approx(efforts, abs=0.1)
+
+
+def test_a_measure_that_is_out_of_work_leaves_the_next_its_turn(monkeypatch):
+    monkeypatch.setattr("reprieve.search.stages._SMALL_EFFORT", 0)
+    problem = shortage([2, 2, 1, 1], 4, clashes=[{0, 1}])
+    puzzle = Puzzle([problem], ["victims", "work", "own"], work=[1, 1, 5, 5], own=[0] * 4)
+    proofs = minimise([problem], puzzle.incumbent([passes.BRANCHING]), 1)
+    assert list(proofs.provers) == ["victims", "own"]
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_at_no_deadline_is_a_bound_above_a_plan_from_elsewhere(plain, monkeypatch):
+    problems = [shortage([2, 2, 1, 1], 4, clashes=[{0, 1}]), shortage([1], 1, "1")]
+    ticking_clock, start = tick_at_each_reading(monkeypatch), (frozenset({0}), problems[1])
+    puzzle = Puzzle(problems, ["work", "victims"], start=start, work=[1, 1, 1, 9])
+    for ticks in range(30):
+        best = puzzle.incumbent(passes.ALL, ticking_clock() + ticks)
+        proofs = minimise_plainly(problems[:1], best, {}) if plain else minimise(problems[:1], best, 1)
+        puzzle.check(best, proofs, proven=0)
+
+
+def test_no_problem_is_no_plan():
+    proofs = minimise([], Puzzle([], ["victims"]).incumbent(), 1)
+    assert proofs.impossible and proofs.bounds == {"victims": 0}
 
 
 def test_the_puzzles_cover_every_outcome():
-    sizes = [min((len(each) for each, _ in Puzzle(seed).plans), default=None) for seed in range(60)]
+    sizes = [min((len(each) for each, _ in drawn(seed).plans), default=None) for seed in range(60)]
     assert {None, 0, 1, 2, 3, 4} <= set(sizes)

@@ -20,13 +20,15 @@ import pytest
 from tests.mutation.mutants import mutants_of
 from tests.shared import ROOT
 
-SETTINGS = tomllib.loads(Path(__file__).with_name("settings.toml").read_text())
+_FILES = [tomllib.loads(each.read_text()) for each in sorted(Path(__file__).parent.glob("*.toml"))[::-1]]
+PARTS = {name: part for each in _FILES for name, part in each["parts"].items()}
 _VERDICTS = "mutation/verdicts"
 
 
 def pytest_addoption(parser):
-    parser.addoption("--mutate", action="append", choices=list(SETTINGS["parts"]), help="by default all")
+    parser.addoption("--mutate", action="append", choices=list(PARTS), help="by default all")
     parser.addoption("--seconds-each", type=float, default=30, help="new tests' time for each mutant")
+    parser.addoption("--functions", default="", help="try new tests only where this pattern is found")
 
 
 def pytest_configure(config):
@@ -34,7 +36,7 @@ def pytest_configure(config):
 
 
 def _parts(config):
-    return [SETTINGS["parts"][name] for name in config.getoption("mutate") or SETTINGS["parts"]]
+    return [PARTS[name] for name in config.getoption("mutate") or PARTS]
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -44,6 +46,8 @@ def pytest_runtestloop(session):
     files = {file: re.compile("|".join(tests)) for glob, tests in parts for file in sorted(source.glob(glob))}
     mutants = [each for file in files for each in mutants_of(file, cache)]
     trials = _Trials(session, files, cache.get(_VERDICTS, {}))
+    for mutant in mutants:
+        trials.learn(mutant)
     survivors = []
     for number, mutant in enumerate(mutants):
         survivors += [] if trials.kills(mutant) else [mutant]
@@ -83,14 +87,19 @@ class _Trials:
 
     def kills(self, mutant):
         verdict = self.verdicts.setdefault(mutant.key, {"killer": None, "passed": []})
-        if not verdict["killer"]:
+        if not verdict["killer"] and re.search(self._session.config.getoption("functions"), mutant.function):
             tests = self._untried(mutant, verdict["passed"])
             passed = self._passed_with(mutant, tests) if tests else 0
             verdict["passed"] += tests[:passed]
             verdict["killer"] = next(iter(tests[passed:]), None)
-        for scope in (mutant.function, mutant.file) if verdict["killer"] else ():
-            self._kills[scope][verdict["killer"]] += 1
+            self.learn(mutant)
         return bool(verdict["killer"])
+
+    def learn(self, mutant):
+        """Its killer is likely to kill its neighbours."""
+        if killer := self.verdicts.get(mutant.key, {}).get("killer"):
+            for scope in (mutant.function, mutant.file):
+                self._kills[scope][killer] += 1
 
     def _untried(self, mutant, passed):
         lines = self._reaching[mutant.file]
@@ -101,10 +110,14 @@ class _Trials:
             if self._files[mutant.file].match(name)
         }
         near, far = self._kills[mutant.function], self._kills[mutant.file]
+        dearness = {e: self._seconds[e] / (1 + 20 * near[e] + 5 * far[e]) for e in reaching - set(passed)}
+        # The cases of one test queue behind each other, so that every test soon has a turn.
+        queues, turns = Counter(), {}
+        for name in sorted(dearness, key=lambda e: (dearness[e], e)):
+            queues[test := name.partition("[")[0]] += dearness[name]
+            turns[name] = queues[test]
         tests, left = [], self._session.config.getoption("seconds_each")
-        for name in sorted(
-            reaching - set(passed), key=lambda e: (self._seconds[e] / (1 + 20 * near[e] + 5 * far[e]), e)
-        ):
+        for name in sorted(turns, key=turns.get):
             if (left := left - self._seconds[name]) < 0 and tests:
                 break
             tests.append(name)
@@ -137,11 +150,10 @@ class _Trials:
 
 
 def _report(session, mutants, survivors):
-    """A survivor fails the run, unless settings.toml says why its function has that many."""
+    """A survivor fails the run, unless a TOML file here says why its function has that many."""
     say = session.config.pluginmanager.get_plugin("terminalreporter").write_line
-    reviewed = {
-        name: (why, most) for why, each in SETTINGS["harmless"].items() for name, most in each.items()
-    }
+    reasons = (each for file in _FILES for each in file.get("harmless", {}).items())
+    reviewed = {name: (why, most) for why, each in reasons for name, most in each.items()}
     counts, tally = (
         Counter(each.function for each in survivors),
         Counter(killed=len(mutants) - len(survivors)),

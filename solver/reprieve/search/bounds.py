@@ -93,7 +93,6 @@ def _fractional_cover(cover: Floats, each: Ints) -> tuple[Floats, Floats]:
     order = ratio.argsort(axis=1, kind="stable")
     reached = cover[line[:, None], order].cumsum(axis=1) >= 1 - MARGIN
     price = ratio[line, order[line, reached.argmax(axis=1)]]
-    price[np.isinf(price)] = 0
     excess = each - price[:, None] * cover
     gain = np.minimum(excess, 0).sum(axis=1)
     return price * (1 - 4 * MARGIN) + gain * (1 + MARGIN), np.maximum(excess, 0) * (1 - MARGIN)

@@ -101,7 +101,7 @@ class _Stage:
         """With a plan in hand, half of the time is left to a required measure that follows."""
 
     def run(self, pools: Iterable[tuple[Problem, Pool]]) -> bool:
-        """Return False if time ran out."""
+        """Return False if the deadline cut it short."""
         try:
             for problem, pool in pools:
                 self._best.cutoff.check_time()
@@ -112,7 +112,7 @@ class _Stage:
                 self._close_parts()
         except OutOfTimeError:
             return False
-        return self._best.cutoff.seconds_left() > 0 or not self.open_parts()
+        return True
 
     def open_parts(self) -> list[_Part]:
         return [part for part in self._parts if self._is_open(part)]
