@@ -20,8 +20,8 @@ import pytest
 from tests.mutation.mutants import mutants_of
 from tests.shared import ROOT
 
-_FILES = [tomllib.loads(each.read_text()) for each in sorted(Path(__file__).parent.glob("*.toml"))[::-1]]
-PARTS = {name: part for each in _FILES for name, part in each["parts"].items()}
+SETTINGS = tomllib.loads(Path(__file__).with_name("settings.toml").read_text())
+PARTS = SETTINGS["parts"]
 _VERDICTS = "mutation/verdicts"
 
 
@@ -150,10 +150,11 @@ class _Trials:
 
 
 def _report(session, mutants, survivors):
-    """A survivor fails the run, unless a TOML file here says why its function has that many."""
+    """A survivor fails the run, unless settings.toml says why its function has that many."""
     say = session.config.pluginmanager.get_plugin("terminalreporter").write_line
-    reasons = (each for file in _FILES for each in file.get("harmless", {}).items())
-    reviewed = {name: (why, most) for why, each in reasons for name, most in each.items()}
+    reviewed = {
+        name: (why, most) for why, each in SETTINGS["harmless"].items() for name, most in each.items()
+    }
     counts, tally = (
         Counter(each.function for each in survivors),
         Counter(killed=len(mutants) - len(survivors)),
