@@ -158,6 +158,21 @@ def test_a_solve_keeps_to_its_deadline_and_one_thread_and_leaves_interrupts_alon
     assert each.max_time_in_seconds < 0.9 and each.num_workers == 1 and not each.catch_sigint_signal
 
 
+def test_presolve_is_off(monkeypatch):
+    asked = solver_parameters(monkeypatch)
+    Model().solve()
+    assert not asked[0].cp_model_presolve
+
+
+def test_the_branches_of_every_solve_are_nodes():
+    model = Model(work=(work := Work()))
+    model.any_of([model.variable() for _ in range(5)])
+    model.solve()
+    once = work.nodes
+    model.solve()
+    assert work.nodes == 2 * once > 0
+
+
 def test_a_model_that_is_invalid_or_late_is_an_error_and_no_answer():
     with pytest.raises(ModelError):
         fresh(-1).solve()

@@ -3,6 +3,7 @@
 import math
 import random
 import time
+from itertools import pairwise
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 from ortools.sat.python import cp_model
 
 from reprieve.search import passes
+from reprieve.search.deadline import OutOfTimeError
 from reprieve.search.plain import minimise_plainly
 from reprieve.search.stages import minimise
 from tests.puzzles import ROWS, Covering, Puzzle, drawn, solver_parameters
@@ -178,6 +180,47 @@ def test_required_measures_share_the_time_and_the_rest_get_work(
     minimise([problem], puzzle.incumbent(passes.ALL, 107), required)
     assert asked[0].max_time_in_seconds == seconds
     assert [asked[at].max_deterministic_time for at in (0, -1)] == pytest.approx(efforts, abs=0.1)
+
+
+@pytest.mark.parametrize(("small", "effort"), [(4, 2), (3, 0.03)])
+def test_the_problems_of_a_later_measure_share_one_budget_of_work(small, effort, monkeypatch):
+    monkeypatch.setattr("reprieve.search.stages._SMALL", small)
+    problems = [shortage([2, 2, 1, 1], 4, name, clashes=[{0, 1}]) for name in "01"]
+    puzzle = Puzzle(problems, ["own", "work"], work=[1, 1, 5, 5], own=[0] * 4)
+    puzzle.start, asked = (frozenset(range(1, 4)), problems[0]), solver_parameters(monkeypatch)
+    best = puzzle.incumbent(passes.ALL)
+    puzzle.check(best, minimise(problems, best, 1), proven=2)
+    efforts = [each.max_deterministic_time for each in asked]
+    assert efforts[0] == effort and len(efforts) > 2
+    assert all(0.001 < before - after < 0.002 for before, after in pairwise(efforts))
+
+
+@pytest.mark.parametrize(
+    ("problem", "passes_off", "planned"),
+    [
+        (shortage([1, 1, 1], 2), (), True),
+        (shortage([1, 1, 1], 2), [passes.BRANCHING], False),
+        (shortage([2, 1, 1], 2), [passes.BRANCHING], True),
+        (shortage([2, 1, 1], 2), [passes.BRANCHING, passes.LONE], False),
+        (two_nodes(), [passes.BRANCHING], True),
+        (two_nodes(), [passes.BRANCHING, passes.BUNDLES], False),
+    ],
+)
+def test_there_is_a_plan_before_all_the_problems_are_made(problem, passes_off, planned):
+    def problems():
+        yield from [problem] * 4
+        raise OutOfTimeError
+
+    best = Puzzle([problem], ["victims"]).incumbent(passes_off)
+    assert not minimise(problems(), best, 1).provers and bool(best.choice) == planned
+
+
+def test_a_relaxation_that_is_legal_needs_no_whole_model(monkeypatch):
+    monkeypatch.setattr("reprieve.search.stages._PLAIN_CORE", 0)
+    problem = shortage([2, 2, 1, 1], 4)
+    problem.encode = None
+    best = Puzzle([problem], ["victims"]).incumbent([passes.BRANCHING])
+    assert minimise([problem], best, 1).bounds == {"victims": 2} and sorted(best.rows) == [0, 1]
 
 
 def test_a_measure_that_is_out_of_work_leaves_the_next_its_turn(monkeypatch):

@@ -21,7 +21,7 @@ from reprieve.search.problem import Standing
 from reprieve.search.relaxation import undominated
 from reprieve.search.stages import minimise
 from reprieve.search.swapping import Swapping
-from tests.puzzles import ROWS, Covering, Puzzle, draw_places, drawn, gained, subsets
+from tests.puzzles import ROWS, Covering, Puzzle, draw_places, drawn, gained, solver_parameters, subsets
 
 BATCHES = pytest.mark.parametrize("batch", range(8))
 
@@ -96,6 +96,11 @@ def test_what_is_left_after_each_victim_of_a_plan_can_still_be_covered(batch):
 def test_the_bound_is_that_of_victims_that_can_be_split(cover, each, summed, bound):
     pool = Pool.of(np.arange(len(each)), np.array(cover))
     assert lower_bound(pool, Cost("any", np.array(each), summed)) == bound
+
+
+def test_parts_that_add_up_exactly_are_enough_however_floats_round_them():
+    for parts in range(1, 60):
+        assert can_cover(Pool.of(np.arange(parts), np.full((1, parts), 1 / parts)))
 
 
 def test_a_limit_of_nothing_keeps_the_victims_that_are_free():
@@ -218,6 +223,23 @@ def test_swaps_keep_to_limits_and_only_the_last_victim_overdraws_an_allowance(al
     assert swapping.run(3, first_only=True) == victims
 
 
+def test_each_swap_is_a_node():
+    puzzle, bundles = Puzzle([], ["work"], work=[1, 2]), Bundles([[(1, [0])], [(1, [1])]], 1, complete=True)
+    Swapping(bundles, np.zeros((0, 2)), puzzle.costs["work"], best := puzzle.incumbent()).run(5)
+    assert best.work.nodes == 5
+
+
+@pytest.mark.parametrize(("needed", "level"), [(1, 1), (2, 3), (3, 5), (4, 7)])
+def test_the_bound_of_a_maximum_is_the_lowest_at_which_the_bundles_suffice(needed, level):
+    problem = Covering("0", range(4), places=[[(1, [row])] for row in range(4)], needed=needed)
+    puzzle = Puzzle([problem], ["priority"], priority=[5, 1, 7, 3, 0, 0, 0, 0])
+    local = LocalSearch(
+        problem, problem, problem.pool(), puzzle.costs["priority"], best := puzzle.incumbent()
+    )
+    assert local.bound() == level
+    assert local.construct(0) and best.values["priority"] == level
+
+
 def stages_of(puzzle):
     """Yield each measure, an incumbent that is settled in those before it, and the plans that keep to it."""
     best = puzzle.incumbent()
@@ -244,6 +266,23 @@ def test_branching_that_ends_has_found_the_optimum(batch):
                 assert problem.doubtful
                 break
             assert best.values.get(goal.name) == least
+
+
+def test_branching_spends_its_work_a_node_at_a_time():
+    problem = Covering("0", range(5), [(dict.fromkeys(range(5), 1), 5)])
+    puzzle = Puzzle([problem], ["victims"])
+    best = puzzle.incumbent()
+    left = Branching(problem, problem.pool(), puzzle.costs["victims"], best).run(2.5, 0)
+    assert best.work.nodes == 3 and left == pytest.approx(2.5 - 3 - (5 + 4 + 3) / 500)
+
+
+@pytest.mark.parametrize(("passes_off", "asks"), [((), True), ([passes.DOMINATED], False)])
+def test_branching_asks_for_stand_ins_unless_that_pass_is_off(passes_off, asks):
+    problem, asked = Covering("0", range(3), [(dict.fromkeys(range(3), 1), 2)], [{0, 1}, {0, 2}]), []
+    problem.stands_in_for = lambda row, others, _: asked.append(row) or np.zeros(len(others), bool)
+    puzzle = Puzzle([problem], ["victims"])
+    Branching(problem, problem.pool(), puzzle.costs["victims"], puzzle.incumbent(passes_off)).run(math.inf, 0)
+    assert bool(asked) == asks
 
 
 def test_a_victim_stands_in_only_for_those_that_cost_no_less_in_any_limit():
@@ -291,6 +330,12 @@ def test_the_best_lone_victim_settles_its_problem(start):
         [problem], ["victims", "work"], start=(frozenset(start), problem), work=[3, 0, 2]
     ).incumbent()
     assert settled_by_lone_victim(problem, best) and best.rows == [2]
+
+
+def test_each_lone_victim_that_is_judged_is_a_node():
+    problem = Covering("0", range(3), [(dict.fromkeys(range(3), 1), 1)], [{0}])
+    best = Puzzle([problem], ["victims", "work"], work=[1, 2, 3]).incumbent()
+    assert settled_by_lone_victim(problem, best) and (best.rows, best.work.nodes) == ([1], 2)
 
 
 def test_two_victims_are_not_settled_by_the_lack_of_one():
@@ -428,3 +473,14 @@ def test_swaps_that_leave_a_shortage_open_are_completed_on_the_way_to_the_optimu
     problem.shortages = [({row: int(row == 40) for row in range(41)}, 1)]
     best = Puzzle([], ["victims"], victims=[1] * 41).incumbent([passes.BRANCHING, passes.DOMINATED])
     assert minimise([problem], best, 1).bounds == {"victims": 13} and 40 in best.rows
+
+
+def test_a_large_pool_gets_brief_tries_before_the_whole_model(monkeypatch):
+    for name, value in {"stages._LATER_CORE": 9, "stages._BRIEF_EFFORT": 1e-6, "local._NEWCOMERS": 8}.items():
+        monkeypatch.setattr(f"reprieve.search.{name}", value)
+    asked, problem = solver_parameters(monkeypatch), Fragmented(10)
+    best = Puzzle([], ["victims"], victims=[1] * 40).incumbent([passes.BRANCHING, passes.RELAXATION])
+    assert minimise([problem], best, 1).bounds == {"victims": 12}
+    *brief, whole = (each.max_deterministic_time for each in asked)
+    assert set(brief) == {1e-6} and whole == math.inf
+    assert len(problem.asked[1]) < len(problem.asked[0]) == len(problem.asked[-1])
