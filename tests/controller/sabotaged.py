@@ -31,6 +31,13 @@ class Slow:
         return situation.greedy
 
 
+class SlowInB(Slow):
+    name, seconds = "slow-in-b", 4
+
+    def propose(self, situation):
+        return super().propose(situation) if situation.workload.startswith("b/") else situation.optimum()
+
+
 class Hangs(Slow):
     name, seconds = "hangs", 3600
 
@@ -74,7 +81,7 @@ def _meddle(sabotage):
 if __name__ == "__main__":
     wanted = json.loads(os.environ["SABOTAGE"])
     _meddle(wanted)
-    POLICIES.built_in.update({each.name: each for each in (Raises, Slow, Hangs)})
+    POLICIES.built_in.update({each.name: each for each in (Raises, Slow, SlowInB, Hangs)})
     if term := wanted.get("term_s"):
         holding._TERM, holding._RENEWAL = timedelta(seconds=term), timedelta(seconds=term * 0.75)
     skew = timedelta(seconds=wanted.get("skew_s", 0))

@@ -8,6 +8,7 @@ import yaml
 
 from reprieve_models.control import HandOver
 from tests import builders as b
+from tests.controller.real_kueue import MERGE
 from tests.controller.scenes import by, crowded, fill, smalls, stand_in_only
 from tests.controller.site import runnable
 from tests.service.programs import metric
@@ -143,6 +144,22 @@ def test_more_signals_than_there_is_time_for(site):
         site.submit(f"{name}/urgent", 1)
     site.starts(*(f"{name}/urgent" for name in queues))
     assert {each["reason"] for each in controller.records()} == {"no-better", "backlog"}
+
+
+def test_a_backlog_does_not_let_kueue_add_its_victims_to_ours(site):
+    site.open(b.flavor(), b.queue("a", 8, cohort=None), b.queue("b", 1, cohort=None))
+    fill(site, drain=10)
+    site.run(("b/old", 1, 10))
+    controller = site.control("--policy=slow-in-b")
+    site.submit("a/urgent", 4)
+    controller.record("evict")
+    site.submit("b/urgent", 1)
+    controller.said("thinking")
+    touch = {"metadata": {"annotations": {"touched": "yes"}}}
+    site.plane.send("PATCH", site.address(site.workload("a/urgent")), touch, headers=MERGE)
+    site.starts("a/urgent", "b/urgent")
+    assert [each["preemptor"] for each in controller.records("hand-over")] == ["b/urgent"]
+    assert site.evicted() == by("reprieve", "a/big-0") | by("kueue", "b/old")
 
 
 def test_without_the_policy_it_is_not_ready_and_writes_nothing(site):

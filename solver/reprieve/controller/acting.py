@@ -67,7 +67,8 @@ class Actor:
             self._watchdog.hear(key)
             self.holds.hear(key)
         due = self._preemptors.due()
-        late = [each for each in due if time.monotonic() - (each.owed_since or 0) > _BACKLOG_S]
+        # One that has its victims has had its answer. With a pass, Kueue might add its own to them.
+        late = [each for each in due if not each.has_victims and _owed(each) > _BACKLOG_S]
         for preemptor in late:
             self._hand_over(preemptor, "backlog", f"Other decisions kept it waiting for {_BACKLOG_S:.0f} s.")
         if due and not late:
