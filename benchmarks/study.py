@@ -11,16 +11,19 @@ from reprieve.common.fanout import open_workers
 ROOT = Path(__file__).parents[1]
 PATIENT = Policy("balanced", patient=True)
 HEADROOM = [PATIENT._replace(variant=each) for each in ("spare", "reserved")]
-LONG, SHORT = [(20, 0)], [(20, 0, 4)]
+FIRST, LATER = [(20, 0)], [(40, 1)]
 """The first day, the seed and maybe the length of each window. Days 0 to 20 are for tuning."""
+UNSAVED = Setting(checkpoint="none")
 
 ROWS = {
-    "Hourly checkpoints": (Setting(), LONG, [PATIENT]),
-    "No checkpoints": (Setting(checkpoint="none"), LONG, [PATIENT]),
-    "Three queues": (Setting(checkpoint="none", small=True), LONG, [PATIENT]),
-    "Load 1, 4 days": (Setting(checkpoint="none", load=1.0), SHORT, [PATIENT, *HEADROOM]),
-    "Fair sharing, hourly, 2 days": (Setting(fair=True), [(20, 0, 2)], [PATIENT]),
-    "Alibaba, hourly, 1 day": (Setting("alibaba", copies=8), [(115, 0, 1)], [PATIENT]),
+    "Hourly checkpoints": (Setting(), FIRST, [PATIENT]),
+    "Hourly, days 40 to 60": (Setting(), LATER, [PATIENT]),
+    "No checkpoints": (UNSAVED, FIRST, [PATIENT, Policy("balanced"), Policy("fewest"), *HEADROOM]),
+    "None, days 40 to 60": (UNSAVED, LATER, [PATIENT]),
+    "None, load 1": (UNSAVED._replace(load=1.0), FIRST, [PATIENT, *HEADROOM]),
+    "None, three queues": (UNSAVED._replace(small=True), FIRST, [PATIENT]),
+    "Hourly, fair sharing": (Setting(fair=True), FIRST, [PATIENT]),
+    "Hourly, Alibaba": (Setting("alibaba", copies=8), [(115, 0)], [PATIENT]),
 }
 SMALL = {
     "Three queues": (Setting(checkpoint="none", small=True), [(20, 0, 2)], [PATIENT, *HEADROOM]),

@@ -52,7 +52,13 @@ def _joined(windows):
 
 
 def tables(found):
-    headings = ["", *FIGURES.values(), "Urgent jobs' wait, p95 and p99", "Worst queue's delay"]
+    headings = [
+        "",
+        *FIGURES.values(),
+        "Urgent jobs' wait, p95 and p99",
+        "Worst queue's delay",
+        "Jobs in loops",
+    ]
     plain = [each for each in found if not each.policy.variant]
     further = {each.title for each in found if each.policy.variant}
     beyond = [each for each in found if each.title in further and each.policy.patient]
@@ -72,14 +78,17 @@ def tables(found):
 def _row(outcome, name):
     jobs = outcome.jobs
     waits = ", ".join(map(_minutes, np.nanpercentile(jobs["wait"][jobs["urgent"]], [95, 99])))
+    looped = str(jobs["looped"].sum())
     if outcome.policy != GREEDY:
-        return [name, *map(_with_interval, outcome.changes.values()), f"{waits} min", _worst_queue(outcome)]
+        changes = map(_with_interval, outcome.changes.values())
+        return [name, *changes, f"{waits} min", _worst_queue(outcome), looped]
     return [
         f"**{outcome.title}**, {jobs['quota'].mean():,.0f} GPUs: Kueue",
         *(f"{jobs[name].sum():,.0f}" for name in ("evictions", "lost")),
         f"{_minutes(np.nanmean(jobs['delay']))} min",
         f"{waits} min",
         "",
+        looped,
     ]
 
 

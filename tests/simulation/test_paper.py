@@ -93,6 +93,18 @@ def test_a_parked_rival_does_not_take_a_preemptors_room(tmp_path):
     assert (run.evictions, run.by_priority[5].mean_delay_s) == (1, 0)
 
 
+def test_a_loop_is_cut_short_and_named(tmp_path):
+    """`one` takes the room made for `wide`. Where a tie then evicts it before `two`, all begins again."""
+    queues = [b.flavor(), b.queue("a", 4), b.queue("d", 4)]
+    running = [("a", "a", 0, "9h", 3, 9), ("d", "d", 0, "9h", 1, 9)]
+    running += [(f"small-{each}", "d", 1 + each, "1h", 1, 0) for each in range(4)]
+    waiting = [("all", "a", 10, "1h", 8, 8), ("wide", "d", 20, "1h", 4, 5)]
+    waiting += [("one", "a", 20.1, "1h", 1, 0), ("two", "a", 20.2, "1h", 2, 0)]
+    report = simulate(*files(tmp_path, queues, *running, *waiting), policies=["greedy"], drain="1s", seeds=8)
+    assert {each.evictions for each in report.runs} == {5, 124}
+    assert "a/one" in next(each.message for each in report.warnings if each.code == "eviction-loop")
+
+
 def test_a_head_within_its_quota_goes_before_one_that_borrows(tmp_path):
     queues = [b.flavor(), b.queue("owner", 2, reclaim="Never"), b.queue("guest", 0)]
     run = greedy_run(tmp_path, queues, ("urgent", "guest", 0, 100, 2, 9), ("own", "owner", 0, 100, 2, 0))
