@@ -22,7 +22,7 @@ SHARED = Path(__file__).parents[2] / "shared"
 TRACES = {"itp": "itp-raw-traces.tar.gz", "alibaba": "alibaba-openb_pod_list_default.csv.gz"}
 DAYS = 20
 SMALL_COHORT = 3
-_HARMLESS = {"default-configuration", "unfinished", "eviction-loop"}
+_HARMLESS = {"default-configuration", "unfinished", "eviction-loop", "time-limit"}
 _FAIR_SHARING = {
     "apiVersion": "config.kueue.x-k8s.io/v1beta2",
     "kind": "Configuration",
