@@ -19,7 +19,7 @@ ROWS = {
     "Hourly checkpoints": (Setting(), FIRST, [PATIENT]),
     "Hourly, days 40 to 60": (Setting(), LATER, [PATIENT]),
     "No checkpoints": (UNSAVED, FIRST, [PATIENT, Policy("balanced"), Policy("fewest"), *HEADROOM]),
-    "None, days 40 to 60": (UNSAVED, LATER, [PATIENT]),
+    "None, days 40 to 60": (UNSAVED, LATER, [PATIENT, Policy("fewest")]),
     "None, load 1": (UNSAVED._replace(load=1.0), FIRST, [PATIENT, *HEADROOM]),
     "None, three queues": (UNSAVED._replace(small=True), FIRST, [PATIENT]),
     "Hourly, fair sharing": (Setting(fair=True), FIRST, [PATIENT]),
