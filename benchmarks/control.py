@@ -51,6 +51,7 @@ def populate(site, objects):
     for ours, stored in zip(workloads, created, strict=True):
         ours["metadata"]["uid"] = stored["metadata"]["uid"]  # Kueue breaks ties by it.
     site.plane.replace(definitions()[0])
+    time.sleep(2)  # The API server may drop a request while it changes over.
     until(lambda: site.plane.client.get(f"{site.address(workloads[0])}/status").is_success)
 
 

@@ -1,6 +1,7 @@
 """`reprieve`, with the misfortunes that SABOTAGE names, and plug-ins that misbehave."""
 
 import json
+import math
 import os
 import signal
 import time
@@ -50,9 +51,8 @@ def _meddle(sabotage):
         nonlocal written
         query = options.get("query") or {}
         is_eviction = query == {"fieldManager": "reprieve"}
-        if query.get("fieldManager") == "reprieve" and written + is_eviction >= sabotage.get(
-            "forbidden_from", 99
-        ):
+        is_forbidden = written + is_eviction >= sabotage.get("forbidden_from", math.inf)
+        if query.get("fieldManager") == "reprieve" and is_forbidden:
             written += is_eviction
             raise ApiError("HTTP 403: forbidden", 403)
         if not is_eviction:
