@@ -74,8 +74,7 @@ def churn(site, running, rate, stop, done):
                 raise RuntimeError(f"a change got HTTP {answer.status}")
 
 
-def watch(site, stop, seen):
-    version = site.plane.send("GET", WORKLOADS.path, params={"limit": 1})["metadata"]["resourceVersion"]
+def watch(site, version, stop, seen):
     with closing(connected(site)) as connection:
         connection.request("GET", f"{WORKLOADS.path}?watch=true&resourceVersion={version}", headers=LOGIN)
         events = connection.getresponse()
@@ -127,7 +126,8 @@ def measure(site, objects, seconds, rate):
     stop, seen, changes = Event(), {}, [[] for _ in range(4)]
     running = [each for each in objects if "status" in each]
     threads = [Thread(target=churn, args=(site, running, rate / 4, stop, each)) for each in changes]
-    Thread(target=watch, args=(site, stop, seen), daemon=True).start()
+    version = site.plane.send("GET", WORKLOADS.path, params={"limit": 1})["metadata"]["resourceVersion"]
+    Thread(target=watch, args=(site, version, stop, seen), daemon=True).start()
     for each in threads:
         each.start()
     trials, memory, started, cpu = [], [], time.monotonic(), sum(process.cpu_times()[:2])
