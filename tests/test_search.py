@@ -223,6 +223,16 @@ def test_a_relaxation_that_is_legal_needs_no_whole_model(monkeypatch):
     assert minimise([problem], best, 1).bounds == {"victims": 2} and sorted(best.rows) == [0, 1]
 
 
+def test_a_relaxation_that_is_illegal_is_solved_only_once(monkeypatch):
+    """It learns nothing, so each further solve would spend the measure's budget on the same answer."""
+    monkeypatch.setattr("reprieve.search.stages._PLAIN_CORE", 0)
+    problem = shortage([2, 2, 1, 1], 4, clashes=[{0, 1}])
+    judge, judged = problem.judge, []
+    problem.judge = lambda victims: judged.append(victims) or judge(victims)
+    best = Puzzle([problem], ["victims"]).incumbent([passes.BRANCHING])
+    assert minimise([problem], best, 1).bounds == {"victims": 3} and judged == [[0, 1]]
+
+
 def test_a_measure_that_is_out_of_work_leaves_the_next_its_turn(monkeypatch):
     monkeypatch.setattr("reprieve.search.stages._SMALL_EFFORT", 0)
     problem = shortage([2, 2, 1, 1], 4, clashes=[{0, 1}])
