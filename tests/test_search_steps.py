@@ -15,7 +15,7 @@ from reprieve.search.branching import Branching
 from reprieve.search.bundles import Bundles
 from reprieve.search.core import Allowance, solve_core
 from reprieve.search.local import LocalSearch, offer_completed
-from reprieve.search.lone import settled_by_lone_victim
+from reprieve.search.lone import try_lone_victims
 from reprieve.search.pricing import priced_bound
 from reprieve.search.problem import Standing
 from reprieve.search.relaxation import undominated
@@ -314,13 +314,13 @@ def test_a_plan_that_only_ties_does_not_replace_the_one_held():
 
 
 @BATCHES
-def test_a_problem_that_a_lone_victim_settles_has_nothing_better(batch, monkeypatch):
+def test_no_better_plan_has_fewer_victims_than_the_lone_ones_leave(batch, monkeypatch):
     monkeypatch.setattr("reprieve.search.lone._MOST_TRIES", 1 + batch % 3)
     for seed in seeds(batch, 40):
         puzzle = lone(seed)
         best = puzzle.incumbent()
-        if settled_by_lone_victim(puzzle.problems[0], best):
-            assert puzzle.reached(best) == puzzle.optimum
+        fewest = try_lone_victims(puzzle.problems[0], best)
+        assert not fewest or puzzle.reached(best) == puzzle.optimum or puzzle.optimum[0] >= fewest
 
 
 @pytest.mark.parametrize("start", [{2}, {0, 1}])
@@ -329,13 +329,13 @@ def test_the_best_lone_victim_settles_its_problem(start):
     best = Puzzle(
         [problem], ["victims", "work"], start=(frozenset(start), problem), work=[3, 0, 2]
     ).incumbent()
-    assert settled_by_lone_victim(problem, best) and best.rows == [2]
+    assert try_lone_victims(problem, best) == math.inf and best.rows == [2]
 
 
 def test_each_lone_victim_that_is_judged_is_a_node():
     problem = Covering("0", range(3), [(dict.fromkeys(range(3), 1), 1)], [{0}])
     best = Puzzle([problem], ["victims", "work"], work=[1, 2, 3]).incumbent()
-    assert settled_by_lone_victim(problem, best) and (best.rows, best.work.nodes) == ([1], 2)
+    assert try_lone_victims(problem, best) == math.inf and (best.rows, best.work.nodes) == ([1], 2)
 
 
 def test_two_victims_are_not_settled_by_the_lack_of_one():
@@ -343,7 +343,7 @@ def test_two_victims_are_not_settled_by_the_lack_of_one():
     best = Puzzle(
         [problem], ["victims", "work"], start=(frozenset({0, 1}), problem), work=[3, 0, 2]
     ).incumbent()
-    assert not settled_by_lone_victim(problem, best)
+    assert try_lone_victims(problem, best) == 2
 
 
 @cache

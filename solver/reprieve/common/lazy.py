@@ -5,15 +5,17 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from functools import cached_property
 else:
+    _set = object.__setattr__
 
     class cached_property:
         def __init__(self, func):
-            self.func, self.__doc__ = func, func.__doc__
+            self.func, self.name, self.__doc__ = func, func.__name__, func.__doc__
 
         def __get__(self, instance, owner=None):
             if instance is None:
                 return self
-            value = instance.__dict__[self.func.__name__] = self.func(instance)
+            # Asking for `__dict__` would make one, and slow every other attribute of the instance.
+            _set(instance, self.name, value := self.func(instance))
             return value
 
 

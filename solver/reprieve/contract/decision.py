@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 
@@ -27,16 +27,15 @@ class Identity(NamedTuple):
     gpus: float | None = None
 
 
-@dataclass(frozen=True)
-class Details:
+class Details(NamedTuple):
     """The parts of a plan that only its scheduler can fill in. Victims are in eviction order."""
 
     victims: Sequence[Identity]
     contested: Sequence[tuple[str, str]] = ()
     fair_shares: Sequence[FairShare] = ()
-    measures: Mapping[str, float] = field(default_factory=dict)
+    measures: Mapping[str, float] = {}
     """Values of measures that are no cost for each victim."""
-    fields: Mapping[str, Any] = field(default_factory=dict)
+    fields: Mapping[str, Any] = {}
     """Further fields of the plan."""
 
 

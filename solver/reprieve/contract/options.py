@@ -45,7 +45,7 @@ class Options:
             raise InputError(f"expected {' or '.join(METHODS)}, not {self.method!r}", field="method")
         if not _within(self.time_limit, math.inf):
             raise InputError(f"expected seconds, 0 or more, not {self.time_limit!r}", field="time_limit")
-        if not isinstance(self.weights, Mapping):
+        if not isinstance(self.weights, (dict, Mapping)):
             raise InputError("expected a mapping of resource names to numbers", field="weights")
         for resource, weight in self.weights.items():
             if not _within(weight, 1e12):
@@ -53,7 +53,7 @@ class Options:
 
 
 def _within(value: object, most: float) -> bool:
-    return isinstance(value, Real) and 0 <= float(value) <= most
+    return isinstance(value, (float, Real)) and 0 <= float(value) <= most
 
 
 def _is_flavor_map(value: object) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from reprieve.common.arrays import Floats
 from reprieve.common.wording import duration, some
 from reprieve.kueue.holdings import Holding
-from reprieve.kueue.table import Table
+from reprieve.kueue.table import Table, Times
 from reprieve.store import Changes, Entry, Store
 from reprieve_models import Notice
 from reprieve_models.hints import (
@@ -99,12 +99,15 @@ def reannotated(before: Store, changes: Changes) -> list[str]:
     ]
 
 
-def unsaved_and_restart(table: Table, now: float) -> tuple[Floats, Floats | float]:
-    """Return the seconds of work that each holding has not saved, and those that it needs to resume."""
-    elapsed = np.maximum(now - table.saved_at, 0)
-    if (restarts := table.restarts) is None:
-        return elapsed, 0.0
-    return unsaved_s(elapsed, restarts.interval_s, restarts.warm_up_s), restarts.cost_s
+def times_at(table: Table, now: float) -> Times:
+    """Return how long each holding has run, what it has not saved, and what it needs to resume."""
+    if (times := table.times) and times.now == now:
+        return times
+    running, unsaved = np.maximum(now - table.reserved_at, 0), np.maximum(now - table.saved_at, 0)
+    if restarts := table.restarts:
+        unsaved = unsaved_s(unsaved, restarts.interval_s, restarts.warm_up_s)
+    table.times = times = Times(now, running, unsaved, restarts.cost_s if restarts else 0.0, {})
+    return times
 
 
 def unsaved_s(elapsed: Floats, interval: Floats, warm_up: Floats) -> Floats:

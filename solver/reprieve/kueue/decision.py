@@ -1,16 +1,13 @@
 """One pending Workload, put to the greedy, the checker and the optimum on the engine's behalf."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from datetime import datetime
-
-import numpy as np
 
 from reprieve.common.lazy import cached_property
 from reprieve.contract.decision import Details, Identity
 from reprieve.contract.options import Options
 from reprieve.kueue import checker
-from reprieve.kueue.checkpoints import annotation_notices, unsaved_and_restart
+from reprieve.kueue.checkpoints import annotation_notices, times_at
 from reprieve.kueue.feature_notices import choice_notices
 from reprieve.kueue.greedy import View, admits_at_once, admits_whatever_fits, nominate
 from reprieve.kueue.holdings import Holding
@@ -49,6 +46,7 @@ class KueueDecision:
         self._rows: dict[str, int] = {}
         self._last_case: tuple[Choice, checker.Case] | None = None
         self._last_legal: Choice | None = None
+        self._nominated: Choice | None = None
         self._view = View(self._preemptor, first_flavor=first_flavor or {}, reverse_ties=reverse_ties)
 
     def notices(self) -> list[Notice]:
@@ -58,17 +56,17 @@ class KueueDecision:
         return list(choice_notices(self._request, choice)) if choice.admits else []
 
     def candidates(self, weights: Mapping[str, float]) -> Candidates:
-        table, now = self._table, self.now.timestamp()
-        unsaved, restart = unsaved_and_restart(table, now)
+        table, times = self._table, times_at(self._table, self.now.timestamp())
         return Candidates(
             priority=table.priority,
-            own=self._preemptor.level == 0,
+            own=self._preemptor.own,
             draining=table.draining,
             size=table.size(weights),
-            running_s=np.maximum(now - table.reserved_at, 0),
-            unsaved_s=unsaved,
-            restart_s=restart,
+            running_s=times.running_s,
+            unsaved_s=times.unsaved_s,
+            restart_s=times.restart_s,
             _roster=Roster(table.holdings, self._request.snapshot.store),
+            _costs={} if weights else times.costs,
         )
 
     def rows(self, names: Iterable[str]) -> list[int]:
@@ -88,12 +86,12 @@ class KueueDecision:
         names = tuple(self._table.holdings[row].name for row in found.victims)
         self._rows.update(zip(names, found.victims, strict=True))
         choice = Choice(found.outcome, names, found.flavors, found.counts, found.placement)
+        self._nominated = choice
         return choice, sorted(found.contested)
 
     def violations(self, choice: Choice) -> list[Violation]:
         """The check of another's plan does not wait for the greedy."""
-        is_greedy = "_greedy" in vars(self) and choice is self.greedy()
-        return self._greedy_violations if is_greedy else self._checked(choice)
+        return self._greedy_violations if choice is self._nominated else self._checked(choice)
 
     @cached_property
     def _greedy_violations(self) -> list[Violation]:
@@ -179,7 +177,7 @@ class KueueDecision:
         if proposal.placement is not None or not checker.is_well_formed(case) or not case.gangs:
             return choice
         spread = any_placement(case.gangs, case.nodes_after, cutoff)
-        return replace(choice, placement=request.placement(flavors, counts, spread))
+        return choice._replace(placement=request.placement(flavors, counts, spread))
 
     def details(self, choice: Choice) -> Details:
         greedy, contested = self._greedy
@@ -188,8 +186,10 @@ class KueueDecision:
         case = self._case(choice)
         victims = case.victims
         if choice is not greedy:
-            ordered, stuck = checker.eviction_order(case)
-            victims, contested = ordered + stuck, case.contested if victims else []
+            contested = case.contested if victims else []
+            if len(victims) > 1:
+                ordered, stuck = checker.eviction_order(case)
+                victims = ordered + stuck
         rows = self.rows(each.name for each in victims)
         reasons = self._preemptor.reasons(rows, case.asked_without_pods, contested)
         named = zip(victims, reasons, strict=True)

@@ -78,12 +78,13 @@ def _standing(request: Request) -> Iterator[Notice]:
 
 def _unknown_gates(request: Request) -> Iterator[Notice]:
     snapshot, workload, release = request.snapshot, request.workload, request.snapshot.settings.release
-    if release.shows_gates:
+    hinted = snapshot.boosted or workload.preemption_gates or workload.allowed_flavors is not None
+    if release.shows_gates or not (hinted or workload.stated_boost or request.old_slice):
         return
     holders = (snapshot.holding(name) for name in snapshot.boosted)
     boosted = sorted(each.name for each in holders if each and each.queue in request.table.tree.queues)
     boosted = [workload.key] if workload.boost else boosted
-    placed_again = request.old_slice and any(need.placed for need in request.needs)
+    placed_again = request.old_slice and request.needs_nodes
     signs = {
         "PriorityBoost": boosted and f"{boosted[0]} has a priority boost",
         "MultiKueueOrchestratedPreemption": workload.closed_gates and "Its preemption gate is closed",
@@ -101,7 +102,7 @@ def _unknown_gates(request: Request) -> Iterator[Notice]:
 
 def _unknown_checks(request: Request) -> Iterator[Notice]:
     checks = request.snapshot.forest.checks(request.queue)
-    if checks.unseen and not checks.dispatches and any(need.placed for need in request.needs):
+    if checks.unseen and not checks.dispatches and request.needs_nodes:
         message = (
             f"The AdmissionChecks of {request.queue.name} are not all in the input ({some(checks.unseen)}). "
             "Assumed that they do not delay placement. Add `kubectl get admissionchecks -o yaml`."

@@ -98,9 +98,18 @@ class Tree:
         depth = len(self.members[-1].path)
         return np.array([each.path + (0,) * (depth - len(each.path)) for each in self.members]).T.copy()
 
+    def lowest_without(self, flags: Bools) -> Ints:
+        """For each member, the first on its path that lacks the flag, or else the root."""
+        lowest: Ints = np.maximum.reduce(self.paths * ~flags[self.paths])
+        return lowest
+
     @cached_property
     def active(self) -> Bools:
         return np.array([not each.inactive for each in self.members])
+
+    @cached_property
+    def all_active(self) -> bool:
+        return bool(self.active.all())
 
     @cached_property
     def declared(self) -> list[list[Pair]]:

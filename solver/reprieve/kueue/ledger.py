@@ -28,24 +28,28 @@ NO_SHARE = Share(False, 0.0)
 class Ledger:
     """It follows only the pairs that it is given."""
 
-    def __init__(self, tree: Tree, used: Mapping[Pair, list[int]]) -> None:
+    def __init__(
+        self, tree: Tree, used: Mapping[Pair, list[int]], pairs: Iterable[Pair] | None = None
+    ) -> None:
         self.tree = tree
-        self.used = {pair: each.copy() for pair, each in used.items()}
+        self.used = {pair: used[pair].copy() for pair in (used if pairs is None else pairs)}
         self._borrowed: dict[int, tuple[bool, Share]] = {}
 
     def copy(self, pairs: Iterable[Pair] | None = None) -> "Ledger":
-        return Ledger(self.tree, self.used if pairs is None else {p: self.used[p] for p in pairs})
+        return Ledger(self.tree, self.used, pairs)
 
     def shift(self, queue: int, usage: Mapping[Pair, int], sign: int) -> None:
         """Add (+1) or release (-1) usage. A cohort sees only what exceeds its child's kept quota."""
-        path = self.tree.members[queue].path
-        for pair, change in usage.items():
-            if used := self.used.get(pair):
-                change, kept = change * sign, self.tree.quota(pair).kept
+        tree, followed = self.tree, self.used
+        path = tree.members[queue].path
+        for pair in followed if len(followed) < len(usage) else usage:
+            if (change := usage.get(pair)) and (used := followed.get(pair)):
+                change, kept = change * sign, tree.quota(pair).kept
                 for index in path:
-                    used[index] += change
-                    if floor := kept[index]:
-                        change = max(used[index], floor) - max(used[index] - change, floor)
+                    before = used[index]
+                    used[index] = after = before + change
+                    if floor := kept[index]:  # Calls of `max` would take half of the time here.
+                        change = (after if after > floor else floor) - (before if before > floor else floor)
         if self._borrowed:
             for index in path:
                 self._borrowed.pop(index, None)

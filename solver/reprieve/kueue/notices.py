@@ -97,9 +97,7 @@ def _gaps(request: Request) -> Iterator[Notice]:
     for name in sorted({spec.runtime_class_name for spec in specs} - {"", *settings.runtime_classes}):
         message = f"RuntimeClass {name} is not in the input. Assumed that it adds no overhead."
         yield Notice(code="missing-runtime-class", message=message)
-    if any(need.placed for need in request.needs) and snapshot.forest.levels.keys() & flavor_names(
-        request.queue
-    ):
+    if request.needs_nodes and snapshot.forest.levels.keys() & flavor_names(request.queue):
         if not snapshot.store.entries("Node"):
             yield Notice(code="missing-nodes", message="The input has no Nodes, so no pod can be placed.")
         elif not snapshot.store.entries("Pod"):

@@ -1,7 +1,6 @@
 """Whom a Workload's policies let it evict, as columns over the whole tree."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from operator import gt
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from reprieve.common.lazy import cached_property
 from reprieve.kueue.holdings import Pair
 from reprieve.kueue.ledger import Ledger
 from reprieve.kueue.request import Request
+from reprieve.kueue.table import over
 
 OWN_QUEUE = "InClusterQueue"
 RECLAIM = "InCohortReclamation"
@@ -27,7 +27,11 @@ class Preemptor:
         self.strategies = request.snapshot.settings.strategies
         self.may_borrow = self.policy.borrow_within_cohort != "Never"
         self._branch: dict[int, Sequence[int]] = {}
-        self._ours = np.array(self.path)
+        self._open: dict[int, Bools] = {}
+        self._ours = np.zeros(len(self.tree.members) + 1, dtype=bool)
+        """Marks the members of our path. One more, unmarked, stands for no member."""
+        for index in self.path:
+            self._ours[index] = True
 
     @property
     def preempts_while_borrowing(self) -> bool:
@@ -35,21 +39,29 @@ class Preemptor:
 
     def ledger(self, pairs: Iterable[Pair]) -> Ledger:
         """Return today's usage of these pairs, and of all that shares are made of."""
-        followed = [*pairs, *(self.tree.declared[0] if self.strategies else ())]
-        return Ledger(self.tree, {pair: self.table.used(pair) for pair in followed})
+        return Ledger(
+            self.tree, self.table.usage, [*pairs, *self.tree.declared[0]] if self.strategies else pairs
+        )
 
     @cached_property
     def member_level(self) -> Ints:
         """For each member, how far above our queue its path joins ours."""
-        levels = np.full(len(self.tree.members), len(self.path) - 1)
-        levels[self._ours] = range(len(self.path))
-        joins: Ints = np.minimum.reduce(levels[self.tree.paths])
+        levels = [len(self.path) - 1] * len(self.tree.members)
+        for level, index in enumerate(self.path):
+            levels[index] = level
+        joins: Ints = np.minimum.reduce(np.array(levels).take(self.tree.paths))
         return joins
+
+    @cached_property
+    def own(self) -> Bools:
+        """Marks the holdings of our own queue."""
+        own: Bools = self.table.queue == self.queue
+        return own
 
     @cached_property
     def level(self) -> Ints:
         """The same for each holding. It is 0 in our own queue."""
-        return self.member_level[self.table.queue]
+        return self.member_level.take(self.table.queue)
 
     def branch(self, queue: int) -> Sequence[int]:
         """Return a queue and the cohorts above it that are not above ours."""
@@ -75,9 +87,8 @@ class Preemptor:
         own, others = self.policy.within_cluster_queue, self.policy.reclaim_within_cohort
         passes = self._passing(own)
         if others != own:
-            is_own = self.table.queue == self.queue
-            passes = (passes & is_own) | (self._passing(others) & ~is_own)
-        return passes if self.tree.active.all() else passes & self.tree.active[self.table.queue]
+            passes = np.where(self.own, passes, self._passing(others))
+        return passes if self.tree.all_active else passes & self.tree.active[self.table.queue]
 
     @cached_property
     def yields_to_borrower(self) -> Bools:
@@ -87,29 +98,34 @@ class Preemptor:
         highest, threshold = self.request.priority - 1, self.policy.max_priority_threshold
         return self.table.priority <= (highest if threshold is None else min(highest, threshold))
 
-    def over(self, ledger: Ledger, pairs: Iterable[Pair]) -> Bools:
+    def open_to_borrower(self, covering: int) -> Bools:
+        """Mark the holdings that may be taken even if we then borrow. See `Ledger.covering_level`."""
+        if covering not in self._open:
+            self._open[covering] = self.own | (self.level > covering) | self.yields_to_borrower
+        return self._open[covering]
+
+    def over(self, ledger: Ledger, pairs: Collection[Pair]) -> Bools:
         """For each member, whether it uses more than its quota in one of the pairs."""
-        over = np.zeros(len(self.tree.members), dtype=bool)
-        for pair in pairs:
-            if (used := ledger.used[pair]) == self.table.used(pair):
-                over |= self.table.over(pair)
-            else:
-                over |= np.fromiter(map(gt, used, self.tree.quota(pair).total), bool, len(over))
-        return over
+        today = all(ledger.used[pair] == self.table.used(pair) for pair in pairs)
+        return self.table.over(pairs).copy() if today else over(self.tree, ledger.used, pairs)
 
     def along_branches(self, flags: Bools) -> Bools:
         """For each member, whether the flag holds for its whole branch. Ours is empty, so it does."""
-        flags = flags.copy()
-        flags[self._ours] = True
-        whole: Bools = np.logical_and.reduce(flags[self.tree.paths])
-        return whole
+        return self._ours.take(self.tree.lowest_without(flags))
 
-    def most_passed_up(self, pairs: Iterable[Pair]) -> Floats:
+    def borrowed(self, pairs: Collection[Pair]) -> Bools:
+        """Mark the holdings of one of the pairs whose whole branch is `over` today."""
+        return self._ours.take(self.table.first_within(pairs))
+
+    def most_passed_up(self, pairs: tuple[Pair, ...]) -> Floats:
         """For each pair and member, the most that evictions under the member can give to our path."""
-        lent = np.array([*map(self.table.lent, pairs)])
-        lent[:, self._ours] = np.inf
+        lent = np.maximum(self.table.lent(pairs), self._unlimited)
         most: Floats = np.minimum.reduce(lent.take(self.tree.paths, axis=1), axis=1)
         return most
+
+    @cached_property
+    def _unlimited(self) -> Floats:
+        return np.where(self._ours[:-1], np.inf, 0)
 
     def is_under(self, index: int) -> Bools:
         """For each member, whether its branch has this one."""

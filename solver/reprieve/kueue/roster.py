@@ -1,15 +1,14 @@
 """The facts about running Workloads that only plug-ins and protections ask for."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from reprieve.kueue.holdings import Holding
 from reprieve.store import Store
 from reprieve_models.workloads import Workload
 
 
-@dataclass(frozen=True)
-class Roster:
+class Roster(NamedTuple):
     holdings: Sequence[Holding]
     store: Store
 

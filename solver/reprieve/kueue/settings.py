@@ -123,6 +123,8 @@ class Settings:
         """Return the quota that one pod is charged, after exclusions and transformations."""
         prefixes = self.config.excluded_prefixes
         kept = {name: value for name, value in pod.items() if not name.startswith(prefixes)}
+        if not self.config.transformations:
+            return to_amounts(kept)
         charged: dict[str, Fraction | int] = dict(kept)
         made: dict[str, Fraction] = {}
         for rule in {each.input: each for each in self.config.transformations}.values():

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from operator import attrgetter, gt, or_
 from typing import Any, NamedTuple
 
@@ -13,9 +13,11 @@ from reprieve.common.arrays import Bools, Floats, Ints
 from reprieve.common.lazy import cached_property
 from reprieve.kueue.hierarchy import Tree
 from reprieve.kueue.holdings import NO_RESTART, Book, Holding, Pair
-from reprieve.measures.objectives import weight_per_amount
+from reprieve.measures.objectives import Cost, weight_per_amount
 
 _RANK = attrgetter("rank")
+_MOST_KEPT = 128
+"""Arrays worked out from the columns. Each set of pairs that is asked for has its own."""
 _Reader = Callable[[Sequence[Holding]], NDArray[Any]]
 
 
@@ -26,6 +28,16 @@ class Restarts(NamedTuple):
     interval_s: Floats
     cost_s: Floats
     warm_up_s: Floats
+
+
+class Times(NamedTuple):
+    """Each holding's seconds at one moment, which all the decisions at that moment share."""
+
+    now: float
+    running_s: Floats
+    unsaved_s: Floats
+    restart_s: Floats | float
+    costs: dict[str, Cost]
 
 
 class _Usage(dict[Pair, list[int]]):
@@ -48,9 +60,12 @@ class Table:
     def __init__(self, tree: Tree, books: Sequence[Book], holdings: list[Holding]) -> None:
         self.tree, self.books, self.holdings = tree, books, holdings
         self._columns: dict[object, tuple[NDArray[Any], _Reader]] = {}
-        self.used: Callable[[Pair], list[int]] = _Usage(tree, books).__getitem__
+        self.usage: Mapping[Pair, list[int]] = _Usage(tree, books)
+        self.used: Callable[[Pair], list[int]] = self.usage.__getitem__
         """Each member's usage. Callers must not change the list."""
         self._derived: dict[object, NDArray[Any]] = {}
+        self.times: Times | None = None
+        """The last that `checkpoints.times_at` worked out."""
 
     @classmethod
     def of(cls, tree: Tree, books: Mapping[str, Book]) -> "Table":
@@ -110,6 +125,11 @@ class Table:
     def draining(self) -> Bools:
         return self._attribute("draining", np.bool_)
 
+    @cached_property
+    def draining_count(self) -> int:
+        """They are the first rows."""
+        return int(np.count_nonzero(self.draining))
+
     @property
     def queued_at(self) -> Floats:
         return self._attribute("queued_at", np.float64)
@@ -142,20 +162,33 @@ class Table:
         each = [self._kept(("holds", pair), lambda pair=pair: self._held(pair) >= 0) for pair in pairs]
         return reduce(or_, each) if each else np.zeros(len(self.holdings), dtype=bool)
 
-    def over(self, pair: Pair) -> Bools:
-        """For each member, whether it uses more than its quota."""
-        return self._kept(
-            ("over", pair), lambda: np.array([*map(gt, self.used(pair), self.tree.quota(pair).total)])
-        )
+    def over(self, pairs: Iterable[Pair]) -> Bools:
+        """For each member, whether it uses more than its quota in one of the pairs."""
+        return self._kept(("over", pairs := frozenset(pairs)), lambda: over(self.tree, self.usage, pairs))
 
-    def lent(self, pair: Pair) -> Floats:
-        """For each member, the most that evictions under it can give to its cohort."""
+    def first_within(self, pairs: Iterable[Pair]) -> Ints:
+        """For each holding of one of the pairs, the lowest member above it that is not `over`.
 
-        def work_out() -> Floats:
+        The other holdings get the number after the last member's.
+        """
+
+        def work_out() -> Ints:
+            lowest = self.tree.lowest_without(self.over(pairs))
+            return np.where(self.holds_any(pairs), lowest.take(self.queue), len(lowest))
+
+        return self._kept(("within", pairs := frozenset(pairs)), work_out)
+
+    def lent(self, pairs: tuple[Pair, ...]) -> Floats:
+        """For each pair and member, the most that evictions under the member can give to its cohort."""
+
+        def of(pair: Pair) -> Floats:
             both = zip(self.used(pair), self.tree.quota(pair).kept, strict=True)
             return np.array([float(max(0, used - kept)) if kept else np.inf for used, kept in both])
 
-        return self._kept(("lent", pair), work_out)
+        def stacked() -> Floats:
+            return np.array([self._kept(("lent", pair), partial(of, pair)) for pair in pairs])
+
+        return self._kept(("lent", pairs), stacked)
 
     def size(self, weights: Mapping[str, float]) -> Floats:
         def work_out() -> Floats:
@@ -169,6 +202,8 @@ class Table:
 
     def _kept(self, key: object, work_out: Callable[..., NDArray[Any]]) -> NDArray[Any]:
         if (found := self._derived.get(key)) is None:
+            if len(self._derived) >= _MOST_KEPT:
+                self._derived = {}
             found = self._derived[key] = work_out()
         return found
 
@@ -202,6 +237,13 @@ class Table:
 
             self._columns[key] = read(self.holdings), read
         return self._columns[key][0]
+
+
+def over(tree: Tree, used: Mapping[Pair, list[int]], pairs: Iterable[Pair]) -> Bools:
+    found = np.zeros(len(tree.members), dtype=bool)
+    for pair in pairs:
+        found |= np.fromiter(map(gt, used[pair], tree.quota(pair).total), bool, len(found))
+    return found
 
 
 _EMPTY = Book()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -41,6 +41,8 @@ class Candidates:
     _roster: Roster | None = None
     restart_s: Floats | float = 0.0
     """Seconds that it would take to resume, where that is known."""
+    _costs: Any = field(default_factory=dict, compare=False, repr=False)
+    """Costs that are already worked out. Candidates that differ only in `own` may share this."""
 
     def __post_init__(self) -> None:
         for column in (self.priority, self.own, self.draining, self.size, self.running_s, self.unsaved_s):

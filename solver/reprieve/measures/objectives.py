@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,8 +21,7 @@ _LARGEST_TOTAL = 2**52
 """Totals stay below this so that bounds, which are floats, can tell neighbouring ones apart."""
 
 
-@dataclass(frozen=True)
-class Cost:
+class Cost(NamedTuple):
     """A measure's integer cost for each candidate. More victims never make the value smaller."""
 
     name: str
@@ -97,9 +96,11 @@ _REGISTRY: Registry[Measure] = Registry(
 
 def costs_of(candidates: Candidates, added: Sequence[Measure] = ()) -> dict[str, Cost]:
     """Return the costs in every measure that these candidates have."""
-    costs = {
-        name: _cost(each, np.asarray(each.cost(candidates)), candidates) for name, each in MEASURES.items()
-    }
+    costs = dict(candidates._costs)
+    for name, measure in MEASURES.items():
+        if name not in costs or name == "own-queue":
+            costs[name] = _cost(measure, np.asarray(measure.cost(candidates)), candidates)
+    candidates._costs.update(costs)
     for name, flags in candidates.marks.items():
         costs[name] = Cost(name, (flags & ~candidates.draining).astype(np.int64), summed=True)
     for each in added:

@@ -58,6 +58,8 @@ def out_of_range(spec: PodSpec, defaults: Defaults) -> str | None:
     for requests, limits in [*containers, defaults.complete(spec.resources, "Pod")]:
         if name := _above(requests, limits):
             return f"requests more {name} than its own limit"
+    if not defaults.ranges:
+        return None
     stated = {
         "Container": [values for both in containers for values in both],
         "Pod": [pod_request(spec, defaults)],

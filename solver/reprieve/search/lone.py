@@ -1,5 +1,7 @@
 """Most decisions need one victim. The best such plan is found by sorting, for all measures at once."""
 
+from math import inf
+
 import numpy as np
 
 from reprieve.search.bounds import MARGIN
@@ -9,26 +11,29 @@ from reprieve.search.problem import Choice, Problem, Standing
 _MOST_TRIES = 8
 
 
-def settled_by_lone_victim(problem: Problem, best: Incumbent) -> bool:
-    """Offer the best plan with one victim. Return whether the problem then has nothing better."""
+def try_lone_victims(problem: Problem, best: Incumbent) -> float:
+    """Offer the best plan with one victim. Return how many any better plan then has, at the least."""
     costs, rows = best.costs, problem.rows
     if best.objective[0] != "victims" or not len(problem.cover):
-        return False
-    if np.count_nonzero(costs["victims"].each[rows]) < len(rows):
-        return False
+        return 0
+    if np.count_nonzero(costs["victims"].each.take(rows)) < len(rows):
+        return 0
     rows = rows[np.minimum.reduce(problem.cover) >= 1 - MARGIN]
     for name, limit in best.limits.items():
-        rows = rows[costs[name].each[rows] <= limit]
-    values = np.array([costs[name].each[rows] for name in best.objective])
+        if len(rows):
+            rows = rows[costs[name].each[rows] <= limit]
+    if not len(rows):
+        return 2
+    values = [costs[name].each[rows] for name in best.objective]
     for position in np.lexsort(values[::-1])[:_MOST_TRIES].tolist():
-        if not best.beaten_by_values(values[:, position].tolist()):
-            return True
+        if not best.beaten_by_values([each.item(position) for each in values]):
+            return inf
         best.work.nodes += 1
-        victims = [int(rows[position])]
+        victims = [rows.item(position)]
         verdict = problem.judge(victims)
         if isinstance(verdict, Choice):
             best.offer(verdict, victims)
-            return True
+            return inf
         if verdict is Standing.UNSURE:
-            return False
-    return len(rows) <= _MOST_TRIES and not best.beaten_by(costs["victims"], 1)
+            return 0
+    return 2 if len(rows) <= _MOST_TRIES else 0

@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from reprieve.common.arrays import Bools, Floats, Ints
 from reprieve.search.cpsat import Model, Solution
@@ -12,14 +12,13 @@ from reprieve.search.deadline import check_deadline
 from reprieve_models.plans import Flavors, Outcome, Placement
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(NamedTuple):
     """A plan, before it is measured and described."""
 
     outcome: Outcome
     victims: tuple[str, ...] = ()
-    flavors: Flavors = field(default_factory=dict)
-    counts: Mapping[str, int] = field(default_factory=dict)
+    flavors: Flavors = {}
+    counts: Mapping[str, int] = {}
     placement: Placement | None = None
     node: str | None = None
 

@@ -15,7 +15,7 @@ from reprieve.search.core import Allowance, CoreResult, solve_core
 from reprieve.search.deadline import OutOfTimeError
 from reprieve.search.incumbent import Incumbent
 from reprieve.search.local import LocalSearch, offer_completed
-from reprieve.search.lone import settled_by_lone_victim
+from reprieve.search.lone import try_lone_victims
 from reprieve.search.passes import BRANCHING, BUNDLES, LONE, RELAXATION, SLICES
 from reprieve.search.pricing import Priced, priced_bound
 from reprieve.search.problem import Problem
@@ -71,22 +71,37 @@ def minimise(problems: Iterable[Problem], best: Incumbent, required: int) -> Pro
         if best.choice is None or not in_time:
             break
         best.settle(name)
-        pools = stage.survivors()
+        if not (pools := stage.survivors()):
+            later = best.objective[index + 1 :]
+            proofs.bounds.update({each: best.values[each] for each in later})
+            proofs.provers.update(dict.fromkeys(later, "bounds"))
+            break
     return proofs
 
 
 def _unsettled(problems: Iterable[Problem], best: Incumbent) -> Iterator[tuple[Problem, Pool]]:
     """A few wait, as a lone victim of a later problem would make short work of them."""
-    waiting: list[tuple[Problem, Pool]] = []
+    waiting: list[tuple[Problem, float]] = []
     for problem in problems:
         best.cutoff.check_time()
         best.work.considered[problem.rows] = True
-        if LONE in best.passes_off or not settled_by_lone_victim(problem, best):
-            waiting.append((problem, Pool.of(problem.rows, problem.cover)))
+        fewest = 0 if LONE in best.passes_off else try_lone_victims(problem, best)
+        if _is_of_use(fewest, best):
+            waiting.append((problem, fewest))
         if len(waiting) > _MOST_WAITING:
-            yield from waiting
+            yield from _pools(waiting, best)
             waiting = []
-    yield from waiting
+    yield from _pools(waiting, best)
+
+
+def _pools(waiting: Iterable[tuple[Problem, float]], best: Incumbent) -> Iterator[tuple[Problem, Pool]]:
+    for problem, fewest in waiting:
+        if _is_of_use(fewest, best):
+            yield problem, Pool.of(problem.rows, problem.cover)
+
+
+def _is_of_use(victims: float, best: Incumbent) -> bool:
+    return not victims or best.choice is None or victims <= best.values["victims"]
 
 
 class _Stage:

@@ -120,7 +120,7 @@ class AskDecision(PodDecision):
             return choice
         roomy = [self.table.nodes[index].name for index in np.flatnonzero(self._preemptor.roomy).tolist()]
         nodes = dict.fromkeys([*(pod.node for pod in request.partition.named(keys)), *roomy])
-        placed = [replace(choice, node=node) for node in nodes]
+        placed = [choice._replace(node=node) for node in nodes]
         return min(placed, key=lambda each: len(checker.room_violations(self._case(each))), default=choice)
 
     def details(self, choice: Choice) -> Details:

@@ -22,7 +22,7 @@ def doubts(case: Case, request: Request, *, acquitted: bool) -> Iterator[Notice]
     yield from outside_the_model(case, request)
     yield from _other_configuration(case, request)
     yield from _other_tree(case, request)
-    if any(need.placed for need in request.needs) and not case.follows_nodes:
+    if request.needs_nodes and not case.follows_nodes:
         message = "It depends on topology, and the input has no history of nodes and pods."
         yield Notice(code="no-node-history", message=message)
     for member in request.table.tree.members:

@@ -41,7 +41,7 @@ def exported(decision: AuditedDecision, state: State) -> str:
 def _needed(request: Request) -> Iterator[Entry]:
     """Yield the preemptor's tree and what it refers to, with the preemptor last."""
     snapshot, workload = request.snapshot, request.workload
-    placed = any(need.placed for need in request.needs)
+    placed = request.needs_nodes
     members = [
         each for tree in (snapshot.forest.trees if placed else [request.table.tree]) for each in tree.members
     ]

@@ -48,7 +48,7 @@ def always_broken(case: Case, request: Request) -> list[Violation]:
     """Try every state and every flavor. Where there are too many to try, nothing is claimed."""
     assignments = list(islice(_assignments(request), _MOST_ASSIGNMENTS + 1))
     miscounted = any(each.targets != len(case.hits) for each in case.testimonies)
-    unbounded = request.spare_pods or any(need.placed for need in request.needs)
+    unbounded = request.spare_pods or request.needs_nodes
     if len(assignments) > _MOST_ASSIGNMENTS or miscounted or unbounded:
         return []
     mildest: list[list[Violation]] = []

@@ -208,7 +208,7 @@ def bears_on(write: Write, request: Request) -> bool:
     tree, sides = request.table.tree, [workload_of(write.before), workload_of(write.after)]
     if write.key == request.workload.key and write.kind == "Workload":
         return write.event == "change" and all(each and is_pending(each) for each in sides)
-    shares_nodes = any(need.placed for need in request.needs)
+    shares_nodes = request.needs_nodes
     if write.kind == "Workload":
         queues = [
             each.admission.cluster_queue for each in sides if each and each.admission and holds_quota(each)

@@ -1,7 +1,6 @@
 """A plan together with the state that it is judged in, and the terms that the rules use."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from reprieve.common.lazy import cached_property
 from reprieve.kueue.checker.usage import Usage
@@ -12,39 +11,36 @@ from reprieve.placement.verify import has_room_alone
 from reprieve_models.plans import Flavors, Placement
 
 
-@dataclass(frozen=True)
 class Case:
-    request: Request
-    names: Sequence[str]
-    flavors: Flavors
-    counts: Counts
-    placement: Placement | None
-
-    @cached_property
-    def path(self) -> tuple[int, ...]:
-        return self.request.member.path
-
-    @cached_property
-    def fair(self) -> bool:
-        return bool(self.request.snapshot.settings.strategies)
-
-    @cached_property
-    def victims(self) -> list[Holding]:
+    def __init__(
+        self,
+        request: Request,
+        names: Sequence[str],
+        flavors: Flavors,
+        counts: Counts,
+        placement: Placement | None,
+    ) -> None:
+        self.request, self.names, self.flavors, self.counts = request, names, flavors, counts
+        self.placement, self.path = placement, request.member.path
+        self.fair = bool(request.snapshot.settings.strategies)
+        self.today, queues = Usage(request.table), request.table.tree.queues
+        found = map(request.snapshot.holding, dict.fromkeys(names))
+        self.victims = [each for each in found if each and each.queue in queues]
         """The named Workloads that hold quota in the preemptor's tree."""
-        found = map(self.request.snapshot.holding, dict.fromkeys(self.names))
-        return [each for each in found if each and each.queue in self.request.table.tree.queues]
+        self.foreign = [each for each in self.victims if each.queue != request.queue.name]
+        self._sides: dict[str, tuple[list[int], tuple[int, ...]]] = {}
 
     @cached_property
-    def foreign(self) -> list[Holding]:
-        return [each for each in self.victims if each.queue != self.request.queue.name]
+    def _asked(self) -> tuple[Mapping[Pair, int], Mapping[Pair, int]]:
+        return self.request.both_amounts(self.flavors, self.counts)
 
-    @cached_property
+    @property
     def asked(self) -> Mapping[Pair, int]:
-        return self.request.amounts(self.flavors, self.counts)
+        return self._asked[0]
 
-    @cached_property
+    @property
     def asked_without_pods(self) -> Mapping[Pair, int]:
-        return self.request.amounts(self.flavors, self.counts, pods=False)
+        return self._asked[1]
 
     @cached_property
     def gangs(self) -> Sequence[Gang]:
@@ -53,10 +49,6 @@ class Case:
     @cached_property
     def nodes_after(self) -> Mapping[LeafKey, Amounts]:
         return self.request.snapshot.topology.usage(self.request.node_usage, self.victims, -1)
-
-    @cached_property
-    def today(self) -> Usage:
-        return Usage(self.request.table)
 
     @cached_property
     def without_victims(self) -> Usage:
@@ -81,13 +73,19 @@ class Case:
 
     def branch(self, victim: Holding) -> list[int]:
         """Return the victim's queue and the cohorts above it, below the common ancestor."""
-        tree = self.request.table.tree
-        return [node for node in tree.members[tree.queues[victim.queue]].path if node not in self.path]
+        return self._sides_of(victim.queue)[0]
 
     def our_side(self, victim: Holding) -> tuple[int, ...]:
         """Return the preemptor's path, strictly below the common ancestor."""
-        ancestor = self.request.table.tree.parent[self.branch(victim)[-1]]
-        return self.path[: self.path.index(ancestor)]
+        return self._sides_of(victim.queue)[1]
+
+    def _sides_of(self, queue: str) -> tuple[list[int], tuple[int, ...]]:
+        if queue not in self._sides:
+            tree = self.request.table.tree
+            theirs = tree.members[tree.queues[queue]].path
+            branch = [node for node in theirs if node not in self.path]
+            self._sides[queue] = branch, self.path[: self.path.index(theirs[len(branch)])]
+        return self._sides[queue]
 
     @cached_property
     def within_nominal(self) -> list[Holding]:
@@ -95,14 +93,14 @@ class Case:
         return [] if self.fair else [each for each in self.foreign if not self._free_to_take(each)]
 
     @cached_property
-    def _covering(self) -> list[bool]:
-        """Whether one of the first so many nodes of the preemptor's path covers its request."""
-        return [self.today.is_covered(self.path[:n], self.asked_without_pods) for n in range(len(self.path))]
+    def _uncovered(self) -> int:
+        """How many nodes of the preemptor's path come before one that covers its request."""
+        return self.today.first_to_cover(self.path, self.asked_without_pods)
 
     def _free_to_take(self, victim: Holding) -> bool:
         policy = self.request.queue.preemption
         threshold = policy.max_priority_threshold
-        return self._covering[len(self.our_side(victim))] or (
+        return self._uncovered < len(self.our_side(victim)) or (
             policy.borrow_within_cohort != "Never"
             and victim.priority < self.request.priority
             and (threshold is None or victim.priority <= threshold)

@@ -12,6 +12,9 @@ from reprieve.kueue.holdings import Holding
 
 def eviction_order(case: Case) -> tuple[list[Holding], list[Holding]]:
     """Return the victims that have a place in a legal order, in that order, and those with none."""
+    own = [each for each in case.victims if each.queue == case.request.queue.name]
+    if not case.foreign:
+        return own, []
     usage = case.without_victims.copy()
     if case.fair:
         usage.add(case.request.queue.name, case.asked_without_pods)
@@ -27,7 +30,6 @@ def eviction_order(case: Case) -> tuple[list[Holding], list[Holding]]:
                 (backwards if _put_back(case, usage, victim, compare_shares) else left).append(victim)
             progress, waiting = len(left) < len(waiting), left
         stuck += waiting
-    own = [each for each in case.victims if each.queue == case.request.queue.name]
     return own + backwards[::-1], stuck
 
 

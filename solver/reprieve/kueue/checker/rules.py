@@ -42,8 +42,8 @@ def k0_may_evict(case: Case) -> Iterator[str]:
     if case.names and policy.borrow_within_cohort == "Never" and not reclaims_fairly:
         for pair in case.short_of_quota:
             amount = case.asked[pair]
-            covered = case.today.is_covered(case.path[:-1], {pair: amount})
-            if amount > case.today.quota(queue, pair) and not covered:
+            beyond = amount > case.today.quota(queue, pair)
+            if beyond and case.today.first_to_cover(case.path, {pair: amount}) >= len(case.path) - 1:
                 yield (
                     f"{_amount(pair, amount)} is beyond the nominal quota of "
                     f"{case.request.queue.name}, which may not evict in order to borrow"
@@ -51,12 +51,9 @@ def k0_may_evict(case: Case) -> Iterator[str]:
 
 
 def k1_policy(case: Case) -> Iterator[str]:
-    known, tree = {victim.name for victim in case.victims}, case.request.table.tree
-    for name, times in Counter(case.names).items():
-        if name not in known:
-            yield f"{name} holds no quota in the cohort tree of {case.request.queue.name}"
-        elif times > 1:
-            yield f"{name} is listed {times} times"
+    tree = case.request.table.tree
+    if len(case.victims) != len(case.names):
+        yield from _misnamed(case)
     for victim in case.victims:
         queue = tree.members[tree.queues[victim.queue]]
         own = queue.index == case.path[0]
@@ -64,7 +61,7 @@ def k1_policy(case: Case) -> Iterator[str]:
             yield f"{victim.name} is in {queue.name}, which gives no victims: {queue.inactive}"
         elif victim.name == case.request.old_slice:
             yield f"{victim.name} is the slice that is replaced, and no victim"
-        elif not any(pair in victim.usage for pair in case.contested):
+        elif victim.usage.keys().isdisjoint(case.contested):
             yield f"{victim.name} holds nothing that the preemptor is short of"
         elif refusal := _policy_refusal(case, victim, own):
             yield refusal
@@ -159,6 +156,15 @@ def _group_faults(case: Case) -> Iterator[str]:
                 party, case.flavors
             ):
                 yield f"pod set {need.name} requests nothing, and so takes the topology flavor of its group"
+
+
+def _misnamed(case: Case) -> Iterator[str]:
+    known = {victim.name for victim in case.victims}
+    for name, times in Counter(case.names).items():
+        if name not in known:
+            yield f"{name} holds no quota in the cohort tree of {case.request.queue.name}"
+        elif times > 1:
+            yield f"{name} is listed {times} times"
 
 
 def _policy_refusal(case: Case, victim: Holding, own: bool) -> str | None:

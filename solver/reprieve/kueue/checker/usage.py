@@ -1,6 +1,6 @@
 """Quota and shares, straight from their definitions in docs/rules.md."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from reprieve.kueue.holdings import Pair
 from reprieve.kueue.table import Table
@@ -24,40 +24,46 @@ class Usage:
     def used(self, node: int, pair: Pair) -> int:
         return (self._changed.get(pair) or self._table.used(pair))[node]
 
+    def _line(self, pair: Pair) -> list[int]:
+        return self._changed.get(pair) or self._table.used(pair)
+
     def add(self, queue: str, amounts: Mapping[Pair, int], sign: int = 1) -> None:
         path = self.tree.members[self.tree.queues[queue]].path
         for pair, amount in amounts.items():
-            if pair not in self._changed:
-                self._changed[pair] = self._table.used(pair).copy()
-            used, kept, change = self._changed[pair], self.tree.quota(pair).kept, sign * amount
+            if (used := self._changed.get(pair)) is None:
+                used = self._changed[pair] = self._table.used(pair).copy()
+            kept, change = self.tree.quota(pair).kept, sign * amount
             for node in path:
                 used[node] += change
                 if kept[node]:  # Its cohort counts only what is above that.
                     change = max(used[node], kept[node]) - max(used[node] - change, kept[node])
 
     def is_over(self, node: int, pairs: Iterable[Pair]) -> bool:
-        return any(self.used(node, pair) > self.quota(node, pair) for pair in pairs)
+        for pair in pairs:  # noqa: SIM110 (a generator costs more than the test)
+            if self.used(node, pair) > self.quota(node, pair):
+                return True
+        return False
 
     def shortage(self, path: Iterable[int], pair: Pair, amount: int) -> tuple[int, int] | None:
         """Return the first node on the path where the amount does not fit, and by how much."""
-        extra, quota = amount, self.tree.quota(pair)
+        (_, kept, ceilings), used = self.tree.quota(pair), self._line(pair)
         for node in path:
-            used, ceiling = self.used(node, pair), quota.ceiling[node]
-            if ceiling is not None and used + extra > ceiling:
-                return node, used + extra - ceiling
-            extra += used - max(used, quota.kept[node])
+            if (ceiling := ceilings[node]) is not None and used[node] + amount > ceiling:
+                return node, used[node] + amount - ceiling
+            if kept[node] > used[node]:
+                amount -= kept[node] - used[node]
         return None
 
-    def is_covered(self, nodes: Iterable[int], asked: Mapping[Pair, int]) -> bool:
-        """Whether one of these nodes, from a queue upwards, has room for it all in its own quota."""
-        for node in nodes:
-            if all(self.used(node, p) + amount <= self.quota(node, p) for p, amount in asked.items()):
-                return True
-            asked = {
-                pair: max(0, amount - max(0, self.tree.quota(pair).kept[node] - self.used(node, pair)))
-                for pair, amount in asked.items()
-            }
-        return False
+    def first_to_cover(self, path: Sequence[int], asked: Mapping[Pair, int]) -> int:
+        """Return how many nodes of a path come before one with room for it all in its own quota."""
+        fitting = [True] * len(path)
+        for pair, amount in asked.items():
+            (total, kept, _), used = self.tree.quota(pair), self._line(pair)
+            for level, node in enumerate(path):
+                fitting[level] &= used[node] + amount <= total[node]
+                if amount < 0 or kept[node] > used[node]:
+                    amount = max(0, amount - max(0, kept[node] - used[node]))
+        return [*fitting, True].index(True)
 
     def borrowed(self, node: int) -> dict[str, int]:
         """Return what a node below the root borrows of each resource, summed over flavors."""

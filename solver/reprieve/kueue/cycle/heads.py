@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from datetime import datetime
 
 from reprieve.kueue.cycle.line import in_line, rank, second_passes
@@ -96,7 +95,7 @@ class _Nodes:
             if placement is None:
                 return None
             self._coming += _new_pods(placer.gangs, placement)
-            entry = entry._replace(nomination=replace(found, placement=placement))
+            entry = entry._replace(nomination=found._replace(placement=placement))
         self._leaving = leaving
         return entry
 

@@ -161,7 +161,7 @@ def _particulars(request: Request, greedy: Plan, runs: bool) -> Iterator[Reason]
     if checks := [
         rule.name for rule in queue.check_rules if not rule.on_flavors or chosen & {*rule.on_flavors}
     ]:
-        late = any(need.placed for need in request.needs) and any(map(request.is_delayed, chosen))
+        late = request.needs_nodes and any(map(request.is_delayed, chosen))
         message = (
             f"It gets its quota first, and runs only once the admission check {listed(checks)} is Ready."
         )

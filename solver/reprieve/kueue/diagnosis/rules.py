@@ -1,6 +1,6 @@
 """The rules of a legal plan, cut as finely as the settings that users know, each with a switch."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import partial
 
 import numpy as np
@@ -73,7 +73,7 @@ class RelaxedPreemptor(Preemptor):
         protected: Bools = ((self.level == 0) == own) & ~self._passing(policy)
         return protected
 
-    def over(self, ledger: Ledger, pairs: Iterable[Pair]) -> Bools:
+    def over(self, ledger: Ledger, pairs: Collection[Pair]) -> Bools:
         return super().over(ledger, pairs) | ("borrowers-only" not in self._rules)
 
     def reclaims_freely(self, admitted: Ledger, contested: Iterable[Pair]) -> bool:

@@ -96,11 +96,7 @@ class Shortage:
         if closed := [scan for scan in request.scans if not open_flavors(scan)]:
             return listed((f"flavor {name}: {why}" for name, why in closed[0].refusals.items()), 2)
         if not all(map(self._short, self.choices)) or not self.obstacles:
-            return (
-                "the nodes have no room for it"
-                if any(need.placed for need in request.needs)
-                else "no flavor suits it"
-            )
+            return "the nodes have no room for it" if request.needs_nodes else "no flavor suits it"
         want = min(self.obstacles, key=self.is_beyond_ever)
         (flavor, resource), most = want.pair, self.preemptor.tree.most_ever(self.preemptor.queue, want.pair)
         needs = f"needs {quantity(resource, want.amount)} in {flavor}"

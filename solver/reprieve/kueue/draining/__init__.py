@@ -7,7 +7,7 @@ import numpy as np
 
 from reprieve.cluster import Cluster, state_as
 from reprieve.draining.scheduler import Ceiling, Draining, Occupancy, unknown
-from reprieve.kueue.checkpoints import unsaved_and_restart
+from reprieve.kueue.checkpoints import times_at
 from reprieve.kueue.draining.floor import floor_of
 from reprieve.kueue.draining.restarts import restarts
 from reprieve.kueue.holdings import Holding
@@ -26,7 +26,8 @@ def _occupancy(cluster: Cluster, weights: Mapping[str, float]) -> Occupancy:
     if not tables:
         raise InputError("there is no ClusterQueue in the input")
     holdings = [each for table in tables for each in table.holdings]
-    losses = [np.broadcast_arrays(*unsaved_and_restart(table, now)) for table in tables]
+    times = [times_at(table, now) for table in tables]
+    losses = [np.broadcast_arrays(each.unsaved_s, each.restart_s) for each in times]
     rows: dict[str, list[int]] = {}
     for row, each in enumerate(holdings):
         rows.setdefault(each.queue, []).append(row)

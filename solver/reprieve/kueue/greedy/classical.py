@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
 from reprieve.common.arrays import Ints
 from reprieve.kueue.greedy.view import Trial
 
@@ -13,21 +11,17 @@ _SHORT_WALK = 32
 def classical_search(begin: Callable[[], Trial]) -> Trial | None:
     """Return the first of Kueue's attempts that makes room. `begin` starts a fresh one."""
     trial = begin()
-    preemptor, ledger, table = trial.preemptor, trial.ledger, trial.preemptor.table
-    covering = ledger.covering_level(preemptor.queue, trial.asked)
-    over = preemptor.along_branches(preemptor.over(ledger, trial.contested))
-    rows, queues = trial.view.line_up(covering)
-    rows = trial.view.by_usage.applied_to(rows[table.holds_any(trial.contested)[rows] & over[queues]])
-
+    covering = trial.ledger.covering_level(trial.preemptor.queue, trial.asked)
+    rows = trial.view.line_up(covering, trial.contested)
     for attempt, borrowing in enumerate(_attempts(trial, rows, covering)):
         trial, open_rows = begin() if attempt else trial, rows
         if borrowing and covering:
-            open_rows = rows[trial.view.open_to_borrower(covering)[rows]]
+            open_rows = rows.compress(trial.preemptor.open_to_borrower(covering).take(rows))
         first, rest = open_rows[:_SHORT_WALK], open_rows[_SHORT_WALK:]
         if _walk(trial, first, borrowing) or (
             _could_suffice(trial, rest, borrowing) and _walk(trial, rest, borrowing)
         ):
-            trial.give_back(borrowing=borrowing)
+            trial.give_back(borrowing)
             return trial
     return None
 
@@ -40,9 +34,10 @@ def _attempts(trial: Trial, rows: Ints, covering: int) -> tuple[bool, ...]:
     preemptor = trial.preemptor
     if preemptor.may_borrow:
         return True, False
-    if not (preemptor.is_under_nominal(trial.ledger, trial.contested) and len(rows)):
+    if not (len(rows) and preemptor.is_under_nominal(trial.ledger, trial.contested)):
         return (True,)
-    farthest = np.maximum.reduce(preemptor.level[rows])
+    # The draining and the others each have their farthest first.
+    farthest = max(map(preemptor.level.item, rows.data[: preemptor.table.draining_count + 1]))
     return (True, False) if farthest > covering else (False, True) if farthest else (True,)
 
 
@@ -64,17 +59,17 @@ def _could_suffice(trial: Trial, rows: Ints, borrowing: bool) -> bool:
 
 def _walk(trial: Trial, rows: Ints, borrowing: bool) -> bool:
     """Take candidates in order, passing over those whose branch has come down to its quota."""
-    preemptor, ledger = trial.preemptor, trial.ledger
+    preemptor, is_over, contested = trial.preemptor, trial.ledger.is_over, trial.contested
     settled: set[int] = set()
-    for row, queue in zip(rows.data, preemptor.table.queue[rows].data, strict=True):
+    for row, queue in zip(rows.data, preemptor.table.queue.take(rows).data, strict=True):
         if queue in settled:
             continue
         for index in preemptor.branch(queue):
-            if not ledger.is_over(index, trial.contested):
+            if not is_over(index, contested):
                 settled.add(queue)
                 break
         else:
             trial.take(row)
-            if trial.fits(borrowing=borrowing):
+            if trial.fits(borrowing):
                 return True
     return False

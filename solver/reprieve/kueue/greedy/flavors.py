@@ -1,7 +1,6 @@
 """The scan of flavors for one pod set, or one group of them, and one resource group."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from enum import IntEnum
 from functools import partial
 from typing import NamedTuple
@@ -32,8 +31,7 @@ class Prospect(NamedTuple):
     """The height of the lowest subtree that could then hold the request; 0 is the queue itself."""
 
 
-@dataclass(frozen=True)
-class Pick:
+class Pick(NamedTuple):
     flavor: str
     short: Collection[str]
     """The resources that need evictions."""
@@ -89,6 +87,9 @@ class Scanner:
             [(flavor, asked)] = options.items()
             short = self._short(asked)
             return Pick(flavor, short, not short)
+        if self._evicts_last and self._fungible and self._short(next(iter(options.values()))):
+            flavor = self._least_bad(options)
+            return Pick(flavor, self._short(options[flavor]), False)
         flavor, prospect = self._scan(options)
         return Pick(flavor, self._short(options[flavor]), prospect.mode is Mode.FIT)
 
@@ -101,8 +102,6 @@ class Scanner:
     def _scan(self, options: Mapping[str, Mapping[Pair, int]]) -> tuple[str, Prospect]:
         seen: dict[str, Prospect] = {}
         for flavor, asked in options.items():
-            if seen and self._cannot_beat(max(map(self._worth, seen.values())), asked):
-                continue
             seen[flavor] = worst = min(map(self._prospect, asked.items()), key=self._worth)
             if self._settles_for(worst):
                 return flavor, worst
@@ -110,13 +109,22 @@ class Scanner:
             return max(seen.items(), key=lambda each: each[1].mode)
         return max(seen.items(), key=lambda each: self._worth(each[1]))
 
-    def _cannot_beat(self, best: tuple[bool, int, int], asked: Mapping[Pair, int]) -> bool:
-        """Another shortcut: one resource that is no better than the best so far settles it."""
-        if not (self._evicts_last and self._short(asked)):
-            return False
-        return best >= self._worth(Prospect(Mode.RECLAIM, 0)) or any(
-            self._worth(self._prospect(want)) <= best for want in asked.items()
-        )
+    def _least_bad(self, options: Mapping[str, Mapping[Pair, int]]) -> str:
+        """Another shortcut, where no flavor fits and so none ends the scan.
+
+        A flavor is worth what its worst resource is, so each trial can only lower it. Only the one in
+        the lead is tried further, and first in the resource that last brought another down.
+        """
+        worth = dict.fromkeys(options, self._worth(Prospect(Mode.RECLAIM, 0)))
+        untried = {
+            flavor: {pair[1]: amount for pair, amount in each.items()} for flavor, each in options.items()
+        }
+        telling = ""
+        while left := untried[lead := max(worth, key=worth.__getitem__)]:
+            name = telling if telling in left else next(iter(left))
+            if (found := self._worth(self._prospect(((lead, name), left.pop(name))))) < worth[lead]:
+                worth[lead], telling = found, name
+        return lead
 
     def _worth(self, prospect: Prospect) -> tuple[bool, int, int]:
         has_way = prospect.mode is not Mode.NO_VICTIMS or not self._hopeless_last

@@ -1,7 +1,7 @@
 """Kueue's nomination for one Workload: flavors, then nodes, then victims, then fewer pods."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from reprieve.kueue.greedy.flavors import Scanner, evicts_last, find_victims
 from reprieve.kueue.greedy.placer import Placer
@@ -11,12 +11,11 @@ from reprieve.kueue.request import Counts, Need, Request
 from reprieve_models.plans import Flavors, Outcome, Placement
 
 
-@dataclass(frozen=True)
-class Nomination:
+class Nomination(NamedTuple):
     outcome: Outcome
-    flavors: Flavors = field(default_factory=dict)
+    flavors: Flavors = {}
     """Empty when no flavor could ever do."""
-    counts: Counts = field(default_factory=dict)
+    counts: Counts = {}
     contested: frozenset[Pair] = frozenset()
     victims: Sequence[int] = ()
     placement: Placement | None = None
@@ -31,7 +30,7 @@ def nominate(view: View) -> Nomination:
     scanner = Scanner(view)
     found = _with_fewer_pods(view, lambda counts: _evict(view, _assign(view, scanner, counts)))
     if found.victims and view.preemptor.request.eviction_ban:
-        return replace(found, outcome="blocked", victims=(), placement=None, gated=found.victims)
+        return found._replace(outcome="blocked", victims=(), placement=None, gated=found.victims)
     return found
 
 
@@ -113,13 +112,13 @@ def _place(view: View, found: Nomination) -> Nomination:
     if placer is None:
         return _NO_FIT
     if not placer.gangs:
-        return replace(found, placement=placer.placement(None)) if found.outcome == "fits" else found
+        return found._replace(placement=placer.placement(None)) if found.outcome == "fits" else found
     if found.outcome == "fits" and (placement := placer.place(view.topology_usage)):
-        return replace(found, placement=placement)
+        return found._replace(placement=placement)
     if not _replaces_node(view.preemptor.request) and not placer.capacity({}).packs():
         return _NO_FIT
     placed = {(flavor, name) for gang in placer.gangs for name, flavor in found.flavors[gang.name].items()}
-    return replace(found, outcome="blocked", contested=found.contested | placed)
+    return found._replace(outcome="blocked", contested=found.contested | placed)
 
 
 def _replaces_node(request: Request) -> bool:
@@ -136,7 +135,7 @@ def _evict(view: View, found: Nomination) -> Nomination:
     trial = None if asked is None else find_victims(view, asked, found.contested, placer)
     if trial is None:
         return found
-    return replace(found, outcome="preempt", victims=trial.victims, placement=_after(trial, placer))
+    return found._replace(outcome="preempt", victims=trial.victims, placement=_after(trial, placer))
 
 
 def _after(trial: Trial, placer: Placer) -> Placement | None:

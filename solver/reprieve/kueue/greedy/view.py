@@ -15,7 +15,7 @@ from reprieve.kueue.preemptor import Preemptor
 from reprieve.placement.layout import Amounts, LeafKey
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class View:
     preemptor: Preemptor
     gone: Sequence[int] = ()
@@ -25,8 +25,7 @@ class View:
     reverse_ties: bool = False
     """Kueue breaks a tie between sibling cohorts by Go's map order, so at random. We take the cohort
     above our own queue, or else the last by name; this asks for the opposite."""
-    _lines: dict[int, tuple[Ints, Ints]] = field(default_factory=dict, init=False)
-    _open: dict[int, Bools] = field(default_factory=dict, init=False)
+    _lines: dict[int, Ints] = field(default_factory=dict, init=False)
 
     @cached_property
     def ledger(self) -> Ledger:
@@ -34,7 +33,7 @@ class View:
         preemptor = self.preemptor
         slots = [slot for need in preemptor.request.needs for slot in need.slots]
         ledger = preemptor.ledger(
-            (flavor, name) for slot in slots for flavor in slot.flavors for name in slot.per_pod
+            [(flavor, name) for slot in slots for flavor in slot.flavors for name in slot.per_pod]
         )
         for row in self.gone:
             ledger.shift(int(preemptor.table.queue[row]), preemptor.table.holdings[row].usage, -1)
@@ -52,27 +51,26 @@ class View:
     def by_usage(self) -> UsageOrder:
         return UsageOrder(self.preemptor.request)
 
-    def line_up(self, covering: int) -> tuple[Ints, Ints]:
-        """Return the allowed rows, and their queues, in the order of a search without fair sharing.
+    def line_up(self, covering: int, contested: Collection[Pair]) -> Ints:
+        """Return the candidates of a search without fair sharing, in its order.
 
         The draining come first. Then, and among them, come those beyond the member of our path
         that covers the request, then other queues', then our own.
         """
-        if covering not in self._lines:
-            table, level = self.preemptor.table, self.preemptor.member_level
+        preemptor, table = self.preemptor, self.preemptor.table
+        if (rows := self._lines.get(covering)) is None:
             rows = self.allowed.nonzero()[0]
-            groups = np.add(level <= covering, level == 0, dtype=np.int8)[table.queue[rows]]
-            groups[: np.count_nonzero(table.draining[rows])] -= 3  # The table has them first.
-            rows = rows[groups.argsort(kind="stable")]
-            self._lines[covering] = rows, table.queue[rows]
-        return self._lines[covering]
-
-    def open_to_borrower(self, covering: int) -> Bools:
-        """Mark the rows that may be taken even if the newcomer then borrows."""
-        if covering not in self._open:
-            level = self.preemptor.level
-            self._open[covering] = (level == 0) | (level > covering) | self.preemptor.yields_to_borrower
-        return self._open[covering]
+            ranks = [2, *[1] * covering, *[0] * len(preemptor.path)]
+            groups = np.array(ranks, dtype=np.int8).take(preemptor.level.take(rows))
+            if table.draining_count:
+                groups[: rows.searchsorted(table.draining_count)] -= 3
+            rows = self._lines[covering] = rows.take(groups.argsort(kind="stable"))
+        if self.gone:
+            over = preemptor.along_branches(preemptor.over(self.ledger, contested))
+            borrowed = table.holds_any(contested) & over[table.queue]
+        else:
+            borrowed = preemptor.borrowed(contested)
+        return self.by_usage.applied_to(rows.compress(borrowed.take(rows)))
 
     @cached_property
     def topology_usage(self) -> Mapping[LeafKey, Amounts]:
@@ -91,7 +89,7 @@ class Trial:
         placer: Placer | None = None,
     ) -> None:
         self.view, self.preemptor, self.asked, self.contested = view, view.preemptor, asked, contested
-        self.ledger = view.ledger.copy(None if self.preemptor.strategies else {*asked, *contested})
+        self.ledger = view.ledger.copy(None if self.preemptor.strategies else (*asked, *contested))
         self.capacity = placer.capacity(view.topology_usage) if placer and placer.gangs else None
         self.victims: list[int] = []
 
@@ -99,7 +97,7 @@ class Trial:
         self._shift(row, -1)
         self.victims.append(row)
 
-    def fits(self, *, borrowing: bool = True) -> bool:
+    def fits(self, borrowing: bool = True) -> bool:
         ledger, queue = self.ledger, self.preemptor.queue
         for pair, amount in self.asked.items():
             if not borrowing and ledger.surplus(queue, pair) + amount > 0:
@@ -108,19 +106,20 @@ class Trial:
                 return False
         return self.capacity is None or self.capacity.packs()
 
-    def give_back(self, *, borrowing: bool = True) -> None:
+    def give_back(self, borrowing: bool = True) -> None:
         """Spare each victim that turns out not to be needed, from the last but one backwards."""
         needed = self.victims[-1:]
         for row in self.victims[-2::-1]:
             self._shift(row, +1)
-            if not self.fits(borrowing=borrowing):
+            if not self.fits(borrowing):
                 self._shift(row, -1)
                 needed.append(row)
         self.victims = needed[::-1]
 
     def _shift(self, row: int, sign: int) -> None:
-        holding = self.preemptor.table.holdings[row]
-        self.ledger.shift(self.preemptor.tree.queues[holding.queue], holding.usage, sign)
+        table = self.preemptor.table
+        holding = table.holdings[row]
+        self.ledger.shift(table.tree.queues[holding.queue], holding.usage, sign)
         if self.capacity and holding.domain_requests:
             # Kueue gives a victim's nodes back only to the flavor under which it took them.
             leaf_requests = self.preemptor.request.snapshot.topology.leaf_requests(holding)

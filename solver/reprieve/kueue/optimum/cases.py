@@ -8,7 +8,7 @@ from reprieve.common.arrays import Floats, Ints
 from reprieve.kueue.optimum.problem import Demands, KueueProblem
 from reprieve.kueue.optimum.setup import Setup, Shortage
 from reprieve.kueue.optimum.shares import share_cases
-from reprieve.search.passes import SHARES
+from reprieve.search.passes import LONE, SHARES
 from reprieve.search.problem import Cutoff, Problem
 
 
@@ -21,9 +21,15 @@ def problems_of(setup: Setup, cutoff: Cutoff) -> Iterator[Problem]:
     # K4 binds only if such a victim is taken, so the two cases are searched apart.
     may_reclaim = np.count_nonzero(within_nominal) and setup.k2_may_reclaim()
     if nominal or not may_reclaim:
-        yield from _by_share(setup, rows[~within_nominal], fit, cutoff)
-    if may_reclaim:
+        yield from _by_share(setup, rows.compress(~within_nominal), fit, cutoff)
+    if may_reclaim and not (nominal and _has_room_for_one_at_most(setup, cutoff)):
         yield from _by_share(setup, rows, fit + nominal, cutoff)
+
+
+def _has_room_for_one_at_most(setup: Setup, cutoff: Cutoff) -> bool:
+    """Where K4 binds, a plan needs a victim in another queue and one in our own."""
+    most, draining = cutoff.most_victims, setup.preemptor.table.draining_count
+    return most is not None and most + draining < 2 and LONE not in setup.options.passes_off
 
 
 def _by_share(setup: Setup, rows: Ints, shortages: Sequence[Shortage], cutoff: Cutoff) -> Iterator[Problem]:
@@ -40,7 +46,7 @@ def _by_placement(
     setup: Setup, rows: Ints, cover: Floats, demands: Demands, cutoff: Cutoff
 ) -> Iterator[Problem]:
     preemptor = setup.preemptor
-    useful = np.logical_or.reduce(cover > 0)
+    useful = np.logical_or.reduce(cover, dtype=bool)
     if setup.compares_shares:
         useful |= preemptor.level[rows] < len(preemptor.path) - 1
     if setup.gangs and setup.on("K6"):

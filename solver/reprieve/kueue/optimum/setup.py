@@ -27,17 +27,18 @@ class Shortage(NamedTuple):
 class Setup:
     def __init__(self, preemptor: Preemptor, flavors: Flavors, counts: Counts, options: Options) -> None:
         self.preemptor, self.flavors, self.counts, self.options = preemptor, flavors, counts, options
-        self.asked = preemptor.request.amounts(flavors, counts)
-        self.asked_without_pods = preemptor.request.amounts(flavors, counts, pods=False)
+        self.asked, self.asked_without_pods = preemptor.request.both_amounts(flavors, counts)
         self.gangs = preemptor.request.gangs(flavors, counts)
-        placed = {(flavor, name) for gang in self.gangs or () for name, flavor in flavors[gang.name].items()}
-        self.today = preemptor.ledger([*self.asked, *self.asked_without_pods, *placed])
+        placed = [(flavor, name) for gang in self.gangs or () for name, flavor in flavors[gang.name].items()]
+        self.today = preemptor.ledger({*self.asked, *self.asked_without_pods, *placed})
         self.short_of_quota = [
             pair
             for pair, amount in self.asked.items()
             if amount > self.today.available(preemptor.queue, pair)
         ]
-        self.contested = sorted({*self.short_of_quota, *(placed if self._lacks_anything() else ())})
+        self.contested = sorted(
+            {*self.short_of_quota, *(placed if placed and self._lacks_anything() else ())}
+        )
         self.compares_shares = (
             bool(preemptor.strategies)
             and self.on("K5")
@@ -84,6 +85,8 @@ class Setup:
         That test only gets harder.
         """
         preemptor, table = self.preemptor, self.preemptor.table
+        if not preemptor.strategies and self.on("K1") and self.on("K5"):
+            return (preemptor.allowed & preemptor.borrowed(self.contested)).nonzero()[0]
         over = preemptor.over(self.today, self.contested)
         borrows = preemptor.over(self.today, preemptor.tree.declared[0]) if preemptor.strategies else over
         queues = preemptor.along_branches(borrows) if self.on("K5") else np.ones_like(over)
@@ -97,13 +100,12 @@ class Setup:
     def k2_within_nominal(self, rows: Ints) -> Bools:
         """Mark the candidates that may be taken only if we end within our nominal quota."""
         preemptor = self.preemptor
-        if preemptor.strategies:
-            return np.zeros(len(rows), dtype=bool)
-        covered = self.today.covering_level(preemptor.queue, self.asked_without_pods)
+        covered = (
+            0 if preemptor.strategies else self.today.covering_level(preemptor.queue, self.asked_without_pods)
+        )
         if not covered:
             return np.zeros(len(rows), dtype=bool)
-        level = preemptor.level[rows]
-        marked: Bools = (level > 0) & (level <= covered) & ~preemptor.yields_to_borrower[rows]
+        marked: Bools = ~preemptor.open_to_borrower(covered).take(rows)
         return marked
 
     def k2_may_reclaim(self) -> bool:
@@ -117,14 +119,14 @@ class Setup:
     def k3_shortages(self) -> Iterator[Shortage]:
         """Yield each limit on our path that is broken by more than the limits below it."""
         for pair in self.short_of_quota if self.on("K3") else ():
-            quota, used = self.preemptor.tree.quota(pair), self.today.used[pair]
+            (_, kept, ceilings), used = self.preemptor.tree.quota(pair), self.today.used[pair]
             extra, worst = self.asked[pair], 0
             for level, index in enumerate(self.preemptor.path):
-                ceiling = quota.ceiling[index]
-                if ceiling is not None and used[index] + extra - ceiling > worst:
+                if (ceiling := ceilings[index]) is not None and used[index] + extra - ceiling > worst:
                     worst = used[index] + extra - ceiling
                     yield Shortage(pair, level, worst)
-                extra -= max(0, quota.kept[index] - used[index])
+                if kept[index] > used[index]:
+                    extra -= kept[index] - used[index]
 
     def k4_shortages(self) -> Iterator[Shortage]:
         for pair, amount in self.asked_without_pods.items() if self.on("K4") else ():
@@ -145,7 +147,7 @@ class Setup:
         most = preemptor.most_passed_up(pairs)
         if min(levels) < len(preemptor.path) - 1:
             most[preemptor.member_level > np.array(levels)[:, None]] = 0
-        cover = most.take(preemptor.table.queue[rows], axis=1)
-        np.minimum(cover, [preemptor.table.held(pair)[rows] for pair in pairs], out=cover)
+        cover = most.take(preemptor.table.queue.take(rows), axis=1)
+        np.minimum(cover, [preemptor.table.held(pair).take(rows) for pair in pairs], out=cover)
         cover /= np.array(amounts, dtype=float)[:, None]
         return cover

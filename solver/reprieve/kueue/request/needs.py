@@ -1,10 +1,9 @@
 """What each pod set needs of a queue's resource groups, and which flavors it may take."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from reprieve.common.lazy import cached_property
 from reprieve.kueue.devices import with_devices
 from reprieve.kueue.hierarchy import flavor_names
 from reprieve.kueue.request.reservation import Reservation
@@ -19,8 +18,7 @@ from reprieve_models.workloads import PodSet, TopologyRequest, Workload
 Counts = Mapping[str, int]
 
 
-@dataclass(frozen=True)
-class Slot:
+class Slot(NamedTuple):
     """The resources of one pod set that lie in one resource group, and so take one flavor."""
 
     pod_set: str
@@ -29,12 +27,13 @@ class Slot:
     """The group's flavors, in the queue's order."""
     refusals: Mapping[str, str]
     """Why the pod set cannot take some of them."""
-    held: Mapping[str, int] = field(default_factory=dict)
+    held: Mapping[str, int]
     """The quota that is already reserved for it."""
 
     def amounts(self, count: int) -> dict[str, int]:
         """Return the further quota that so many pods need. It is negative for a slice that shrinks."""
-        return {name: amount * count - self.held.get(name, 0) for name, amount in self.per_pod.items()}
+        held = self.held
+        return {name: amount * count - held.get(name, 0) for name, amount in self.per_pod.items()}
 
 
 class Scan(NamedTuple):
@@ -51,31 +50,28 @@ class Scan(NamedTuple):
         return self.slots[0].refusals
 
     def amounts(self, counts: Counts) -> dict[str, int]:
-        asked: dict[str, int] = {}
-        for slot in self.slots:
+        asked = self.slots[0].amounts(counts[self.slots[0].pod_set])
+        for slot in self.slots[1:]:
             for name, amount in slot.amounts(counts[slot.pod_set]).items():
                 asked[name] = asked.get(name, 0) + amount
         return asked
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Need:
-    """One pod set."""
+    """One pod set. Only its `Reader` changes it."""
 
+    name: str
     source: PodSet
     count: int
     on_node: Mapping[str, int]
-    slots: Sequence[Slot]
+    slots: list[Slot]
     uncovered: Sequence[str]
     """Resources that it needs and the queue does not offer."""
     placed: bool
     """It asks for topology, or its queue has nothing but topology flavors."""
     charged: Collection[str] = ()
     """Every resource that it names, also with an amount of zero."""
-
-    @cached_property
-    def name(self) -> str:
-        return self.source.name
 
     @property
     def fewest(self) -> int:
@@ -85,7 +81,7 @@ class Need:
     @property
     def inherits(self) -> bool:
         """A member of a group that requests nothing takes the group's topology flavor."""
-        return bool(self.source.group) and not self.charged
+        return not self.charged and bool(self.source.group)
 
 
 class Party(NamedTuple):
@@ -105,7 +101,9 @@ class Reader:
         self._workload, self._groups, self._reservation = workload, queue.resource_groups, reservation
         self._again = reservation if reservation and reservation.kind != "old-slice" else None
         self._covered = {name for group in self._groups for name in group.covered_resources}
-        self._only_topology = bool(self._groups) and self._forest.levels.keys() >= set(flavor_names(queue))
+        self._only_topology = bool(
+            self._groups and self._forest.levels
+        ) and self._forest.levels.keys() >= set(flavor_names(queue))
 
     def parties(self) -> list[Party]:
         """Return the parties in the order of Kueue's scan: each group at its first member."""
@@ -128,7 +126,9 @@ class Reader:
         placed = self._only_topology or bool(topology_of(pod_set) and settings.on("TopologyAwareScheduling"))
         missing = sorted(name for name, amount in charged.items() if amount and name not in self._covered)
         uncovered = [] if self._again or settings.ignores_undeclared else missing
-        return Need(pod_set, count, to_amounts(pod), (), uncovered, placed, tuple(charged)), charged
+        return Need(
+            pod_set.name, pod_set, count, to_amounts(pod), [], uncovered, placed, tuple(charged)
+        ), charged
 
     def _party(self, members: Sequence[tuple[Need, Mapping[str, int]]]) -> Party:
         needs = [need for need, _ in members]
@@ -141,10 +141,12 @@ class Reader:
             if parts := [(need, per_pod) for need, per_pod in parts if per_pod]:
                 names = [flavor.name for flavor in group.flavors]
                 refusals = {name: why for name in names if (why := self._refusal(needs, parts, group, name))}
-                slots = [Slot(n.name, each, names, refusals, self._held(n.name, each)) for n, each in parts]
-                scans.append(Scan(slots))
-        slots = [slot for scan in scans for slot in scan.slots]
-        return Party([replace(n, slots=[s for s in slots if s.pod_set == n.name]) for n in needs], scans)
+                for need, per_pod in parts:
+                    need.slots.append(
+                        Slot(need.name, per_pod, names, refusals, self._held(need.name, per_pod))
+                    )
+                scans.append(Scan([need.slots[-1] for need, _ in parts]))
+        return Party(needs, scans)
 
     def _held(self, pod_set: str, resources: Iterable[str]) -> dict[str, int]:
         if self._reservation is None:
@@ -188,9 +190,11 @@ class Reader:
                 return "it has no topology"
             if levels and not _has_levels(wanted, levels):
                 return "its topology lacks the level that the pod set asks for"
-        if not tolerates([*spec.tolerations, *flavor.tolerations], flavor.node_taints):
+        if flavor.node_taints and not tolerates([*spec.tolerations, *flavor.tolerations], flavor.node_taints):
             return "the pod set does not tolerate its taints"
-        if not _agrees(spec, flavor.node_labels, self._label_keys(group, name)):
+        if (spec.node_selector or spec.node_terms) and not _agrees(
+            spec, flavor.node_labels, self._label_keys(group, name)
+        ):
             return "its labels contradict the pod set's node selector or affinity"
         return None
 

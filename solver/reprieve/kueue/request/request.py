@@ -1,14 +1,12 @@
 """What a Workload asks for, and of which queue."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 
 from reprieve.common.lazy import cached_property
-from reprieve.kueue.hierarchy import Member
 from reprieve.kueue.holdings import Pair
 from reprieve.kueue.request.gangs import GangMaker
 from reprieve.kueue.request.needs import Counts, Need, Party, Reader, Scan
-from reprieve.kueue.request.reservation import Reservation, reservation_of
+from reprieve.kueue.request.reservation import reservation_of
 from reprieve.kueue.snapshot import Snapshot
 from reprieve.kueue.table import Table
 from reprieve.placement.layout import Amounts, Gang, LeafKey, Spread, as_placement, with_pods
@@ -17,41 +15,22 @@ from reprieve_models.queues import ClusterQueue
 from reprieve_models.workloads import PodSet, Workload
 
 
-@dataclass(frozen=True, eq=False)
 class Request:
-    """A Workload whose ClusterQueue exists."""
+    """A Workload whose ClusterQueue exists. Never change one."""
 
-    snapshot: Snapshot
-    workload: Workload
-    queue: ClusterQueue
-    table: Table
-
-    @cached_property
-    def member(self) -> Member:
-        tree = self.table.tree
-        return tree.members[tree.queues[self.queue.name]]
-
-    @cached_property
-    def priority(self) -> int:
-        return self.snapshot.settings.priority(self.workload)
+    def __init__(self, snapshot: Snapshot, workload: Workload, queue: ClusterQueue, table: Table) -> None:
+        self.snapshot, self.workload, self.queue, self.table = snapshot, workload, queue, table
+        self.member = table.tree.members[table.tree.queues[queue.name]]
+        self.priority = snapshot.settings.priority(workload)
+        self.reservation = held = reservation_of(snapshot, workload, queue.name)
+        self.second_pass = held is not None and held.kind != "old-slice"
+        """Whether it already holds all its quota, and needs only nodes."""
+        self.old_slice = held.workload.key if held and not self.second_pass else None
+        """The elastic slice that it replaces, which is no victim."""
 
     @cached_property
     def queued_at(self) -> float:
         return self.snapshot.settings.queued_at(self.workload)
-
-    @cached_property
-    def reservation(self) -> Reservation | None:
-        return reservation_of(self.snapshot, self.workload, self.queue.name)
-
-    @property
-    def second_pass(self) -> bool:
-        """Whether it already holds all its quota, and needs only nodes."""
-        return self.reservation is not None and self.reservation.kind != "old-slice"
-
-    @property
-    def old_slice(self) -> str | None:
-        """The elastic slice that it replaces, which is no victim."""
-        return self.reservation.workload.key if self.reservation and not self.second_pass else None
 
     @cached_property
     def eviction_ban(self) -> str | None:
@@ -77,6 +56,10 @@ class Request:
     def scans(self) -> Sequence[Scan]:
         """Each choice of a flavor that an admission needs."""
         return [scan for party in self.parties for scan in party.scans]
+
+    @cached_property
+    def needs_nodes(self) -> bool:
+        return any(need.placed for need in self.needs)
 
     @cached_property
     def full_counts(self) -> Counts:
@@ -125,13 +108,20 @@ class Request:
         asked: dict[Pair, int] = {}
         for need in self.needs:
             for slot in need.slots if need.name in counts else ():
+                chosen = flavors.get(need.name, {})
                 for resource, amount in slot.amounts(counts[need.name]).items():
                     if (amount or slot.held.get(resource)) and (pods or resource != "pods"):
-                        pair = flavors[need.name][resource], resource
+                        pair = chosen[resource], resource
                         asked[pair] = asked.get(pair, 0) + amount
         if self.reservation is None or (self.second_pass and not pods):
             return asked
         return {pair: amount for pair, amount in asked.items() if amount > 0}
+
+    def both_amounts(self, flavors: Flavors, counts: Counts) -> tuple[Mapping[Pair, int], Mapping[Pair, int]]:
+        """Return `amounts` with `pods` and without."""
+        asked = self.amounts(flavors, counts)
+        same = self.reservation is None and "pods" not in [resource for _, resource in asked]
+        return asked, asked if same else self.amounts(flavors, counts, pods=False)
 
     def topology_flavors(self, need: Need, flavors: Flavors) -> list[str]:
         """A placed pod set needs exactly one."""
@@ -150,6 +140,8 @@ class Request:
     def all_gangs(self, flavors: Flavors, counts: Counts) -> list[Gang] | None:
         """Return also those that a placement lists although none of their pods needs a node."""
         gangs: list[Gang] = []
+        if not self.needs_nodes:
+            return gangs
         for party in self.parties:
             members = []
             for need in party.needs:

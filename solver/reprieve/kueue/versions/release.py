@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from reprieve.common.lazy import cached_property
 from reprieve.kueue.versions.table import RECORDED, row_of, rows, switches, todays_names
 from reprieve.store import Store
 from reprieve_models import InputError
@@ -77,7 +78,7 @@ class Release:
         in_table = self.version and rows()[0].version <= self.version <= RECORDED
         return self.version if self.version and in_table and self.version.is_exact else self.row.version
 
-    @property
+    @cached_property
     def scheduler(self) -> str:
         return f"kueue {self.modelled}"
 
