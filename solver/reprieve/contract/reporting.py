@@ -17,10 +17,13 @@ class Reporter:
         self._decision = decision
         self.candidates = decision.candidates(weights)
         self.costs = costs_of(self.candidates, added)
+        self._values: dict[tuple[str, ...], Mapping[str, int]] = {}
 
-    def values(self, choice: Choice) -> dict[str, int]:
-        rows = self._decision.rows(choice.victims)
-        return {name: cost.of(rows) for name, cost in self.costs.items()}
+    def values(self, choice: Choice) -> Mapping[str, int]:
+        if (found := self._values.get(choice.victims)) is None:
+            rows = self._decision.rows(choice.victims)
+            found = self._values[choice.victims] = {name: cost.of(rows) for name, cost in self.costs.items()}
+        return found
 
     def warnings(self, choice: Choice) -> list[Notice]:
         return [*self._notices, *self._decision.remarks(choice)]

@@ -43,7 +43,8 @@ def choice_notices(request: Request, choice: Choice) -> Iterator[Notice]:
                     f"Kueue reserves quota for all, and gives {rest} of them no node."
                 )
                 yield Notice(code="slice-remainder", message=message)
-    if not request.second_pass and (unready := set(request.snapshot.unready).difference(choice.victims)):
+    blocks = request.snapshot.settings.blocks_admission and not request.second_pass
+    if blocks and (unready := set(request.snapshot.unready).difference(choice.victims)):
         message = (
             "With blockAdmission, Kueue evicts at once but admits nothing until the pods of "
             f"{some(unready)} are ready, or they time out."

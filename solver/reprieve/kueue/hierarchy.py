@@ -44,6 +44,10 @@ class Member:
     """Why this queue admits nothing and gives no victims."""
     children: list[int] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        self.descent = self.path[-2::-1]
+        """Its path from below the root down to itself."""
+
 
 class Quota(NamedTuple):
     """One pair's numbers, for each member of a tree."""
@@ -133,7 +137,7 @@ class Tree:
         """Return what a member could use if nobody else used anything."""
         quota = self.quota(pair)
         most = quota.total[0]
-        for each in self.members[index].path[-2::-1]:
+        for each in self.members[index].descent:
             ceiling = quota.ceiling[each]
             most += quota.kept[each]
             most = most if ceiling is None else min(most, ceiling)

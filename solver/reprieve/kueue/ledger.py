@@ -48,8 +48,8 @@ class Ledger:
                 for index in path:
                     before = used[index]
                     used[index] = after = before + change
-                    if floor := kept[index]:  # Calls of `max` would take half of the time here.
-                        change = (after if after > floor else floor) - (before if before > floor else floor)
+                    if (floor := kept[index]) and (before < floor or after < floor):
+                        change = max(after, floor) - max(before, floor)
         if self._borrowed:
             for index in path:
                 self._borrowed.pop(index, None)
@@ -58,7 +58,7 @@ class Ledger:
         """Return how much more the queue may take; negative where its tree is over-admitted."""
         (total, kept, ceilings), used = self.tree.quota(pair), self.used[pair]
         room = total[0] - used[0]
-        for index in self.tree.members[queue].path[-2::-1]:
+        for index in self.tree.members[queue].descent:
             if kept[index] > used[index]:
                 room += kept[index] - used[index]
             if (ceiling := ceilings[index]) is not None and ceiling - used[index] < room:
@@ -80,18 +80,16 @@ class Ledger:
 
         If none has, return the length of the queue's path.
         """
-        path, lacking = self.tree.members[queue].path, set()
+        path, lacking = self.tree.members[queue].path, 0
         for pair, amount in asked.items():
-            (total, kept, _), used = self.tree.quota(pair), self.used[pair]
-            for level, index in enumerate(path):
+            (total, kept, _), used, bit = self.tree.quota(pair), self.used[pair], 1
+            for index in path:
                 if used[index] + amount > total[index]:
-                    lacking.add(level)
+                    lacking |= bit
                 if (unused := kept[index] - used[index]) > 0 or amount < 0:
                     amount = max(0, amount - max(0, unused))
-        level = 0
-        while level in lacking:
-            level += 1
-        return level
+                bit <<= 1
+        return (lacking ^ (lacking + 1)).bit_length() - 1  # The lowest bit that is not set.
 
     def borrows(self, index: int) -> bool:
         return self._borrowing(index)[0]

@@ -86,8 +86,10 @@ class Preemptor:
         """Holdings in active queues that pass the policy for their queue."""
         own, others = self.policy.within_cluster_queue, self.policy.reclaim_within_cohort
         passes = self._passing(own)
-        if others != own:
-            passes = np.where(self.own, passes, self._passing(others))
+        if others == "Any":
+            passes |= ~self.own
+        elif others != own:
+            passes = (passes & self.own) | (self._passing(others) & ~self.own)
         return passes if self.tree.all_active else passes & self.tree.active[self.table.queue]
 
     @cached_property
@@ -125,7 +127,9 @@ class Preemptor:
 
     @cached_property
     def _unlimited(self) -> Floats:
-        return np.where(self._ours[:-1], np.inf, 0)
+        limits = np.zeros(len(self.tree.members))
+        limits[self._ours[:-1]] = np.inf
+        return limits
 
     def is_under(self, index: int) -> Bools:
         """For each member, whether its branch has this one."""

@@ -34,9 +34,10 @@ class Usage:
                 used = self._changed[pair] = self._table.used(pair).copy()
             kept, change = self.tree.quota(pair).kept, sign * amount
             for node in path:
+                before, floor = used[node], kept[node]
                 used[node] += change
-                if kept[node]:  # Its cohort counts only what is above that.
-                    change = max(used[node], kept[node]) - max(used[node] - change, kept[node])
+                if floor and (before < floor or used[node] < floor):  # Its cohort counts only the rest.
+                    change = max(used[node], floor) - max(before, floor)
 
     def is_over(self, node: int, pairs: Iterable[Pair]) -> bool:
         for pair in pairs:  # noqa: SIM110 (a generator costs more than the test)

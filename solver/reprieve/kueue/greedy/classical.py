@@ -15,13 +15,11 @@ def classical_search(begin: Callable[[], Trial]) -> Trial | None:
     rows = trial.view.line_up(covering, trial.contested)
     for attempt, borrowing in enumerate(_attempts(trial, rows, covering)):
         trial, open_rows = begin() if attempt else trial, rows
+        trial.may_borrow = borrowing
         if borrowing and covering:
             open_rows = rows.compress(trial.preemptor.open_to_borrower(covering).take(rows))
         first, rest = open_rows[:_SHORT_WALK], open_rows[_SHORT_WALK:]
-        if _walk(trial, first, borrowing) or (
-            _could_suffice(trial, rest, borrowing) and _walk(trial, rest, borrowing)
-        ):
-            trial.give_back(borrowing)
+        if _walk(trial, first) or (_could_suffice(trial, rest) and _walk(trial, rest)):
             return trial
     return None
 
@@ -41,7 +39,7 @@ def _attempts(trial: Trial, rows: Ints, covering: int) -> tuple[bool, ...]:
     return (True, False) if farthest > covering else (False, True) if farthest else (True,)
 
 
-def _could_suffice(trial: Trial, rows: Ints, borrowing: bool) -> bool:
+def _could_suffice(trial: Trial, rows: Ints) -> bool:
     """A shortcut that skips only walks that would fail."""
     if not len(rows):
         return False
@@ -49,7 +47,7 @@ def _could_suffice(trial: Trial, rows: Ints, borrowing: bool) -> bool:
     own = rows[preemptor.level[rows] == 0]
     for pair, amount in trial.asked.items():
         needs = [(rows, amount - ledger.available(preemptor.queue, pair))]
-        if not borrowing:
+        if not trial.may_borrow:
             needs.append((own, amount + ledger.surplus(preemptor.queue, pair)))
         for able, need in needs:
             if need > 0 and preemptor.table.amounts(pair, able).sum(dtype=float) < need * (1 - 1e-9):
@@ -57,7 +55,7 @@ def _could_suffice(trial: Trial, rows: Ints, borrowing: bool) -> bool:
     return True
 
 
-def _walk(trial: Trial, rows: Ints, borrowing: bool) -> bool:
+def _walk(trial: Trial, rows: Ints) -> bool:
     """Take candidates in order, passing over those whose branch has come down to its quota."""
     preemptor, is_over, contested = trial.preemptor, trial.ledger.is_over, trial.contested
     settled: set[int] = set()
@@ -70,6 +68,6 @@ def _walk(trial: Trial, rows: Ints, borrowing: bool) -> bool:
                 break
         else:
             trial.take(row)
-            if trial.fits(borrowing):
+            if trial.fits():
                 return True
     return False

@@ -15,10 +15,7 @@ def fair_search(trial: Trial) -> Trial | None:
     over[preemptor.queue] = True
     rows = np.flatnonzero(trial.view.allowed & table.holds_any(trial.contested) & over[table.queue])
     search = _Search(trial)
-    if not search.first_round(rows.tolist()) and not search.second_round():
-        return None
-    trial.give_back()
-    return trial
+    return trial if search.first_round(rows.tolist()) or search.second_round() else None
 
 
 class _Search:

@@ -43,6 +43,7 @@ class Pick(NamedTuple):
 def find_victims(
     view: View, asked: Mapping[Pair, int], contested: Collection[Pair], placer: Placer | None = None
 ) -> Trial | None:
+    """Return the trial that makes room. It has yet to give back whom it can spare."""
     begin = partial(Trial, view, asked, contested, placer)
     return fair_search(begin()) if view.preemptor.strategies else classical_search(begin)
 
@@ -115,7 +116,7 @@ class Scanner:
         A flavor is worth what its worst resource is, so each trial can only lower it. Only the one in
         the lead is tried further, and first in the resource that last brought another down.
         """
-        worth = dict.fromkeys(options, self._worth(Prospect(Mode.RECLAIM, 0)))
+        worth = {flavor: self._worth(self._at_best(asked)) for flavor, asked in options.items()}
         untried = {
             flavor: {pair[1]: amount for pair, amount in each.items()} for flavor, each in options.items()
         }
@@ -125,6 +126,15 @@ class Scanner:
             if (found := self._worth(self._prospect(((lead, name), left.pop(name))))) < worth[lead]:
                 worth[lead], telling = found, name
         return lead
+
+    def _at_best(self, asked: Mapping[Pair, int]) -> Prospect:
+        """For a flavor that does not fit. Without victims in our own queue, it borrows as much as now."""
+        path, ledger = self._preemptor.path, self._view.ledger
+        borrows = path[1:] and any(
+            ledger.surplus(path[0], pair) + amount > 0 and not self._fits(pair, amount)
+            for pair, amount in asked.items()
+        )
+        return Prospect(Mode.RECLAIM, self._preemptor.tree.height[path[1]] if borrows else 0)
 
     def _worth(self, prospect: Prospect) -> tuple[bool, int, int]:
         has_way = prospect.mode is not Mode.NO_VICTIMS or not self._hopeless_last
@@ -164,12 +174,19 @@ class Scanner:
         return self._prospects[want]
 
     def _try_alone(self, pair: Pair, amount: int) -> Prospect:
+        today = self._borrowing(self._view.ledger, pair, amount)
         if self._fits(pair, amount):
-            return Prospect(Mode.FIT, self._borrowing(self._view.ledger, pair, amount))
+            return Prospect(Mode.FIT, today)
         trial = find_victims(self._view, {pair: amount}, [pair])
         if trial is None:
-            return Prospect(Mode.NO_VICTIMS, self._borrowing(self._view.ledger, pair, amount))
-        mode = Mode.RECLAIM if all(map(self._preemptor.level.item, trial.victims)) else Mode.PREEMPT
+            return Prospect(Mode.NO_VICTIMS, today)
+        level = self._preemptor.level.item
+        if all(map(level, trial.victims)) and (
+            not today or self._borrowing(trial.ledger, pair, amount) == today
+        ):
+            return Prospect(Mode.RECLAIM, today)  # Whoever is given back.
+        trial.give_back()
+        mode = Mode.RECLAIM if all(map(level, trial.victims)) else Mode.PREEMPT
         return Prospect(mode, self._borrowing(trial.ledger, pair, amount))
 
     def _borrowing(self, ledger: Ledger, pair: Pair, amount: int) -> int:

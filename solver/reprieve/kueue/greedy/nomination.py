@@ -135,6 +135,7 @@ def _evict(view: View, found: Nomination) -> Nomination:
     trial = None if asked is None else find_victims(view, asked, found.contested, placer)
     if trial is None:
         return found
+    trial.give_back()
     return found._replace(outcome="preempt", victims=trial.victims, placement=_after(trial, placer))
 
 

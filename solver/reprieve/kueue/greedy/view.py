@@ -92,26 +92,27 @@ class Trial:
         self.ledger = view.ledger.copy(None if self.preemptor.strategies else (*asked, *contested))
         self.capacity = placer.capacity(view.topology_usage) if placer and placer.gangs else None
         self.victims: list[int] = []
+        self.may_borrow = True
 
     def take(self, row: int) -> None:
         self._shift(row, -1)
         self.victims.append(row)
 
-    def fits(self, borrowing: bool = True) -> bool:
+    def fits(self) -> bool:
         ledger, queue = self.ledger, self.preemptor.queue
         for pair, amount in self.asked.items():
-            if not borrowing and ledger.surplus(queue, pair) + amount > 0:
+            if not self.may_borrow and ledger.surplus(queue, pair) + amount > 0:
                 return False
             if amount > ledger.available(queue, pair):
                 return False
         return self.capacity is None or self.capacity.packs()
 
-    def give_back(self, borrowing: bool = True) -> None:
+    def give_back(self) -> None:
         """Spare each victim that turns out not to be needed, from the last but one backwards."""
         needed = self.victims[-1:]
         for row in self.victims[-2::-1]:
             self._shift(row, +1)
-            if not self.fits(borrowing):
+            if not self.fits():
                 self._shift(row, -1)
                 needed.append(row)
         self.victims = needed[::-1]
