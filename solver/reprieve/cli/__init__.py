@@ -34,12 +34,16 @@ COMMANDS = {
 class _Commands(TyperGroup):
     """Holds a name and a summary for each command, and fetches the one that was asked for."""
 
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        with collector_paused(bulk=0):  # typer imports pydantic here.
+            return super().parse_args(ctx, args)
+
     def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
         name, _, rest = super().resolve_command(ctx, args)
         if name is None:
             return None, None, rest
         one = typer.Typer(add_completion=False, rich_markup_mode=None)
-        with collector_paused():
+        with collector_paused(bulk=0):
             one.command(name)(import_module(f"{__name__}.{name}").run)
         return name, typer.main.get_command(one), rest
 

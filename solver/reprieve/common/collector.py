@@ -18,13 +18,14 @@ def kept_to_the_end(value: _T) -> _T:
 
 
 @contextmanager
-def collector_paused() -> Iterator[None]:
+def collector_paused(bulk: int = _BULK) -> Iterator[None]:
+    """If more than `bulk` objects are made meanwhile, they are taken to be there to stay."""
     was_on = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        if gc.get_count()[0] > _BULK and not gc.get_freeze_count():
+        if gc.get_count()[0] > bulk and not gc.get_freeze_count():
             # This moves them to the oldest generation unsearched. The program's own frozen objects stay so.
             gc.freeze()
             gc.unfreeze()

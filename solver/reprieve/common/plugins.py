@@ -31,7 +31,7 @@ def calling(kind: str, name: str) -> Iterator[None]:
         raise PluginError(kind, name, f"failed ({type(error).__name__}: {error})") from error
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Registry(Generic[_P]):
     """One kind of plug-in. A name leads to an object, or to a class that makes one."""
 

@@ -111,7 +111,7 @@ class Extended(ABC):
         """Pursue, within the budget, a goal that ranks above every measure of the objective."""
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Refused:
     """The decision for a workload that its scheduler does not even try."""
 

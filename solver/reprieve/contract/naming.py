@@ -1,7 +1,6 @@
 """Finding a workload by what people call it: `vision/train`, `job/train`, or a part of its name."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -35,8 +34,7 @@ class Listing(NamedTuple):
     """Why the scheduler cannot be asked about it."""
 
 
-@dataclass(frozen=True)
-class Naming:
+class Naming(NamedTuple):
     listings: Callable[[Any], Iterable[Listing]]
     """Takes the scheduler's `State`, as does the next."""
     queues: Callable[[Any], Iterable[str]]

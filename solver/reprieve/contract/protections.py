@@ -122,7 +122,7 @@ def parse_protections(given: ProtectionsOption) -> tuple[Protection, ...]:
     return tuple(map(PROTECTIONS.get, listed))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Bound:
     """A limit that a plan could break."""
 

@@ -19,7 +19,6 @@ from reprieve.kueue.roster import Roster
 from reprieve.kueue.settings import VERSION
 from reprieve.measures.candidates import Candidates
 from reprieve.measures.devices import devices_in
-from reprieve.placement.problem import any_placement
 from reprieve.search.problem import Choice, Cutoff, Problem
 from reprieve_models import FairShare, InputError, Notice, Proposal, Violation
 
@@ -176,6 +175,8 @@ class KueueDecision:
         case = self._case(choice)
         if proposal.placement is not None or not checker.is_well_formed(case) or not case.gangs:
             return choice
+        from reprieve.placement.problem import any_placement  # Most clusters have no topology.
+
         spread = any_placement(case.gangs, case.nodes_after, cutoff)
         return choice._replace(placement=request.placement(flavors, counts, spread))
 

@@ -14,7 +14,7 @@ from reprieve_models.workloads import PodSet, Workload
 _KUBECTL = "`kubectl get deviceclasses,resourceclaimtemplates -A -o yaml`"
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _Charge:
     """What the devices of one pod come to."""
 

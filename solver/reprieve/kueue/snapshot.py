@@ -16,7 +16,7 @@ from reprieve.store import Changes, Model, SharedMap, Store
 from reprieve_models.workloads import Workload
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Snapshot:
     store: Store
     settings: Settings

@@ -23,7 +23,7 @@ from reprieve_models import InputError, Notice, Plan, Violation
 from reprieve_models.workloads import Workload
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class KueueState:
     snapshot: Snapshot
     scheduler: ClassVar[str] = "kueue"

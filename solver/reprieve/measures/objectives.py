@@ -1,7 +1,6 @@
 """Measures, presets and weights: what "best" means, for every scheduler."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any, NamedTuple, Protocol
 
@@ -60,8 +59,7 @@ class Measure(Protocol):
         """Return one number for each candidate, 0 or more."""
 
 
-@dataclass(frozen=True)
-class _Formula:
+class _Formula(NamedTuple):
     name: str
     cost: Callable[[Candidates], ArrayLike]
     summed: bool = True
@@ -133,8 +131,7 @@ def _cost(measure: Measure, values: NDArray[Any], candidates: Candidates) -> Cos
     return Cost(measure.name, each, summed, scale)
 
 
-@dataclass(frozen=True)
-class Objective:
+class Objective(NamedTuple):
     measures: tuple[str, ...]
     """Minimised in this order."""
     no_worse: tuple[str, ...] = ()

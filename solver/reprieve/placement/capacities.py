@@ -2,8 +2,8 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import accumulate
+from typing import NamedTuple
 
 from reprieve.placement.layout import Amounts, Gang, Leaf, LeafKey, LeafRequest, free_at
 from reprieve.placement.requests import total
@@ -21,8 +21,7 @@ def tenants_of(candidates: Iterable[tuple[int, Iterable[LeafRequest]]]) -> Tenan
     return tenants
 
 
-@dataclass(frozen=True, slots=True)
-class LeafCapacity:
+class LeafCapacity(NamedTuple):
     """One leaf, as one gang sees it."""
 
     leaf: Leaf

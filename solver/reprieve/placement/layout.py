@@ -19,8 +19,7 @@ Spread = Mapping[str, Mapping[LeafKey, int]]
 """Pods of each gang at each leaf."""
 
 
-@dataclass(frozen=True, slots=True)
-class Leaf:
+class Leaf(NamedTuple):
     """The smallest place for a pod: a node, or the nodes of a lowest domain taken together."""
 
     key: LeafKey

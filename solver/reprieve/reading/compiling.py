@@ -137,7 +137,7 @@ def _kept(known: dict[bytes, Any], key: bytes, value: Any) -> Any:
     return known.setdefault(key, value) if len(key) <= _LONGEST_SHARED else value
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _Section:
     """A mapping in the manifest. A record's fields may lie in several, one inside another."""
 

@@ -1,8 +1,7 @@
 """Documents that only one scheduler can read, such as a state dump."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from reprieve.reading.yaml_events import Event
 from reprieve.schedulers import parts
@@ -13,8 +12,7 @@ def _untrimmed(events: Iterable[Event], record_ended: Callable[[], None]) -> Ite
     return iter(events)
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(NamedTuple):
     kinds: Collection[str]
     """What its documents are stored as. Without one of them, the scheduler's other parts are not loaded."""
     first_keys: Collection[str]

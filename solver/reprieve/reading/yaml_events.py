@@ -34,7 +34,7 @@ class Readable(Protocol):
     def read(self, size: int = ..., /) -> bytes: ...
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _Recording:
     """The events of an anchored value that is still being read."""
 

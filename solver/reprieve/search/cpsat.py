@@ -50,7 +50,7 @@ class Linear:
         return Linear.sum([self, other * -1])
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Solution:
     values: Sequence[int] | None
     """None when no solution was found."""

@@ -11,7 +11,7 @@ from reprieve.search.problem import Choice, Cutoff
 from reprieve.search.work import Work
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Incumbent:
     costs: Mapping[str, Cost]
     objective: Sequence[str]

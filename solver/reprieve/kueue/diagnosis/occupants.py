@@ -96,7 +96,7 @@ class _Nodes:
                 gang.layout.key([node.labels[e] for e in gang.layout.levels]), []
             ).append(node)
         self._bare = replace(
-            gang, leaves={k: replace(e, capacity=self._allocatable(k)) for k, e in gang.leaves.items()}
+            gang, leaves={k: e._replace(capacity=self._allocatable(k)) for k, e in gang.leaves.items()}
         )
 
     def _is_usable(self, node: Node) -> bool:

@@ -15,7 +15,7 @@ from reprieve.kueue.preemptor import Preemptor
 from reprieve.placement.layout import Amounts, LeafKey
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class View:
     preemptor: Preemptor
     gone: Sequence[int] = ()

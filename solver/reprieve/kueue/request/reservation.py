@@ -11,7 +11,7 @@ from reprieve_models.quantities import to_amounts
 from reprieve_models.workloads import PodSetAssignment, Workload
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Reservation:
     kind: Literal["old-slice", "delayed-placement", "node-replacement"]
     workload: Workload

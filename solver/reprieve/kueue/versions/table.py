@@ -2,10 +2,9 @@
 
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from reprieve_models.releases import Version
 
@@ -13,8 +12,7 @@ RECORDED = Version(0, 19, 2)
 """The release whose answers were recorded, and the newest in the table."""
 
 
-@dataclass(frozen=True)
-class Switch:
+class Switch(NamedTuple):
     """A gate or a behaviour that can change a decision. The table explains the fields."""
 
     name: str
@@ -25,8 +23,7 @@ class Switch:
     shown: bool = False
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(NamedTuple):
     version: Version
     values: Mapping[str, bool]
     gates: frozenset[str]
