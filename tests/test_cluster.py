@@ -2,13 +2,16 @@
 
 import pickle
 import random
+from dataclasses import replace
 from datetime import datetime, timedelta
+from itertools import product
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import reprieve
+from reprieve.cluster import state_of
 from reprieve.reading.manifests import identity
 from tests import builders as b
 from tests.strategies import PREEMPTOR, World, worlds
@@ -35,6 +38,44 @@ def test_a_run_of_updates_gives_the_plans_of_a_fresh_load(world):
         latest = latest.update(added, remove=[gone])
         assert reprieve.solve(latest, PREEMPTOR) == reprieve.solve(b.cluster(*held.values()), PREEMPTOR)
     assert reprieve.solve(cluster, PREEMPTOR) == first
+
+
+@given(world=any_kind)
+def test_edited_queues_and_moved_workloads_leave_the_indexes_of_a_fresh_load(world):
+    def indexes(cluster):
+        snapshot = state_of(cluster).snapshot
+        return {
+            (tree.name, pair): (tree.quota(pair), snapshot.table(tree).used(pair), tree.active.tolist())
+            for tree in snapshot.forest.trees
+            for pair in product("ab", [b.GPU, "memory"])
+        }, reprieve.solve(cluster, PREEMPTOR)
+
+    dice, cluster = random.Random(world.seed), world.cluster()
+    held = {identity(each): each for each in world.objects()}
+    donor = {identity(each): each for each in replace(world, seed=world.seed + 1).objects()}
+    first, latest = indexes(cluster), cluster
+    for kind, name in dice.sample(sorted(held.keys() & donor.keys()), 6):
+        new = donor[kind, name]
+        if kind == "ClusterQueue":
+            stop = dice.choice(["None", "None", "Hold"])
+            new["spec"] |= {"cohortName": held[kind, name]["spec"].get("cohortName"), "stopPolicy": stop}
+        if kind in ("ClusterQueue", "Workload"):
+            held[kind, name], latest = new, latest.update([new])
+            assert indexes(latest) == indexes(b.cluster(*held.values()))
+    assert indexes(cluster) == first
+
+
+def test_a_later_moment_does_not_get_the_costs_of_an_earlier_one():
+    cluster = b.cluster(FULL)
+    [name] = cluster.pending()
+    early = reprieve.solve(cluster, name)
+    later = b.NOW + timedelta(hours=5)
+    late = reprieve.solve(cluster.update(now=later), name)
+    assert late == reprieve.solve(reprieve.from_objects(FULL, now=later), name)
+    assert late.measures["lost-work"] > early.measures["lost-work"]
+    heavy = reprieve.solve(cluster, name, weights={b.GPU: 3})
+    assert heavy.measures["size"] == 3 * early.measures["size"]
+    assert reprieve.solve(cluster, name) == early
 
 
 @given(world=any_kind)

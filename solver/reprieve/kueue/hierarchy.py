@@ -1,6 +1,6 @@
 """Cohort trees and their quota: all that does not depend on who is running."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,25 +8,14 @@ import numpy as np
 
 from reprieve.common.arrays import Bools, Ints
 from reprieve.common.lazy import cached_property
-from reprieve.kueue.checks import NO_CHECKS, Checks, checks_of
 from reprieve.kueue.holdings import Pair
-from reprieve.kueue.settings import Settings
-from reprieve.reading import limits
-from reprieve.store import Store
-from reprieve_models import InputError
-from reprieve_models.quantities import INT64_MAX, NANO, to_amount
+from reprieve_models.quantities import INT64_MAX, to_amount
 from reprieve_models.queues import (
-    AdmissionCheck,
     ClusterQueue,
-    Cohort,
-    QuotaHolder,
-    ResourceFlavor,
     ResourceQuota,
-    Topology,
 )
 
-KINDS = ("ClusterQueue", "Cohort", "ResourceFlavor", "Topology", "AdmissionCheck")
-_BY_USAGE = "UsageBasedAdmissionFairSharing"
+_Stated = tuple[int, int | None, int | None]
 
 
 @dataclass(eq=False)
@@ -47,6 +36,20 @@ class Member:
     def __post_init__(self) -> None:
         self.descent = self.path[-2::-1]
         """Its path from below the root down to itself."""
+        self._stated: dict[Pair, _Stated] = {}
+
+    def stated(self, pair: Pair) -> _Stated:
+        """Return its nominal quota, lending limit and borrowing limit as amounts."""
+        if pair not in self._stated:
+            quota = self.quotas.get(pair)
+            given = (
+                (quota.nominal_quota, quota.lending_limit, quota.borrowing_limit)
+                if quota
+                else (0, None, None)
+            )
+            nominal, lent, borrowed = [each and to_amount(pair[1], each) for each in given]
+            self._stated[pair] = nominal or 0, lent, borrowed
+        return self._stated[pair]
 
 
 class Quota(NamedTuple):
@@ -67,20 +70,17 @@ class _Quotas(dict[Pair, Quota]):
         self._members = members
 
     def __missing__(self, pair: Pair) -> Quota:
-        size, resource = len(self._members), pair[1]
-        quota = Quota([0] * size, [0] * size, [None] * size)
+        size = len(self._members)
+        total, kept, ceiling = quota = Quota([0] * size, [0] * size, [None] * size)
         for member in reversed(self._members):
-            index = member.index
-            if stated := member.quotas.get(pair):
-                quota.total[index] += to_amount(resource, stated.nominal_quota)
-                if stated.lending_limit is not None:
-                    lent = to_amount(resource, stated.lending_limit)
-                    quota.kept[index] = max(0, quota.total[index] - lent)
-                if stated.borrowing_limit is not None:
-                    borrowed = to_amount(resource, stated.borrowing_limit)
-                    quota.ceiling[index] = quota.total[index] + borrowed
+            index, (nominal, lent, borrowed) = member.index, member.stated(pair)
+            total[index] += nominal
+            if lent is not None:
+                kept[index] = max(0, total[index] - lent)
+            if borrowed is not None:
+                ceiling[index] = total[index] + borrowed
             if index:
-                quota.total[member.path[1]] += quota.total[index] - quota.kept[index]
+                total[member.path[1]] += total[index] - kept[index]
         quota.ceiling[0] = quota.total[0]
         return self.setdefault(pair, quota)
 
@@ -93,8 +93,25 @@ class Tree:
         self.name = members[0].name
         self.parent = [each.path[1] if each.path[1:] else -1 for each in members]
         self.queues = {each.name: each.index for each in members if each.queue}
-        self.quota: Callable[[Pair], Quota] = _Quotas(members).__getitem__
+        self._quotas = _Quotas(members)
+        self.quota: Callable[[Pair], Quota] = self._quotas.__getitem__
         self._lendable: dict[int, Mapping[str, int]] = {}
+
+    def with_queues(self, queues: Sequence[Member]) -> "Tree":
+        """Return the tree with these queues in their old places. Unchanged quota is not added up again."""
+        members = self.members.copy()
+        for each in queues:
+            members[each.index] = each
+        tree = Tree(members)
+        tree.paths = self.paths
+        for pair, quota in self._quotas.copy().items():
+            if all(each.stated(pair) == self.members[each.index].stated(pair) for each in queues):
+                tree._quotas[pair] = quota
+        return tree
+
+    def has_members_of(self, other: "Tree") -> bool:
+        """Whether both have the same queues at the same places among as many members."""
+        return self.queues == other.queues and len(self.members) == len(other.members)
 
     @cached_property
     def paths(self) -> Ints:
@@ -154,95 +171,5 @@ class Tree:
         return self._lendable[index]
 
 
-class Forest:
-    def __init__(self, store: Store, settings: Settings) -> None:
-        self.flavors = store.models("ResourceFlavor", ResourceFlavor)
-        self.queues = store.models("ClusterQueue", ClusterQueue)
-        self.cohorts = store.models("Cohort", Cohort)
-        known = store.models("AdmissionCheck", AdmissionCheck)
-        checked = (queue for queue in self.queues.values() if queue.check_rules)
-        self._checks = {queue.name: checks_of(queue, flavor_names(queue), known) for queue in checked}
-        self.by_usage = [name for name, each in self.queues.items() if each.admission_mode == _BY_USAGE]
-        """The queues that ask for admission fair sharing."""
-        topologies = store.models("Topology", Topology)
-        self.levels: dict[str, tuple[str, ...] | None] = {
-            name: _levels(topologies.get(flavor.topology_name))
-            for name, flavor in self.flavors.items()
-            if flavor.topology_name and settings.on("TopologyAwareScheduling")
-        }
-        """The levels of each flavor that has a topology; None if that Topology is missing."""
-        self.trees = self._plant(store)
-        self.tree_of = {name: tree for tree in self.trees for name in tree.queues}
-
-    def checks(self, queue: ClusterQueue) -> Checks:
-        return self._checks.get(queue.name, NO_CHECKS)
-
-    def _plant(self, store: Store) -> list[Tree]:
-        children: dict[str, list[QuotaHolder]] = {}
-        holders: list[Cohort | ClusterQueue] = [*self.cohorts.values(), *self.queues.values()]
-        for each in holders:
-            children.setdefault(each.parent, []).append(each)
-        roots: list[QuotaHolder | str] = [*children.pop("", [])]
-        roots += sorted(children.keys() - self.cohorts.keys())
-        trees = [self._grow(root, children, store) for root in roots]
-        reached = {each.name for tree in trees for each in tree.members if not each.queue}
-        if unreached := self.cohorts.keys() - reached:
-            raise _cycle_error({name: self.cohorts[name].parent for name in sorted(unreached)}, store)
-        return trees
-
-    def _grow(self, root: QuotaHolder | str, children: Mapping[str, list[QuotaHolder]], store: Store) -> Tree:
-        members = [self._member(0, root, ())]
-        for member in members:
-            for child in () if member.queue else children.get(member.name, ()):
-                member.children.append(len(members))
-                members.append(self._member(len(members), child, member.path))
-            if member.children and len(member.path) > limits.COHORT_DEPTH:
-                raise _parent_error(
-                    store, member.name, f"cohorts nest deeper than the limit of {limits.COHORT_DEPTH}"
-                )
-        return Tree(members)
-
-    def _member(self, index: int, spec: QuotaHolder | str, above: tuple[int, ...]) -> Member:
-        if isinstance(spec, str):
-            return Member(index, spec, None, (index, *above), 1.0, {})
-        quotas = {
-            (flavor.name, quota.name): quota
-            for group in spec.resource_groups
-            for flavor in group.flavors
-            for quota in flavor.resources
-        }
-        queue = spec if isinstance(spec, ClusterQueue) else None
-        inactive = self._why_inactive(queue) if queue else None
-        return Member(index, spec.name, queue, (index, *above), spec.weight / NANO, quotas, inactive)
-
-    def _why_inactive(self, queue: ClusterQueue) -> str | None:
-        if queue.stop_policy != "None":
-            return f"it is stopped (stopPolicy: {queue.stop_policy})"
-        if queue.deleted:
-            return "it is being deleted"
-        for name in flavor_names(queue):
-            if name not in self.flavors:
-                return f"its ResourceFlavor {name} is not in the input"
-            if self.levels.get(name, ()) is None and not self.checks(queue).dispatches:
-                return f"the Topology {self.flavors[name].topology_name} of {name} is not in the input"
-        return self.checks(queue).fault
-
-
 def flavor_names(queue: ClusterQueue) -> list[str]:
     return [flavor.name for group in queue.resource_groups for flavor in group.flavors]
-
-
-def _levels(topology: Topology | None) -> tuple[str, ...] | None:
-    return tuple(level.node_label for level in topology.levels) if topology else None
-
-
-def _cycle_error(parents: Mapping[str, str], store: Store) -> InputError:
-    import networkx  # Slow to import, and needed only here.
-
-    loop = [child for child, _ in networkx.find_cycle(networkx.DiGraph(list(parents.items())))]
-    return _parent_error(store, loop[0], f"the cohorts form a cycle: {' -> '.join([*loop, loop[0]])}")
-
-
-def _parent_error(store: Store, cohort: str, cause: str) -> InputError:
-    entry = store.entries("Cohort")[cohort]
-    return InputError(cause, file=entry.origin, object=entry.title, field="spec.parentName")

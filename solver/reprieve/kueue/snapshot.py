@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from reprieve.common.lazy import cached_property
-from reprieve.kueue import hierarchy, settings, topology
+from reprieve.kueue import settings, topology
 from reprieve.kueue.checkpoints import Annotations, reannotated
-from reprieve.kueue.hierarchy import Forest, Tree
+from reprieve.kueue.forest import KINDS, Forest
+from reprieve.kueue.hierarchy import Tree
 from reprieve.kueue.holdings import Book, Holding, Usages, holding_of, is_pending
 from reprieve.kueue.settings import Settings
 from reprieve.kueue.table import Table
@@ -50,8 +51,8 @@ class Snapshot:
         fresh = replace(
             self, store=store, _usage=usage, _earlier={**self._earlier, **self._tables}, _tables={}
         )
-        if not changes.keys().isdisjoint(hierarchy.KINDS):
-            fresh = fresh._in(Forest(store, self.settings))
+        if not changes.keys().isdisjoint(KINDS):
+            fresh = fresh._in(self.forest.changed(store, self.settings, changes))
         if fresh.forest is not self.forest or not changes.keys().isdisjoint(topology.KINDS):
             fresh = replace(fresh, topology=self.topology.changed(store, fresh.forest, changes))
         names = [*changes.get("Workload", {}), *reannotated(self.store, changes)]
@@ -59,8 +60,12 @@ class Snapshot:
 
     def _in(self, forest: Forest) -> "Snapshot":
         """Keep the tables of trees whose members are the same, and the usage if the same nodes count."""
-        tables = {_members(tree): table for tree, table in self._earlier.items()}
-        earlier = {tree: table.under(tree) for tree in forest.trees if (table := tables.get(_members(tree)))}
+        tables = {tree.name: table for tree, table in self._earlier.items()}
+        earlier = {
+            tree: table.under(tree)
+            for tree in forest.trees
+            if (table := tables.get(tree.name)) and table.tree.has_members_of(tree)
+        }
         same = forest.queues.keys() == self.forest.queues.keys() and forest.levels == self.forest.levels
         return replace(self, forest=forest, _earlier=earlier, _usage=self._usage if same else None)
 
@@ -136,10 +141,6 @@ class Snapshot:
         known = (book for name, book in self.books.items() if name in self.forest.queues)
         placed = (each for book in known for each in book.holdings.values() if each.domain_requests)
         return self.topology.usage({}, placed, +1)
-
-
-def _members(tree: Tree) -> tuple[tuple[str, bool], ...]:
-    return tuple((each.name, each.queue is None) for each in tree.members)
 
 
 def _lost_to_fair_sharing(workload: Workload) -> bool:

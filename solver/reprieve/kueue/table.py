@@ -13,6 +13,7 @@ from reprieve.common.arrays import Bools, Floats, Ints
 from reprieve.common.lazy import cached_property
 from reprieve.kueue.hierarchy import Tree
 from reprieve.kueue.holdings import NO_RESTART, Book, Holding, Pair
+from reprieve.kueue.ledger import Ledger
 from reprieve.measures.objectives import Cost, weight_per_amount
 
 _RANK = attrgetter("rank")
@@ -60,7 +61,7 @@ class Table:
     def __init__(self, tree: Tree, books: Sequence[Book], holdings: list[Holding]) -> None:
         self.tree, self.books, self.holdings = tree, books, holdings
         self._columns: dict[object, tuple[NDArray[Any], _Reader]] = {}
-        self.usage: Mapping[Pair, list[int]] = _Usage(tree, books)
+        self.usage: dict[Pair, list[int]] = _Usage(tree, books)
         self.used: Callable[[Pair], list[int]] = self.usage.__getitem__
         """Each member's usage. Callers must not change the list."""
         self._derived: dict[object, NDArray[Any]] = {}
@@ -95,12 +96,23 @@ class Table:
         order = np.insert(np.delete(np.arange(size), gone), places, range(size, size + len(added)))
         for key, (values, read) in self._columns.copy().items():
             table._columns[key] = np.concatenate([values, read(added)]).take(order), read
+        if len(gone) + len(added) < len(own):
+            ledger = Ledger(self.tree, self.usage.copy())
+            for sign, moved in (-1, map(self.holdings.__getitem__, gone)), (+1, added):
+                for each in moved:
+                    ledger.shift(self.tree.queues[each.queue], each.usage, sign)
+            table.usage.update(ledger.used)
         return table
 
     def under(self, tree: Tree) -> "Table":
         """Return the same holdings for a tree that differs only in its settings."""
+        if tree is self.tree:
+            return self
         table = Table(tree, self.books, self.holdings)
-        table._columns = self._columns
+        table._columns, table.times = self._columns, self.times
+        for pair, used in self.usage.copy().items() if tree.parent == self.tree.parent else ():
+            if tree.quota(pair).kept == self.tree.quota(pair).kept:
+                table.usage[pair] = used
         return table
 
     def warm(self) -> None:

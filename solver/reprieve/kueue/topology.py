@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from reprieve.common.lazy import cached_property
-from reprieve.kueue.hierarchy import Forest
+from reprieve.kueue.forest import Forest
 from reprieve.kueue.holdings import Holding
 from reprieve.placement.layout import Amounts, Layout, LeafKey, LeafRequest
 from reprieve.placement.matching import has_labels
