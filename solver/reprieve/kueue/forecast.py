@@ -87,12 +87,17 @@ def waiters(snapshot: Snapshot, now: datetime, queue: str) -> list[Waiter]:
     ]
 
 
+_Cycle = tuple[Sequence[Turn], Sequence[Head]]
+"""The turns, and those that start."""
+
+
 class Moment:
     """A snapshot that remembers its nominations and what follows it, so that forecasts share their start."""
 
     def __init__(self, snapshot: Snapshot, now: datetime) -> None:
         self.snapshot, self._now = snapshot, now
         self._heads: dict[Hashable, Head] = {}
+        self._cycles: dict[Hashable, _Cycle] = {}
         self._next: dict[str, Moment] = {}
 
     def head(self, waiter: Waiter) -> Head:
@@ -101,6 +106,20 @@ class Moment:
             self._heads[waiter.shape] = request, entry_of(request)
         request, entry = self._heads[waiter.shape]
         return request, entry._replace(name=waiter.name, rank=rank(self.snapshot.settings, waiter.workload))
+
+    def cycle(self, waiters: Sequence[Waiter], cutoff: Cutoff) -> _Cycle:
+        """Give these heads their turns."""
+        if (key := tuple((each.name, each.shape) for each in waiters)) not in self._cycles:
+            heads = {}
+            for waiter in waiters:
+                cutoff.check_time()
+                heads[waiter.name] = self.head(waiter)
+            done = turns_of(self.snapshot, list(heads.values()))
+            self._cycles[key] = (
+                done,
+                [(heads[each.entry.name][0], each.entry) for each in done if each.starts],
+            )
+        return self._cycles[key]
 
     def after(self, starting: Sequence[Head]) -> "Moment":
         key = repr([(entry.name, entry.nomination) for _, entry in starting])
@@ -144,7 +163,7 @@ class Forecast:
                 self._lines[each.line] = Line(strict)
             self._lines[each.line].add(each, preempting=is_preempting(each.workload))
         self.started: list[Entry] = []
-        self._starting: list[Head] = []
+        self._starting: Sequence[Head] = []
         self._settled: dict[Hashable, _Tried] = {}
         """By name for those that start, and by shape for those that are set aside."""
         self._latest: dict[str, _Tried] = {}
@@ -165,11 +184,9 @@ class Forecast:
     def _cycle(self, cutoff: Cutoff) -> None:
         if self._starting:
             self._moment, self._starting = self._moment.after(self._starting), []
-        moment, heads = self._moment, {}
-        for waiter in filter(None, (line.head() for line in self._lines.values())):
-            cutoff.check_time()
-            heads[waiter.name] = moment.head(waiter)
-        done = turns_of(moment.snapshot, list(heads.values()))
+        heads = list(filter(None, (line.head() for line in self._lines.values())))
+        cutoff.check_time()
+        done, self._starting = self._moment.cycle(heads, cutoff)
         self._moving, reserving = False, list[Turn]()
         for turn in done:
             waiter, entry = self._waiting[turn.entry.name], turn.entry
@@ -180,4 +197,3 @@ class Forecast:
                 self._moving = True
             self.started += [entry] * turn.starts
             reserving += [turn] * (turn.outcome == "reserves")
-        self._starting = [(heads[turn.entry.name][0], turn.entry) for turn in done if turn.starts]

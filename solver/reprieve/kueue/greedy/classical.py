@@ -5,7 +5,7 @@ from collections.abc import Callable
 from reprieve.common.arrays import Ints
 from reprieve.kueue.greedy.view import Trial
 
-_SHORT_WALK = 32
+_SHORT_WALK = 8
 
 
 def classical_search(begin: Callable[[], Trial]) -> Trial | None:
