@@ -20,10 +20,14 @@ class Reporter:
         self._values: dict[tuple[str, ...], Mapping[str, int]] = {}
 
     def values(self, choice: Choice) -> Mapping[str, int]:
-        if (found := self._values.get(choice.victims)) is None:
-            rows = self._decision.rows(choice.victims)
-            found = self._values[choice.victims] = {name: cost.of(rows) for name, cost in self.costs.items()}
-        return found
+        return self._values.get(choice.victims) or self._measured(
+            choice.victims, self._decision.rows(choice.victims)
+        )
+
+    def _measured(self, names: tuple[str, ...], rows: Sequence[int]) -> Mapping[str, int]:
+        if names not in self._values:
+            self._values[names] = {name: cost.of(rows) for name, cost in self.costs.items()}
+        return self._values[names]
 
     def warnings(self, choice: Choice) -> list[Notice]:
         return [*self._notices, *self._decision.remarks(choice)]
@@ -35,10 +39,11 @@ class Reporter:
     def plan(self, choice: Choice, produced_by: str, notes: Sequence[Notice] = (), **fields: Any) -> Plan:
         """`notes` follow the decision's own warnings."""
         decision, details = self._decision, self._decision.details(choice)
-        rows = decision.rows(each.name for each in details.victims)
+        rows = decision.rows(names := tuple([each.name for each in details.victims]))
         if "warnings" not in fields:
             fields["warnings"] = [*self.warnings(choice), *notes]
-        measures = {name: cost.shown(cost.of(rows)) for name, cost in self.costs.items()}
+        values = self._measured(names, rows)
+        measures = {name: cost.shown(values[name]) for name, cost in self.costs.items()}
         return Plan(
             workload=decision.workload,
             now=decision.now,

@@ -9,12 +9,15 @@ import numpy as np
 from reprieve.common.arrays import Bools, Ints
 from reprieve.common.lazy import cached_property
 from reprieve.kueue.holdings import Pair
+from reprieve.kueue.standpoint import Standpoint
 from reprieve_models.quantities import INT64_MAX, to_amount
 from reprieve_models.queues import (
     ClusterQueue,
     ResourceQuota,
 )
 
+_MOST_SEEN = 50_000
+"""The members in all the standpoints that a tree keeps."""
 _Stated = tuple[int, int | None, int | None]
 
 
@@ -96,6 +99,7 @@ class Tree:
         self._quotas = _Quotas(members)
         self.quota: Callable[[Pair], Quota] = self._quotas.__getitem__
         self._lendable: dict[int, Mapping[str, int]] = {}
+        self._standpoints: dict[int, Standpoint] = {}
 
     def with_queues(self, queues: Sequence[Member]) -> "Tree":
         """Return the tree with these queues in their old places. Unchanged quota is not added up again."""
@@ -103,7 +107,7 @@ class Tree:
         for each in queues:
             members[each.index] = each
         tree = Tree(members)
-        tree.paths = self.paths
+        tree.paths, tree._standpoints = self.paths, self._standpoints
         for pair, quota in self._quotas.copy().items():
             if all(each.stated(pair) == self.members[each.index].stated(pair) for each in queues):
                 tree._quotas[pair] = quota
@@ -118,6 +122,13 @@ class Tree:
         """One column for each member: its path, padded with the root."""
         depth = len(self.members[-1].path)
         return np.array([each.path + (0,) * (depth - len(each.path)) for each in self.members]).T.copy()
+
+    def standpoint(self, queue: int) -> Standpoint:
+        if (found := self._standpoints.get(queue)) is None:
+            if len(self._standpoints) * len(self.members) > _MOST_SEEN:
+                self._standpoints.clear()
+            found = self._standpoints[queue] = Standpoint(self.paths, self.members[queue].path)
+        return found
 
     def lowest_without(self, flags: Bools) -> Ints:
         """For each member, the first on its path that lacks the flag, or else the root."""

@@ -80,16 +80,18 @@ class Ledger:
 
         If none has, return the length of the queue's path.
         """
-        path, lacking = self.tree.members[queue].path, 0
+        path, lacking = self.tree.members[queue].path, set()
         for pair, amount in asked.items():
-            (total, kept, _), used, bit = self.tree.quota(pair), self.used[pair], 1
+            (total, kept, _), used = self.tree.quota(pair), self.used[pair]
             for index in path:
                 if used[index] + amount > total[index]:
-                    lacking |= bit
-                if (unused := kept[index] - used[index]) > 0 or amount < 0:
-                    amount = max(0, amount - max(0, unused))
-                bit <<= 1
-        return (lacking ^ (lacking + 1)).bit_length() - 1  # The lowest bit that is not set.
+                    lacking.add(index)
+                if amount < 0 or kept[index] > used[index]:
+                    amount = max(0, amount - max(0, kept[index] - used[index]))
+        for level, index in enumerate(path):
+            if index not in lacking:
+                return level
+        return len(path)
 
     def borrows(self, index: int) -> bool:
         return self._borrowing(index)[0]

@@ -26,12 +26,11 @@ class Preemptor:
         self.policy = request.queue.preemption
         self.strategies = request.snapshot.settings.strategies
         self.may_borrow = self.policy.borrow_within_cohort != "Never"
-        self._branch: dict[int, Sequence[int]] = {}
+        seen = self.tree.standpoint(self.queue)
+        self._ours, self._joins, self._branch = seen.ours, seen.joins, seen.branches
+        self.member_level = seen.level
+        """For each member, how far above our queue its path joins ours."""
         self._open: dict[int, Bools] = {}
-        self._ours = np.zeros(len(self.tree.members) + 1, dtype=bool)
-        """Marks the members of our path. One more, unmarked, stands for no member."""
-        for index in self.path:
-            self._ours[index] = True
 
     @property
     def preempts_while_borrowing(self) -> bool:
@@ -44,15 +43,6 @@ class Preemptor:
         )
 
     @cached_property
-    def member_level(self) -> Ints:
-        """For each member, how far above our queue its path joins ours."""
-        levels = [len(self.path) - 1] * len(self.tree.members)
-        for level, index in enumerate(self.path):
-            levels[index] = level
-        joins: Ints = np.minimum.reduce(np.array(levels).take(self.tree.paths))
-        return joins
-
-    @cached_property
     def own(self) -> Bools:
         """Marks the holdings of our own queue."""
         own: Bools = self.table.queue == self.queue
@@ -60,7 +50,7 @@ class Preemptor:
 
     @cached_property
     def level(self) -> Ints:
-        """The same for each holding. It is 0 in our own queue."""
+        """The `member_level` of each holding. It is 0 in our own queue."""
         return self.member_level.take(self.table.queue)
 
     def branch(self, queue: int) -> Sequence[int]:
@@ -121,15 +111,7 @@ class Preemptor:
 
     def most_passed_up(self, pairs: tuple[Pair, ...]) -> Floats:
         """For each pair and member, the most that evictions under the member can give to our path."""
-        lent = np.maximum(self.table.lent(pairs), self._unlimited)
-        most: Floats = np.minimum.reduce(lent.take(self.tree.paths, axis=1), axis=1)
-        return most
-
-    @cached_property
-    def _unlimited(self) -> Floats:
-        limits = np.zeros(len(self.tree.members))
-        limits[self._ours[:-1]] = np.inf
-        return limits
+        return self.table.passed_up(pairs).take(self._joins, axis=1)
 
     def is_under(self, index: int) -> Bools:
         """For each member, whether its branch has this one."""

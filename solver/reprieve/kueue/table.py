@@ -190,17 +190,23 @@ class Table:
 
         return self._kept(("within", pairs := frozenset(pairs)), work_out)
 
-    def lent(self, pairs: tuple[Pair, ...]) -> Floats:
-        """For each pair and member, the most that evictions under the member can give to its cohort."""
+    def passed_up(self, pairs: tuple[Pair, ...]) -> Floats:
+        """For each pair, the most that evictions under a member can give to each one on its path.
+
+        A pair's line is laid out as `Tree.paths.flat`.
+        """
 
         def of(pair: Pair) -> Floats:
             both = zip(self.used(pair), self.tree.quota(pair).kept, strict=True)
-            return np.array([float(max(0, used - kept)) if kept else np.inf for used, kept in both])
+            lent = np.array([float(max(0, used - kept)) if kept else np.inf for used, kept in both])
+            most = np.full(self.tree.paths.shape, np.inf)
+            np.minimum.accumulate(lent.take(self.tree.paths[:-1]), out=most[1:])
+            return most.ravel()
 
         def stacked() -> Floats:
-            return np.array([self._kept(("lent", pair), partial(of, pair)) for pair in pairs])
+            return np.array([self._kept(("passed up", pair), partial(of, pair)) for pair in pairs])
 
-        return self._kept(("lent", pairs), stacked)
+        return self._kept(("passed up", pairs), stacked)
 
     def size(self, weights: Mapping[str, float]) -> Floats:
         def work_out() -> Floats:
