@@ -47,7 +47,7 @@ def _runs(scratch, small):
         answers_path = RECORDED / f"{name}.answers.json"
         answers = json.loads(answers_path.read_text())
         kueue[name] = answers["kueue_median_ms"] / answers["yardstick_ms"]
-        yield name, _run([RECORDED / f"{name}.json.gz"], answers_path, kueue[name])
+        yield name, _run([RECORDED / f"{name}.json.gz"], answers_path, kueue[name], small)
     between = None
     if "10k-workloads" in kueue:
         # Kueue was not timed at 5,000, so interpolate between its neighbours on log-log axes.
@@ -56,14 +56,16 @@ def _runs(scratch, small):
     path = scratch / "objects.json"
     for seed in range(1 if small else 3):
         path.write_text(json.dumps(quota_cluster(size, queues, seed)))
-        yield f"{size:,} generated, seed {seed}", _run([path], None, between)
+        yield f"{size:,} generated, seed {seed}", _run([path], None, between, small)
     if "10k-workloads" in kueue:
         path.write_text(json.dumps(fair_sharing()))
-        yield FAIR, _run([RECORDED / "10k-workloads.json.gz", path], None, None)
+        yield FAIR, _run([RECORDED / "10k-workloads.json.gz", path], None, None, small)
 
 
-def _run(paths, answers_path, kueue_yardsticks):
-    result = in_new_process(deciding, paths, answers_path)
+def _run(paths, answers_path, kueue_yardsticks, small):
+    """A median of 30 short calls moves with the machine, so of several processes the middle one counts."""
+    results = [in_new_process(deciding, paths, answers_path) for _ in range(1 if small else 5)]
+    result = sorted(results, key=lambda each: median(each["times"]) / each["yardstick_ms"])[len(results) // 2]
     return result | {"kueue_ms": kueue_yardsticks and kueue_yardsticks * result["yardstick_ms"]}
 
 

@@ -195,3 +195,16 @@ def test_renaming_never_changes_the_fewest_victims(world):
 @given(world=any_kind, unit=st.sampled_from([2**10, 2**30, 2**50]))
 def test_rescaling_units_never_changes_the_fewest_victims(world, unit):
     assert fewest(world.scaled(unit).cluster()) == fewest(world.cluster())
+
+
+def test_a_reclaim_that_needs_a_victim_of_our_own_is_searched_while_two_victims_are_the_best():
+    cluster = b.cluster(
+        b.flavor(),
+        [b.queue("ours", 4), b.queue("theirs", 4)],
+        [b.running("ours/old", 1, minutes=90), b.running("ours/young", 1, minutes=20)],
+        [b.running("theirs/large", 4, minutes=10), b.running("theirs/small", 2, minutes=15)],
+        b.pending("ours/new", 3),
+    )
+    plan = reprieve.solve(cluster, "ours/new")
+    assert sorted(b.names(plan.baseline)) == ["ours/young", "theirs/large"]
+    assert sorted(b.names(plan)) == ["ours/young", "theirs/small"]

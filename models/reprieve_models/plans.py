@@ -111,7 +111,7 @@ class Search(Result):
 
     method: str
     proven_by: dict[str, Prover] = Field(description="For each measure that is proven, the means")
-    candidates: int = Field(description="Those that the rules allow and that could help, before reductions")
+    candidates: int = Field(description="Those in the cases that were searched, before reductions")
     nodes: int = Field(description="Nodes searched, by our own branching and by CP-SAT")
     solver_calls: int
 

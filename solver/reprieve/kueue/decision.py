@@ -236,5 +236,5 @@ class KueueDecision:
 
 
 def _identity(victim: Holding, reason: str) -> Identity:
-    gpus = devices_in((resource, amount) for (_, resource), amount in victim.usage.items())
-    return Identity(victim.name, victim.uid, victim.queue, reason, gpus=gpus)
+    gpus = devices_in([(resource, amount) for (_, resource), amount in victim.usage.items()])
+    return Identity(victim.name, victim.uid, victim.queue, reason, None, gpus)

@@ -18,4 +18,4 @@ def devices_per_amount(resource: str) -> float:
 
 def devices_in(amounts: Iterable[tuple[str, int]]) -> float:
     """Count the devices among pairs of a resource and an amount."""
-    return sum((amount * devices_per_amount(resource) for resource, amount in amounts), 0.0)
+    return sum([amount * devices_per_amount(resource) for resource, amount in amounts], 0.0)

@@ -66,8 +66,7 @@ class Case:
     def contested(self) -> list[Pair]:
         """Once anything is missing, every resource of a placed pod set is contested too."""
         gangs, pairs = self.gangs, set(self.short_of_quota)
-        usage = self.request.node_usage if gangs else {}
-        if pairs or len(gangs) > 1 or not all(has_room_alone(gang, usage) for gang in gangs):
+        if gangs and (pairs or len(gangs) > 1 or not has_room_alone(gangs[0], self.request.node_usage)):
             pairs |= {(flavor, name) for gang in gangs for name, flavor in self.flavors[gang.name].items()}
         return sorted(pairs)
 

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from reprieve.common.arrays import Ints
 from reprieve.kueue.greedy.view import Trial
 
-_SHORT_WALK = 8
+_FIRST_STEPS, _SHORT_WALK = 8, 24
+"""Most walks end in their first steps. What is left of one is added up first, unless it is short."""
 
 
 def classical_search(begin: Callable[[], Trial]) -> Trial | None:
@@ -18,7 +19,7 @@ def classical_search(begin: Callable[[], Trial]) -> Trial | None:
         trial.may_borrow = borrowing
         if borrowing and covering:
             open_rows = rows.compress(trial.preemptor.open_to_borrower(covering).take(rows))
-        first, rest = open_rows[:_SHORT_WALK], open_rows[_SHORT_WALK:]
+        first, rest = open_rows[:_FIRST_STEPS], open_rows[_FIRST_STEPS:]
         if _walk(trial, first) or (_could_suffice(trial, rest) and _walk(trial, rest)):
             return trial
     return None
@@ -41,8 +42,8 @@ def _attempts(trial: Trial, rows: Ints, covering: int) -> tuple[bool, ...]:
 
 def _could_suffice(trial: Trial, rows: Ints) -> bool:
     """A shortcut that skips only walks that would fail."""
-    if not len(rows):
-        return False
+    if len(rows) <= _SHORT_WALK:
+        return len(rows) > 0
     preemptor, ledger = trial.preemptor, trial.ledger
     own = rows[preemptor.level[rows] == 0]
     for pair, amount in trial.asked.items():

@@ -174,17 +174,18 @@ class Scanner:
         return self._prospects[want]
 
     def _try_alone(self, pair: Pair, amount: int) -> Prospect:
-        today = self._borrowing(self._view.ledger, pair, amount)
+        today = partial(self._borrowing, self._view.ledger, pair, amount)
         if self._fits(pair, amount):
-            return Prospect(Mode.FIT, today)
+            return Prospect(Mode.FIT, today())
         trial = find_victims(self._view, {pair: amount}, [pair])
         if trial is None:
-            return Prospect(Mode.NO_VICTIMS, today)
+            return Prospect(Mode.NO_VICTIMS, today())
         level = self._preemptor.level.item
-        if all(map(level, trial.victims)) and (
-            not today or self._borrowing(trial.ledger, pair, amount) == today
-        ):
-            return Prospect(Mode.RECLAIM, today)  # Whoever is given back.
+        if all(map(level, trial.victims)):
+            # Giving victims back leads part of the way to today's usage, and so may change nothing.
+            most = today()
+            if not most or self._borrowing(trial.ledger, pair, amount) == most:
+                return Prospect(Mode.RECLAIM, most)
         trial.give_back()
         mode = Mode.RECLAIM if all(map(level, trial.victims)) else Mode.PREEMPT
         return Prospect(mode, self._borrowing(trial.ledger, pair, amount))
