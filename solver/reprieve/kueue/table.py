@@ -13,7 +13,6 @@ from reprieve.common.arrays import Bools, Floats, Ints
 from reprieve.common.lazy import cached_property
 from reprieve.kueue.hierarchy import Tree
 from reprieve.kueue.holdings import NO_RESTART, Book, Holding, Pair
-from reprieve.kueue.ledger import Ledger
 from reprieve.measures.objectives import Cost, weight_per_amount
 
 _RANK = attrgetter("rank")
@@ -96,12 +95,6 @@ class Table:
         order = np.insert(np.delete(np.arange(size), gone), places, range(size, size + len(added)))
         for key, (values, read) in self._columns.copy().items():
             table._columns[key] = np.concatenate([values, read(added)]).take(order), read
-        if len(gone) + len(added) < len(own):
-            ledger = Ledger(self.tree, self.usage.copy())
-            for sign, moved in (-1, map(self.holdings.__getitem__, gone)), (+1, added):
-                for each in moved:
-                    ledger.shift(self.tree.queues[each.queue], each.usage, sign)
-            table.usage.update(ledger.used)
         return table
 
     def under(self, tree: Tree) -> "Table":
