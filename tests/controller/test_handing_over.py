@@ -98,11 +98,16 @@ def test_a_config_map_that_cannot_be_read(site):
 
 def test_a_plan_that_kueue_would_not_follow_up(site):
     """We would put the first pod set on flavor b. Kueue does not, so it would evict again."""
-    flavors = b.flavor("a", nodeLabels={"kind": "a"}), b.flavor("b", nodeLabels={"kind": "b"})
+    # The taint also keeps the victims from starting again on b, which would wipe out their eviction.
+    taint = {"key": "spare", "effect": "NoSchedule"}
+    flavors = b.flavor("a"), b.flavor("b", nodeTaints=[taint])
     site.open(*flavors, b.queue("a", {"a": {b.GPU: 6}, "b": {b.GPU: 2}}))
     site.run(("a/one", 2, 10), ("a/two", 2, 20))
     controller = site.control()
-    pod_sets = [b.pod_set(2, name="any"), b.pod_set(4, name="picky", spec={"nodeSelector": {"kind": "a"}})]
+    pod_sets = [
+        b.pod_set(2, name="any", spec={"tolerations": [taint | {"operator": "Exists"}]}),
+        b.pod_set(4, name="picky"),
+    ]
     site.add(runnable(b.pending("a/urgent", pod_sets=pod_sets)))
     handed_over(site, controller, "would-not-admit")
     assert site.evicted() == by("kueue", "a/one", "a/two")
