@@ -369,3 +369,31 @@ def test_every_victim_without_a_turn_is_named():
         "no order of far/a, far/b, near/a, near/b in which each one's side is still borrowing"
         in broken.message
     )
+
+
+def test_the_count_of_pods_must_fit_too():
+    cluster = b.cluster(
+        b.flavor(),
+        b.queue("ours", {"a": {b.GPU: 8, "pods": 1}}),
+        b.pending("ours/new", 1, count=2),
+    )
+    assert b.broken(cluster, "ours/new") == {"K3"}
+
+
+def at_its_borrowing_limit(asked):
+    """The cohort has room to spare, which our queue may not take."""
+    return b.cluster(
+        b.flavor(),
+        [b.queue("ours", (2, 2)), b.queue("theirs", 0), b.queue("idle", 10)],
+        [b.running("ours/old", 4), b.running("theirs/borrower", 1)],
+        b.pending("ours/new", asked),
+    )
+
+
+def test_room_in_the_root_is_no_leave_to_evict_beyond_the_nominal_quota():
+    assert b.broken(at_its_borrowing_limit(2), "ours/new", "ours/old") == set()
+    assert b.broken(at_its_borrowing_limit(3), "ours/new", "ours/old") == {"K0"}
+
+
+def test_room_in_the_common_cohort_does_not_make_its_borrowers_free_to_take():
+    assert b.broken(at_its_borrowing_limit(2), "ours/new", "ours/old", "theirs/borrower") == {"K2"}
