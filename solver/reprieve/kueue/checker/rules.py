@@ -146,7 +146,7 @@ def _pod_set_faults(case: Case, need: Need) -> Iterator[str]:
 
 def _group_faults(case: Case) -> Iterator[str]:
     for party in case.request.parties:
-        for scan in party.scans if party.needs[1:] else ():
+        for scan in party.scans:
             if len({case.flavors[slot.pod_set][name] for slot in scan.slots for name in slot.per_pod}) > 1:
                 names = " and ".join(slot.pod_set for slot in scan.slots)
                 resources = ", ".join(scan.slots[0].per_pod)
