@@ -20,12 +20,11 @@ class Reporter:
         self._values: dict[tuple[str, ...], Mapping[str, int]] = {}
 
     def values(self, choice: Choice) -> Mapping[str, int]:
-        return self._values.get(choice.victims) or self._measured(
-            choice.victims, self._decision.rows(choice.victims)
-        )
+        return self._measured(choice.victims)
 
-    def _measured(self, names: tuple[str, ...], rows: Sequence[int]) -> Mapping[str, int]:
+    def _measured(self, names: tuple[str, ...]) -> Mapping[str, int]:
         if names not in self._values:
+            rows = self._decision.rows(names)
             self._values[names] = {name: cost.of(rows) for name, cost in self.costs.items()}
         return self._values[names]
 
@@ -42,7 +41,7 @@ class Reporter:
         rows = decision.rows(names := tuple([each.name for each in details.victims]))
         if "warnings" not in fields:
             fields["warnings"] = [*self.warnings(choice), *notes]
-        values = self._measured(names, rows)
+        values = self._measured(names)
         measures = {name: cost.shown(values[name]) for name, cost in self.costs.items()}
         return Plan(
             workload=decision.workload,

@@ -79,8 +79,7 @@ def _standing(request: Request) -> Iterator[Notice]:
 
 def _unknown_gates(request: Request) -> Iterator[Notice]:
     snapshot, workload, release = request.snapshot, request.workload, request.snapshot.settings.release
-    hinted = snapshot.boosted or workload.preemption_gates or workload.allowed_flavors is not None
-    if release.shows_gates or not (hinted or workload.stated_boost or request.old_slice):
+    if release.shows_gates:
         return
     holders = (snapshot.holding(name) for name in snapshot.boosted)
     boosted = sorted(each.name for each in holders if each and each.queue in request.table.tree.queues)

@@ -11,10 +11,7 @@ from reprieve.common.lazy import cached_property
 from reprieve.kueue.holdings import Pair
 from reprieve.kueue.standpoint import Standpoint
 from reprieve_models.quantities import INT64_MAX, to_amount
-from reprieve_models.queues import (
-    ClusterQueue,
-    ResourceQuota,
-)
+from reprieve_models.queues import ClusterQueue, ResourceQuota
 
 _MOST_SEEN = 50_000
 """The members in all the standpoints that a tree keeps."""
@@ -84,7 +81,7 @@ class _Quotas(dict[Pair, Quota]):
                 ceiling[index] = total[index] + borrowed
             if index:
                 total[member.path[1]] += total[index] - kept[index]
-        quota.ceiling[0] = quota.total[0]
+        ceiling[0] = total[0]
         return self.setdefault(pair, quota)
 
 

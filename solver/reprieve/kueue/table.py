@@ -159,7 +159,7 @@ class Table:
         return np.maximum(self._held(pair)[rows], 0)
 
     def held(self, pair: Pair) -> Floats:
-        """Return every holding's amount, rounded. Callers must not change this array, or the next four."""
+        """Return every holding's amount, rounded. Callers must not change this array, or the next five."""
         return self._kept(("held", pair), lambda: np.maximum(self._held(pair), 0.0))
 
     def holds_any(self, pairs: Iterable[Pair]) -> Bools:

@@ -30,7 +30,7 @@ def advice_for(
         return None
     request = state.request(plan.workload)
     asked = request.amounts(plan.flavors, plan.counts)
-    ledger = Ledger(request.table.tree, {pair: request.table.used(pair) for pair in asked})
+    ledger = Ledger(request.table.tree, request.table.usage, asked)
     waiter = waiter_of(request, asked, ledger, top_priority(state.snapshot, patience), weights or {})
     return advise(plan, waiter, waited(request.workload, plan.now), patience)
 

@@ -55,7 +55,7 @@ def always_broken(case: Case, request: Request) -> list[Violation]:
     for state in _requests(request, _choices(case, request)):
         if not all(map(state.snapshot.holding, case.victims)):
             continue
-        own_draining = (state.table.draining & (Preemptor(state).level == 0)).any()
+        own_draining = (state.table.draining & Preemptor(state).own).any()
         outcomes = [_violations(state, case, flavors) for flavors in assignments]
         open_to_doubt = ("K3", "K4", "K5") if own_draining else ("K3",)
         if not outcomes or any(all(each.rule in open_to_doubt for each in found) for found in outcomes):

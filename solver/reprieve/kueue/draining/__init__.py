@@ -36,7 +36,7 @@ def _occupancy(cluster: Cluster, weights: Mapping[str, float]) -> Occupancy:
         own=np.zeros(len(holdings), dtype=bool),
         draining=np.concatenate([each.draining for each in tables]),
         size=np.concatenate([each.size(weights) for each in tables]),
-        running_s=np.maximum(now - np.concatenate([each.reserved_at for each in tables]), 0),
+        running_s=np.concatenate([each.running_s for each in times]),
         unsaved_s=np.concatenate([unsaved for unsaved, _ in losses]),
         restart_s=np.concatenate([restart for _, restart in losses]),
         _roster=Roster(holdings, snapshot.store),

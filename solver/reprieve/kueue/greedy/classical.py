@@ -45,7 +45,7 @@ def _could_suffice(trial: Trial, rows: Ints) -> bool:
     if len(rows) <= _SHORT_WALK:
         return len(rows) > 0
     preemptor, ledger = trial.preemptor, trial.ledger
-    own = rows[preemptor.level[rows] == 0]
+    own = rows[preemptor.own[rows]]
     for pair, amount in trial.asked.items():
         needs = [(rows, amount - ledger.available(preemptor.queue, pair))]
         if not trial.may_borrow:

@@ -101,9 +101,8 @@ class Reader:
         self._workload, self._groups, self._reservation = workload, queue.resource_groups, reservation
         self._again = reservation if reservation and reservation.kind != "old-slice" else None
         self._covered = {name for group in self._groups for name in group.covered_resources}
-        self._only_topology = bool(
-            self._groups and self._forest.levels
-        ) and self._forest.levels.keys() >= set(flavor_names(queue))
+        levels = self._forest.levels
+        self._only_topology = bool(self._groups and levels) and levels.keys() >= set(flavor_names(queue))
 
     def parties(self) -> list[Party]:
         """Return the parties in the order of Kueue's scan: each group at its first member."""
@@ -126,9 +125,8 @@ class Reader:
         placed = self._only_topology or bool(topology_of(pod_set) and settings.on("TopologyAwareScheduling"))
         missing = sorted(name for name, amount in charged.items() if amount and name not in self._covered)
         uncovered = [] if self._again or settings.ignores_undeclared else missing
-        return Need(
-            pod_set.name, pod_set, count, to_amounts(pod), [], uncovered, placed, tuple(charged)
-        ), charged
+        need = Need(pod_set.name, pod_set, count, to_amounts(pod), [], uncovered, placed, tuple(charged))
+        return need, charged
 
     def _party(self, members: Sequence[tuple[Need, Mapping[str, int]]]) -> Party:
         needs = [need for need, _ in members]

@@ -41,7 +41,7 @@ class KueueExposure:
 class _InTree:
     def __init__(self, table: Table, fair: bool) -> None:
         self._table, self._tree, self._fair = table, table.tree, fair
-        self._today = Ledger(table.tree, {pair: table.used(pair) for pair in table.tree.declared[0]})
+        self._today = Ledger(table.tree, table.usage, table.tree.declared[0])
         self._surplus = cache(self._surplus_in)
 
     def thresholds(self, name: str) -> Floats:
@@ -66,14 +66,12 @@ class _InTree:
     def _others(self, member: Member) -> tuple[Bools, Bools]:
         """Mark the holdings that it has a right to, and all those in queues that borrow what it lists."""
         table, tree, path = self._table, self._tree, np.array(member.path)
-        ours = np.isin(tree.paths, path)
-        level = np.full(len(tree.members), len(path))
-        level[path] = range(len(path))
-        joins: Ints = level[tree.paths].min(axis=0)
+        seen = tree.standpoint(member.index)
+        ours, joins = seen.ours.take(tree.paths), seen.level
 
         def takeable(pairs: Sequence[Pair]) -> Bools:
-            over = self._over(pairs)
-            on_branch = self._over(tree.declared[0]) if self._fair else over
+            over = table.over(pairs)
+            on_branch = table.over(tree.declared[0]) if self._fair else over
             open_queues = over & (on_branch[tree.paths] | ours).all(axis=0) & (joins > 0) & tree.active
             found: Bools = open_queues[table.queue] & table.holds_any(pairs)
             return found
@@ -90,12 +88,6 @@ class _InTree:
             theirs = tree.paths[(~ours).sum(axis=0) - 1, np.arange(len(joins))]
             entitled |= borrowing & (self._ranks[path[joins - 1]] < self._ranks[theirs])[table.queue]
         return entitled, borrowing
-
-    def _over(self, pairs: Sequence[Pair]) -> Bools:
-        over = np.zeros(len(self._tree.members), dtype=bool)
-        for pair in pairs:
-            over |= self._surplus(pair) > 0
-        return over
 
     def _surplus_in(self, pair: Pair) -> Floats:
         return np.array([self._today.surplus(index, pair) for index in range(len(self._tree.members))], float)
