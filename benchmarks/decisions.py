@@ -42,12 +42,20 @@ def measure(small):
 
 
 def _runs(scratch, small):
-    kueue = {}
+    kueue, runs = {}, 1 if small else 5
     for name in NAMES[: 1 if small else None] if RECORDED.is_dir() else ():
         answers_path = RECORDED / f"{name}.answers.json"
         answers = json.loads(answers_path.read_text())
         kueue[name] = answers["kueue_median_ms"] / answers["yardstick_ms"]
-        yield name, _run([RECORDED / f"{name}.json.gz"], answers_path, kueue[name], small)
+        yield (
+            name,
+            _run(
+                [RECORDED / f"{name}.json.gz"],
+                answers_path,
+                kueue[name],
+                runs * (3 if name in NAMES[:2] else 1),
+            ),
+        )
     between = None
     if "10k-workloads" in kueue:
         # Kueue was not timed at 5,000, so interpolate between its neighbours on log-log axes.
@@ -56,15 +64,15 @@ def _runs(scratch, small):
     path = scratch / "objects.json"
     for seed in range(1 if small else 3):
         path.write_text(json.dumps(quota_cluster(size, queues, seed)))
-        yield f"{size:,} generated, seed {seed}", _run([path], None, between, small)
+        yield f"{size:,} generated, seed {seed}", _run([path], None, between, runs)
     if "10k-workloads" in kueue:
         path.write_text(json.dumps(fair_sharing()))
-        yield FAIR, _run([RECORDED / "10k-workloads.json.gz", path], None, None, small)
+        yield FAIR, _run([RECORDED / "10k-workloads.json.gz", path], None, None, runs)
 
 
-def _run(paths, answers_path, kueue_yardsticks, small):
+def _run(paths, answers_path, kueue_yardsticks, runs):
     """A median of 30 short calls moves with the machine, so of several processes the middle one counts."""
-    results = [in_new_process(deciding, paths, answers_path) for _ in range(1 if small else 5)]
+    results = [in_new_process(deciding, paths, answers_path) for _ in range(runs)]
     result = sorted(results, key=lambda each: median(each["times"]) / each["yardstick_ms"])[len(results) // 2]
     return result | {"kueue_ms": kueue_yardsticks and kueue_yardsticks * result["yardstick_ms"]}
 
@@ -72,7 +80,7 @@ def _run(paths, answers_path, kueue_yardsticks, small):
 def _targets(runs):
     for start, (size, most) in TARGETS.items():
         if alike := [each for name, each in runs.items() if name.startswith(start) and each["kueue_ms"]]:
-            ratios = ", ".join(f"{median(each['times']) / each['kueue_ms']:.2g}" for each in alike)
+            ratios = ", ".join(f"{median(each['times']) / each['kueue_ms']:.3g}" for each in alike)
             unproven = sum(len(each["times"]) - each["proven"] for each in alike)
             figure = f"{ratios}, but {unproven} unproven" if unproven else ratios
             yield f"Median over Kueue's, every count proven: {size} Workloads", figure, str(most)
