@@ -66,7 +66,7 @@ def turns_of(snapshot: Snapshot, heads: Sequence[Head]) -> list[Turn]:
     for tree, entries in by_tree.items():
         pairs = {pair for entry in entries for pair in entry.usage}
         pairs.update(tree.declared[0] if snapshot.settings.strategies and entries[1:] else ())
-        today = Ledger(tree, snapshot.table(tree).usage, pairs)
+        today = Ledger(tree, {pair: snapshot.table(tree).used(pair) for pair in pairs})
         done += turns(entries, today, snapshot.settings, nodes.claim)
     return done
 
