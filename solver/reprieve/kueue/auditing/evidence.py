@@ -11,6 +11,10 @@ from reprieve_models.workloads import Workload
 
 CHOSEN = "chosen by reprieve"
 """How the message of an eviction by our controller ends."""
+PASSED = "because it passed a held job,"
+"""What precedes `CHOSEN` when the victim took room while the preemptor was held."""
+IN_PLACE = "in place of a victim that does not stop,"
+"""What precedes `CHOSEN` when an earlier victim of the same preemptor drains for too long."""
 
 _PREEMPTOR = re.compile(r"to accommodate a (?:higher priority )?[Ww]orkload \(UID: ([^,)\s]+)")
 _PATHS = re.compile(r"preemptor path: (/\S+); preemptee path: (/\S+)")
@@ -60,20 +64,20 @@ def new_eviction(old: Workload | None, new: Workload) -> Condition | None:
     if before.last_transition_time != evicted.last_transition_time or before.reason != evicted.reason:
         return evicted
     overtook = holds_quota(new) and not holds_quota(old)
-    return evicted if overtook or _preemptor_uid(before) != _preemptor_uid(evicted) else None
+    return evicted if overtook or preemptor_uid(before) != preemptor_uid(evicted) else None
 
 
 def past_preemption(workload: Workload) -> Condition | None:
     """A later admission turns `Evicted` False, but keeps its message."""
     evicted = workload.condition("Evicted")
-    return evicted if evicted and not evicted.holds and _preemptor_uid(evicted) else None
+    return evicted if evicted and not evicted.holds and preemptor_uid(evicted) else None
 
 
 def charge_of(victim: Workload, evicted: Condition) -> Charge:
     preempted, paths = victim.condition("Preempted"), _PATHS.search(evicted.message)
     ours, theirs = (tuple(path.split("/")[1:]) for path in paths.groups()) if paths else ((), ())
     return Charge(
-        preemptor_uid=_preemptor_uid(evicted) or (_preemptor_uid(preempted) if preempted else ""),
+        preemptor_uid=preemptor_uid(evicted) or (preemptor_uid(preempted) if preempted else ""),
         reason=preempted.reason if preempted and preempted.holds else "Preempted",
         preemptor_path=ours,
         victim_path=theirs,
@@ -103,6 +107,12 @@ def is_ours(evicted: Condition) -> bool:
     return CHOSEN in evicted.message
 
 
-def _preemptor_uid(condition: Condition) -> str:
+def is_preemption(evicted: Condition) -> bool:
+    """Return whether an eviction is a preemption. One of ours may have the reason `AdmissionCheck`."""
+    return evicted.reason == "Preempted" or is_ours(evicted)
+
+
+def preemptor_uid(condition: Condition) -> str:
+    """Return the UID of the Workload that the message names as the preemptor, or an empty string."""
     found = _PREEMPTOR.search(condition.message)
     return found[1] if found and found[1] != "UNKNOWN" else ""
