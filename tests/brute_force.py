@@ -13,7 +13,9 @@ PRESETS = {
     "least-lost-work": ("lost-work", "victims"),
     "lowest-priority": ("priority", "victims", "lost-work"),
     "balanced": ("setback", "priority"),
+    "careful": ("setback", "priority"),
 }
+HELD = {"no-regret": ["lost-work"], "careful": ["victims", "toll"]}
 NO_PRIORITY = -1e18
 
 
@@ -160,6 +162,7 @@ class BruteForce:
             "size": sum(sizes),
             "lost-work": sum(lost),
             "setback": setback,
+            "toll": sum(lost) + len(new),
         }
 
     def baseline(self):
@@ -171,7 +174,7 @@ class BruteForce:
         )
 
     def limits(self, preset, guard):
-        held = ["priority", "own-queue"] * guard + ["lost-work"] * (preset == "no-regret")
+        held = ["priority", "own-queue"] * guard + HELD.get(preset, [])
         baseline = self.baseline()
         return {name: self.measures(names(baseline))[name] for name in held} if baseline else {}
 

@@ -121,7 +121,8 @@ def enforce_quota(
 
     Args:
         reach_max: Bring the queue under its max whatever the shares. The plan's warnings name each
-            share and guarantee that this crosses. The guard holds only if the greedy gets there too.
+            share and guarantee that this crosses. The guard and a preset's limits hold only if the
+            greedy gets there too.
     """
     started = time.monotonic()
     chosen, measures, guards = (
@@ -139,8 +140,8 @@ def quota_change(cluster: Cluster, queue: str, options: Options) -> tuple[Decisi
     if not isinstance(state := state_of(cluster), QuotaChanges):
         raise InputError("quota-change preemption is YuniKorn's, and the input has no state dump")
     decision = state.quota_change(queue, cluster.now)
-    if options.reach_max:
-        options = replace(options, guard=options.guard and decision.greedy_reaches_max())
+    if options.reach_max and not decision.greedy_reaches_max():
+        options = replace(options, guard=False, objective=options.objective._replace(no_worse=()))
     return decision, options
 
 
@@ -171,7 +172,7 @@ def check(
 ) -> Verdict:
     """Say which rules a plan breaks. By default these are the scheduler's rules alone.
 
-    `guard`, `flavors`, `protections` and a `no-regret` objective add the limits that they put on `solve`.
+    `guard`, `flavors`, `protections`, `no-regret` and `careful` add the limits that they put on `solve`.
     A proposal without flavors gets the greedy's, without counts all its pods, and without a
     placement any that exists. A `blocked` or `unknown` plan proposes nothing, so it breaks nothing.
 

@@ -8,11 +8,15 @@ from reprieve.contract.decision import Decision, Extended
 from reprieve.contract.options import Options
 from reprieve.contract.protections import Bound, bounds_of
 from reprieve.contract.reporting import Reporter
+from reprieve.measures.objectives import PRESETS
 from reprieve.search.bounds import Budget, budget_within
 from reprieve.search.incumbent import Incumbent
 from reprieve.search.problem import Choice, Cutoff
 from reprieve.search.work import Work
 from reprieve_models import InputError, Violation
+
+_PRESET_OF = {measure: name for name, preset in PRESETS.items() for measure in preset.no_worse}
+"""A broken limit is named after the preset that sets it."""
 
 
 class Terms:
@@ -46,7 +50,11 @@ class Terms:
         """The measures that are held to the baseline's values."""
         names = [*(self.decision.guarded if self.options.guard else ()), *self.options.objective.no_worse]
         values = self.report.values(self.baseline) if names and self.baseline else {}
-        return {name: values[name] for name in names if name in values}
+        limits = {name: values[name] for name in names if name in values}
+        if "toll" in limits:
+            # Each victim's toll is rounded by up to half a step, which must not bar a plan that ties.
+            limits["toll"] += values["victims"]
+        return limits
 
     def violations(self, choice: Choice) -> list[Violation]:
         """Return the rules that a choice breaks; if there are none, the options that it breaks."""
@@ -55,7 +63,7 @@ class Terms:
         values, costs = self.report.values(choice), self.report.costs
         over = [
             Violation(
-                rule="guard" if name in self.decision.guarded else "no-regret",
+                rule="guard" if name in self.decision.guarded else _PRESET_OF[name],
                 message=f"{name} is {costs[name].shown(values[name])}, "
                 f"above the scheduler's {costs[name].shown(limit)}",
             )

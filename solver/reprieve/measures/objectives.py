@@ -86,7 +86,15 @@ def _setback(each: Candidates) -> ArrayLike:
     return 4 + np.sqrt(each.size) * (each.lost_s / 3600) ** 3
 
 
-_SETBACK = _Formula("setback", _setback)
+def _toll(each: Candidates) -> ArrayLike:
+    """Return the GPU-hours lost, and one more for the eviction.
+
+    A plan with no higher toll than another loses at most one GPU-hour more for each eviction that it spares.
+    """
+    return 1 + each.size * each.lost_s / 3600
+
+
+_SETBACK, _TOLL = _Formula("setback", _setback), _Formula("toll", _toll)
 _REGISTRY: Registry[Measure] = Registry(
     "measure", "reprieve.measures", "cost", {**MEASURES, "setback": _SETBACK}
 )
@@ -146,6 +154,7 @@ PRESETS = {
     "least-lost-work": Objective(("lost-work", "victims")),
     "lowest-priority": Objective(("priority", "victims", "lost-work")),
     "balanced": Objective(("setback", "priority"), added=(_SETBACK,)),
+    "careful": Objective(("setback", "priority"), no_worse=("victims", "toll"), added=(_SETBACK, _TOLL)),
 }
 
 

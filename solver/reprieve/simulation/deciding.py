@@ -9,7 +9,7 @@ from reprieve.api import solve
 from reprieve.cluster import decide
 from reprieve.contract.options import Options
 from reprieve.contract.protections import ProtectionsOption, parse_protections
-from reprieve.measures.objectives import ObjectiveOption, parse_objective
+from reprieve.measures.objectives import PRESETS, ObjectiveOption, parse_objective
 from reprieve.patience import Patience
 from reprieve.policies import POLICIES, Policy
 from reprieve.search.problem import Choice
@@ -87,8 +87,9 @@ def contenders_of(
         parsed = parse_objective(objective)
         name = objective if isinstance(objective, str) else ",".join(parsed.measures)
         added = {measure.name: measure for measure in parsed.added}
-        # A plug-in is looked up once here, not at each decision.
-        objective = [added.get(each, each) for each in parsed.measures] if added else objective
+        # A plug-in is looked up once here, not at each decision. A preset keeps its name, and so its limits.
+        if added and parsed not in PRESETS.values():
+            objective = [added.get(each, each) for each in parsed.measures]
         found.append(Contender("optimal", name, {"objective": objective, **shared}, patience))
     labels = [each.label for each in found]
     if twice := [label for label in labels if labels.count(label) > 1]:
