@@ -220,7 +220,10 @@ class Controller(Program):
 
 
 def runnable(workload):
-    """Add what Kueue's CRD and a Job's validation ask for, and drop what the server sets."""
+    """Add what Kueue's CRD and a Job's validation ask for, and drop what the server sets.
+
+    As most people write a job, it names its GPUs under `limits` alone.
+    """
     workload["metadata"] = {name: workload["metadata"][name] for name in ("name", "namespace")} | {
         "annotations": {}
     }
@@ -228,7 +231,7 @@ def runnable(workload):
         pod = pod_set["template"]["spec"]
         pod["restartPolicy"] = "Never"
         for each in pod["containers"]:
-            each["image"], each["resources"]["limits"] = "pause", each["resources"]["requests"]
+            each["image"], each["resources"] = "pause", {"limits": each["resources"]["requests"]}
     return workload
 
 

@@ -38,6 +38,9 @@ def test_it_starts_with_no_eviction_when_a_job_finishes(site):
     site.finish("a/big-0")
     site.starts("a/urgent")
     assert site.evicted() == {}
+    status = site.workload("a/urgent")["status"]
+    assert status["admission"]["podSetAssignments"][0]["resourceUsage"] == {b.GPU: "4"}
+    assert "requeueState" not in status
     assert controller.record("start")["evictions_spared"] == 4
     assert metric(controller, "reprieve_control_holds_total") == 1
     assert metric(controller, "reprieve_control_evictions_outwaited_total") == 4

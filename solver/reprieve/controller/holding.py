@@ -17,6 +17,7 @@ from reprieve.controller.signals import new_victims
 from reprieve.controller.view import View
 from reprieve.controller.writes import Writer
 from reprieve.kueue.cycle import HELD_BY_REPRIEVE
+from reprieve.kueue.devices import uses_dra
 from reprieve.kueue.waiters import advice_for
 from reprieve.patience import RECHECK_S
 from reprieve_models import Plan
@@ -65,6 +66,8 @@ class Holds:
             return None
         if any(each.already_evicted for each in plan.victims):
             return None  # Only Kueue's attempts keep others out of the room that is being freed.
+        if uses_dra(self._view.snapshot, self._view.state.workload(plan.workload)):
+            return None  # After a back-off Kueue forgets what its devices cost (Kueue issue 13930).
         advice = advice_for(self._view.state, plan, patience, self._settings.weights)
         return advice if advice and advice.not_before - self._clock.now() > _SECOND else None
 
@@ -168,14 +171,12 @@ class Holds:
         return until - self._clock.now() < _RENEWAL and until < self._term_end(advice)
 
     def _write(self, workload: Workload, advice: Advice) -> bool:
-        return self._writer.requeue_at(workload.key, self._term_end(advice), True, _why(advice))
+        return self._writer.hold(workload.key, self._term_end(advice), _why(advice))
 
     def _lift(self, workload: Workload, held: _Held, why: str) -> None:
         if self._backs_off(workload.key):
             self._end(workload, held, "It has a back-off of its own now, which Kueue will end.")
-        elif self._writer.requeue_at(
-            workload.key, self._clock.second() - _SECOND, False, f"No longer held. {why}"
-        ):
+        elif self._writer.lift(workload.key, f"No longer held. {why}"):
             self._writer.tell(workload, "Released", f"No longer held by reprieve. {why}")
             self._end(workload, held, why)
         else:

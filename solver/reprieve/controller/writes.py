@@ -15,7 +15,8 @@ from reprieve.controller import heartbeat
 from reprieve.controller.clock import Clock
 from reprieve.controller.heartbeat import Heartbeat
 from reprieve.controller.view import View
-from reprieve.kueue.eviction import preempt, set_condition, stamp
+from reprieve.kueue import back_off
+from reprieve.kueue.eviction import preempt, set_condition
 from reprieve_models.workloads import Workload
 
 Manifest = dict[str, Any]
@@ -45,15 +46,17 @@ class Writer:
         patch = self._eviction(key, reason, message)
         return self._request("PATCH", f"{self._path(key)}/status", patch, {"fieldManager": MANAGER}, _MERGE)
 
-    def requeue_at(self, key: str, moment: datetime, held: bool, message: str) -> bool:
-        """Set or end a back-off. Return False if the Workload is no longer as the view has it."""
+    def hold(self, key: str, until: datetime, message: str) -> bool:
+        """Return False if the Workload is no longer as the view has it."""
+        back_off.hold(manifest := self._view.manifest(key), until, message, self._clock.second())
+        return self._apply(key, manifest)
+
+    def lift(self, key: str, message: str) -> bool:
+        back_off.lift(manifest := self._view.manifest(key), message, self._clock.second())
+        return self._apply(key, manifest)
+
+    def _apply(self, key: str, manifest: Manifest) -> bool:
         self._beat.confirm()
-        manifest, now = self._view.manifest(key), self._clock.second()
-        manifest["status"]["requeueState"] = {"requeueAt": stamp(moment)}
-        set_condition(
-            manifest, "Requeued", not held, "AdmissionCheck" if held else "BackoffFinished", now, message
-        )
-        set_condition(manifest, "QuotaReserved", False, "Pending", now, message)
         metadata = _only(manifest["metadata"], "name", "namespace", "uid", "resourceVersion")
         body = {**_only(manifest, "apiVersion", "kind", "status"), "metadata": metadata}
         query = {"fieldManager": _KUEUES_MANAGER, "force": "true"}

@@ -67,6 +67,15 @@ def device_doubts(snapshot: Snapshot, workload: Workload) -> Iterator[str]:
         yield from dict.fromkeys(charge.assumptions)
 
 
+def uses_dra(snapshot: Snapshot, workload: Workload) -> bool:
+    """Whether it claims devices, or requests an extended resource that a DeviceClass backs."""
+    classes = snapshot.store.models("DeviceClass", DeviceClass).values()
+    backed = {each.extended_resource_name for each in classes}
+    specs = [each.spec for each in workload.pod_sets]
+    pods = (pod_request(each, snapshot.settings.defaults(workload.namespace, each)) for each in specs)
+    return any(each.resource_claims for each in specs) or not all(map(backed.isdisjoint, pods))
+
+
 def _may_have_devices(snapshot: Snapshot, workload: Workload, pod_set: PodSet) -> bool:
     settings = snapshot.settings
     unmapped = settings.assumed and workload.resource_requests
