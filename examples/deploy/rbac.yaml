@@ -1,4 +1,7 @@
 # The least that reprieve needs. It never writes, and never reads Secrets.
+#
+# If Kueue has manageJobsWithoutQueueName, it gates the pods of every namespace that its
+# managedJobsNamespaceSelector matches, and no label on a pod exempts it. Leave this namespace out of that selector.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -50,10 +53,10 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: reprieve
 subjects: [{kind: ServiceAccount, name: recorder, namespace: reprieve}]
 ---
 # The manager's Configuration, version and feature gates. Without this role, give them as files or options.
-# If Kueue runs under another name or in another namespace, finding it needs `list` on all Deployments.
+# It finds them in any namespace. If they have other names, finding them needs `list` on all Deployments.
 apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata: {name: reprieve-configuration-reader, namespace: kueue-system}
+kind: ClusterRole
+metadata: {name: reprieve-configuration-reader}
 rules:
   - apiGroups: [""]
     resources: [configmaps]
@@ -65,9 +68,9 @@ rules:
     verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: reprieve-configuration-reader, namespace: kueue-system}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: reprieve-configuration-reader}
+kind: ClusterRoleBinding
+metadata: {name: reprieve-configuration-reader}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: reprieve-configuration-reader}
 subjects: [{kind: ServiceAccount, name: recorder, namespace: reprieve}]
 ---
 # For the extender. The scheduler does the deleting.

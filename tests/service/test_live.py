@@ -1,6 +1,7 @@
 """`solve` on a real API server, with no more rights than the example gives."""
 
 import json
+import time
 
 import pytest
 import yaml
@@ -8,11 +9,13 @@ import yaml
 from reprieve import InputError
 from reprieve.cli.inputs import Source
 from reprieve.client import apiserver
+from reprieve.kueue.live.objects import of_manager
 from tests import builders as b
 from tests.audit.histories import crowded
 from tests.service import pods as p
-from tests.service.control_plane import KUEUE_KINDS, deployed, path_of
-from tests.service.programs import REPRIEVE, Program, free_port, reprieve
+from tests.service.control_plane import KUEUE_KINDS, deployed, namespace, path_of
+from tests.service.programs import REPRIEVE, Program, free_port, reprieve, until
+from tests.shared import ROOT
 
 BUILT_IN = [("v1", "Namespace"), ("scheduling.k8s.io/v1", "PriorityClass"), ("v1", "ConfigMap")]
 
@@ -93,6 +96,65 @@ def test_a_manager_is_found_under_any_name_with_its_configuration(plane, stack):
     cluster = load_live(str(plane.kubeconfig()), None)
     assert "fairSharing" in cluster.source("Configuration")
     assert cluster.source("KueueManager", "team/batch-controller-manager")
+
+
+def installed(plane, stack, space, version=None, configuration=None):
+    """Create a Deployment, a ConfigMap or both, under Kueue's own names."""
+    plane.client.post(path_of("v1", "Namespace"), json=namespace(space))
+    objects = [config_map(configuration)] if configuration else []
+    for each in objects + ([manager(version=version)] if version else []):
+        each["metadata"]["namespace"] = space
+        plane.create(each)
+        stack.callback(plane.delete, each)
+
+
+@pytest.mark.parametrize("account", ["recorder", "reprieve"])
+def test_rights_to_two_names_find_kueue_anywhere_and_a_tenants_copy_does_not_count(plane, stack, account):
+    rights = (ROOT / "solver/reprieve/controller/manifests/account.yaml").read_text()
+    for each in yaml.safe_load_all(rights.replace("NAMESPACE", "reprieve")):
+        plane.create(each)
+        stack.callback(plane.delete, each)
+    kubeconfig = str(plane.kubeconfig(account))
+    server = apiserver.ApiServer(kubeconfig, None)
+    stack.callback(server.close)
+    until(lambda: [each.namespace for each in of_manager(server)] == ["", ""])
+    with pytest.raises(apiserver.ApiError, match="403"):
+        server.get(path_of("apps/v1", "Deployment"))
+
+    installed(plane, stack, "a-tenant", configuration=b.configuration())
+    with pytest.raises((InputError, KeyError)):
+        load_live(kubeconfig, None).source("Configuration")
+
+    installed(plane, stack, "openshift-kueue-operator", "v0.18.1", b.fair_sharing())
+    time.sleep(1.1)  # Creation times are in whole seconds.
+    installed(plane, stack, "a-tenant", "v0.17.2")
+    cluster = load_live(kubeconfig, None)
+    assert "fairSharing" in cluster.source("Configuration")
+    assert cluster.source("KueueManager", "openshift-kueue-operator/kueue-controller-manager")
+    for each in of_manager(server):
+        server.require_watch(each)
+
+    installed(plane, stack, "kueue-system", "v0.19.2")
+    assert [each.namespace for each in of_manager(server)] == ["kueue-system"] * 2
+
+
+def test_a_recording_takes_in_a_manager_that_appears_later(plane, stack, tmp_path):
+    plane.create(*map(fresh, crowded().objects.values()))
+    installed(plane, stack, "a-tenant", configuration=b.configuration())
+    kubeconfig, out = f"--kubeconfig={plane.kubeconfig('recorder')}", tmp_path / "out"
+    files = [out / "configmaps.jsonl", out / "deployments.jsonl"]
+    with Program(tmp_path, "record", *REPRIEVE, "record", out, kubeconfig) as recorder:
+        recorder.said(r"recording \d+ kinds")
+        installed(plane, stack, "openshift-kueue-operator", "v0.18.1", b.fair_sharing())
+        until(lambda: all("openshift-kueue-operator" in each.read_text() for each in files))
+        installed(plane, stack, "a-tenant", "v0.17.2")
+        plane.replace(manager(namespace="openshift-kueue-operator", version="v0.18.2"))
+        until(lambda: "v0.18.2" in files[1].read_text())
+    assert not any("a-tenant" in each.read_text() for each in files)
+    done = reprieve(tmp_path, "audit", out, "-o", "json")
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["scheduler"] == "kueue v0.18.2"
+    assert "default-configuration" not in done.stdout
 
 
 def test_lists_are_paged_and_objects_stay_whole(plane, monkeypatch):

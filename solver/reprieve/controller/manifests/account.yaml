@@ -2,7 +2,7 @@ apiVersion: v1
 kind: ServiceAccount
 metadata: {name: reprieve, namespace: NAMESPACE}
 ---
-# All that shadow mode needs. It cannot read Secrets, nor any ConfigMap but Kueue's.
+# All that shadow mode needs. It cannot read Secrets, nor a ConfigMap of another name than Kueue's.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: reprieve-read}
@@ -30,7 +30,7 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, resourceclaimtemplates]
     verbs: [list, watch]
-  # Kueue's version, gates and Configuration.
+  # Kueue's version, gates and Configuration, in whichever namespace it runs.
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [kueue-manager-config]

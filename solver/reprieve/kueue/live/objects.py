@@ -39,9 +39,11 @@ _SURROUNDINGS = (
 _DEVICE_KINDS = ("DeviceClass", "ResourceClaimTemplate")
 _MANAGER_SEARCHES = (
     MANAGER,
-    replace(MANAGER, namespace="", fields="", labels="control-plane=controller-manager"),
     replace(MANAGER, fields=""),
+    replace(MANAGER, namespace=""),
+    replace(MANAGER, namespace="", fields="", labels="control-plane=controller-manager"),
 )
+"""Tenants cannot write to `kueue-system`, so it comes first. `resourceNames` allow a search by name."""
 
 
 def resources_of(server: ApiServer) -> list[Resource]:
@@ -51,8 +53,8 @@ def resources_of(server: ApiServer) -> list[Resource]:
     forbidden. An answer that would have needed them carries a warning.
     """
     kueue, devices = kueue_kinds(server), served(server, "resource.k8s.io")
-    optional = [*_of_manager(server), *(devices[kind] for kind in _DEVICE_KINDS if kind in devices)]
-    readable = [each for each in optional if if_allowed(server, each.path, each.query | {"limit": "1"})]
+    optional = [*of_manager(server), *(devices[kind] for kind in _DEVICE_KINDS if kind in devices)]
+    readable = [each for each in optional if _may_list(server, each)]
     return [*readable, *_SURROUNDINGS, *(kueue[kind] for kind in _KUEUE_KINDS if kind in kueue)]
 
 
@@ -96,20 +98,45 @@ def if_allowed(
         return {}
 
 
-def _of_manager(server: ApiServer) -> tuple[Resource, Resource]:
-    """Kueue may be installed under any name and in any namespace. Its Deployment names its ConfigMap."""
+def of_manager(server: ApiServer) -> tuple[Resource, Resource]:
+    """Return where to read Kueue's ConfigMap and its Deployment, which may have any name and namespace.
+
+    If there is no Deployment yet, both are read by name in every namespace, as far as the rights allow.
+    The reader must then leave out each object that `is_stray`, and ask again when a Deployment is one.
+    """
     for search in _MANAGER_SEARCHES:
         items = if_allowed(server, search.path, search.query).get("items") or ()
         managers = [each for each in items if is_manager({**each, "kind": "Deployment"})]
         if managers:
-            manager = min(managers, key=lambda each: mapping(each.get("spec")).get("replicas") == 0)
+            manager = min(managers, key=_precedence)
             namespace, name = manager["metadata"]["namespace"], manager["metadata"]["name"]
             config = next((f"metadata.name={each}" for each in _config_maps(manager)), CONFIG_MAP.fields)
             return (
                 replace(CONFIG_MAP, namespace=namespace, fields=config),
                 replace(MANAGER, namespace=namespace, fields=f"metadata.name={name}"),
             )
-    return CONFIG_MAP, MANAGER
+    return _widened(server, CONFIG_MAP), _widened(server, MANAGER)
+
+
+def is_stray(resource: Resource, manifest: Mapping[str, Any]) -> bool:
+    """Return whether an object has only the name of one of the manager's, and so may be a tenant's."""
+    if resource.namespace or resource.kind not in (CONFIG_MAP.kind, MANAGER.kind):
+        return False
+    return mapping(manifest.get("metadata")).get("namespace") not in (None, MANAGER.namespace)
+
+
+def _precedence(manager: Mapping[str, Any]) -> tuple[bool, str]:
+    """One that runs comes first, and then the oldest, since Kueue is there before its tenants."""
+    return mapping(manager.get("spec")).get("replicas") == 0, manager["metadata"].get("creationTimestamp", "")
+
+
+def _widened(server: ApiServer, resource: Resource) -> Resource:
+    everywhere = replace(resource, namespace="")
+    return everywhere if _may_list(server, everywhere) else resource
+
+
+def _may_list(server: ApiServer, resource: Resource) -> bool:
+    return bool(if_allowed(server, resource.path, resource.query | {"limit": "1"}))
 
 
 def _config_maps(manager: Mapping[str, Any]) -> Iterator[str]:

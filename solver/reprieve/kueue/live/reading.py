@@ -9,7 +9,14 @@ from typing import Any
 from reprieve.client.apiserver import NODES, PODS, ApiError, ApiServer, Resource
 from reprieve.client.slimming import slim
 from reprieve.history.changes import mapping
-from reprieve.kueue.live.objects import NODES_AND_PODS, has_topology, if_allowed, resources_of, served
+from reprieve.kueue.live.objects import (
+    NODES_AND_PODS,
+    has_topology,
+    if_allowed,
+    is_stray,
+    resources_of,
+    served,
+)
 from reprieve_models.job_kinds import JOB_KINDS
 
 ORIGIN = "the live cluster"
@@ -60,6 +67,8 @@ class LiveReading:
         placed, queues = False, dict[str, str]()
         for resource in resources.values():
             for manifest in self._listed(resource):
+                if is_stray(resource, manifest):
+                    continue
                 placed |= has_topology(manifest)
                 if resource.kind == "LocalQueue":
                     queues[manifest["metadata"]["name"]] = str(

@@ -18,7 +18,7 @@ from reprieve.client.apiserver import ApiServer, Event, Resource
 from reprieve.client.slimming import slim
 from reprieve.history.changes import mapping
 from reprieve.history.recordings import MARK
-from reprieve.kueue.live.objects import NODES_AND_PODS, has_topology, resources_of
+from reprieve.kueue.live.objects import NODES_AND_PODS, has_topology, is_stray, of_manager, resources_of
 from reprieve.kueue.live.retention import forget_before
 from reprieve.reading.files import blamed_on
 from reprieve_models import InputError
@@ -39,6 +39,7 @@ class _Track:
         self.is_new = not last
         self.version = "" if last.get(MARK) == "item" else _version_in(last)
         self.is_live = False
+        self.stop = Flag()
 
     def write(self, event: Event, seen: int | None = None) -> None:
         """Hand each line to the system at once, so that a killed recorder loses none."""
@@ -72,7 +73,7 @@ class Recorder:
         self._server, self._folder, self._tell, self._keep = server, folder, tell, keep
         self._tracks: dict[Resource, _Track] = {}
         self._events: Queue[tuple[_Track, Event | Exception]] = Queue(_BACKLOG)
-        self._done, self._files = Flag(), ExitStack()
+        self._files = ExitStack()
         self._newest = 0
         self._broken: set[str] = set()
         self._forget_at = 0.0 if keep else math.inf
@@ -101,7 +102,8 @@ class Recorder:
                     self._forget(workloads)
                 self._finish()
             finally:
-                self._done.set()
+                for track in self._tracks.values():
+                    track.stop.set()
 
     def _forget(self, workloads: Resource) -> None:
         """Each file is written anew, so this is done daily, or four times in a span of under four days."""
@@ -120,17 +122,17 @@ class Recorder:
     def _path(self, resource: Resource) -> Path:
         return self._folder / f"{resource.plural}.jsonl"
 
-    def _follow(self, resource: Resource, late: bool = False) -> None:
+    def _follow(self, resource: Resource, gap: str = "") -> None:
         track = self._tracks[resource] = _Track(resource, self._path(resource), self._files)
-        if not track.is_new:
+        if gap:
+            track.write(Event("gap", why=gap), self._newest)
+        elif not track.is_new:
             track.write(Event("cut", track.version, why="the recorder was not running"))
-        elif late:
-            track.write(Event("gap", why="no flavor had a topology until then"), self._newest)
         Thread(target=self._feed, args=(track, track.version), daemon=True).start()
 
     def _feed(self, track: _Track, version: str) -> None:
         try:
-            for event in self._server.follow(track.resource, self._done, version):
+            for event in self._server.follow(track.resource, track.stop, version):
                 self._events.put((track, event))
         except Exception as error:
             self._events.put((track, error))
@@ -143,9 +145,15 @@ class Recorder:
                 continue
 
     def _write(self, track: _Track, event: Event | Exception) -> None:
+        if track.stop.is_set():
+            return
         if isinstance(event, Exception):
             raise event
         kind = track.resource.kind
+        if is_stray(track.resource, event.manifest):
+            if kind == "Deployment":
+                self._move_to_manager()
+            return
         if event.what == "cut" and kind in self._broken:
             return
         track.write(event, self._newest if event.what == "alive" else None)
@@ -156,7 +164,14 @@ class Recorder:
         if has_topology(event.manifest):
             for resource in NODES_AND_PODS:
                 if resource not in self._tracks:
-                    self._follow(resource, late=True)
+                    self._follow(resource, gap="no flavor had a topology until then")
+
+    def _move_to_manager(self) -> None:
+        """Follow the manager's own two objects, now that a Deployment of its name has appeared."""
+        for resource in of_manager(self._server):
+            for old in [each for each in self._tracks if each.kind == resource.kind and each != resource]:
+                self._tracks.pop(old).stop.set()
+                self._follow(resource, gap="Kueue's Deployment was not found until then")
 
     def _report(self, track: _Track, event: Event) -> None:
         """All watches tend to break and mend together, so that is said once."""
