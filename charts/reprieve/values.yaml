@@ -11,7 +11,7 @@ imagePullSecrets: []
 # Cover only the queues under these cohorts, or the ClusterQueues with these labels. By default all.
 cohorts: []
 selector: ""
-objective: balanced
+objective: careful
 # Such as min-runtime=10m.
 protections: []
 # Wait before evicting, in proportion to the harm. It has an effect only when acting.
@@ -28,6 +28,16 @@ resources:
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []
+# It names no user or group: the image has a numeric user, and OpenShift assigns its own.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+
+# With manageJobsWithoutQueueName, Kueue gates the pods of every namespace that its managedJobsNamespaceSelector
+# matches, and no label on a pod exempts it. Install into Kueue's own namespace, or leave ours out of that selector.
+# Helm reads kueue-manager-config in this namespace, and refuses to install pods that would be gated. "" skips
+# the check, and so does `helm template`.
+kueueNamespace: kueue-system
 
 # `reprieve record`, writing the history that `audit` and `simulate` read to a volume.
 recorder:
@@ -35,6 +45,9 @@ recorder:
   keepDays: 30
   storage: 20Gi
   storageClassName: ""
+  # Makes the volume writable. It is left out on OpenShift, which assigns one. Set it to null if you render the
+  # chart for OpenShift without a connection to the cluster.
+  fsGroup: 65532
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 1Gi}

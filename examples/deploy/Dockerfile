@@ -4,7 +4,7 @@ WORKDIR /src
 COPY pyproject.toml README.md LICENSE ./
 COPY models models
 COPY solver solver
-RUN python -m venv /opt/reprieve && /opt/reprieve/bin/pip install --no-cache-dir ".[server,cluster]"
+RUN python -m venv /opt/reprieve && /opt/reprieve/bin/pip install --no-cache-dir ".[control,server]"
 
 FROM python:3.11-slim
 COPY --from=build /opt/reprieve /opt/reprieve

@@ -17,7 +17,10 @@ spec:
     metadata: {labels: {app: reprieve-recorder}}
     spec:
       serviceAccountName: recorder
-      securityContext: {runAsNonRoot: true, fsGroup: 65532, seccompProfile: {type: RuntimeDefault}}
+      securityContext:
+        runAsNonRoot: true
+        fsGroup: 65532  # Makes the volume writable. Remove it on OpenShift, which assigns one.
+        seccompProfile: {type: RuntimeDefault}
       containers:
         - name: record
           image: reprieve:0.1.0  # Your build of the Dockerfile.

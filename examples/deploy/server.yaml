@@ -4,7 +4,7 @@
 # For /v1 alone, drop serviceAccountName, --in-cluster and --extender. See docs/service.md.
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: reprieve, namespace: reprieve}
+metadata: {name: reprieve-server, namespace: reprieve}
 spec:
   replicas: 1  # The extender remembers its last answers.
   selector: {matchLabels: {app: reprieve}}

@@ -3,12 +3,14 @@
 import json
 import re
 import subprocess
+import tomllib
 
 import pytest
 import yaml
 
+from tests import builders as b
 from tests.controller.scenes import crowded
-from tests.service.control_plane import TOOLS, namespace
+from tests.service.control_plane import DEPLOY, TOOLS, namespace
 from tests.service.programs import environment, reprieve
 from tests.shared import ROOT
 
@@ -16,9 +18,13 @@ CHART = ROOT / "charts/reprieve"
 EVERYTHING = "mode=act,patience=true,recorder.enabled=true,monitoring.dashboard=true,cohorts={all}"
 
 
-def rendered(folder, values, space="reprieve"):
-    command = [TOOLS / "helm", "template", "trial", CHART, f"--namespace={space}", f"--set={values}"]
-    done = subprocess.run(command, capture_output=True, text=True, env=environment(folder))
+def helm(folder, verb, values, space, *flags):
+    command = [TOOLS / "helm", verb, "trial", CHART, f"--namespace={space}", f"--set={values}", *flags]
+    return subprocess.run(command, capture_output=True, text=True, env=environment(folder))
+
+
+def rendered(folder, values, space="reprieve", *flags):
+    done = helm(folder, "template", values, space, *flags)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -45,6 +51,86 @@ def test_the_chart_holds_what_is_printed(plane, tmp_path, mode):
     assert chart == printed
     verbs = {verb for each in printed.values() for rule in each.get("rules", ()) for verb in rule["verbs"]}
     assert (verbs == {"list", "watch"}) == (mode == "shadow")
+
+
+def test_the_examples_share_only_the_namespace_with_the_chart_and_with_what_is_printed(plane, tmp_path):
+    def names(text):
+        found = [each for each in yaml.safe_load_all(text) if each and "metadata" in each]
+        return [(each["kind"], each["metadata"]["name"]) for each in found]
+
+    examples = [name for file in DEPLOY.glob("*.yaml") for name in names(file.read_text())]
+    chart = names(rendered(tmp_path, f"{EVERYTHING},monitoring.prometheus=true"))
+    printed = names(reprieve(tmp_path, "control", "--print-manifests", "--mode=act").stdout)
+    assert all(len(each) == len(set(each)) > 5 for each in (examples, chart, printed))
+    assert set(examples) & {*chart, *printed} == {("Namespace", "reprieve")}
+
+
+@pytest.mark.parametrize(
+    ("values", "flags", "controller", "recorder"),
+    [
+        ("mode=act", [], {}, {"fsGroup": 65532}),
+        ("mode=act", ["--api-versions=security.openshift.io/v1"], {}, {}),
+        ("recorder.fsGroup=null", [], {}, {}),
+        ("podSecurityContext.fsGroup=7", [], {"fsGroup": 7}, {"fsGroup": 7}),
+    ],
+)
+def test_only_the_recorders_volume_gets_an_id(plane, tmp_path, values, flags, controller, recorder):
+    chart = by_name(rendered(tmp_path, f"recorder.enabled=true,{values}", "reprieve", *flags))
+    always = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
+    for name, ids in [("reprieve", controller), ("reprieve-recorder", recorder)]:
+        assert chart["Deployment", name]["spec"]["template"]["spec"]["securityContext"] == always | ids
+
+
+def selecting(key, operator, *values):
+    expression = {"key": key, "operator": operator, "values": list(values)}
+    return {"managedJobsNamespaceSelector": {"matchExpressions": [expression]}}
+
+
+@pytest.mark.parametrize(
+    ("settings", "space", "is_gated"),
+    [
+        ({}, "team", True),
+        ({}, "not-yet-made", True),
+        ({}, "kueue-system", False),
+        ({"manageJobsWithoutQueueName": False}, "team", False),
+        ({"integrations": {"frameworks": ["batch/job"]}}, "team", False),
+        (selecting("kubernetes.io/metadata.name", "NotIn", "kube-system", "team"), "team", False),
+        (selecting("kubernetes.io/metadata.name", "NotIn", "kube-system"), "team", True),
+        (selecting("managed", "Exists"), "team", False),
+        (selecting("exempt", "DoesNotExist"), "team", True),
+        ({"managedJobsNamespaceSelector": {"matchLabels": {"managed": "true"}}}, "team", False),
+    ],
+)
+def test_the_chart_refuses_a_namespace_whose_pods_kueue_would_gate(
+    plane, tmp_path, settings, space, is_gated
+):
+    settings = {"manageJobsWithoutQueueName": True, "integrations": {"frameworks": ["pod"]}} | settings
+    config_map = b.manifest("ConfigMap", "kueue-manager-config", namespace="kueue-system", api="v1")
+    plane.create(config_map | {"data": {"controller_manager_config.yaml": yaml.safe_dump(settings)}})
+    try:
+        flags = "--dry-run=server", "--take-ownership", f"--kubeconfig={plane.kubeconfig()}"
+        done = helm(tmp_path, "template", "mode=shadow", space, *flags)
+    finally:
+        plane.delete(config_map)
+    assert (done.returncode, "would gate" in done.stderr) == (is_gated, is_gated), done.stderr
+
+
+def test_the_notes_give_a_switch_that_helm_does_not_manage(plane, tmp_path):
+    done = helm(
+        tmp_path, "install", "mode=act", "ours", "--dry-run=client", f"--kubeconfig={plane.kubeconfig()}"
+    )
+    objects, _, notes = done.stdout.partition("NOTES:")
+    assert "kubectl annotate heartbeat reprieve reprieve.dev/off=true" in notes, done.stderr
+    assert "managedJobsNamespaceSelector" in notes
+    assert "\nkind: Heartbeat" not in objects
+    assert "--objective=careful" in objects
+
+
+def test_the_image_has_the_extras_of_every_command_that_is_deployed():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    installed = re.search(r'"\.\[(.*)\]"', (DEPLOY / "Dockerfile").read_text())[1].split(",")
+    assert {"control", "server"} <= set(installed) <= set(extras)
+    assert "reprieve[cluster]" in extras["control"]
 
 
 def test_the_charts_arguments_work_and_its_alerts_and_dashboard_read_real_metrics(site):

@@ -4,12 +4,6 @@ app.kubernetes.io/component: {{ . }}
 {{- end }}
 
 {{- define "reprieve.pod" -}}
-securityContext:
-  runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
-  fsGroup: 65532
-  seccompProfile: {type: RuntimeDefault}
 priorityClassName: {{ .Values.priorityClassName | quote }}
 imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
 nodeSelector: {{ toJson .Values.nodeSelector }}

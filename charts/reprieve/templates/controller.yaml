@@ -13,6 +13,7 @@ spec:
       labels: {{- include "reprieve.labels" "controller" | nindent 8 }}
     spec:
       serviceAccountName: reprieve
+      securityContext: {{ toJson .Values.podSecurityContext }}
       {{- include "reprieve.pod" . | nindent 6 }}
       terminationGracePeriodSeconds: 15
       topologySpreadConstraints:

@@ -39,6 +39,11 @@ spec:
       labels: {{- include "reprieve.labels" "recorder" | nindent 8 }}
     spec:
       serviceAccountName: reprieve-recorder
+      {{- $context := deepCopy (.Values.podSecurityContext | default dict) }}
+      {{- if and .Values.recorder.fsGroup (not (.Capabilities.APIVersions.Has "security.openshift.io/v1")) }}
+      {{- $context = merge $context (dict "fsGroup" (int64 .Values.recorder.fsGroup)) }}
+      {{- end }}
+      securityContext: {{ toJson $context }}
       {{- include "reprieve.pod" . | nindent 6 }}
       containers:
         - name: record
