@@ -58,6 +58,8 @@ class Case:
     testimonies: list[Testimony] = field(default_factory=list)
     """A message that would not change is not written again, so the one before may be the true one."""
     follows_nodes: bool = False
+    was_held: bool = False
+    """Whether the history shows that our controller held the preemptor during this wait."""
     witnessed: bool = True
     """False when the evictions were only found afterwards, in a dump or a list."""
 

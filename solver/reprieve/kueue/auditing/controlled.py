@@ -6,6 +6,7 @@ from dataclasses import replace
 from reprieve.auditing.brief import Brief
 from reprieve.common.wording import count
 from reprieve.engine import Task
+from reprieve.kueue.auditing.evidence import IN_PLACE, PASSED, is_ours
 from reprieve.kueue.auditing.forbidden import protected_victims
 from reprieve.kueue.auditing.savings import Optimum, evictions_in
 from reprieve.kueue.auditing.states import Search, State, explanation, request_in, with_versions
@@ -14,15 +15,29 @@ from reprieve.search.problem import Cutoff
 from reprieve_models import AuditedDecision, Notice
 
 _OURS = Notice(code="chosen-by-reprieve", message="reprieve's controller chose these victims, not Kueue.")
+_PASSER = Notice(
+    code="passed-held-job",
+    message="The controller held the preemptor, and says that these victims passed it meanwhile. "
+    "Their room was on loan, so the queue's policy does not protect them.",
+)
+_STAND_IN = Notice(
+    code="in-place",
+    message="An earlier victim of the controller had not stopped, and these were evicted in its place.",
+)
 
 
 def judged_as_ours(decision: AuditedDecision, search: Search, brief: Brief) -> tuple[AuditedDecision, State]:
     """The controller's objective and protections are in no log, so a larger plan is never called excess."""
     decision = decision.model_copy(update={"replay": "explained", "explanation": [_OURS]})
+    ground = search.case.hits[0].charge.ground
+    if ground == PASSED and search.case.was_held:
+        return _accepted(decision, _PASSER), search.record
     if violations := protected_victims(search.case, search.record.request):
         note = Notice(code="illegal", message="It breaks a rule in every state that could have been seen.")
         changes = {"verdict": "illegal", "violations": violations, "notes": [note]}
         return decision.model_copy(update=changes), search.record
+    if ground == IN_PLACE and any(map(_has_draining_victim, search.nearby())):
+        return _accepted(decision, _STAND_IN), search.record
     state = next((each for each in search.nearby() if _makes_room(each, search, brief)), None)
     if state is None:
         message = "These evictions do not make room by themselves. The controller may have stopped midway."
@@ -49,6 +64,20 @@ def judged_as_ours(decision: AuditedDecision, search: Search, brief: Brief) -> t
         "instead_of": theirs,
     }
     return decision.model_copy(update=changes), state
+
+
+def _accepted(decision: AuditedDecision, note: Notice) -> AuditedDecision:
+    """Kueue alone would have made none of these evictions, so they count against the controller's savings."""
+    return decision.model_copy(update={"verdict": "optimal", "notes": [note], "instead_of": []})
+
+
+def _has_draining_victim(state: State) -> bool:
+    """Return whether a Workload that our controller evicted still holds quota in the preemptor's tree."""
+    snapshot, queues = state.request.snapshot, state.request.table.tree.queues
+    books = (book for queue, book in snapshot.books.items() if queue in queues)
+    draining = (name for book in books for name, each in book.holdings.items() if each.draining)
+    evictions = (each.condition("Evicted") for each in map(snapshot.workload, draining) if each)
+    return any(map(is_ours, filter(None, evictions)))
 
 
 def _makes_room(state: State, search: Search, brief: Brief) -> bool:

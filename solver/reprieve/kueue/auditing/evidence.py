@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from reprieve.kueue.cycle.holds import HELD_BY_REPRIEVE
 from reprieve.kueue.holdings import Pair, is_live
 from reprieve_models.kubernetes import Condition
 from reprieve_models.quantities import parse_quantity, to_amount
@@ -16,6 +17,8 @@ PASSED = "because it passed a held job,"
 IN_PLACE = "in place of a victim that does not stop,"
 """What precedes `CHOSEN` when an earlier victim of the same preemptor drains for too long."""
 
+_LIFTED = "No longer held"
+_BACKED_OFF = ("PodsReadyTimeout", "AdmissionCheck")
 _PREEMPTOR = re.compile(r"to accommodate a (?:higher priority )?[Ww]orkload \(UID: ([^,)\s]+)")
 _PATHS = re.compile(r"preemptor path: (/\S+); preemptee path: (/\S+)")
 _TARGETS = re.compile(r"Pending the preemption of ([0-9]{1,9}) workload")
@@ -35,6 +38,8 @@ class Charge:
     preemptor_path: tuple[str, ...]
     victim_path: tuple[str, ...]
     is_ours: bool = False
+    ground: str = ""
+    """`PASSED` or `IN_PLACE`, where our controller gives one of them for the eviction."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,9 @@ def new_eviction(old: Workload | None, new: Workload) -> Condition | None:
         return None
     if old is None or before is None or not before.holds:
         return evicted
-    if before.last_transition_time != evicted.last_transition_time or before.reason != evicted.reason:
+    # Our controller changes the reason of its own eviction in order to hold the victim.
+    is_same = before.reason == evicted.reason or (is_ours(evicted) and before.message == evicted.message)
+    if before.last_transition_time != evicted.last_transition_time or not is_same:
         return evicted
     overtook = holds_quota(new) and not holds_quota(old)
     return evicted if overtook or preemptor_uid(before) != preemptor_uid(evicted) else None
@@ -82,7 +89,26 @@ def charge_of(victim: Workload, evicted: Condition) -> Charge:
         preemptor_path=ours,
         victim_path=theirs,
         is_ours=is_ours(evicted),
+        ground=ground_of(evicted.message),
     )
+
+
+def ground_of(message: str) -> str:
+    """Return `PASSED` or `IN_PLACE` if a message of our controller gives it, or an empty string."""
+    return next((each for each in (PASSED, IN_PLACE) if f"{each} {CHOSEN}" in message), "")
+
+
+def shows_hold(workload: Workload) -> bool:
+    """Return whether our controller holds this Workload, or was the last to keep it out of line.
+
+    Kueue ends a hold that lapses as it ends any back-off, so that counts only if nothing else caused one.
+    """
+    requeued, evicted = workload.condition("Requeued"), workload.condition("Evicted")
+    if requeued is None:
+        return False
+    if requeued.reason == "BackoffFinished":
+        return not (evicted and evicted.reason in _BACKED_OFF and not is_ours(evicted))
+    return requeued.message.startswith((HELD_BY_REPRIEVE, _LIFTED))
 
 
 def testimony_of(preemptor: Workload) -> Testimony | None:

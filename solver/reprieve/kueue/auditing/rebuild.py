@@ -33,8 +33,9 @@ class _Group:
     last: datetime
 
     def takes(self, hit: Hit, time: datetime) -> bool:
-        is_same_author = hit.charge.is_ours == self.case.is_ours
-        return is_same_author and time - self.last <= _ONE_PASS and hit.party.name not in self.case.victims
+        first = self.case.hits[0].charge
+        is_alike = (hit.charge.is_ours, hit.charge.ground) == (first.is_ours, first.ground)
+        return is_alike and time - self.last <= _ONE_PASS and hit.party.name not in self.case.victims
 
 
 class Rebuilder:
@@ -51,6 +52,8 @@ class Rebuilder:
         self._cases: deque[Case] = deque()
         self._groups: dict[str, _Group] = {}
         self._awaited: dict[str, list[int]] = {}
+        self._held: set[str] = set()
+        """The UIDs of the pending Workloads that our controller has held."""
         self._relisted: set[str] = set()
         self.versions: list[Version | None] = []
         """What Kueue's user agent said, each time that it changed."""
@@ -149,6 +152,10 @@ class Rebuilder:
         group, is_waiting = self._groups.get(change.uid), after and is_pending(after)
         if group and not (group.case.is_ours and is_waiting):
             self._hear(self._groups.pop(change.uid), after)
+        if not is_waiting:
+            self._held.discard(change.uid)
+        elif after and evidence.shows_hold(after):
+            self._held.add(change.uid)
         if after is None:
             self._awaited.pop(change.key, None)
             return
@@ -196,7 +203,7 @@ class Rebuilder:
         charge = evidence.charge_of(victim, evicted)
         party = self.world.party(change.uid, "".join(charge.victim_path[-1:]), change)
         time = self.world.clock if witnessed else evicted.last_transition_time or self.world.clock
-        if evicted.holds and evicted.reason != "Preempted":
+        if evicted.holds and not evidence.is_preemption(evicted):
             other = OtherEviction(**dict(party), time=time, reason=evicted.reason, message=evicted.message)
             self.others += [other] if self._selection.takes(time, [party]) else []
         elif change.entry:
@@ -212,6 +219,8 @@ class Rebuilder:
         if group is None or not group.takes(hit, now):
             case = self._new_case(hit, now)
             case.changes, case.earlier = self.world.take_changes(), self.world.recent()
+            preemptor = workload_of(case.preemptor)
+            case.was_held = uid in self._held or bool(preemptor and evidence.shows_hold(preemptor))
             case.follows_nodes = self.streamed >= {"Node", "Pod"}
             self._cases.append(case)
             self._awaited.setdefault(case.newcomer.name, []).append(case.number)

@@ -23,8 +23,9 @@ def not_weighed(other: Workload, workload: Workload, names: Names) -> VictimAcco
     """Kueue is not looking for victims for the Workload, but may have done so before."""
     preempted = other.condition("Preempted")
     if preempted and workload.uid and workload.uid in preempted.message:
+        who = "reprieve" if "chosen by reprieve" in preempted.message else "Kueue"
         message = (
-            f"Kueue evicted {other.key} for {workload.key}, and said: {names.spelled(preempted.message)}"
+            f"{who} evicted {other.key} for {workload.key}, and said: {names.spelled(preempted.message)}"
         )
         return VictimAccount(name=other.key, chosen=True, message=message)
     message = f"Kueue does not evict {other.key}, as it is not looking for room for {workload.key}."

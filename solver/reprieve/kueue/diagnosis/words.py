@@ -27,6 +27,11 @@ _CAUSES = {
     "NodeFailures": "one of its nodes failed",
     "FlavorMigration": "another variant of it got a better flavor",
 }
+_GROUNDS = {
+    "it passed a held job": "which it had passed while that was held",
+    "in place of a victim": "in place of a victim that did not stop",
+}
+"""What our controller may say in its message. That is then the cause, whatever the condition's reason."""
 
 
 class Names:
@@ -65,6 +70,7 @@ def eviction(workload: Workload, names: Names) -> Reason | None:
         why = (
             preempted and preempted.reason in _CAUSES and f"{_CAUSES[preempted.reason]} ({preempted.reason})"
         )
+        why = next((words for ground, words in _GROUNDS.items() if ground in told), why)
         why = why or "".join(f"due to {each}" for each in re.findall(r"due to ([^;]+)", told)[:1])
         chosen = ", as reprieve chose" if "chosen by reprieve" in told else ""
         cause = f" to make room for {names.preemptor(told)}{f', {why}' if why else ''}{chosen}"

@@ -11,6 +11,7 @@ from reprieve.common.wording import count
 from reprieve.history.changes import Change, Hole, mapping
 from reprieve.history.merging import steps_of
 from reprieve.history.sources import Source
+from reprieve.kueue.auditing.evidence import is_preemption
 from reprieve.simulation.traces.jobs import Durations, Edit, Fate, Job, Trace
 from reprieve.store import Entry
 from reprieve_models import Notice
@@ -74,7 +75,7 @@ class _Life:
 
     def _note_preemption(self, workload: Workload, clock: float | None) -> None:
         evicted = workload.condition("Evicted")
-        is_preempted = bool(evicted and evicted.holds and evicted.reason == "Preempted")
+        is_preempted = bool(evicted and evicted.holds and is_preemption(evicted))
         counted = sum(each.count for each in workload.evictions if each.reason == "Preempted")
         self.preemptions = max(self.preemptions + (is_preempted and self.since is not None), counted)
         if is_preempted and workload.admission:
