@@ -8,6 +8,7 @@ from reprieve.history.changes import mapping
 
 _METADATA = (
     "name",
+    "generateName",
     "namespace",
     "uid",
     "resourceVersion",
@@ -22,6 +23,7 @@ _POD = (
     "resources",
     "overhead",
     "runtimeClassName",
+    "priorityClassName",
     "nodeName",
     "nodeSelector",
     "affinity",
@@ -68,8 +70,10 @@ def _annotations(metadata: Mapping[str, Any]) -> dict[str, Any]:
 
 def _pod_set(pod_set: Mapping[str, Any]) -> dict[str, Any]:
     template = mapping(pod_set.get("template"))
-    annotations = _annotations(mapping(template.get("metadata")))
-    metadata = {"metadata": {"annotations": annotations}} if annotations else {}
+    given = mapping(template.get("metadata"))
+    marks = {"labels": given.get("labels"), "annotations": _annotations(given)}
+    kept = {name: value for name, value in marks.items() if value}
+    metadata = {"metadata": kept} if kept else {}
     return {**pod_set, "template": metadata | {"spec": _pod(mapping(template.get("spec")))}}
 
 

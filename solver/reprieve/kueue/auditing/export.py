@@ -5,15 +5,13 @@ from typing import Any
 
 import yaml
 
+from reprieve.client.slimming import slim
 from reprieve.kueue.auditing.states import State
 from reprieve.kueue.request import Request
 from reprieve.store import Entry
 from reprieve_models import AuditedDecision
 
-_METADATA = ("name", "namespace", "uid", "creationTimestamp", "deletionTimestamp", "labels")
-_READ_ANNOTATIONS = ("kueue.x-k8s.io/", "reprieve/")
-_CONTAINER = ("name", "resources", "restartPolicy")
-_POD = ("resources", "overhead", "runtimeClassName", "nodeName", "nodeSelector", "affinity", "tolerations")
+_OF_A_HISTORY = ("resourceVersion", "generation", "managedFields")
 
 
 def exported(decision: AuditedDecision, state: State) -> str:
@@ -67,32 +65,9 @@ def _needed(request: Request) -> Iterator[Entry]:
 
 
 def _slim(entry: Entry) -> dict[str, Any]:
-    manifest = entry.manifest()
-    if metadata := manifest.get("metadata"):
-        annotations = (metadata.get("annotations") or {}).items()
-        kept = {key: value for key, value in annotations if key.startswith(_READ_ANNOTATIONS)}
-        manifest["metadata"] = _only(metadata, _METADATA) | ({"annotations": kept} if kept else {})
-    if entry.kind == "Workload":
-        for pod_set in manifest["spec"]["podSets"]:
-            pod_set["template"] = {"spec": _slim_pod(pod_set["template"]["spec"])}
-    elif entry.kind == "Pod":
-        manifest["spec"] = _slim_pod(manifest["spec"])
-        manifest["status"] = _only(manifest.get("status") or {}, ("phase",))
-    elif entry.kind == "KueueManager":
-        pod = manifest.get("spec", {}).get("template", {}).get("spec", {})
-        containers = [_only(each, ("name", "image", "command", "args")) for each in pod.get("containers", ())]
-        manifest["spec"] = {"template": {"spec": {"containers": containers}}}
-        manifest.pop("status", None)
-    elif entry.kind == "Node":
-        manifest["status"] = _only(manifest.get("status") or {}, ("allocatable", "capacity", "conditions"))
-    return manifest
-
-
-def _slim_pod(spec: dict[str, Any]) -> dict[str, Any]:
-    lists = [name for name in ("containers", "initContainers") if spec.get(name)]
-    containers = {name: [_only(each, _CONTAINER) for each in spec[name]] for name in lists}
-    return containers | _only(spec, (*_POD, "resourceClaims"))
-
-
-def _only(fields: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
-    return {name: fields[name] for name in names if name in fields}
+    """Cut an object down as a recording does, and drop what only a history needs."""
+    manifest = slim(entry.manifest())
+    metadata = manifest.pop("metadata")
+    kept = {name: value for name, value in metadata.items() if name not in _OF_A_HISTORY}
+    head = {name: manifest[name] for name in ("apiVersion", "kind") if name in manifest}
+    return head | ({"metadata": kept} if kept else {}) | manifest
