@@ -171,4 +171,12 @@ def test_explain_says_why_we_evicted_it(ground, words, has_drained):
         history.release("team/passer").mark("team/passer", ("Requeued", False, "AdmissionCheck", message))
     said = prose("explain", "-", "team/passer", given=json.dumps(list(history.objects.values())))
     assert words in said
-    assert not any(each in said for each in ("admission check", "outranked", "Kueue evicted"))
+    assert not any(each in said for each in ("admission check", "outranked", "Kueue says"))
+
+
+def test_explain_does_not_blame_kueue_for_our_victim():
+    history = evicted(passed(HELD), "team/passer", PASSED).release("team/passer")
+    history.mark("team/new", requeueState={"requeueAt": "2099-01-01T00:00:00Z"})
+    given = json.dumps(list(history.objects.values()))
+    said = prose("explain", "-", "team/new", "--victim=team/passer", given=given)
+    assert "reprieve evicted team/passer for team/new" in said

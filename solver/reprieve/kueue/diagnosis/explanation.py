@@ -18,7 +18,7 @@ from reprieve.kueue.diagnosis.outlook import Outlook
 from reprieve.kueue.diagnosis.quirks import quirks
 from reprieve.kueue.diagnosis.repairs import reactivation
 from reprieve.kueue.diagnosis.submission import integration_off, misplaced_name, missing_class
-from reprieve.kueue.diagnosis.victim import account_of, not_weighed
+from reprieve.kueue.diagnosis.victim import account_of, is_our_victim, not_weighed
 from reprieve.kueue.diagnosis.words import disagreement, eviction, kueues_words
 from reprieve.kueue.pods_ready import awaited
 from reprieve.kueue.request import Request
@@ -46,7 +46,7 @@ def explain_workload(cluster: Cluster, name: str, victim: str | None, time_limit
     place = place_in_line(outlook, outlook.waiter(workload.key)) if request and workload.active else []
     history = filter(None, [eviction(workload, names)])
     account = other and not_weighed(other, workload, names)
-    if other and request and plan:
+    if other and request and plan and not is_our_victim(other, workload):
         account = account_of(request, other.key, plan)
     warnings = plan.warnings if plan else cluster.warnings
     return replace(found, reasons=[*found.reasons, *place, *history]).explanation(

@@ -32,6 +32,13 @@ def not_weighed(other: Workload, workload: Workload, names: Names) -> VictimAcco
     return VictimAccount(name=other.key, chosen=False, message=message)
 
 
+def is_our_victim(other: Workload, workload: Workload) -> bool:
+    """Return whether our controller has evicted one for the other. Kueue's rules need not explain that."""
+    preempted = other.condition("Preempted")
+    said = preempted.message if preempted and preempted.holds else ""
+    return "chosen by reprieve" in said and f"(UID: {workload.uid}," in said
+
+
 def account_of(request: Request, name: str, plan: Plan) -> VictimAccount:
     holding, workload, greedy = request.snapshot.holding(name), request.workload.key, plan.baseline or plan
     if holding is None:

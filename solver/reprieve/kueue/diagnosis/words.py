@@ -93,7 +93,8 @@ def kueues_words(workload: Workload, names: Names) -> str | None:
     for kind, state in (("Finished", True), ("QuotaReserved", False), ("Evicted", True), ("Admitted", False)):
         condition = workload.condition(kind)
         if condition and condition.holds == state and condition.message:
-            return names.spelled(condition.message)
+            is_ours = kind == "Evicted" and "chosen by reprieve" in condition.message
+            return None if is_ours else names.spelled(condition.message)
     return None
 
 
