@@ -101,6 +101,9 @@ def run(
     copies: Annotated[
         int, _option("N", "Lay N copies of the jobs over one another, for N times the demand.")
     ] = 1,
+    priorities: Annotated[
+        str, _option("HOW", "auto: the input's own, or else drawn. equal: the same for every job.")
+    ] = "auto",
     seed: Annotated[int, _option("N", "The first seed.", min=0)] = 0,
     seeds: Annotated[
         int, _option("N", "How many seeds. Two or more give intervals.", min=1, max=MOST_SEEDS)
@@ -122,7 +125,9 @@ def run(
         files,
         form,
         overlays_of(overlay or (), alternatives or ()),
-        settings_of(from_day, days, load, checkpoint, drain, restart, parse_weights(weights), copies),
+        settings_of(
+            from_day, days, load, checkpoint, drain, restart, parse_weights(weights), copies, priorities
+        ),
         contenders_of(policies or (), objectives or (), protections or (), time_limit, patience),
         seeds_of(range(seed, seed + seeds)),
         rank_by,

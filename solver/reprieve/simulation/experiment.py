@@ -11,6 +11,7 @@ from typing import Any
 from reprieve.cluster import Cluster, from_objects
 from reprieve.common.wording import count, duration, figure, some
 from reprieve.contract.options import Options
+from reprieve.kueue.waiters import top_priority
 from reprieve.reading.manifests import identity
 from reprieve.simulation.assumed import assumed_queues, local_queue
 from reprieve.simulation.scenario import Arrival, Ask, Scenario, snapshot_of
@@ -42,8 +43,12 @@ class Settings:
     restart: float = 0.0
     weights: Mapping[str, float] = field(default_factory=dict)
     copies: int = 1
+    priorities: str = "auto"
+    """`auto` is the input's own, or else drawn. With `equal`, every job has the same."""
 
     def __post_init__(self) -> None:
+        if self.priorities not in ("auto", "equal"):
+            raise InputError(f"expected auto or equal, not {self.priorities!r}", field="priorities")
         if not (isinstance(self.copies, int) and 1 <= self.copies <= MOST_COPIES):
             raise InputError(f"expected a whole number from 1 to {MOST_COPIES}", field="copies")
         Options(weights=self.weights)  # Refuses bad weights.
@@ -76,6 +81,10 @@ class Experiment:
         self.clusters: dict[str | None, Cluster] = {None: before}
         """The queues as they are, and under each overlay."""
         self.clusters.update((name, before.update(each)) for name, each in self._overlays.items())
+        if settings.priorities == "equal":
+            top = top_priority(snapshot_of(before), None, in_use=[0])
+            self._jobs = [job._replace(priority=top, priority_class="") for job in self._jobs]
+            self._notes = [each for each in self._notes if each.code != "guessed-priorities"]
 
     def _queues(self, objects: Sequence[Mapping[str, Any]]) -> Cluster:
         if self._assumes_queues:
@@ -171,6 +180,11 @@ class Experiment:
         deals = any(job.queue is None for job in jobs) and len(self._names) > 1
         if deals:
             yield "drawn-queues", "The seed deals each job to a queue, all equally likely."
+        if settings.priorities == "equal":
+            yield (
+                "equal-priorities",
+                "Every job has the same priority, whatever the input says, and it counts as the top one.",
+            )
         if any(job.priority is None for job in jobs):
             yield "drawn-priorities", "The seed draws priorities 0, 100 and 1000 at 50%, 35% and 15%."
         elif not deals:

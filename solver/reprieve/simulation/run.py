@@ -58,6 +58,7 @@ def simulate(
     rank_by: str | None = None,
     copies: int = 1,
     exclude: Sequence[str] = (),
+    priorities: str = "auto",
 ) -> SimulationReport:
     """Replay a trace, a table of jobs with its queues, or a history, under Kueue's greedy and others.
 
@@ -81,12 +82,13 @@ def simulate(
         rank_by: `evictions`, `lost-work` or `delay`. By default lost work for policies, delay for overlays.
         copies: Lay this many copies of the jobs over one another, each rotated in time.
         exclude: Globs of files or subfolders to leave out of `paths`.
+        priorities: `auto` for the input's own, or else drawn ones; or `equal` to give every job the same.
     """
     brief = Brief(
         paths,
         format,
         overlays_of(_listed(overlay), _listed(alternatives)),
-        settings_of(from_day, days, load, checkpoint, drain, restart, weights or {}, copies),
+        settings_of(from_day, days, load, checkpoint, drain, restart, weights or {}, copies, priorities),
         contenders_of(policies, objectives, protections, time_limit, _patience_of(patience)),
         seeds_of(seeds),
         rank_by,
@@ -138,12 +140,12 @@ def settings_of(
     restart: Span,
     weights: Mapping[str, float],
     copies: int,
+    priorities: str,
 ) -> Settings:
     between = _seconds("checkpoint", "none" if checkpoint is None else checkpoint, parse_checkpoint)
     drain_s = None if drain is None else _seconds("drain", drain, parse_duration)
-    return Settings(
-        from_day, days, load, between, drain_s, _seconds("restart", restart, parse_duration), weights, copies
-    )
+    restart_s = _seconds("restart", restart, parse_duration)
+    return Settings(from_day, days, load, between, drain_s, restart_s, weights, copies, priorities)
 
 
 def seeds_of(seeds: int | Iterable[int]) -> Sequence[int]:
