@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from fractions import Fraction
+from functools import partial
 from itertools import chain, combinations, permutations
 from random import Random
 
@@ -211,6 +212,58 @@ def test_a_quota_change_leaves_least_and_then_evicts_fewest():
 
     holds()
     assert improved[True] >= 10
+
+
+def setback_and_toll(victims, ran):
+    both = [
+        (each.resource["vcore"] / 32000 + each.resource.get(GPU, 0), ran[each.key] / 3600) for each in victims
+    ]
+    return sum(4 + size**0.5 * hours**3 for size, hours in both), sum(
+        1 + size * hours for size, hours in both
+    )
+
+
+def test_careful_gets_the_least_setback_within_its_limits():
+    limited = 0
+    for seed in range(300):
+        nodes, state = ask_cluster(Random(seed), required=seed % 2)
+        decision = decide(state, "ask")
+        partition, greedy = decision.table.partition, decision.greedy()
+        ran = {
+            pod.key: each.running_s for pod, each in zip(partition.pods, decision.candidates({}), strict=True)
+        }
+        legal = allowed = [
+            (len(victims), *setback_and_toll(victims, ran))
+            for victims in subsets(partition.pods)
+            if any(
+                not decision.violations(Choice("preempt", [v.key for v in victims], node=n)) for n in nodes
+            )
+        ]
+        if greedy.admits and not decision.violations(greedy):
+            most = setback_and_toll(partition.named(greedy.victims), ran)[1] + 1e-7
+            allowed = [each for each in legal if each[0] <= len(greedy.victims) and each[2] <= most]
+        least = min((each[1] for each in allowed), default=None)
+        limited += least != min((each[1] for each in legal), default=None)
+        for method in ("auto", "cp-sat"):
+            plan = reprieve.solve(state, "ask", objective="careful", guard=False, method=method)
+            assert plan.proof == "optimal" and "internal-error" not in codes(plan)
+            assert (None if plan.outcome == "blocked" else plan.measures["setback"]) == pytest.approx(least)
+    assert limited
+
+
+@pytest.mark.parametrize("method", ["auto", "cp-sat"])
+def test_careful_limits_a_quota_change_unless_it_must_go_further_than_the_greedy(method):
+    further = 0
+    for seed in range(60):
+        solve = partial(reprieve.enforce_quota, quota_cluster(Random(seed)), "root.p", method=method)
+        plan, reached = solve(objective="careful"), solve(objective="careful", reach_max=True)
+        assert "internal-error" not in codes(plan) + codes(reached)
+        assert all(
+            plan.measures[k] <= plan.baseline.measures[k] + 1e-7 for k in ("excess", "victims", "toll")
+        )
+        assert reached.outcome == solve(reach_max=True).outcome
+        further += 0 < len(plan.baseline.victims) < len(reached.victims)
+    assert further
 
 
 def test_rule_l5_holds_exactly_when_some_order_does():
