@@ -25,6 +25,18 @@ ROWS = {
     "Hourly, fair sharing": (Setting(fair=True), FIRST, [PATIENT]),
     "Hourly, Alibaba": (Setting("alibaba", copies=8), [(115, 0)], [PATIENT]),
 }
+EQUAL = Setting(priorities="equal", restart_s=300)
+UNAIDED = [Policy("careful"), Policy("balanced")]
+EQUAL_ROWS = {
+    f"{title}, {saves}": (EQUAL._replace(trace=trace, checkpoint=checkpoint, load=load), windows, UNAIDED)
+    for saves, checkpoint in (("no checkpoints", "none"), ("hourly", "1h"))
+    for title, trace, load, windows in (
+        ("Philly", "philly", EQUAL.load, [(30, 0)]),
+        ("Venus", "venus", None, [(0, 0, None)]),
+        ("ITP", "itp", EQUAL.load, FIRST),
+    )
+}
+SMALL_EQUAL = {"Equal priorities": (EQUAL._replace(small=True), [(20, 0, 1)], UNAIDED)}
 SMALL = {
     "Three queues": (Setting(checkpoint="none", small=True), [(20, 0, 2)], [PATIENT, *HEADROOM]),
     "Alibaba": (Setting("alibaba", "none", copies=2), [(115, 0, 1)], [PATIENT]),
@@ -34,24 +46,32 @@ SMALL = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--small", action="store_true", help="a quick run that leaves the docs alone")
+    parser.add_argument("--equal", action="store_true", help="only the table for equal priorities")
     parser.add_argument("--jobs", type=int, help="local processes; by default one for each core")
     parser.add_argument("--scheduler", help="the address of a Dask cluster to use instead")
     given = parser.parse_args()
     if not SHARED.is_dir():
         parser.error(f"the traces are missing: {SHARED}")
-    rows = {
-        title: {policy: [Case(setting, policy, *each) for each in windows] for policy in (GREEDY, *policies)}
-        for title, (setting, windows, policies) in (SMALL if given.small else ROWS).items()
-    }
-    cases = [case for row in rows.values() for each in row.values() for case in each]
     with TemporaryDirectory() as scratch, open_workers(given.jobs, given.scheduler) as workers:
         kept, docs = [Path(scratch)] * 2 if given.small else (ROOT / ".study", ROOT / "docs")
-        outcomes = study_report.outcomes(rows, results(cases, kept, workers))
-        tables = study_report.tables(outcomes)
+        equal = _outcomes(SMALL_EQUAL if given.small else EQUAL_ROWS, kept, workers)
+        tables = {"equal": study_report.results_table(equal)}
+        if not given.equal:
+            outcomes = _outcomes(SMALL if given.small else ROWS, kept, workers)
+            tables |= study_report.tables(outcomes)
+            study_report.plot(outcomes, docs / "study.png")
         print(*tables.values(), sep="\n")
-        study_report.plot(outcomes, docs / "study.png")
         if not given.small:
             study_report.write(docs / "study.md", tables)
+
+
+def _outcomes(wanted, kept, workers):
+    rows = {
+        title: {policy: [Case(setting, policy, *each) for each in windows] for policy in (GREEDY, *policies)}
+        for title, (setting, windows, policies) in wanted.items()
+    }
+    cases = [case for row in rows.values() for each in row.values() for case in each]
+    return study_report.outcomes(rows, results(cases, kept, workers))
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from reprieve.simulation.phrases import percent
 FIGURES = {"evictions": "Evictions", "lost": "Lost GPU-hours", "delay": "Mean delay"}
 BLOCKS = 5
 """A window's jobs are cut into this many groups by their arrival, and the groups are paired."""
+_HEADINGS = ["", *FIGURES.values(), "Urgent jobs' wait, p95 and p99", "Worst queue's delay", "Jobs in loops"]
 _VARIANTS = {"": "", "spare": ", 8 GPUs spare", "reserved": ", room reserved"}
 
 
@@ -52,27 +53,16 @@ def _joined(windows):
 
 
 def tables(found):
-    headings = [
-        "",
-        *FIGURES.values(),
-        "Urgent jobs' wait, p95 and p99",
-        "Worst queue's delay",
-        "Jobs in loops",
-    ]
-    plain = [each for each in found if not each.policy.variant]
     further = {each.title for each in found if each.policy.variant}
     beyond = [each for each in found if each.title in further and each.policy.patient]
-    return {
-        "results": table(
-            headings,
-            [_row(each, f"`{each.policy.name}`{each.name.removeprefix(each.policy.name)}") for each in plain],
-        )
-        + "\n",
-        "headroom": table(
-            headings, [_row(each, f"{each.title}{_VARIANTS[each.policy.variant]}") for each in beyond]
-        )
-        + "\n",
-    }
+    rows = [_row(each, f"{each.title}{_VARIANTS[each.policy.variant]}") for each in beyond]
+    return {"results": results_table(found), "headroom": table(_HEADINGS, rows) + "\n"}
+
+
+def results_table(found):
+    plain = [each for each in found if not each.policy.variant]
+    rows = [_row(each, f"`{each.policy.name}`{each.name.removeprefix(each.policy.name)}") for each in plain]
+    return table(_HEADINGS, rows) + "\n"
 
 
 def _row(outcome, name):

@@ -19,7 +19,12 @@ from reprieve.simulation.replay import Replay
 from reprieve.simulation.traces.job_table import parse_checkpoint
 
 SHARED = Path(__file__).parents[2] / "shared"
-TRACES = {"itp": "itp-raw-traces.tar.gz", "alibaba": "alibaba-openb_pod_list_default.csv.gz"}
+TRACES = {
+    "itp": ["itp-raw-traces.tar.gz"],
+    "alibaba": ["alibaba-openb_pod_list_default.csv.gz"],
+    "philly": ["philly-jobs.csv.gz"],
+    "venus": ["venus-jobs.csv.gz", "venus-queues.yaml"],
+}
 DAYS = 20
 SMALL_COHORT = 3
 _HARMLESS = {"default-configuration", "unfinished", "eviction-loop", "time-limit"}
@@ -33,10 +38,13 @@ _FAIR_SHARING = {
 class Setting(NamedTuple):
     trace: str = "itp"
     checkpoint: str = "1h"
-    load: float = 0.85
+    load: float | None = 0.85
+    """None for a trace that has quotas."""
     small: bool = False
     fair: bool = False
     copies: int = 1
+    priorities: str = "auto"
+    restart_s: float = 0
 
 
 class Policy(NamedTuple):
@@ -55,7 +63,7 @@ class Case(NamedTuple):
     policy: Policy
     first_day: int
     seed: int
-    days: float = DAYS
+    days: float | None = DAYS
 
     def file(self, folder):
         return folder / f"{'_'.join(map(str, (*self.setting, *self.policy, *self[2:])))}.npz"
@@ -82,7 +90,13 @@ def results(cases, folder, workers):
 def _replay(case):
     setting, policy, started = case.setting, case.policy, time.process_time()
     settings = Settings(
-        case.first_day, case.days, setting.load, parse_checkpoint(setting.checkpoint), copies=setting.copies
+        case.first_day,
+        case.days,
+        setting.load,
+        parse_checkpoint(setting.checkpoint),
+        restart=setting.restart_s,
+        copies=setting.copies,
+        priorities=setting.priorities,
     )
     scenario = Experiment(_trace(setting.trace, setting.small, setting.fair), settings).scenario(case.seed)
     objectives = [] if policy.name == "greedy" else [policy.name]
@@ -125,4 +139,4 @@ def _trace(name, small, fair):
 
 @cache
 def _read(name):
-    return read_trace([SHARED / "traces" / TRACES[name]], name)
+    return read_trace([SHARED / "traces" / each for each in TRACES[name]], "auto")
