@@ -7,7 +7,9 @@ from pydantic import AwareDatetime, Field
 from reprieve_models.plans import Notice, Proof, Result
 
 Mode = Literal["shadow", "act"]
-Action = Literal["evict", "hand-over", "wait", "hold", "release", "start"]
+Action = Literal[
+    "evict", "hand-over", "wait", "hold", "release", "start", "take-back", "overruled", "correct"
+]
 HandOver = Literal[
     "no-better",
     "would-not-admit",
@@ -25,6 +27,7 @@ HandOver = Literal[
     "slow-drain",
     "write-failed",
     "not-armed",
+    "begun",
 ]
 
 
@@ -42,7 +45,7 @@ class ControlRecord(Result):
     queue: str
     victims: list[str] = Field(default=[], description="Our new evictions")
     kueue_victims: list[str] = Field(default=[], description="The new evictions that Kueue chose")
-    lost_work: float = Field(default=0.0, description="GPU-hours")
+    lost_work: float = Field(default=0.0, description="GPU-hours. CPU and memory do not count")
     kueue_lost_work: float = 0.0
     evictions_spared: int = Field(default=0, description="Negative where we evict more, or evict again")
     work_saved: float = 0.0

@@ -72,7 +72,7 @@ def run(
         int, _option("N", "Beyond this many of ours, Kueue decides.", min=0)
     ] = Settings.evictions_per_minute,
     max_drain: Annotated[
-        float, _option("SECONDS", "If victims drain for longer, Kueue decides.", min=0)
+        float, _option("SECONDS", "If a victim drains for longer, others are evicted in its place.", min=0)
     ] = Settings.longest_drain_s,
     configuration: Annotated[
         str | None, _option("FILE", "Kueue's Configuration, in place of the one in its ConfigMap.")

@@ -87,6 +87,7 @@ class QueueBudget:
         self.name = f"queue-budget={budgets}"
         parts = (each.strip().rpartition(":") for each in str(budgets).split(","))
         self._budgets = {queue.strip(): _count("queue-budget", most) for queue, _, most in parts}
+        self.queues = [each for each in self._budgets if each]
 
     def limits(self, candidates: Candidates) -> Iterator[Limit]:
         queues, position = np.unique([each.queue for each in candidates], return_inverse=True)

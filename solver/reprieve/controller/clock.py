@@ -1,6 +1,7 @@
 """The API server's time. Our own wall clock is never read, so it may be wrong."""
 
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 from reprieve.client.apiserver import ApiError, ApiServer
@@ -9,8 +10,10 @@ _SET_BACK_S = 3.0
 
 
 class Clock:
-    def __init__(self, server: ApiServer) -> None:
-        self._server = server
+    """The controller's only source of time: dates by the API server, and `ticks` for durations."""
+
+    def __init__(self, server: ApiServer, ticks: Callable[[], float] = time.monotonic) -> None:
+        self._server, self.ticks = server, ticks
         self._offset: float | None = None
 
     def now(self) -> datetime:
@@ -21,7 +24,7 @@ class Clock:
         offset = date.timestamp() - heard
         if self._offset is None or not self._offset - _SET_BACK_S < offset < self._offset:
             self._offset = offset
-        return datetime.fromtimestamp(time.monotonic() + self._offset, UTC)
+        return datetime.fromtimestamp(self.ticks() + self._offset, UTC)
 
     def second(self) -> datetime:
         """Kubernetes keeps times in whole seconds."""

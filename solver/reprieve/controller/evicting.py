@@ -1,101 +1,111 @@
 """Carrying out one plan, victim by victim, each against the newest state."""
 
 import time
-from collections import deque
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import datetime
 
-from reprieve.cluster import decide
 from reprieve.common.wording import count, figure, some
 from reprieve.contract.options import Options
-from reprieve.controller.clock import Clock
-from reprieve.controller.judging import Judgement, lost_work
-from reprieve.controller.settings import LONGEST_SEARCH_S, Settings
-from reprieve.controller.signals import new_victims, signal_of
-from reprieve.controller.view import View
-from reprieve.controller.writes import Writer
+from reprieve.controller.accounts import Account
+from reprieve.controller.context import Context
+from reprieve.controller.judging import Judgement, Question
+from reprieve.controller.runs import Losses, Run, runs_of
+from reprieve.controller.settings import LONGEST_SEARCH_S
+from reprieve.controller.signals import draining_for, is_our_victim, new_victims, signal_of
 from reprieve.engine import Task
-from reprieve.kueue.auditing.evidence import CHOSEN, is_ours
+from reprieve.kueue.auditing.evidence import CHOSEN, IN_PLACE
 from reprieve.kueue.eviction import accommodating
 from reprieve.kueue.snapshot import Snapshot
 from reprieve.search.problem import Cutoff
 from reprieve_models import Plan, Proposal, Victim
 from reprieve_models.workloads import Workload
 
-_MINUTE = timedelta(minutes=1)
+
+def evict(
+    context: Context,
+    account: Account,
+    name: str,
+    reason: str,
+    ground: str,
+    held_until: datetime | None = None,
+) -> Losses:
+    """Evict one Workload for a preemptor, and book it. Return nothing if the victim changed first."""
+    view, witness = context.view, context.witness
+    [(run, lost)] = runs_of(view.now(), [name]).items()
+    message = " ".join(filter(None, [accommodating(view.state.workload(account.key)), ground, CHOSEN]))
+    witness.unanswered.add(run)
+    if not context.writer.evict(name, reason, message, held_until):
+        witness.unanswered.discard(run)
+        context.writer.refresh(name)
+        return {}
+    witness.evicted(account, run, lost)
+    return {run: lost}
 
 
-class Evictor:
-    def __init__(self, view: View, writer: Writer, clock: Clock, settings: Settings) -> None:
-        self._view, self._writer, self._clock, self._settings = view, writer, clock, settings
-        self._terms = Options(guard=False, flavors="any", protections=tuple(settings.protections))
-        self._recent = deque(sorted(_our_evictions(view.snapshot)))
-
-    def exceeds_rate(self, plan: Plan) -> bool:
-        while self._recent and self._clock.now() - self._recent[0] > _MINUTE:
-            self._recent.popleft()
-        return len(self._recent) + len(new_victims(plan)) > self._settings.evictions_per_minute
-
-    def carry_out(self, judgement: Judgement) -> Iterator[Victim]:
-        """Yield each victim once it is evicted. Stop where the plan no longer holds."""
-        plan, view, checked = judgement.ours, self._view, self._view.state
-        preemptor, counted = checked.workload(plan.workload), list(plan.victims)
-        if not self._writer.refresh(preemptor.key):
-            return
-        done = []
-        for victim in new_victims(plan):
-            view.advance()
-            if view.state is not checked:
-                if not self._is_as_planned(preemptor, victim):
-                    break
-                task = Task(decide(view.now(), preemptor.key), self._terms)
-                if not self._suffices(task, plan, counted):
-                    break
-                others = [each for each in counted if each is not victim]
-                if self._suffices(task, plan, others):
-                    counted = others
-                    continue
-            workload = view.state.workload(victim.name)
-            if not self._writer.evict(victim.name, victim.reason, f"{accommodating(preemptor)} {CHOSEN}"):
-                self._writer.refresh(victim.name)
+def carry_out(context: Context, account: Account, judgement: Judgement) -> Iterator[Losses]:
+    """Yield each victim once it is evicted. Stop where the chosen plan no longer holds."""
+    plan, asked, view = judgement.chosen, judgement.question, context.view
+    preemptor, counted, checked = asked.state.workload(plan.workload), list(plan.victims), asked.state
+    if not context.writer.refresh(preemptor.key):
+        return
+    done: list[Run] = []
+    for victim in new_victims(plan):
+        view.advance()
+        if view.state is not checked:
+            if not _is_as_planned(view.snapshot, asked.state.snapshot, preemptor, victim):
                 break
-            checked = view.state
-            self._recent.append(self._clock.now())
-            done.append(victim.name)
-            why = f"Preempted by reprieve to accommodate {preemptor.key} ({victim.reason})."
-            self._writer.tell(workload, "Preempted", f"{why} {_spared(judgement)}")
-            yield victim
-        if done:
-            note = f"reprieve preempted {some(done)} to make room. {_spared(judgement)}"
-            self._writer.tell(preemptor, "PreemptedWorkload", note)
-
-    def _is_as_planned(self, preemptor: Workload, victim: Victim) -> bool:
-        snapshot = self._view.snapshot
-        waiting, holding = snapshot.pending.get(preemptor.key), snapshot.holding(victim.name)
-        still_asks = waiting is not None and waiting.uid == preemptor.uid and signal_of(waiting) is not None
-        return still_asks and holding is not None and holding.uid == victim.uid and not holding.draining
-
-    def _suffices(self, task: Task, plan: Plan, victims: list[Victim]) -> bool:
-        """Those that have released their quota meanwhile count no more."""
-        holdings = ((each, self._view.snapshot.holding(each.name)) for each in victims)
-        names = [each.name for each, holding in holdings if holding and holding.uid == each.uid]
-        proposal = Proposal(victims=names, flavors=plan.flavors, counts=plan.counts, placement=plan.placement)
-        return not task.violations(task.choice(proposal, Cutoff(time.monotonic() + LONGEST_SEARCH_S)))
+            question = asked.asked_of(view.now())
+            if not _suffices(question, plan, counted):
+                break
+            others = [each for each in counted if each is not victim]
+            if _suffices(question, plan, others):
+                counted = others
+                continue
+        workload = view.state.workload(victim.name)
+        if not (lost := evict(context, account, victim.name, victim.reason, IN_PLACE if asked.hung else "")):
+            break
+        checked = view.state
+        done += lost
+        why = f"Preempted by reprieve to accommodate {preemptor.key} ({victim.reason})."
+        context.writer.tell(workload, "Preempted", f"{why} {purpose(judgement)}")
+        yield lost
+    if done:
+        note = f"reprieve preempted {some(each.name for each in done)} to make room. {purpose(judgement)}"
+        context.writer.tell(preemptor, "PreemptedWorkload", note)
 
 
-def _our_evictions(snapshot: Snapshot) -> Iterator[datetime]:
-    """The objects remember them, so a restart does not reset the limit."""
-    for entry in snapshot.store.entries("Workload").values():
-        evicted = entry.model.condition("Evicted") if isinstance(entry.model, Workload) else None
-        if evicted and evicted.last_transition_time and is_ours(evicted):
-            yield evicted.last_transition_time
-
-
-def _spared(judgement: Judgement) -> str:
-    ours, kueue = new_victims(judgement.ours), new_victims(judgement.kueue)
-    spared = {each.name for each in kueue} - {each.name for each in ours}
-    lost, theirs = figure(lost_work(judgement.ours)), figure(lost_work(judgement.kueue))
-    return (
-        f"This spares {some(spared) or 'nobody'}: {count(len(ours), 'eviction')} instead of Kueue's "
-        f"{len(kueue)}, and {lost} GPU-hours lost instead of {theirs}."
+def purpose(judgement: Judgement) -> str:
+    """Say what our choice of victims achieves."""
+    if hung := judgement.question.hung:
+        return f"This is in place of {some(hung)}, which did not stop within --max-drain."
+    ours, kueue = (
+        runs_of(judgement.question.cluster, [each.name for each in new_victims(plan)])
+        for plan in (judgement.chosen, judgement.kueue)
     )
+    return (
+        f"This spares {some(each.name for each in kueue.keys() - ours.keys()) or 'nobody'}: "
+        f"{count(len(ours), 'eviction')} instead of Kueue's {len(kueue)}, and "
+        f"{figure(sum(ours.values()))} GPU-hours lost instead of {figure(sum(kueue.values()))}."
+    )
+
+
+def _is_as_planned(snapshot: Snapshot, planned_on: Snapshot, preemptor: Workload, victim: Victim) -> bool:
+    """Whether the preemptor still asks, Kueue has evicted nobody for it since, and the victim still runs."""
+    waiting, holding = snapshot.pending.get(preemptor.key), snapshot.holding(victim.name)
+    if waiting is None or waiting.uid != preemptor.uid or signal_of(waiting) is None:
+        return False
+    now, then = (
+        {each.key for each in draining_for(state, preemptor) if not is_our_victim(each)}
+        for state in (snapshot, planned_on)
+    )
+    return now <= then and holding is not None and holding.uid == victim.uid and not holding.draining
+
+
+def _suffices(question: Question, plan: Plan, victims: list[Victim]) -> bool:
+    """Those that have released their quota meanwhile count no more."""
+    holdings = ((each, question.state.snapshot.holding(each.name)) for each in victims)
+    names = [each.name for each, holding in holdings if holding and holding.uid == each.uid]
+    proposal = Proposal(victims=names, flavors=plan.flavors, counts=plan.counts, placement=plan.placement)
+    terms = Options(guard=False, flavors="any", protections=tuple(question.settings.protections))
+    task = Task(question.decision, terms)
+    return not task.violations(task.choice(proposal, Cutoff(time.monotonic() + LONGEST_SEARCH_S)))

@@ -1,24 +1,38 @@
 """Whether the veto may stand: only while we see the signals, understand them, and can answer them."""
 
 import random
-import time
 from collections import deque
 from collections.abc import Callable
 from typing import Literal
 
 from reprieve.client.apiserver import ApiError
+from reprieve.controller.clock import Clock
 from reprieve.controller.heartbeat import Heartbeat
 from reprieve.controller.settings import Scope
 from reprieve.controller.view import View
-from reprieve.controller.writes import MANAGER, Writer
+from reprieve.controller.writes import MANAGER, Writer, is_webhook_down
+from reprieve.kueue.notices import is_unmodelled
+from reprieve.kueue.versions.notices import release_notices
+from reprieve.kueue.versions.release import Release
+from reprieve.kueue.versions.table import RECORDED
 
-Trouble = Literal["stale-view", "cannot-write", "repeated-faults", "not-armed", "no-heartbeat"]
+Trouble = Literal[
+    "stale-view",
+    "cannot-write",
+    "repeated-faults",
+    "not-armed",
+    "no-heartbeat",
+    "unsupported",
+    "switched-off",
+]
 
 VETO = "reprieve chooses the victims"
 """The policy's message."""
 
 _CHECK_S, _AGAIN_S = 10.0, 0.5
+"""The time between self-checks: while all is well, and while it is not."""
 _MOST_FAULTS, _FAULT_WINDOW_S, _PAUSE_S = 3, 300.0, 60.0
+"""So many faults in a row, within the window, lift the veto for the pause."""
 _PROBE = "Preempted to accommodate a workload (UID: self-check) in a dry run"
 
 
@@ -35,67 +49,96 @@ class Troubles:
             self._say(f"{trouble}: {why}" if why else f"{trouble}: over")
         self.now = {name: text for name, text in {**self.now, trouble: why}.items() if text}
 
-    @property
-    def bar_the_veto(self) -> bool:
-        return not self.now.keys().isdisjoint(("stale-view", "cannot-write", "repeated-faults"))
+
+def why_unsupported(release: Release) -> str:
+    """Say why we could decide nothing for this Kueue, if that is so."""
+    if release.version is None:
+        return (
+            "Kueue's version is unknown: no Deployment kueue-controller-manager that we may read shows it. "
+            "Give --kueue-version."
+        )
+    if release.version.line != RECORDED.line:
+        return f"this is Kueue {release.version}, and we act only on v{RECORDED.major}.{RECORDED.minor}."
+    return next((each.message for each in release_notices(release) if is_unmodelled(each)), "")
 
 
 class Health:
     """The self-check, and a count of faults: several in a row mean that we misunderstand this Kueue."""
 
-    def __init__(self, view: View, writer: Writer, beat: Heartbeat, scope: Scope, troubles: Troubles) -> None:
-        self._view, self._writer, self._beat = view, writer, beat
+    def __init__(
+        self, view: View, writer: Writer, beat: Heartbeat, clock: Clock, scope: Scope, troubles: Troubles
+    ) -> None:
+        self._view, self._writer, self._beat, self._ticks = view, writer, beat, clock.ticks
         self._scope, self._troubles = scope, troubles
         self._faults: deque[float] = deque(maxlen=_MOST_FAULTS)
         self._due = self._paused_until = 0.0
-        self.is_checked = False
+        self._release: Release | None = None
+        self.is_checked = self.kueue_is_down = False
+
+    @property
+    def bars_the_veto(self) -> bool:
+        """While Kueue is down the veto stays, because Kueue tries even held Workloads when it starts."""
+        barring = {"stale-view", "repeated-faults", "unsupported"}
+        if not self.kueue_is_down:
+            barring.add("cannot-write")
+        return not barring.isdisjoint(self._troubles.now)
 
     def fault(self, why: str) -> None:
-        self._faults.append(now := time.monotonic())
+        self._faults.append(now := self._ticks())
         if len(self._faults) == _MOST_FAULTS and now - self._faults[0] < _FAULT_WINDOW_S:
             self._paused_until = now + _PAUSE_S
             self._troubles.set("repeated-faults", f"{_MOST_FAULTS} in a row. The last: {why}")
 
+    def write_failed(self, error: ApiError) -> None:
+        """An outage says nothing about us, so only a refusal counts as a fault."""
+        self._due = 0.0
+        if 400 <= error.code < 500:
+            self.fault(str(error))
+
     def forgive(self) -> None:
         self._faults.clear()
-
-    def check_soon(self) -> None:
-        self._due = 0.0
 
     def check_anew(self) -> None:
         self._due, self.is_checked = 0.0, False
 
-    def why_not_armed(self) -> str:
-        if not self.is_checked or "not-armed" in self._troubles.now:
+    def trouble_now(self) -> tuple[Trouble, str] | None:
+        """Return what keeps us from acting. Unless the last self-check went well, there is a new one."""
+        failed: tuple[Trouble, ...] = ("cannot-write", "not-armed")
+        if not self.is_checked or not self._troubles.now.keys().isdisjoint(failed):
             self._check()
-        return self._troubles.now.get("not-armed", "")
+        return next(((each, self._troubles.now[each]) for each in failed if each in self._troubles.now), None)
 
     def keep(self) -> None:
-        if time.monotonic() > self._paused_until:
+        if (release := self._view.snapshot.settings.release) is not self._release:
+            self._release = release
+            self._troubles.set("unsupported", why_unsupported(release))
+        if self._ticks() > self._paused_until:
             self._troubles.set("repeated-faults", "")
-        if time.monotonic() > self._due and "stale-view" not in self._troubles.now:
+        if self._ticks() > self._due and self._troubles.now.keys().isdisjoint(("stale-view", "unsupported")):
             self._check()
 
     def _check(self) -> None:
         """Two dry runs: our own eviction must go through, and one under another name must be refused."""
         victim = self._any_victim()
         # This message names no preemptor, so the policy does not hold it against a standby.
-        ours = self._refusal(victim, MANAGER, "A dry run") if victim else ""
-        theirs = self._refusal(victim, f"{MANAGER}-self-check", _PROBE) if self._beat.leads else VETO
-        if ours is not None and theirs is not None:
-            why = theirs or "the policy let a dry run through; is it installed?"
-            self._troubles.set("cannot-write", ours)
-            self._troubles.set("not-armed", "" if VETO in theirs else why)
-            self.is_checked = True
-        self._due = time.monotonic() + (_CHECK_S if self.is_checked and not self._troubles.now else _AGAIN_S)
+        ours = self._refusal(victim, MANAGER, "A dry run") if victim else None
+        theirs = (
+            self._refusal(victim, f"{MANAGER}-self-check", _PROBE) if self._beat.leads else ApiError(VETO)
+        )
+        # If the victim has gone meanwhile, the dry runs show nothing.
+        if not any(each and each.code in (404, 409) for each in (ours, theirs)):
+            self.kueue_is_down, self.is_checked = bool(ours and is_webhook_down(ours)), True
+            why = str(theirs or "the policy let a dry run through; is it installed?")
+            self._troubles.set("cannot-write", str(ours or ""))
+            self._troubles.set("not-armed", "" if VETO in why else why)
+        self._due = self._ticks() + (_CHECK_S if self.is_checked and not self._troubles.now else _AGAIN_S)
 
-    def _refusal(self, victim: str | None, manager: str, message: str) -> str | None:
-        """Return None if the victim has gone, which shows nothing."""
+    def _refusal(self, victim: str | None, manager: str, message: str) -> ApiError | None:
         try:
             self._writer.rehearse(victim, manager, message)
         except ApiError as error:
-            return None if error.code in (404, 409) else str(error)
-        return ""
+            return error
+        return None
 
     def _any_victim(self) -> str | None:
         """A different one each time, so that no one Workload decides the outcome for long."""

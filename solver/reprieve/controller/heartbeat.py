@@ -3,6 +3,7 @@
 Each write replaces the version that we last saw, so of two replicas only one can succeed.
 """
 
+import math
 import os
 import socket
 import time
@@ -13,6 +14,7 @@ from typing import Any
 
 from reprieve.client.apiserver import ApiError, ApiServer
 from reprieve.controller.clock import Clock
+from reprieve.history.changes import mapping
 from reprieve.kueue.eviction import stamp
 from reprieve_models import InputError
 
@@ -20,9 +22,14 @@ API, NAME = "reprieve.dev/v1", "reprieve"
 COLLECTION = f"/apis/{API}/heartbeats"
 PATH = f"{COLLECTION}/{NAME}"
 
+OFF = "reprieve.dev/off"
+"""The annotation by which an operator switches the veto and the controller off."""
+
 BEAT_S, LIFETIME_S = 2.0, 10.0
 _SURE_S = 4.0
-"""For so long after a beat, no other replica can have taken over."""
+"""For so long after a beat that was answered, no other replica can have taken over."""
+_TERM_S = 5.0
+"""With no answered beat for so long, our term is over, since the veto may soon have lapsed."""
 _TAKE_OVER_S = 4.0
 """A standby takes over when a heartbeat has this long left, so that the veto does not lapse in between."""
 _LOOK_S = 0.5
@@ -36,49 +43,50 @@ class DeposedError(Exception):
 
 
 class Heartbeat:
+    """One replica's side of the Heartbeat object. Within one term, the veto has never lapsed."""
+
     def __init__(self, server: ApiServer, clock: Clock) -> None:
-        self._server, self.clock = server, clock
+        self._server, self._clock = server, clock
         self.holder = f"{socket.gethostname()}-{os.getpid()}-{token_hex(3)}"
         review = server.send("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", _REVIEW)
         self._user = review["status"]["userInfo"]["username"]
-        self.passed: set[str] = set()
-        self.queues: list[str] | None = None
-        self.beaten = 0.0
-        """When our last beat was sent, by `time.monotonic()`."""
+        self.news: dict[str, Any] = {}
+        """The part of the spec that the leader decides. A change to it is written at once."""
+        self.term = 0
+        self.inherited: dict[str, Any] = {}
+        """The spec that another replica left, if this term began by taking over from it."""
+        self.is_last_leader = self.is_off = False
+        self.beaten = self._looked = -math.inf
+        """When our last answered beat was sent."""
         self._ours: dict[str, Any] | None = None
-        self._looked = 0.0
+        self._sent: dict[str, Any] = {}
+        self._is_answered = True
         self._closed, self._lock = False, RLock()
         self._require_installation()
 
     @property
     def leads(self) -> bool:
-        return self._ours is not None
+        return self._ours is not None and self._clock.ticks() - self.beaten < _TERM_S
 
     @property
     def has_news(self) -> bool:
-        ours = self._ours
-        return ours is not None and (set(ours["spec"]["pass"]), ours["spec"].get("queues")) != (
-            self.passed,
-            self.queues,
-        )
+        return self.leads and self.news != self._sent
 
     def keep(self) -> None:
         """Beat if that is due or there is news. As a standby, take over if the leader has gone quiet."""
         with self._lock:
-            now = time.monotonic()
-            if self._ours is None:
-                if now - self._looked >= _LOOK_S:
-                    self._looked = now
-                    self._take_over()
-            elif now - self.beaten >= BEAT_S or self.has_news:
-                self._beat(self._ours, self._ours["spec"]["since"])
+            if self.leads:
+                self._renew()
+            elif self._clock.ticks() - self._looked >= _LOOK_S:
+                self._ours, self._looked = None, self._clock.ticks()
+                self._take_over()
 
     def confirm(self) -> None:
         """Call this before each write. The policy refuses a write that was delayed after it."""
         with self._lock:
             if self.leads:
-                self.keep()
-            if not self.leads or time.monotonic() - self.beaten > _SURE_S:
+                self._renew()
+            if not self.leads or self._clock.ticks() - self.beaten > _SURE_S:
                 raise DeposedError
 
     def resign(self) -> None:
@@ -86,42 +94,65 @@ class Heartbeat:
         with self._lock:
             ours, self._ours = self._ours, None
             if ours:
-                self._write(ours, {**ours["spec"], "until": _LAPSED, "pass": []})
+                self._write(ours, {**ours["spec"], **self.news, "until": _LAPSED, "pass": []})
 
     def close(self) -> None:
         """Resign for good, from any thread."""
         self._closed = True
         self.resign()
 
+    def _renew(self) -> None:
+        if self._ours and (self.has_news or self._clock.ticks() - self.beaten >= BEAT_S):
+            self._beat(self._ours, self._ours["spec"]["since"])
+
     def _take_over(self) -> None:
-        current = self._read()
-        spec = current["spec"] if current else {}
-        left = datetime.fromisoformat(spec.get("until", _LAPSED)) - self.clock.now()
+        current, now = self._read(), self._clock.second()
+        spec, metadata = (current["spec"], current["metadata"]) if current else ({}, {})
+        self.is_last_leader = spec.get("holder") == self.holder
+        self.is_off = mapping(metadata.get("annotations")).get(OFF, "false") != "false"
+        left = (datetime.fromisoformat(spec.get("until", _LAPSED)) - self._clock.now()).total_seconds()
         # One that ends too far ahead was not set by this clock, and would veto for as long.
-        if spec.get("holder") == self.holder or not _TAKE_OVER_S < left.total_seconds() < 2 * LIFETIME_S:
-            self.passed |= set(spec.get("pass", ()))
-            self._beat(current, stamp(self.clock.second()))
+        if self.is_off or not (self.is_last_leader or not _TAKE_OVER_S < left < 2 * LIFETIME_S):
+            return
+        if not self._is_answered and self._clock.ticks() - self.beaten > _TERM_S:
+            # A write may land although its reply is lost, and would then arm a veto that nobody answers for.
+            self._write(current, {**self._name(stamp(now)), **spec, "since": stamp(now), "until": _LAPSED})
+            return
+        if not self.is_last_leader:
+            self.inherited = spec
+        kept = {name: spec[name] for name in ("logged", "loans") if name in spec}
+        self.news = {**self.news, **kept, "pass": []}
+        self.term += 1
+        self._beat(current, stamp(now))
+
+    def _name(self, since: str) -> dict[str, str]:
+        return {"holder": self.holder, "user": self._user, "since": since}
 
     def _beat(self, current: dict[str, Any] | None, since: str) -> None:
         if self._closed:
             return
-        sent, until = time.monotonic(), self.clock.second() + timedelta(seconds=LIFETIME_S)
-        spec = {"holder": self.holder, "user": self._user, "since": since, "until": stamp(until)}
-        scope = {} if self.queues is None else {"queues": self.queues}
-        self._ours = self._write(current, {**spec, **scope, "pass": sorted(self.passed)})
-        self.beaten = sent if self._ours else self.beaten
+        sent, until = self._clock.ticks(), self._clock.second() + timedelta(seconds=LIFETIME_S)
+        news = dict(self.news)
+        self._ours = self._write(current, {**self._name(since), "until": stamp(until), **news})
+        if self._ours:
+            self.beaten, self._sent, self.is_last_leader = sent, news, True
 
     def _write(self, current: dict[str, Any] | None, spec: dict[str, Any]) -> dict[str, Any] | None:
         """Return None if someone else has written or deleted it since."""
-        version = {"resourceVersion": current["metadata"]["resourceVersion"]} if current else {}
-        body = {"apiVersion": API, "kind": "Heartbeat", "metadata": {"name": NAME, **version}, "spec": spec}
+        metadata = current["metadata"] if current else {"name": NAME}
+        metadata = {name: value for name, value in metadata.items() if name != "managedFields"}
+        spec = {name: value for name, value in spec.items() if value is not None}
+        body = {"apiVersion": API, "kind": "Heartbeat", "metadata": metadata, "spec": spec}
         try:
             method, path = ("PUT", PATH) if current else ("POST", COLLECTION)
-            return self._server.send(method, path, body, seconds=_REQUEST_S)
+            written = self._server.send(method, path, body, seconds=_REQUEST_S)
         except ApiError as error:
             if error.code == 409 or (error.code == 404 and current):
                 return None
+            self._is_answered = False
             raise
+        self._is_answered = True
+        return written
 
     def _read(self) -> dict[str, Any] | None:
         try:

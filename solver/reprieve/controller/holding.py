@@ -1,208 +1,328 @@
-"""Patience in a live Kueue: a preemptor is held by a short back-off, which we renew and Kueue ends.
+"""Patience in a live Kueue: when a preemptor is held, and when its hold ends.
 
-The Workloads are the only record of who is held and since when, so a restart loses nothing.
+A hold opens a `Loan`, which stays open until the preemptor starts. The heartbeat keeps the open loans, so
+a successor goes on with them.
 """
 
-import time
-from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import timedelta
+from typing import Any
 
-from reprieve.common.wording import clock_time
-from reprieve.controller.clock import Clock
-from reprieve.controller.journal import Journal
-from reprieve.controller.judging import Judgement, Question, lost_work
-from reprieve.controller.preemptors import queue_of
-from reprieve.controller.settings import Settings
-from reprieve.controller.signals import new_victims
-from reprieve.controller.view import View
-from reprieve.controller.writes import Writer
-from reprieve.kueue.cycle import HELD_BY_REPRIEVE
-from reprieve.kueue.devices import uses_dra
-from reprieve.kueue.waiters import advice_for
-from reprieve.patience import RECHECK_S
+from reprieve.client.apiserver import ApiError
+from reprieve.common.wording import clock_time, some
+from reprieve.controller.accounts import Account
+from reprieve.controller.back_offs import BackOffs
+from reprieve.controller.context import Context
+from reprieve.controller.guarding import Guard
+from reprieve.controller.heartbeat import DeposedError
+from reprieve.controller.judging import Judgement, Question
+from reprieve.controller.loans import Loan, in_the_way, may_go
+from reprieve.controller.runs import runs_of
+from reprieve.controller.signals import new_victims, queue_of
+from reprieve.controller.view import Change
+from reprieve.kueue.admissibility import cluster_queue, refusal
+from reprieve.kueue.back_off import held_for, is_held
+from reprieve.kueue.cycle import HELD_BY_REPRIEVE, is_strict, reserves
+from reprieve.kueue.holdings import Holding
+from reprieve.kueue.waiters import advice_for, ends_within_nominal
+from reprieve.patience import RECHECK_S, Patience
 from reprieve_models import Plan
 from reprieve_models.patience import Advice
 from reprieve_models.workloads import Workload
 
-_TERM, _RENEWAL = timedelta(seconds=40), timedelta(seconds=25)
-"""A hold runs for one term, and is renewed with so much of it left. A dead controller holds no longer."""
-_SECOND = timedelta(seconds=1)
+_SHORTEST = timedelta(seconds=1)
+"""A shorter hold is not worth its writes."""
 _LOOK_S = 0.1
-
-
-@dataclass
-class _Held:
-    uid: str
-    since: datetime
-    advice: Advice | None = None
-    kueue: Plan | None = None
-    """What Kueue would have done, when it was first held."""
-    planned_at: float = 0.0
-    looked_at: float = 0.0
-    surroundings: list[object] = field(default_factory=list)
-    ended: bool = False
-
-
-def is_held(workload: Workload) -> bool:
-    requeued = workload.condition("Requeued")
-    return requeued is not None and not requeued.holds and requeued.message.startswith(HELD_BY_REPRIEVE)
+"""The time between two looks at one hold."""
+_FOR_THE_DRAIN = f"{HELD_BY_REPRIEVE} while its victims stop, since Kueue would evict others meanwhile."
 
 
 class Holds:
-    def __init__(
-        self, view: View, writer: Writer, clock: Clock, journal: Journal, settings: Settings
-    ) -> None:
-        self._view, self._writer, self._clock = view, writer, clock
-        self._journal, self._settings = journal, settings
-        self._held: dict[str, _Held] = {}
+    """All the holds and open loans. They outlast a term of leadership."""
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._view, self._clock = context, context.view, context.clock
+        self._settings, self._accounts = context.settings, context.witness.accounts
+        self._back_offs = BackOffs(context)
+        self._guard = Guard(context, self._back_offs)
+        self._loans: dict[str, Loan] = {}
+        """The oldest first."""
+        self._others: dict[str, float] = {}
+        """The next look at each held Workload that has no loan: it is held for another, or runs."""
 
     def __len__(self) -> int:
-        return sum(not each.ended for each in list(self._held.values()))
+        return sum(each.held_since is not None for each in list(self._loans.values())) + len(self._others)
+
+    def inherit(self, loans: Iterable[Mapping[str, Any]]) -> None:
+        """Begin a term with the loans that another leader left, and with every hold that the objects show."""
+        self._loans = {loan.key: loan for loan in map(Loan.read, loans)} | self._loans
+        for workload in filter(is_held, self._view.snapshot.store.models("Workload", Workload).values()):
+            self._adopt(workload)
+        self._publish()
+
+    def hear(self, change: Change) -> None:
+        if change.new and is_held(change.new):
+            self._adopt(change.new)
+        if loan := self._loans.get(change.key):
+            loan.next_look = 0.0
+
+    def passers(self, key: str) -> list[str]:
+        loan = self._loans.get(key)
+        return [each.name for each in loan.passers(self._view.snapshot)] if loan else []
+
+    def can_hold(self, workload: Workload) -> bool:
+        queue, patience = cluster_queue(self._view.snapshot, workload), self._settings.patience or Patience()
+        in_strict_line = queue is None or (is_strict(queue) and not patience.hold_strict_fifo)
+        return not in_strict_line and self._back_offs.can_hold(workload)
 
     def advice(self, judgement: Judgement) -> Advice | None:
         """Return the advice to hold a preemptor, if there is any and it may be followed."""
-        patience, plan = self._settings.patience, judgement.chosen
-        if not patience or judgement.reason in ("error", "unmodelled") or self._backs_off(plan.workload):
+        patience, plan, question = self._settings.patience, judgement.chosen, judgement.question
+        workload, loan = self._view.snapshot.pending[plan.workload], self._loans.get(plan.workload)
+        if not patience or judgement.reason == "unmodelled" or (loan and loan.is_due):
             return None
         if any(each.already_evicted for each in plan.victims):
             return None  # Only Kueue's attempts keep others out of the room that is being freed.
-        if uses_dra(self._view.snapshot, self._view.state.workload(plan.workload)):
-            return None  # After a back-off Kueue forgets what its devices cost (Kueue issue 13930).
-        advice = advice_for(self._view.state, plan, patience, self._settings.weights)
-        return advice if advice and advice.not_before - self._clock.now() > _SECOND else None
+        if not self.can_hold(workload) or self._may_be_passed_for_good(question, plan):
+            return None
+        advice = advice_for(question.state, plan, patience, self._settings.weights)
+        return advice if advice and advice.not_before - self._clock.now() > _SHORTEST else None
 
-    def begin(self, workload: Workload, advice: Advice, kueue: Plan) -> bool:
-        """Return False if the Workload changed first."""
-        if not self._write(workload, advice):
+    def begin(self, workload: Workload, account: Account, advice: Advice | None) -> bool:
+        """Hold a preemptor as advised, or else while its victims drain. Return False if it changed first."""
+        snapshot, loan = self._view.snapshot, self._loans.get(workload.key)
+        if loan is None or loan.uid != workload.uid:
+            loan = Loan.begun(snapshot, account, self._clock.now(), advice.harm if advice else 0.0)
+        # If the reply is lost, the hold may stand all the same.
+        self._loans[workload.key] = loan
+        self._publish()
+        loan.advice, loan.planned_at, loan.is_due = advice, self._clock.ticks(), advice is None
+        loan.surroundings = []
+        if advice is None:
+            self._guard.hold_victims(self._guard.leaving(workload))
+        if not self._write(workload, loan):
             return False
-        earlier = self._held.get(workload.key)
-        first = earlier.kueue if earlier and earlier.uid == workload.uid else None
-        self._held[workload.key] = _Held(
-            workload.uid, self._clock.now(), advice, first or kueue, time.monotonic()
-        )
-        self._writer.tell(workload, "Held", _why(advice))
+        loan.held_since = self._clock.now()
+        self._context.writer.tell(workload, "Held", _why(advice))
         return True
-
-    def hear(self, key: str) -> None:
-        """Note a change to a Workload: adopt a hold of an earlier leader, or count one that has ended."""
-        workload, held = self._view.snapshot.workload(key), self._held.get(key)
-        if held and (workload is None or workload.uid != held.uid):
-            del self._held[key]
-        elif held and workload and workload.has("QuotaReserved"):
-            self._end(workload, held, "It has started.")
-            self._started(workload, self._held.pop(key))
-        elif held and workload and not is_held(workload):
-            self._end(workload, held, "Its hold ran out.")
-        if workload and is_held(workload) and (key not in self._held or self._held[key].ended):
-            requeued = workload.condition("Requeued")
-            since = (requeued and requeued.last_transition_time) or self._clock.now()
-            self._held[key] = _Held(workload.uid, since)
-
-    def forget(self, key: str) -> None:
-        """Someone is evicted for it after all."""
-        self._held.pop(key, None)
 
     def keep(self) -> bool:
-        """Look at the hold that has waited longest for a look. Return whether there was one."""
-        due = [(held.looked_at, key) for key, held in self._held.items() if not held.ended]
-        if not due or time.monotonic() - min(due)[0] < _LOOK_S:
+        """Look at one hold, the oldest of those that are due. Return whether there was one."""
+        now = self._clock.ticks()
+        due = [
+            (each.next_look, each.since, key) for key, each in self._loans.items() if each.next_look <= now
+        ]
+        other = min(self._others, key=self._others.__getitem__, default=None)
+        if other and self._others[other] <= (min(due)[0] if due else now):
+            self._others[other] = now + _LOOK_S
+            self._look_at_other(other)
+        elif due:
+            loan = self._loans[min(due)[2]]
+            loan.next_look = now + _LOOK_S
+            self._look(loan)
+        else:
             return False
-        key = min(due)[1]
-        held, workload = self._held[key], self._view.snapshot.workload(key)
-        held.looked_at = time.monotonic()
-        if workload is None or not is_held(workload):
-            self.hear(key)
-            return True
-        try:
-            over = self._why_over(workload, held)
-        except Exception:
-            self._lift(workload, held, "Planning for it failed.")
-            raise
-        if over:
-            self._lift(workload, held, over)
-        elif held.advice and (until := workload.requeue_at) and self._is_ending(until, held.advice):
-            self._write(workload, held.advice)
         return True
 
-    def _why_over(self, workload: Workload, held: _Held) -> str:
-        """A change nearby costs a run of the greedy. The search runs again only when it is time."""
-        view, key = self._view, workload.key
-        queue = queue_of(view.snapshot, workload)
-        if (
-            key not in view.snapshot.pending
-            or not queue
-            or not self._settings.scope.covers(view.snapshot, queue)
-        ):
-            return "It no longer waits in a queue that we cover."
-        surroundings = self._surroundings(queue)
-        is_time = not held.advice or self._clock.now() >= held.advice.not_before
-        is_time |= time.monotonic() - held.planned_at > RECHECK_S
-        if not is_time and [*map(id, surroundings)] == [*map(id, held.surroundings)]:
-            return ""
-        question = Question(view.now(), key, self._settings)
-        held.surroundings, kueue = surroundings, question.greedy
-        if kueue.outcome != "preempt":
-            return "It fits now." if kueue.outcome == "fits" else "There is nobody left to evict for it."
-        held.kueue = held.kueue or kueue
-        if is_time or time.monotonic() - held.planned_at > 10 * self._settings.time_limit:
-            held.advice, held.planned_at = self.advice(question.judge()), time.monotonic()
-        return "" if held.advice else "It has waited long enough."
+    def _adopt(self, workload: Workload) -> None:
+        if held_for(workload) or workload.key not in self._view.snapshot.pending:
+            self._others.setdefault(workload.key, 0.0)
+            return
+        requeued = workload.condition("Requeued")
+        since = (requeued and requeued.last_transition_time) or self._clock.now()
+        if workload.key not in self._loans:
+            # Who was admitted in the very second of the hold may have come before it.
+            self._loans[workload.key] = Loan(workload.key, workload.uid, since + _SHORTEST, frozenset(), 0.0)
+            self._publish()
 
-    def _surroundings(self, queue: str) -> list[object]:
-        """Return parts of the snapshot, of which one is replaced whenever room may have appeared."""
-        snapshot = self._view.snapshot
-        queues = snapshot.books if snapshot.topology.layouts else snapshot.forest.tree_of[queue].queues
-        return [snapshot.forest, snapshot.topology, *map(snapshot.books.get, queues)]
+    def _publish(self) -> None:
+        self._context.beat.news["loans"] = [each.kept() for each in self._loans.values()]
 
-    def _backs_off(self, key: str) -> bool:
-        """Whether it has a back-off or a retry of its own, which our hold would overwrite."""
-        status, workload = self._view.manifest(key).get("status") or {}, self._view.state.workload(key)
-        retries = any(
-            each.get("state") == "Retry" or each.get("retryCount") or "requeueAfterSeconds" in each
-            for each in status.get("admissionChecks") or ()
-        )
-        waits = workload.requeue_at is not None and workload.requeue_at > self._clock.now()
-        return retries or "count" in (status.get("requeueState") or {}) or (waits and not is_held(workload))
-
-    def _term_end(self, advice: Advice) -> datetime:
-        return min(self._clock.now() + _TERM, advice.at_latest).replace(microsecond=0)
-
-    def _is_ending(self, until: datetime, advice: Advice) -> bool:
-        return until - self._clock.now() < _RENEWAL and until < self._term_end(advice)
-
-    def _write(self, workload: Workload, advice: Advice) -> bool:
-        return self._writer.hold(workload.key, self._term_end(advice), _why(advice))
-
-    def _lift(self, workload: Workload, held: _Held, why: str) -> None:
-        if self._backs_off(workload.key):
-            self._end(workload, held, "It has a back-off of its own now, which Kueue will end.")
-        elif self._writer.lift(workload.key, f"No longer held. {why}"):
-            self._writer.tell(workload, "Released", f"No longer held by reprieve. {why}")
-            self._end(workload, held, why)
+    def _look_at_other(self, key: str) -> None:
+        workload = self._view.snapshot.workload(key)
+        if workload is None or not is_held(workload):
+            del self._others[key]
+        elif key not in self._view.snapshot.pending:
+            # Kueue may admit a held Workload in its last try. A `requeueAt` must not stay on it.
+            if not (workload.admission and workload.has("Evicted")):
+                self._back_offs.lift(workload, "It waits no more.")
+        elif held_for(workload):
+            self._guard.look(workload, self._loans)
         else:
-            held.advice = None
+            del self._others[key]
+            self._adopt(workload)
 
-    def _end(self, workload: Workload, held: _Held, why: str) -> None:
-        if not held.ended:
-            held.ended, held.surroundings = True, []
-            seconds = max(0.0, (self._clock.now() - held.since).total_seconds())
-            self._journal.record("release", *self._who(workload), why, held_s=seconds)
+    def _look(self, loan: Loan) -> None:
+        snapshot = self._view.snapshot
+        workload = snapshot.pending.get(loan.key)
+        if workload is None or workload.uid != loan.uid:
+            return self._close(loan, "It has started." if snapshot.holding(loan.key) else "It waits no more.")
+        if held_for(workload):
+            loan.surroundings = []
+            return None
+        loan.queue = queue_of(snapshot, workload)
+        if not is_held(workload):
+            self._released(loan, "Its hold ran out.")
+        elif loan.held_since is None:
+            requeued = workload.condition("Requeued")
+            loan.held_since = (requeued and requeued.last_transition_time) or self._clock.now()
+        if refusal(snapshot, workload) or not self._settings.scope.covers(snapshot, loan.queue):
+            return self._end(workload, loan, "It no longer waits in a queue that we cover.", for_good=True)
+        try:
+            return self._review(workload, loan)
+        except (ApiError, DeposedError):
+            loan.surroundings = []
+            raise
+        except Exception:
+            self._end(self._view.state.workload(loan.key), loan, "Planning for it failed.", for_good=True)
+            raise
 
-    def _started(self, workload: Workload, held: _Held) -> None:
-        victims, lost = (new_victims(held.kueue), lost_work(held.kueue)) if held.kueue else ([], 0.0)
-        self._journal.record(
-            "start",
-            *self._who(workload),
-            "It started after a hold, with no eviction.",
-            kueue_victims=[each.name for each in victims],
-            kueue_lost_work=lost,
-            evictions_spared=len(victims),
-            work_saved=lost,
+    def _review(self, workload: Workload, loan: Loan) -> None:
+        """A change nearby costs a run of the greedy. The search runs again only when it is time."""
+        leaving, surroundings = self._guard.leaving(workload), self._surroundings(workload)
+        is_same = [*map(id, surroundings)] == [*map(id, loan.surroundings)]
+        if is_same and not self._is_time(loan):
+            if loan.held_since:
+                self._write(workload, loan)
+            if workload.key in self._view.snapshot.pending and (loan.held_since or self._is_guarded(leaving)):
+                self._guard.hold_victims(leaving)
+            return
+        loan.surroundings = surroundings
+        loan.planned_at = self._clock.ticks() if loan.is_due else loan.planned_at
+        question = Question(self._view.now(), loan.key, self._settings)
+        greedy = question.greedy
+        if loan.held_since:
+            self._accounts.of(question, self.passers(loan.key)).was_held = True
+        if greedy.outcome == "fits":
+            self._end(workload, loan, "It fits now.")
+        elif greedy.outcome == "blocked":
+            self._review_blocked(question, loan, leaving)
+        elif leaving and loan.held_since and new_victims(greedy):
+            loan.is_due, loan.advice = True, None
+            self._keep_room(question, loan, leaving)
+        elif loan.held_since and (why := self._why_over(question, loan)):
+            loan.is_due = True
+            self._end(workload, loan, why)
+
+    def _review_blocked(self, question: Question, loan: Loan, leaving: Sequence[str]) -> None:
+        """Kueue would find no victims for it. If that is its passers' doing, it gets the room back."""
+        workload, passers = (
+            question.state.workload(loan.key),
+            loan.passers(self._view.snapshot) if loan.is_owed else [],
         )
+        put_off = loan.put_off(question) if passers else []
+        passers += put_off
+        allowed = in_the_way(question, may_go(question, passers), leaving)
+        needed = in_the_way(question, passers, leaving) if allowed is None else allowed
+        if needed is None:
+            return self._end(workload, loan, "There is nobody left to evict for it.", for_good=True)
+        is_patient = (
+            not loan.is_due and loan.advice and self._clock.now() + _SHORTEST < loan.advice.not_before
+        )
+        if is_patient and not leaving and not self._cost_more(loan, needed) and self.can_hold(workload):
+            loan.planned_at = self._clock.ticks()
+            self._write(workload, loan)
+            return None
+        loan.is_due = True
+        self._accounts.of(question).was_held = True
+        self._end(workload, loan, "It gets back the room that others took meanwhile.")
+        if allowed is None:
+            self._tell_of_obstacle(workload, loan, needed)
+        elif self._keep_room(question, loan, leaving, allowed) and allowed:
+            self._guard.take_back(question, allowed, put_off)
+            loan.surroundings, loan.next_look = [], 0.0
+        return None
 
-    def _who(self, workload: Workload) -> tuple[str, str, str]:
-        return workload.key, workload.uid, queue_of(self._view.snapshot, workload)
+    def _keep_room(
+        self, question: Question, loan: Loan, leaving: Sequence[str], next_to_go: Sequence[Holding] = ()
+    ) -> bool:
+        """Return whether all who could take its room are held."""
+        self._guard.hold_victims(leaving)
+        keys = list(self._loans)
+        freed, juniors = [*leaving, *(each.name for each in next_to_go)], keys[keys.index(loan.key) + 1 :]
+        if not (is_kept := self._guard.keep_others_back(question, freed, juniors)):
+            loan.surroundings = []
+        return is_kept
+
+    def _is_guarded(self, leaving: Sequence[str]) -> bool:
+        return any(self._view.state.workload(name).requeue_at for name in leaving)
+
+    def _why_over(self, question: Question, loan: Loan) -> str:
+        """Say why a hold for patience should end now, although Kueue would still have to evict."""
+        if loan.is_due:
+            return "It has waited long enough."
+        victims = {each.name for each in new_victims(question.greedy)}
+        if self._cost_more(
+            loan, [each for each in loan.passers(self._view.snapshot) if each.name in victims]
+        ):
+            return "Those that passed it would cost more than its hold can save."
+        ticks = self._clock.ticks()
+        if self._is_time(loan) or ticks - loan.planned_at > 10 * self._settings.time_limit:
+            loan.planning_since = loan.planning_since or ticks
+            judgement = self._context.planner.judgement(question, ticks - loan.planning_since)
+            if judgement is None:
+                loan.surroundings = []
+                return ""
+            loan.advice, loan.planned_at, loan.planning_since = self.advice(judgement), ticks, None
+            loan.harm = loan.harm or (loan.advice.harm if loan.advice else 0.0)
+        return "" if loan.advice else "It has waited long enough."
+
+    def _is_time(self, loan: Loan) -> bool:
+        if self._clock.ticks() - loan.planned_at > (1.0 if loan.is_due else RECHECK_S):
+            return True
+        return not loan.is_due and (loan.advice is None or self._clock.now() >= loan.advice.not_before)
+
+    def _cost_more(self, loan: Loan, passers: Sequence[Holding]) -> bool:
+        lost = runs_of(self._view.now(), [each.name for each in passers])
+        price = (self._settings.patience or Patience()).eviction_cost
+        return bool(loan.harm) and sum(lost.values()) + price * len(lost) > loan.harm
+
+    def _may_be_passed_for_good(self, question: Question, plan: Plan) -> bool:
+        """We evict nobody outside our scope. So beside such queues, Kueue must be able to reclaim the room."""
+        snapshot, request = question.state.snapshot, question.state.request(plan.workload)
+        if all(self._settings.scope.covers(snapshot, name) for name in request.table.tree.queues):
+            return False
+        return reserves(request.queue) or not ends_within_nominal(request, plan)
+
+    def _surroundings(self, workload: Workload) -> list[object]:
+        snapshot = self._view.snapshot
+        tree = snapshot.forest.tree_of[queue_of(snapshot, workload)]
+        queues = snapshot.books if snapshot.topology.layouts else tree.queues
+        return [workload, snapshot.forest, snapshot.topology, *map(snapshot.books.get, queues)]
+
+    def _write(self, workload: Workload, loan: Loan) -> bool:
+        advice = loan.advice
+        return self._back_offs.hold(workload, _why(advice), advice.at_latest if advice else None)
+
+    def _end(self, workload: Workload, loan: Loan, why: str, *, for_good: bool = False) -> None:
+        """Lift the hold. Unless this is `for_good`, the loan stays open until the preemptor has started."""
+        if is_held(workload) and not self._back_offs.lift(workload, why):
+            loan.surroundings = []
+        elif for_good:
+            self._close(loan, why)
+        else:
+            self._released(loan, why)
+
+    def _close(self, loan: Loan, why: str) -> None:
+        self._released(loan, why)
+        del self._loans[loan.key]
+        self._publish()
+
+    def _released(self, loan: Loan, why: str) -> None:
+        if loan.held_since:
+            seconds = max(0.0, (self._clock.now() - loan.held_since).total_seconds())
+            self._context.journal.record("release", loan.key, loan.uid, loan.queue, why, held_s=seconds)
+            loan.held_since = None
+
+    def _tell_of_obstacle(self, workload: Workload, loan: Loan, passers: Sequence[Holding]) -> None:
+        if not loan.is_told_of_obstacle:
+            loan.is_told_of_obstacle = True
+            why = f"Since its hold it needs the room of {some(e.name for e in passers)}, which we must spare."
+            self._context.journal.record("wait", loan.key, loan.uid, loan.queue, why)
+            self._context.writer.tell(workload, "Passed", why, "Warning")
 
 
-def _why(advice: Advice) -> str:
+def _why(advice: Advice | None) -> str:
+    if advice is None:
+        return _FOR_THE_DRAIN
     return f"{HELD_BY_REPRIEVE} until {clock_time(advice.at_latest)} at the latest. {advice.message}"

@@ -6,46 +6,22 @@ from typing import Any
 
 from reprieve.common.wording import count, figure
 from reprieve.controller.clock import Clock
-from reprieve.controller.judging import Judgement
-from reprieve.controller.signals import new_victims
-from reprieve_models import Victim
 from reprieve_models.control import Action, ControlRecord, Mode
 
 
-def compared(
-    judgement: Judgement, victims: list[Victim] | None, *, again: bool = False, counted: bool = True
-) -> dict[str, Any]:
-    """Return the fields of a record that set our victims, or None if Kueue decides, beside Kueue's.
-
-    Kueue is taken to need one round, so whatever is evicted `again` for a preemptor counts against us.
-    """
-    kueue = new_victims(judgement.kueue)
-    evicted, instead_of = kueue if victims is None else victims, [] if again else kueue
-    return {
-        "victims": [each.name for each in victims or ()],
-        "kueue_victims": [each.name for each in kueue],
-        "lost_work": _lost(victims or []),
-        "kueue_lost_work": _lost(kueue),
-        "evictions_spared": len(instead_of) - len(evicted) if counted else 0,
-        "work_saved": _lost(instead_of) - _lost(evicted) if counted else 0.0,
-        "proof": judgement.ours.proof,
-        "warnings": judgement.ours.warnings,
-    }
-
-
-def _lost(victims: list[Victim]) -> float:
-    return sum(each.lost_work for each in victims)
-
-
 class Journal:
+    """Writes the records, and shows each to its readers, such as the metrics."""
+
     def __init__(self, mode: Mode, clock: Clock) -> None:
         self._mode, self._clock = mode, clock
         self.readers: list[Callable[[ControlRecord], None]] = []
+        self.wait_readers: list[Callable[[str, bool, float], None]] = []
+        """Are told of each start: its queue, whether we had held it, and its whole wait in seconds."""
         self._totals: Counter[str] = Counter()
         self._saved = 0.0
 
     def record(
-        self, action: Action, preemptor: str, uid: str, queue: str, message: str, **fields: Any
+        self, action: Action, preemptor: str, uid: str, queue: str, message: str, /, **fields: Any
     ) -> None:
         fields |= {"preemptor": preemptor, "uid": uid, "queue": queue}
         record = ControlRecord(

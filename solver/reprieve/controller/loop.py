@@ -1,42 +1,49 @@
 """The controller's one loop. It also sends the heartbeat, so that the veto ends if the loop does."""
 
 import gc
-import time
 from contextlib import suppress
-from threading import Event as Flag
 
 from reprieve.client.apiserver import ApiError, ApiServer
 from reprieve.controller.acting import Actor
-from reprieve.controller.clock import Clock
-from reprieve.controller.health import Health, Troubles
-from reprieve.controller.heartbeat import DeposedError, Heartbeat
+from reprieve.controller.context import Context
+from reprieve.controller.health import Health, Troubles, why_unsupported
+from reprieve.controller.heartbeat import OFF, DeposedError, Heartbeat
+from reprieve.controller.holding import Holds
 from reprieve.controller.journal import Journal
+from reprieve.controller.machinery import Machinery
+from reprieve.controller.planning import Planner
 from reprieve.controller.saying import say
 from reprieve.controller.settings import Settings
 from reprieve.controller.shadow import Shadow
 from reprieve.controller.view import View
-from reprieve.controller.watches import Watches
+from reprieve.controller.witness import Witness
 from reprieve.controller.writes import Writer
 from reprieve.search.cpsat import Model
+from reprieve_models import InputError
 
 _IDLE_S = 0.05
+"""With nothing to do, the loop waits so long for news."""
 _INDEX_S = 0.1
+"""The least time between two updates of the tables while the loop is idle."""
 _HUNG_S = 30.0
+"""A turn of the loop, or a search, that takes longer fails /healthz."""
+_RETRY_S = 0.2
+"""The pause after a heartbeat that failed."""
 
 
 class Controller:
     """What both modes share: a view that is kept fresh."""
 
-    def __init__(self, server: ApiServer, settings: Settings, stop: Flag) -> None:
-        self.settings, self._stop = settings, stop
-        self._clock, self._watches = Clock(server), Watches(server, stop)
+    def __init__(self, server: ApiServer, settings: Settings, machinery: Machinery) -> None:
+        self.settings, self._stop = settings, machinery.stop
+        self._clock, self._watches = machinery.clock, machinery.watches
         self.view = View(server, self._watches, self._clock, settings.given)
         self.journal, self.troubles = Journal(settings.mode, self._clock), Troubles(say)
-        self._turned, self._indexed, self._has_listed = time.monotonic(), 0.0, False
+        self._turned, self._indexed, self._has_listed = self._clock.ticks(), 0.0, False
 
     @property
     def is_alive(self) -> bool:
-        return time.monotonic() - self._turned < _HUNG_S
+        return self._clock.ticks() - self._turned < _HUNG_S
 
     def why_not_ready(self) -> str:
         return "; ".join(self.troubles.now.values()) if self._has_listed else "the cluster is not read yet"
@@ -48,17 +55,27 @@ class Controller:
         Model()  # The solver's import takes half a second, which the first decision cannot spare.
         busy = False
         while not self._stop.is_set():
-            self._turned = time.monotonic()
-            self.view.advance(0.0 if busy else _IDLE_S)
-            stale = self._watches.staleness()
-            if not self._has_listed and not stale:
-                self._warm()
-            elif self._has_listed or self._watches.has_failed:
-                self.troubles.set("stale-view", stale)
-            busy = self._step() if self._has_listed else False
-            if self._has_listed and not busy and time.monotonic() - self._indexed > _INDEX_S:
-                self._index()
+            had_listed, busy = self._has_listed, self.turn(0.0 if busy else _IDLE_S)
+            if self._has_listed and not had_listed:
+                # A full collection over a large cluster would stall a decision. Reference counts free these.
+                gc.collect()
+                gc.freeze()
         self._finish()
+
+    def turn(self, seconds: float) -> bool:
+        """Wait so long for news, and do the most urgent thing. Return whether there may be more."""
+        self._turned = self._clock.ticks()
+        self.view.advance(seconds)
+        stale = self._watches.staleness()
+        if not self._has_listed and not stale:
+            self._introduce()
+            return True
+        if self._has_listed or self._watches.has_failed:
+            self.troubles.set("stale-view", stale)
+        busy = self._has_listed and self._step()
+        if self._has_listed and not busy and self._clock.ticks() - self._indexed > _INDEX_S:
+            self._index()
+        return busy
 
     def abandon(self) -> None:
         """Leave the cluster as if we were not there. This may be called from any thread."""
@@ -69,18 +86,20 @@ class Controller:
         for tree in snapshot.forest.trees:
             with suppress(Exception):  # A decision will meet the same fault, and hand over.
                 snapshot.table(tree).warm()
-        self._indexed = time.monotonic()
+        self._indexed = self._clock.ticks()
 
-    def _warm(self) -> None:
+    def _introduce(self) -> None:
         self._index()
-        # A full collection over a large cluster would stall a decision. Reference counts still free these.
-        gc.collect()
-        gc.freeze()
-        self._has_listed = True
-        workloads = self.view.snapshot.store.entries("Workload")
-        say(f"following {len(workloads)} Workloads in {self.settings.mode} mode")
-        for warning in self.view.cluster.warnings:
-            say(f"warning: {warning.message}")
+        self.view.changes()
+        self._has_listed, snapshot = True, self.view.snapshot
+        say(f"following {len(snapshot.store.entries('Workload'))} Workloads in {self.settings.mode} mode")
+        for warning in (
+            *(each.message for each in self.view.cluster.warnings),
+            *self.settings.misspelt(snapshot),
+        ):
+            say(f"warning: {warning}")
+        if self.settings.mode == "shadow" and (why := why_unsupported(snapshot.settings.release)):
+            say(f"warning: --mode act would not arm the veto: {why}")
 
     def _step(self) -> bool:
         raise NotImplementedError
@@ -90,8 +109,10 @@ class Controller:
 
 
 class Shadowing(Controller):
-    def __init__(self, server: ApiServer, settings: Settings, stop: Flag) -> None:
-        super().__init__(server, settings, stop)
+    """The controller that only records what it would have done."""
+
+    def __init__(self, server: ApiServer, settings: Settings, machinery: Machinery) -> None:
+        super().__init__(server, settings, machinery)
         self._shadow = Shadow(self.view, self.journal, self._clock, settings)
 
     def _step(self) -> bool:
@@ -103,12 +124,28 @@ class Shadowing(Controller):
 
 
 class Acting(Controller):
-    def __init__(self, server: ApiServer, settings: Settings, stop: Flag) -> None:
-        self._beat = Heartbeat(server, Clock(server))
-        super().__init__(server, settings, stop)
-        self._writer = Writer(server, self.view, self._beat, self._beat.clock)
-        self._health = Health(self.view, self._writer, self._beat, settings.scope, self.troubles)
+    """The controller that keeps the veto and answers signals while it leads."""
+
+    def __init__(self, server: ApiServer, settings: Settings, machinery: Machinery) -> None:
+        clock = machinery.clock
+        beat = self._beat = Heartbeat(server, clock)
+        super().__init__(server, settings, machinery)
+        writer = Writer(server, self.view, beat, clock, machinery.later)
+        self._health = Health(self.view, writer, beat, clock, settings.scope, self.troubles)
+        planner, witness = (
+            Planner(clock, machinery.search),
+            Witness(writer, beat, clock, self.journal, settings),
+        )
+        self._context = Context(
+            settings, clock, self.view, writer, beat, self._health, self.journal, planner, witness
+        )
+        self._holds = Holds(self._context)
         self._actor: Actor | None = None
+        self._rests_until = 0.0
+
+    @property
+    def is_alive(self) -> bool:
+        return super().is_alive and self._context.planner.busy_s < _HUNG_S
 
     def why_not_ready(self) -> str:
         return super().why_not_ready() or (
@@ -116,49 +153,63 @@ class Acting(Controller):
         )
 
     def gauges(self) -> dict[str, float]:
-        actor = self._actor
-        age = {"heartbeat_age_seconds": time.monotonic() - self._beat.beaten} if actor else {}
-        return {"leader": actor is not None, "held_workloads": len(actor.holds) if actor else 0, **age}
+        leads = self._actor is not None
+        age = {"heartbeat_age_seconds": self._clock.ticks() - self._beat.beaten} if leads else {}
+        return {"leader": leads, "held_workloads": len(self._holds) if leads else 0, **age}
 
     def abandon(self) -> None:
         with suppress(ApiError):
             self._beat.close()
 
     def _step(self) -> bool:
+        self._hear()
+        if self._clock.ticks() < self._rests_until:
+            return False
         try:
             self._keep_heartbeat()
             self.troubles.set("no-heartbeat", "")
         except ApiError as error:
             self.troubles.set("no-heartbeat", str(error))
-            self._stop.wait(0.2)
+            self._rests_until = self._clock.ticks() + _RETRY_S
             return False
-        if self._actor is None:
-            self.view.touched.clear()
-            return False
+        finally:
+            self._follow_term()
         try:
-            return self._actor.step() or self._beat.has_news
+            return self._actor is not None and (self._actor.step() or self._beat.has_news)
         except DeposedError:
             return False
 
+    def _hear(self) -> None:
+        if self._actor:
+            self._actor.hear()
+        for change in self.view.changes():
+            with suppress(InputError):
+                self._context.witness.hear(change)
+
     def _keep_heartbeat(self) -> None:
         self._health.keep()
-        if self.troubles.bar_the_veto:
-            self._set_actor(leads=False)
+        if self._health.bars_the_veto:
             self._beat.resign()
         else:
-            self._beat.queues = self.settings.scope.queues(self.view.snapshot)
+            self._beat.news["queues"] = self.settings.scope.queues(self.view.snapshot)
             self._beat.keep()
-            self._set_actor(self._beat.leads)
+        self.troubles.set(
+            "switched-off", f"the Heartbeat has the annotation {OFF}" if self._beat.is_off else ""
+        )
 
-    def _set_actor(self, leads: bool) -> None:
-        if leads and self._actor is None:
-            parts = self.view, self._writer, self._beat, self._health, self.journal, self._beat.clock
-            self._actor = Actor(*parts, self.settings)
-            self._health.check_anew()
-            say(f"leading as {self._beat.holder}")
-        elif not leads and self._actor:
+    def _follow_term(self) -> None:
+        """Each term starts afresh, since Kueue may have acted by itself in between."""
+        beat = self._beat
+        if self._actor and not (beat.leads and self._actor.term == beat.term):
             self._actor = None
             say("no longer leading")
+        if beat.leads and self._actor is None:
+            inherited, beat.inherited = beat.inherited, {}
+            self._context.witness.inherit(self.view.snapshot, inherited)
+            self._holds.inherit(inherited.get("loans", ()))
+            self._actor = Actor(self._context, self._holds)
+            self._health.check_anew()
+            say(f"leading as {beat.holder}")
 
     def _finish(self) -> None:
         """Holds stay, for a successor to renew. Lifted, each would make Kueue evict at every restart."""

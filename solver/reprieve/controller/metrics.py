@@ -22,6 +22,7 @@ _COUNTERS = {
     "evictions_added": "Evictions beyond Kueue's: in a larger plan that loses less, or in a further round.",
     "work_saved_gpu_hours": "Work that Kueue's victims would have lost, beyond what ours lost.",
     "work_added_gpu_hours": "Work that our victims lost, beyond what Kueue's would have.",
+    "protections_overruled": "Workloads that were evicted against a protection.",
     "holds": "Holds that began.",
     "held_minutes": "Minutes waited in holds that have ended.",
     "evictions_outwaited": "Evictions that never happened, as the preemptor started after a hold.",
@@ -32,6 +33,7 @@ _GAUGES = {
     "held_workloads": "Workloads that are held now.",
 }
 _BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 4)
+_WAIT_BUCKETS = (1, 10, 60, 300, 600, 1800, 3600, 4 * 3600, 8 * 3600, 24 * 3600)
 
 
 class Metrics(Collector):
@@ -43,6 +45,16 @@ class Metrics(Collector):
         self._hand_overs = Counter("hand_overs", "Preemptors left to Kueue.", [*labels, "reason"], **common)
         self._seconds = Histogram(
             "decision_seconds", "From signal to answer.", labels, buckets=_BUCKETS, **common
+        )
+        waits = Histogram(
+            "wait_seconds",
+            "From a Workload's creation or last eviction to its quota, holds included.",
+            ["queue", "held"],
+            buckets=_WAIT_BUCKETS,
+            **common,
+        )
+        controller.journal.wait_readers.append(
+            lambda queue, held, seconds: waits.labels(queue, str(held).lower()).observe(seconds)
         )
         self.registry.register(self)
         ProcessCollector(registry=self.registry)
@@ -56,7 +68,7 @@ class Metrics(Collector):
         for name, value in self._controller.gauges().items():
             yield GaugeMetricFamily(f"{_PREFIX}_{name}", _GAUGES[name], value)
         troubles = GaugeMetricFamily(
-            f"{_PREFIX}_trouble", "1 while this keeps the veto off.", labels=["trouble"]
+            f"{_PREFIX}_trouble", "1 while this keeps us from acting.", labels=["trouble"]
         )
         for each in get_args(Trouble):
             troubles.add_metric([each], each in self._controller.troubles.now)
@@ -70,6 +82,7 @@ class Metrics(Collector):
             "evictions_added": -record.evictions_spared,
             "work_saved_gpu_hours": record.work_saved,
             "work_added_gpu_hours": -record.work_saved,
+            "protections_overruled": len(record.kueue_victims) if record.action == "overruled" else 0,
             "holds": record.action == "hold",
             "held_minutes": record.held_s / 60,
             "evictions_outwaited": record.evictions_spared if record.action == "start" else 0,

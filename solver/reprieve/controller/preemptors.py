@@ -1,112 +1,131 @@
-"""The preemptors that Kueue has signalled for, and which of them is owed an answer next."""
+"""The Workloads that show a signal, and what we know of each signal.
 
-import time
-from dataclasses import dataclass, field
+A message does not prove that Kueue is trying a Workload now: it stays when Kueue turns to another. We take
+a signal as current only if we saw it being written and nothing has happened since. Otherwise we wipe it.
+If Kueue is trying the Workload, it writes the signal again at once. If it is not, it will when it is.
+"""
 
-from reprieve.controller.signals import signal_of
-from reprieve.controller.view import View
-from reprieve.kueue.admissibility import cluster_queue
-from reprieve.kueue.cycle import is_preempting, place, second_passes
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from reprieve.controller.clock import Clock
+from reprieve.controller.signals import last_word, queue_of, signal_of
+from reprieve.controller.view import Change, View
+from reprieve.kueue.back_off import is_held
+from reprieve.kueue.cycle import second_passes
 from reprieve.kueue.request import awaits_second_pass
-from reprieve.kueue.snapshot import Snapshot
 from reprieve_models.workloads import Workload
 
 _FORGET_S = 30.0
 """After so long without a signal, a preemptor's rounds and its pass are forgotten."""
-_KUEUE_ACTS_S = 2.0
+_REPLY_S = 1.0
+"""A signal that is back within this time, after a wipe or a skipped cycle, is still owed its answer."""
+_UNSTEADY_S = 5.0
+"""For so long after our watch broke, what it brings may be old, and Kueue's own view may be, too."""
 
 
 @dataclass
 class Preemptor:
-    """Times are by `time.monotonic()`."""
+    """A Workload for which Kueue has tried to preempt. Times are by `Clock.ticks`."""
 
     key: str
     uid: str
     queue: str
+    signalled: float
+    """When it last showed a signal."""
+    heard: float | None = None
+    """When we saw Kueue write its signal, while that is current."""
+    asked: float = -math.inf
+    """When we last wiped its signal."""
     owed_since: float | None = None
-    """Since when it has been its turn for an answer."""
-    next_look: float = 0.0
-    signalled: float = field(default_factory=time.monotonic)
+    """Since when it has been waiting for an answer."""
     doubted_since: float | None = None
-    draining_since: float | None = None
-    passed_at: float | None = None
+    """Since when its signal and our greedy have differed."""
+    refused_since: float | None = None
+    """Since when Kueue has been refused while we wait for victims that suffice."""
+    next_look: float = 0.0
+    passed_until: float = 0.0
+    passed_victims: Sequence[str] = ()
+    """The UIDs of the only victims that its pass is good for. With none, it is good for any."""
+    awaits_search: bool = False
+    is_told_of_hung: bool = False
     rounds: int = 0
-    has_victims: bool = False
-    """We have evicted for it."""
 
     @property
     def who(self) -> tuple[str, str, str]:
         return self.key, self.uid, self.queue
 
-    def rest(self, seconds: float) -> None:
-        self.owed_since, self.next_look = None, time.monotonic() + seconds
+    def answered(self, next_look: float) -> None:
+        """Whatever more we do for it needs a new signal."""
+        self.heard = self.owed_since = self.doubted_since = None
+        self.next_look, self.awaits_search = next_look, False
 
 
 class Preemptors:
-    def __init__(self, view: View) -> None:
-        self._view = view
+    """Those of one term of leadership. At its start, no signal is current."""
+
+    def __init__(self, view: View, clock: Clock) -> None:
+        self._view, self._ticks = view, clock.ticks
         self._known: dict[str, Preemptor] = {}
         self._second_passes = {each.key: each.uid for _, each in second_passes(view.snapshot)}
+        for workload in filter(signal_of, view.snapshot.pending.values()):
+            self.of(workload)
 
-    def __contains__(self, key: str) -> bool:
-        return key in self._known
-
-    def passed(self) -> set[str]:
+    def passed(self) -> list[str]:
         """Those whose signal we could not see are passed in advance. Kueue gives none in a second pass."""
         unreadable = (each for (kind, _), (each, _) in self._view.unreadable.items() if kind == "Workload")
         unseen = {*self._second_passes.values(), *(each["metadata"]["uid"] for each in unreadable)}
-        return unseen | {each.uid for each in self._known.values() if each.passed_at is not None}
-
-    def queues(self) -> set[str]:
-        return {each.queue for each in self._known.values() if each.passed_at is None}
+        for each in self._known.values():
+            if each.passed_until > self._ticks():
+                unseen.update([f"{each.uid}/{victim}" for victim in each.passed_victims] or [each.uid])
+        return sorted(unseen)
 
     def of(self, workload: Workload) -> Preemptor:
         known = self._known.get(workload.key)
         if known is None or known.uid != workload.uid:
-            known = self._known[workload.key] = Preemptor(workload.key, workload.uid, "")
+            known = self._known[workload.key] = Preemptor(workload.key, workload.uid, "", self._ticks())
         known.queue = queue_of(self._view.snapshot, workload)
         return known
 
-    def hear(self, key: str, heard: float) -> None:
-        snapshot = self._view.snapshot
+    def is_current(self, preemptor: Preemptor) -> bool:
+        """A signal that answers our wiping also shows that Kueue has seen all that happened before."""
+        broken = self._view.watches.broken_at
+        return preemptor.heard is not None and (
+            preemptor.heard > broken + _UNSTEADY_S or preemptor.heard >= preemptor.asked > broken
+        )
+
+    def hear(self, change: Change) -> None:
+        key, workload = change.key, change.new
         self._second_passes.pop(key, None)
-        if (workload := snapshot.workload(key)) and awaits_second_pass(snapshot.settings, workload):
+        if workload and awaits_second_pass(change.after.settings, workload):
             self._second_passes[key] = workload.uid
-        if workload is None or key not in snapshot.pending:
+        if workload is None or key not in change.after.pending:
             self._known.pop(key, None)
-        elif signal_of(workload):
+        elif (signal := signal_of(workload)) and not is_held(workload):
             preemptor = self.of(workload)
-            preemptor.next_look, preemptor.owed_since = 0.0, preemptor.owed_since or heard
+            preemptor.next_look = 0.0
+            if change.is_live and not (change.old and last_word(change.old) == last_word(workload)):
+                # Kueue tries one Workload of a queue at a time.
+                for other in self._known.values():
+                    other.heard = None if other.queue == preemptor.queue else other.heard
+                preemptor.heard = change.heard
+                preemptor.owed_since = preemptor.owed_since or change.heard
+                if signal.draining and preemptor.passed_until < math.inf:
+                    preemptor.passed_until, preemptor.passed_victims = 0.0, ()
 
     def due(self) -> list[Preemptor]:
-        """Return those to answer, the longest owed first.
-
-        Kueue tries one Workload of a queue at a time, so the signals of the others are left over.
-        """
-        snapshot, now = self._view.snapshot, time.monotonic()
-        lines: dict[str, list[tuple[Workload, Preemptor]]] = {}
+        """Return those to look at, the longest owed first."""
+        snapshot, now, due = self._view.snapshot, self._ticks(), []
         for each in list(self._known.values()):
             workload = snapshot.pending.get(each.key)
-            if workload and signal_of(workload):
+            if workload and signal_of(workload) and not is_held(workload):
                 each.signalled = now
-                if each.passed_at is None or now - each.passed_at < _KUEUE_ACTS_S:
-                    lines.setdefault(each.queue, []).append((workload, each))
+                if max(each.passed_until, each.next_look) <= now:
+                    due.append(each)
             elif now - each.signalled > _FORGET_S:
                 del self._known[each.key]
-            else:
-                each.owed_since = each.doubted_since = each.draining_since = None
-        due = []
-        for line in lines.values():
-            line.sort(key=lambda pair: (not is_preempting(pair[0]), place(snapshot, pair[0])))
-            (_, first), *others = line
-            for _, other in others:
-                other.owed_since = other.doubted_since = None
-            if first.passed_at is None and first.next_look <= now:
-                first.owed_since = first.owed_since or now
-                due.append(first)
-        return sorted(due, key=lambda each: each.owed_since or now)
-
-
-def queue_of(snapshot: Snapshot, workload: Workload) -> str:
-    queue = cluster_queue(snapshot, workload)
-    return queue.name if queue else ""
+            elif now - each.signalled > _REPLY_S:
+                each.answered(0.0)
+                each.refused_since = None
+        return sorted(due, key=lambda each: (each.owed_since or now, each.next_look))

@@ -8,6 +8,7 @@ from threading import Event as Flag
 
 from reprieve.client.apiserver import ApiServer
 from reprieve.controller.loop import Acting, Shadowing
+from reprieve.controller.machinery import Machinery
 from reprieve.controller.saying import say
 from reprieve.controller.settings import Settings
 from reprieve_models import InputError
@@ -21,7 +22,9 @@ def control(server: ApiServer, settings: Settings, host: str, port: int | None) 
     if port is not None and not find_spec("prometheus_client"):
         raise InputError('--port needs the extra `control`: pip install ".[control]"')
     stop = Flag()
-    controller = (Acting if settings.mode == "act" else Shadowing)(server, settings, stop)
+    controller = (Acting if settings.mode == "act" else Shadowing)(
+        server, settings, Machinery.of(server, stop)
+    )
     if port is not None:
         from reprieve.controller.metrics import serve
 

@@ -1,10 +1,11 @@
 """What the operator asked of the controller."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from typing import Any
 
-from reprieve.contract.protections import Protection
+from reprieve.contract.protections import Protection, QueueBudget
 from reprieve.kueue.snapshot import Snapshot
 from reprieve.patience import Patience
 from reprieve.placement.matching import meets
@@ -13,7 +14,7 @@ from reprieve_models.control import Mode
 from reprieve_models.kubernetes import Requirement
 
 LONGEST_SEARCH_S = 3.0
-"""The loop that searches also beats, so a search must end well within the heartbeat's lifetime."""
+"""The highest time limit of a search. Kueue is refused meanwhile, and we promise an answer within 5 s."""
 
 
 @dataclass(frozen=True)
@@ -40,10 +41,12 @@ class Scope:
 
 @dataclass(frozen=True)
 class Settings:
+    """The options of `reprieve control`."""
+
     mode: Mode = "shadow"
     scope: Scope = Scope()
     policy: str | Policy = "optimal"
-    objective: str = "balanced"
+    objective: str = "careful"
     protections: Sequence[Protection] = ()
     weights: Mapping[str, float] = field(default_factory=dict)
     time_limit: float = 1.0
@@ -52,3 +55,20 @@ class Settings:
     patience: Patience | None = None
     given: Sequence[Mapping[str, Any]] = ()
     """Objects that stand in for those that the cluster does not show, such as the Configuration."""
+
+    def misspelt(self, snapshot: Snapshot) -> Iterator[str]:
+        """Say which of the names in the options match nothing in the cluster."""
+        forest, patience = snapshot.forest, self.patience or Patience()
+        cohorts = {each.name for tree in forest.trees for each in tree.members if not each.queue}
+        budgets = [name for each in self.protections if isinstance(each, QueueBudget) for name in each.queues]
+        for option, kind, names, known in (
+            ("--cohort", "cohort", self.scope.cohorts, cohorts),
+            ("--max-hold", "ClusterQueue", patience.queue_max_hold_s, forest.queues),
+            ("--max-hold", "priority class", patience.class_max_hold_s, snapshot.settings.priority_classes),
+            ("--protect", "ClusterQueue", budgets, forest.queues),
+        ):
+            for name in sorted(set(names) - set(known)):
+                near = "".join(f"; did you mean {each}?" for each in get_close_matches(name, known, 1, 0.4))
+                yield f"{option}: there is no {kind} {name!r}{near}"
+        if self.scope.labels and not self.scope.queues(snapshot):
+            yield "--selector: it leaves no ClusterQueue to cover"

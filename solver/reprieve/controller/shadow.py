@@ -1,17 +1,17 @@
 """Shadow mode: for each preemption that Kueue makes, what we would have done on the state that it saw."""
 
-import time
 from collections import deque
 from dataclasses import dataclass
 
 from reprieve.cluster import Cluster, state_as
 from reprieve.controller import doubts
+from reprieve.controller.accounts import Saving, compared
 from reprieve.controller.clock import Clock
-from reprieve.controller.journal import Journal, compared
+from reprieve.controller.journal import Journal
 from reprieve.controller.judging import Question
-from reprieve.controller.preemptors import queue_of
+from reprieve.controller.runs import runs_of
 from reprieve.controller.settings import Settings
-from reprieve.controller.signals import new_victims
+from reprieve.controller.signals import new_victims, queue_of
 from reprieve.controller.view import Name, View
 from reprieve.kueue.auditing import evidence
 from reprieve.kueue.auditing.cases import Case, Hit, Write, workload_of
@@ -47,8 +47,8 @@ class Shadow:
 
     def step(self, *, hurry: bool = False) -> bool:
         """Judge the oldest decision that is complete. Return whether there was one."""
-        self._view.touched.clear()
-        if not self._seen or not (hurry or time.monotonic() - self._seen[0].last > _QUIET_S):
+        self._view.changes()
+        if not self._seen or not (hurry or self._clock.ticks() - self._seen[0].last > _QUIET_S):
             return False
         seen = self._seen.pop(0)
         if self._settings.scope.covers(seen.before, seen.case.newcomer.queue):
@@ -87,7 +87,7 @@ class Shadow:
             case = Case(0, self._clock.now(), party, entry, earlier=list(self._writes), follows_nodes=True)
             self._seen.append(seen := _Seen(case, before, 0.0))
         seen.case.hits.append(hit)
-        seen.last = time.monotonic()
+        seen.last = self._clock.ticks()
         if len(self._seen) > _MOST_OPEN:
             self._no_verdict(self._seen.pop(0).case, "backlog", "Kueue preempts faster than we can compare.")
 
@@ -118,12 +118,15 @@ class Shadow:
         if {each.name for each in new_victims(judgement.kueue)} != case.victims:
             return self._no_verdict(case, "mismatch", "Our greedy chooses other victims than Kueue did.")
         victims = None if judgement.reason else new_victims(judgement.ours)
+        theirs = runs_of(seen_by_kueue, case.victims)
+        ours = theirs if victims is None else runs_of(seen_by_kueue, [each.name for each in victims])
         return self._journal.record(
             "hand-over" if victims is None else "evict" if victims else "wait",
             *_who(case),
             judgement.message,
             reason=judgement.reason,
-            **compared(judgement, victims),
+            **compared(judgement, {} if victims is None else ours),
+            **Saving.of(theirs, ours)._asdict(),
         )
 
     def _no_verdict(self, case: Case, reason: HandOver, why: str) -> None:

@@ -5,13 +5,19 @@ The wording is no API. tests/controller pins it against real Kueue, and `watchdo
 
 import re
 from collections.abc import Mapping
+from datetime import datetime
 from typing import NamedTuple
 
 from reprieve.common.wording import count
-from reprieve.kueue.auditing.evidence import shortages_of
+from reprieve.kueue.admissibility import cluster_queue
+from reprieve.kueue.auditing.evidence import is_ours, preemptor_uid, shortages_of
 from reprieve.kueue.holdings import Pair
+from reprieve.kueue.snapshot import Snapshot
 from reprieve_models import Plan, Victim
 from reprieve_models.workloads import Workload
+
+ASKED = "reprieve waits for Kueue to try this Workload again."
+"""What we write over a message that may be stale. Kueue replaces it at once if it is trying the Workload."""
 
 _REFUSED = re.compile(r"Preempting ([0-9]{1,9}) workload\(s\) failed, will retry")
 _DRAINING = re.compile(r"Pending the preemption of ([0-9]{1,9}) workload\(s\)")
@@ -20,6 +26,8 @@ _AT_ONCE = 8
 
 
 class Signal(NamedTuple):
+    """What Kueue said of its last attempt to preempt for a Workload."""
+
     refused: int
     draining: int
     """With any of these, Kueue does not mention the refusals."""
@@ -40,6 +48,38 @@ def signal_of(workload: Workload) -> Signal | None:
     return Signal(
         int(refused[1]) if refused else 0, int(draining[1]) if draining else 0, shortages_of(workload)
     )
+
+
+def queue_of(snapshot: Snapshot, workload: Workload) -> str:
+    queue = cluster_queue(snapshot, workload)
+    return queue.name if queue else ""
+
+
+def draining_for(snapshot: Snapshot, preemptor: Workload) -> list[Workload]:
+    """Return the victims of a preemptor that still hold their quota, whoever chose them."""
+    tree = snapshot.forest.tree_of.get(queue_of(snapshot, preemptor))
+    table = snapshot.table(tree) if tree else None
+    draining = table.holdings[: table.draining_count] if table else []
+    victims = filter(None, (snapshot.workload(each.name) for each in draining))
+    return [each for each in victims if evicted_for(each) == preemptor.uid]
+
+
+def evicted_for(victim: Workload) -> str:
+    """Return the UID of the preemptor for which a Workload was last evicted."""
+    evicted = victim.condition("Evicted")
+    return preemptor_uid(evicted) if evicted else ""
+
+
+def is_our_victim(victim: Workload) -> bool:
+    evicted = victim.condition("Evicted")
+    return evicted is not None and is_ours(evicted)
+
+
+def is_hung(victim: Workload, now: datetime, longest_drain_s: float) -> bool:
+    """Whether a draining Workload has had its time. Its eviction is stamped in whole seconds."""
+    evicted = victim.condition("Evicted")
+    since = (evicted and evicted.last_transition_time) or now
+    return (now - since).total_seconds() > longest_drain_s + 1
 
 
 def new_victims(plan: Plan) -> list[Victim]:

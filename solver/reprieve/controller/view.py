@@ -2,20 +2,22 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
-from reprieve.client.apiserver import ApiServer, Resource
+from reprieve.client.apiserver import ApiError, ApiServer, Resource
 from reprieve.cluster import Cluster, state_as
 from reprieve.controller.clock import Clock
 from reprieve.controller.essentials import essentials, without_hints
 from reprieve.controller.saying import say
 from reprieve.controller.watches import News, Watches
 from reprieve.history.changes import mapping
-from reprieve.kueue.live.objects import NODES_AND_PODS, has_topology, resources_of
+from reprieve.kueue.live.objects import NODES_AND_PODS, has_topology, is_stray, of_manager, resources_of
 from reprieve.kueue.snapshot import Snapshot
 from reprieve.kueue.state import KueueState
 from reprieve.reading.manifests import entries, identity
 from reprieve.store import Store
+from reprieve_models.workloads import Workload
 
 Manifest = Mapping[str, Any]
 Name = tuple[str, str]
@@ -23,9 +25,32 @@ Name = tuple[str, str]
 Witness = Callable[[Name, Cluster, Cluster], None]
 
 
+class Change(NamedTuple):
+    """One new version of a Workload, with the cluster as it was just before and just after."""
+
+    key: str
+    before: Snapshot
+    after: Snapshot
+    heard: float
+    is_live: bool
+    """We saw it happen. What a list brings may be of any age."""
+
+    @property
+    def old(self) -> Workload | None:
+        """Return the version before, unless that was another Workload of the same name."""
+        old, new = self.before.workload(self.key), self.new
+        return None if old and new and old.uid != new.uid else old
+
+    @property
+    def new(self) -> Workload | None:
+        return self.after.workload(self.key)
+
+
 class View:
+    """What the watches have shown so far."""
+
     def __init__(self, server: ApiServer, watches: Watches, clock: Clock, given: Sequence[Manifest]) -> None:
-        self._watches, self._clock = watches, clock
+        self._server, self.watches, self._clock = server, watches, clock
         resources = resources_of(server)
         for resource in resources:
             server.require_watch(resource)
@@ -33,8 +58,7 @@ class View:
         self.cluster = Cluster(KueueState.of(Store({})), clock.now(), True).update(given)
         self.unreadable: dict[Name, tuple[Manifest, str]] = {}
         """What the cluster has and `cluster` lacks, each with the fault."""
-        self.touched: dict[str, float] = {}
-        """The Workloads that changed since this was last cleared, and when we heard of it."""
+        self._changes: list[Change] = []
         self.witness: Witness | None = None
         """Is shown each change alone, with the cluster before and after it."""
         self._given = {(each.kind, each.model.key) for each in entries(("given", each) for each in given)}
@@ -42,7 +66,7 @@ class View:
         """A Workload's resourceVersion, or a hash of the essentials of any other object."""
         self._unlisted: dict[Resource, set[Name]] = {}
         self._stored_as: dict[Name, list[Name]] = {}
-        self._batch: dict[Name, Manifest | None] = {}
+        self._batch: dict[Name, tuple[Manifest | None, News]] = {}
         for resource in resources:
             watches.follow(resource)
 
@@ -60,17 +84,23 @@ class View:
 
     def advance(self, seconds: float = 0.0) -> None:
         """Take in what has happened, after waiting so long for something to."""
-        for news in self._watches.news(seconds):
+        for news in self.watches.news(seconds):
             self._hear(news)
         self._flush()
 
-    def put(self, workload: Manifest, heard: float) -> None:
+    def changes(self) -> list[Change]:
+        """Return the changes to Workloads since the last call, in order."""
+        changes, self._changes = self._changes, []
+        return changes
+
+    def put(self, workload: Manifest) -> None:
         """Take in the server's answer to our own request, which may be ahead of the watch."""
-        self._hear(News(self.workloads, "MODIFIED", workload, "", heard))
+        self._hear(News(self.workloads, "MODIFIED", workload, "", self._clock.ticks()))
         self._flush()
 
     def manifest(self, key: str) -> dict[str, Any]:
-        return self.cluster.source("Workload", key)
+        """Return a copy of a Workload. One that Kueue has never tried gets an empty status."""
+        return {"status": {}} | self.cluster.source("Workload", key)
 
     def _hear(self, news: News) -> None:
         marks = self._marks.setdefault(news.resource, {})
@@ -80,6 +110,11 @@ class View:
             for name in self._unlisted.pop(news.resource, ()):
                 marks.pop(name, None)
                 self._change(name, None, news)
+        elif news.manifest and is_stray(news.resource, news.manifest):
+            # Kueue was not found at the start. This may be its Deployment, or a tenant's object of that name.
+            with suppress(ApiError):
+                for resource in of_manager(self._server) if news.resource.kind == "Deployment" else ():
+                    self.watches.follow(resource)
         elif news.manifest:
             name = identity(news.manifest)
             kept = None if news.what == "DELETED" else essentials(news.manifest)
@@ -88,15 +123,13 @@ class View:
                 self._change(name, kept, news)
             if has_topology(news.manifest):
                 for resource in NODES_AND_PODS:
-                    self._watches.follow(resource)
+                    self.watches.follow(resource)
 
     def _change(self, name: Name, manifest: Manifest | None, news: News) -> None:
         witness = self.witness if news.what not in ("item", "listed") else None
-        if witness:
+        if witness or (name[0] == "Workload" and name in self._batch):
             self._flush()
-        self._batch[name] = manifest
-        if name[0] == "Workload":
-            self.touched.setdefault(name[1], news.heard)
+        self._batch[name] = manifest, news
         if witness:
             before = self.cluster
             self._flush()
@@ -106,8 +139,15 @@ class View:
         batch, self._batch = self._batch, {}
         for name in batch:
             self.unreadable.pop(name, None)
-        if batch:
-            self._apply(list(batch.items()))
+        if not batch:
+            return
+        before = self.snapshot
+        self._apply([(name, manifest) for name, (manifest, _) in batch.items()])
+        self._changes += [
+            Change(key, before, self.snapshot, news.heard, news.what != "item")
+            for (kind, key), (_, news) in batch.items()
+            if kind == "Workload"
+        ]
 
     def _apply(self, changes: Sequence[tuple[Name, Manifest | None]], *, hints: bool = True) -> None:
         """One object that we cannot read must not hide the others, so halve the batch until it is alone."""

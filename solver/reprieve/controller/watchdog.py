@@ -3,20 +3,23 @@
 The veto would starve such a preemptor for ever, since no signal would make us answer.
 """
 
-import time
+import re
 from collections.abc import Iterator
 
+from reprieve.controller.context import Context
 from reprieve.controller.doubts import not_tried
 from reprieve.controller.judging import Question, unmodelled_in
-from reprieve.controller.preemptors import Preemptors, queue_of
-from reprieve.controller.settings import Settings
-from reprieve.controller.signals import last_word, new_victims, signal_of
-from reprieve.controller.view import View
+from reprieve.controller.signals import ASKED, last_word, new_victims, queue_of, signal_of
+from reprieve.controller.view import Change
+from reprieve.kueue.cycle import HELD_BY_REPRIEVE
 from reprieve_models.workloads import Workload
 
-_SETTLED_S = 2.0
-_BUDGET_S, _PERIOD_S = 0.02, 0.25
+_SETTLED_S = 1.5
+"""A strange message is looked into when it has stood for so long, and again as often."""
+_BUDGET_S = 0.02
+"""The time that one turn of the loop spends on this."""
 _SHORTAGE = "couldn't assign flavors"
+_EXCLUDED_NODES = re.compile(r"\. Total nodes: [0-9]+; excluded: ")
 _PASSING = (
     "Workload has overlapping preemption targets",
     "Workload no longer fits after processing",
@@ -24,60 +27,58 @@ _PASSING = (
     "waiting for all admitted workloads",
     "Preempted to accommodate",
     "No longer held",
+    HELD_BY_REPRIEVE,
+    ASKED,
 )
 """What Kueue, or we, say of a Workload that is not evicting just now."""
 
 
-def is_strange(message: str) -> bool:
-    """A shortage is one sentence. What Kueue did about it follows as a second."""
-    return ". " in message or not message.startswith(_SHORTAGE)
+def is_strange(workload: Workload) -> bool:
+    """A shortage is one sentence, but for a count of nodes. What Kueue did about it follows as another."""
+    message = last_word(workload)
+    if not message or message.startswith(_PASSING) or signal_of(workload):
+        return False
+    return ". " in _EXCLUDED_NODES.sub("", message) or not message.startswith(_SHORTAGE)
 
 
 class Watchdog:
-    """It goes round the pending Workloads a little at a time, those with news first."""
+    """Wipes a strange message on a Workload that could preempt. If Kueue writes it again, it is a signal."""
 
-    def __init__(self, view: View, preemptors: Preemptors, settings: Settings) -> None:
-        self._view, self._preemptors, self._settings = view, preemptors, settings
-        self._news: dict[str, None] = {}
-        self._round: list[str] = []
-        self._suspects: dict[str, float] = {}
-        self._due = self._next_round = 0.0
+    def __init__(self, context: Context) -> None:
+        self._context, self._view, self._ticks = context, context.view, context.clock.ticks
+        strange = filter(is_strange, self._view.snapshot.pending.values())
+        self._next_look = {each.key: self._ticks() + _SETTLED_S for each in strange}
+        self._repeated: set[str] = set()
 
-    def hear(self, key: str) -> None:
-        if key in self._view.snapshot.pending:
-            self._news[key] = None
-        else:
-            self._news.pop(key, None)
+    def hear(self, change: Change) -> None:
+        key, old, new = change.key, change.old, change.after.pending.get(change.key)
+        if not (new and is_strange(new)):
+            self._next_look.pop(key, None)
+            self._repeated.discard(key)
+            return
+        self._next_look.setdefault(key, self._ticks() + _SETTLED_S)
+        if old and last_word(old) == ASKED:
+            self._repeated.add(key)
 
     def found(self) -> Iterator[Workload]:
-        """Yield those that could evict by our greedy, and that Kueue has left pending for a while."""
-        now = time.monotonic()
-        if now < self._due:
-            return
-        if not self._round and now > self._next_round:
-            self._round, self._next_round = list(self._view.snapshot.pending), now + _SETTLED_S
-        for key in [key for key, since in self._suspects.items() if now - since > _SETTLED_S][:10]:
-            del self._suspects[key]
-            if workload := self._suspect(key):
-                yield workload
-        while (self._news or self._round) and time.monotonic() - now < _BUDGET_S:
-            key = self._news.popitem()[0] if self._news else self._round.pop()
-            if self._suspect(key):
-                self._suspects.setdefault(key, now)
-            else:
-                self._suspects.pop(key, None)
-        self._due = time.monotonic() + _PERIOD_S
+        """Yield those for which Kueue has written strange words again, and that could evict."""
+        now = self._ticks()
+        for _, key in sorted((due, key) for key, due in self._next_look.items() if due <= now):
+            if self._ticks() - now > _BUDGET_S:
+                return
+            self._next_look[key] = now + _SETTLED_S
+            workload = self._view.snapshot.pending.get(key)
+            if workload and is_strange(workload) and self._could_evict(workload):
+                if key in self._repeated:
+                    yield workload
+                else:
+                    self._context.writer.ask_again(key)
 
-    def _suspect(self, key: str) -> Workload | None:
-        snapshot, cluster = self._view.snapshot, self._view.now()
-        workload = snapshot.pending.get(key)
-        if workload is None or not (message := last_word(workload)) or message.startswith(_PASSING):
-            return None
-        queue = queue_of(snapshot, workload)
-        if signal_of(workload) or key in self._preemptors or queue in self._preemptors.queues():
-            return None
-        if not self._settings.scope.covers(snapshot, queue):
-            return None
-        greedy = Question(cluster, key, self._settings).greedy
-        may_evict = new_victims(greedy) or (is_strange(message) and unmodelled_in(greedy))
-        return workload if may_evict and not not_tried(snapshot, workload, cluster.now) else None
+    def _could_evict(self, workload: Workload) -> bool:
+        snapshot, cluster, settings = self._view.snapshot, self._view.now(), self._context.settings
+        if workload.uid in self._context.beat.news["pass"] or not_tried(snapshot, workload, cluster.now):
+            return False
+        if not settings.scope.covers(snapshot, queue_of(snapshot, workload)):
+            return False
+        greedy = Question(cluster, workload.key, settings).greedy
+        return bool(new_victims(greedy) or unmodelled_in(greedy))

@@ -1,6 +1,6 @@
 """One thread for each kind, all feeding one queue, and how fresh each kind is."""
 
-import time
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from queue import Empty, Queue
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from reprieve.client.apiserver import ApiServer, Resource, What
 from reprieve.client.slimming import slim
+from reprieve.controller.clock import Clock
 
 _WORKLOADS_S, _OTHERS_S = 2, 6
 """Watches are this short because their clean end is the only sign of life on a quiet cluster."""
@@ -27,8 +28,10 @@ class News(NamedTuple):
 
 
 class Watches:
-    def __init__(self, server: ApiServer, stop: Flag) -> None:
-        self._server, self._stop = server, stop
+    def __init__(self, server: ApiServer, clock: Clock, stop: Flag) -> None:
+        self._server, self._ticks, self._stop = server, clock.ticks, stop
+        self.broken_at = -math.inf
+        """When the watch of Workloads last broke. Kueue's own may have, too."""
         self._queue: Queue[News] = Queue(_MOST_WAITING)
         self._fresh_until: dict[Resource, float] = {}
         self._listed: set[Resource] = set()
@@ -53,7 +56,7 @@ class Watches:
 
     def staleness(self) -> str:
         """Say why the view cannot be trusted, if it cannot."""
-        now = time.monotonic()
+        now = self._ticks()
         for resource, until in self._fresh_until.items():
             if now > until:
                 state = "are not being heard of" if resource in self._listed else "are not listed yet"
@@ -64,6 +67,7 @@ class Watches:
         resource = news.resource
         if news.what in ("cut", "gap"):
             self._faults[resource] = news.why
+            self.broken_at = news.heard if resource.kind == "Workload" else self.broken_at
         if news.what in ("gap", "list"):
             self._listed.discard(resource)
             self._fresh_until[resource] = 0.0
@@ -81,9 +85,9 @@ class Watches:
                 )
                 for event in events:
                     manifest = slim(event.manifest) if event.manifest else {}
-                    self._queue.put(News(resource, event.what, manifest, event.why, time.monotonic()))
+                    self._queue.put(News(resource, event.what, manifest, event.why, self._ticks()))
             except Exception as error:  # A right that was taken away may be given back.
-                self._queue.put(News(resource, "gap", {}, str(error), time.monotonic()))
+                self._queue.put(News(resource, "gap", {}, str(error), self._ticks()))
                 self._stop.wait(2)
 
 

@@ -1,12 +1,9 @@
 """Every request that changes a Workload or tells of it: evictions, holds, their dry runs, and Events."""
 
-import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import datetime
-from queue import Full, Queue
-from threading import Thread
+from functools import partial
 from typing import Any
 
 from reprieve.client.apiserver import ApiError, ApiServer
@@ -14,6 +11,7 @@ from reprieve.client.slimming import slim
 from reprieve.controller import heartbeat
 from reprieve.controller.clock import Clock
 from reprieve.controller.heartbeat import Heartbeat
+from reprieve.controller.signals import ASKED
 from reprieve.controller.view import View
 from reprieve.kueue import back_off
 from reprieve.kueue.eviction import preempt, set_condition
@@ -26,34 +24,64 @@ _KUEUES_MANAGER = "kueue-admission"
 """Kueue can end a hold only if it owns the fields."""
 _MERGE, _APPLY = "application/merge-patch+json", "application/apply-patch+yaml"
 _REQUEST_S = 2.0
-_MOST_EVENTS = 1000
 _LONGEST_NOTE = 1000
 
 
+def is_webhook_down(error: ApiError) -> bool:
+    """Whether a write failed for want of Kueue's own webhook. Kueue cannot evict anybody then, either."""
+    return error.code == 500 and "failed calling webhook" in str(error)
+
+
 class Writer:
-    def __init__(self, server: ApiServer, view: View, beat: Heartbeat, clock: Clock) -> None:
-        self._server, self._view, self._beat, self._clock = server, view, beat, clock
-        self._events: Queue[Manifest] = Queue(_MOST_EVENTS)
-        Thread(target=self._post_events, daemon=True, name="events").start()
+    """Each write returns False if the Workload is no longer as the view has it."""
+
+    def __init__(
+        self,
+        server: ApiServer,
+        view: View,
+        beat: Heartbeat,
+        clock: Clock,
+        later: Callable[[Callable[[], object]], None],
+    ) -> None:
+        """`later` makes a request on the side, when it can."""
+        self._server, self._view, self._beat, self._clock, self._later = server, view, beat, clock, later
 
     def refresh(self, key: str) -> bool:
         """Bring one Workload in the view up to this instant. Return False if it is gone."""
         return self._request("GET", self._path(key), None)
 
-    def evict(self, key: str, reason: str, message: str) -> bool:
-        """Return False if the victim is no longer as the view has it."""
+    def evict(self, key: str, reason: str, message: str, held_until: datetime | None = None) -> bool:
         self._beat.confirm()
-        patch = self._eviction(key, reason, message)
-        return self._request("PATCH", f"{self._path(key)}/status", patch, {"fieldManager": MANAGER}, _MERGE)
+        preempt(manifest := self._view.manifest(key), reason, message, self._clock.second())
+        if held_until:
+            back_off.hold_victim(manifest, held_until)
+        return self._apply(key, manifest) if held_until else self._merge(key, manifest)
+
+    def ask_again(self, key: str) -> bool:
+        """Wipe Kueue's last word on a pending Workload."""
+        self._beat.confirm()
+        manifest = self._view.manifest(key)
+        set_condition(manifest, "QuotaReserved", False, "Pending", self._clock.second(), ASKED)
+        return self._merge(key, manifest)
 
     def hold(self, key: str, until: datetime, message: str) -> bool:
-        """Return False if the Workload is no longer as the view has it."""
         back_off.hold(manifest := self._view.manifest(key), until, message, self._clock.second())
+        return self._apply(key, manifest)
+
+    def hold_victim(self, key: str, until: datetime) -> bool:
+        back_off.hold_victim(manifest := self._view.manifest(key), until)
         return self._apply(key, manifest)
 
     def lift(self, key: str, message: str) -> bool:
         back_off.lift(manifest := self._view.manifest(key), message, self._clock.second())
         return self._apply(key, manifest)
+
+    def _merge(self, key: str, manifest: Manifest) -> bool:
+        patch = {
+            "metadata": _only(manifest["metadata"], "uid", "resourceVersion"),
+            **self._patch(key, manifest),
+        }
+        return self._request("PATCH", f"{self._path(key)}/status", patch, {"fieldManager": MANAGER}, _MERGE)
 
     def _apply(self, key: str, manifest: Manifest) -> bool:
         self._beat.confirm()
@@ -67,14 +95,14 @@ class Writer:
 
         Where nothing runs, the heartbeat plays the victim: the policy covers it for this purpose.
         """
+        manifest = self._view.manifest(key) if key else {"metadata": {}, "status": {}}
+        preempt(manifest, "InClusterQueue", message, self._clock.second())
         if key:
-            path, patch = f"{self._path(key)}/status", self._eviction(key, "InClusterQueue", message)
+            path, body = f"{self._path(key)}/status", self._patch(key, manifest)
         else:
-            queue = next(iter(self._beat.queues or ()), "")
-            path, patch = heartbeat.PATH, {"metadata": {}, "status": {"admission": {"clusterQueue": queue}}}
-            set_condition(patch, "Evicted", True, "Preempted", self._clock.second(), message)
+            admission = {"clusterQueue": next(iter(self._beat.news.get("queues") or ()), "")}
+            path, body = heartbeat.PATH, {"status": {**manifest["status"], "admission": admission}}
         query = {"fieldManager": manager, "dryRun": "All"}
-        body = {"status": patch["status"]}
         self._server.send("PATCH", path, body, query=query, content_type=_MERGE, seconds=_REQUEST_S)
 
     def tell(self, workload: Workload, reason: str, note: str, kind: str = "Normal") -> None:
@@ -96,16 +124,14 @@ class Writer:
             "reason": reason,
             "note": note.encode()[:_LONGEST_NOTE].decode(errors="ignore"),
         }
-        with suppress(Full):
-            self._events.put_nowait(event)
+        path = f"/apis/events.k8s.io/v1/namespaces/{workload.namespace}/events"
+        self._later(partial(self._server.send, "POST", path, event))
 
-    def _eviction(self, key: str, reason: str, message: str) -> Manifest:
+    def _patch(self, key: str, manifest: Manifest) -> Manifest:
         """A merge patch replaces lists whole, and removes a field by null."""
-        before, manifest = self._view.manifest(key)["status"], self._view.manifest(key)
-        preempt(manifest, reason, message, self._clock.second())
-        after = manifest["status"]
-        status = {name: after.get(name) for name in {*before, *after} if before.get(name) != after.get(name)}
-        return {"metadata": _only(manifest["metadata"], "uid", "resourceVersion"), "status": status}
+        before, after = self._view.manifest(key)["status"], manifest["status"]
+        changed = (name for name in {*before, *after} if before.get(name) != after.get(name))
+        return {"status": {name: after.get(name) for name in changed}}
 
     def _request(
         self,
@@ -123,18 +149,12 @@ class Writer:
             if error.code in (404, 409) or (error.code == 422 and "metadata.uid" in str(error)):
                 return False
             raise
-        self._view.put(slim(answer), time.monotonic())
+        self._view.put(slim(answer))
         return True
 
     def _path(self, key: str) -> str:
         namespace, _, name = key.partition("/")
         return f"{replace(self._view.workloads, namespace=namespace).path}/{name}"
-
-    def _post_events(self) -> None:
-        while event := self._events.get():
-            path = f"/apis/events.k8s.io/v1/namespaces/{event['metadata']['namespace']}/events"
-            with suppress(ApiError):
-                self._server.send("POST", path, event)
 
 
 def _only(fields: Mapping[str, Any], *names: str) -> Manifest:

@@ -12,6 +12,11 @@ from reprieve_models.quantities import format_amount
 def evicted(manifest: Manifest, victim: Victim, by: Request, now: datetime) -> Manifest:
     if not victim.already_evicted:
         preempt(manifest, victim.reason, accommodating(by.workload), now)
+    return released(manifest, now)
+
+
+def released(manifest: Manifest, now: datetime) -> Manifest:
+    """Return a Workload as it is once it has given up its quota."""
     manifest["status"].pop("admission", None)
     set_condition(manifest, "QuotaReserved", False, "Pending", now)
     set_condition(manifest, "Admitted", False, "NoReservation", now)

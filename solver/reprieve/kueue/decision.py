@@ -7,7 +7,7 @@ from reprieve.common.lazy import cached_property
 from reprieve.contract.decision import Details, Identity
 from reprieve.contract.options import Options
 from reprieve.kueue import checker
-from reprieve.kueue.checkpoints import annotation_notices, times_at
+from reprieve.kueue.checkpoints import annotation_notices
 from reprieve.kueue.feature_notices import choice_notices
 from reprieve.kueue.greedy import View, admits_at_once, admits_whatever_fits, nominate
 from reprieve.kueue.holdings import Holding
@@ -15,7 +15,7 @@ from reprieve.kueue.notices import workload_notices
 from reprieve.kueue.optimum import problem_tiers
 from reprieve.kueue.preemptor import Preemptor
 from reprieve.kueue.request import Request
-from reprieve.kueue.roster import Roster
+from reprieve.kueue.roster import candidates_in
 from reprieve.kueue.settings import VERSION
 from reprieve.measures.candidates import Candidates
 from reprieve.measures.devices import devices_in
@@ -55,17 +55,8 @@ class KueueDecision:
         return list(choice_notices(self._request, choice)) if choice.admits else []
 
     def candidates(self, weights: Mapping[str, float]) -> Candidates:
-        table, times = self._table, times_at(self._table, self.now.timestamp())
-        return Candidates(
-            priority=table.priority,
-            own=self._preemptor.own,
-            draining=table.draining,
-            size=table.size(weights),
-            running_s=times.running_s,
-            unsaved_s=times.unsaved_s,
-            restart_s=times.restart_s,
-            _roster=Roster(table.holdings, self._request.snapshot.store),
-            _costs={} if weights else times.costs,
+        return candidates_in(
+            self._table, self._request.snapshot.store, self._preemptor.own, self.now, weights
         )
 
     def rows(self, names: Iterable[str]) -> list[int]:

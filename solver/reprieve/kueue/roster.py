@@ -1,14 +1,44 @@
-"""The facts about running Workloads that only plug-ins and protections ask for."""
+"""Kueue's running Workloads as measures, protections and policies see them."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import NamedTuple
 
+from reprieve.common.arrays import Bools
+from reprieve.kueue.checkpoints import times_at
 from reprieve.kueue.holdings import Holding
+from reprieve.kueue.table import Table
+from reprieve.measures.candidates import Candidates
 from reprieve.store import Store
 from reprieve_models.workloads import Workload
 
 
+def candidates_in(
+    table: Table, store: Store, own: Bools, now: datetime, weights: Mapping[str, float]
+) -> Candidates:
+    """Return all that runs in a cohort tree. `own` marks what runs in the preemptor's queue."""
+    times = times_at(table, now.timestamp())
+    return Candidates(
+        priority=table.priority,
+        own=own,
+        draining=table.draining,
+        size=table.size(weights),
+        running_s=times.running_s,
+        unsaved_s=times.unsaved_s,
+        restart_s=times.restart_s,
+        _roster=Roster(table.holdings, store),
+        _costs={} if weights else times.costs,
+    )
+
+
+def preemptions(workload: Workload) -> int:
+    """Return how often it has been preempted."""
+    return sum(each.count for each in workload.evictions if each.reason == "Preempted")
+
+
 class Roster(NamedTuple):
+    """The facts that only plug-ins and protections ask for, and that are looked up when they do."""
+
     holdings: Sequence[Holding]
     store: Store
 
@@ -26,7 +56,7 @@ class Roster(NamedTuple):
         } | workload.labels
 
     def preemptions(self, row: int) -> int:
-        return sum(each.count for each in self._workload(row).evictions if each.reason == "Preempted")
+        return preemptions(self._workload(row))
 
     def _workload(self, row: int) -> Workload:
         workload = self.store.get("Workload", self.name(row), Workload)

@@ -53,6 +53,15 @@ def is_within_nominal(queue: int, asked: Iterable[tuple[Pair, int]], ledger: Led
     return all(ledger.surplus(queue, pair) + amount <= 0 for pair, amount in asked)
 
 
+def ends_within_nominal(request: Request, plan: Plan) -> bool:
+    """Whether its queue borrows nothing for it once the plan is carried out."""
+    asked, tree = request.amounts(plan.flavors, plan.counts), request.table.tree
+    ledger = Ledger(tree, request.table.usage, asked)
+    for holding in filter(None, (request.snapshot.holding(each.name) for each in plan.victims)):
+        ledger.shift(tree.queues[holding.queue], holding.usage, -1)
+    return is_within_nominal(request.member.index, asked.items(), ledger)
+
+
 def top_priority(snapshot: Snapshot, patience: Patience | None, in_use: Iterable[int] = ()) -> int:
     """As set; or the highest WorkloadPriorityClass; or, where there are none, the highest priority in use."""
     if patience and patience.top_priority is not None:

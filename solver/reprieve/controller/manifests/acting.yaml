@@ -27,7 +27,7 @@ spec:
                 since: {type: string, format: date-time, description: When the holder took over.}
                 until: {type: string, format: date-time, description: When the veto lapses.}
                 pass:
-                  description: The UIDs of the preemptors that are left to Kueue.
+                  description: The UIDs of the preemptors that are left to Kueue. PREEMPTOR/VICTIM allows one victim.
                   type: array
                   items: {type: string}
                   default: []
@@ -35,6 +35,24 @@ spec:
                   description: The ClusterQueues that are covered. All, if this is absent.
                   type: array
                   items: {type: string}
+                logged:
+                  description: The evictions of the last minute that are in a log. A successor logs the others.
+                  type: array
+                  items: {type: string}
+                loans:
+                  description: The preemptors that were held and have not started. Room taken since is on loan.
+                  type: array
+                  items:
+                    type: object
+                    required: [workload, uid, since, before, harm, victims, owed]
+                    properties:
+                      workload: {type: string}
+                      uid: {type: string}
+                      since: {type: string, format: date-time}
+                      before: {type: array, items: {type: string}, description: Who ran already at that time.}
+                      harm: {type: number, description: The harm that the hold tries to spare.}
+                      victims: {type: array, items: {type: string}, description: Whom Kueue would have evicted.}
+                      owed: {type: boolean, description: Whether Kueue alone would have started it.}
             status:
               description: Never stored. Where no Workload runs, the self-check's dry run evicts this object.
               type: object
@@ -111,17 +129,23 @@ spec:
         object.status.?admission.?clusterQueue.orValue('') in params.spec.queues &&
         variables.fresh.all(c, c.message.findAll('preemptor path: [^;]*').all(path,
           path.find('[^/]*$') in params.spec.queues))
+    # The emergency switch. It is on the Heartbeat, which no installer manages, so an upgrade leaves it alone.
+    - name: switchedOff
+      expression: >-
+        has(params.metadata.annotations) && 'reprieve.dev/off' in params.metadata.annotations &&
+        params.metadata.annotations['reprieve.dev/off'] != 'false'
   validations:
     # CEL has no clock, so Kueue's stamp serves. The lower limit keeps a slow clock from prolonging the veto.
     - message: reprieve chooses the victims
       expression: >-
-        variables.ours || !variables.covered || variables.fresh.all(c,
+        variables.ours || variables.switchedOff || !variables.covered || variables.fresh.all(c,
           timestamp(c.lastTransitionTime) > variables.until ||
           timestamp(c.lastTransitionTime) < variables.until - duration('15s') ||
-          c.message.find('[(]UID: [^,)]*').substring(6) in params.spec.pass)
+          [c.message.find('[(]UID: [^,)]*').substring(6)].exists(uid,
+            uid in params.spec.pass || (uid + '/' + object.metadata.uid) in params.spec.pass))
     - message: this replica of reprieve no longer leads
       expression: >-
-        !variables.ours || variables.fresh.all(c,
+        !variables.ours || variables.fresh.all(c, !variables.switchedOff &&
           timestamp(c.lastTransitionTime) >= timestamp(params.spec.since) &&
           timestamp(c.lastTransitionTime) <= variables.until)
 ---

@@ -6,7 +6,7 @@ from dataclasses import replace
 from reprieve.auditing.brief import Brief
 from reprieve.common.wording import count
 from reprieve.engine import Task
-from reprieve.kueue.auditing.evidence import IN_PLACE, PASSED, is_ours
+from reprieve.kueue.auditing.evidence import IN_PLACE, PASSED, PUT_OFF, is_ours
 from reprieve.kueue.auditing.forbidden import protected_victims
 from reprieve.kueue.auditing.savings import Optimum, evictions_in
 from reprieve.kueue.auditing.states import Search, State, explanation, request_in, with_versions
@@ -20,6 +20,10 @@ _PASSER = Notice(
     message="The controller held the preemptor, and says that these victims passed it meanwhile. "
     "Their room was on loan, so the queue's policy does not protect them.",
 )
+_PUT_OFF = Notice(
+    code="put-off",
+    message="The controller held the preemptor, and says that Kueue had chosen these victims before that.",
+)
 _STAND_IN = Notice(
     code="in-place",
     message="An earlier victim of the controller had not stopped, and these were evicted in its place.",
@@ -30,8 +34,8 @@ def judged_as_ours(decision: AuditedDecision, search: Search, brief: Brief) -> t
     """The controller's objective and protections are in no log, so a larger plan is never called excess."""
     decision = decision.model_copy(update={"replay": "explained", "explanation": [_OURS]})
     ground = search.case.hits[0].charge.ground
-    if ground == PASSED and search.case.was_held:
-        return _accepted(decision, _PASSER), search.record
+    if ground in (PASSED, PUT_OFF) and search.case.was_held:
+        return _accepted(decision, _PASSER if ground == PASSED else _PUT_OFF), search.record
     if violations := protected_victims(search.case, search.record.request):
         note = Notice(code="illegal", message="It breaks a rule in every state that could have been seen.")
         changes = {"verdict": "illegal", "violations": violations, "notes": [note]}

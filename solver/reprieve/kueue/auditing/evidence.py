@@ -14,6 +14,8 @@ CHOSEN = "chosen by reprieve"
 """How the message of an eviction by our controller ends."""
 PASSED = "because it passed a held job,"
 """What precedes `CHOSEN` when the victim took room while the preemptor was held."""
+PUT_OFF = "as Kueue chose before others passed a held job,"
+"""What precedes `CHOSEN` when a hold had put off this eviction, and Kueue would no longer make it."""
 IN_PLACE = "in place of a victim that does not stop,"
 """What precedes `CHOSEN` when an earlier victim of the same preemptor drains for too long."""
 
@@ -39,7 +41,7 @@ class Charge:
     victim_path: tuple[str, ...]
     is_ours: bool = False
     ground: str = ""
-    """`PASSED` or `IN_PLACE`, where our controller gives one of them for the eviction."""
+    """`PASSED`, `PUT_OFF` or `IN_PLACE`, where our controller gives one of them for the eviction."""
 
 
 @dataclass(frozen=True)
@@ -94,8 +96,8 @@ def charge_of(victim: Workload, evicted: Condition) -> Charge:
 
 
 def ground_of(message: str) -> str:
-    """Return `PASSED` or `IN_PLACE` if a message of our controller gives it, or an empty string."""
-    return next((each for each in (PASSED, IN_PLACE) if f"{each} {CHOSEN}" in message), "")
+    """Return the ground that a message of our controller gives for an eviction, or an empty string."""
+    return next((each for each in (PASSED, PUT_OFF, IN_PLACE) if f"{each} {CHOSEN}" in message), "")
 
 
 def shows_hold(workload: Workload) -> bool:

@@ -1,0 +1,144 @@
+"""What we spare, counted for each preemptor from its first signal to its start.
+
+Its account sets what Kueue would have evicted at first against all that is in fact evicted for it, by
+anyone. Each record of the log carries the change in that difference, so the records add up to it.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from reprieve.controller.judging import Judgement, Question
+from reprieve.controller.runs import Losses, Run, runs_of
+from reprieve.controller.signals import draining_for, is_our_victim, new_victims, queue_of
+from reprieve.kueue.carrying_out import admitted
+from reprieve_models import Plan
+
+
+class Saving(NamedTuple):
+    """Evictions and GPU-hours that were spared, under the names that a record has for them."""
+
+    evictions_spared: int = 0
+    work_saved: float = 0.0
+
+    @classmethod
+    def of(cls, instead_of: Losses, evicted: Losses) -> "Saving":
+        return cls(len(instead_of) - len(evicted), sum(instead_of.values()) - sum(evicted.values()))
+
+    def less(self, other: "Saving") -> "Saving":
+        return Saving(self.evictions_spared - other.evictions_spared, self.work_saved - other.work_saved)
+
+
+def compared(judgement: Judgement, victims: Losses) -> dict[str, Any]:
+    """Return the fields of a record that set our victims beside Kueue's."""
+    kueue = runs_of(judgement.question.cluster, _names(judgement.kueue))
+    return {
+        **listed(victims),
+        **listed(kueue, "kueue_"),
+        "proof": judgement.ours.proof,
+        "warnings": judgement.ours.warnings,
+    }
+
+
+def listed(victims: Losses, whose: str = "") -> dict[str, Any]:
+    """Return the fields of a record that name victims, and give their lost work."""
+    return {f"{whose}victims": [each.name for each in victims], f"{whose}lost_work": sum(victims.values())}
+
+
+@dataclass(eq=False)
+class Account:
+    """One preemptor's evictions."""
+
+    key: str
+    uid: str
+    queue: str
+    baseline: Losses = field(default_factory=dict)
+    """What Kueue alone would have evicted for it."""
+    alone: dict[str, Any] | None = None
+    """While it is held, the preemptor as Kueue alone would have admitted it."""
+    would_start: bool = True
+    evicted: dict[Run, float] = field(default_factory=dict)
+    expected: Losses = field(default_factory=dict)
+    """What Kueue should evict after our last hand-over."""
+    by_us: bool = False
+    by_kueue: bool = False
+    was_held: bool = False
+    logged: Saving = Saving()  # noqa: RUF009
+    is_void: bool = False
+    """Its saving has been taken back."""
+
+    @property
+    def who(self) -> tuple[str, str, str]:
+        return self.key, self.uid, self.queue
+
+    def note(self, run: Run, gpu_hours: float, *, ours: bool) -> None:
+        self.evicted.setdefault(run, self.expected.get(run, gpu_hours))
+        self.by_us |= ours
+        self.by_kueue |= not ours
+
+
+class Accounts:
+    """The accounts of the preemptors that have not started, by their UIDs."""
+
+    def __init__(self) -> None:
+        self.open: dict[str, Account] = {}
+        self._spared: dict[Run, Account] = {}
+
+    def of(self, question: Question, passers: Collection[str] = ()) -> Account:
+        """Open an account if there is none. If victims drain for it already, it gets no baseline."""
+        snapshot, workload = question.state.snapshot, question.state.workload(question.name)
+        if workload.uid not in self.open:
+            account = Account(workload.key, workload.uid, queue_of(snapshot, workload))
+            if victims := draining_for(snapshot, workload):
+                account.by_us = any(map(is_our_victim, victims))
+                account.by_kueue = not all(map(is_our_victim, victims))
+            elif not question.hung:
+                self._set_baseline(account, self._alone(question), passers)
+            self.open[workload.uid] = account
+        return self.open[workload.uid]
+
+    def entry(self, account: Account, expected: Losses | None = None) -> dict[str, Any]:
+        """Return the fields for its next record, with the evictions that are `expected` of Kueue.
+
+        A job that an earlier record counts as spared may be at stake again while that preemptor runs.
+        Kueue alone could not have evicted it twice, so the earlier saving is taken back.
+        """
+        account.expected, account.alone = expected or {}, None
+        lost = {**account.expected, **account.evicted}
+        total = Saving.of(account.baseline, lost)
+        change, account.logged = total.less(account.logged), total
+        for run in {**account.baseline, **lost}:
+            earlier = self._spared.pop(run, account)
+            if earlier is not account and not earlier.is_void:
+                change = change.less(Saving(max(0, earlier.logged[0]), max(0.0, earlier.logged[1])))
+                earlier.is_void = True
+            if run not in lost:
+                self._spared[run] = account
+        return change._asdict()
+
+    def forget(self, uid: str) -> None:
+        """A preemptor has ended. With Kueue alone its victims could run again, so its saving is final."""
+        self._spared = {run: each for run, each in self._spared.items() if each.uid != uid}
+
+    def _alone(self, question: Question) -> Question:
+        """Return the question as Kueue alone would meet it, having started those that we hold."""
+        forest = question.state.snapshot.forest
+        tree = forest.tree_of.get(queue_of(question.state.snapshot, question.state.workload(question.name)))
+        held = [each for each in self.open.values() if each.was_held and tree and each.queue in tree.queues]
+        started = [each.alone for each in held if each.alone]
+        if not started:
+            return question
+        gone = [run.name for each in held if each.alone for run in each.baseline]
+        return question.asked_of(question.cluster.update(started, gone))
+
+    def _set_baseline(self, account: Account, alone: Question, passers: Collection[str]) -> None:
+        plan, held = alone.greedy, {each.key for each in self.open.values() if each.alone and each.was_held}
+        names = [name for name in _names(plan) if name not in passers and name not in held]
+        account.baseline, account.would_start = runs_of(alone.cluster, names), plan.outcome != "blocked"
+        if alone.settings.patience and account.would_start:
+            source = alone.cluster.source("Workload", plan.workload)
+            account.alone = admitted(source, plan, alone.state.request(plan.workload), alone.cluster.now)
+
+
+def _names(plan: Plan) -> list[str]:
+    return [each.name for each in new_victims(plan)]

@@ -1,0 +1,55 @@
+"""Writing, renewing and lifting one hold, whatever it is for. A hold is short, so that it ends without us."""
+
+from datetime import datetime, timedelta
+
+from reprieve.controller.context import Context
+from reprieve.controller.signals import last_word
+from reprieve.kueue.back_off import has_own_back_off, is_held
+from reprieve.kueue.devices import uses_dra
+from reprieve_models.workloads import Workload
+
+_TERM, _RENEWAL = timedelta(seconds=40), timedelta(seconds=25)
+"""A hold runs for one term, and is renewed with so much of it left. A dead controller holds no longer."""
+_BRINK = timedelta(seconds=1)
+"""With less than this left, Kueue ends the hold. A lift at the same moment could leave it uncharged."""
+
+
+class BackOffs:
+    """The holds as they stand in the Workloads."""
+
+    def __init__(self, context: Context) -> None:
+        self._view, self._writer, self._clock = context.view, context.writer, context.clock
+
+    def can_hold(self, workload: Workload) -> bool:
+        """After any back-off, Kueue forgets what a Workload's DRA devices cost (Kueue issue 13930)."""
+        status = self._view.manifest(workload.key)["status"]
+        own = has_own_back_off(workload, status, self._clock.now())
+        return not own and not uses_dra(self._view.snapshot, workload)
+
+    def term_end(self, at_latest: datetime | None = None) -> datetime:
+        end = self._clock.now() + _TERM
+        return (min(end, at_latest or end) + timedelta(milliseconds=1)).replace(microsecond=0)
+
+    def is_ending(self, workload: Workload, at_latest: datetime | None = None) -> bool:
+        until = workload.requeue_at or self._clock.now()
+        return until - self._clock.now() < _RENEWAL and until < self.term_end(at_latest)
+
+    def hold(self, workload: Workload, message: str, at_latest: datetime | None = None) -> bool:
+        """Begin a hold, or renew it if that is due. Return False if the Workload changed first."""
+        # Kueue's last cycle may have written its signal over our message.
+        stands = is_held(workload) and last_word(workload) == message
+        if stands and not self.is_ending(workload, at_latest):
+            return True
+        return self._writer.hold(workload.key, self.term_end(at_latest), message)
+
+    def lift(self, workload: Workload, why: str) -> bool:
+        """Return False if the hold is still there."""
+        until = workload.requeue_at or self._clock.now()
+        if workload.key in self._view.snapshot.pending and until - self._clock.now() < _BRINK:
+            return False
+        checks = {"admissionChecks": self._view.manifest(workload.key)["status"].get("admissionChecks")}
+        if has_own_back_off(workload, checks, self._clock.now()):
+            return False  # An admission check has asked for a retry meanwhile, which Kueue will end.
+        if lifted := self._writer.lift(workload.key, f"No longer held. {why}"):
+            self._writer.tell(workload, "Released", f"No longer held by reprieve. {why}")
+        return lifted
