@@ -31,7 +31,7 @@ from reprieve.kueue.eviction import stamp
 from tests import builders as b
 from tests.controller.real_kueue import MERGE
 from tests.controller.site import Plane, Site
-from tests.controller.stand_in import StandIn, definitions
+from tests.controller.stand_in import Scheduler, definitions
 from tests.service.control_plane import ADMIN, definition
 from tests.service.programs import until
 
@@ -88,7 +88,7 @@ def watch(site, version, stop, seen):
 def trial(site, controller, cluster, name, refused, seen):
     """Return the record, and the milliseconds between the signal and the first eviction in a watch."""
     preemptor, before = cluster.source("Workload", name), len(controller.records())
-    signal = b.condition("QuotaReserved") | {"status": "False", "message": StandIn.refused.format(refused)}
+    signal = b.condition("QuotaReserved") | {"status": "False", "message": Scheduler.refused.format(refused)}
     seen.clear()
     site.plane.send(
         "PATCH", f"{site.address(preemptor)}/status", {"status": {"conditions": [signal]}}, headers=MERGE

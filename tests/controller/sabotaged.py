@@ -12,7 +12,8 @@ import time_machine
 
 from reprieve.cli import main
 from reprieve.client.apiserver import ApiError, ApiServer
-from reprieve.controller import holding
+from reprieve.controller import back_offs
+from reprieve.controller.signals import ASKED
 from reprieve.policies import POLICIES
 
 
@@ -23,24 +24,11 @@ class Raises:
         raise RuntimeError("out of order")
 
 
-class Slow:
-    name, seconds = "slow", 2
+class Hangs:
+    name = "hangs"
 
     def propose(self, situation):
-        print("thinking", flush=True)
-        time.sleep(self.seconds)
-        return situation.greedy
-
-
-class SlowInB(Slow):
-    name, seconds = "slow-in-b", 4
-
-    def propose(self, situation):
-        return super().propose(situation) if situation.workload.startswith("b/") else situation.optimum()
-
-
-class Hangs(Slow):
-    name, seconds = "hangs", 3600
+        time.sleep(3600)
 
 
 def _meddle(sabotage):
@@ -50,7 +38,7 @@ def _meddle(sabotage):
     def sabotaged(server, method, path, body, **options):
         nonlocal written
         query = options.get("query") or {}
-        is_eviction = query == {"fieldManager": "reprieve"}
+        is_eviction = query == {"fieldManager": "reprieve"} and ASKED not in str(body)
         is_forbidden = written + is_eviction >= sabotage.get("forbidden_from", math.inf)
         if query.get("fieldManager") == "reprieve" and is_forbidden:
             written += is_eviction
@@ -60,6 +48,9 @@ def _meddle(sabotage):
         written += 1
         if written == sabotage.get("kill_before"):
             os.kill(os.getpid(), signal.SIGKILL)
+        if written == sabotage.get("hang_before"):
+            print("hanging", flush=True)
+            time.sleep(3600)
         if written == sabotage.get("freeze_before"):
             print("frozen", flush=True)
             os.kill(os.getpid(), signal.SIGSTOP)
@@ -81,9 +72,9 @@ def _meddle(sabotage):
 if __name__ == "__main__":
     wanted = json.loads(os.environ["SABOTAGE"])
     _meddle(wanted)
-    POLICIES.built_in.update({each.name: each for each in (Raises, Slow, SlowInB, Hangs)})
+    POLICIES.built_in.update({each.name: each for each in (Raises, Hangs)})
     if term := wanted.get("term_s"):
-        holding._TERM, holding._RENEWAL = timedelta(seconds=term), timedelta(seconds=term * 0.75)
+        back_offs._TERM, back_offs._RENEWAL = timedelta(seconds=term), timedelta(seconds=term * 0.75)
     skew = timedelta(seconds=wanted.get("skew_s", 0))
     with time_machine.travel(datetime.now(UTC) + skew) if skew else nullcontext():
         main()

@@ -37,6 +37,7 @@ class Plane(ControlPlane):
         for each in self.installation.objects() if IS_REAL else definitions():
             exists = self.client.get(Site.address(each)).is_success
             (self.replace if exists else self.create)(each)
+        self.create(manager("v0.19.2"))
         self.manifests = reprieve(folder, "control", "--print-manifests").stdout
         self.install()
         until(lambda: all(self.client.get(path_of(*each)).is_success for each in _CLEARED))
@@ -217,6 +218,14 @@ class Controller(Program):
     def record(self, action):
         """Wait for the first of its kind."""
         return self.until(lambda: self.records(action))[0]
+
+
+def manager(version):
+    """Return Kueue's Deployment, which shows its version. Nothing runs it."""
+    labels = {"control-plane": "controller-manager"}
+    pod = {"containers": [{"name": "manager", "image": f"example.com/kueue/kueue:{version}"}]}
+    spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}
+    return b.manifest("Deployment", "kueue-controller-manager", spec, "kueue-system", api="apps/v1")
 
 
 def runnable(workload):

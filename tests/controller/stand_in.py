@@ -1,26 +1,37 @@
-"""What the controller can see of Kueue, played by our own cycle: Kueue's binary is in no package registry."""
+"""What the controller can see of Kueue, played by our own cycle: Kueue's binary is in no package registry.
 
-import time
+`Scheduler` has the behaviours that real Kueue v0.19.2 has shown, its faults included. `StandIn` runs it
+against a real API server, and `world.py` runs it in memory.
+"""
+
+import copy
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from threading import Event, Thread
 
 import reprieve
 from reprieve.cluster import state_of
-from reprieve.kueue.cycle import cycle, is_strict
+from reprieve.kueue.admissibility import cluster_queue, refusal
+from reprieve.kueue.carrying_out import admitted
+from reprieve.kueue.cycle import entry_of, is_strict, place, request_of, turns_of
 from reprieve.kueue.eviction import accommodating, preempt, set_condition
 from tests.service.control_plane import KUEUE_KINDS, definition
 
 DRAIN = "example.com/drain-seconds"
 _SHORT = "couldn't assign flavors to pod set main: insufficient unused quota"
+_NO_DOMAIN = (
+    'topology "site" doesn\'t allow to fit any of 1 pod(s). Total nodes: 2; excluded: resource "gpu": 2'
+)
+_AT_ONCE = 8
+_WAKE = timedelta(seconds=1)
 
 
 class Refused(Exception):
-    pass
+    """The veto refused an eviction."""
 
 
 class Outdated(Exception):
-    pass
+    """A write failed, by a conflict or an outage."""
 
 
 def definitions():
@@ -41,13 +52,169 @@ def definitions():
     return list(found.values())
 
 
-class StandIn:
+class Scheduler:
+    """One process of Kueue, with what it keeps in memory. `write(manifest, loose)` returns the result."""
+
     refused = "Preempting {} workload(s) failed, will retry."
+
+    def __init__(self, write):
+        self._write, self.cache, self._cluster, self._objects = write, {}, None, None
+        self._heap, self._parked, self._sticky = set(), set(), {}
+        self._as_stored = set()
+        """Those that are queued with their limits not turned into requests."""
+        self._wake_at, self._has_started = None, False
+
+    def twin(self, write):
+        """Return a copy with the same memory."""
+        other = copy.copy(self)
+        for name in ("cache", "_heap", "_parked", "_sticky", "_as_stored"):
+            setattr(other, name, copy.copy(getattr(self, name)))
+        other._write = write
+        return other
+
+    def see(self, objects, workloads, now):
+        """Bring the cache up to date. Workloads are by their keys."""
+        if objects != self._objects:
+            self._objects, self._wake_at = objects, now
+            self._cluster = reprieve.from_objects([objects, list(self.cache.values())], now=now)
+        for key in {*self.cache, *workloads}:
+            if workloads.get(key) != self.cache.get(key):
+                self._note(key, workloads.get(key), now)
+        self._has_started = True
+
+    def cycle(self, now):
+        for workload in list(self.cache.values()):
+            with suppress(Outdated):
+                self._reconcile(workload, now)
+        if self._wake_at and self._wake_at <= now:
+            woken = {key for key in self._parked if not _backs_off(self.cache[key], now)}
+            self._heap, self._parked, self._wake_at = self._heap | woken, self._parked - woken, None
+        if self._heap:
+            self._schedule(now.replace(microsecond=0))
+
+    def _note(self, key, new, now):
+        old = self.cache.pop(key, None)
+        self._cluster = self._cluster.update([new] if new else [], [] if new else [key])
+        if new:
+            self.cache[key] = new
+        if _holds_quota(old) and not _holds_quota(new):
+            self._wake_at = self._wake_at or now + _WAKE
+        if key not in state_of(self._cluster).snapshot.pending:
+            for each in (self._heap, self._parked, self._as_stored):
+                each.discard(key)
+            self._sticky = {queue: each for queue, each in self._sticky.items() if each != key}
+        elif key not in self._heap and (key not in self._parked or _bearing(old) != _bearing(new)):
+            # At its start, Kueue tries every Workload before it looks at their back-offs.
+            waits = _backs_off(new, now) and self._has_started
+            self._parked.discard(key)
+            (self._parked if waits else self._heap).add(key)
+
+    def _put(self, manifest, now, loose=False):
+        self._note(key_of(manifest), self._write(manifest, loose), now)
+
+    def _reconcile(self, workload, now):
+        status, evicted = workload.get("status", {}), condition(workload, "Evicted")
+        until = status.get("requeueState", {}).get("requeueAt")
+        if _holds_quota(workload):
+            drain = timedelta(seconds=float(workload["metadata"].get("annotations", {}).get(DRAIN, 0)))
+            if evicted.get("status") == "True" and now >= _time(evicted["lastTransitionTime"]) + drain:
+                self._release(copy.deepcopy(workload), evicted, now)
+        elif until and _time(until) <= now and not _is_foreign(workload):
+            self._end_back_off(copy.deepcopy(workload), now)
+
+    def _release(self, workload, evicted, now):
+        """The job's part: an evicted Workload gives up its quota once its pods have drained."""
+        second, reason, message = now.replace(microsecond=0), evicted["reason"], evicted["message"]
+        del workload["status"]["admission"]
+        set_condition(workload, "QuotaReserved", False, "Pending", second, message)
+        set_condition(workload, "Admitted", False, "NoReservation", second)
+        set_condition(workload, "Requeued", reason == "Preempted", reason, second, message)
+        self._put(workload, now)
+
+    def _end_back_off(self, workload, now):
+        was_requeued = condition(workload, "Requeued").get("status") != "False"
+        del workload["status"]["requeueState"]["requeueAt"]
+        if not workload["status"]["requeueState"]:
+            del workload["status"]["requeueState"]
+        if not was_requeued:
+            message = "The workload backoff was finished"
+            set_condition(workload, "Requeued", True, "BackoffFinished", now.replace(microsecond=0), message)
+        self._put(workload, now)
+        if was_requeued:
+            self._as_stored.add(key_of(workload))
+
+    def _schedule(self, now):
+        snapshot, lines = state_of(self._cluster).snapshot, {}
+        for workload in map(snapshot.pending.get, self._heap):
+            if not refusal(snapshot, workload):
+                lines.setdefault(cluster_queue(snapshot, workload).name, []).append(workload)
+        requests = {}
+        for queue, line in sorted(lines.items()):
+            head = min(line, key=lambda each: (each.key != self._sticky.get(queue), place(snapshot, each)))
+            requests[head.key] = request_of(snapshot, head, queue)
+        for key in self._as_stored & requests.keys():
+            self._admit_uncharged(requests.pop(key), now)
+        for turn in turns_of(snapshot, [(each, entry_of(each)) for each in requests.values()]):
+            with suppress(Outdated):
+                self._take(turn, requests[turn.entry.name], now)
+
+    def _admit_uncharged(self, request, now):
+        manifest = self._copy(request.workload.key)
+        assignment = {"name": "main", "count": 1, "flavors": {}, "resourceUsage": {}}
+        manifest["status"]["admission"] = {
+            "clusterQueue": request.queue.name,
+            "podSetAssignments": [assignment],
+        }
+        set_condition(manifest, "QuotaReserved", True, "QuotaReserved", now)
+        set_condition(manifest, "Admitted", True, "Admitted", now)
+        with suppress(Outdated):
+            self._put(manifest, now, loose=True)
+
+    def _take(self, turn, request, now):
+        key, queue, again = request.workload.key, request.queue.name, True
+        if turn.outcome == "admitted":
+            return self._put(admitted(self._copy(key), turn.entry.nomination, request, now), now, loose=True)
+        message = f"{_SHORT}; {_NO_DOMAIN}" if request.needs_nodes else _SHORT
+        if turn.outcome == "preempts":
+            draining, refused = self._preempt(request, turn.entry.victims, now)
+            said = f"Pending the preemption of {draining} workload(s)"
+            message += f". {said if draining else self.refused.format(min(refused, _AT_ONCE))}"
+            if draining and not is_strict(request.queue):
+                self._sticky[queue] = key
+        elif turn.outcome == "skipped":
+            message = "Workload has overlapping preemption targets with another workload"
+        else:
+            again = is_strict(request.queue)
+        # A Workload that was held while it stood in the heap has had one more try, and that shows.
+        if not again or _backs_off(self.cache[key], now):
+            self._heap.discard(key)
+            self._parked.add(key)
+        if condition(self.cache[key], "QuotaReserved").get("message") != message:
+            set_condition(manifest := self._copy(key), "QuotaReserved", False, "Pending", now, message)
+            self._put(manifest, now, loose=True)
+        return None
+
+    def _preempt(self, request, victims, now):
+        message, refused = f"{accommodating(request.workload)}; preemptor path: /all/{request.queue.name}", 0
+        for victim in (each for each in victims if not each.draining):
+            manifest = self._copy(victim.name)
+            preempt(manifest, "InClusterQueue", f"{message}; preemptee path: /all/{victim.queue}", now)
+            try:
+                self._put(manifest, now, loose=True)
+            except Refused:
+                refused += 1
+        return len(victims) - refused, refused
+
+    def _copy(self, key):
+        return {"status": {}} | copy.deepcopy(self.cache[key])
+
+
+class StandIn:
+    """The `Scheduler` in a thread, with a real API server."""
 
     def __init__(self, site, configuration):
         self._site, self._configuration = site, configuration
-        self._stop, self._error = Event(), None
-        self._parked, self._running, self._evicted_at, self._read = set(), set(), {}, (None, None)
+        self._stop, self._error, self.scheduler = Event(), None, Scheduler(self._write)
         self._thread = Thread(target=self._run, daemon=True)
         self._thread.start()
 
@@ -71,89 +238,14 @@ class StandIn:
     def _run(self):
         try:
             while not self._stop.wait(0.05):
-                with suppress(Outdated):
-                    self._cycle()
+                objects, now = [self._configuration, *self._site.objects], datetime.now(UTC)
+                self.scheduler.see(objects, {key_of(each): each for each in self._site.listed()}, now)
+                self.scheduler.cycle(now)
         except Exception as error:
             self._error = error
 
-    def _cycle(self):
-        now, objects = datetime.now(UTC).replace(microsecond=0), list(self._site.objects)
-        workloads = self._site.listed()
-        if sum(self._release(each, now) or self._requeue(each, now) for each in workloads) or not workloads:
-            return
-        if self._read[0] != (objects, workloads):
-            self._read = (
-                (objects, workloads),
-                reprieve.from_objects([self._configuration, objects, workloads]),
-            )
-        cluster = self._read[1].update(now=now)
-        snapshot = state_of(cluster).snapshot
-        running = {name for book in snapshot.books.values() for name in book.holdings}
-        self._parked, self._running = self._parked if running >= self._running else set(), running
-        for turn in cycle(snapshot, now, self._parked):
-            name = turn.entry.name
-            if turn.outcome == "admitted":
-                plan = reprieve.solve(cluster, name, policy="greedy")
-                if plan.outcome != "fits":
-                    return
-                cluster = cluster.apply(plan)
-                self._write(cluster.source("Workload", name))
-            elif turn.outcome == "preempts":
-                self._say(cluster, name, f"{_SHORT}. {self._preempt(cluster, name, turn.entry.victims)}")
-            elif turn.outcome == "skipped":
-                self._say(cluster, name, "Workload has overlapping preemption targets with another workload")
-            else:
-                self._say(cluster, name, _SHORT)
-                self._parked |= set() if is_strict(state_of(cluster).request(name).queue) else {name}
-
-    def _preempt(self, cluster, name, victims):
-        state, refused = state_of(cluster), 0
-        message = (
-            f"{accommodating(state.workload(name))}; preemptor path: /all/{name.split('/')[0]}; preemptee"
-        )
-        for victim in (each for each in victims if not each.draining):
-            manifest = cluster.source("Workload", victim.name)
-            preempt(manifest, "InClusterQueue", f"{message} path: /all/{victim.queue}", cluster.now)
-            try:
-                self._write(manifest)
-            except Refused:
-                refused += 1
-        draining = len(victims) - refused
-        return (
-            f"Pending the preemption of {draining} workload(s)" if draining else self.refused.format(refused)
-        )
-
-    def _say(self, cluster, name, message):
-        manifest = cluster.source("Workload", name)
-        manifest.setdefault("status", {})
-        set_condition(manifest, "QuotaReserved", False, "Pending", cluster.now, message)
-        if manifest != cluster.source("Workload", name):
-            self._write(manifest)
-
-    def _release(self, workload, now):
-        """The job's part: an evicted Workload gives up its quota once its pods have drained."""
-        uid, evicted = workload["metadata"]["uid"], condition(workload, "Evicted")
-        if evicted.get("status") != "True" or "admission" not in workload["status"]:
-            self._evicted_at.pop(uid, None)
-            return False
-        drain = float(workload["metadata"]["annotations"].get(DRAIN, 0))
-        if time.monotonic() - self._evicted_at.setdefault(uid, time.monotonic()) < drain:
-            return False
-        del workload["status"]["admission"]
-        set_condition(workload, "QuotaReserved", False, "Pending", now, evicted["message"])
-        set_condition(workload, "Admitted", False, "NoReservation", now)
-        set_condition(workload, "Requeued", True, "Preempted", now, evicted["message"])
-        return self._write(workload)
-
-    def _requeue(self, workload, now):
-        until = workload.get("status", {}).get("requeueState", {}).get("requeueAt")
-        if not until or datetime.fromisoformat(until) > now:
-            return False
-        del workload["status"]["requeueState"]["requeueAt"]
-        set_condition(workload, "Requeued", True, "BackoffFinished", now)
-        return self._write(workload)
-
-    def _write(self, workload):
+    def _write(self, workload, loose=False):
+        """Here the cache is never stale for long, so even a loose write carries its resourceVersion."""
         path = f"{self._site.address(workload)}/status"
         answer = self._site.plane.client.put(path, json=workload, params={"fieldManager": "kueue-admission"})
         if answer.status_code in (404, 409):
@@ -161,9 +253,39 @@ class StandIn:
         if "reprieve chooses the victims" in answer.text:
             raise Refused
         assert answer.is_success, answer.text
-        return True
+        return answer.json()
+
+
+def key_of(workload):
+    return "{namespace}/{name}".format(**workload["metadata"])
 
 
 def condition(workload, kind):
     conditions = workload.get("status", {}).get("conditions", ())
     return next((each for each in conditions if each["type"] == kind), {})
+
+
+def _time(text):
+    return datetime.fromisoformat(text)
+
+
+def _holds_quota(workload):
+    return (
+        bool(workload) and "admission" in workload.get("status", {}) and not condition(workload, "Finished")
+    )
+
+
+def _bearing(workload):
+    """Return what, if it changes, takes a Workload off the list of those that were set aside."""
+    return workload["spec"], condition(workload, "Requeued"), condition(workload, "Evicted")
+
+
+def _backs_off(workload, now):
+    until = workload.get("status", {}).get("requeueState", {}).get("requeueAt")
+    return condition(workload, "Requeued").get("status") == "False" or bool(until and _time(until) > now)
+
+
+def _is_foreign(workload):
+    """Kueue cannot clear a `requeueAt` that another field manager owns."""
+    owners = workload["metadata"].get("managedFields", ())
+    return any(each["manager"] != "kueue-admission" and "f:requeueAt" in str(each) for each in owners)

@@ -50,9 +50,9 @@ def test_after_a_kill_kueue_preempts_whatever_our_clock_said(site, skew_s):
 
 def test_a_hang_stops_the_heartbeat_and_sigterm_still_ends_it(site):
     crowded(site)
-    controller = site.control("--policy=hangs")
+    controller = site.control(hang_before=1)
     site.submit("a/urgent", 4)
-    controller.said("thinking")
+    controller.said("hanging")
     assert seconds_left(site) <= 10
     site.starts("a/urgent")
     assert site.evicted() == by("kueue", *smalls())
@@ -134,7 +134,7 @@ def test_a_kill_at_each_write_of_a_plan_is_made_good_by_the_other_replica(site, 
     site.starts("a/urgent")
     assert first.process.poll() == -signal.SIGKILL
     assert site.evicted() == by("reprieve", *bigs)
-    assert sum(len(each["victims"]) for each in second.records()) == 3 - write + (moment == "kill_before")
+    assert sorted(name for each in (*first.records(), *second.records()) for name in each["victims"]) == bigs
 
 
 def test_a_deposed_leader_writes_nothing(site):
@@ -149,7 +149,6 @@ def test_a_deposed_leader_writes_nothing(site):
     site.starts("a/urgent")
     first.process.send_signal(signal.SIGCONT)
     first.said("no longer leading")
-    assert "no longer leads" in first.log
     assert site.evicted() == by("reprieve", "a/big-1")
     assert not first.records("evict")
 
@@ -163,6 +162,28 @@ def test_the_veto_cannot_be_talked_around(site):
     site.until(lambda: not is_refused(site, "a/big-0", uid="abc"))
     assert is_refused(site, "a/big-0", uid="abcd")
     assert not is_refused(site, "a/big-0", skew_s=-3600)
+    one_victim = f"xyz/{site.workload('a/big-0')['metadata']['uid']}"
+    site.plane.send("PATCH", HEARTBEAT, {"spec": {"pass": [one_victim]}}, headers=MERGE)
+    site.until(lambda: not is_refused(site, "a/big-0", uid="xyz"))
+    assert is_refused(site, "a/small-0", uid="xyz")
+
+
+def test_the_emergency_switch_needs_no_controller_and_outlasts_an_upgrade(site):
+    crowded(site)
+    controller = site.control()
+    controller.process.send_signal(signal.SIGSTOP)
+    site.plane.kubectl("annotate", "heartbeat", "reprieve", "reprieve.dev/off=true")
+    site.until(lambda: not is_refused(site, "a/big-0"))
+    assert site.is_vetoed()
+    controller.process.send_signal(signal.SIGCONT)
+    site.plane.install()
+    controller.said("switched-off")
+    assert "reprieve.dev/off" in controller.client.get("/readyz").text
+    site.submit("a/urgent", 4)
+    site.starts("a/urgent")
+    assert site.evicted() == by("kueue", *smalls())
+    site.plane.kubectl("annotate", "heartbeat", "reprieve", "reprieve.dev/off-")
+    site.until(lambda: controller.is_ready and is_refused(site, "a/big-0"))
 
 
 def test_a_tenants_nonsense_neither_lifts_the_veto_nor_shields_a_job(site):

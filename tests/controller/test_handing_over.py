@@ -8,9 +8,8 @@ import yaml
 
 from reprieve_models.control import HandOver
 from tests import builders as b
-from tests.controller.real_kueue import MERGE
 from tests.controller.scenes import by, crowded, fill, smalls, stand_in_only
-from tests.controller.site import runnable
+from tests.controller.site import manager, runnable
 from tests.service.programs import metric
 
 
@@ -26,8 +25,10 @@ def is_troubled(controller, trouble):
     return metric(controller, "reprieve_control_trouble", trouble=trouble) == 1
 
 
-def test_every_reason_is_tested_here():
-    text = Path(__file__).read_text()
+def test_every_reason_is_tested():
+    text = "".join(
+        Path(__file__).with_name(each).read_text() for each in ("test_handing_over.py", "test_answers.py")
+    )
     assert [each for each in get_args(HandOver) if f'"{each}"' not in text] == []
 
 
@@ -36,7 +37,6 @@ def test_every_reason_is_tested_here():
     [
         ("no-better", "--objective=least-lost-work", "No plan is better"),
         ("protected", "--protect=min-runtime=1h", "min-runtime=1h protects"),
-        ("unmodelled", "--feature-gates=FromTheFuture=true", "FromTheFuture"),
         ("time-limit", "--time-limit=0", "no better plan"),
         ("error", "--policy=raises", "out of order"),
         ("rate-limit", "--max-evictions-per-minute=0", "0 evictions a minute"),
@@ -51,7 +51,9 @@ def test_by_the_operators_settings(site, reason, flag, said):
     site.until(lambda: site.heartbeat()["pass"] == [])
     assert site.is_vetoed()
     if reason == "protected":
-        assert said in site.until(lambda: site.events("a/urgent"))["ProtectionOverruled"]
+        for key in ("a/urgent", *smalls()):
+            assert said in site.until(lambda key=key: site.events(key))["ProtectionOverruled"]
+        assert metric(controller, "reprieve_control_protections_overruled_total") == 4
 
 
 def test_the_limit_on_evictions_outlasts_a_restart(site):
@@ -65,18 +67,29 @@ def test_the_limit_on_evictions_outlasts_a_restart(site):
     handed_over(site, controller, "rate-limit")
 
 
-def test_a_version_from_the_managers_deployment(site):
+def test_the_veto_is_armed_only_while_the_managers_deployment_shows_a_release_that_we_know(site):
     crowded(site)
-    labels = {"app.kubernetes.io/name": "kueue", "control-plane": "controller-manager"}
-    pod = {"containers": [{"name": "manager", "image": "example.com/kueue/kueue:v0.99.0"}]}
-    spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}
-    manager = b.manifest("Deployment", "kueue-controller-manager", spec, "kueue-system", api="apps/v1")
-    manager["metadata"]["labels"] = labels
-    site.plane.create(manager)
-    site.stack.callback(site.plane.delete, manager)
-    controller = site.control()
+    site.stack.callback(
+        lambda: (site.plane.client.delete(site.address(manager(""))), site.plane.create(manager("v0.19.2")))
+    )
+    site.plane.delete(manager("v0.19.2"))
+    controller = site.control(ready=False)
+    controller.said("unsupported: Kueue's version is unknown")
+    assert "--kueue-version" in controller.client.get("/readyz").text
+    assert not site.is_vetoed()
+
+    elsewhere = manager("v0.19.2")
+    elsewhere["metadata"]["namespace"] = "team"
+    site.plane.create(elsewhere)
+    site.stack.callback(site.plane.delete, elsewhere)
+    site.until(lambda: controller.is_ready and site.is_vetoed())
+
+    elsewhere["spec"] = manager("v0.99.0")["spec"]
+    site.plane.replace(elsewhere)
+    site.until(lambda: "v0.99.0" in controller.client.get("/readyz").text and not site.is_vetoed())
     site.submit("a/urgent", 4)
-    assert "v0.99.0" in handed_over(site, controller, "unmodelled")["message"]
+    site.starts("a/urgent")
+    assert not controller.records()
 
 
 def test_a_kueue_that_counts_otherwise_than_its_config_map_says(site):
@@ -124,47 +137,16 @@ def test_a_plan_that_reaches_outside_the_scope(site):
     assert site.evicted() == by("kueue", *smalls("b"))
 
 
-def test_three_rounds_that_fail(site):
-    crowded(site)
-    controller = site.control(conflicts=[1, 2, 3])
-    site.submit("a/urgent", 4)
-    handed_over(site, controller, "rounds")
-    assert site.evicted() == by("kueue", *smalls())
-
-
-def test_victims_that_drain_for_too_long(site):
-    crowded(site, drain=5)
-    controller = site.control("--max-drain=1")
-    site.submit("a/urgent", 4)
-    handed_over(site, controller, "slow-drain")
-    assert site.evicted() == by("reprieve", "a/big-0")
-
-
-def test_more_signals_than_there_is_time_for(site):
-    queues = ["a", "b", "c", "d"]
+def test_a_plug_in_that_hangs_keeps_nobody_waiting(site):
+    queues = ["a", "b", "c"]
     site.open(b.flavor(), *(b.queue(name, 1, cohort=None) for name in queues))
     site.run(*((f"{name}/old", 1, 10) for name in queues))
-    controller = site.control("--policy=slow")
+    controller = site.control("--policy=hangs")
     for name in queues:
         site.submit(f"{name}/urgent", 1)
     site.starts(*(f"{name}/urgent" for name in queues))
-    assert {each["reason"] for each in controller.records()} == {"no-better", "backlog"}
-
-
-def test_a_backlog_does_not_let_kueue_add_its_victims_to_ours(site):
-    site.open(b.flavor(), b.queue("a", 8, cohort=None), b.queue("b", 1, cohort=None))
-    fill(site, drain=10)
-    site.run(("b/old", 1, 10))
-    controller = site.control("--policy=slow-in-b")
-    site.submit("a/urgent", 4)
-    controller.record("evict")
-    site.submit("b/urgent", 1)
-    controller.said("thinking")
-    touch = {"metadata": {"annotations": {"touched": "yes"}}}
-    site.plane.send("PATCH", site.address(site.workload("a/urgent")), touch, headers=MERGE)
-    site.starts("a/urgent", "b/urgent")
-    assert [each["preemptor"] for each in controller.records("hand-over")] == ["b/urgent"]
-    assert site.evicted() == by("reprieve", "a/big-0") | by("kueue", "b/old")
+    assert {each["reason"] for each in controller.records()} == {"time-limit", "backlog"}
+    assert controller.stop() == 0
 
 
 def test_without_the_policy_it_is_not_ready_and_writes_nothing(site):
@@ -205,7 +187,7 @@ def test_repeated_faults_lift_the_veto(site):
 def test_a_kueue_with_other_words_is_given_its_preemptors_and_then_its_job_back(site):
     queues = ["a", "b", "c"]
     site.open(b.flavor(), *(b.queue(name, 8, cohort=None) for name in queues))
-    site.kueue.refused = "Could not evict {} workloads."
+    site.kueue.scheduler.refused = "Could not evict {} workloads."
     for name in queues:
         fill(site, name)
     controller = site.control()

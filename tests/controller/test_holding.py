@@ -1,5 +1,6 @@
 """Patience: a preemptor is held back for a while, and never for good."""
 
+import json
 from datetime import UTC, datetime
 
 import pytest
@@ -9,7 +10,8 @@ from tests import builders as b
 from tests.controller.real_kueue import MERGE
 from tests.controller.scenes import by, crowded, fill
 from tests.controller.stand_in import condition
-from tests.service.programs import metric
+from tests.service.programs import REPRIEVE, Program, metric
+from tests.service.programs import reprieve as command
 
 PATIENT = "--patience", "--wait-per-gpu-hour=1h"
 
@@ -45,6 +47,26 @@ def test_it_starts_with_no_eviction_when_a_job_finishes(site):
     assert metric(controller, "reprieve_control_holds_total") == 1
     assert metric(controller, "reprieve_control_evictions_outwaited_total") == 4
     assert metric(controller, "reprieve_control_held_minutes_total") > 0
+
+
+def test_a_job_that_passed_gives_the_room_back_and_the_audit_accepts_that(site):
+    site.open(b.flavor(), b.queue("a", 8))
+    site.run(("a/old", 4, 20))
+    folder, kubeconfig = site.folder / "recording", site.plane.kubeconfig("reprieve")
+    recorder = Program(site.folder, "record", *REPRIEVE, "record", folder, f"--kubeconfig={kubeconfig}")
+    site.stack.enter_context(recorder).said("recording")
+    controller = held(site, "--max-hold=top=8s", gpus=8)
+    site.submit("a/passer", 1, drain=2)
+    site.starts("a/passer")
+    site.starts("a/urgent")
+    assert site.evicted() == by("reprieve", "a/old", "a/passer")
+    assert "passed a held job" in condition(site.workload("a/passer"), "Evicted")["message"]
+    assert sum(each["evictions_spared"] for each in controller.records()) == -1
+    site.until(lambda: "requeueState" not in site.workload("a/passer")["status"])
+    assert metric(controller, "reprieve_control_wait_seconds_sum", held="true") >= 8
+    recorder.stop()
+    decisions = json.loads(command(site.folder, "audit", folder, "-ojson").stdout)["decisions"]
+    assert [each["verdict"] for each in decisions] == ["optimal", "optimal"]
 
 
 def test_it_evicts_at_its_deadline_which_a_restart_does_not_move(site):

@@ -10,6 +10,7 @@ import yaml
 
 from tests import builders as b
 from tests.controller.scenes import crowded
+from tests.controller.site import Site
 from tests.service.control_plane import DEPLOY, TOOLS, namespace
 from tests.service.programs import environment, reprieve
 from tests.shared import ROOT
@@ -106,6 +107,7 @@ def test_the_chart_refuses_a_namespace_whose_pods_kueue_would_gate(
 ):
     settings = {"manageJobsWithoutQueueName": True, "integrations": {"frameworks": ["pod"]}} | settings
     config_map = b.manifest("ConfigMap", "kueue-manager-config", namespace="kueue-system", api="v1")
+    plane.client.delete(Site.address(config_map))
     plane.create(config_map | {"data": {"controller_manager_config.yaml": yaml.safe_dump(settings)}})
     try:
         flags = "--dry-run=server", "--take-ownership", f"--kubeconfig={plane.kubeconfig()}"

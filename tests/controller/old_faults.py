@@ -1,0 +1,137 @@
+"""Faults that a controller can have, to show that the promises notice them.
+
+Each function puts one into the code, and returns a pattern for the promise that it breaks.
+"""
+
+from datetime import timedelta
+
+from reprieve.controller import acting, evicting, heartbeat, planning
+from reprieve.controller.guarding import Guard
+from reprieve.controller.health import Health
+from reprieve.controller.holding import Holds
+from reprieve.controller.judging import Judgement, Question
+from reprieve.controller.preemptors import Preemptors
+from reprieve.controller.signals import signal_of
+from reprieve.controller.witness import Witness
+from reprieve.kueue import back_off
+from reprieve.kueue.cycle import is_preempting, place
+from reprieve.kueue.eviction import stamp
+
+
+def a_lift_leaves_a_past_requeue_at(patch):
+    lift = back_off.lift
+
+    def careless(manifest, message, now):
+        lift(manifest, message, now)
+        manifest["status"]["requeueState"] = {"requeueAt": stamp(now - timedelta(seconds=1))}
+
+    patch.setattr(back_off, "lift", careless)
+    return "P1"
+
+
+def _answer_only_the_head(patch, order, among):
+    due = Preemptors.due
+
+    def guessing(self):
+        snapshot, heads = self._view.snapshot, {}
+        signalling = [each for each in snapshot.pending.values() if signal_of(each) and among(each)]
+        for each in sorted(signalling, key=lambda each: order(snapshot, each)):
+            heads.setdefault(each.namespace, each.key)
+        return [each for each in due(self) if each.key in heads.values()]
+
+    patch.setattr(Preemptors, "due", guessing)
+
+
+def a_held_job_is_taken_for_the_head(patch):
+    _answer_only_the_head(patch, place, lambda each: True)
+    patch.setattr(Holds, "_write", _without_restoring(Holds._write))
+    return "P2"
+
+
+def _without_restoring(write):
+    return lambda self, workload, loan: back_off.is_held(workload) or write(self, workload, loan)
+
+
+def a_preemptor_whose_victims_drain_is_taken_for_the_head(patch):
+    def order(snapshot, each):
+        return not is_preempting(each), place(snapshot, each)
+
+    _answer_only_the_head(patch, order, lambda each: not back_off.is_held(each))
+    patch.setattr(acting, "_CATCH_UP_S", 3600)
+    return "P2"
+
+
+def the_veto_is_renewed_though_no_reply_comes(patch):
+    take_over = heartbeat.Heartbeat._take_over
+    patch.setattr(
+        heartbeat.Heartbeat, "_take_over", lambda self: (setattr(self, "_is_answered", True), take_over(self))
+    )
+    return "P2"
+
+
+def a_slow_search_keeps_the_others_waiting(patch):
+    patch.setattr(planning, "LATE_S", 3600)
+    return "P2"
+
+
+def a_slow_search_costs_a_protection(patch):
+    def hand_over(self, reason, why):
+        return Judgement(self, self.greedy, self.greedy, reason, why)
+
+    patch.setattr(Question, "judge_quickly", hand_over)
+    return "P5"
+
+
+def a_passer_keeps_the_room(patch):
+    patch.setattr(Guard, "take_back", lambda *_: None)
+    return "P3"
+
+
+def a_hung_victim_is_waited_for(patch):
+    patch.setattr(acting.Actor, "_hung", lambda *_: [])
+    return "P3"
+
+
+def the_veto_is_lifted_while_kueue_is_down(patch):
+    patch.setattr(
+        Health,
+        "bars_the_veto",
+        property(lambda self: bool(self._troubles.now.keys() & {"stale-view", "cannot-write"})),
+    )
+    return "P3: Kueue evicts for"
+
+
+def a_late_plan_is_carried_out(patch):
+    patch.setattr(heartbeat, "_TERM_S", 3600)
+    patch.setattr(evicting, "_is_as_planned", lambda snapshot, _, __, victim: snapshot.holding(victim.name))
+    patch.setattr(evicting, "_suffices", lambda _, plan, victims: len(victims) == len(plan.victims))
+    return "P4"
+
+
+def a_kueue_that_has_not_seen_our_eviction_is_handed_its_preemptor(patch):
+    def hand_over(self, preemptor):
+        self._hand_over(preemptor, "mismatch", "It still asks.")
+
+    patch.setattr(acting.Actor, "_ask_again", hand_over)
+    return "P4"
+
+
+def an_eviction_whose_reply_is_lost_is_not_logged(patch):
+    patch.setattr(Witness, "_log_late", lambda *_: None)
+    return "P6"
+
+
+FAULTS = [
+    a_lift_leaves_a_past_requeue_at,
+    a_held_job_is_taken_for_the_head,
+    a_preemptor_whose_victims_drain_is_taken_for_the_head,
+    the_veto_is_renewed_though_no_reply_comes,
+    a_slow_search_keeps_the_others_waiting,
+    a_slow_search_costs_a_protection,
+    a_passer_keeps_the_room,
+    a_hung_victim_is_waited_for,
+    the_veto_is_lifted_while_kueue_is_down,
+    a_late_plan_is_carried_out,
+    a_kueue_that_has_not_seen_our_eviction_is_handed_its_preemptor,
+    an_eviction_whose_reply_is_lost_is_not_logged,
+]

@@ -1,0 +1,259 @@
+"""The six promises of docs/control.md, each checked from outside: on the server's objects and on the log."""
+
+from collections import Counter, deque
+from dataclasses import dataclass
+
+import reprieve
+from tests import builders as b
+from tests.controller.stand_in import DRAIN, condition
+from tests.controller.world import Cluster
+
+PROTECTED = {"tier": "serving"}
+PROTECTION = "do-not-evict=tier=serving"
+HUNG_S = 10_000
+_OUR_FAULTS = ("server-down", "slow-writes", "slow-watch", "paused", "dead", "waiting")
+_KUEUES_FAULTS = ("kueue-down", "kueue-stale")
+_RECOVERY_S = 12
+"""After a fault, a successor may need so long to take over and catch up."""
+
+
+@dataclass
+class Episode:
+    """A preemptor from its first refusal on, beside a twin in which Kueue was not refused."""
+
+    key: str
+    twin: Cluster
+    began: float
+    running: set
+    evictions: int
+    records: int
+    may_wait_s: float
+
+
+class Promises:
+    """Watches a `World` at every tick."""
+
+    def __init__(self, world):
+        self.world, self.episode, self.seen = world, None, Counter()
+        self._refused, self._refusals, self._evictions, self._choosers = {}, 0, 0, {}
+        self._untold, self._fault_ended, self._version = {}, 0.0, 0
+        self._lately = deque(maxlen=2)
+        """The Workloads at the last ticks, which is what the controller could judge."""
+        world.observers.append(self.check)
+
+    def on_both(self, act):
+        """Let something happen in the world, and in the twin."""
+        for cluster in filter(None, [self.world, self.episode and self.episode.twin]):
+            act(cluster)
+
+    def check(self):
+        world = self.world
+        self._fault_ended = max(self._fault_ended, *(world.until.get(each, 0) for each in _OUR_FAULTS))
+        self._answered()
+        if world.server.version != self._version:
+            self._version = world.server.version
+            self._check_writes()
+        self._lately.append(dict(world.server.workloads))
+        self._starts()
+        if self._works_since(world.time - 1) and not world.time % 1:
+            self._honest()
+
+    def _check_writes(self):
+        world = self.world
+        assert "fault: " not in world.said.getvalue()
+        self._charged()
+        for eviction in world.server.evictions[self._evictions :]:
+            self._once(eviction)
+            self._protected(eviction)
+        self._evictions = len(world.server.evictions)
+        running = world.running()
+        self._choosers = {key: each for key, each in self._choosers.items() if key not in running}
+
+    def _works_since(self, time):
+        return self._fault_ended + _RECOVERY_S < time
+
+    def _charged(self):
+        workloads, total = self.world.server.workloads, 0
+        for key in self.world.having("QuotaReserved"):
+            [pod_set], [assigned] = (
+                workloads[key]["spec"]["podSets"],
+                workloads[key]["status"]["admission"]["podSetAssignments"],
+            )
+            limits = pod_set["template"]["spec"]["containers"][0]["resources"]["limits"]
+            assert assigned["resourceUsage"] == limits, f"P1: {key} is not charged"
+            total += int(limits[b.GPU])
+        quotas = (
+            each["spec"]["resourceGroups"]
+            for each in self.world.server.objects
+            if each["kind"] == "ClusterQueue"
+        )
+        flavors = [flavor for [group] in quotas for flavor in group["flavors"]]
+        assert total <= sum(int(each["resources"][0]["nominalQuota"]) for each in flavors), "P1: over quota"
+
+    def _answered(self):
+        world = self.world
+        for _, key in world.server.refusals[self._refusals :]:
+            is_first = key not in self._refused
+            since, last = self._refused.get(key, (world.time, world.time))
+            # Kueue that does not see the objects cannot see our answer.
+            since = world.time if world.time - last > 1 or world.has("kueue-stale") else since
+            self._refused[key] = since, world.time
+            limit = 5 if self._works_since(since) else 15
+            assert world.time - since <= limit, f"P2: Kueue is refused for {key} for over {limit} s"
+            if is_first:
+                self._begin_episode(key)
+        self._refusals = len(world.server.refusals)
+
+    def _once(self, eviction):
+        choosers, key = self._choosers.setdefault(eviction.preemptor, set()), eviction.preemptor
+        if eviction.is_ours:
+            self.seen[
+                "passed"
+                if "passed" in eviction.message
+                else "in place"
+                if "in place" in eviction.message
+                else "ours"
+            ] += 1
+        if (
+            (not eviction.is_ours) in choosers
+            and "in place" not in eviction.message
+            and "passed" not in eviction.message
+        ):
+            is_blind = (
+                not eviction.is_ours
+                and self.world.has("kueue-stale")
+                and not self._works_since(self.world.time)
+            )
+            greedy = self._plan(eviction, policy="greedy")
+            is_needed = greedy and not all(each.already_evicted for each in greedy.victims)
+            assert is_needed or is_blind, f"P4: {key} gets our victims and Kueue's"
+        choosers.add(eviction.is_ours)
+        if not eviction.is_ours and "eld by reprieve" in condition(eviction.before[key], "Requeued").get(
+            "message", ""
+        ):
+            is_passed = any(
+                each.preemptor == key and (eviction.time - each.time).seconds < 1
+                for each in self.world.logged("hand-over")
+            )
+            assert is_passed or not self._works_since(self.world.time), (
+                f"P3: Kueue evicts for {key}, which is held"
+            )
+
+    def _protected(self, eviction):
+        world = self.world
+        if not world.settings.protections or not _is_protected(eviction.before[eviction.victim]):
+            return
+        assert not eviction.is_ours, f"P5: we evict {eviction.victim}"
+        if self._works_since(world.time):
+            self.seen["overruled"] += 1
+            self._untold[eviction.victim] = world.time
+            plans = (
+                self._plan(eviction._replace(before=each), protections=[PROTECTION]) for each in self._lately
+            )
+            is_kept = all(eviction.preemptor in each for each in self._lately) and all(map(_is_plain, plans))
+            assert not is_kept, f"P5: Kueue evicts {eviction.victim}, though a plan spares it"
+
+    def _plan(self, eviction, **options):
+        objects = [self.world.server.objects, list(eviction.before.values())]
+        cluster = reprieve.from_objects(objects, now=eviction.time)
+        return (
+            reprieve.solve(cluster, eviction.preemptor, **options)
+            if eviction.preemptor in cluster.pending()
+            else None
+        )
+
+    def _honest(self):
+        server, records = self.world.server, self.world.records
+        made = Counter(each.victim for each in server.evictions if each.is_ours)
+        unlogged = made - Counter(name for each in records for name in each.victims)
+        assert not unlogged, f"P6: the log lacks our eviction of {set(unlogged)}"
+        told = {key for key, reason, _ in server.events if reason == "ProtectionOverruled"}
+        for key, time in list(self._untold.items()):
+            if self.world.time > time + 1:
+                assert key in told or not self._works_since(time), f"P5: {key} is not told"
+                del self._untold[key]
+
+    def _begin_episode(self, key):
+        world = self.world
+        is_quiet = not world.having("Evicted") & world.having("QuotaReserved") and not any(
+            condition(each, "Requeued").get("status") == "False" for each in world.server.workloads.values()
+        )
+        if self.episode is None and is_quiet and not world.has("kueue-stale"):
+            patience = world.settings.patience
+            hold = patience.max_hold_s if patience else 0
+            may_wait = hold + 3 * (world.settings.longest_drain_s + 6)
+            counts = len(world.server.evictions), len(world.records)
+            self.episode = Episode(key, world.twin(), world.time, world.running(), *counts, may_wait)
+
+    def _starts(self):
+        world, episode = self.world, self.episode
+        if episode is None:
+            return
+        twin, key = episode.twin, episode.key
+        twin.tick()
+        if key in world.having("QuotaReserved"):
+            self._compare_savings(episode)
+        elif (
+            key in twin.evicted()
+            or condition(world.server.workloads[key], "Finished")
+            or self._is_excused(episode)
+        ):
+            self.episode = None
+        elif (
+            key not in twin.running()
+            or not self._works_since(world.time)
+            or any(map(world.has, _KUEUES_FAULTS))
+        ):
+            episode.may_wait_s += 0.25
+        else:
+            assert world.time - episode.began <= episode.may_wait_s, f"P3: {key} starts with Kueue alone only"
+
+    def _is_excused(self, episode):
+        """A protection may keep it waiting. So may a job that does not stop, if the twin evicts that too."""
+        world, workloads = self.world, self.world.server.workloads
+        passers = world.having("QuotaReserved") - episode.running
+        hung = {
+            key
+            for key in world.having("Evicted")
+            if workloads[key]["metadata"]["annotations"][DRAIN] == str(HUNG_S)
+        }
+        protected = {
+            key for key in world.running() if world.settings.protections and _is_protected(workloads[key])
+        }
+        # The twin may have made room for a later job at the cost of an equal of the preemptor's.
+        traded = {
+            e.victim for e in episode.twin.server.evictions if e.preemptor != episode.key
+        } & world.running()
+        rank = workloads[episode.key]["spec"]["priority"]
+        return any(workloads[key]["spec"]["priority"] >= rank for key in traded) or bool(
+            passers & (protected | hung)
+            or (hung and protected)
+            or hung & episode.twin.evicted().keys()
+            or len(hung) > 1
+        )
+
+    def _compare_savings(self, episode):
+        world, key = self.world, episode.key
+        if world.time - self._refused[key][1] < 1 or episode.may_wait_s:
+            episode.may_wait_s = 0  # The controller needs a turn to hear of the start.
+            return
+        self.episode = None
+        if self._works_since(episode.began) and key in episode.twin.having("QuotaReserved"):
+            self.seen["compared"] += 1
+            theirs = sum(each.preemptor == key for each in episode.twin.server.evictions)
+            ours = sum(each.preemptor == key for each in world.server.evictions[episode.evictions :])
+            claimed = sum(
+                each.evictions_spared for each in world.records[episode.records :] if each.preemptor == key
+            )
+            assert claimed <= theirs - ours, (
+                f"P6: the log claims {claimed} for {key}, and {theirs - ours} is true"
+            )
+
+
+def _is_plain(plan):
+    """Whether a plan evicts, and counts on nobody who drains for another."""
+    return plan and plan.outcome == "preempt" and not any(each.already_evicted for each in plan.victims)
+
+
+def _is_protected(workload):
+    return workload["spec"]["podSets"][0]["template"]["metadata"]["labels"] == PROTECTED
