@@ -6,7 +6,7 @@ import pytest
 
 from reprieve.auditing import audit, narration
 from reprieve.history.sources import open_sources
-from reprieve.kueue.auditing.evidence import CHOSEN, IN_PLACE, PASSED
+from reprieve.kueue.auditing.evidence import CHOSEN, IN_PLACE, PASSED, PUT_OFF
 from reprieve.simulation.traces.arrivals import read_arrivals
 from tests import builders as b
 from tests.audit.histories import SMALL, codes, crowded, labels, save
@@ -110,6 +110,12 @@ def test_a_passer_is_accepted_and_costed(audited, signs, reason):
     assert (codes(decision.notes), report.other_evictions, report.warnings) == (["passed-held-job"], [], [])
     assert decision.evictions[0].lost_device_hours == pytest.approx(4)
     assert "1 more than Kueue" in " ".join(narration.footnotes(report))
+
+
+def test_an_eviction_that_a_hold_put_off_is_accepted_only_after_a_hold(audited):
+    [decision] = audited(evicted(passed(HELD), "team/passer", PUT_OFF)).decisions
+    assert (decision.verdict, codes(decision.notes)) == ("optimal", ["put-off"])
+    assert labels(audited(evicted(passed(), "team/passer", PUT_OFF))) == [("explained", "illegal")]
 
 
 @pytest.mark.parametrize("signs", [[], [("Evicted", True, "PodsReadyTimeout", ""), LAPSED]])

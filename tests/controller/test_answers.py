@@ -194,6 +194,26 @@ def test_a_preemptor_is_held_while_kueue_would_ask_for_other_victims():
     assert world.evicted() == by("reprieve", "a/big")
 
 
+def test_if_that_victim_does_not_stop_kueues_own_go_in_its_place():
+    world = watched(b.flavor("b"), b.queue("a", {"a": {b.GPU: 4}, "b": {b.GPU: 4}}), longest_drain_s=10)
+    world.start(*((key, 1) for key in smalls()))
+    world.start(("a/big", 4), drain=HUNG_S)
+    world.submit("a/urgent", 4)
+    assert starts(world, "a/urgent", 15)
+
+
+def test_a_hold_is_renewed_in_a_cohort_that_never_rests():
+    world = watched(b.queue("a", 8), b.queue("b", 1), patience=Patience(wait_per_gpu_hour_s=36000))
+    world.start(("a/low", 8))
+    world.submit("a/urgent", 8)
+    for number in range(100):
+        world.submit(f"b/brief-{number}", 1, priority=0)
+        world.run(0.25)
+        world.finish(f"b/brief-{number}")
+        world.run(0.25)
+    assert [each.action for each in world.records if each.preemptor == "a/urgent"] == ["hold"]
+
+
 @pytest.mark.parametrize(
     "settings", [{"evictions_per_minute": 0}, {"policy": "greedy"}, {"time_limit": 0}, {}]
 )

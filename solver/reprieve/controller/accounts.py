@@ -60,6 +60,8 @@ class Account:
     evicted: dict[Run, float] = field(default_factory=dict)
     expected: Losses = field(default_factory=dict)
     """What Kueue should evict after our last hand-over."""
+    awaited: Collection[str] = ()
+    """The draining Workloads whose room will do for it, whoever they were evicted for."""
     by_us: bool = False
     by_kueue: bool = False
     was_held: bool = False

@@ -33,10 +33,13 @@ class Guard:
         self._view, self._clock, self._settings = context.view, context.clock, context.settings
 
     def leaving(self, preemptor: Workload) -> list[str]:
-        """Name its victims that drain, but for those that have had their time."""
+        """Name those that drain for it or that it waits for, but for those that have had their time."""
+        snapshot, account = self._view.snapshot, self._context.witness.accounts.open.get(preemptor.uid)
+        awaited = filter(None, map(snapshot.holding, account.awaited if account else ()))
+        names = {each.key for each in draining_for(snapshot, preemptor)}
+        names.update(each.name for each in awaited if each.draining)
         now, longest = self._clock.now(), self._settings.longest_drain_s
-        victims = draining_for(self._view.snapshot, preemptor)
-        return [each.key for each in victims if not is_hung(each, now, longest)]
+        return [name for name in sorted(names) if not is_hung(self._view.state.workload(name), now, longest)]
 
     def take_back(self, question: Question, victims: Sequence[Holding], put_off: Sequence[Holding]) -> None:
         """Evict passers. Each is held by the same write, since Kueue would requeue it into the same room."""

@@ -32,8 +32,10 @@ from reprieve_models.workloads import Workload
 
 _SHORTEST = timedelta(seconds=1)
 """A shorter hold is not worth its writes."""
-_LOOK_S = 0.1
-"""The time between two looks at one hold."""
+_LOOK_S, _QUIET_S = 0.1, 0.5
+"""The time between two looks at one hold: while the cluster changes, and while it does not."""
+_DUE_S = 1.0
+"""A preemptor whose patience is over is reviewed this often, even if nothing changes."""
 _FOR_THE_DRAIN = f"{HELD_BY_REPRIEVE} while its victims stop, since Kueue would evict others meanwhile."
 
 
@@ -64,7 +66,7 @@ class Holds:
         if change.new and is_held(change.new):
             self._adopt(change.new)
         if loan := self._loans.get(change.key):
-            loan.next_look = 0.0
+            loan.looked_at = 0.0
 
     def passers(self, key: str) -> list[str]:
         loan = self._loans.get(key)
@@ -108,17 +110,18 @@ class Holds:
 
     def keep(self) -> bool:
         """Look at one hold, the oldest of those that are due. Return whether there was one."""
-        now = self._clock.ticks()
-        due = [
-            (each.next_look, each.since, key) for key, each in self._loans.items() if each.next_look <= now
-        ]
+        now, snapshot = self._clock.ticks(), self._view.snapshot
+
+        def next_look(loan: Loan) -> float:
+            return loan.looked_at + (_QUIET_S if loan.seen is snapshot and loan.surroundings else _LOOK_S)
+
+        loan = min(self._loans.values(), key=next_look, default=None)
         other = min(self._others, key=self._others.__getitem__, default=None)
-        if other and self._others[other] <= (min(due)[0] if due else now):
+        if other and self._others[other] <= min(now, next_look(loan) if loan else now):
             self._others[other] = now + _LOOK_S
             self._look_at_other(other)
-        elif due:
-            loan = self._loans[min(due)[2]]
-            loan.next_look = now + _LOOK_S
+        elif loan and next_look(loan) <= now:
+            loan.looked_at, loan.seen = now, snapshot
             self._look(loan)
         else:
             return False
@@ -169,7 +172,12 @@ class Holds:
         if refusal(snapshot, workload) or not self._settings.scope.covers(snapshot, loan.queue):
             return self._end(workload, loan, "It no longer waits in a queue that we cover.", for_good=True)
         try:
-            return self._review(workload, loan)
+            leaving = self._guard.leaving(workload)
+            if loan.held_since and (loan.advice or leaving):
+                self._write(workload, loan)
+            if loan.held_since or any(self._view.state.workload(each).requeue_at for each in leaving):
+                self._guard.hold_victims(leaving)
+            return self._review(self._view.state.workload(loan.key), loan, leaving)
         except (ApiError, DeposedError):
             loan.surroundings = []
             raise
@@ -177,15 +185,10 @@ class Holds:
             self._end(self._view.state.workload(loan.key), loan, "Planning for it failed.", for_good=True)
             raise
 
-    def _review(self, workload: Workload, loan: Loan) -> None:
+    def _review(self, workload: Workload, loan: Loan, leaving: Sequence[str]) -> None:
         """A change nearby costs a run of the greedy. The search runs again only when it is time."""
-        leaving, surroundings = self._guard.leaving(workload), self._surroundings(workload)
-        is_same = [*map(id, surroundings)] == [*map(id, loan.surroundings)]
-        if is_same and not self._is_time(loan):
-            if loan.held_since:
-                self._write(workload, loan)
-            if workload.key in self._view.snapshot.pending and (loan.held_since or self._is_guarded(leaving)):
-                self._guard.hold_victims(leaving)
+        surroundings = self._surroundings(workload)
+        if [*map(id, surroundings)] == [*map(id, loan.surroundings)] and not self._is_time(loan):
             return
         loan.surroundings = surroundings
         loan.planned_at = self._clock.ticks() if loan.is_due else loan.planned_at
@@ -206,10 +209,8 @@ class Holds:
 
     def _review_blocked(self, question: Question, loan: Loan, leaving: Sequence[str]) -> None:
         """Kueue would find no victims for it. If that is its passers' doing, it gets the room back."""
-        workload, passers = (
-            question.state.workload(loan.key),
-            loan.passers(self._view.snapshot) if loan.is_owed else [],
-        )
+        workload = question.state.workload(loan.key)
+        passers = loan.passers(self._view.snapshot) if loan.is_owed else []
         put_off = loan.put_off(question) if passers else []
         passers += put_off
         allowed = in_the_way(question, may_go(question, passers), leaving)
@@ -230,7 +231,7 @@ class Holds:
             self._tell_of_obstacle(workload, loan, needed)
         elif self._keep_room(question, loan, leaving, allowed) and allowed:
             self._guard.take_back(question, allowed, put_off)
-            loan.surroundings, loan.next_look = [], 0.0
+            loan.surroundings, loan.looked_at = [], 0.0
         return None
 
     def _keep_room(
@@ -244,17 +245,13 @@ class Holds:
             loan.surroundings = []
         return is_kept
 
-    def _is_guarded(self, leaving: Sequence[str]) -> bool:
-        return any(self._view.state.workload(name).requeue_at for name in leaving)
-
     def _why_over(self, question: Question, loan: Loan) -> str:
         """Say why a hold for patience should end now, although Kueue would still have to evict."""
         if loan.is_due:
             return "It has waited long enough."
         victims = {each.name for each in new_victims(question.greedy)}
-        if self._cost_more(
-            loan, [each for each in loan.passers(self._view.snapshot) if each.name in victims]
-        ):
+        passers = [each for each in loan.passers(self._view.snapshot) if each.name in victims]
+        if self._cost_more(loan, passers):
             return "Those that passed it would cost more than its hold can save."
         ticks = self._clock.ticks()
         if self._is_time(loan) or ticks - loan.planned_at > 10 * self._settings.time_limit:
@@ -268,7 +265,7 @@ class Holds:
         return "" if loan.advice else "It has waited long enough."
 
     def _is_time(self, loan: Loan) -> bool:
-        if self._clock.ticks() - loan.planned_at > (1.0 if loan.is_due else RECHECK_S):
+        if self._clock.ticks() - loan.planned_at > (_DUE_S if loan.is_due else RECHECK_S):
             return True
         return not loan.is_due and (loan.advice is None or self._clock.now() >= loan.advice.not_before)
 
@@ -278,7 +275,7 @@ class Holds:
         return bool(loan.harm) and sum(lost.values()) + price * len(lost) > loan.harm
 
     def _may_be_passed_for_good(self, question: Question, plan: Plan) -> bool:
-        """We evict nobody outside our scope. So beside such queues, Kueue must be able to reclaim the room."""
+        """We evict nobody outside our scope. Beside such queues, Kueue must be able to reclaim the room."""
         snapshot, request = question.state.snapshot, question.state.request(plan.workload)
         if all(self._settings.scope.covers(snapshot, name) for name in request.table.tree.queues):
             return False

@@ -74,7 +74,7 @@ class Question:
 
     def __init__(self, cluster: Cluster, name: str, settings: Settings, hung: Collection[str] = ()) -> None:
         """The `hung` victims are taken to keep their quota, and to be of no use as victims."""
-        self.name, self.hung, self._given = name, hung, settings
+        self.name, self.hung, self._given = name, frozenset(hung), settings
         if hung:
             cluster = _not_evicted(cluster, hung)
             spare = _Spare("--max-drain", lambda each: each.name in hung)

@@ -59,7 +59,8 @@ class Loan:
     planning_since: float | None = None
     surroundings: list[object] = field(default_factory=list)
     """Parts of the snapshot at the last look, of which one is replaced whenever room may have changed."""
-    next_look: float = 0.0
+    looked_at: float = 0.0
+    seen: Snapshot | None = None
     is_told_of_obstacle: bool = False
 
     @classmethod

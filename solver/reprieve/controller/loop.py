@@ -19,7 +19,6 @@ from reprieve.controller.view import View
 from reprieve.controller.witness import Witness
 from reprieve.controller.writes import Writer
 from reprieve.search.cpsat import Model
-from reprieve_models import InputError
 
 _IDLE_S = 0.05
 """With nothing to do, the loop waits so long for news."""
@@ -183,8 +182,10 @@ class Acting(Controller):
         if self._actor:
             self._actor.hear()
         for change in self.view.changes():
-            with suppress(InputError):
+            try:
                 self._context.witness.hear(change)
+            except Exception as error:  # A protection of the user's may raise, too.
+                say(f"fault: {type(error).__name__}: {error}")
 
     def _keep_heartbeat(self) -> None:
         self._health.keep()

@@ -37,6 +37,8 @@ _WAIT_BUCKETS = (1, 10, 60, 300, 600, 1800, 3600, 4 * 3600, 8 * 3600, 24 * 3600)
 
 
 class Metrics(Collector):
+    """The records of the log, added up for Prometheus."""
+
     def __init__(self, controller: Controller) -> None:
         self._controller, self.registry = controller, CollectorRegistry()
         common: dict[str, Any] = {"namespace": _PREFIX, "registry": self.registry}
@@ -46,7 +48,7 @@ class Metrics(Collector):
         self._seconds = Histogram(
             "decision_seconds", "From signal to answer.", labels, buckets=_BUCKETS, **common
         )
-        waits = Histogram(
+        self._waits = Histogram(
             "wait_seconds",
             "From a Workload's creation or last eviction to its quota, holds included.",
             ["queue", "held"],
@@ -54,7 +56,7 @@ class Metrics(Collector):
             **common,
         )
         controller.journal.wait_readers.append(
-            lambda queue, held, seconds: waits.labels(queue, str(held).lower()).observe(seconds)
+            lambda queue, held, seconds: self._waits.labels(queue, str(held).lower()).observe(seconds)
         )
         self.registry.register(self)
         ProcessCollector(registry=self.registry)
@@ -65,6 +67,8 @@ class Metrics(Collector):
         for queue in self._controller.view.snapshot.forest.queues:
             for counter in self._counters.values():
                 counter.labels(self._controller.settings.mode, queue)
+            for held in ("true", "false"):
+                self._waits.labels(queue, held)
         for name, value in self._controller.gauges().items():
             yield GaugeMetricFamily(f"{_PREFIX}_{name}", _GAUGES[name], value)
         troubles = GaugeMetricFamily(

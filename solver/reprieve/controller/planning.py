@@ -71,7 +71,7 @@ class Planner:
             return None
         judgement = search.future.result()
         is_current = judgement.question is question or _victims(judgement.kueue) == _victims(question.greedy)
-        return judgement if is_current else None
+        return judgement if is_current and judgement.question.hung == question.hung else None
 
 
 def _victims(plan: Plan) -> set[tuple[str, bool]]:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from reprieve.controller.clock import Clock
-from reprieve.controller.signals import last_word, queue_of, signal_of
+from reprieve.controller.signals import ASKED, last_word, queue_of, signal_of
 from reprieve.controller.view import Change, View
 from reprieve.kueue.back_off import is_held
 from reprieve.kueue.cycle import second_passes
@@ -42,6 +42,7 @@ class Preemptor:
     """Since when it has been waiting for an answer."""
     doubted_since: float | None = None
     """Since when its signal and our greedy have differed."""
+    asked_in_doubt: int = 0
     refused_since: float | None = None
     """Since when Kueue has been refused while we wait for victims that suffice."""
     next_look: float = 0.0
@@ -55,6 +56,10 @@ class Preemptor:
     @property
     def who(self) -> tuple[str, str, str]:
         return self.key, self.uid, self.queue
+
+    def owed(self, now: float) -> float:
+        """Return the seconds for which it has been waiting for an answer."""
+        return now - self.owed_since if self.owed_since else 0.0
 
     def answered(self, next_look: float) -> None:
         """Whatever more we do for it needs a new signal."""
@@ -126,6 +131,8 @@ class Preemptors:
             elif now - each.signalled > _FORGET_S:
                 del self._known[each.key]
             elif now - each.signalled > _REPLY_S:
-                each.answered(0.0)
-                each.refused_since = None
+                each.heard = each.owed_since = each.refused_since = None
+                # A busy Kueue may take longer to write a wiped signal again, and our doubt is about that one.
+                if not (workload and last_word(workload) == ASKED):
+                    each.doubted_since = None
         return sorted(due, key=lambda each: (each.owed_since or now, each.next_look))

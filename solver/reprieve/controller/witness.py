@@ -59,9 +59,14 @@ class Witness:
         unsure_from = until - _UNSURE if until and until.year > 1970 else None
         for workload in snapshot.store.models("Workload", Workload).values():
             evicted = workload.condition("Evicted")
-            if evicted and evicted.holds and evicted.last_transition_time and is_our_victim(workload):
+            if evicted and evicted.last_transition_time and is_our_victim(workload):
                 run, moment = Run.ended_in(workload), evicted.last_transition_time
-                if unsure_from and moment >= unsure_from and run.id not in {*logged, *self._ours}:
+                if (
+                    evicted.holds
+                    and unsure_from
+                    and moment >= unsure_from
+                    and run.id not in {*logged, *self._ours}
+                ):
                     self._log_late(snapshot, workload, gpu_hours(snapshot, workload.key, moment))
                 self._ours.setdefault(run.id, moment)
                 self._logged.add(run.id)

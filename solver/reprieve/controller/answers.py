@@ -1,0 +1,197 @@
+"""The answer to a signal that we have judged: evictions, a hold, a wait, or a pass."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from reprieve.common.wording import count, duration, some
+from reprieve.controller.accounts import Account, compared
+from reprieve.controller.context import Context
+from reprieve.controller.evicting import carry_out, purpose
+from reprieve.controller.holding import Holds
+from reprieve.controller.judging import Judgement
+from reprieve.controller.preemptors import Preemptor, Preemptors
+from reprieve.controller.runs import Run, runs_of
+from reprieve.controller.signals import (
+    draining_for,
+    new_victims,
+)
+from reprieve_models.control import HandOver
+from reprieve_models.workloads import Workload
+
+MOST_ROUNDS = 3
+"""How often we evict for one preemptor before Kueue decides."""
+WAIT_S = 0.5
+"""The time between two looks at a preemptor whose victims drain."""
+_PASS_S = 2.0
+"""A pass for victims that we have judged lasts so long. A later attempt of Kueue's gets its own answer."""
+_LONGEST_REFUSAL_S = 3.0
+"""While victims drain that suffice, Kueue may ask for others for so long before we hold its preemptor."""
+
+
+class Answers:
+    """Gives the answers of one term of leadership."""
+
+    def __init__(
+        self, context: Context, holds: Holds, preemptors: Preemptors, meanwhile: Callable[[Preemptor], object]
+    ) -> None:
+        """`meanwhile` looks after the others between two evictions for one preemptor."""
+        self._context, self._holds, self._preemptors, self._meanwhile = context, holds, preemptors, meanwhile
+        self._view, self._ticks, self._settings = context.view, context.clock.ticks, context.settings
+        self._journal, self._health, self._accounts = (
+            context.journal,
+            context.health,
+            context.witness.accounts,
+        )
+
+    def give(self, preemptor: Preemptor, account: Account, judgement: Judgement, is_refused: bool) -> None:
+        """`is_refused` says that Kueue asks for new victims, and does not only wait for some that drain."""
+        if judgement.reason == "error":
+            self._health.fault(judgement.message)
+        else:
+            self._health.forgive()
+        workload, hung = self._view.snapshot.pending[preemptor.key], judgement.question.hung
+        if not new_victims(judgement.chosen) and judgement.is_ours_to_do:
+            self._wait(preemptor, account, judgement, is_refused)
+        elif hung and not judgement.is_ours_to_do:
+            self._give_up_on_hung(preemptor, judgement, is_refused)
+        elif not (account.by_us or account.by_kueue or hung) and self._hold(workload, account, judgement):
+            pass
+        elif doubt := self._why_kueue(workload, preemptor, account, judgement):
+            self._concede(preemptor, account, judgement, *doubt)
+        elif self._preemptors.is_current(preemptor):
+            self._evict(preemptor, account, judgement)
+        else:
+            self._context.planner.keep(judgement)
+            self.ask_again(preemptor)
+
+    def _why_kueue(
+        self, workload: Workload, preemptor: Preemptor, account: Account, judgement: Judgement
+    ) -> tuple[HandOver, str] | None:
+        """Whoever has begun to evict for a preemptor goes on. Only a protection comes before that."""
+        limit, plan = self._settings.evictions_per_minute, judgement.chosen
+        if judgement.protects or judgement.question.hung:
+            return None
+        if preemptor.rounds >= MOST_ROUNDS:
+            return "rounds", f"{MOST_ROUNDS} rounds have not started it."
+        if account.by_us and not account.by_kueue and judgement.is_ours_to_do:
+            return None
+        if judgement.reason:
+            return judgement.reason, judgement.message
+        if account.by_kueue:
+            return "begun", "Kueue has evicted for it already."
+        if self._context.witness.recent() + len(new_victims(plan)) > limit:
+            return "rate-limit", f"Our plan would pass the limit of {count(limit, 'eviction')} a minute."
+        if not self._holds.can_hold(workload) and judgement.question.would_be_refused(plan):
+            return (
+                "would-not-admit",
+                "Kueue would ask for other victims until ours stop, and it cannot be held.",
+            )
+        return None
+
+    def _hold(self, workload: Workload, account: Account, judgement: Judgement) -> bool:
+        """Return whether patience holds it. A hold needs no current signal: it evicts nobody."""
+        if not (advice := self._holds.advice(judgement)):
+            return False
+        preemptor = self._preemptors.of(workload)
+        account.was_held = True
+        if self._holds.begin(workload, account, advice):
+            fields = compared(judgement, {})
+            self._journal.record(
+                "hold", *account.who, advice.message, decision_s=preemptor.owed(self._ticks()), **fields
+            )
+            preemptor.answered(0.0)
+        else:
+            self._context.planner.keep(judgement)
+            self._context.writer.refresh(workload.key)
+        return True
+
+    def _evict(self, preemptor: Preemptor, account: Account, judgement: Judgement) -> None:
+        done, seconds = dict[Run, float](), 0.0
+        try:
+            for lost in carry_out(self._context, account, judgement):
+                seconds = seconds or preemptor.owed(self._ticks())
+                done |= lost
+                self._meanwhile(preemptor)
+        finally:
+            if done:
+                is_plain = not judgement.reason and not judgement.question.hung
+                message, fields = (
+                    judgement.message if is_plain else purpose(judgement),
+                    compared(judgement, done),
+                )
+                self._context.witness.record("evict", account, done, message, decision_s=seconds, **fields)
+                preemptor.rounds += 1
+                preemptor.owed_since = preemptor.refused_since = None
+        preemptor.next_look = self._ticks() + 0.05
+
+    def _wait(self, preemptor: Preemptor, account: Account, judgement: Judgement, is_refused: bool) -> None:
+        """Those that drain suffice. If Kueue goes on asking for others, a hold ends its refusals."""
+        workload, now = self._view.snapshot.pending[preemptor.key], self._ticks()
+        was_waiting, account.awaited = account.awaited, [each.name for each in judgement.chosen.victims]
+        if not (was_waiting or account.by_us or account.by_kueue):
+            message = (
+                f"{count(len(judgement.chosen.victims), 'Workload')} already draining will make the room."
+            )
+            fields = {**compared(judgement, {}), **self._accounts.entry(account)}
+            self._journal.record("wait", *account.who, message, **fields)
+        since = preemptor.refused_since = (
+            (preemptor.refused_since or preemptor.owed_since) if is_refused else None
+        )
+        preemptor.answered(now + WAIT_S)
+        is_long = since is not None and now - since > _LONGEST_REFUSAL_S
+        if is_long and self._holds.can_hold(workload):
+            if self._holds.begin(workload, account, None):
+                self._journal.record("hold", *account.who, "Kueue asks for other victims while ours stop.")
+        elif is_long and not judgement.protects and not draining_for(self._view.snapshot, workload):
+            why = "Those that drain would do, but it cannot be held until they have stopped."
+            self._concede(preemptor, account, judgement, "slow-drain", why)
+
+    def _give_up_on_hung(self, preemptor: Preemptor, judgement: Judgement, is_refused: bool) -> None:
+        """Nobody else could make the room. It is looked at again, since that may change."""
+        if is_refused or not preemptor.is_told_of_hung:
+            why = (
+                f"{some(judgement.question.hung)} did not stop in "
+                f"{duration(self._settings.longest_drain_s)}, and no other victims would do."
+            )
+            self.hand_over(preemptor, "slow-drain", why, until=self._ticks() + _PASS_S)
+        preemptor.is_told_of_hung = True
+        preemptor.answered(self._ticks() + _PASS_S)
+
+    def _concede(
+        self, preemptor: Preemptor, account: Account, judgement: Judgement, reason: HandOver, why: str
+    ) -> None:
+        expected = runs_of(judgement.question.cluster, [each.name for each in new_victims(judgement.kueue)])
+        fields = {**compared(judgement, {}), **self._accounts.entry(account, expected)}
+        victims, unused = [each.uid for each in expected], preemptor.passed_victims
+        self.hand_over(preemptor, reason, why, until=self._ticks() + _PASS_S, **fields)
+        # If the cluster changes before Kueue acts, its victims may be protected ones. So the pass names
+        # those that we judged, unless Kueue has left such a pass unused, and so has others in mind.
+        if self._settings.protections and victims != unused:
+            preemptor.passed_victims = victims
+        if reason == "protected":
+            self._context.writer.tell(
+                self._view.state.workload(account.key), "ProtectionOverruled", why, "Warning"
+            )
+
+    def hand_over(
+        self, preemptor: Preemptor, reason: HandOver, why: str, until: float = math.inf, **fields: Any
+    ) -> None:
+        """Where we cannot tell what Kueue will do, the pass stands until the preemptor starts."""
+        self._journal.record(
+            "hand-over",
+            *preemptor.who,
+            why,
+            reason=reason,
+            decision_s=preemptor.owed(self._ticks()),
+            **fields,
+        )
+        preemptor.passed_until, preemptor.passed_victims = until, ()
+        preemptor.answered(0.0)
+
+    def ask_again(self, preemptor: Preemptor) -> bool:
+        """Wipe its signal. Return False if the Workload changed first."""
+        preemptor.heard, preemptor.asked = None, self._ticks()
+        if not (is_wiped := self._context.writer.ask_again(preemptor.key)):
+            self._context.writer.refresh(preemptor.key)
+        return is_wiped
