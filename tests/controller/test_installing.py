@@ -155,6 +155,8 @@ def test_the_charts_arguments_work_and_its_alerts_and_dashboard_read_real_metric
         re.findall(r"reprieve_control_\w+", json.dumps([dashboard, chart["PrometheusRule", "reprieve"]]))
     )
     assert len(read) > 10
+    made = [each for each in dashboard["panels"] if each["title"].startswith("Evictions made")]
+    assert made and all('mode="act"' in each["targets"][0]["expr"] for each in made)
     assert read <= set(
         re.findall(r"^reprieve_control_\w+", controller.client.get("/metrics").text, re.MULTILINE)
     )

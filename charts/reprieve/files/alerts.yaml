@@ -28,12 +28,10 @@ groups:
         annotations:
           summary: "reprieve keeps leaving preemptors to Kueue for the reason {{ $labels.reason }}."
       - alert: ReprieveProtectionOverruled
-        expr: >-
-          reprieve_control_hand_overs_total{mode="act", reason="protected"} > 0
-          unless reprieve_control_hand_overs_total == reprieve_control_hand_overs_total offset 15m
+        expr: sum by (queue) (increase(reprieve_control_protections_overruled_total[15m])) > 0
         labels: {severity: info}
         annotations:
-          summary: "Kueue evicted a protected Workload for queue {{ $labels.queue }}, as no other plan existed."
+          summary: "Kueue evicted a protected Workload for queue {{ $labels.queue }}. An Event on it says so."
       - alert: ReprieveIsSlow
         expr: histogram_quantile(0.5, sum by (le) (rate(reprieve_control_decision_seconds_bucket[30m]))) > 1
         for: 15m
