@@ -1,11 +1,12 @@
 """Faults that a controller can have, to show that the promises notice them.
 
-Each function puts one into the code, and returns a pattern for the promise that it breaks.
+Each function puts one into the code, and returns the promise that it breaks and an opening that shows it.
 """
 
 from datetime import timedelta
 
 from reprieve.controller import acting, evicting, heartbeat, planning
+from reprieve.controller.answers import Answers
 from reprieve.controller.guarding import Guard
 from reprieve.controller.health import Health
 from reprieve.controller.holding import Holds
@@ -26,7 +27,7 @@ def a_lift_leaves_a_past_requeue_at(patch):
         manifest["status"]["requeueState"] = {"requeueAt": stamp(now - timedelta(seconds=1))}
 
     patch.setattr(back_off, "lift", careless)
-    return "P1"
+    return "P1", "a line behind a hold"
 
 
 def _answer_only_the_head(patch, order, among):
@@ -45,7 +46,7 @@ def _answer_only_the_head(patch, order, among):
 def a_held_job_is_taken_for_the_head(patch):
     _answer_only_the_head(patch, place, lambda each: True)
     patch.setattr(Holds, "_write", _without_restoring(Holds._write))
-    return "P2"
+    return "P2", "a line behind a hold"
 
 
 def _without_restoring(write):
@@ -57,8 +58,8 @@ def a_preemptor_whose_victims_drain_is_taken_for_the_head(patch):
         return not is_preempting(each), place(snapshot, each)
 
     _answer_only_the_head(patch, order, lambda each: not back_off.is_held(each))
-    patch.setattr(acting, "_CATCH_UP_S", 3600)
-    return "P2"
+    patch.setattr(acting, "_ASK_AFTER_S", (3600,))
+    return "P2", "a restart"
 
 
 def the_veto_is_renewed_though_no_reply_comes(patch):
@@ -66,12 +67,12 @@ def the_veto_is_renewed_though_no_reply_comes(patch):
     patch.setattr(
         heartbeat.Heartbeat, "_take_over", lambda self: (setattr(self, "_is_answered", True), take_over(self))
     )
-    return "P2"
+    return "P2", "slow-writes"
 
 
 def a_slow_search_keeps_the_others_waiting(patch):
     patch.setattr(planning, "LATE_S", 3600)
-    return "P2"
+    return "P2", "slow search"
 
 
 def a_slow_search_costs_a_protection(patch):
@@ -79,17 +80,17 @@ def a_slow_search_costs_a_protection(patch):
         return Judgement(self, self.greedy, self.greedy, reason, why)
 
     patch.setattr(Question, "judge_quickly", hand_over)
-    return "P5"
+    return "P5", "slow search"
 
 
 def a_passer_keeps_the_room(patch):
     patch.setattr(Guard, "take_back", lambda *_: None)
-    return "P3"
+    return "P3", "a line behind a hold"
 
 
 def a_hung_victim_is_waited_for(patch):
     patch.setattr(acting.Actor, "_hung", lambda *_: [])
-    return "P3"
+    return "P3", "a hung victim"
 
 
 def the_veto_is_lifted_while_kueue_is_down(patch):
@@ -98,27 +99,33 @@ def the_veto_is_lifted_while_kueue_is_down(patch):
         "bars_the_veto",
         property(lambda self: bool(self._troubles.now.keys() & {"stale-view", "cannot-write"})),
     )
-    return "P3: Kueue evicts for"
+    return "P3", "a restart during a hold"
 
 
 def a_late_plan_is_carried_out(patch):
+    def however_old(self, question):
+        search = self._searches.get(question.name)
+        return self._searches.pop(question.name).future.result() if search and search.future.done() else None
+
+    patch.setattr(planning.Planner, "_finished", however_old)
     patch.setattr(heartbeat, "_TERM_S", 3600)
     patch.setattr(evicting, "_is_as_planned", lambda snapshot, _, __, victim: snapshot.holding(victim.name))
     patch.setattr(evicting, "_suffices", lambda _, plan, victims: len(victims) == len(plan.victims))
-    return "P4"
+    return "P4", "paused in the search"
 
 
 def a_kueue_that_has_not_seen_our_eviction_is_handed_its_preemptor(patch):
     def hand_over(self, preemptor):
-        self._hand_over(preemptor, "mismatch", "It still asks.")
+        self.hand_over(preemptor, "mismatch", "It still asks.")
+        return False
 
-    patch.setattr(acting.Actor, "_ask_again", hand_over)
-    return "P4"
+    patch.setattr(Answers, "ask_again", hand_over)
+    return "P4", "unseen by Kueue"
 
 
 def an_eviction_whose_reply_is_lost_is_not_logged(patch):
     patch.setattr(Witness, "_log_late", lambda *_: None)
-    return "P6"
+    return "P6", "reply lost"
 
 
 FAULTS = [

@@ -209,14 +209,10 @@ class Promises:
             assert world.time - episode.began <= episode.may_wait_s, f"P3: {key} starts with Kueue alone only"
 
     def _is_excused(self, episode):
-        """A protection may keep it waiting. So may a job that does not stop, if the twin evicts that too."""
+        """A protection may keep it waiting. A twin whose line waits for a hung job is no measure."""
         world, workloads = self.world, self.world.server.workloads
         passers = world.having("QuotaReserved") - episode.running
-        hung = {
-            key
-            for key in world.having("Evicted")
-            if workloads[key]["metadata"]["annotations"][DRAIN] == str(HUNG_S)
-        }
+        hung = {key for key in world.having("Evicted") if _hangs(workloads[key])}
         protected = {
             key for key in world.running() if world.settings.protections and _is_protected(workloads[key])
         }
@@ -228,7 +224,7 @@ class Promises:
         return any(workloads[key]["spec"]["priority"] >= rank for key in traded) or bool(
             passers & (protected | hung)
             or (hung and protected)
-            or hung & episode.twin.evicted().keys()
+            or any(_hangs(workloads[key]) for key in episode.twin.evicted())
             or len(hung) > 1
         )
 
@@ -253,6 +249,10 @@ class Promises:
 def _is_plain(plan):
     """Whether a plan evicts, and counts on nobody who drains for another."""
     return plan and plan.outcome == "preempt" and not any(each.already_evicted for each in plan.victims)
+
+
+def _hangs(workload):
+    return workload["metadata"]["annotations"][DRAIN] == str(HUNG_S)
 
 
 def _is_protected(workload):

@@ -23,22 +23,59 @@ PAUSES = st.sampled_from([0, 0.25, 0.25, 1, 3])
 FAULTS_OF_A_DECISION = ["slow search", "slow-writes", *MISHAPS]
 PATIENCE = Patience(wait_per_gpu_hour_s=36000, max_hold_s=12)
 
+LINE = {
+    "gpus": st.sampled_from([4, 8, 9, 2]),
+    "priority": PRIORITIES,
+    "sizes": st.lists(st.sampled_from([1, 2, 3]), min_size=1, max_size=3),
+    "frees": st.booleans(),
+}
+DECISION = {"gpus": st.sampled_from([4, 2, 8]), "pause": st.sampled_from([6, 0, 1])}
+RESTART = {
+    "sizes": st.tuples(st.sampled_from([1, 2, 4]), st.sampled_from([4, 8])),
+    "seconds": st.sampled_from([1, 7, 12]),
+}
+START = {
+    "strict": st.sampled_from([False, False, False, True]),
+    "reclaim": st.sampled_from(["Any", "LowerPriority"]),
+    "patient": st.booleans(),
+    "spare": st.sampled_from([0, 0, 0, 1, 3]),
+    "large": st.tuples(st.sampled_from([4, 0, 7, HUNG_S]), LABELS),
+    "small": st.lists(st.tuples(QUEUES, DRAINS), min_size=4, max_size=4),
+    "protected": st.sampled_from([3, 2, None]),
+}
+HOLDING = {"patient": st.just(True), "strict": st.just(False), "protected": st.none()}
+HANGING = {"large": st.just((HUNG_S, None)), "small": st.just([("a", 0)] * 4), "protected": st.none()}
+OPENINGS = {
+    "a line": (START, "arrive_in_a_line", LINE),
+    "a line behind a hold": (START | HOLDING | {"spare": st.integers(0, 3)}, "arrive_in_a_line", LINE),
+    "a hung victim": (START | HANGING, "arrive", {"jobs": st.just([("a", 4, 100, 0, 1)])}),
+    "a restart": (
+        START | {"patient": st.just(False), "spare": st.just(0)},
+        "kueue_restarts_between_two_arrivals",
+        RESTART,
+    ),
+    "a restart during a hold": (START | HOLDING, "kueue_restarts_between_two_arrivals", RESTART),
+    **{
+        each: (START, "arrive_and_fail", {"fault": st.just(each), **DECISION})
+        for each in FAULTS_OF_A_DECISION
+    },
+}
+"""A cluster, and the first rule with its arguments. By chance alone, the two would seldom meet."""
+
 
 class Cluster(RuleBasedStateMachine):
     """`Promises` checks P1 to P6 at every tick of the clock, and so after every step."""
 
-    world = None
+    world = opening = None
 
-    @initialize(
-        strict=st.sampled_from([False, False, False, True]),
-        reclaim=st.sampled_from(["Any", "LowerPriority"]),
-        patient=st.booleans(),
-        protects=st.booleans(),
-        spare=st.integers(0, 3),
-        large=st.tuples(DRAINS, LABELS),
-        small=st.lists(st.tuples(QUEUES, DRAINS, LABELS), min_size=4, max_size=4),
-    )
-    def open(self, strict, reclaim, patient, protects, spare, large, small):
+    @initialize(data=st.data())
+    def open(self, data):
+        start, name, arguments = OPENINGS[self.opening]
+        self._fill(**data.draw(st.fixed_dictionaries(start)))
+        getattr(self, name)(**data.draw(st.fixed_dictionaries(arguments)))
+        self.world.run(data.draw(st.sampled_from([0, 0, 60])))
+
+    def _fill(self, strict, reclaim, patient, spare, large, small, protected):
         """Kueue takes the small and young jobs first, where an old and large one would often do."""
         strategy = "StrictFIFO" if strict else "BestEffortFIFO"
         self.world = world = World(
@@ -46,13 +83,14 @@ class Cluster(RuleBasedStateMachine):
             b.queue("a", 8 + spare, reclaim=reclaim, queueingStrategy=strategy),
             b.queue("b", 3, reclaim=reclaim),
             patience=PATIENCE if patient else None,
-            protections=parse_protections([PROTECTION] if protects else []),
+            protections=parse_protections([] if protected is None else [PROTECTION]),
             longest_drain_s=8,
         )
         self.promises, self.jobs = Promises(world), 0
         world.start(("a/older", 3))
         world.start(("a/large", 4), drain=large[0], labels=large[1])
-        for number, (queue, drain, labels) in enumerate(small):
+        for number, (queue, drain) in enumerate(small):
+            labels = PROTECTED if number == protected else None
             world.start((f"{queue}/small-{number}", 1), drain=drain, labels=labels)
         world.run(7)
 
@@ -63,12 +101,7 @@ class Cluster(RuleBasedStateMachine):
             self._submit(f"{queue}/job-{self.jobs}", gpus, priority, drain)
             self.world.run(pause)
 
-    @rule(
-        gpus=st.sampled_from([2, 4, 8, 9]),
-        priority=PRIORITIES,
-        sizes=st.lists(st.sampled_from([1, 2, 3]), min_size=1, max_size=3),
-        frees=st.booleans(),
-    )
+    @rule(**LINE)
     def arrive_in_a_line(self, gpus, priority, sizes, frees):
         """Smaller jobs of the same priority follow a preemptor, and may pass it."""
         self.arrive([("a", gpus, priority, 0, 1)])
@@ -76,7 +109,7 @@ class Cluster(RuleBasedStateMachine):
             self.finish(0, 0)
         self.arrive([("a", each, priority, 2, 0.25) for each in sizes])
 
-    @rule(fault=st.sampled_from(FAULTS_OF_A_DECISION), gpus=st.sampled_from([4, 2, 8]), pause=PAUSES)
+    @rule(fault=st.sampled_from(FAULTS_OF_A_DECISION), **DECISION)
     def arrive_and_fail(self, fault, gpus, pause):
         """The fault meets the decision for a preemptor."""
         if fault == "slow search":
@@ -87,7 +120,7 @@ class Cluster(RuleBasedStateMachine):
             self.world.befall(fault, 20)
         self.arrive([("a", gpus, 100, 0, pause)])
 
-    @rule(sizes=st.tuples(st.sampled_from([2, 4]), st.sampled_from([4, 8])), seconds=st.sampled_from([1, 12]))
+    @rule(**RESTART)
     def kueue_restarts_between_two_arrivals(self, sizes, seconds):
         """Kueue forgets which preemptor was the head of its queue, and that some are held."""
         self.arrive([("a", sizes[0], 50, 0, 1)])
@@ -136,13 +169,16 @@ class Cluster(RuleBasedStateMachine):
         self.promises.on_both(lambda cluster: cluster.submit(key, gpus, priority, drain))
 
 
-def explore(examples):
-    chosen = settings(max_examples=examples, stateful_step_count=6, derandomize=False, print_blob=False)
-    run_state_machine_as_test(seed(1)(type("Seeded", (Cluster,), {})), settings=chosen)
+def explore(opening, chance=1):
+    """A line or a restart has more ways to go than a fault in one decision."""
+    examples = settings().max_examples // (3 if opening in FAULTS_OF_A_DECISION else 1)
+    chosen = settings(max_examples=examples, stateful_step_count=5, derandomize=False, print_blob=False)
+    run_state_machine_as_test(seed(chance)(type("Seeded", (Cluster,), {"opening": opening})), settings=chosen)
 
 
 def test_every_promise_holds():
-    explore(2 * settings().max_examples)
+    for opening in OPENINGS:
+        explore(opening)
     assert all(
         SEEN[each] for each in ("ours", "passed", "in place", "overruled", "compared", "hold", "start")
     )
@@ -150,5 +186,7 @@ def test_every_promise_holds():
 
 @pytest.mark.parametrize("fault", FAULTS, ids=lambda each: each.__name__)
 def test_a_fault_that_is_put_back_is_found(fault, monkeypatch):
-    with pytest.raises(AssertionError, match=fault(monkeypatch)):
-        explore(400)
+    """These are the very runs of the test above, with the opening that finds the fault."""
+    promise, opening = fault(monkeypatch)
+    with pytest.raises(AssertionError, match=promise):
+        explore(opening)
