@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 
 .PHONY: demo test mutation tools lint study notebooks
-.PHONY: bench bench-audit bench-control bench-cycle bench-explain bench-review bench-service bench-slices bench-stream
+.PHONY: bench bench-audit bench-control bench-cycle bench-explain bench-faults bench-review bench-service bench-slices bench-stream
 
 demo: $(VENV)/.has-core
 	$(BIN)/reprieve solve examples/gpu-cluster.yaml
@@ -53,9 +53,12 @@ bench-review: $(VENV)/.has-core
 bench-control: $(VENV)/.has-test tools
 	$(BIN)/python -m benchmarks.control $(ARGS)
 
-# Needs KUEUE_MANAGER and KUEUE_CRDS: see docs/control.md.
+# These two need KUEUE_MANAGER and KUEUE_CRDS: see docs/control.md.
 bench-stream: $(VENV)/.has-test tools
 	$(BIN)/python -m benchmarks.control_stream $(or $(ARGS),alone acting killed simulated)
+
+bench-faults: $(VENV)/.has-test tools
+	PATH="$(abspath $(BIN)):$(CURDIR)/.tools/bin:$$PATH" $(BIN)/python -B -m benchmarks.control_faults $(ARGS)
 
 study: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks.study $(ARGS)

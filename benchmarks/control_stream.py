@@ -172,7 +172,7 @@ def simulated(jobs, folder):
     with (folder / "jobs.csv").open("w") as file:
         rows = ((e.key[2:], e.key[0], e.arrival, e.duration, e.gpus, e.priority) for e in jobs)
         csv.writer(file).writerows([("name", "queue", "submitted", "duration", "gpus", "priority"), *rows])
-    flags = "--objective=balanced", "--checkpoint=continuous", f"--drain={DRAIN_S}s", "-ojson"
+    flags = "--objective=careful", "--checkpoint=continuous", f"--drain={DRAIN_S}s", "-ojson"
     done = command(folder, "simulate", folder / "jobs.csv", folder / "queues.yaml", *flags)
     runs = reprieve.SimulationReport.model_validate_json(done.stdout).runs
     return {

@@ -41,6 +41,7 @@ class Metrics(Collector):
 
     def __init__(self, controller: Controller) -> None:
         self._controller, self.registry = controller, CollectorRegistry()
+        self.registry.register(self)  # First, so that a scrape shows the zeros that `collect` adds.
         common: dict[str, Any] = {"namespace": _PREFIX, "registry": self.registry}
         labels = ["mode", "queue"]
         self._counters = {name: Counter(name, text, labels, **common) for name, text in _COUNTERS.items()}
@@ -58,7 +59,6 @@ class Metrics(Collector):
         controller.journal.wait_readers.append(
             lambda queue, held, seconds: self._waits.labels(queue, str(held).lower()).observe(seconds)
         )
-        self.registry.register(self)
         ProcessCollector(registry=self.registry)
         controller.journal.readers.append(self._count)
 
