@@ -40,6 +40,7 @@ def broken_promises(evidence):
     for name, start, end in refusals:
         if end - start > (15 if evidence.disturbed(start, end) else 5):
             broken.append(f"P2: Kueue was refused for {name} for {end - start:.1f} s")
+    broken += [each["message"] for each in evidence.records if each["reason"] in ("error", "unreadable")]
     logged = Counter(name for each in evidence.records for name in each["victims"])
     broken += [f"P6: the log lacks our eviction of {name}" for name in history.by_us - logged]
     claimed = sum(each["evictions_spared"] for each in evidence.records)

@@ -37,6 +37,8 @@ class Promises:
         self.world, self.episode, self.seen = world, None, Counter()
         self._refused, self._refusals, self._evictions, self._choosers = {}, 0, 0, {}
         self._untold, self._fault_ended, self._version = {}, 0.0, 0
+        self._overdrawn_since = None
+        """Kueue may admit on the strength of an eviction that was refused. Our answer must end that."""
         self._lately = deque(maxlen=2)
         """The Workloads at the last ticks, which is what the controller could judge."""
         world.observers.append(self.check)
@@ -50,6 +52,10 @@ class Promises:
         world = self.world
         self._fault_ended = max(self._fault_ended, *(world.until.get(each, 0) for each in _OUR_FAULTS))
         self._answered()
+        if self._overdrawn_since is not None:
+            limit = 5 if self._works_since(self._overdrawn_since) else 15
+            is_excused = any(world.until.get(each, 0) > self._overdrawn_since for each in _KUEUES_FAULTS)
+            assert is_excused or world.time - self._overdrawn_since <= limit, "P1: over quota"
         if world.server.version != self._version:
             self._version = world.server.version
             self._check_writes()
@@ -61,6 +67,7 @@ class Promises:
     def _check_writes(self):
         world = self.world
         assert "fault: " not in world.said.getvalue()
+        assert not any(each.reason == "unreadable" for each in world.records), "Every object here can be read"
         self._charged()
         for eviction in world.server.evictions[self._evictions :]:
             self._once(eviction)
@@ -73,7 +80,7 @@ class Promises:
         return self._fault_ended + _RECOVERY_S < time
 
     def _charged(self):
-        workloads, total = self.world.server.workloads, 0
+        workloads, running, total = self.world.server.workloads, self.world.running(), 0
         for key in self.world.having("QuotaReserved"):
             [pod_set], [assigned] = (
                 workloads[key]["spec"]["podSets"],
@@ -81,14 +88,15 @@ class Promises:
             )
             limits = pod_set["template"]["spec"]["containers"][0]["resources"]["limits"]
             assert assigned["resourceUsage"] == limits, f"P1: {key} is not charged"
-            total += int(limits[b.GPU])
+            total += int(limits[b.GPU]) if key in running else 0
         quotas = (
             each["spec"]["resourceGroups"]
             for each in self.world.server.objects
             if each["kind"] == "ClusterQueue"
         )
         flavors = [flavor for [group] in quotas for flavor in group["flavors"]]
-        assert total <= sum(int(each["resources"][0]["nominalQuota"]) for each in flavors), "P1: over quota"
+        is_over = total > sum(int(each["resources"][0]["nominalQuota"]) for each in flavors)
+        self._overdrawn_since = (self._overdrawn_since or self.world.time) if is_over else None
 
     def _answered(self):
         world = self.world

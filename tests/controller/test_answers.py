@@ -256,6 +256,26 @@ def test_holds_that_outwait_one_victim_spare_one_eviction():
     assert (len(world.logged("start")), spared(world)) == (8, 1)
 
 
+def test_a_job_that_a_hold_tried_to_spare_is_answered_when_it_comes_back_as_a_preemptor():
+    world = watched(b.queue("a", 8), patience=PATIENT)
+    world.start(("a/low", 4), ("a/again", 4))
+    world.start(("a/urgent", 8), priority=100)
+    world.finish("a/again")
+    world.run(1)
+    world.start(("a/again", 8), priority=50)
+    assert [each.preemptor for each in world.logged("hold")] == ["a/urgent", "a/again"]
+
+
+def test_nobody_is_held_while_newcomers_run_on_the_room_of_its_victims():
+    """In the cycle of the refusal, Kueue admits both newcomers, as if the victim were leaving."""
+    world = watched(b.queue("a", 8), b.queue("b", 2), b.queue("c", 2), patience=PATIENT)
+    world.start(("a/low", 8))
+    for key, gpus in ("a/urgent", 5), ("b/new", 3), ("c/new", 3):
+        world.submit(key, gpus)
+    assert starts(world, "a/urgent", 4)
+    assert world.running() == {"a/urgent", "b/new", "c/new"}
+
+
 def test_holds_that_each_end_in_an_eviction_spare_nothing_and_add_nothing():
     world = watched(b.queue("a", 8), patience=PATIENT)
     world.start(("a/low-0", 4), ("a/low-1", 4))

@@ -130,7 +130,9 @@ class Accounts:
         started = [each.alone for each in held if each.alone]
         if not started:
             return question
-        gone = [run.name for each in held if each.alone for run in each.baseline]
+        spared = (run.name for each in held if each.alone for run in each.baseline)
+        # One that has stopped since may be waiting again, even as this very preemptor.
+        gone = filter(question.state.snapshot.holding, spared)
         return question.asked_of(question.cluster.update(started, gone))
 
     def _set_baseline(self, account: Account, alone: Question, passers: Collection[str]) -> None:

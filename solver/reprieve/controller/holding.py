@@ -16,7 +16,7 @@ from reprieve.controller.context import Context
 from reprieve.controller.guarding import Guard
 from reprieve.controller.heartbeat import DeposedError
 from reprieve.controller.judging import Judgement, Question
-from reprieve.controller.loans import Loan, in_the_way, may_go
+from reprieve.controller.loans import Loan, in_the_way, is_overdrawn, may_go
 from reprieve.controller.runs import runs_of
 from reprieve.controller.signals import new_victims, queue_of
 from reprieve.controller.view import Change
@@ -85,7 +85,11 @@ class Holds:
             return None
         if any(each.already_evicted for each in plan.victims):
             return None  # Only Kueue's attempts keep others out of the room that is being freed.
-        if not self.can_hold(workload) or self._may_be_passed_for_good(question, plan):
+        if (
+            not self.can_hold(workload)
+            or self._may_be_passed_for_good(question, plan)
+            or is_overdrawn(question)
+        ):
             return None
         advice = advice_for(question.state, plan, patience, self._settings.weights)
         return advice if advice and advice.not_before - self._clock.now() > _SHORTEST else None
@@ -249,6 +253,8 @@ class Holds:
         """Say why a hold for patience should end now, although Kueue would still have to evict."""
         if loan.is_due:
             return "It has waited long enough."
+        if is_overdrawn(question):
+            return "Kueue has admitted others on the room of its victims."
         victims = {each.name for each in new_victims(question.greedy)}
         passers = [each for each in loan.passers(self._view.snapshot) if each.name in victims]
         if self._cost_more(loan, passers):

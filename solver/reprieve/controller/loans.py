@@ -16,7 +16,7 @@ from reprieve.contract.protections import bounds_of
 from reprieve.controller.accounts import Account
 from reprieve.controller.judging import Question
 from reprieve.controller.runs import Run
-from reprieve.controller.signals import queue_of
+from reprieve.controller.signals import new_victims, queue_of
 from reprieve.kueue.admissibility import refusal
 from reprieve.kueue.auditing.evidence import shows_hold
 from reprieve.kueue.back_off import held_for
@@ -26,6 +26,7 @@ from reprieve.kueue.devices import uses_dra
 from reprieve.kueue.eviction import stamp
 from reprieve.kueue.greedy import View, nominate
 from reprieve.kueue.holdings import Holding
+from reprieve.kueue.ledger import Ledger
 from reprieve.kueue.preemptor import Preemptor
 from reprieve.kueue.snapshot import Snapshot
 from reprieve_models.patience import Advice
@@ -117,6 +118,24 @@ class Loan:
         return [
             e for e in allowed if e.uid in uids and Run.of(question.state.workload(e.name)).id in self.victims
         ]
+
+
+def is_overdrawn(question: Question) -> bool:
+    """Whether more quota, or more of a node, is in use than there is, where Kueue's victims run.
+
+    In the cycle of a refusal, Kueue admits others as if its victims were leaving. A hold makes that last.
+    """
+    snapshot, topology = question.state.snapshot, question.state.snapshot.topology
+    for victim in filter(None, (snapshot.holding(each.name) for each in new_victims(question.greedy))):
+        tree = snapshot.forest.tree_of[victim.queue]
+        ledger, queue = Ledger(tree, snapshot.table(tree).usage, victim.usage), tree.queues[victim.queue]
+        if ledger.is_over(0, victim.usage) or any(ledger.available(queue, each) < 0 for each in victim.usage):
+            return True
+        for flavor, key, amounts in topology.leaf_requests(victim):
+            leaf, used = topology.layouts[flavor].leaves.get(key), snapshot.topology_usage[key]
+            if leaf and any(used[name] > leaf.capacity.get(name, 0) for name in amounts):
+                return True
+    return False
 
 
 def in_the_way(
