@@ -67,7 +67,6 @@ class Promises:
     def _check_writes(self):
         world = self.world
         assert "fault: " not in world.said.getvalue()
-        assert not any(each.reason == "unreadable" for each in world.records), "Every object here can be read"
         self._charged()
         for eviction in world.server.evictions[self._evictions :]:
             self._once(eviction)

@@ -177,8 +177,10 @@ def explore(opening, chance=1):
 
 
 def test_every_promise_holds():
+    SEEN.clear()
     for opening in OPENINGS:
         explore(opening)
+    assert not SEEN["unreadable"]
     assert all(
         SEEN[each] for each in ("ours", "passed", "in place", "overruled", "compared", "hold", "start")
     )
