@@ -276,6 +276,21 @@ def test_nobody_is_held_while_newcomers_run_on_the_room_of_its_victims():
     assert world.running() == {"a/urgent", "b/new", "c/new"}
 
 
+def test_holds_end_together_when_the_controller_is_gone():
+    """If one ended first, its victim would start again in the rest of the room, and be evicted twice."""
+    world = watched(b.queue("a", 4), b.queue("b", 4), patience=Patience(wait_per_gpu_hour_s=600_000))
+    world.start(("a/low", 4), ("b/low", 4))
+    for name, gpus in ("first", 1), ("second", 3):
+        world.submit(f"a/{name}", gpus)
+        world.submit(f"b/{name}", gpus)
+        world.run(3)
+    assert len(world.logged("hold")) == 4
+    world.befall("dead", 60)
+    world.run(45)
+    assert sorted(each.victim for each in world.server.evictions) == ["a/low", "b/low"]
+    assert len(world.running()) == 4
+
+
 def test_holds_that_each_end_in_an_eviction_spare_nothing_and_add_nothing():
     world = watched(b.queue("a", 8), patience=PATIENT)
     world.start(("a/low-0", 4), ("a/low-1", 4))

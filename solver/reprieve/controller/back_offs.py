@@ -9,7 +9,7 @@ from reprieve.kueue.devices import uses_dra
 from reprieve_models.workloads import Workload
 
 _TERM, _RENEWAL = timedelta(seconds=40), timedelta(seconds=25)
-"""A hold runs for one term, and is renewed with so much of it left. A dead controller holds no longer."""
+"""Holds run for one term, and are renewed with so much of it left. A dead controller holds no longer."""
 _BRINK = timedelta(seconds=1)
 """With less than this left, Kueue ends the hold. A lift at the same moment could leave it uncharged."""
 
@@ -19,6 +19,7 @@ class BackOffs:
 
     def __init__(self, context: Context) -> None:
         self._view, self._writer, self._clock = context.view, context.writer, context.clock
+        self._end = self._clock.now()
 
     def can_hold(self, workload: Workload) -> bool:
         """After any back-off, Kueue forgets what a Workload's DRA devices cost (Kueue issue 13930)."""
@@ -27,12 +28,16 @@ class BackOffs:
         return not own and not uses_dra(self._view.snapshot, workload)
 
     def term_end(self, at_latest: datetime | None = None) -> datetime:
-        end = self._clock.now() + _TERM
-        return (min(end, at_latest or end) + timedelta(milliseconds=1)).replace(microsecond=0)
+        """Return the one time at which all holds end without us, so that Kueue takes them in its own order.
+
+        If one ended sooner, its victim could start again in the room of the next, and be evicted twice.
+        """
+        if self._end - self._clock.now() < _RENEWAL:
+            self._end = self._clock.now() + _TERM
+        return (min(self._end, at_latest or self._end) + timedelta(milliseconds=1)).replace(microsecond=0)
 
     def is_ending(self, workload: Workload, at_latest: datetime | None = None) -> bool:
-        until = workload.requeue_at or self._clock.now()
-        return until - self._clock.now() < _RENEWAL and until < self.term_end(at_latest)
+        return (workload.requeue_at or self._clock.now()) < self.term_end(at_latest)
 
     def hold(self, workload: Workload, message: str, at_latest: datetime | None = None) -> bool:
         """Begin a hold, or renew it if that is due. Return False if the Workload changed first."""
