@@ -12,6 +12,7 @@ import sys
 import time
 from collections import Counter
 from contextlib import suppress
+from http.client import HTTPException
 from threading import Event, Thread
 
 from benchmarks.control_promises import GPU, PROTECTED, QUOTA, Evidence, broken_promises
@@ -125,13 +126,15 @@ def play_out(play, jobs, seconds, misfortunes):
         if last - began > seconds:
             misfortunes.stop.set()
         for space, name in list(left):
-            with suppress(OSError):  # The API server may be down.
+            with suppress(OSError, HTTPException):  # The API server may be down, or stop in mid-reply.
                 if (space, name) not in play.born and jobs[name][0] < last - began:
                     with suppress(faults.urllib.error.HTTPError):  # It exists, though the reply was lost.
                         play.lab.job(space, name, *jobs[name][2])
                     play.lab.api("GET", f"/apis/batch/v1/namespaces/{space}/jobs/{name}")
                     play.born[space, name] = last
-                if play.lab.running(space, name) and not faults.true(play.workload(name, space), "Evicted"):
+                if left[space, name] < 0 and faults.true(play.workload(name, space), "Finished"):
+                    del left[space, name]  # The reply to its end was lost.
+                elif play.lab.running(space, name) and not faults.true(play.workload(name, space), "Evicted"):
                     left[space, name] -= step
                     if left[space, name] < 0:
                         play.finish(name, [space])
