@@ -1,6 +1,7 @@
 """Patience: a preemptor is held back for a while, and never for good."""
 
 import json
+import time
 from datetime import UTC, datetime
 
 import pytest
@@ -101,7 +102,9 @@ def test_a_hold_is_renewed_and_ends_by_itself_after_a_kill(site):
 
 def test_a_hold_outlasts_a_restart_but_never_a_minute_without_us(site):
     crowded(site)
-    assert held(site).stop() == 0
+    first = held(site)
+    time.sleep(2)  # A cycle of Kueue's that began before the hold would evict once the veto is lifted.
+    assert first.stop() == 0
     assert (requeue_at(site) - datetime.now(UTC)).total_seconds() <= 45
     second = site.control(*PATIENT)
     second.until(lambda: metric(second, "reprieve_control_held_workloads") == 1)
