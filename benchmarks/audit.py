@@ -11,9 +11,9 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.audit_clouds import exported
-from benchmarks.audit_recordings import RUNS, accuracy, flagged, inputs, planted, repeated
 from reprieve_models import AuditReport
+from tests.history.clouds import exported
+from tests.kueue.auditing.recordings import RUNS, accuracy, flagged, inputs, planted, repeated
 
 RECORDINGS = Path(__file__).parents[2] / "shared" / "recordings"
 

@@ -7,7 +7,7 @@ import uuid
 
 import yaml
 
-from benchmarks.generated import quota_cluster
+from tests.generated import quota_cluster
 
 _MOUNTS = ("data", "checkpoints", "shm", "credentials")
 

@@ -23,17 +23,17 @@ from threading import Event, Thread
 import psutil
 
 import reprieve
-from benchmarks.generated import quota_cluster
 from benchmarks.yardstick import yardstick_ms
 from reprieve.client.apiserver import Resource
+from reprieve.kueue.api.eviction import stamp
 from reprieve.kueue.auditing.evidence import CHOSEN
-from reprieve.kueue.eviction import stamp
 from tests import builders as b
+from tests.control_plane import ADMIN, definition
 from tests.controller.real_kueue import MERGE
 from tests.controller.site import Plane, Site
 from tests.controller.stand_in import Scheduler, definitions
-from tests.service.control_plane import ADMIN, definition
-from tests.service.programs import until
+from tests.generated import quota_cluster
+from tests.programs import until
 
 WORKLOADS = Resource("Workload", b.API, "workloads")
 SIGNAL = "failed, will retry"

@@ -27,7 +27,7 @@ from reprieve.client.apiserver import ApiServer
 from tests import builders as b
 from tests.controller.site import IS_REAL, Plane, Site, job_of
 from tests.controller.stand_in import condition
-from tests.service.programs import reprieve as command
+from tests.programs import reprieve as command
 
 QUEUES, GPUS, LOAD, DRAIN_S = ("a", "b", "c", "d"), 16, 0.9, 1
 SIZES, PRIORITIES = {1: 50, 2: 20, 4: 20, 8: 10}, {0: 50, 100: 35, 1000: 15}

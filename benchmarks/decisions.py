@@ -8,10 +8,10 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from benchmarks.generated import quota_cluster
 from benchmarks.measuring import deciding, in_new_process
 from benchmarks.speed_report import table, time_of
 from tests.builders import fair_sharing
+from tests.generated import quota_cluster
 from tests.shared import SHARED
 
 RECORDED = SHARED / "cases/kueue-scale"

@@ -11,7 +11,7 @@ from reprieve.service.extender import state
 from reprieve.service.extender.advice import advise
 from reprieve_models.extender import Offer
 from tests import builders as b
-from tests.service import pods as p
+from tests.service.extender import pods as p
 
 CALLS = 30
 _OFFER = TypeAdapter(Offer)

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import reprieve
 from benchmarks.bulky import bulky_cluster, write_list
-from benchmarks.generated import quota_cluster
 from benchmarks.measuring import in_new_process, peak_mb
 from benchmarks.yardstick import timed, yardstick_ms
 from tests.builders import NOW
+from tests.generated import quota_cluster
 
 ROOT = Path(__file__).parents[1]
 LARGEST = ROOT.parent / "shared/cases/kueue-scale/50k-workloads.json.gz"

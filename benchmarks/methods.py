@@ -5,8 +5,8 @@ from functools import partial
 
 import reprieve
 from benchmarks.speed_report import table
+from tests.engine.test_plain_method import KUEUE, YUNIKORN, assert_agree
 from tests.shared import cluster_of, kueue_cases
-from tests.test_plain_method import KUEUE, YUNIKORN, assert_agree
 from tests.yunikorn.test_recorded import plan_for, recorded
 
 MEANS = ("bounds", "branching", "cp-sat")

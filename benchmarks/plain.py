@@ -13,7 +13,7 @@ from reprieve.cluster import state_of
 from reprieve.contract.options import Options
 from reprieve.kueue.optimum.order import blocked_branches
 from reprieve.kueue.optimum.setup import Setup
-from reprieve.kueue.preemptor import Preemptor
+from reprieve.kueue.preemption.preemptor import Preemptor
 
 BACKENDS = {"Plain CP-SAT": "CP_SAT", "MILP (SCIP)": "SCIP"}
 

@@ -3,7 +3,7 @@
 They are written for the ITP scenario, which has one flavor and one resource.
 """
 
-from reprieve.kueue.waiters import is_within_nominal
+from reprieve.kueue.preemption.waiters import is_within_nominal
 from reprieve.simulation.jobs import Bid
 from reprieve.simulation.replay import Replay
 from reprieve.simulation.scheduler import Scheduler

@@ -1,7 +1,10 @@
 import os
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
+
+from tests.control_plane import ControlPlane
 
 _COMMON = {
     "deadline": None,
@@ -25,3 +28,22 @@ def dask():
     }
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
         yield client
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture(scope="session")
+def control_plane(tmp_path_factory):
+    with ExitStack() as stack:
+        yield ControlPlane(tmp_path_factory.mktemp("control-plane"), stack)
+
+
+@pytest.fixture
+def plane(control_plane):
+    """The API server, with none of an earlier test's objects."""
+    control_plane.clear()
+    return control_plane

@@ -9,7 +9,7 @@ import reprieve
 from reprieve.cluster import state_of
 from reprieve.reading import compiling
 from reprieve.reading.decoding import as_json
-from tests.test_reading import ITEMS
+from tests.reading.test_reading import ITEMS
 
 RUNNING = next(each for each in json.loads(as_json(ITEMS)) if each.get("status", {}).get("admission"))
 

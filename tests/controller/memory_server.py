@@ -8,8 +8,8 @@ from typing import NamedTuple
 from reprieve.client.apiserver import ApiError
 from reprieve.kueue.auditing.evidence import CHOSEN
 from tests import builders as b
+from tests.control_plane import KUEUE_KINDS, plural
 from tests.controller.stand_in import Outdated, Refused, condition, key_of
-from tests.service.control_plane import KUEUE_KINDS, plural
 
 USER = "system:serviceaccount:reprieve:reprieve"
 _WEBHOOK = 'Internal error occurred: failed calling webhook "vworkload.kb.io": connection refused'

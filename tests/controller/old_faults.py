@@ -14,9 +14,9 @@ from reprieve.controller.judging import Judgement, Question
 from reprieve.controller.preemptors import Preemptors
 from reprieve.controller.signals import signal_of
 from reprieve.controller.witness import Witness
-from reprieve.kueue import back_off
+from reprieve.kueue.api import back_off
+from reprieve.kueue.api.eviction import stamp
 from reprieve.kueue.cycle import is_preempting, place
-from reprieve.kueue.eviction import stamp
 
 
 def a_lift_leaves_a_past_requeue_at(patch):

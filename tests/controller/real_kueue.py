@@ -13,9 +13,9 @@ from threading import Event, Thread
 
 import yaml
 
-from reprieve.kueue.eviction import stamp
+from reprieve.kueue.api.eviction import stamp
 from tests import builders as b
-from tests.service.programs import Program, free_port
+from tests.programs import Program, free_port
 
 MANAGER, CRDS = os.environ.get("KUEUE_MANAGER"), os.environ.get("KUEUE_CRDS")
 MERGE = {"Content-Type": "application/merge-patch+json"}

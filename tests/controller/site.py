@@ -7,16 +7,16 @@ import sys
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 
-import httpx
+import httpx2
 import yaml
 
+from reprieve.kueue.api.eviction import stamp
 from reprieve.kueue.auditing.evidence import CHOSEN
-from reprieve.kueue.eviction import stamp
 from tests import builders as b
+from tests.control_plane import TOOLS, ControlPlane, namespace, path_of
 from tests.controller.real_kueue import CRDS, MANAGER, MERGE, Installation, RealKueue
 from tests.controller.stand_in import StandIn, condition, definitions
-from tests.service.control_plane import TOOLS, ControlPlane, namespace, path_of
-from tests.service.programs import Program, environment, reprieve, until
+from tests.programs import Program, environment, reprieve, until
 from tests.shared import ROOT
 
 IS_REAL = bool(MANAGER and CRDS)
@@ -134,7 +134,7 @@ class Site:
         )
         self.controllers.append(self.stack.enter_context(controller))
         url = controller.said(r"serving on (\S+)\n")[1]
-        controller.client = self.stack.enter_context(httpx.Client(base_url=url, trust_env=False, timeout=60))
+        controller.client = self.stack.enter_context(httpx2.Client(base_url=url, trust_env=False, timeout=60))
         if ready:
             if mode == "act":
                 controller.said("leading as")

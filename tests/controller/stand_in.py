@@ -11,11 +11,11 @@ from threading import Event, Thread
 
 import reprieve
 from reprieve.cluster import state_of
-from reprieve.kueue.admissibility import cluster_queue, refusal
-from reprieve.kueue.carrying_out import admitted
+from reprieve.kueue.api.carrying_out import admitted
+from reprieve.kueue.api.eviction import accommodating, preempt, set_condition
+from reprieve.kueue.cache.admissibility import cluster_queue, refusal
 from reprieve.kueue.cycle import entry_of, is_strict, place, request_of, turns_of
-from reprieve.kueue.eviction import accommodating, preempt, set_condition
-from tests.service.control_plane import KUEUE_KINDS, definition
+from tests.control_plane import KUEUE_KINDS, definition
 
 DRAIN = "example.com/drain-seconds"
 _SHORT = "couldn't assign flavors to pod set main: insufficient unused quota"

@@ -10,7 +10,7 @@ from tests import builders as b
 from tests.controller.real_kueue import MERGE
 from tests.controller.scenes import by, crowded, fill, smalls
 from tests.controller.stand_in import condition
-from tests.service.programs import REPRIEVE, Program, metric, reprieve
+from tests.programs import REPRIEVE, Program, metric, reprieve
 
 
 def test_one_eviction_instead_of_four(site):

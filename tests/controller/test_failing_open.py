@@ -5,14 +5,14 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from reprieve.kueue.eviction import preempt
+from reprieve.kueue.api.eviction import preempt
 from tests import builders as b
+from tests.control_plane import Cable
 from tests.controller.real_kueue import MERGE
 from tests.controller.scenes import by, crowded, smalls
 from tests.controller.site import HEARTBEAT
 from tests.controller.stand_in import condition
-from tests.service.control_plane import Cable
-from tests.service.programs import metric, reprieve
+from tests.programs import metric, reprieve
 
 
 def seconds_left(site):

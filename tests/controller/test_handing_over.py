@@ -10,7 +10,7 @@ from reprieve_models.control import HandOver
 from tests import builders as b
 from tests.controller.scenes import by, crowded, fill, smalls, stand_in_only
 from tests.controller.site import manager, runnable
-from tests.service.programs import metric
+from tests.programs import metric
 
 
 def handed_over(site, controller, reason, key="a/urgent"):

@@ -11,8 +11,8 @@ from tests import builders as b
 from tests.controller.real_kueue import MERGE
 from tests.controller.scenes import by, crowded, fill
 from tests.controller.stand_in import condition
-from tests.service.programs import REPRIEVE, Program, metric
-from tests.service.programs import reprieve as command
+from tests.programs import REPRIEVE, Program, metric
+from tests.programs import reprieve as command
 
 PATIENT = "--patience", "--wait-per-gpu-hour=1h"
 

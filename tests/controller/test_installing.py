@@ -9,10 +9,10 @@ import pytest
 import yaml
 
 from tests import builders as b
+from tests.control_plane import DEPLOY, TOOLS, namespace
 from tests.controller.scenes import crowded
 from tests.controller.site import Site
-from tests.service.control_plane import DEPLOY, TOOLS, namespace
-from tests.service.programs import environment, reprieve
+from tests.programs import environment, reprieve
 from tests.shared import ROOT
 
 CHART = ROOT / "charts/reprieve"

@@ -2,7 +2,7 @@
 
 from tests import builders as b
 from tests.controller.scenes import by, crowded, smalls
-from tests.service.programs import metric
+from tests.programs import metric
 
 
 def test_it_compares_on_the_state_that_kueue_saw(site):

@@ -18,7 +18,7 @@ from reprieve.controller.loop import Acting
 from reprieve.controller.machinery import Machinery
 from reprieve.controller.settings import Settings
 from reprieve.controller.watches import News, Watches
-from reprieve.kueue.eviction import set_condition, stamp
+from reprieve.kueue.api.eviction import set_condition, stamp
 from reprieve.kueue.versions.release import stated
 from tests import builders as b
 from tests.controller.memory_server import MemoryServer

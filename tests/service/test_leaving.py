@@ -5,7 +5,7 @@ import socket
 import sys
 from contextlib import ExitStack
 
-from tests.service.programs import Program, metric, serving, until
+from tests.programs import Program, metric, serving, until
 from tests.service.test_questions import ASK
 from tests.service.test_server import SLOW, site  # noqa: F401 (a fixture)
 

@@ -1,4 +1,4 @@
-from benchmarks.service import load
+from tests.service.load import load
 
 
 def test_two_thousand_mixed_requests_get_the_librarys_answers_in_level_memory(tmp_path):

@@ -10,7 +10,7 @@ import reprieve
 from reprieve.service.questions import QUESTIONS
 from reprieve.service.replies import reply_to
 from tests import builders as b
-from tests.audit.histories import SMALL, crowded
+from tests.kueue.auditing.histories import SMALL, crowded
 from tests.shared import ROOT
 
 OBJECTS = list(crowded().objects.values())

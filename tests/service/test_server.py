@@ -8,14 +8,14 @@ import ssl
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-import httpx
+import httpx2
 import psutil
 import pytest
 
 from reprieve.service.limits import Limits
 from reprieve.service.replies import RefusalError
 from reprieve.service.workers import Pool
-from tests.service.programs import certificate, metric, reprieve, serving, until
+from tests.programs import certificate, metric, reprieve, serving, until
 from tests.service.test_questions import ASK
 
 PLUG_IN = """
@@ -140,8 +140,8 @@ def test_tls_a_client_certificate_and_a_token(tmp_path):
                 == status
             )
         assert [server.client.get(path).status_code for path in ("/healthz", "/metrics")] == [200, 401]
-        with pytest.raises(httpx.TransportError):
-            httpx.get(f"{server.url}/healthz", verify=unknown, trust_env=False)
+        with pytest.raises(httpx2.TransportError):
+            httpx2.get(f"{server.url}/healthz", verify=unknown, trust_env=False)
 
 
 def test_bad_flags_are_named(tmp_path, server):

@@ -15,7 +15,7 @@ from reprieve.simulation.traces import sheets
 from reprieve.simulation.traces.cells import parse_date, parse_duration, parse_number
 from reprieve.simulation.traces.job_table import read_job_table
 from tests import builders as b
-from tests.audit.histories import History
+from tests.kueue.auditing.histories import History
 from tests.shared import shared
 from tests.simulation.tables import files, manifests, priority_class, timeless
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import reprieve
 from reprieve import InputError, Patience
 from reprieve.cluster import state_of
-from reprieve.kueue.waiters import advice_for
+from reprieve.kueue.preemption.waiters import advice_for
 from reprieve.patience import Waiter, advise
 from reprieve.simulation import simulate
 from reprieve.simulation.deciding import contenders_of

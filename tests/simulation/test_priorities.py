@@ -6,8 +6,8 @@ import reprieve
 from reprieve.simulation.experiment import Experiment, Settings
 from reprieve.simulation.traces.jobs import Job, Trace, one_pod_set
 from tests import builders as b
+from tests.cli.test_simulate import report_of
 from tests.simulation.tables import files, priority_class
-from tests.simulation.test_command import report_of
 
 JOBS = ("low", "ours", 0, "2h", 4, 0), ("high", "ours", 60, "1h", 4, "urgent")
 

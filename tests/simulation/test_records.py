@@ -9,7 +9,7 @@ from reprieve import InputError
 from reprieve.simulation import conclusion, simulate
 from reprieve.simulation.reading import read_trace
 from tests import builders as b
-from tests.audit.histories import History
+from tests.kueue.auditing.histories import History
 from tests.shared import shared
 from tests.simulation.tables import HOUR, manifests, priority_class
 

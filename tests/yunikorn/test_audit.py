@@ -7,9 +7,9 @@ import pytest
 
 import reprieve
 from reprieve_models.yunikorn_events import Happening as H
+from tests.cli.test_solve_yunikorn import prose
 from tests.shared import shared
 from tests.yunikorn.builders import SECOND, TIMESTAMP, ask, codes, crowded, dump, names, node, pod, queue
-from tests.yunikorn.test_command import prose
 
 SMALL = ["small-0", "small-1", "small-2"]
 

@@ -89,8 +89,8 @@ def with_patience(command: Callable[..., None]) -> Callable[..., None]:
 def advice_on(
     cluster: Cluster, plan: Plan, patience: Patience, weights: Mapping[str, float]
 ) -> Advice | None:
+    from reprieve.kueue.preemption.waiters import advice_for
     from reprieve.kueue.state import KueueState
-    from reprieve.kueue.waiters import advice_for
 
     return advice_for(state_as(cluster, KueueState, "--patience"), plan, patience, weights)
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from reprieve.controller.judging import Judgement, Question
 from reprieve.controller.runs import Losses, Run, runs_of
 from reprieve.controller.signals import draining_for, is_our_victim, new_victims, queue_of
-from reprieve.kueue.carrying_out import admitted
+from reprieve.kueue.api.carrying_out import admitted
 from reprieve_models import Plan
 
 

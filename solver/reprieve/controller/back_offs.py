@@ -4,8 +4,8 @@ from datetime import datetime, timedelta
 
 from reprieve.controller.context import Context
 from reprieve.controller.signals import last_word
-from reprieve.kueue.back_off import has_own_back_off, is_held
-from reprieve.kueue.devices import uses_dra
+from reprieve.kueue.api.back_off import has_own_back_off, is_held
+from reprieve.kueue.cache.devices import uses_dra
 from reprieve_models.workloads import Workload
 
 _TERM, _RENEWAL = timedelta(seconds=40), timedelta(seconds=25)

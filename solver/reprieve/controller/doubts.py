@@ -6,10 +6,10 @@ from reprieve.cluster import Cluster, state_as
 from reprieve.controller.signals import Signal, difference
 from reprieve.controller.view import View
 from reprieve.history.changes import mapping
-from reprieve.kueue.admissibility import cluster_queue, refusal
 from reprieve.kueue.auditing.states import State
+from reprieve.kueue.cache.admissibility import cluster_queue, refusal
+from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.cycle import holds, in_line, is_strict
-from reprieve.kueue.snapshot import Snapshot
 from reprieve.kueue.state import KueueState
 from reprieve_models import Plan
 from reprieve_models.workloads import Workload

@@ -11,7 +11,7 @@ from reprieve.controller.heartbeat import Heartbeat
 from reprieve.controller.settings import Scope
 from reprieve.controller.view import View
 from reprieve.controller.writes import MANAGER, Writer, is_webhook_down
-from reprieve.kueue.notices import is_unmodelled
+from reprieve.kueue.notices.cluster import is_unmodelled
 from reprieve.kueue.versions.notices import release_notices
 from reprieve.kueue.versions.release import Release
 from reprieve.kueue.versions.table import RECORDED

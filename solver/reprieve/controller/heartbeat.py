@@ -15,7 +15,7 @@ from typing import Any
 from reprieve.client.apiserver import ApiError, ApiServer
 from reprieve.controller.clock import Clock
 from reprieve.history.changes import mapping
-from reprieve.kueue.eviction import stamp
+from reprieve.kueue.api.eviction import stamp
 from reprieve_models import InputError
 
 API, NAME = "reprieve.dev/v1", "reprieve"

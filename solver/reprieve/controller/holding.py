@@ -20,11 +20,11 @@ from reprieve.controller.loans import Loan, in_the_way, is_overdrawn, may_go
 from reprieve.controller.runs import runs_of
 from reprieve.controller.signals import new_victims, queue_of
 from reprieve.controller.view import Change
-from reprieve.kueue.admissibility import cluster_queue, refusal
-from reprieve.kueue.back_off import held_for, is_held
+from reprieve.kueue.api.back_off import held_for, is_held
+from reprieve.kueue.cache.admissibility import cluster_queue, refusal
+from reprieve.kueue.cache.holdings import Holding
 from reprieve.kueue.cycle import HELD_BY_REPRIEVE, is_strict, reserves
-from reprieve.kueue.holdings import Holding
-from reprieve.kueue.waiters import advice_for, ends_within_nominal
+from reprieve.kueue.preemption.waiters import advice_for, ends_within_nominal
 from reprieve.patience import RECHECK_S, Patience
 from reprieve_models import Plan
 from reprieve_models.patience import Advice

@@ -13,8 +13,8 @@ from reprieve.controller.runs import runs_of
 from reprieve.controller.settings import Settings
 from reprieve.controller.signals import evicted_for, new_victims
 from reprieve.engine import Task
-from reprieve.kueue.eviction import preempt, set_condition
-from reprieve.kueue.notices import is_unmodelled
+from reprieve.kueue.api.eviction import preempt, set_condition
+from reprieve.kueue.notices.cluster import is_unmodelled
 from reprieve.kueue.state import KueueState
 from reprieve.measures.candidates import Candidate, Candidates
 from reprieve.measures.objectives import parse_objective

@@ -17,18 +17,18 @@ from reprieve.controller.accounts import Account
 from reprieve.controller.judging import Question
 from reprieve.controller.runs import Run
 from reprieve.controller.signals import new_victims, queue_of
-from reprieve.kueue.admissibility import refusal
+from reprieve.kueue.api.back_off import held_for
+from reprieve.kueue.api.carrying_out import released
+from reprieve.kueue.api.eviction import stamp
 from reprieve.kueue.auditing.evidence import shows_hold
-from reprieve.kueue.back_off import held_for
-from reprieve.kueue.carrying_out import released
+from reprieve.kueue.cache.admissibility import refusal
+from reprieve.kueue.cache.devices import uses_dra
+from reprieve.kueue.cache.holdings import Holding
+from reprieve.kueue.cache.ledger import Ledger
+from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.cycle import in_line
-from reprieve.kueue.devices import uses_dra
-from reprieve.kueue.eviction import stamp
 from reprieve.kueue.greedy import View, nominate
-from reprieve.kueue.holdings import Holding
-from reprieve.kueue.ledger import Ledger
-from reprieve.kueue.preemptor import Preemptor
-from reprieve.kueue.snapshot import Snapshot
+from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve_models.patience import Advice
 from reprieve_models.workloads import Workload
 

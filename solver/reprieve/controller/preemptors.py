@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from reprieve.controller.clock import Clock
 from reprieve.controller.signals import ASKED, last_word, queue_of, signal_of
 from reprieve.controller.view import Change, View
-from reprieve.kueue.back_off import is_held
+from reprieve.kueue.api.back_off import is_held
 from reprieve.kueue.cycle import second_passes
 from reprieve.kueue.request import awaits_second_pass
 from reprieve_models.workloads import Workload

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from reprieve.cluster import Cluster, state_as
-from reprieve.kueue.checkpoints import times_at
-from reprieve.kueue.roster import preemptions
-from reprieve.kueue.snapshot import Snapshot
+from reprieve.kueue.api.checkpoints import times_at
+from reprieve.kueue.cache.snapshot import Snapshot
+from reprieve.kueue.preemption.roster import preemptions
 from reprieve.kueue.state import KueueState
 from reprieve.measures.devices import devices_in
 from reprieve_models.workloads import Workload

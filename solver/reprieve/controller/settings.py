@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from reprieve.contract.protections import Protection, QueueBudget
-from reprieve.kueue.snapshot import Snapshot
+from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.patience import Patience
 from reprieve.placement.matching import meets
 from reprieve.policies import Policy

@@ -17,7 +17,7 @@ from reprieve.kueue.auditing import evidence
 from reprieve.kueue.auditing.cases import Case, Hit, Write, workload_of
 from reprieve.kueue.auditing.states import NEAR_S, Search, request_in
 from reprieve.kueue.auditing.world import write_of
-from reprieve.kueue.snapshot import Snapshot
+from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.state import KueueState
 from reprieve.store import Entry
 from reprieve_models import InputError

@@ -9,10 +9,10 @@ from datetime import datetime
 from typing import NamedTuple
 
 from reprieve.common.wording import count
-from reprieve.kueue.admissibility import cluster_queue
 from reprieve.kueue.auditing.evidence import is_ours, preemptor_uid, shortages_of
-from reprieve.kueue.holdings import Pair
-from reprieve.kueue.snapshot import Snapshot
+from reprieve.kueue.cache.admissibility import cluster_queue
+from reprieve.kueue.cache.holdings import Pair
+from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve_models import Plan, Victim
 from reprieve_models.workloads import Workload
 

@@ -12,8 +12,8 @@ from reprieve.controller.essentials import essentials, without_hints
 from reprieve.controller.saying import say
 from reprieve.controller.watches import News, Watches
 from reprieve.history.changes import mapping
+from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.live.objects import NODES_AND_PODS, has_topology, is_stray, of_manager, resources_of
-from reprieve.kueue.snapshot import Snapshot
 from reprieve.kueue.state import KueueState
 from reprieve.reading.manifests import entries, identity
 from reprieve.store import Store

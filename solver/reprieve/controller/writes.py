@@ -13,8 +13,8 @@ from reprieve.controller.clock import Clock
 from reprieve.controller.heartbeat import Heartbeat
 from reprieve.controller.signals import ASKED
 from reprieve.controller.view import View
-from reprieve.kueue import back_off
-from reprieve.kueue.eviction import preempt, set_condition
+from reprieve.kueue.api import back_off
+from reprieve.kueue.api.eviction import preempt, set_condition
 from reprieve_models.workloads import Workload
 
 Manifest = dict[str, Any]

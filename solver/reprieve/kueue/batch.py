@@ -14,8 +14,8 @@ from reprieve.batch.steps import Batching, Floor, Spared
 from reprieve.cluster import Cluster, decide, state_as
 from reprieve.contract.options import Options
 from reprieve.engine import Task
-from reprieve.kueue.admissibility import refusal
-from reprieve.kueue.preemptor import Preemptor
+from reprieve.kueue.cache.admissibility import refusal
+from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.kueue.request import Request
 from reprieve.kueue.rivals import with_rivals
 from reprieve.kueue.state import KueueState

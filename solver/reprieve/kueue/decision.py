@@ -7,16 +7,16 @@ from reprieve.common.lazy import cached_property
 from reprieve.contract.decision import Details, Identity
 from reprieve.contract.options import Options
 from reprieve.kueue import checker
-from reprieve.kueue.checkpoints import annotation_notices
-from reprieve.kueue.feature_notices import choice_notices
+from reprieve.kueue.api.checkpoints import annotation_notices
+from reprieve.kueue.api.settings import VERSION
+from reprieve.kueue.cache.holdings import Holding
 from reprieve.kueue.greedy import View, admits_at_once, admits_whatever_fits, nominate
-from reprieve.kueue.holdings import Holding
-from reprieve.kueue.notices import workload_notices
+from reprieve.kueue.notices.cluster import workload_notices
+from reprieve.kueue.notices.features import choice_notices
 from reprieve.kueue.optimum import problem_tiers
-from reprieve.kueue.preemptor import Preemptor
+from reprieve.kueue.preemption.preemptor import Preemptor
+from reprieve.kueue.preemption.roster import candidates_in
 from reprieve.kueue.request import Request
-from reprieve.kueue.roster import candidates_in
-from reprieve.kueue.settings import VERSION
 from reprieve.measures.candidates import Candidates
 from reprieve.measures.devices import devices_in
 from reprieve.search.problem import Choice, Cutoff, Problem

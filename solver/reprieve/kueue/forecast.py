@@ -9,7 +9,9 @@ from dataclasses import fields
 from datetime import datetime
 from typing import NamedTuple
 
-from reprieve.kueue.carrying_out import admitted
+from reprieve.kueue.api.carrying_out import admitted
+from reprieve.kueue.cache.hierarchy import flavor_names
+from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.cycle import (
     Entry,
     Head,
@@ -26,10 +28,8 @@ from reprieve.kueue.cycle import (
     second_passes,
     turns_of,
 )
-from reprieve.kueue.hierarchy import flavor_names
-from reprieve.kueue.preemptor import Preemptor
+from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.kueue.request import Request
-from reprieve.kueue.snapshot import Snapshot
 from reprieve.reading.manifests import entries
 from reprieve.search.problem import Cutoff
 from reprieve.store import collect

@@ -8,15 +8,15 @@ from typing import Any, ClassVar, Self
 
 from reprieve.common.lazy import cached_property
 from reprieve.contract.decision import Refused, State
-from reprieve.kueue.admissibility import cluster_queue, refusal
-from reprieve.kueue.carrying_out import admitted, evicted, replaced
+from reprieve.kueue.api.carrying_out import admitted, evicted, replaced
+from reprieve.kueue.cache.admissibility import cluster_queue, refusal
+from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.cycle import rank, request_of
 from reprieve.kueue.decision import KueueDecision
 from reprieve.kueue.jobs.workloads import why_no_workload, with_workloads
-from reprieve.kueue.notices import cluster_notices
+from reprieve.kueue.notices.cluster import cluster_notices
+from reprieve.kueue.notices.unseen import unseen_notices
 from reprieve.kueue.request import Request, awaits_second_pass
-from reprieve.kueue.snapshot import Snapshot
-from reprieve.kueue.unseen import unseen_notices
 from reprieve.reading.manifests import MODELS
 from reprieve.store import Changes, Store
 from reprieve_models import InputError, Notice, Plan, Violation

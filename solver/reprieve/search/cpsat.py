@@ -224,7 +224,7 @@ class Model:
         parameters.num_workers = 1
         parameters.catch_sigint_signal = False
         parameters.max_time_in_seconds = min(max(self._deadline - time.monotonic(), 0.0), 1e9)
-        # Presolve has "proven" wrong optima for costs above 2**31; tests/test_cpsat.py has a model.
+        # Presolve has "proven" wrong optima for costs above 2**31; tests/search/test_cpsat.py has a model.
         parameters.cp_model_presolve = False
         parameters.linearization_level = 2
         parameters.absolute_gap_limit = 0

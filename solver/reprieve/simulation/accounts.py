@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
+from reprieve.kueue.cache.hierarchy import Tree
+from reprieve.kueue.cache.holdings import Pair
+from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.cycle import reserves
-from reprieve.kueue.hierarchy import Tree
-from reprieve.kueue.holdings import Pair
-from reprieve.kueue.ledger import Ledger
-from reprieve.kueue.preemptor import Preemptor
+from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.simulation.jobs import SimulatedJob
 from reprieve.simulation.shapes import Assignment, Option, Shape
 

@@ -11,7 +11,7 @@ from typing import Any
 from reprieve.cluster import Cluster, from_objects
 from reprieve.common.wording import count, duration, figure, some
 from reprieve.contract.options import Options
-from reprieve.kueue.waiters import top_priority
+from reprieve.kueue.preemption.waiters import top_priority
 from reprieve.reading.manifests import identity
 from reprieve.simulation.assumed import assumed_queues, local_queue
 from reprieve.simulation.scenario import Arrival, Ask, Scenario, snapshot_of

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reprieve.common.arrays import Bools, Floats
-from reprieve.kueue.checkpoints import unsaved_s
+from reprieve.kueue.api.checkpoints import unsaved_s
 from reprieve.simulation.accounts import Accounts, Prospects
 from reprieve.simulation.jobs import SimulatedJob
 from reprieve.simulation.scenario import Scenario

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from reprieve.kueue.waiters import is_within_nominal, waiter_of
+from reprieve.kueue.preemption.waiters import is_within_nominal, waiter_of
 from reprieve.patience import RECHECK_S, Patience, Waiter, advise
 from reprieve.simulation.accounts import Accounts, Prospects
 from reprieve.simulation.harms import Guard, Harms

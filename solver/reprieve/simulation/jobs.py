@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from reprieve.kueue.holdings import Pair
+from reprieve.kueue.cache.holdings import Pair
 from reprieve.simulation.scenario import Arrival
 from reprieve.simulation.shapes import Assignment, Shape
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from heapq import heappop, heappush
 from itertools import count
 
-from reprieve.kueue.waiters import top_priority
+from reprieve.kueue.preemption.waiters import top_priority
 from reprieve.simulation.accounts import Accounts
 from reprieve.simulation.deciding import Contender, Decider
 from reprieve.simulation.holds import HoldLog, Holds

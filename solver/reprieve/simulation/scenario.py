@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from reprieve.cluster import Cluster, state_as
 from reprieve.common.lazy import cached_property
-from reprieve.kueue.checkpoints import MOST_RESTART_S
-from reprieve.kueue.snapshot import Snapshot
+from reprieve.kueue.api.checkpoints import MOST_RESTART_S
+from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.state import KueueState
 from reprieve.simulation.traces.jobs import Edit, Fate
 from reprieve_models.hints import CHECKPOINT_INTERVAL, MAX_HOLD, RESTART_COST

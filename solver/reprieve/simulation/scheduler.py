@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+from reprieve.kueue.api.settings import Settings
 from reprieve.kueue.cycle import Entry, Line, is_strict, turns
-from reprieve.kueue.settings import Settings
 from reprieve.search.problem import Choice
 from reprieve.simulation.accounts import Accounts, Prospects
 from reprieve.simulation.deciding import Decider

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from reprieve.kueue.admissibility import cluster_queue, refusal
-from reprieve.kueue.carrying_out import admitted
+from reprieve.kueue.api.carrying_out import admitted
+from reprieve.kueue.cache.admissibility import cluster_queue, refusal
+from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.greedy import Nomination
-from reprieve.kueue.holdings import Pair
-from reprieve.kueue.notices import workload_notices
+from reprieve.kueue.notices.cluster import workload_notices
 from reprieve.kueue.request import Request, Slot
 from reprieve.measures.devices import devices_in
 from reprieve.measures.objectives import weight_per_amount

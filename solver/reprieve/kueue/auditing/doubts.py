@@ -6,9 +6,9 @@ from reprieve.common.wording import some
 from reprieve.kueue.auditing.cases import Case, workload_of
 from reprieve.kueue.auditing.releases import outside_the_model
 from reprieve.kueue.auditing.states import request_of
-from reprieve.kueue.feature_notices import feature_notices
-from reprieve.kueue.notices import cluster_notices, is_unmodelled, workload_notices
-from reprieve.kueue.preemptor import FAIR_SHARING, RECLAIM_WHILE_BORROWING
+from reprieve.kueue.notices.cluster import cluster_notices, is_unmodelled, workload_notices
+from reprieve.kueue.notices.features import feature_notices
+from reprieve.kueue.preemption.preemptor import FAIR_SHARING, RECLAIM_WHILE_BORROWING
 from reprieve.kueue.request import Request
 from reprieve_models import Notice
 

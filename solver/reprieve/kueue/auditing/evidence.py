@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from reprieve.kueue.cache.holdings import Pair, is_live
 from reprieve.kueue.cycle.holds import HELD_BY_REPRIEVE
-from reprieve.kueue.holdings import Pair, is_live
 from reprieve_models.kubernetes import Condition
 from reprieve_models.quantities import parse_quantity, to_amount
 from reprieve_models.workloads import Workload

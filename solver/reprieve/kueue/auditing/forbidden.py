@@ -12,8 +12,8 @@ from math import prod
 from reprieve.kueue import checker
 from reprieve.kueue.auditing.cases import Case, workload_of
 from reprieve.kueue.auditing.states import bears_on, request_in, with_versions
-from reprieve.kueue.holdings import Holding, Pair, holding_of
-from reprieve.kueue.preemptor import Preemptor
+from reprieve.kueue.cache.holdings import Holding, Pair, holding_of
+from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.kueue.request import Request
 from reprieve.store import Entry
 from reprieve_models import Violation

@@ -7,7 +7,7 @@ from reprieve.history.changes import Change, Hole
 from reprieve.kueue.auditing.cases import workload_of
 from reprieve.kueue.auditing.evidence import holds_quota, new_eviction
 from reprieve.kueue.auditing.states import as_admitted
-from reprieve.kueue.holdings import is_pending
+from reprieve.kueue.cache.holdings import is_pending
 from reprieve.reading.manifests import entries
 from reprieve.store import Entry
 from reprieve_models.kubernetes import Object

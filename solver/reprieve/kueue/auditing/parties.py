@@ -5,10 +5,10 @@ from datetime import datetime
 
 from reprieve.auditing.brief import Brief
 from reprieve.auditing.costs import with_loss
+from reprieve.kueue.api.checkpoints import Annotations
 from reprieve.kueue.auditing.cases import Case, Hit, workload_of
-from reprieve.kueue.checkpoints import Annotations
-from reprieve.kueue.holdings import Holding, holding_of
-from reprieve.kueue.snapshot import Snapshot
+from reprieve.kueue.cache.holdings import Holding, holding_of
+from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.measures.devices import devices_in
 from reprieve.measures.objectives import weight_per_amount
 from reprieve_models import AuditedDecision, Plan

@@ -12,7 +12,7 @@ from reprieve.kueue.auditing import evidence, mending
 from reprieve.kueue.auditing.cases import WINDOW_S, Case, Hit, Write, workload_of
 from reprieve.kueue.auditing.gaps import Gaps
 from reprieve.kueue.auditing.world import DAWN, World, is_finished
-from reprieve.kueue.holdings import is_pending
+from reprieve.kueue.cache.holdings import is_pending
 from reprieve.kueue.versions.release import OBSERVED, release_object, version_in
 from reprieve_models.findings import OtherEviction
 from reprieve_models.kubernetes import Condition

@@ -5,7 +5,7 @@ from itertools import islice
 
 from reprieve.kueue.auditing.cases import Case, workload_of
 from reprieve.kueue.auditing.states import Search, State, request_in, with_versions
-from reprieve.kueue.preemptor import RECLAIM
+from reprieve.kueue.preemption.preemptor import RECLAIM
 from reprieve.kueue.request import Request
 from reprieve.kueue.versions.notices import differences, is_beyond_table, unknown_gates
 from reprieve.kueue.versions.possible import Variant, variants

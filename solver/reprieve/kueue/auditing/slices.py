@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from reprieve.auditing.brief import Brief, Judged
 from reprieve.kueue.auditing.cases import Case
 from reprieve.kueue.auditing.verdicts import judge
-from reprieve.kueue.snapshot import Snapshot
+from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.store import Changes, Store
 
 _FEWEST_CASES = 16

@@ -10,16 +10,16 @@ from datetime import datetime
 from itertools import combinations, filterfalse
 
 from reprieve.common.lazy import cached_property
-from reprieve.kueue.admissibility import cluster_queue, refusal
 from reprieve.kueue.auditing.cases import Case, Hit, Write, workload_of
 from reprieve.kueue.auditing.evidence import Testimony, holds_quota
+from reprieve.kueue.cache.admissibility import cluster_queue, refusal
+from reprieve.kueue.cache.holdings import Pair, is_pending
+from reprieve.kueue.cache.ledger import Ledger
+from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.decision import KueueDecision
 from reprieve.kueue.greedy import View
-from reprieve.kueue.holdings import Pair, is_pending
-from reprieve.kueue.ledger import Ledger
-from reprieve.kueue.preemptor import Preemptor
+from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.kueue.request import Counts, Request, awaits_second_pass
-from reprieve.kueue.snapshot import Snapshot
 from reprieve.reading.manifests import entries
 from reprieve.store import Changes, Entry
 from reprieve_models import Notice

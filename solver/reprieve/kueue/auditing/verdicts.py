@@ -8,7 +8,6 @@ from typing import Any
 from reprieve.auditing.brief import Brief, Judged
 from reprieve.auditing.totals import NOT_REPLAYED, doubted
 from reprieve.common.wording import count, some
-from reprieve.kueue.admissibility import refusal
 from reprieve.kueue.auditing.cases import Case, workload_of
 from reprieve.kueue.auditing.controlled import judged_as_ours
 from reprieve.kueue.auditing.doubts import doubts
@@ -18,7 +17,8 @@ from reprieve.kueue.auditing.parties import listed
 from reprieve.kueue.auditing.releases import against_accusing
 from reprieve.kueue.auditing.savings import Optimum, evictions_in, proven_gain, savings_of
 from reprieve.kueue.auditing.states import Search, State, explanation, request_in, with_versions
-from reprieve.kueue.snapshot import Snapshot
+from reprieve.kueue.cache.admissibility import refusal
+from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.measures.objectives import Objective
 from reprieve_models import AuditedDecision, Notice, Violation
 

@@ -9,7 +9,7 @@ from typing import Any
 from reprieve.history.changes import Change, Listing
 from reprieve.kueue.auditing.cases import WINDOW_S, Event, Write, workload_of
 from reprieve.kueue.auditing.evidence import holds_quota
-from reprieve.kueue.holdings import is_pending
+from reprieve.kueue.cache.holdings import is_pending
 from reprieve.kueue.versions import release
 from reprieve.kueue.versions.release import Release
 from reprieve.reading.manifests import entries

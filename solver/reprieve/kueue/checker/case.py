@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from reprieve.common.lazy import cached_property
+from reprieve.kueue.cache.holdings import Holding, Pair
 from reprieve.kueue.checker.usage import Usage
-from reprieve.kueue.holdings import Holding, Pair
 from reprieve.kueue.request import Counts, Request
 from reprieve.placement.layout import Amounts, Gang, LeafKey
 from reprieve.placement.verify import has_room_alone

@@ -5,9 +5,9 @@ Putting one back only raises the usage on its own side, so it never spoils anoth
 the search needs no backtracking. Victims nearer to the preemptor go first, as they lower its share.
 """
 
+from reprieve.kueue.cache.holdings import Holding
 from reprieve.kueue.checker.case import Case
 from reprieve.kueue.checker.usage import Usage
-from reprieve.kueue.holdings import Holding
 
 
 def eviction_order(case: Case) -> tuple[list[Holding], list[Holding]]:

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 
+from reprieve.kueue.cache.holdings import Holding, Pair
 from reprieve.kueue.checker.case import Case
 from reprieve.kueue.checker.order import eviction_order
-from reprieve.kueue.holdings import Holding, Pair
 from reprieve.kueue.request import Need
 from reprieve.placement.verify import placement_faults
 from reprieve_models import Violation

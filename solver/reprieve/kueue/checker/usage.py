@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from reprieve.kueue.holdings import Pair
-from reprieve.kueue.table import Table
+from reprieve.kueue.cache.holdings import Pair
+from reprieve.kueue.cache.table import Table
 
 
 class Usage:

@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 
+from reprieve.kueue.cache.hierarchy import Tree
+from reprieve.kueue.cache.holdings import Holding
+from reprieve.kueue.cache.ledger import Ledger
+from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.cycle.line import in_line, rank, second_passes
 from reprieve.kueue.cycle.turns import Entry, Turn, turns
 from reprieve.kueue.greedy import Placer, View, nominate
-from reprieve.kueue.hierarchy import Tree
-from reprieve.kueue.holdings import Holding
-from reprieve.kueue.ledger import Ledger
-from reprieve.kueue.preemptor import Preemptor
+from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.kueue.request import Request
-from reprieve.kueue.snapshot import Snapshot
 from reprieve.placement.layout import Amounts, Gang, LeafKey, free_at, with_pods
 from reprieve_models.plans import Placement
 from reprieve_models.workloads import Workload

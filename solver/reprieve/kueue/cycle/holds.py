@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from reprieve.common.wording import clock_time, duration
-from reprieve.kueue.settings import Settings
+from reprieve.kueue.api.settings import Settings
 from reprieve_models.workloads import Workload
 
 HELD_BY_REPRIEVE = "Held by reprieve"

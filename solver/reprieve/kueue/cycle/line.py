@@ -5,14 +5,14 @@ from datetime import datetime
 from heapq import heapify, heappop, heappush
 from typing import Generic, Protocol, TypeVar
 
-from reprieve.kueue.admissibility import cluster_queue, refusal
+from reprieve.kueue.api.settings import Settings
+from reprieve.kueue.cache.admissibility import cluster_queue, refusal
+from reprieve.kueue.cache.hierarchy import Tree
+from reprieve.kueue.cache.local_usage import local_usage, shares_by_usage
+from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.cycle.holds import holds
 from reprieve.kueue.cycle.turns import Outcome, Rank
-from reprieve.kueue.hierarchy import Tree
-from reprieve.kueue.local_usage import local_usage, shares_by_usage
 from reprieve.kueue.request import awaits_second_pass
-from reprieve.kueue.settings import Settings
-from reprieve.kueue.snapshot import Snapshot
 from reprieve_models.queues import ClusterQueue
 from reprieve_models.workloads import Workload
 

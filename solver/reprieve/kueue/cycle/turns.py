@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol
 
+from reprieve.kueue.api.settings import Settings
+from reprieve.kueue.cache.holdings import Pair
+from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.greedy import Nomination
-from reprieve.kueue.holdings import Pair
-from reprieve.kueue.ledger import Ledger
-from reprieve.kueue.settings import Settings
 from reprieve_models.queues import ClusterQueue
 
 Rank = tuple[int, float, str]

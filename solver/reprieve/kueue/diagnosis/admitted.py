@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from reprieve.common.wording import count
 from reprieve.diagnosis.finding import Finding
 from reprieve.diagnosis.phrases import capped, listed
-from reprieve.kueue.diagnosis.hardware import Pods, beyond_hardware, pods_of
-from reprieve.kueue.diagnosis.leaving import drained_by
-from reprieve.kueue.holdings import admitted_count
+from reprieve.kueue.cache.holdings import admitted_count
+from reprieve.kueue.cache.snapshot import Snapshot
+from reprieve.kueue.diagnosis.causes.hardware import Pods, beyond_hardware, pods_of
+from reprieve.kueue.diagnosis.causes.leaving import drained_by
 from reprieve.kueue.request import awaits_second_pass
-from reprieve.kueue.snapshot import Snapshot
 from reprieve.placement.requests import pod_request
 from reprieve_models.explanations import Reason
 from reprieve_models.quantities import to_amounts

@@ -6,16 +6,16 @@ from dataclasses import replace
 from reprieve.diagnosis.finding import Finding, fewer_would_do, half_of, optimum
 from reprieve.diagnosis.phrases import evictions, fewer_pods, listed, whereabouts
 from reprieve.kueue.decision import KueueDecision
-from reprieve.kueue.diagnosis.blockers import blockers
-from reprieve.kueue.diagnosis.borrowing import borrowing
-from reprieve.kueue.diagnosis.faults import broken_nomination, fixed_later, runs_alone
-from reprieve.kueue.diagnosis.hardware import beyond_hardware
-from reprieve.kueue.diagnosis.leaving import waits_for_leavers
-from reprieve.kueue.diagnosis.misses import why_missed
+from reprieve.kueue.diagnosis.causes.blockers import blockers
+from reprieve.kueue.diagnosis.causes.borrowing import borrowing
+from reprieve.kueue.diagnosis.causes.faults import broken_nomination, fixed_later, runs_alone
+from reprieve.kueue.diagnosis.causes.hardware import beyond_hardware
+from reprieve.kueue.diagnosis.causes.leaving import waits_for_leavers
+from reprieve.kueue.diagnosis.causes.misses import why_missed
+from reprieve.kueue.diagnosis.causes.rules import blocking_rules
+from reprieve.kueue.diagnosis.causes.shortage import Shortage
 from reprieve.kueue.diagnosis.outlook import Outlook
-from reprieve.kueue.diagnosis.rules import blocking_rules
-from reprieve.kueue.diagnosis.shortage import Shortage
-from reprieve.kueue.preemptor import Preemptor
+from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.kueue.request import Request
 from reprieve.search.problem import Cutoff
 from reprieve_models import Plan

@@ -6,21 +6,21 @@ from functools import partial
 from reprieve.cluster import Cluster
 from reprieve.diagnosis.finding import Finding, in_time, optimum, within
 from reprieve.diagnosis.phrases import listed
-from reprieve.kueue.admissibility import cluster_queue, refusal
+from reprieve.kueue.cache.admissibility import cluster_queue, refusal
+from reprieve.kueue.cache.pods_ready import awaited
 from reprieve.kueue.cycle import holds
 from reprieve.kueue.diagnosis.admitted import past_waiting
 from reprieve.kueue.diagnosis.alone import Alone
-from reprieve.kueue.diagnosis.fixes import find_fixes
-from reprieve.kueue.diagnosis.gaps import refused, trusted
-from reprieve.kueue.diagnosis.job_changes import Subject, ungating
-from reprieve.kueue.diagnosis.line import in_its_turn, place_in_line
+from reprieve.kueue.diagnosis.causes.gaps import refused, trusted
+from reprieve.kueue.diagnosis.causes.line import in_its_turn, place_in_line
+from reprieve.kueue.diagnosis.causes.quirks import quirks
+from reprieve.kueue.diagnosis.causes.submission import integration_off, misplaced_name, missing_class
+from reprieve.kueue.diagnosis.fixes.job_changes import Subject, ungating
+from reprieve.kueue.diagnosis.fixes.offers import find_fixes
+from reprieve.kueue.diagnosis.fixes.repairs import reactivation
 from reprieve.kueue.diagnosis.outlook import Outlook
-from reprieve.kueue.diagnosis.quirks import quirks
-from reprieve.kueue.diagnosis.repairs import reactivation
-from reprieve.kueue.diagnosis.submission import integration_off, misplaced_name, missing_class
 from reprieve.kueue.diagnosis.victim import account_of, is_our_victim, not_weighed
 from reprieve.kueue.diagnosis.words import disagreement, eviction, kueues_words
-from reprieve.kueue.pods_ready import awaited
 from reprieve.kueue.request import Request
 from reprieve.search.problem import Cutoff
 from reprieve_models import Notice, Plan

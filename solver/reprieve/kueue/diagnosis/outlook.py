@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 from reprieve.cluster import Cluster, state_as
 from reprieve.diagnosis.editing import Turns, written
+from reprieve.kueue.cache.hierarchy import flavor_names
 from reprieve.kueue.diagnosis.words import Names
 from reprieve.kueue.forecast import Fate, Forecast, Moment, Waiter, waiters
-from reprieve.kueue.hierarchy import flavor_names
 from reprieve.kueue.state import KueueState
 from reprieve.search.problem import Cutoff
 

@@ -7,12 +7,12 @@ from reprieve.cluster import Cluster, state_as
 from reprieve.common.wording import count
 from reprieve.diagnosis.finding import Finding
 from reprieve.diagnosis.phrases import capped, listed, number, quantities
-from reprieve.kueue.admissibility import cluster_queue, local_queue
+from reprieve.kueue.cache.admissibility import cluster_queue, local_queue
 from reprieve.kueue.cycle import holds, rank
 from reprieve.kueue.diagnosis.words import Names, kueues_words
 from reprieve.kueue.jobs.workloads import Derived
+from reprieve.kueue.notices.unseen import reserved_by_status, unseen_pending
 from reprieve.kueue.state import KueueState
-from reprieve.kueue.unseen import reserved_by_status, unseen_pending
 from reprieve.placement.requests import pod_request, total
 from reprieve_models import Notice
 from reprieve_models.explanations import Explanation, Reason, Status, Waiting

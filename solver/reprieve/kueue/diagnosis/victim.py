@@ -6,13 +6,19 @@ from reprieve.contract.reporting import starts
 from reprieve.diagnosis.finding import what_the_optimum_does
 from reprieve.diagnosis.phrases import evictions, listed, noun, quantity, sentence
 from reprieve.kueue import checker
-from reprieve.kueue.diagnosis.blockers import policy_in_words, share_in_words
-from reprieve.kueue.diagnosis.leaving import drained_by
-from reprieve.kueue.diagnosis.shortage import Shortage, title
+from reprieve.kueue.cache.holdings import Holding, Pair
+from reprieve.kueue.cache.local_usage import shares_by_usage
+from reprieve.kueue.diagnosis.causes.blockers import policy_in_words, share_in_words
+from reprieve.kueue.diagnosis.causes.leaving import drained_by
+from reprieve.kueue.diagnosis.causes.shortage import Shortage, title
 from reprieve.kueue.diagnosis.words import Names
-from reprieve.kueue.holdings import Holding, Pair
-from reprieve.kueue.local_usage import shares_by_usage
-from reprieve.kueue.preemptor import FAIR_SHARING, OWN_QUEUE, RECLAIM, RECLAIM_WHILE_BORROWING, Preemptor
+from reprieve.kueue.preemption.preemptor import (
+    FAIR_SHARING,
+    OWN_QUEUE,
+    RECLAIM,
+    RECLAIM_WHILE_BORROWING,
+    Preemptor,
+)
 from reprieve.kueue.request import Request
 from reprieve_models import Plan
 from reprieve_models.explanations import VictimAccount

@@ -5,7 +5,7 @@ import re
 from reprieve.common.lazy import cached_property
 from reprieve.common.wording import clock_time, count
 from reprieve.diagnosis.phrases import listed
-from reprieve.kueue.preemptor import FAIR_SHARING, OWN_QUEUE, RECLAIM, RECLAIM_WHILE_BORROWING
+from reprieve.kueue.preemption.preemptor import FAIR_SHARING, OWN_QUEUE, RECLAIM, RECLAIM_WHILE_BORROWING
 from reprieve.store import Store
 from reprieve_models.explanations import Reason, Status
 from reprieve_models.kubernetes import Object

@@ -7,12 +7,12 @@ import numpy as np
 
 from reprieve.cluster import Cluster, state_as
 from reprieve.draining.scheduler import Ceiling, Draining, Occupancy, unknown
-from reprieve.kueue.checkpoints import times_at
+from reprieve.kueue.api.checkpoints import times_at
+from reprieve.kueue.cache.holdings import Holding
+from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.draining.floor import floor_of
 from reprieve.kueue.draining.restarts import restarts
-from reprieve.kueue.holdings import Holding
-from reprieve.kueue.roster import Roster
-from reprieve.kueue.snapshot import Snapshot
+from reprieve.kueue.preemption.roster import Roster
 from reprieve.kueue.state import KueueState
 from reprieve.measures.candidates import Candidates
 from reprieve.measures.devices import devices_in

@@ -6,9 +6,9 @@ from functools import cache
 
 from reprieve.common.wording import some
 from reprieve.draining.scheduler import Floor, Machine
+from reprieve.kueue.cache.holdings import Holding
+from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.draining.pods import running_pods, stays_on_node
-from reprieve.kueue.holdings import Holding
-from reprieve.kueue.snapshot import Snapshot
 from reprieve.placement.layout import HOSTNAME
 from reprieve.placement.matching import has_labels
 from reprieve_models import InputError, Notice

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from reprieve.kueue.snapshot import Snapshot
+from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve_models.kubernetes import Pod
 
 _NAMES_THE_WORKLOAD = (

@@ -8,14 +8,14 @@ from datetime import datetime
 from reprieve.cluster import Cluster, state_as
 from reprieve.common.wording import some
 from reprieve.draining.scheduler import Aftermath, Ceiling
-from reprieve.kueue.admissibility import refusal
+from reprieve.kueue.api.eviction import Manifest, set_condition
+from reprieve.kueue.cache.admissibility import refusal
+from reprieve.kueue.cache.holdings import Holding
+from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.cycle import Entry, turns_of
 from reprieve.kueue.draining.floor import is_in_service
 from reprieve.kueue.draining.pods import running_pods
-from reprieve.kueue.eviction import Manifest, set_condition
 from reprieve.kueue.forecast import Moment, Waiter
-from reprieve.kueue.holdings import Holding
-from reprieve.kueue.snapshot import Snapshot
 from reprieve.kueue.state import KueueState
 from reprieve.placement.layout import Amounts
 from reprieve.placement.matching import has_labels, may_run_on

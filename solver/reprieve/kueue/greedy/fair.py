@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from reprieve.kueue.cache.ledger import Share
 from reprieve.kueue.greedy.view import Trial
-from reprieve.kueue.ledger import Share
 
 
 def fair_search(trial: Trial) -> Trial | None:

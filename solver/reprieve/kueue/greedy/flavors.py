@@ -5,12 +5,12 @@ from enum import IntEnum
 from functools import partial
 from typing import NamedTuple
 
+from reprieve.kueue.cache.holdings import Pair
+from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.greedy.classical import classical_search
 from reprieve.kueue.greedy.fair import fair_search
 from reprieve.kueue.greedy.placer import Placer
 from reprieve.kueue.greedy.view import Trial, View
-from reprieve.kueue.holdings import Pair
-from reprieve.kueue.ledger import Ledger
 from reprieve.kueue.request import Counts, Request, Scan
 
 

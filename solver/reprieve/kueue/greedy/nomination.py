@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.greedy.flavors import Scanner, evicts_last, find_victims
 from reprieve.kueue.greedy.placer import Placer
 from reprieve.kueue.greedy.view import Trial, View
-from reprieve.kueue.holdings import Pair
 from reprieve.kueue.request import Counts, Need, Request
 from reprieve_models.plans import Flavors, Outcome, Placement
 

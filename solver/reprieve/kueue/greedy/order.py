@@ -5,7 +5,7 @@ from functools import cmp_to_key
 import numpy as np
 
 from reprieve.common.arrays import Ints
-from reprieve.kueue.local_usage import local_usage
+from reprieve.kueue.cache.local_usage import local_usage
 from reprieve.kueue.request import Request
 
 

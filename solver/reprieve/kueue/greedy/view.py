@@ -7,11 +7,11 @@ import numpy as np
 
 from reprieve.common.arrays import Bools, Ints
 from reprieve.common.lazy import cached_property
+from reprieve.kueue.cache.holdings import Pair
+from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.greedy.order import UsageOrder
 from reprieve.kueue.greedy.placer import Placer
-from reprieve.kueue.holdings import Pair
-from reprieve.kueue.ledger import Ledger
-from reprieve.kueue.preemptor import Preemptor
+from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.placement.layout import Amounts, LeafKey
 
 

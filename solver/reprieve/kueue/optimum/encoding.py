@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from reprieve.kueue.holdings import Pair
-from reprieve.kueue.ledger import NO_SHARE, Share
+from reprieve.kueue.cache.holdings import Pair
+from reprieve.kueue.cache.ledger import NO_SHARE, Share
 from reprieve.kueue.optimum.order import always_borrows, our_side
 from reprieve.kueue.optimum.setup import Setup, Shortage
 from reprieve.kueue.optimum.shares import borrowings

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from reprieve.common.arrays import Floats, Ints
-from reprieve.kueue.ledger import Ledger, Share
+from reprieve.kueue.cache.ledger import Ledger, Share
 from reprieve.kueue.optimum.setup import Setup
 from reprieve.search.bounds import MARGIN
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from reprieve.common.arrays import Bools, Floats, Ints
 from reprieve.common.lazy import cached_property
-from reprieve.kueue.ledger import Share
+from reprieve.kueue.cache.ledger import Share
 from reprieve.kueue.optimum.encoding import Encoding
 from reprieve.kueue.optimum.order import always_borrows, blocked_branches
 from reprieve.kueue.optimum.setup import Setup, Shortage

@@ -12,10 +12,10 @@ import numpy as np
 
 from reprieve.common.arrays import Floats
 from reprieve.contract.options import Options
-from reprieve.kueue.holdings import Pair
+from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.optimum.cases import problems_of
 from reprieve.kueue.optimum.setup import Setup
-from reprieve.kueue.preemptor import Preemptor
+from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.kueue.request import Counts, Scan
 from reprieve.search.bounds import MARGIN
 from reprieve.search.passes import FLAVOR_BOUND

@@ -8,9 +8,9 @@ import numpy as np
 from reprieve.common.arrays import Bools, Floats, Ints
 from reprieve.common.lazy import cached_property
 from reprieve.contract.options import Options
-from reprieve.kueue.holdings import Pair
-from reprieve.kueue.ledger import Ledger
-from reprieve.kueue.preemptor import Preemptor
+from reprieve.kueue.cache.holdings import Pair
+from reprieve.kueue.cache.ledger import Ledger
+from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.kueue.request import Counts
 from reprieve.placement.packing import FreeCapacity
 from reprieve_models.plans import Flavors

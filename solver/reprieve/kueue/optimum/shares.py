@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from reprieve.common.arrays import Bools, Floats, Ints
-from reprieve.kueue.holdings import Pair
-from reprieve.kueue.ledger import Share
+from reprieve.kueue.cache.holdings import Pair
+from reprieve.kueue.cache.ledger import Share
 from reprieve.kueue.optimum.setup import Setup
 from reprieve.search.bounds import MARGIN
 from reprieve.search.problem import Cutoff

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
+from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.request.needs import Need, topology_of
 from reprieve.kueue.request.reservation import Reservation
-from reprieve.kueue.snapshot import Snapshot
 from reprieve.placement.layout import Gang, Layer, Layout, Leaf, LeafKey
 from reprieve.placement.matching import has_labels, may_run_on
 from reprieve_models.workloads import TopologyRequest, Workload

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from reprieve.kueue.devices import with_devices
-from reprieve.kueue.hierarchy import flavor_names
+from reprieve.kueue.cache.devices import with_devices
+from reprieve.kueue.cache.hierarchy import flavor_names
+from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.request.reservation import Reservation
-from reprieve.kueue.snapshot import Snapshot
 from reprieve.placement.matching import has_labels, meets, tolerates
 from reprieve.placement.requests import pod_request
 from reprieve_models.kubernetes import Labels, PodSpec

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from reprieve.common.lazy import cached_property
-from reprieve.kueue.holdings import Pair
+from reprieve.kueue.cache.holdings import Pair
+from reprieve.kueue.cache.snapshot import Snapshot
+from reprieve.kueue.cache.table import Table
 from reprieve.kueue.request.gangs import GangMaker
 from reprieve.kueue.request.needs import Counts, Need, Party, Reader, Scan
 from reprieve.kueue.request.reservation import reservation_of
-from reprieve.kueue.snapshot import Snapshot
-from reprieve.kueue.table import Table
 from reprieve.placement.layout import Amounts, Gang, LeafKey, Spread, as_placement, with_pods
 from reprieve_models.plans import Flavors, Placement
 from reprieve_models.queues import ClusterQueue

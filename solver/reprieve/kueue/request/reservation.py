@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from reprieve.kueue.holdings import Holding, admitted_count, is_live
-from reprieve.kueue.settings import Settings
-from reprieve.kueue.snapshot import Snapshot
+from reprieve.kueue.api.settings import Settings
+from reprieve.kueue.cache.holdings import Holding, admitted_count, is_live
+from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve_models.quantities import to_amounts
 from reprieve_models.workloads import PodSetAssignment, Workload
 

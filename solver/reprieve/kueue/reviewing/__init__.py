@@ -1,13 +1,13 @@
 """Guarantees, validation, the queue tree and what-if for Kueue."""
 
 from reprieve.cluster import Cluster, state_as
+from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.reviewing import objects, settings
 from reprieve.kueue.reviewing.exposure import KueueExposure
 from reprieve.kueue.reviewing.guarantees import judged
 from reprieve.kueue.reviewing.queues import roots_of
 from reprieve.kueue.reviewing.running import running_changes
 from reprieve.kueue.reviewing.validation import faults
-from reprieve.kueue.snapshot import Snapshot
 from reprieve.kueue.state import KueueState
 from reprieve.reviewing.scheduler import Reviewing
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from reprieve.common.arrays import Bools, Floats, Ints
 from reprieve.common.lazy import cached_property
-from reprieve.kueue.hierarchy import Member
-from reprieve.kueue.holdings import Pair
-from reprieve.kueue.ledger import Ledger
-from reprieve.kueue.snapshot import Snapshot
-from reprieve.kueue.table import Table
+from reprieve.kueue.cache.hierarchy import Member
+from reprieve.kueue.cache.holdings import Pair
+from reprieve.kueue.cache.ledger import Ledger
+from reprieve.kueue.cache.snapshot import Snapshot
+from reprieve.kueue.cache.table import Table
 from reprieve.reviewing.exposure import OPEN, SAFE
 
 _ABOVE = {"Never": SAFE, "LowerPriority": 1, "LowerOrNewerEqualPriority": 0, "Any": OPEN}

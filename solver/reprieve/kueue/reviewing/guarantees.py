@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
+from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.reviewing.obstacles import obstacles
 from reprieve.kueue.reviewing.others import Others
 from reprieve.kueue.reviewing.promise import Promise, Waiver, promises
 from reprieve.kueue.reviewing.scenes import Refutation, Stage
 from reprieve.kueue.reviewing.search import Search, can_search
 from reprieve.kueue.reviewing.witnesses import Witness, obvious_witnesses
-from reprieve.kueue.snapshot import Snapshot
 from reprieve.reviewing.scheduler import Effort
 from reprieve.search.deadline import OutOfTimeError, check_deadline
 from reprieve_models.reviews import Argument, Counterexample, Guarantee

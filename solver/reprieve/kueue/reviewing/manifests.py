@@ -5,11 +5,11 @@ from datetime import datetime
 from typing import NamedTuple
 
 from reprieve.diagnosis.editing import Json
-from reprieve.kueue.hierarchy import Member, Tree
+from reprieve.kueue.cache.hierarchy import Member, Tree
+from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.reviewing.namespaces import NAME_LABEL, namespace_for
 from reprieve.kueue.reviewing.promise import Promise
 from reprieve.kueue.reviewing.witnesses import Witness
-from reprieve.kueue.snapshot import Snapshot
 from reprieve.kueue.versions import release
 from reprieve_models.quantities import format_amount
 from reprieve_models.queues import ResourceFlavor

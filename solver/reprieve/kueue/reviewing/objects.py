@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from reprieve.diagnosis.editing import Json
-from reprieve.kueue.hierarchy import flavor_names
+from reprieve.kueue.cache.hierarchy import flavor_names
 from reprieve.kueue.reviewing.manifests import KUEUE_API
 from reprieve.kueue.versions import release
 from reprieve.store import Store

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import pairwise
 
-from reprieve.kueue.hierarchy import Member
-from reprieve.kueue.holdings import Pair
+from reprieve.kueue.cache.hierarchy import Member
+from reprieve.kueue.cache.holdings import Pair
+from reprieve.kueue.cache.table import Table
 from reprieve.kueue.reviewing.namespaces import namespace_for
-from reprieve.kueue.table import Table
 
 
 class Others:

@@ -8,9 +8,9 @@ from enum import IntEnum, auto
 from operator import le
 from typing import NamedTuple
 
-from reprieve.kueue.hierarchy import Member
+from reprieve.kueue.cache.hierarchy import Member
+from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.reviewing.others import Others
-from reprieve.kueue.snapshot import Snapshot
 from reprieve.placement.matching import has_labels, tolerates
 from reprieve_models.queues import ClusterQueue, ResourceGroup
 from reprieve_models.reviews import Argument

@@ -5,14 +5,14 @@ from functools import cache
 
 import numpy as np
 
-from reprieve.kueue.admissibility import cluster_queue
-from reprieve.kueue.diagnosis.quirks import quirks
-from reprieve.kueue.holdings import Pair
-from reprieve.kueue.ledger import Ledger
+from reprieve.kueue.cache.admissibility import cluster_queue
+from reprieve.kueue.cache.holdings import Pair
+from reprieve.kueue.cache.ledger import Ledger
+from reprieve.kueue.cache.snapshot import Snapshot
+from reprieve.kueue.cache.table import Table
+from reprieve.kueue.diagnosis.causes.quirks import quirks
 from reprieve.kueue.reviewing.guarantees import judged
 from reprieve.kueue.reviewing.promise import Promise, Waiver
-from reprieve.kueue.snapshot import Snapshot
-from reprieve.kueue.table import Table
 from reprieve.reviewing.lending import lent_by
 from reprieve.reviewing.scheduler import Effort
 from reprieve_models import Notice

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from reprieve.diagnosis.phrases import listed, quantity
-from reprieve.kueue.admissibility import local_queue
-from reprieve.kueue.holdings import Holding, Pair
-from reprieve.kueue.snapshot import Snapshot
+from reprieve.kueue.cache.admissibility import local_queue
+from reprieve.kueue.cache.holdings import Holding, Pair
+from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve_models.reviews import RunningChange
 
 

@@ -11,12 +11,12 @@ from reprieve.common.lazy import cached_property
 from reprieve.contract.reporting import starts
 from reprieve.diagnosis.editing import Json
 from reprieve.diagnosis.phrases import listed, quantities
+from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.reviewing import manifests
 from reprieve.kueue.reviewing.manifests import Run
 from reprieve.kueue.reviewing.others import Others
 from reprieve.kueue.reviewing.promise import Promise
 from reprieve.kueue.reviewing.witnesses import Witness
-from reprieve.kueue.snapshot import Snapshot
 from reprieve.kueue.state import KueueState
 from reprieve.reading.manifests import identity
 from reprieve_models import Plan

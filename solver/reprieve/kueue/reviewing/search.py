@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, product
 
-from reprieve.kueue.holdings import Pair
+from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.reviewing.promise import LITTLE, Promise
 from reprieve.kueue.reviewing.witnesses import Witness
 from reprieve.reviewing.logic import Logic, value_of

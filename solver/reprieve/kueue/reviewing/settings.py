@@ -5,11 +5,11 @@ from difflib import get_close_matches
 from itertools import islice
 
 from reprieve.diagnosis.phrases import listed, quantity
-from reprieve.kueue.admissibility import admits_namespace, cluster_queue, labels_unknown
-from reprieve.kueue.diagnosis.quirks import quirks
-from reprieve.kueue.hierarchy import Member, Tree
+from reprieve.kueue.cache.admissibility import admits_namespace, cluster_queue, labels_unknown
+from reprieve.kueue.cache.hierarchy import Member, Tree
+from reprieve.kueue.cache.snapshot import Snapshot
+from reprieve.kueue.diagnosis.causes.quirks import quirks
 from reprieve.kueue.reviewing.namespaces import namespace_for
-from reprieve.kueue.snapshot import Snapshot
 from reprieve.kueue.state import KueueState
 from reprieve_models import Notice
 from reprieve_models.queues import ClusterQueue, LocalQueue

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice, permutations
 
-from reprieve.kueue.holdings import Pair
+from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.reviewing.promise import LITTLE, Amounts, Promise, Waiver
 from reprieve.measures.devices import devices_per_amount
 

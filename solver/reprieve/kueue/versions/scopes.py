@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
-from reprieve.kueue.hierarchy import flavor_names
+from reprieve.kueue.cache.hierarchy import flavor_names
 from reprieve.kueue.request import Request
 from reprieve.kueue.versions.table import Switch, switches
 from reprieve_models.queues import QuotaHolder

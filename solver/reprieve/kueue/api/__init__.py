@@ -1,0 +1,1 @@
+"""What Kueue reads from and writes to its objects: settings, annotations, evictions and admissions."""

@@ -1,0 +1,146 @@
+"""All the cohort trees of a cluster, grown from its objects."""
+
+from collections.abc import Iterable, Mapping
+from copy import copy
+
+from reprieve.kueue.api.settings import Settings
+from reprieve.kueue.cache.admission_checks import NO_CHECKS, Checks, checks_of
+from reprieve.kueue.cache.hierarchy import Member, Tree, flavor_names
+from reprieve.reading import limits
+from reprieve.store import Changes, Store
+from reprieve_models import InputError
+from reprieve_models.quantities import NANO
+from reprieve_models.queues import (
+    AdmissionCheck,
+    ClusterQueue,
+    Cohort,
+    QuotaHolder,
+    ResourceFlavor,
+    Topology,
+)
+
+KINDS = ("ClusterQueue", "Cohort", "ResourceFlavor", "Topology", "AdmissionCheck")
+_BY_USAGE = "UsageBasedAdmissionFairSharing"
+
+
+class Forest:
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self.flavors = store.models("ResourceFlavor", ResourceFlavor)
+        self.queues = store.models("ClusterQueue", ClusterQueue)
+        self.cohorts = store.models("Cohort", Cohort)
+        self._known_checks = store.models("AdmissionCheck", AdmissionCheck)
+        self._checks = self._checks_of(self.queues.values())
+        self.by_usage = _by_usage(self.queues)
+        """The queues that ask for admission fair sharing."""
+        topologies = store.models("Topology", Topology)
+        self.levels: dict[str, tuple[str, ...] | None] = {
+            name: _levels(topologies.get(flavor.topology_name))
+            for name, flavor in self.flavors.items()
+            if flavor.topology_name and settings.on("TopologyAwareScheduling")
+        }
+        """The levels of each flavor that has a topology; None if that Topology is missing."""
+        self.trees = self._plant(store)
+        self.tree_of = {name: tree for tree in self.trees for name in tree.queues}
+
+    def checks(self, queue: ClusterQueue) -> Checks:
+        return self._checks.get(queue.name, NO_CHECKS)
+
+    def changed(self, store: Store, settings: Settings, changes: Changes) -> "Forest":
+        """Where queues are only edited, and stay in their cohorts, the other members are kept."""
+        edited = {
+            name: store.get("ClusterQueue", name, ClusterQueue) for name in changes.get("ClusterQueue", ())
+        }
+        queues = {
+            name: new
+            for name, new in edited.items()
+            if new and name in self.queues and new.parent == self.queues[name].parent
+        }
+        if len(queues) < len(edited) or any(changes.get(kind) for kind in KINDS if kind != "ClusterQueue"):
+            return Forest(store, settings)
+        fresh = copy(self)
+        fresh.queues = self.queues | queues
+        fresh._checks = self._checks | dict.fromkeys(queues, NO_CHECKS) | self._checks_of(queues.values())
+        fresh.by_usage = _by_usage(fresh.queues)
+        members: dict[Tree, list[Member]] = {}
+        for name, queue in queues.items():
+            tree = self.tree_of[name]
+            index, *above = tree.members[tree.queues[name]].path
+            members.setdefault(tree, []).append(fresh._member(index, queue, tuple(above)))
+        trees = {tree: tree.with_queues(each) for tree, each in members.items()}
+        fresh.trees = [trees.get(tree, tree) for tree in self.trees]
+        fresh.tree_of = self.tree_of | {name: tree for tree in trees.values() for name in tree.queues}
+        return fresh
+
+    def _checks_of(self, queues: Iterable[ClusterQueue]) -> dict[str, Checks]:
+        checked = (queue for queue in queues if queue.check_rules)
+        return {queue.name: checks_of(queue, flavor_names(queue), self._known_checks) for queue in checked}
+
+    def _plant(self, store: Store) -> list[Tree]:
+        children: dict[str, list[QuotaHolder]] = {}
+        holders: list[Cohort | ClusterQueue] = [*self.cohorts.values(), *self.queues.values()]
+        for each in holders:
+            children.setdefault(each.parent, []).append(each)
+        roots: list[QuotaHolder | str] = [*children.pop("", [])]
+        roots += sorted(children.keys() - self.cohorts.keys())
+        trees = [self._grow(root, children, store) for root in roots]
+        reached = {each.name for tree in trees for each in tree.members if not each.queue}
+        if unreached := self.cohorts.keys() - reached:
+            raise _cycle_error({name: self.cohorts[name].parent for name in sorted(unreached)}, store)
+        return trees
+
+    def _grow(self, root: QuotaHolder | str, children: Mapping[str, list[QuotaHolder]], store: Store) -> Tree:
+        members = [self._member(0, root, ())]
+        for member in members:
+            for child in () if member.queue else children.get(member.name, ()):
+                member.children.append(len(members))
+                members.append(self._member(len(members), child, member.path))
+            if member.children and len(member.path) > limits.COHORT_DEPTH:
+                raise _parent_error(
+                    store, member.name, f"cohorts nest deeper than the limit of {limits.COHORT_DEPTH}"
+                )
+        return Tree(members)
+
+    def _member(self, index: int, spec: QuotaHolder | str, above: tuple[int, ...]) -> Member:
+        if isinstance(spec, str):
+            return Member(index, spec, None, (index, *above), 1.0, {})
+        quotas = {
+            (flavor.name, quota.name): quota
+            for group in spec.resource_groups
+            for flavor in group.flavors
+            for quota in flavor.resources
+        }
+        queue = spec if isinstance(spec, ClusterQueue) else None
+        inactive = self._why_inactive(queue) if queue else None
+        return Member(index, spec.name, queue, (index, *above), spec.weight / NANO, quotas, inactive)
+
+    def _why_inactive(self, queue: ClusterQueue) -> str | None:
+        if queue.stop_policy != "None":
+            return f"it is stopped (stopPolicy: {queue.stop_policy})"
+        if queue.deleted:
+            return "it is being deleted"
+        for name in flavor_names(queue):
+            if name not in self.flavors:
+                return f"its ResourceFlavor {name} is not in the input"
+            if self.levels.get(name, ()) is None and not self.checks(queue).dispatches:
+                return f"the Topology {self.flavors[name].topology_name} of {name} is not in the input"
+        return self.checks(queue).fault
+
+
+def _by_usage(queues: Mapping[str, ClusterQueue]) -> list[str]:
+    return [name for name, each in queues.items() if each.admission_mode == _BY_USAGE]
+
+
+def _levels(topology: Topology | None) -> tuple[str, ...] | None:
+    return tuple(level.node_label for level in topology.levels) if topology else None
+
+
+def _cycle_error(parents: Mapping[str, str], store: Store) -> InputError:
+    import networkx  # Slow to import, and needed only here.
+
+    loop = [child for child, _ in networkx.find_cycle(networkx.DiGraph(list(parents.items())))]
+    return _parent_error(store, loop[0], f"the cohorts form a cycle: {' -> '.join([*loop, loop[0]])}")
+
+
+def _parent_error(store: Store, cohort: str, cause: str) -> InputError:
+    entry = store.entries("Cohort")[cohort]
+    return InputError(cause, file=entry.origin, object=entry.title, field="spec.parentName")

@@ -1,0 +1,183 @@
+"""Cohort trees and their quota: all that does not depend on who is running."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from reprieve.common.arrays import Bools, Ints
+from reprieve.common.lazy import cached_property
+from reprieve.kueue.cache.holdings import Pair
+from reprieve.kueue.cache.standpoint import Standpoint
+from reprieve_models.quantities import INT64_MAX, to_amount
+from reprieve_models.queues import ClusterQueue, ResourceQuota
+
+_MOST_SEEN = 50_000
+"""The members in all the standpoints that a tree keeps."""
+_Stated = tuple[int, int | None, int | None]
+
+
+@dataclass(eq=False)
+class Member:
+    """A ClusterQueue or a cohort in a tree."""
+
+    index: int
+    name: str
+    queue: ClusterQueue | None
+    path: tuple[int, ...]
+    """Itself, then each cohort above it."""
+    weight: float
+    quotas: Mapping[Pair, ResourceQuota]
+    inactive: str | None = None
+    """Why this queue admits nothing and gives no victims."""
+    children: list[int] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.descent = self.path[-2::-1]
+        """Its path from below the root down to itself."""
+        self._stated: dict[Pair, _Stated] = {}
+
+    def stated(self, pair: Pair) -> _Stated:
+        """Return its nominal quota, lending limit and borrowing limit as amounts."""
+        if pair not in self._stated:
+            quota = self.quotas.get(pair)
+            given = (
+                (quota.nominal_quota, quota.lending_limit, quota.borrowing_limit)
+                if quota
+                else (0, None, None)
+            )
+            nominal, lent, borrowed = [each and to_amount(pair[1], each) for each in given]
+            self._stated[pair] = nominal or 0, lent, borrowed
+        return self._stated[pair]
+
+
+class Quota(NamedTuple):
+    """One pair's numbers, for each member of a tree."""
+
+    total: list[int]
+    """Its own nominal quota, plus what its children lend."""
+    kept: list[int]
+    """The part that it never lends."""
+    ceiling: list[int | None]
+    """The most that it may use, if it has a borrowing limit or is the root."""
+
+
+class _Quotas(dict[Pair, Quota]):
+    """A pair's numbers are added up when they are first looked up."""
+
+    def __init__(self, members: list[Member]) -> None:
+        self._members = members
+
+    def __missing__(self, pair: Pair) -> Quota:
+        size = len(self._members)
+        total, kept, ceiling = quota = Quota([0] * size, [0] * size, [None] * size)
+        for member in reversed(self._members):
+            index, (nominal, lent, borrowed) = member.index, member.stated(pair)
+            total[index] += nominal
+            if lent is not None:
+                kept[index] = max(0, total[index] - lent)
+            if borrowed is not None:
+                ceiling[index] = total[index] + borrowed
+            if index:
+                total[member.path[1]] += total[index] - kept[index]
+        ceiling[0] = total[0]
+        return self.setdefault(pair, quota)
+
+
+class Tree:
+    """Members are numbered from the root down: a parent always comes before its children."""
+
+    def __init__(self, members: list[Member]) -> None:
+        self.members = members
+        self.name = members[0].name
+        self.parent = [each.path[1] if each.path[1:] else -1 for each in members]
+        self.queues = {each.name: each.index for each in members if each.queue}
+        self._quotas = _Quotas(members)
+        self.quota: Callable[[Pair], Quota] = self._quotas.__getitem__
+        self._lendable: dict[int, Mapping[str, int]] = {}
+        self._standpoints: dict[int, Standpoint] = {}
+
+    def with_queues(self, queues: Sequence[Member]) -> "Tree":
+        """Return the tree with these queues in their old places. Unchanged quota is not added up again."""
+        members = self.members.copy()
+        for each in queues:
+            members[each.index] = each
+        tree = Tree(members)
+        tree.paths, tree._standpoints = self.paths, self._standpoints
+        for pair, quota in self._quotas.copy().items():
+            if all(each.stated(pair) == self.members[each.index].stated(pair) for each in queues):
+                tree._quotas[pair] = quota
+        return tree
+
+    def has_members_of(self, other: "Tree") -> bool:
+        """Whether both have the same queues at the same places among as many members."""
+        return self.queues == other.queues and len(self.members) == len(other.members)
+
+    @cached_property
+    def paths(self) -> Ints:
+        """One column for each member: its path, padded with the root."""
+        depth = len(self.members[-1].path)
+        return np.array([each.path + (0,) * (depth - len(each.path)) for each in self.members]).T.copy()
+
+    def standpoint(self, queue: int) -> Standpoint:
+        if (found := self._standpoints.get(queue)) is None:
+            if len(self._standpoints) * len(self.members) > _MOST_SEEN:
+                self._standpoints.clear()
+            found = self._standpoints[queue] = Standpoint(self.paths, self.members[queue].path)
+        return found
+
+    def lowest_without(self, flags: Bools) -> Ints:
+        """For each member, the first on its path that lacks the flag, or else the root."""
+        lowest: Ints = np.maximum.reduce(self.paths * ~flags[self.paths])
+        return lowest
+
+    @cached_property
+    def active(self) -> Bools:
+        return np.array([not each.inactive for each in self.members])
+
+    @cached_property
+    def all_active(self) -> bool:
+        return bool(self.active.all())
+
+    @cached_property
+    def declared(self) -> list[list[Pair]]:
+        """The pairs with a quota at or under each member. Only those count in its share."""
+        pairs = [set(member.quotas) for member in self.members]
+        for index in range(len(pairs) - 1, 0, -1):
+            pairs[self.parent[index]] |= pairs[index]
+        return [sorted(each) for each in pairs]
+
+    @cached_property
+    def height(self) -> list[int]:
+        """Levels under each member, active queues alone counted."""
+        height = [0] * len(self.members)
+        for member in self.members[:0:-1]:
+            if not member.inactive:
+                parent = member.path[1]
+                height[parent] = max(height[parent], height[member.index] + 1)
+        return height
+
+    def most_ever(self, index: int, pair: Pair) -> int:
+        """Return what a member could use if nobody else used anything."""
+        quota = self.quota(pair)
+        most = quota.total[0]
+        for each in self.members[index].descent:
+            ceiling = quota.ceiling[each]
+            most += quota.kept[each]
+            most = most if ceiling is None else min(most, ceiling)
+        return most
+
+    def lendable(self, index: int) -> Mapping[str, int]:
+        """Return the most of each resource that a cohort could ever supply, over all flavors."""
+        if index not in self._lendable:
+            supply: dict[str, int] = {}
+            for pair in self.declared[0]:
+                most = supply.get(pair[1], 0) + self.most_ever(index, pair)
+                supply[pair[1]] = min(most, INT64_MAX)
+            self._lendable[index] = supply
+        return self._lendable[index]
+
+
+def flavor_names(queue: ClusterQueue) -> list[str]:
+    return [flavor.name for group in queue.resource_groups for flavor in group.flavors]

@@ -1,0 +1,82 @@
+"""What a Workload that starts has only on loan, and who may take that back."""
+
+from collections.abc import Iterator
+
+from reprieve.diagnosis.phrases import capped, listed, number, quantity
+from reprieve.kueue.cache.hierarchy import Member
+from reprieve.kueue.cache.holdings import Pair
+from reprieve.kueue.cache.ledger import Ledger
+from reprieve.kueue.diagnosis.causes.shortage import title
+from reprieve.kueue.preemption.preemptor import Preemptor
+from reprieve.kueue.request import Request
+from reprieve_models import Plan
+from reprieve_models.explanations import Reason
+
+
+def borrowing(request: Request, plan: Plan) -> Reason | None:
+    preemptor, asked = Preemptor(request), request.amounts(plan.flavors, plan.counts)
+    tree, after = preemptor.tree, preemptor.ledger(asked)
+    for victim in filter(None, (request.snapshot.holding(each.name) for each in plan.victims)):
+        after.shift(tree.queues[victim.queue], victim.usage, -1)
+    after.shift(preemptor.queue, asked, +1)
+    borrowed = {
+        pair: min(n, over) for pair, n in asked.items() if (over := after.surplus(preemptor.queue, pair)) > 0
+    }
+    if not borrowed:
+        return None
+    parts = (
+        (
+            f"{'all' if n == asked[pair] else f'{number(pair[1], n)} of'} its "
+            f"{quantity(pair[1], asked[pair])} in flavor {pair[0]}"
+        )
+        for pair, n in borrowed.items()
+    )
+    lenders = [
+        title(each)
+        for each in tree.members
+        if each.index != preemptor.queue and any(_lends(after, each, pair) for pair in borrowed)
+    ]
+    source = f", from the idle quota of {listed(lenders)}" if lenders else ""
+    takers = capped(list(_takers(preemptor, after, list(borrowed))), 4)
+    return Reason(
+        code="borrows",
+        message=f"It borrows {listed(parts)}{source}.",
+        details=takers or ["No other ClusterQueue's policy lets it take that back by evicting."],
+    )
+
+
+def _lends(after: Ledger, member: Member, pair: Pair) -> bool:
+    quota, stated = after.tree.quota(pair), member.quotas.get(pair)
+    idle = quota.total[member.index] > max(after.used[pair][member.index], quota.kept[member.index])
+    return bool(stated and stated.nominal_quota) and (idle or not member.queue)
+
+
+def _takers(preemptor: Preemptor, after: Ledger, pairs: list[Pair]) -> Iterator[str]:
+    """A queue may evict it for as long as our whole side of their common cohort borrows."""
+    ours = preemptor.request.priority
+    for member in preemptor.tree.members:
+        if not member.queue or member.inactive or member.index == preemptor.queue:
+            continue
+        policy, listed_pairs = member.queue.preemption, [pair for pair in pairs if pair in member.quotas]
+        our_side = preemptor.path[: preemptor.member_level[member.index]]
+        if policy.reclaim_within_cohort == "Never" or not all(
+            after.is_over(each, listed_pairs) for each in our_side
+        ):
+            continue
+        owed = any(
+            after.surplus(each, p) < 0 for each in preemptor.branch(member.index) for p in listed_pairs
+        )
+        anyone = owed or preemptor.strategies
+        whom = (
+            "any job"
+            if policy.reclaim_within_cohort == "Any" and anyone
+            else f"a job of priority above {ours}"
+        )
+        setting = f"reclaimWithinCohort: {policy.reclaim_within_cohort}"
+        threshold = policy.max_priority_threshold
+        if owed:
+            yield f"{title(member)} may take that back for {whom} ({setting}), which may evict this one."
+        elif preemptor.strategies:
+            yield f"{title(member)} may evict it for {whom}, while its own share stays lower ({setting})."
+        elif policy.borrow_within_cohort != "Never" and (threshold is None or ours <= threshold):
+            yield f"{title(member)} may evict it for {whom} (borrowWithinCohort)."

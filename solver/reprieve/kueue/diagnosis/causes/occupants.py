@@ -1,0 +1,214 @@
+"""Why a topology has no room for a pod set: what the nodes lack, and who fills them."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from reprieve.common.wording import count
+from reprieve.diagnosis.phrases import listed, noun, number, quantities, quantity
+from reprieve.kueue.cache.holdings import Holding
+from reprieve.kueue.diagnosis.causes.hardware import against_quota, installed, promised
+from reprieve.kueue.diagnosis.causes.nodes import gangs_of
+from reprieve.kueue.preemption.preemptor import Preemptor
+from reprieve.placement.layout import Amounts, Gang, Leaf, LeafKey, free_at
+from reprieve.placement.matching import has_labels
+from reprieve.placement.requests import pod_request, total
+from reprieve.placement.verify import most_pods
+from reprieve_models.kubernetes import Node
+from reprieve_models.quantities import to_amounts
+
+_MOST_NODES = 3
+
+
+def room_lines(preemptor: Preemptor, counts: Mapping[str, int]) -> Iterator[str]:
+    request = preemptor.request
+    gangs = list(gangs_of(request, counts))
+    tight = [gang for gang in gangs if most_pods(gang, request.node_usage) < gang.count]
+    for gang in tight or gangs:
+        who = "it" if len(request.needs) == 1 else f"pod set {gang.name}"
+        if gang.barred:
+            yield f"In flavor {gang.layout.name}, no placement can do for {who}: {gang.barred}."
+        else:
+            nodes = _Nodes(preemptor, gang)
+            yield f"In flavor {gang.layout.name}, {who} needs {_wish(gang)}. {nodes.room()}"
+            yield from nodes.obstacles() if tight else ()
+    if not tight and gangs[1:]:
+        yield _together(gangs, request.node_usage)
+
+
+def _wish(gang: Gang) -> str:
+    size, levels = quantities({k: v for k, v in gang.pod.items() if k != "pods"}), gang.layout.levels
+    parts = [f"{count(gang.count, 'pod')} of {size}{' each' if gang.count > 1 else ''}"]
+    parts += [f"all in one {levels[gang.level]}"] * (gang.required and gang.count > 1)
+    parts += [f"each slice of {layer.size} in one {levels[layer.level]}" for layer in gang.layers]
+    return ", ".join(parts)
+
+
+def _together(gangs: Sequence[Gang], used: Mapping[LeafKey, Amounts]) -> str:
+    leader = next((each for each in gangs if each.leads and each.required), None)
+    if leader is None:
+        return "Each pod set would find room alone, but they compete for the same nodes."
+    members = [each for each in gangs if each.group == leader.group and each.layout is leader.layout]
+    places = [f"{each.name} in {listed(_roomy(each, used), last='or')}" for each in members]
+    level = leader.layout.levels[leader.level]
+    return (
+        f"The pod set group {leader.group} must share one {level}. Alone, there is room for "
+        f"{', and for '.join(places)}."
+    )
+
+
+def _roomy(gang: Gang, used: Mapping[LeafKey, Amounts]) -> list[str]:
+    domains = _by_domain(gang)
+    return [
+        path[-1] for path, own in domains.items() if most_pods(replace(gang, leaves=own), used) >= gang.count
+    ]
+
+
+def _by_domain(gang: Gang) -> dict[tuple[str, ...], dict[LeafKey, Leaf]]:
+    domains: dict[tuple[str, ...], dict[LeafKey, Leaf]] = {}
+    for key, leaf in gang.leaves.items():
+        domains.setdefault(gang.domain(leaf), {})[key] = leaf
+    return domains
+
+
+class _Nodes:
+    def __init__(self, preemptor: Preemptor, gang: Gang) -> None:
+        self._gang, self._request, self._snapshot = gang, preemptor.request, preemptor.request.snapshot
+        flavor, table = gang.layout.name, preemptor.table
+        asked = [(flavor, name) for need in self._request.needs if need.placed for name in need.charged]
+        self._within_policy = {table.holdings[row].name for row in np.flatnonzero(preemptor.allowed)}
+        evictable = [
+            table.holdings[row] for row in np.flatnonzero(preemptor.allowed & table.holds_any(asked))
+        ]
+        self._evictable = {each.name for each in evictable}
+        self._at_best = self._snapshot.topology.usage(self._request.node_usage, evictable, -1)
+        labels = self._snapshot.forest.flavors[flavor].node_labels
+        self._all = [
+            each
+            for each in self._snapshot.store.models("Node", Node).values()
+            if has_labels(each.labels, labels)
+        ]
+        self._members: dict[LeafKey, list[Node]] = {}
+        for node in filter(self._is_usable, self._all):
+            self._members.setdefault(
+                gang.layout.key([node.labels[e] for e in gang.layout.levels]), []
+            ).append(node)
+        self._bare = replace(
+            gang, leaves={k: e._replace(capacity=self._allocatable(k)) for k, e in gang.leaves.items()}
+        )
+
+    def _is_usable(self, node: Node) -> bool:
+        return (
+            node.has("Ready")
+            and not node.unschedulable
+            and all(map(node.labels.__contains__, self._gang.layout.levels))
+        )
+
+    def _allocatable(self, key: LeafKey) -> Amounts:
+        return total(to_amounts(node.allocatable) for node in self._members[key])
+
+    def room(self) -> str:
+        gang = self._gang
+        if not gang.layout.leaves:
+            return "No ready, schedulable node has the labels of this flavor and its topology."
+        where = (
+            f"The best {gang.layout.levels[gang.level]} has"
+            if gang.required and gang.count > 1
+            else "The nodes have"
+        )
+        now, best, ever = (
+            most_pods(gang, self._request.node_usage),
+            most_pods(gang, self._at_best),
+            most_pods(self._bare, {}),
+        )
+        evicting = f", and for {best} without all whom it may evict" if now < best < gang.count else ""
+        empty = f", and for {'only ' if ever else ''}{ever or 'none'} when empty" if ever < gang.count else ""
+        return f"{where} room for {now or 'none'} now{evicting}{empty}."
+
+    def obstacles(self) -> Iterator[str]:
+        gang, out = self._gang, [each for each in self._all if not self._is_usable(each)]
+        if most_pods(self._bare, {}) < gang.count:
+            yield from self._too_small()
+        else:
+            domains = _by_domain(self._bare)
+            able = [
+                own
+                for own in domains.values()
+                if most_pods(replace(self._bare, leaves=own), {}) >= gang.count
+            ]
+            best = max(
+                able,
+                key=lambda own: most_pods(
+                    replace(gang, leaves={k: gang.leaves[k] for k in own}), self._at_best
+                ),
+            )
+            filled = [(key, name) for key in best if (name := self._limit(key))]
+            for key, name in filled[:_MOST_NODES]:
+                yield self._filled(key, name)
+        if out:
+            yield f"Kueue leaves out {listed(f'node {each.name} ({self._why_out(each)})' for each in out)}."
+
+    def _why_out(self, node: Node) -> str:
+        missing = [level for level in self._gang.layout.levels if level not in node.labels]
+        return f"no label {missing[0]}" if missing else "cordoned" if node.unschedulable else "not ready"
+
+    def _too_small(self) -> Iterator[str]:
+        gang, leaves = self._gang, list(self._bare.leaves.values())
+        for name, amount in gang.pod.items() if leaves else ():
+            largest = max(leaves, key=lambda leaf: leaf.capacity.get(name, 0))
+            alone = replace(self._bare, pod={name: amount})
+            if most_pods(alone, {}) < gang.count:
+                yield f"The hardware is the limit: {self._has(largest.key, name)}, and none has more."
+            pair = gang.layout.name, name
+            nodes = installed(self._snapshot, pair) if name != "pods" else None
+            if nodes and sum(nodes.values()) < min(amount * gang.count, promised(self._snapshot, pair)):
+                yield against_quota(self._snapshot, pair, nodes)
+
+    def _limit(self, key: LeafKey) -> str | None:
+        """Return the resource that keeps pods off a leaf: without all who may go, or if that does, today."""
+        gang, leaf = self._gang, self._gang.leaves[key]
+        short_at_best = most_pods(gang, self._at_best) < gang.count
+        free = free_at(leaf, self._at_best if short_at_best else self._request.node_usage)
+        if gang.slots(free) >= min(gang.count, gang.slots(self._allocatable(key))):
+            return None
+        return min(gang.pod, key=lambda name: free.get(name, 0) // gang.pod[name])
+
+    def _has(self, key: LeafKey, resource: str) -> str:
+        layout, amount = self._gang.layout, self._allocatable(key).get(resource, 0)
+        place = f"{'node' if layout.by_host else layout.levels[-1]} {layout.values(key)[-1]}"
+        return (
+            f"{place} has a pod limit of {amount}"
+            if resource == "pods"
+            else f"{place} has {quantity(resource, amount)}"
+        )
+
+    def _filled(self, key: LeafKey, resource: str) -> str:
+        topology = self._snapshot.topology
+        pods = (pod for node in self._members[key] for pod in topology.outside(node.name))
+        foreign = Counter(
+            {pod.key: (to_amounts(pod_request(pod.spec)) | {"pods": 1}).get(resource, 0) for pod in pods}
+        )
+        held = Counter[str]()
+        for holding in self._holdings():
+            held[holding.name] += sum(
+                e.amounts.get(resource, 0) for e in topology.leaf_requests(holding) if e.leaf == key
+            )
+        users = [f"pod {name} ({number(resource, n)})" for name, n in (+foreign).most_common()]
+        stay_first = sorted((+held).items(), key=lambda each: (each[0] in self._evictable, -each[1], each[0]))
+        users += [f"{name} ({number(resource, n)})" for name, n in stay_first]
+        has = self._has(key, resource)
+        sentences = [f"{has[0].upper()}{has[1:]}, taken up by {listed(users)}."]
+        if +foreign:
+            sentences.append(
+                "Kueue does not manage such a pod's place, and never evicts it, whatever its priority."
+            )
+        if idle := [name for name, _ in stay_first if name in self._within_policy - self._evictable]:
+            wanted = listed((noun(name) for name in self._gang.pod if name != "pods"), last="or")
+            sentences.append(f"Kueue does not weigh {listed(idle)} as a victim, as that holds no {wanted}.")
+        return " ".join(sentences)
+
+    def _holdings(self) -> Iterator[Holding]:
+        books = self._snapshot.books.values()
+        return (each for book in books for each in book.holdings.values() if each.domain_requests)

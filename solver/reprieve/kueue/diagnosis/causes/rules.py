@@ -1,0 +1,107 @@
+"""The rules of a legal plan, cut as finely as the settings that users know, each with a switch."""
+
+from collections.abc import Collection, Iterable
+from functools import partial
+
+import numpy as np
+
+from reprieve.common.arrays import Bools
+from reprieve.common.lazy import cached_property
+from reprieve.contract.options import Options
+from reprieve.diagnosis.existence import any_plan
+from reprieve.diagnosis.shrinking import blocking
+from reprieve.kueue.cache.holdings import Pair
+from reprieve.kueue.cache.ledger import Ledger
+from reprieve.kueue.decision import KueueDecision
+from reprieve.kueue.optimum import problem_tiers
+from reprieve.kueue.preemption.preemptor import Preemptor
+from reprieve.kueue.request import Request
+from reprieve.reading.manifests import entries
+from reprieve.search.problem import Cutoff
+from reprieve_models.workloads import Workload
+
+RULES = (
+    "nothing-to-reclaim",
+    "stay-within-quota",
+    "fair-share",
+    "inactive-victims",
+    "borrowers-only",
+    "reclaim-policy",
+    "own-queue-policy",
+    "evict-to-borrow",
+    "nodes",
+    "quota",
+    "taints",
+    "selector",
+)
+"""Where several sets block, the later rules are kept, as they are the easier to understand."""
+
+_SEARCH_RULES = {
+    "nothing-to-reclaim": "K2",
+    "quota": "K3",
+    "stay-within-quota": "K4",
+    "borrowers-only": "K5",
+    "nodes": "K6",
+}
+
+
+class RelaxedPreemptor(Preemptor):
+    """Whom the Workload could evict if only some rules held."""
+
+    def __init__(self, request: Request, rules: frozenset[str]) -> None:
+        super().__init__(request)
+        self._rules = rules
+
+    @property
+    def preempts_while_borrowing(self) -> bool:
+        return not {"evict-to-borrow", "quota"} <= self._rules or super().preempts_while_borrowing
+
+    @cached_property
+    def allowed(self) -> Bools:
+        allowed = np.ones(len(self.level), dtype=bool)
+        for rule in self._rules & {"own-queue-policy", "reclaim-policy", "inactive-victims"}:
+            allowed &= ~self.protected_by(rule)
+        if self.request.reservation:
+            allowed[self.table.row(self.request.reservation.holding)] = False
+        return allowed & (not self.request.eviction_ban)
+
+    def protected_by(self, rule: str) -> Bools:
+        if rule == "inactive-victims":
+            return ~self.tree.active[self.table.queue]
+        own = rule == "own-queue-policy"
+        policy = self.policy.within_cluster_queue if own else self.policy.reclaim_within_cohort
+        protected: Bools = (self.own == own) & ~self._passing(policy)
+        return protected
+
+    def over(self, ledger: Ledger, pairs: Collection[Pair]) -> Bools:
+        return super().over(ledger, pairs) | ("borrowers-only" not in self._rules)
+
+    def reclaims_freely(self, admitted: Ledger, contested: Iterable[Pair]) -> bool:
+        return "fair-share" not in self._rules or super().reclaims_freely(admitted, contested)
+
+
+def blocking_rules(request: Request, decision: KueueDecision, cutoff: Cutoff) -> tuple[list[str], bool]:
+    return blocking(RULES, partial(has_plan, request, decision), cutoff)
+
+
+def has_plan(request: Request, decision: KueueDecision, rules: frozenset[str], cutoff: Cutoff) -> bool | None:
+    """Whether some plan keeps these rules, whatever it does to the others."""
+    options = Options(rules_off=frozenset(name for rule, name in _SEARCH_RULES.items() if rule not in rules))
+    preemptor = RelaxedPreemptor(_unconfined(request, rules), rules)
+    return any_plan(decision, lambda within: problem_tiers(preemptor, {}, None, options, within), cutoff)
+
+
+def _unconfined(request: Request, rules: frozenset[str]) -> Request:
+    """Return the request of a Workload that tolerates all, or selects nothing, as the rules allow."""
+    if {"taints", "selector"} <= rules:
+        return request
+    entry = request.snapshot.store.entries("Workload")[request.workload.key]
+    manifest = entry.manifest()
+    for pod_set in manifest["spec"]["podSets"]:
+        spec = pod_set["template"]["spec"]
+        spec |= {} if "taints" in rules else {"tolerations": [{"operator": "Exists"}]}
+        spec |= {} if "selector" in rules else {"nodeSelector": {}, "affinity": {}}
+    [workload] = (
+        each.model for each in entries([(entry.origin, manifest)]) if isinstance(each.model, Workload)
+    )
+    return Request(request.snapshot, workload, request.queue, request.table)

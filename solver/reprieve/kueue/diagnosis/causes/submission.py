@@ -1,0 +1,130 @@
+"""What keeps a job from becoming a Workload at all."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+from typing import Any, NamedTuple
+
+from reprieve.diagnosis.editing import Draft, Knob, Size, section, switch
+from reprieve.diagnosis.finding import Finding
+from reprieve.kueue.cache.snapshot import Snapshot
+from reprieve.kueue.jobs.eligibility import SUBMITTED, label_of, parent_of, queue_name, why_none
+from reprieve.kueue.jobs.workloads import Derived, jobs_of
+from reprieve.store import Entry
+from reprieve_models.explanations import Reason
+from reprieve_models.job_kinds import JOB_KINDS
+from reprieve_models.jobs import PRIORITY_LABEL, QUEUE_LABEL, Job
+from reprieve_models.kubernetes import Submitted
+from reprieve_models.workloads import Workload
+
+_ON_PODS = ("deployment", "statefulset", "leaderworkerset.x-k8s.io/leaderworkerset")
+"""Each of these integrations switches the one for pods on too."""
+
+
+class Misplaced(NamedTuple):
+    finding: Finding
+    repair: Knob
+
+
+def misplaced_name(snapshot: Snapshot, name: str) -> Misplaced | None:
+    """Explain a job that has no Workload because its queue name stands where Kueue does not look."""
+    store = snapshot.store
+    entry = (
+        None
+        if snapshot.workload(name)
+        else next(filter(None, (store.entries(k).get(name) for k in SUBMITTED)), None)
+    )
+    if not (entry and isinstance(job := entry.model, Submitted)) or queue_name(store, job) or parent_of(job):
+        return None
+    place = job.labels_at if isinstance(job, Job) else ("metadata",)
+    misspelt = get_close_matches(QUEUE_LABEL, job.labels, 1, 0.88)
+    queue = job.labels[misspelt[0]] if misspelt else _taken_out(entry.manifest())
+    if not queue:
+        return None
+
+    def write(draft: Draft) -> None:
+        manifest = draft.edit(entry.kind, name)
+        if misspelt:
+            del manifest["metadata"]["labels"][misspelt[0]]
+        _taken_out(manifest)
+        section(manifest, *place, "labels")[QUEUE_LABEL] = queue
+
+    why, words = (
+        why_none(store, entry, job),
+        f"Put the label {QUEUE_LABEL}: {queue} in {'.'.join(map(str, place))}.labels.",
+    )
+    plural = f"{entry.kind.lower()} {job.name} -n {job.namespace}"
+    reason = Reason(
+        code="queue-name",
+        message="Kueue does not manage the job: it makes no Workload, and lifts no suspension.",
+    )
+    summary = f"{name} is in no queue: {why}. `kubectl get {plural} --show-labels` shows what Kueue sees."
+    finding = Finding("blocked", summary, [reason], [reason.code], cause=str(why))
+    return Misplaced(finding, switch("queue-name", "owner", words, write, size=Size.CORRECTION))
+
+
+def _taken_out(value: Any) -> str:
+    """Remove the queue label from wherever it stands in a manifest, and return its value."""
+    if isinstance(value, dict) and QUEUE_LABEL in value:
+        return str(value.pop(QUEUE_LABEL))
+    parts = [each for key, each in value.items() if key != "selector"] if isinstance(value, dict) else value
+    return next(filter(None, map(_taken_out, parts if isinstance(parts, list) else ())), "")
+
+
+def _job(snapshot: Snapshot, workload: Workload) -> Entry | None:
+    """Return the job of a Workload that we made. Of one that Kueue made, nothing here is in doubt."""
+    derived = isinstance(snapshot.store.entries("Workload")[workload.key], Derived)
+    return next(iter(jobs_of(snapshot.store, workload)), None) if derived else None
+
+
+def _frameworks(snapshot: Snapshot) -> list[str] | None:
+    """Return None if there is no Configuration."""
+    config = snapshot.store.entries("Configuration").get("")
+    integrations = config.manifest().get("integrations") if config else None
+    frameworks = integrations.get("frameworks") if isinstance(integrations, dict) else None
+    return frameworks if isinstance(frameworks, list) else [] if config else None
+
+
+def _lacking(entry: Entry, frameworks: list[str]) -> str | None:
+    needed = JOB_KINDS[entry.kind].integration if entry.kind in JOB_KINDS else "pod"
+    by_template = (
+        needed == "deployment" and isinstance(entry.model, Job) and QUEUE_LABEL not in entry.model.labels
+    )
+    enough = ("pod", *_ON_PODS) if needed == "pod" or by_template else (needed,)
+    return None if any(each in frameworks for each in enough) else needed
+
+
+def integration_off(snapshot: Snapshot, workload: Workload) -> str | None:
+    """Name the integration that the job needs, if the Configuration lists others and not that."""
+    entry = _job(snapshot, workload)
+    return _lacking(entry, frameworks) if entry and (frameworks := _frameworks(snapshot)) else None
+
+
+def unstated_integration(snapshot: Snapshot, workload: Workload) -> Iterator[Reason]:
+    """A Configuration that lists none is usually an excerpt, so this casts doubt and no more."""
+    entry = _job(snapshot, workload)
+    if entry and _frameworks(snapshot) == [] and (needed := _lacking(entry, ["batch/job"])):
+        message = (
+            "The Configuration lists no integrations.frameworks. If it is whole, Kueue manages only "
+            f"batch/job, and leaves this job suspended until {needed} is listed."
+        )
+        yield Reason(code="integration-unstated", message=message)
+
+
+def integrating(framework: str) -> Knob:
+    def write(draft: Draft) -> None:
+        draft.edit("Configuration", "")["integrations"]["frameworks"].append(framework)
+
+    words = f"Add {framework} to integrations.frameworks in Kueue's Configuration."
+    return switch("integration", "admin", words, write, note="Kueue reads that only when it starts.")
+
+
+def running_job(snapshot: Snapshot, workload: Workload) -> str | None:
+    entry = _job(snapshot, workload)
+    return f"its {entry.kind}" if entry and isinstance(entry.model, Job) and entry.model.started else None
+
+
+def missing_class(snapshot: Snapshot, workload: Workload) -> str | None:
+    """Name the job's WorkloadPriorityClass, if the input has others and not that."""
+    entry, known = _job(snapshot, workload), snapshot.store.entries("WorkloadPriorityClass")
+    name = label_of(entry.model, PRIORITY_LABEL) if entry and isinstance(entry.model, Submitted) else ""
+    return name if name and known and name not in known else None

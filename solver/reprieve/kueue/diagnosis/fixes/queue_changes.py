@@ -1,0 +1,240 @@
+"""What an administrator can change: quotas, limits and policies. Kueue's webhooks accept each result."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from typing import Literal
+
+from reprieve.diagnosis.editing import Draft, Json, Knob, Size, restate, section, switch, units_of
+from reprieve.diagnosis.phrases import noun, number
+from reprieve.kueue.cache.hierarchy import Member
+from reprieve.kueue.cache.holdings import Pair
+from reprieve.kueue.cache.ledger import Ledger
+from reprieve.kueue.cycle import is_strict, reserves
+from reprieve.kueue.diagnosis.causes.hardware import against_quota, installed, promised
+from reprieve.kueue.diagnosis.causes.shortage import title
+from reprieve.kueue.preemption.preemptor import Preemptor
+from reprieve.kueue.request import Request
+from reprieve_models.quantities import INT64_MAX, to_amount
+
+_Field = Literal["nominalQuota", "borrowingLimit", "lendingLimit"]
+_CODES = {"nominalQuota": "quota", "borrowingLimit": "borrowing-limit", "lendingLimit": "lending-limit"}
+_MOST_LENDERS = 4
+_EVERY_JOB = "This applies to every workload of the queue."
+_HARDWARE = "Quota adds no hardware: check that the nodes have this much."
+
+
+def quotas(
+    request: Request, asked: Mapping[Pair, int], today: Ledger, raises: Mapping[Pair, int]
+) -> list[Knob]:
+    """More quota is a doubtful fix where the queue has enough that others use, or the nodes have no more."""
+    member, snapshot, knobs = request.member, request.snapshot, []
+    for pair, most in raises.items():
+        if pair in member.quotas and most > 0:
+            nodes = None if pair[0] in snapshot.forest.levels else installed(snapshot, pair)
+            used = sum(book.usage.get(pair, 0) for book in snapshot.books.values()) if nodes else 0
+            note = None if pair[0] in snapshot.forest.levels else _HARDWARE
+            if nodes is not None:
+                note = (
+                    against_quota(snapshot, pair, nodes)
+                    if promised(snapshot, pair) + most > sum(nodes.values())
+                    else None
+                )
+            lent = today.surplus(member.index, pair) + asked[pair] <= 0
+            full = (
+                nodes is not None
+                and most <= asked[pair] - today.available(member.index, pair)
+                and used + asked[pair] > sum(nodes.values())
+            )
+            knob = _raise(member, "nominalQuota", pair, member.quotas[pair].nominal_quota, most)
+            knobs.append(replace(knob, note=note, doubtful=lent or full))
+    return knobs
+
+
+def limits(preemptor: Preemptor, asked: Mapping[Pair, int]) -> Iterator[Knob]:
+    """Yield the borrowing limits on the queue's path, and the lending limits that keep most idle."""
+    members, today = preemptor.tree.members, preemptor.ledger(asked)
+    for pair, amount in asked.items():
+        if amount <= today.available(preemptor.queue, pair):
+            continue
+        quota, used = preemptor.tree.quota(pair), today.used[pair]
+        for index in preemptor.path[:-1]:
+            stated, ceiling = members[index].quotas.get(pair), quota.ceiling[index]
+            if (
+                stated
+                and stated.borrowing_limit is not None
+                and (gap := used[index] + amount - (ceiling or 0)) > 0
+            ):
+                yield _raise(members[index], "borrowingLimit", pair, stated.borrowing_limit, gap)
+        idle = {
+            each: quota.kept[each.index] - used[each.index]
+            for each in members
+            if each.index not in preemptor.path
+        }
+        for member in sorted(idle, key=idle.__getitem__, reverse=True)[:_MOST_LENDERS]:
+            if idle[member] > 0:
+                yield _raise(
+                    member, "lendingLimit", pair, member.quotas[pair].lending_limit or 0, idle[member]
+                )
+
+
+def _raise(member: Member, field: _Field, pair: Pair, stated: int, most: int) -> Knob:
+    flavor, resource = pair
+    old = to_amount(resource, stated)
+
+    def write(draft: Draft, more: int) -> None:
+        groups = draft.edit("ClusterQueue" if member.queue else "Cohort", member.name)["spec"][
+            "resourceGroups"
+        ]
+        flavors = (
+            each for group in groups for each in group.get("flavors") or () if str(each["name"]) == flavor
+        )
+        for line in (line for each in flavors for line in each.get("resources") or ()):
+            if line["name"] == resource:
+                restate(line, field, resource, min(old + more, INT64_MAX))
+
+    def words(more: int) -> str:
+        return (
+            f"Raise the {noun(resource)} {field} of {title(member)} in flavor {flavor} from "
+            f"{number(resource, old)} to {number(resource, old + more)}."
+        )
+
+    whole = old + 1 if field == "nominalQuota" else 0
+    return Knob(
+        _CODES[field], "admin", write, words, most, units_of(resource), size=Size.SHARING, whole=whole
+    )
+
+
+def policies(request: Request) -> list[list[Knob]]:
+    """Return each policy that can be widened, after those that it depends on."""
+    policy = request.queue.preemption
+    within = _wider(request, "withinClusterQueue", policy.within_cluster_queue, "LowerOrNewerEqualPriority")
+    if len(request.table.tree.queues) == 1:
+        return [within]
+    reclaim = _wider(request, "reclaimWithinCohort", policy.reclaim_within_cohort, "Any")
+    if request.snapshot.settings.strategies:
+        return [within, reclaim]
+    return [within, reclaim, list(_evict_to_borrow(request))]
+
+
+def _spec(request: Request, draft: Draft, *path: str) -> Json:
+    found: Json = section(draft.edit("ClusterQueue", request.queue.name), "spec", *path)
+    return found
+
+
+def _wider(request: Request, field: str, current: str, widest: str) -> list[Knob]:
+    ladder = ["Never", "LowerPriority", widest]
+    steps = ladder[ladder.index(current) + 1 :]
+    whom = {
+        "LowerPriority": "workloads of lower priority",
+        "LowerOrNewerEqualPriority": "newer workloads of equal priority too",
+        "Any": "workloads of any priority",
+    }
+
+    def write(draft: Draft, step: int) -> None:
+        _spec(request, draft, "preemption")[field] = steps[step - 1]
+
+    def words(step: int) -> str:
+        where = "inside the queue" if field == "withinClusterQueue" else "in queues that borrow"
+        new = steps[step - 1]
+        return f"Set {field}: {new} in ClusterQueue {request.queue.name}, to evict {whom[new]} {where}."
+
+    code = "own-queue-policy" if field == "withinClusterQueue" else "reclaim-policy"
+    return [Knob(code, "admin", write, words, len(steps), note=_EVERY_JOB)] if steps else []
+
+
+def _evict_to_borrow(request: Request) -> Iterator[Knob]:
+    """The threshold goes no higher than it must."""
+    policy, name = request.queue.preemption, request.queue.name
+    is_on, threshold = policy.borrow_within_cohort != "Never", policy.max_priority_threshold
+    levels = sorted(set(request.table.priority.tolist()))
+    if is_on:
+        levels = [each for each in levels if threshold is not None and each > threshold]
+
+    def write(draft: Draft, step: int) -> None:
+        preemption = _spec(request, draft, "preemption")
+        preemption["borrowWithinCohort"] = {
+            "policy": "LowerPriority",
+            "maxPriorityThreshold": levels[step - 1],
+        }
+        if preemption.get("reclaimWithinCohort") in (None, "Never"):
+            preemption["reclaimWithinCohort"] = "LowerPriority"
+
+    def words(step: int) -> str:
+        level = levels[step - 1]
+        if is_on:
+            return f"Raise the maxPriorityThreshold of ClusterQueue {name} from {threshold} to {level}."
+        needs = " That needs reclaimWithinCohort on too." if policy.reclaim_within_cohort == "Never" else ""
+        return (
+            f"Turn on borrowWithinCohort in ClusterQueue {name} with maxPriorityThreshold: {level}, "
+            f"to let it evict for a workload that has to borrow.{needs}"
+        )
+
+    if levels:
+        yield Knob("evict-to-borrow", "admin", write, words, len(levels), note=_EVERY_JOB)
+
+
+def passing(request: Request, rivals: Collection[str]) -> Iterator[Knob]:
+    """Yield the changes that let a Workload pass a stuck head: of its own queue, or of one that reserves."""
+    queues = request.snapshot.forest.queues
+    others = [
+        queues[name] for name in sorted(rivals) if name != request.queue.name and reserves(queues[name])
+    ]
+    for queue in filter(is_strict, [request.queue, *others[:_MOST_LENDERS]]):
+        name, ours = f"ClusterQueue {queue.name}", queue is request.queue
+        gain = (
+            "it may pass workloads that are stuck" if ours else "a stuck head there reserves nothing for long"
+        )
+        words = f"Set queueingStrategy: BestEffortFIFO in {name}, so that {gain}."
+        yield _set(queue.name, "queueing-strategy", words, ("queueingStrategy",), "BestEffortFIFO")
+        if not ours:
+            words = (
+                f"Set reclaimWithinCohort: Any in {name}, so that it lends idle quota and takes it back "
+                "when it can use it."
+            )
+            yield _set(queue.name, "reclaim-policy", words, ("preemption", "reclaimWithinCohort"), "Any")
+
+
+def search_order(request: Request) -> Iterator[Knob]:
+    """Yield the changes to the order in which Kueue tries flavors."""
+    queue = request.queue
+    name, choosing = f"ClusterQueue {queue.name}", any(group.flavors[1:] for group in queue.resource_groups)
+    wanted = [
+        ("whenCanPreempt", "TryNextFlavor", choosing and queue.fungibility.when_can_preempt),
+        ("preference", "BorrowingOverPreemption", queue.fungibility.preference),
+    ]
+    for field, value, current in wanted:
+        if current and current != value:
+            words = f"Set flavorFungibility.{field}: {value} in {name}."
+            yield _set(queue.name, "flavor-search", words, ("flavorFungibility", field), value)
+    for index, group in enumerate(queue.resource_groups):
+        for position, flavor in enumerate(group.flavors[1:4], start=1):
+
+            def write(draft: Draft, index: int = index, position: int = position) -> None:
+                flavors = _spec(request, draft)["resourceGroups"][index]["flavors"]
+                flavors.insert(0, flavors.pop(position))
+
+            yield switch(
+                "flavor-order", "admin", f"List flavor {flavor.name} first in {name}.", write, note=_EVERY_JOB
+            )
+
+
+def _set(queue: str, code: str, words: str, path: tuple[str, ...], value: str) -> Knob:
+    def write(draft: Draft) -> None:
+        section(draft.edit("ClusterQueue", queue), "spec", *path[:-1])[path[-1]] = value
+
+    return switch(code, "admin", words, write, note=_EVERY_JOB)
+
+
+def resume(kind: str, key: str, purpose: str = "") -> Knob:
+    def write(draft: Draft) -> None:
+        draft.edit(kind, key)["spec"]["stopPolicy"] = "None"
+
+    return switch(
+        "resume", "admin", f"Resume {kind} {key} (stopPolicy: None){purpose}.", write, size=Size.CORRECTION
+    )
+
+
+def resume_others(request: Request) -> Iterator[Knob]:
+    for member in request.table.tree.members:
+        if member.queue and member.queue.stop_policy == "Hold" and request.table.books[member.index].holdings:
+            yield resume("ClusterQueue", member.name, ", so that its workloads can be evicted")

@@ -1,0 +1,110 @@
+"""What we assumed, and what the input uses that we do not model. docs/features.md lists these."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+from reprieve.kueue.cache.admissibility import labels_unknown
+from reprieve.kueue.cache.hierarchy import flavor_names
+from reprieve.kueue.cache.snapshot import Snapshot
+from reprieve.kueue.cycle import holds
+from reprieve.kueue.jobs.notices import job_notices
+from reprieve.kueue.notices.features import UNMODELLED, feature_notices
+from reprieve.kueue.request import Request
+from reprieve.kueue.versions.notices import release_notices
+from reprieve_models import Notice
+
+_UNMODELLED = UNMODELLED | {"conflicting-gates", "fair-sharing-suspected", "feature-gate", "kueue-version"}
+
+
+def is_unmodelled(notice: Notice) -> bool:
+    """Whether a warning means that Kueue may decide by rules that we do not follow, and is no mere remark."""
+    return notice.code in _UNMODELLED
+
+
+def cluster_notices(snapshot: Snapshot) -> list[Notice]:
+    return [
+        *snapshot.store.notices(),
+        *_assumed_configuration(snapshot),
+        *release_notices(snapshot.settings.release),
+        *_queues(snapshot),
+        *job_notices(snapshot.store),
+    ]
+
+
+def _assumed_configuration(snapshot: Snapshot) -> Iterator[Notice]:
+    if not snapshot.settings.assumed:
+        return
+    release = snapshot.settings.release
+    gates = "" if release.shows_gates else ", and the default feature gates"
+    yield Notice(
+        code="default-configuration",
+        message=f"No Kueue Configuration was given. Assumed the defaults of {release.modelled}: no fair "
+        f"sharing, no excluded or transformed resources{gates}.",
+    )
+    forest = snapshot.forest
+    holders = [*forest.queues.values(), *forest.cohorts.values()]
+    evidence = [
+        f"{each.name} has a share in its status" for each in holders if each.reported_share is not None
+    ]
+    evidence += [f"{name} was preempted for fair sharing" for name in sorted(snapshot.fairly_preempted)]
+    if evidence:
+        yield Notice(
+            code="fair-sharing-suspected",
+            message=f"This cluster seems to use fair sharing ({evidence[0]}), but it was taken as "
+            "off. Pass the manager's Configuration, or this plan may be wrong.",
+        )
+
+
+def _queues(snapshot: Snapshot) -> Iterator[Notice]:
+    broken = [
+        f"{member.name} ({member.inactive})"
+        for tree in snapshot.forest.trees
+        for member in tree.members
+        if member.inactive and member.queue and member.queue.stop_policy == "None"
+    ]
+    if broken:
+        message = f"These ClusterQueues admit nothing and give no victims: {_some(broken)}."
+        yield Notice(code="inactive-queue", message=message)
+    unknown = sorted(snapshot.books.keys() - snapshot.forest.queues.keys())
+    if lost := [name for name in unknown if snapshot.books[name].holdings]:
+        message = f"Workloads hold quota in ClusterQueues that are not in the input: {_some(lost)}."
+        yield Notice(code="missing-queue", message=f"{message} They were left out.")
+
+
+def workload_notices(request: Request, now: datetime) -> Iterator[Notice]:
+    yield from feature_notices(request)
+    yield from _gaps(request)
+    if held := holds(request.snapshot.settings, request.workload, now):
+        message = f"Kueue does not try {request.workload.key} now. {held[0].message}"
+        yield Notice(code="held-back", message=f"{message} The plan is for when it does.")
+
+
+def _gaps(request: Request) -> Iterator[Notice]:
+    snapshot, workload, settings = request.snapshot, request.workload, request.snapshot.settings
+    if labels_unknown(snapshot, request.queue, workload.namespace):
+        message = (
+            f"Namespace {workload.namespace} is not in the input. Assumed that the "
+            f"namespaceSelector of {request.queue.name} selects it."
+        )
+        yield Notice(code="missing-namespace", message=message)
+    if workload.assumed:
+        yield Notice(code="derived-workload", message=workload.assumed)
+    named = workload.priority_class
+    if workload.priority is None and named and named not in settings.priority_classes:
+        message = f"The priority class {named} is not in the input. Assumed priority 0."
+        yield Notice(code="missing-priority-class", message=message)
+    specs = [each.spec for each in workload.pod_sets if not each.spec.overhead]
+    for name in sorted({spec.runtime_class_name for spec in specs} - {"", *settings.runtime_classes}):
+        message = f"RuntimeClass {name} is not in the input. Assumed that it adds no overhead."
+        yield Notice(code="missing-runtime-class", message=message)
+    if request.needs_nodes and snapshot.forest.levels.keys() & flavor_names(request.queue):
+        if not snapshot.store.entries("Node"):
+            yield Notice(code="missing-nodes", message="The input has no Nodes, so no pod can be placed.")
+        elif not snapshot.store.entries("Pod"):
+            message = "The input has no Pods. Assumed that only Kueue's Workloads use the nodes."
+            yield Notice(code="missing-pods", message=message)
+
+
+def _some(names: Iterable[str]) -> str:
+    listed = list(names)
+    return ", ".join(listed[:5]) + (f" and {len(listed) - 5} more" if listed[5:] else "")

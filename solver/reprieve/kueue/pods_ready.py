@@ -1,8 +1,0 @@
-"""`waitForPodsReady` with `blockAdmission`: whom every admission waits for."""
-
-from reprieve.kueue.snapshot import Snapshot
-
-
-def awaited(snapshot: Snapshot) -> list[str]:
-    """Return the Workloads that hold quota and whose pods are not ready, if they block admissions."""
-    return sorted(snapshot.unready)

@@ -1,0 +1,1 @@
+"""Who may preempt whom: the policies, and the preemptor and its candidates under them."""

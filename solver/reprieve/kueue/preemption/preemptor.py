@@ -1,0 +1,157 @@
+"""Whom a Workload's policies let it evict, as columns over the whole tree."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+import numpy as np
+
+from reprieve.common.arrays import Bools, Floats, Ints
+from reprieve.common.lazy import cached_property
+from reprieve.kueue.cache.holdings import Pair
+from reprieve.kueue.cache.ledger import Ledger
+from reprieve.kueue.cache.table import over
+from reprieve.kueue.request import Request
+
+OWN_QUEUE = "InClusterQueue"
+RECLAIM = "InCohortReclamation"
+RECLAIM_WHILE_BORROWING = "InCohortReclaimWhileBorrowing"
+FAIR_SHARING = "InCohortFairSharing"
+
+
+class Preemptor:
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.table, self.tree = request.table, request.table.tree
+        self.path = request.member.path
+        self.queue = self.path[0]
+        self.policy = request.queue.preemption
+        self.strategies = request.snapshot.settings.strategies
+        self.may_borrow = self.policy.borrow_within_cohort != "Never"
+        seen = self.tree.standpoint(self.queue)
+        self._ours, self._joins, self._branch = seen.ours, seen.joins, seen.branches
+        self.member_level = seen.level
+        """For each member, how far above our queue its path joins ours."""
+        self._open: dict[int, Bools] = {}
+
+    @property
+    def preempts_while_borrowing(self) -> bool:
+        return self.may_borrow or bool(self.strategies and self.policy.reclaim_within_cohort != "Never")
+
+    def ledger(self, pairs: Iterable[Pair]) -> Ledger:
+        """Return today's usage of these pairs, and of all that shares are made of."""
+        return Ledger(
+            self.tree, self.table.usage, [*pairs, *self.tree.declared[0]] if self.strategies else pairs
+        )
+
+    @cached_property
+    def own(self) -> Bools:
+        """Marks the holdings of our own queue."""
+        own: Bools = self.table.queue == self.queue
+        return own
+
+    @cached_property
+    def level(self) -> Ints:
+        """The `member_level` of each holding. It is 0 in our own queue."""
+        return self.member_level.take(self.table.queue)
+
+    def branch(self, queue: int) -> Sequence[int]:
+        """Return a queue and the cohorts above it that are not above ours."""
+        if queue not in self._branch:
+            self._branch[queue] = [each for each in self.tree.members[queue].path if each not in self.path]
+        return self._branch[queue]
+
+    @cached_property
+    def allowed(self) -> Bools:
+        """Holdings that a plan may take."""
+        request = self.request
+        if request.eviction_ban:
+            return np.zeros_like(self.by_policy)
+        if request.reservation is None:
+            return self.by_policy
+        allowed = self.by_policy.copy()
+        allowed[self.table.row(request.reservation.holding)] = False
+        return allowed
+
+    @cached_property
+    def by_policy(self) -> Bools:
+        """Holdings in active queues that pass the policy for their queue."""
+        own, others = self.policy.within_cluster_queue, self.policy.reclaim_within_cohort
+        passes = self._passing(own)
+        if others == "Any":
+            passes |= ~self.own
+        elif others != own:
+            passes = (passes & self.own) | (self._passing(others) & ~self.own)
+        return passes if self.tree.all_active else passes & self.tree.active[self.table.queue]
+
+    @cached_property
+    def yields_to_borrower(self) -> Bools:
+        """Holdings that `borrowWithinCohort` lets us take even though we then borrow."""
+        if not self.may_borrow:
+            return np.zeros(len(self.table.holdings), dtype=bool)
+        highest, threshold = self.request.priority - 1, self.policy.max_priority_threshold
+        return self.table.priority <= (highest if threshold is None else min(highest, threshold))
+
+    def open_to_borrower(self, covering: int) -> Bools:
+        """Mark the holdings that may be taken even if we then borrow. See `Ledger.covering_level`."""
+        if covering not in self._open:
+            self._open[covering] = self.own | (self.level > covering) | self.yields_to_borrower
+        return self._open[covering]
+
+    def over(self, ledger: Ledger, pairs: Collection[Pair]) -> Bools:
+        """For each member, whether it uses more than its quota in one of the pairs."""
+        today = all(ledger.used[pair] == self.table.used(pair) for pair in pairs)
+        return self.table.over(pairs).copy() if today else over(self.tree, ledger.used, pairs)
+
+    def along_branches(self, flags: Bools) -> Bools:
+        """For each member, whether the flag holds for its whole branch. Ours is empty, so it does."""
+        return self._ours.take(self.tree.lowest_without(flags))
+
+    def borrowed(self, pairs: Collection[Pair]) -> Bools:
+        """Mark the holdings of one of the pairs whose whole branch is `over` today."""
+        return self._ours.take(self.table.first_within(pairs))
+
+    def most_passed_up(self, pairs: tuple[Pair, ...]) -> Floats:
+        """For each pair and member, the most that evictions under the member can give to our path."""
+        return self.table.passed_up(pairs).take(self._joins, axis=1)
+
+    def is_under(self, index: int) -> Bools:
+        """For each member, whether its branch has this one."""
+        under: Bools = np.logical_or.reduce(self.tree.paths == index) & (index not in self.path)
+        return under
+
+    def is_under_nominal(self, ledger: Ledger, contested: Iterable[Pair]) -> bool:
+        return all(ledger.surplus(self.queue, pair) < 0 for pair in contested)
+
+    def reclaims_freely(self, admitted: Ledger, contested: Iterable[Pair]) -> bool:
+        """With fair sharing, a queue that stays within its quota need not compare shares."""
+        gate = self.request.snapshot.settings.on("FairSharingPreemptWithinNominal")
+        return gate and not admitted.is_over(self.queue, contested)
+
+    def reasons(self, rows: Sequence[int], asked: Mapping[Pair, int], contested: Iterable[Pair]) -> list[str]:
+        """Return Kueue's word for why each of these may be taken. `asked` leaves `pods` out."""
+        levels = [*map(self.level.item, rows)]
+        if not any(levels):
+            return [OWN_QUEUE] * len(levels)
+        ledger = self.ledger([*asked, *contested])
+        if self.strategies:
+            ledger.shift(self.queue, asked, +1)
+            other = RECLAIM if self.reclaims_freely(ledger, contested) else FAIR_SHARING
+            return [other if level else OWN_QUEUE for level in levels]
+        covered = ledger.covering_level(self.queue, asked)
+        return [
+            OWN_QUEUE
+            if not level
+            else RECLAIM_WHILE_BORROWING
+            if level <= covered and self.yields_to_borrower[row]
+            else RECLAIM
+            for row, level in zip(rows, levels, strict=True)
+        ]
+
+    def _passing(self, policy: str) -> Bools:
+        priority, ours = self.table.priority, self.request.priority
+        if policy == "LowerPriority":
+            return priority < ours
+        if policy == "LowerOrNewerEqualPriority":
+            newer = self.table.queued_at > self.request.queued_at + self.request.snapshot.settings.newer_by
+            passing: Bools = (priority < ours) | ((priority == ours) & newer)
+            return passing
+        return np.full(len(priority), policy == "Any")

@@ -1,0 +1,125 @@
+"""Who lost what: true devices, groups, one party, prices and checkpoints."""
+
+from datetime import timedelta
+
+import pytest
+
+from reprieve import InputError
+from reprieve.auditing import audit, narration
+from tests import builders as b
+from tests.kueue.auditing.histories import SMALL, History, codes, crowded
+from tests.shared import shared
+
+MIG = "nvidia.com/mig-1g.10gb"
+
+
+def two_teams():
+    """`ours` takes back 2 GPUs from `peer` and 1 from itself, each an hour into its run."""
+    borrowers = [b.running(f"peer/job-{n}", 1) for n in range(2)]
+    borrowers[0]["metadata"]["labels"] = {"project": "red"}
+    borrowers[1]["spec"]["podSets"][0]["template"]["metadata"] = {"labels": {"project": "blue"}}
+    queues = b.queue("ours", 3), b.queue("peer", 0)
+    history = History(b.flavor(), *queues, borrowers, b.running("ours/old", 1), b.pending("ours/new", 3))
+    return history.preempt("ours/new", "peer/job-0", "peer/job-1", "ours/old")
+
+
+@pytest.mark.parametrize(
+    ("requests", "gpus", "size"), [({b.GPU: 16, "cpu": 8}, 16, 16.25), ({MIG: 16, "cpu": 8}, 16, 0.25)]
+)
+def test_gpus_are_devices_and_the_released_fields_stay_weighted(tmp_path, requests, gpus, size):
+    objects = (
+        b.queue("team", {"a": requests}),
+        b.running("team/old", requests),
+        b.pending("team/new", requests),
+    )
+    report = History(b.flavor(), *objects).preempt("team/new", "team/old").audited(tmp_path)
+    [victim] = report.decisions[0].evictions
+    assert (victim.gpus, victim.lost_device_hours, victim.size, victim.lost_work) == (gpus, gpus, size, size)
+    assert (report.totals.losses.lost_device_hours, report.totals.lost_gpu_hours) == (gpus, size)
+    assert "lost 16 GPU-hours" in narration.headline(report)[0]
+    assert f"{size} weighted hours" in next(narration.footnotes(report))
+
+
+@pytest.mark.parametrize(
+    ("by", "counts"),
+    [
+        ("queue", {"peer": (2, 0), "ours": (1, 3)}),
+        ("namespace", {"peer": (2, 0), "ours": (1, 3)}),
+        ("label=project", {"": (1, 3), "blue": (1, 0), "red": (1, 0)}),
+    ],
+)
+def test_groups(tmp_path, by, counts):
+    report = two_teams().audited(tmp_path, by=by, price=2.5)
+    assert {each.name: (each.suffered.evictions, each.caused.evictions) for each in report.groups} == counts
+    assert [each.suffered.cost for each in report.groups] == [2.5 * lost for lost, _ in counts.values()]
+
+
+def test_a_label_that_nobody_has_is_named(tmp_path):
+    assert codes(two_teams().audited(tmp_path, by="label=typo").warnings) == ["no-groups"]
+
+
+def test_needless_evictions_are_net_of_the_smaller_plans(tmp_path):
+    [team] = crowded().preempt("team/new", *SMALL).audited(tmp_path, by="queue", price=3).groups
+    assert team.suffered == team.caused
+    assert team.suffered.needless_evictions == 3
+    assert team.suffered.needless_cost == pytest.approx(3 * ((10 + 11 + 12 + 13) / 60 - 4))
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"queue": "peer"}, "peer suffered 2 evictions and lost 2 GPU-hours. None is proven needless."),
+        (
+            {"workload": "job-0-job"},
+            "job-0-job suffered 1 eviction and lost 1 GPU-hour. None is proven needless.",
+        ),
+        (
+            {"workload": "ours/new"},
+            "ours/new was not preempted. It caused 3 evictions, which lost 3 GPU-hours.",
+        ),
+    ],
+)
+def test_the_headline_and_findings_are_about_the_party(tmp_path, options, words):
+    report = two_teams().audited(tmp_path, **options)
+    assert " ".join(narration.headline(report)) == words
+    assert {name for each in report.findings for name in each.subjects} <= set(options.values())
+
+
+@pytest.mark.parametrize(
+    ("annotations", "interval", "minutes"),
+    [({}, None, 60), ({}, 25, 10), ({}, 0, 0), ({"reprieve/last-checkpoint": b.ago(40)}, 25, 40)],
+)
+def test_a_checkpoint_interval_is_for_those_that_report_none(tmp_path, annotations, interval, minutes):
+    old = b.running("team/old", 1)
+    old["metadata"]["annotations"] = annotations
+    history = History(b.flavor(), b.queue("team", 1), old, b.pending("team/new", 1)).preempt(
+        "team/new", "team/old"
+    )
+    report = history.audited(tmp_path, checkpoint=None if interval is None else timedelta(minutes=interval))
+    assert report.totals.losses.lost_device_hours == pytest.approx(minutes / 60)
+
+
+def test_a_span_counts_back_from_the_end_of_the_history(tmp_path):
+    history = crowded(asks=1)
+    for _ in range(3):
+        history.wait(86400).preempt("team/new", SMALL[0]).release(SMALL[0]).admit(SMALL[0])
+
+    def ids(**period):
+        return [each.id for each in history.audited(tmp_path, **period).decisions]
+
+    hours = timedelta(hours=1)
+    assert ids(since=30 * hours) == [2, 3]
+    assert ids(since=30 * hours, until=hours) == ids(since=hours, until=history.now - 24 * hours) == [2]
+
+
+@pytest.mark.parametrize("options", [{"by": "team"}, {"by": "label="}, {"price": -1}, {"checkpoint": "1h"}])
+def test_bad_options_are_named(tmp_path, options):
+    with pytest.raises(InputError, match=f"^{next(iter(options))}: expected"):
+        two_teams().audited(tmp_path, **options)
+
+
+def test_yunikorns_history_has_groups_and_spans_too():
+    files = shared("cases/yunikorn/statedump.json"), shared("cases/yunikorn/events.json")
+    report = audit(*files, by="queue", since=timedelta(days=7))
+    assert sum(each.suffered.evictions for each in report.groups) == report.totals.evictions == 8
+    assert sum(each.caused.needless_evictions for each in report.groups) == 1
