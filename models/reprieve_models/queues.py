@@ -70,13 +70,16 @@ class Cohort(QuotaHolder):
     parent: Annotated[str, at("spec.parentName", "spec.parent")] = ""
 
 
+WithinClusterQueue = Literal["Never", "LowerPriority", "LowerOrNewerEqualPriority"]
+ReclaimWithinCohort = Literal["Never", "LowerPriority", "Any"]
+BorrowWithinCohort = Literal["Never", "LowerPriority"]
+
+
 @record
 class Preemption:
-    within_cluster_queue: Literal["Never", "LowerPriority", "LowerOrNewerEqualPriority"] = "Never"
-    reclaim_within_cohort: Literal["Never", "LowerPriority", "Any"] = "Never"
-    borrow_within_cohort: Annotated[Literal["Never", "LowerPriority"], at("borrowWithinCohort.policy")] = (
-        "Never"
-    )
+    within_cluster_queue: WithinClusterQueue = "Never"
+    reclaim_within_cohort: ReclaimWithinCohort = "Never"
+    borrow_within_cohort: Annotated[BorrowWithinCohort, at("borrowWithinCohort.policy")] = "Never"
     max_priority_threshold: Annotated[Int32 | None, at("borrowWithinCohort.maxPriorityThreshold")] = None
 
 

@@ -3,9 +3,9 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from difflib import get_close_matches
 
 from reprieve.cluster import Cluster, state_of
+from reprieve.common.spelling import did_you_mean, near_names
 from reprieve.common.wording import some
 from reprieve.contract import naming
 from reprieve.contract.naming import Listing, Naming
@@ -76,9 +76,8 @@ class Names:
     def keep_to(self, queue: str) -> None:
         known = {*self._naming.queues(self._state), *(name for each in self.listings for name in each.queues)}
         if queue not in known:
-            near = get_close_matches(queue[:300], known)
-            hint = f"did you mean {' or '.join(near)}?" if near else f"there are {some(known) or 'none'}"
-            raise InputError(f"there is no queue {queue!r}; {hint}", field="--queue")
+            hint = did_you_mean(near_names(queue, known, 3)) or f"; there are {some(known) or 'none'}"
+            raise InputError(f"there is no queue {queue!r}{hint}", field="--queue")
         self.listings = [each for each in self.listings if queue in each.queues]
         self._queue = queue
 
@@ -86,8 +85,9 @@ class Names:
         if os.path.lexists(text):
             return f"; for the file or folder, write ./{text}"
         titles = {each.names[-1][1]: naming.title(each, each.names[-1]) for each in self.listings[:5000]}
-        near = get_close_matches(text.rpartition("/")[2][:300], titles)
-        return f"; did you mean {' or '.join(titles[each] for each in near)}?" if near else ""
+        name = text.rpartition("/")[2]
+        near = [name] if name in titles else near_names(name, titles, 3)
+        return did_you_mean(titles[each] for each in near)
 
 
 def full_name(cluster: Cluster, text: str, namespace: str = "") -> str:

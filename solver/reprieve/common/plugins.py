@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from difflib import get_close_matches
 from importlib.metadata import entry_points
 from typing import Any, Generic, TypeVar
 
+from reprieve.common.spelling import did_you_mean, near_names
 from reprieve_models import InputError, Notice
 
 _P = TypeVar("_P")
@@ -65,10 +65,9 @@ class Registry(Generic[_P]):
     def _made(self, text: str) -> object:
         name, has_argument, argument = text.partition("=")
         if not self.has(name):
-            near = get_close_matches(name[:100], self.names(), n=1)
             raise InputError(
                 f"expected one of {', '.join(self.names())}, not {name!r}"
-                + "".join(f"; did you mean {each}?" for each in near),
+                + did_you_mean(near_names(name, self.names())),
                 field=self.kind,
             )
         try:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from typing import Any
 
+from reprieve.common.spelling import did_you_mean, near_names
 from reprieve.contract.protections import Protection, QueueBudget
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.patience import Patience
@@ -68,7 +68,7 @@ class Settings:
             ("--protect", "ClusterQueue", budgets, forest.queues),
         ):
             for name in sorted(set(names) - set(known)):
-                near = "".join(f"; did you mean {each}?" for each in get_close_matches(name, known, 1, 0.4))
+                near = did_you_mean(near_names(name, known, likeness=0.4))
                 yield f"{option}: there is no {kind} {name!r}{near}"
         if self.scope.labels and not self.scope.queues(snapshot):
             yield "--selector: it leaves no ClusterQueue to cover"

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import NamedTuple
 
 from reprieve.cluster import Cluster, state_of
 from reprieve.common.arrays import Bools
+from reprieve.common.spelling import did_you_mean, near_names
 from reprieve.measures.candidates import Candidates
 from reprieve.schedulers import part_of
 from reprieve_models import InputError, Notice
@@ -74,6 +74,5 @@ def occupancy_of(cluster: Cluster, weights: Mapping[str, float]) -> Occupancy:
 
 
 def unknown(what: str, name: str, known: Collection[str], field: str) -> InputError:
-    near = get_close_matches(str(name)[:300], list(known)[:5000], 3) or sorted(known)[:5] * (len(known) <= 5)
-    hint = f"; did you mean {' or '.join(near)}?" if near else ""
-    return InputError(f"there is no {what} {name!r} in the input{hint}", field=field)
+    near = near_names(str(name), known, 3) or (sorted(known) if len(known) <= 5 else [])
+    return InputError(f"there is no {what} {name!r} in the input{did_you_mean(near)}", field=field)

@@ -28,6 +28,7 @@ from reprieve.kueue.cycle import (
     second_passes,
     turns_of,
 )
+from reprieve.kueue.preemption.policies import policies_of
 from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.kueue.request import Request
 from reprieve.reading.manifests import entries
@@ -51,10 +52,7 @@ class Waiter(NamedTuple):
 
     @classmethod
     def of(cls, request: Request) -> "Waiter":
-        workload, by_age = (
-            request.workload,
-            request.queue.preemption.within_cluster_queue.endswith("EqualPriority"),
-        )
+        workload, by_age = request.workload, policies_of(request.queue).own.by_age
         asked = [_bearing(each, _NO_BEARING - {"name"}) for each in workload.pod_sets]
         newer = int(Preemptor(request).allowed.sum()) if by_age else 0
         shape = repr((asked, _bearing(workload, _NO_BEARING | {"pod_sets"}), newer))

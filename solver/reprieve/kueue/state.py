@@ -3,10 +3,11 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from datetime import datetime
-from difflib import get_close_matches
+from itertools import chain
 from typing import Any, ClassVar, Self
 
 from reprieve.common.lazy import cached_property
+from reprieve.common.spelling import completions, did_you_mean, near_names
 from reprieve.contract.decision import Refused, State
 from reprieve.kueue.api.carrying_out import admitted, evicted, replaced
 from reprieve.kueue.cache.admissibility import cluster_queue, refusal
@@ -117,10 +118,9 @@ class KueueState:
         if why := why_no_workload(self.snapshot.store, name):
             raise InputError(why)
         pending = self.pending()
-        near = [each for each in pending if name and name in each][:3]
-        near = near or get_close_matches(name[:300], pending if len(workloads) > 5000 else list(workloads), 3)
-        hint = f"did you mean {' or '.join(near)}?" if near else "names are written namespace/name"
-        raise InputError(f"there is no Workload {name!r} in the input; {hint}")
+        near = completions(name, pending) or near_names(name, chain(pending, workloads), 3)
+        hint = did_you_mean(near) or "; names are written namespace/name"
+        raise InputError(f"there is no Workload {name!r} in the input{hint}")
 
     def _pending_workload(self, name: str) -> Workload:
         known = self.workload(name)

@@ -1,7 +1,6 @@
 """Measures, presets and weights: what "best" means, for every scheduler."""
 
 from collections.abc import Callable, Mapping, Sequence
-from difflib import get_close_matches
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -9,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from reprieve.common.arrays import Ints
 from reprieve.common.plugins import Registry, calling
+from reprieve.common.spelling import did_you_mean, near_names
 from reprieve.measures.candidates import Candidates
 from reprieve_models import InputError
 
@@ -190,10 +190,10 @@ def parse_objective(objective: ObjectiveOption) -> Objective:
 def _plugin(given: str | Measure, lone: bool) -> Measure:
     if isinstance(given, str) and not _REGISTRY.has(given):
         known = _REGISTRY.names()
-        near = get_close_matches(given[:100], [*PRESETS, *known] if lone else known, n=1)
+        near = near_names(given, [*PRESETS, *known] if lone else known)
         raise InputError(
             f"{given!r} is not a measure ({', '.join(known)}) or a lone preset "
-            f"({', '.join(PRESETS)})" + "".join(f"; did you mean {each}?" for each in near),
+            f"({', '.join(PRESETS)}){did_you_mean(near)}",
             field="objective",
         )
     return _REGISTRY.get(given)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
 from unicodedata import normalize
@@ -10,6 +9,7 @@ from unicodedata import normalize
 import msgspec
 from pydantic import ValidationError
 
+from reprieve.common.spelling import did_you_mean, near_names
 from reprieve.reading import schemas
 from reprieve.reading.decoding import Decoded, as_json, decoder_of, invalid
 from reprieve.reading.encoded import Encoded, decoded
@@ -110,7 +110,7 @@ def _as_stored(manifest: _Manifest, kind: str, with_jobs: bool) -> tuple[str, _M
     if kind in _KINDS and _is_ours(manifest, _KINDS[kind][0]):
         return kind, manifest
     if kind not in MODELS and (meant := _meant(str(manifest.get("apiVersion")), kind[:100])):
-        raise InputError(f"there is no such kind; did you mean {meant}?", field="kind")
+        raise InputError(f"there is no such kind{did_you_mean([meant])}", field="kind")
     if with_jobs and (job := as_job(manifest)) and _is_ours(job, JOB_MODELS[job["kind"]][0]):
         return job["kind"], job
     return None
@@ -128,9 +128,8 @@ def _is_plain(api_version: str, kind: str) -> bool:
 def _meant(api_version: str, kind: str) -> str | None:
     """A misspelt kind would otherwise be passed over in silence, as other projects' kinds are."""
     group = api_version.rpartition("/")[0]
-    known = {name.lower(): name for name, (own, _) in (_KINDS | JOB_MODELS).items() if own == group}
-    near = get_close_matches(normalize("NFKC", kind).lower(), known, 1, 0.85)
-    return known[near[0]] if near else None
+    known = [name for name, (own, _) in (_KINDS | JOB_MODELS).items() if own == group]
+    return next(iter(near_names(normalize("NFKC", kind).lower(), known, likeness=0.85)), None)
 
 
 def _is_ours(manifest: Mapping[str, Any], expected_group: str) -> bool:

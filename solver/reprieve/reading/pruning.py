@@ -1,10 +1,10 @@
 """Fields that a Kueue object's API version lacks: dropped, as the API server drops them, and named."""
 
 from collections.abc import Iterator
-from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
 
+from reprieve.common.spelling import did_you_mean, near_names
 from reprieve.reading.schemas import Schema
 
 _VERSIONS = ("v1beta2", "v1beta1", "v1alpha1")
@@ -35,12 +35,11 @@ def _hint(key: str, schema: Schema, root: Schema) -> str:
     """A field may be another version's, misspelt, or indented under the wrong key."""
     if (schema.name, key) in (("FairSharing", "enable"), ("PodsReady", "enable")):
         return " It is v1beta1's. Here the section itself is the switch."
-    siblings = {each.lower(): each for each in schema.fields}
     other = next((each for each in _VERSIONS if key in Schema(schema.name, each).fields), None)
     homes = [path for path, field in _paths(root) if field == key]
-    near = get_close_matches(key.lower(), siblings, 1, 0.85 if homes and not other else 0.6)
-    meant = siblings[near[0]] if near else min(homes, key=len, default="")
-    return (f" It is {other}'s." if other else "") + (f" Did you mean {meant}?" if meant else "")
+    near = near_names(key, schema.fields, likeness=0.85 if homes and not other else 0.6)
+    meant = near or sorted(homes, key=len)[:1]
+    return (f" It is {other}'s." if other else "") + did_you_mean(meant, sentence=True)
 
 
 def _paths(schema: Schema, above: str = "") -> Iterator[tuple[str, str]]:

@@ -55,8 +55,8 @@ class Prospects:
     def __init__(self, shape: Shape, accounts: Accounts) -> None:
         preemptor, fungibility = Preemptor(shape.request), shape.request.queue.fungibility
         self.shape, self._accounts, self.queue = shape, accounts, preemptor.queue
-        self._own_below = _below(preemptor.policy.within_cluster_queue, shape.priority)
-        self._others_below = _below(preemptor.policy.reclaim_within_cohort, shape.priority)
+        self._own_below = preemptor.policies.own.highest_victim(shape.priority) + 1
+        self._others_below = preemptor.policies.reclaim.highest_victim(shape.priority) + 1
         self._others = [each for each in preemptor.tree.queues.values() if each != self.queue]
         self._stays_within_nominal = not (
             preemptor.may_borrow or preemptor.strategies or len(preemptor.path) > 2
@@ -135,9 +135,3 @@ class Prospects:
         (pair, amount), accounts = asked, self._accounts
         surplus = accounts.ledger.surplus(self.queue, pair) + amount
         return pair[1] != "pods" and surplus > accounts.held(self.queue, pair, self._own_below)
-
-
-def _below(policy: str, priority: int) -> float:
-    """Return a priority that every victim under this policy is below."""
-    limits = {"Any": float("inf"), "LowerPriority": priority, "LowerOrNewerEqualPriority": priority + 1}
-    return limits.get(policy, float("-inf"))

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from difflib import get_close_matches
 from typing import Any, ClassVar, NamedTuple, Self
 
 from reprieve.common.lazy import cached_property
+from reprieve.common.spelling import completions, did_you_mean, near_names
 from reprieve.contract.decision import State
 from reprieve.store import Changes, Store
 from reprieve.yunikorn.ask_decision import AskDecision
@@ -113,8 +113,8 @@ class YuniKornState:
 
     def quota_change(self, name: str, now: datetime, ties: Ties = _BY_NAME) -> QuotaDecision:
         if name.lower() not in self._queues:
-            hint = _suggestion(name.lower(), list(self._queues)) or "queues are named in full, as root.team"
-            raise InputError(f"there is no queue {name!r} in the dump; {hint}")
+            hint = _suggestion(name.lower(), list(self._queues)) or "; queues are named in full, as root.team"
+            raise InputError(f"there is no queue {name!r} in the dump{hint}")
         indexed, path = self._queues[name.lower()]
         return QuotaDecision(
             self._change(indexed, path), workload=name, now=now, table=indexed.table, ties=ties
@@ -161,16 +161,13 @@ class YuniKornState:
         if any(name in (pod.key, pod.name) for each in self.partitions for pod in each.partition.pods):
             return f"{name} is not pending: it is already allocated"
         hint = (
-            _suggestion(name, list(self._asks)) or "an ask is named by its key, or its pod's namespace/name"
+            _suggestion(name, list(self._asks)) or "; an ask is named by its key, or its pod's namespace/name"
         )
-        return f"there is no ask {name!r} in the dump; {hint}"
+        return f"there is no ask {name!r} in the dump{hint}"
 
 
 def _suggestion(name: str, names: Sequence[str]) -> str:
-    near = [each for each in names if name and name in each][:3] or get_close_matches(
-        name[:300], names[:5000]
-    )
-    return f"did you mean {' or '.join(near)}?" if near else ""
+    return did_you_mean(completions(name, names) or near_names(name, names, 3))
 
 
 @contextmanager

@@ -114,10 +114,8 @@ def _protection(request: Request, name: str, most: _Usage) -> str | None:
         return None
     own = member.index == preemptor.queue
     if not preemptor.allowed[request.table.row(holding)]:
-        setting = "withinClusterQueue" if own else "reclaimWithinCohort"
-        policy = preemptor.policy.within_cluster_queue if own else preemptor.policy.reclaim_within_cohort
         return (
-            f"{setting}: {policy} protects {name}, of priority {holding.priority}, "
+            f"{preemptor.policies.towards(own).setting} protects {name}, of priority {holding.priority}, "
             f"from a preemptor of priority {request.priority}"
         )
     borrows = (

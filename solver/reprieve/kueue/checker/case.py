@@ -1,6 +1,7 @@
 """A plan together with the state that it is judged in, and the terms that the rules use."""
 
 from collections.abc import Mapping, Sequence
+from typing import assert_never
 
 from reprieve.common.lazy import cached_property
 from reprieve.kueue.cache.holdings import Holding, Pair
@@ -96,11 +97,21 @@ class Case:
         """How many nodes of the preemptor's path come before one that covers its request."""
         return self.today.first_to_cover(self.path, self.asked_without_pods)
 
+    @property
+    def evicts_to_borrow(self) -> bool:
+        """Whether `borrowWithinCohort` lets the Workload evict lower priorities although it then borrows."""
+        match policy := self.request.queue.preemption.borrow_within_cohort:
+            case "Never":
+                return False
+            case "LowerPriority":
+                return True
+            case _:
+                assert_never(policy)
+
     def _free_to_take(self, victim: Holding) -> bool:
-        policy = self.request.queue.preemption
-        threshold = policy.max_priority_threshold
+        threshold = self.request.queue.preemption.max_priority_threshold
         return self._uncovered < len(self.our_side(victim)) or (
-            policy.borrow_within_cohort != "Never"
+            self.evicts_to_borrow
             and victim.priority < self.request.priority
             and (threshold is None or victim.priority <= threshold)
         )

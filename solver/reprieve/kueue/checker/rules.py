@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from typing import assert_never
 
 from reprieve.kueue.cache.holdings import Holding, Pair
 from reprieve.kueue.checker.case import Case
@@ -39,7 +40,7 @@ def k0_may_evict(case: Case) -> Iterator[str]:
     if case.names and (ban := case.request.eviction_ban):
         yield f"{case.request.workload.key} may evict nobody: {ban}"
     reclaims_fairly = case.fair and policy.reclaim_within_cohort != "Never"
-    if case.names and policy.borrow_within_cohort == "Never" and not reclaims_fairly:
+    if case.names and not case.evicts_to_borrow and not reclaims_fairly:
         for pair in case.short_of_quota:
             amount = case.asked[pair]
             beyond = amount > case.today.quota(queue, pair)
@@ -70,7 +71,7 @@ def k1_policy(case: Case) -> Iterator[str]:
 
 
 def k2_reclaim(case: Case) -> Iterator[str]:
-    if case.within_nominal and case.request.queue.preemption.borrow_within_cohort == "Never":
+    if case.within_nominal and not case.evicts_to_borrow:
         for pair in case.contested:
             if case.today.used(case.path[0], pair) >= case.today.quota(case.path[0], pair):
                 yield (
@@ -173,14 +174,19 @@ def _policy_refusal(case: Case, victim: Holding, own: bool) -> str | None:
     lower = victim.priority < request.priority
     newer_than = request.queued_at + request.snapshot.settings.newer_by
     newer_equal = victim.priority == request.priority and victim.queued_at > newer_than
-    passes = {
-        "Never": False,
-        "Any": True,
-        "LowerPriority": lower,
-        "LowerOrNewerEqualPriority": lower or newer_equal,
-    }
+    match policy:
+        case "Never":
+            passes = False
+        case "LowerPriority":
+            passes = lower
+        case "LowerOrNewerEqualPriority":
+            passes = lower or newer_equal
+        case "Any":
+            passes = True
+        case _:
+            assert_never(policy)
     setting = "withinClusterQueue" if own else "reclaimWithinCohort"
-    return None if passes[policy] else f"{setting}: {policy} protects {victim.name}"
+    return None if passes else f"{setting}: {policy} protects {victim.name}"
 
 
 def _amount(pair: Pair, amount: int) -> str:

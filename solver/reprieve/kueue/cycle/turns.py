@@ -7,6 +7,7 @@ from reprieve.kueue.api.settings import Settings
 from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.greedy import Nomination
+from reprieve.kueue.preemption.policies import policies_of
 from reprieve_models.queues import ClusterQueue
 
 Rank = tuple[int, float, str]
@@ -64,7 +65,7 @@ OnNodes = Callable[[Entry], Entry | None]
 
 def reserves(queue: ClusterQueue) -> bool:
     """A queue that cannot be sure to reclaim its quota keeps it for a blocked head."""
-    return queue.preemption.reclaim_within_cohort != "Any"
+    return not policies_of(queue).reclaim.ignores_priority
 
 
 def turns(

@@ -12,6 +12,7 @@ from reprieve.kueue.diagnosis.causes.blockers import policy_in_words, share_in_w
 from reprieve.kueue.diagnosis.causes.leaving import drained_by
 from reprieve.kueue.diagnosis.causes.shortage import Shortage, title
 from reprieve.kueue.diagnosis.words import Names
+from reprieve.kueue.preemption.policies import policies_of
 from reprieve.kueue.preemption.preemptor import (
     FAIR_SHARING,
     OWN_QUEUE,
@@ -79,9 +80,9 @@ class _Story:
         theirs, ours = f"ClusterQueue {holding.queue}", request.queue.name
         yield {
             OWN_QUEUE: f"It is in the same ClusterQueue, and {priorities} "
-            f"(withinClusterQueue: {request.queue.preemption.within_cluster_queue}).",
+            f"({policies_of(request.queue).own.setting}).",
             RECLAIM: f"{theirs} is borrowing, and {ours} takes back quota that belongs to it or to its "
-            f"cohort (reclaimWithinCohort: {request.queue.preemption.reclaim_within_cohort}).",
+            f"cohort ({policies_of(request.queue).reclaim.setting}).",
             RECLAIM_WHILE_BORROWING: f"{theirs} is borrowing, and {priorities}, low enough for {ours} to "
             "evict it even in order to borrow (borrowWithinCohort).",
             FAIR_SHARING: f"{theirs} borrows more than its fair share, compared with {ours}.",
@@ -137,7 +138,8 @@ class _Story:
             return f"Kueue evicts nothing from ClusterQueue {member.name}: {member.inactive}."
         if not preemptor.allowed[preemptor.table.row(holding)]:
             rule = policy_in_words(request, self._own).replace(" it may", " the newcomer may")
-            return rule if "Never" in rule else f"Its priority is {holding.priority}. {rule}"
+            by_priority = preemptor.policies.towards(member.index == preemptor.queue).evicts
+            return f"Its priority is {holding.priority}. {rule}" if by_priority else rule
         if not self._contested:
             return None
         wanted = listed(f"{noun(name)} in flavor {flavor}" for flavor, name in self._contested)

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from difflib import get_close_matches
 
+from reprieve.common.spelling import near_names
 from reprieve.store import Entry, Store
 from reprieve_models.job_kinds import JOB_KINDS, queue_named_at
 from reprieve_models.jobs import QUEUE_LABEL, ComposedJob, Job
@@ -92,8 +92,13 @@ def why_none(store: Store, entry: Entry, job: Submitted) -> str | None:
         right = ".".join(map(str, job.labels_at)) if isinstance(job, Job) else "metadata"
         if place != f"{right}.labels":
             return f"its {QUEUE_LABEL} stands in {place}, and Kueue looks for it in {right}.labels"
-    near = get_close_matches(QUEUE_LABEL, [key for key in job.labels if key != QUEUE_LABEL], 1, 0.88)
-    return f"{why}; its label {near[0]} is spelt differently" if near else why
+    near = misspelt_queue_label(job)
+    return f"{why}; its label {near} is spelt differently" if near else why
+
+
+def misspelt_queue_label(job: Submitted) -> str | None:
+    """Return the label of a job that is nearly, but not quite, the one that names a queue."""
+    return next(iter(near_names(QUEUE_LABEL, job.labels, likeness=0.88)), None)
 
 
 def is_prebuilt(store: Store, job: Submitted) -> bool:

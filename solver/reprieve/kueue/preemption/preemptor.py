@@ -9,6 +9,7 @@ from reprieve.common.lazy import cached_property
 from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.cache.table import over
+from reprieve.kueue.preemption.policies import Policy, policies_of
 from reprieve.kueue.request import Request
 
 OWN_QUEUE = "InClusterQueue"
@@ -23,9 +24,9 @@ class Preemptor:
         self.table, self.tree = request.table, request.table.tree
         self.path = request.member.path
         self.queue = self.path[0]
-        self.policy = request.queue.preemption
+        self.policies = policies_of(request.queue)
         self.strategies = request.snapshot.settings.strategies
-        self.may_borrow = self.policy.borrow_within_cohort != "Never"
+        self.may_borrow = self.policies.borrow.evicts
         seen = self.tree.standpoint(self.queue)
         self._ours, self._joins, self._branch = seen.ours, seen.joins, seen.branches
         self.member_level = seen.level
@@ -34,7 +35,7 @@ class Preemptor:
 
     @property
     def preempts_while_borrowing(self) -> bool:
-        return self.may_borrow or bool(self.strategies and self.policy.reclaim_within_cohort != "Never")
+        return self.may_borrow or bool(self.strategies and self.policies.reclaim.evicts)
 
     def ledger(self, pairs: Iterable[Pair]) -> Ledger:
         """Return today's usage of these pairs, and of all that shares are made of."""
@@ -74,21 +75,13 @@ class Preemptor:
     @cached_property
     def by_policy(self) -> Bools:
         """Holdings in active queues that pass the policy for their queue."""
-        own, others = self.policy.within_cluster_queue, self.policy.reclaim_within_cohort
-        passes = self._passing(own)
-        if others == "Any":
-            passes |= ~self.own
-        elif others != own:
-            passes = (passes & self.own) | (self._passing(others) & ~self.own)
+        passes = np.where(self.own, self._passing(self.policies.own), self._passing(self.policies.reclaim))
         return passes if self.tree.all_active else passes & self.tree.active[self.table.queue]
 
     @cached_property
     def yields_to_borrower(self) -> Bools:
         """Holdings that `borrowWithinCohort` lets us take even though we then borrow."""
-        if not self.may_borrow:
-            return np.zeros(len(self.table.holdings), dtype=bool)
-        highest, threshold = self.request.priority - 1, self.policy.max_priority_threshold
-        return self.table.priority <= (highest if threshold is None else min(highest, threshold))
+        return self.table.priority <= self.policies.highest_victim_of_borrower(self.request.priority)
 
     def open_to_borrower(self, covering: int) -> Bools:
         """Mark the holdings that may be taken even if we then borrow. See `Ledger.covering_level`."""
@@ -146,12 +139,7 @@ class Preemptor:
             for row, level in zip(rows, levels, strict=True)
         ]
 
-    def _passing(self, policy: str) -> Bools:
-        priority, ours = self.table.priority, self.request.priority
-        if policy == "LowerPriority":
-            return priority < ours
-        if policy == "LowerOrNewerEqualPriority":
-            newer = self.table.queued_at > self.request.queued_at + self.request.snapshot.settings.newer_by
-            passing: Bools = (priority < ours) | ((priority == ours) & newer)
-            return passing
-        return np.full(len(priority), policy == "Any")
+    def _passing(self, policy: Policy) -> Bools:
+        request, table = self.request, self.table
+        newer_than = request.queued_at + request.snapshot.settings.newer_by
+        return policy.passing(table.priority, table.queued_at, request.priority, newer_than)

@@ -12,10 +12,8 @@ from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.cache.table import Table
-from reprieve.reviewing.exposure import OPEN, SAFE
-
-_ABOVE = {"Never": SAFE, "LowerPriority": 1, "LowerOrNewerEqualPriority": 0, "Any": OPEN}
-"""How far a newcomer's priority must be above its victim's."""
+from reprieve.kueue.preemption.policies import Policies, policies_of
+from reprieve.reviewing.exposure import SAFE
 
 
 class KueueExposure:
@@ -49,21 +47,21 @@ class _InTree:
         member, found = tree.members[tree.queues[name]], np.full(len(table.holdings), SAFE)
         if member.inactive or member.queue is None:
             return found
-        policy = member.queue.preemption
+        policies = policies_of(member.queue)
         own = (table.queue == member.index) & table.holds_any(member.quotas)
-        found[own] = table.priority[own] + _ABOVE[policy.within_cluster_queue]
-        if policy.reclaim_within_cohort == "Never":
+        found[own] = table.priority[own] + policies.own.margin
+        if not policies.reclaim.evicts:
             return found
-        entitled, borrowing = self._others(member)
-        needed = table.priority + _ABOVE[policy.reclaim_within_cohort]
-        if policy.borrow_within_cohort != "Never" and not self._fair:
-            ceiling = policy.max_priority_threshold
+        entitled, borrowing = self._others(member, policies)
+        needed = table.priority + policies.reclaim.margin
+        if policies.borrow.evicts and not self._fair:
+            ceiling = policies.max_priority_threshold
             low = borrowing if ceiling is None else borrowing & (table.priority <= ceiling)
-            found[low] = table.priority[low] + 1
+            found[low] = table.priority[low] + policies.borrow.margin
         found[entitled] = needed[entitled]
         return found
 
-    def _others(self, member: Member) -> tuple[Bools, Bools]:
+    def _others(self, member: Member, policies: Policies) -> tuple[Bools, Bools]:
         """Mark the holdings that it has a right to, and all those in queues that borrow what it lists."""
         table, tree, path = self._table, self._tree, np.array(member.path)
         seen = tree.standpoint(member.index)
@@ -80,8 +78,7 @@ class _InTree:
         for height in range(1 if self._fair else len(path) - 1):
             unused = [pair for pair in member.quotas if (self._surplus(pair)[path[: height + 1]] < 0).any()]
             entitled |= takeable(unused) & (joins > height)[table.queue]
-        policy = member.queue.preemption if member.queue and not self._fair else None
-        if policy and "Never" not in (policy.borrow_within_cohort, policy.within_cluster_queue):
+        if not self._fair and policies.borrow.evicts and policies.own.evicts:
             # Such a queue may evict its own to end within its quota, and reclaim in the same step.
             entitled |= takeable([pair for pair, each in member.quotas.items() if each.nominal_quota])
         if self._fair:

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
 from typing import Any, NamedTuple
 
+from reprieve.common.spelling import did_you_mean, near_names
 from reprieve.reviewing.scheduler import Fault
 from reprieve_models.quantities import parse_quantity
 
@@ -79,8 +79,7 @@ class Field:
     def one_of(self, *allowed: str) -> str:
         """Return the value, or else the first that is allowed, which is the default."""
         if self and self.text not in allowed:
-            near = get_close_matches(self.text[:70], allowed, 1)
-            hint = f"; did you mean {near[0]}?" if near else ""
+            hint = did_you_mean(near_names(self.text, allowed))
             self.fault(f"{self.text[:70]!r} is not one of {', '.join(filter(None, allowed))}{hint}")
         return self.text if self else allowed[0]
 

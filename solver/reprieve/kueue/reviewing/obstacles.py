@@ -28,10 +28,10 @@ def _policy(promise: Promise) -> Obstacle:
     lent = {name: amount - free[name] for name, amount in nominal.items() if amount > free[name]}
     remedy = "Set reclaimWithinCohort: Any" + f", or lendingLimit: 0 for {listed(lent)}" * bool(lent) + "."
     taken = f"Others can take {quantities(lent)} of its quota" if lent else "Others can take what it needs"
-    if promise.policy == "LowerPriority":
+    if promise.reclaim.evicts:
         return Obstacle(
             code="lower-priority-only",
-            message=f"{taken}, and reclaimWithinCohort: LowerPriority spares an equal or higher priority.",
+            message=f"{taken}, and {promise.reclaim.setting} spares an equal or higher priority.",
             condition="only against lower priorities",
             remedy=remedy,
         )

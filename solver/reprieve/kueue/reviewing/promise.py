@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from reprieve.kueue.cache.hierarchy import Member
 from reprieve.kueue.cache.snapshot import Snapshot
+from reprieve.kueue.preemption.policies import policies_of
 from reprieve.kueue.reviewing.others import Others
 from reprieve.placement.matching import has_labels, tolerates
 from reprieve_models.queues import ClusterQueue, ResourceGroup
@@ -59,7 +60,8 @@ class Promise:
         self.job = {name: amount or LITTLE for name, amount in self.nominal.items()}
         """The largest job that the guarantee covers."""
         self.is_open = others.admits[member.index]
-        self.policy = queue.preemption.reclaim_within_cohort
+        self.policies = policies_of(queue)
+        self.reclaim = self.policies.reclaim
         settings, fungibility = snapshot.settings, queue.fungibility
         self.is_fair = bool(settings.strategies)
         self.reclaims_within_nominal = (
@@ -120,7 +122,7 @@ class Promise:
         It chooses by trying each resource alone, and evicts for them all together.
         """
         if self.has_known_scan:
-            never_evicts = self.policy == "Never" and Waiver.POLICY not in waived
+            never_evicts = not self.reclaim.evicts and Waiver.POLICY not in waived
             if never_evicts or len(job) == 1 or (self.evicts_last and _within(job, self.offers[good].free)):
                 return
         wins_ties = self.has_known_scan and self.borrows_first and _within(job, self.offers[good].nominal)
@@ -147,7 +149,7 @@ class Promise:
             and not self.is_placed(flavor)
         )
         reclaims = (
-            (self.policy == "Any" or Waiver.POLICY in waived)
+            (self.reclaim.ignores_priority or Waiver.POLICY in waived)
             and (self.reclaims_within_nominal or Waiver.SHARES in waived)
             and _within(short if may_borrow_the_rest else job, offer.nominal)
             and "pods" not in short

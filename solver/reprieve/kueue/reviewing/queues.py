@@ -77,13 +77,13 @@ class _Reclaiming:
 
     def amount(self, promise: Promise, guarantee: Guarantee, used: int, available: int) -> int:
         """It counts on a job that selects the flavor, and has the queue's highest priority."""
-        if guarantee.nominal <= used + available or promise.policy == "Never":
+        if guarantee.nominal <= used + available or not promise.reclaim.evicts:
             return 0
         if guarantee.holds:
             return guarantee.nominal - used - available
         waived = [Waiver.OTHER_FLAVORS, Waiver.PODS, Waiver.POLICY]
         amount = max(0, promise.sure_of(guarantee.resource, waived) - used - available)
-        if promise.policy == "Any" or not amount:
+        if promise.reclaim.ignores_priority or not amount:
             return amount
         return min(
             amount, self._junior((promise.flavor, guarantee.resource), int(self._top[promise.member.index]))

@@ -159,10 +159,10 @@ class Search:
         """For each prospect, whether a trial for this pair alone gives that or a better one."""
         logic, promise = self._logic, self._promise
         reclaims = self._reclaims([want])
-        ways = [want.fits, reclaims if promise.policy == "Any" else logic.false]
+        ways = [want.fits, reclaims if promise.reclaim.ignores_priority else logic.false]
         lowest = list(want.covered[:-1])
-        by_rank = promise.is_fair or promise.queue.preemption.borrow_within_cohort != "Never"
-        if self._whole and promise.policy != "Never" and (by_rank or promise.policy != "Any"):
+        by_rank = promise.is_fair or promise.policies.borrow.evicts
+        if self._whole and promise.reclaim.evicts and (by_rank or not promise.reclaim.ignores_priority):
             lucky = self._luck[pair] = self._model.variable()
             is_possible = logic.at_most(self._job[pair[1]], promise.offers[pair[0]].most[pair[1]])
             self._model.implies(lucky, logic.all([negated(want.fits), is_possible if by_rank else reclaims]))
@@ -201,7 +201,7 @@ class Search:
         searched = [want for name, want in wants.items() if name != "pods"]
         evicts_enough = logic.all(
             [
-                logic.constant(promise.policy == "Any"),
+                logic.constant(promise.reclaim.ignores_priority),
                 self._reclaims(searched, promise.is_placed(flavor)),
                 wants["pods"].fits if "pods" in wants else logic.true,
                 logic.none(literal for literal, (fits, _) in zip(exactly, self._order, strict=True) if fits),

@@ -1,9 +1,9 @@
 """Valid settings that cannot work as they read, and what no guarantee covers."""
 
 from collections.abc import Iterator
-from difflib import get_close_matches
 from itertools import islice
 
+from reprieve.common.spelling import did_you_mean, near_names
 from reprieve.diagnosis.phrases import listed, quantity
 from reprieve.kueue.cache.admissibility import admits_namespace, cluster_queue, labels_unknown
 from reprieve.kueue.cache.hierarchy import Member, Tree
@@ -69,12 +69,11 @@ def _of_cohort(snapshot: Snapshot, tree: Tree, member: Member) -> _Found:
         yield "empty-cohort", f"No queue or cohort is in cohort {member.name}."
     elif member.name not in snapshot.forest.cohorts and len(member.children) == 1:
         others = [each.name for other in snapshot.forest.trees for each in other.members if not each.queue]
-        if near := get_close_matches(
-            member.name, [each for each in others[:2000] if each != member.name], 1, 0.8
-        ):
+        if near := near_names(member.name, others[:2000], likeness=0.8):
             child = tree.members[member.children[0]].name
             if near[0].rstrip("0123456789") != member.name.rstrip("0123456789"):
-                yield "lone-cohort", f"{child} is alone in cohort {member.name}. Did you mean {near[0]}?"
+                hint = did_you_mean(near, sentence=True)
+                yield "lone-cohort", f"{child} is alone in cohort {member.name}.{hint}"
 
 
 def _of_local_queues(snapshot: Snapshot) -> _Found:

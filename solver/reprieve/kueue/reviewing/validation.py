@@ -6,6 +6,7 @@ Fields that an API version lacks are found where objects are read.
 from collections.abc import Callable, Mapping
 
 from reprieve.diagnosis.editing import Json
+from reprieve.kueue.preemption.policies import VALUES
 from reprieve.kueue.reviewing.fields import KEY, NAME, SHORT_NAME, VALUE, Field, distinct
 from reprieve.placement.layout import HOSTNAME
 from reprieve.reviewing.scheduler import Fault
@@ -96,11 +97,11 @@ def _quota(quota: Field, parent: Field, is_queue: bool) -> None:
 
 
 def _preemption(policy: Field) -> None:
-    policy["withinClusterQueue"].one_of("Never", "LowerPriority", "LowerOrNewerEqualPriority")
-    reclaim = policy["reclaimWithinCohort"].one_of("Never", "LowerPriority", "Any")
+    policy["withinClusterQueue"].one_of(*VALUES["withinClusterQueue"])
+    reclaim = policy["reclaimWithinCohort"].one_of(*VALUES["reclaimWithinCohort"])
     borrowing = policy["borrowWithinCohort"]
     borrowing["maxPriorityThreshold"].int32()
-    if borrowing["policy"].one_of("Never", "LowerPriority") != "Never" and reclaim == "Never":
+    if borrowing["policy"].one_of(*VALUES["borrowWithinCohort"]) != "Never" and reclaim == "Never":
         borrowing.fault("needs a reclaimWithinCohort other than Never")
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 
 from reprieve.kueue.cache.hierarchy import flavor_names
+from reprieve.kueue.preemption.policies import policies_of
 from reprieve.kueue.request import Request
 from reprieve.kueue.versions.table import Switch, switches
 from reprieve_models.queues import QuotaHolder
@@ -102,7 +103,7 @@ SCOPES: Mapping[str, Callable[[Request], object]] = {
     "groups": lambda request: any(each.group for each in request.workload.pod_sets),
     "heads": lambda request: False,  # They order pending Workloads, and a decision is about one.
     "lending": _lending,
-    "newer": lambda request: request.queue.preemption.within_cluster_queue == "LowerOrNewerEqualPriority",
+    "newer": lambda request: policies_of(request.queue).own.by_age,
     "preference": lambda request: request.queue.fungibility.preference,
     "selectors": _selectors,
     "shared-nodes": _shared_nodes,

@@ -14,6 +14,7 @@ from reprieve.kueue.diagnosis.causes import nodes
 from reprieve.kueue.diagnosis.causes.occupants import room_lines
 from reprieve.kueue.diagnosis.causes.rules import RelaxedPreemptor
 from reprieve.kueue.diagnosis.causes.shortage import Shortage, Want, title, uses
+from reprieve.kueue.preemption.policies import policies_of
 from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.kueue.request import Request
 from reprieve_models.explanations import Reason
@@ -44,13 +45,12 @@ def blockers(request: Request, rules: Sequence[str]) -> list[Reason]:
 
 
 def policy_in_words(request: Request, own: bool) -> str:
-    queue, policies = f"ClusterQueue {request.queue.name}", request.queue.preemption
-    policy = policies.within_cluster_queue if own else policies.reclaim_within_cohort
-    setting = f"({'withinClusterQueue' if own else 'reclaimWithinCohort'}: {policy})"
-    if policy == "Never":
+    queue, policy = f"ClusterQueue {request.queue.name}", policies_of(request.queue).towards(own)
+    setting = f"({policy.setting})"
+    if not policy.evicts:
         what = "lets one of its workloads evict another" if own else "evicts workloads of other queues"
         return f"{queue} never {what} {setting}."
-    newer = ", or equal and newer" if policy == "LowerOrNewerEqualPriority" else ""
+    newer = ", or equal and newer" if policy.by_age else ""
     where = f"Inside {queue}" if own else "In other queues"
     below = f"below its own {request.priority}{newer}"
     return f"{where}, it may evict only workloads whose priority is {below} {setting}."
@@ -136,11 +136,11 @@ class _Sentences:
 
     def own_queue_policy(self) -> Iterator[str]:
         yield policy_in_words(self._request, own=True)
-        yield from self._protected("own-queue-policy", self._preemptor.policy.within_cluster_queue != "Never")
+        yield from self._protected("own-queue-policy", self._preemptor.policies.own.evicts)
 
     def reclaim_policy(self) -> Iterator[str]:
         yield policy_in_words(self._request, own=False)
-        yield from self._protected("reclaim-policy", self._preemptor.policy.reclaim_within_cohort != "Never")
+        yield from self._protected("reclaim-policy", self._preemptor.policies.reclaim.evicts)
 
     def _protected(self, rule: str, by_priority: bool) -> Iterator[str]:
         rows = self._holders[self._preemptor.protected_by(rule)[self._holders]]
@@ -194,7 +194,7 @@ class _Sentences:
                 yield f"It {self._usage(self._preemptor.queue, pair)}."
 
     def stay_within_quota(self) -> Iterator[str]:
-        preemptor, threshold = self._preemptor, self._preemptor.policy.max_priority_threshold
+        preemptor, threshold = self._preemptor, self._preemptor.policies.max_priority_threshold
         rule = f"After evicting from other queues, {self._queue} must be within its own quota"
         if not preemptor.may_borrow:
             yield f"{rule} (borrowWithinCohort is off)."

@@ -7,6 +7,7 @@ from reprieve.kueue.cache.hierarchy import Member
 from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.diagnosis.causes.shortage import title
+from reprieve.kueue.preemption.policies import policies_of
 from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.kueue.request import Request
 from reprieve_models import Plan
@@ -57,26 +58,22 @@ def _takers(preemptor: Preemptor, after: Ledger, pairs: list[Pair]) -> Iterator[
     for member in preemptor.tree.members:
         if not member.queue or member.inactive or member.index == preemptor.queue:
             continue
-        policy, listed_pairs = member.queue.preemption, [pair for pair in pairs if pair in member.quotas]
+        policies, listed_pairs = policies_of(member.queue), [pair for pair in pairs if pair in member.quotas]
         our_side = preemptor.path[: preemptor.member_level[member.index]]
-        if policy.reclaim_within_cohort == "Never" or not all(
-            after.is_over(each, listed_pairs) for each in our_side
-        ):
+        if not policies.reclaim.evicts or not all(after.is_over(each, listed_pairs) for each in our_side):
             continue
         owed = any(
             after.surplus(each, p) < 0 for each in preemptor.branch(member.index) for p in listed_pairs
         )
         anyone = owed or preemptor.strategies
         whom = (
-            "any job"
-            if policy.reclaim_within_cohort == "Any" and anyone
-            else f"a job of priority above {ours}"
+            "any job" if policies.reclaim.ignores_priority and anyone else f"a job of priority above {ours}"
         )
-        setting = f"reclaimWithinCohort: {policy.reclaim_within_cohort}"
-        threshold = policy.max_priority_threshold
+        setting = policies.reclaim.setting
+        threshold = policies.max_priority_threshold
         if owed:
             yield f"{title(member)} may take that back for {whom} ({setting}), which may evict this one."
         elif preemptor.strategies:
             yield f"{title(member)} may evict it for {whom}, while its own share stays lower ({setting})."
-        elif policy.borrow_within_cohort != "Never" and (threshold is None or ours <= threshold):
+        elif policies.borrow.evicts and (threshold is None or ours <= threshold):
             yield f"{title(member)} may evict it for {whom} (borrowWithinCohort)."

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from difflib import get_close_matches
 from typing import NamedTuple
 
+from reprieve.common.spelling import did_you_mean, near_names
 from reprieve.common.wording import count
 from reprieve.diagnosis.finding import Finding
 from reprieve.diagnosis.phrases import listed, number, quantity
@@ -81,7 +81,7 @@ def _missing_objects(snapshot: Snapshot, workload: Workload) -> Iterator[Gap]:
     def gap(kind: str, key: str, plural: str, *details: str) -> Gap:
         known = snapshot.store.entries(kind)
         shown = bool(known) and not (queue and queue.has("Active"))
-        near = "".join(f" Did you mean {each}?" for each in get_close_matches(key, list(known), 1, 0.8))
+        near = did_you_mean(near_names(key, known, likeness=0.8), sentence=True)
         collect = f"If the cluster has it, add `kubectl get {plural} -o yaml`.{near}"
         return Gap(
             "blocked" if shown else "unknown", "", f"{kind} {key} is not in the input", collect, details
@@ -191,7 +191,7 @@ def _of_cluster(outlook: Outlook, request: Request, plan: Plan, found: Finding) 
 def _unseen(request: Request, greedy: Plan, unseen: list[Unseen], stuck: bool) -> Iterator[Gap]:
     """Count the usage that the status shows. If that changes nothing, the answer stands."""
     preemptor = Preemptor(request)
-    shortage, policy, tree = Shortage(preemptor), preemptor.policy, preemptor.tree
+    shortage, policies, tree = Shortage(preemptor), preemptor.policies, preemptor.tree
     unseen = [each for each in unseen if each.lacking.keys() & shortage.today.used.keys()]
     for each in unseen:
         shortage.today.shift(tree.queues[each.queue], each.lacking, +1)
@@ -201,9 +201,7 @@ def _unseen(request: Request, greedy: Plan, unseen: list[Unseen], stuck: bool) -
         return
     if stuck and all(any(map(shortage.is_beyond_ever, wants)) for wants in shortage.choices):
         return
-    never = policy.within_cluster_queue == "Never" and (
-        policy.reclaim_within_cohort == "Never" or len(tree.queues) == 1
-    )
+    never = not policies.own.evicts and (not policies.reclaim.evicts or len(tree.queues) == 1)
     details = [
         f"By its status, {each.queue} has {quantity(pair[1], total)} reserved in flavor {pair[0]}, "
         "against a quota of "

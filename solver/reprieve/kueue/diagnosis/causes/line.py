@@ -9,6 +9,7 @@ from reprieve.diagnosis.phrases import capped, listed, quantity
 from reprieve.kueue.cycle import Turn, is_preempting, is_strict
 from reprieve.kueue.diagnosis.outlook import Outlook
 from reprieve.kueue.forecast import Fate, Waiter
+from reprieve.kueue.preemption.policies import policies_of
 from reprieve.search.deadline import OutOfTimeError
 from reprieve.search.problem import Cutoff
 from reprieve_models.explanations import Reason
@@ -148,6 +149,5 @@ def _reserved(outlook: Outlook, turn: Turn) -> str:
     return (
         f"{turn.entry.name} is the head of ClusterQueue {queue.name} ({queue.queueing_strategy}) "
         f"and keeps {kept}, "
-        "as that queue could not be sure to take it back (reclaimWithinCohort: "
-        f"{queue.preemption.reclaim_within_cohort})."
+        f"as that queue could not be sure to take it back ({policies_of(queue).reclaim.setting})."
     )

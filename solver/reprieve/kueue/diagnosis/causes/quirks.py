@@ -7,6 +7,7 @@ from reprieve.kueue.cache.hierarchy import Member, Tree
 from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.diagnosis.causes.shortage import title
+from reprieve.kueue.preemption.policies import policies_of
 from reprieve_models import Notice
 from reprieve_models.queues import ClusterQueue
 
@@ -81,8 +82,8 @@ def _unusable_quota(tree: Tree, member: Member) -> Iterator[tuple[str, str]]:
 
 
 def _policies(snapshot: Snapshot, tree: Tree, queue: ClusterQueue) -> Iterator[tuple[str, str]]:
-    name, policy = f"ClusterQueue {queue.name}", queue.preemption
-    reclaims, borrows = policy.reclaim_within_cohort != "Never", policy.borrow_within_cohort != "Never"
+    name, policies = f"ClusterQueue {queue.name}", policies_of(queue)
+    reclaims, borrows = policies.reclaim.evicts, policies.borrow.evicts
     if reclaims and len(tree.queues) == 1:
         settings = "reclaimWithinCohort and borrowWithinCohort" if borrows else "reclaimWithinCohort"
         yield "nobody-to-reclaim-from", f"{name} sets {settings}, but there is no other queue to evict from"
@@ -93,14 +94,10 @@ def _policies(snapshot: Snapshot, tree: Tree, queue: ClusterQueue) -> Iterator[t
         )
     elif borrows and snapshot.settings.strategies:
         yield "borrow-policy-unused", f"{name} sets borrowWithinCohort, which has no effect with fair sharing"
-    elif not borrows and policy.max_priority_threshold is not None:
+    elif not borrows and policies.max_priority_threshold is not None:
         yield (
             "threshold-unused",
             f"{name} sets maxPriorityThreshold, but its borrowWithinCohort policy is Never",
         )
-    if (
-        queue.fungibility.when_can_preempt == "MayStopSearch"
-        and not reclaims
-        and policy.within_cluster_queue == "Never"
-    ):
+    if queue.fungibility.when_can_preempt == "MayStopSearch" and not reclaims and not policies.own.evicts:
         yield "never-preempts", f"{name} sets whenCanPreempt, but both of its preemption policies are Never"

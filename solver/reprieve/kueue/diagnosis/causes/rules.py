@@ -69,8 +69,7 @@ class RelaxedPreemptor(Preemptor):
         if rule == "inactive-victims":
             return ~self.tree.active[self.table.queue]
         own = rule == "own-queue-policy"
-        policy = self.policy.within_cluster_queue if own else self.policy.reclaim_within_cohort
-        protected: Bools = (self.own == own) & ~self._passing(policy)
+        protected: Bools = (self.own == own) & ~self._passing(self.policies.towards(own))
         return protected
 
     def over(self, ledger: Ledger, pairs: Collection[Pair]) -> Bools:

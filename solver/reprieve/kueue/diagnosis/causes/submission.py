@@ -1,13 +1,19 @@
 """What keeps a job from becoming a Workload at all."""
 
 from collections.abc import Iterator
-from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from reprieve.diagnosis.editing import Draft, Knob, Size, section, switch
 from reprieve.diagnosis.finding import Finding
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve.kueue.jobs.eligibility import SUBMITTED, label_of, parent_of, queue_name, why_none
+from reprieve.kueue.jobs.eligibility import (
+    SUBMITTED,
+    label_of,
+    misspelt_queue_label,
+    parent_of,
+    queue_name,
+    why_none,
+)
 from reprieve.kueue.jobs.workloads import Derived, jobs_of
 from reprieve.store import Entry
 from reprieve_models.explanations import Reason
@@ -36,15 +42,15 @@ def misplaced_name(snapshot: Snapshot, name: str) -> Misplaced | None:
     if not (entry and isinstance(job := entry.model, Submitted)) or queue_name(store, job) or parent_of(job):
         return None
     place = job.labels_at if isinstance(job, Job) else ("metadata",)
-    misspelt = get_close_matches(QUEUE_LABEL, job.labels, 1, 0.88)
-    queue = job.labels[misspelt[0]] if misspelt else _taken_out(entry.manifest())
+    misspelt = QUEUE_LABEL if QUEUE_LABEL in job.labels else misspelt_queue_label(job)
+    queue = job.labels[misspelt] if misspelt else _taken_out(entry.manifest())
     if not queue:
         return None
 
     def write(draft: Draft) -> None:
         manifest = draft.edit(entry.kind, name)
         if misspelt:
-            del manifest["metadata"]["labels"][misspelt[0]]
+            del manifest["metadata"]["labels"][misspelt]
         _taken_out(manifest)
         section(manifest, *place, "labels")[QUEUE_LABEL] = queue
 

@@ -12,6 +12,7 @@ from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.cycle import is_strict, reserves
 from reprieve.kueue.diagnosis.causes.hardware import against_quota, installed, promised
 from reprieve.kueue.diagnosis.causes.shortage import title
+from reprieve.kueue.preemption.policies import policies_of
 from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.kueue.request import Request
 from reprieve_models.quantities import INT64_MAX, to_amount
@@ -106,11 +107,10 @@ def _raise(member: Member, field: _Field, pair: Pair, stated: int, most: int) ->
 
 def policies(request: Request) -> list[list[Knob]]:
     """Return each policy that can be widened, after those that it depends on."""
-    policy = request.queue.preemption
-    within = _wider(request, "withinClusterQueue", policy.within_cluster_queue, "LowerOrNewerEqualPriority")
+    within = _wider(request, own=True)
     if len(request.table.tree.queues) == 1:
         return [within]
-    reclaim = _wider(request, "reclaimWithinCohort", policy.reclaim_within_cohort, "Any")
+    reclaim = _wider(request, own=False)
     if request.snapshot.settings.strategies:
         return [within, reclaim]
     return [within, reclaim, list(_evict_to_borrow(request))]
@@ -121,31 +121,26 @@ def _spec(request: Request, draft: Draft, *path: str) -> Json:
     return found
 
 
-def _wider(request: Request, field: str, current: str, widest: str) -> list[Knob]:
-    ladder = ["Never", "LowerPriority", widest]
-    steps = ladder[ladder.index(current) + 1 :]
-    whom = {
-        "LowerPriority": "workloads of lower priority",
-        "LowerOrNewerEqualPriority": "newer workloads of equal priority too",
-        "Any": "workloads of any priority",
-    }
+def _wider(request: Request, own: bool) -> list[Knob]:
+    policy = policies_of(request.queue).towards(own)
+    steps = policy.wider()
 
     def write(draft: Draft, step: int) -> None:
-        _spec(request, draft, "preemption")[field] = steps[step - 1]
+        _spec(request, draft, "preemption")[policy.field] = steps[step - 1].value
 
     def words(step: int) -> str:
-        where = "inside the queue" if field == "withinClusterQueue" else "in queues that borrow"
+        where = "inside the queue" if own else "in queues that borrow"
         new = steps[step - 1]
-        return f"Set {field}: {new} in ClusterQueue {request.queue.name}, to evict {whom[new]} {where}."
+        return f"Set {new.setting} in ClusterQueue {request.queue.name}, to evict {new.whom} {where}."
 
-    code = "own-queue-policy" if field == "withinClusterQueue" else "reclaim-policy"
+    code = "own-queue-policy" if own else "reclaim-policy"
     return [Knob(code, "admin", write, words, len(steps), note=_EVERY_JOB)] if steps else []
 
 
 def _evict_to_borrow(request: Request) -> Iterator[Knob]:
     """The threshold goes no higher than it must."""
-    policy, name = request.queue.preemption, request.queue.name
-    is_on, threshold = policy.borrow_within_cohort != "Never", policy.max_priority_threshold
+    now, name = policies_of(request.queue), request.queue.name
+    is_on, threshold = now.borrow.evicts, now.max_priority_threshold
     levels = sorted(set(request.table.priority.tolist()))
     if is_on:
         levels = [each for each in levels if threshold is not None and each > threshold]
@@ -163,7 +158,7 @@ def _evict_to_borrow(request: Request) -> Iterator[Knob]:
         level = levels[step - 1]
         if is_on:
             return f"Raise the maxPriorityThreshold of ClusterQueue {name} from {threshold} to {level}."
-        needs = " That needs reclaimWithinCohort on too." if policy.reclaim_within_cohort == "Never" else ""
+        needs = "" if now.reclaim.evicts else " That needs reclaimWithinCohort on too."
         return (
             f"Turn on borrowWithinCohort in ClusterQueue {name} with maxPriorityThreshold: {level}, "
             f"to let it evict for a workload that has to borrow.{needs}"

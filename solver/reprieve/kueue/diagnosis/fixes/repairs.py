@@ -1,8 +1,8 @@
 """Changes without which Kueue does not even look at quota: a stopped queue, a missing object."""
 
 from collections.abc import Iterator
-from difflib import get_close_matches
 
+from reprieve.common.spelling import near_names
 from reprieve.diagnosis.editing import Draft, Json, Knob, section, switch
 from reprieve.diagnosis.phrases import listed
 from reprieve.kueue.cache.admissibility import admits_namespace, cluster_queue, local_queue, refusal
@@ -86,7 +86,7 @@ def other_queues(subject: Subject) -> list[Knob]:
         and admits_namespace(snapshot, snapshot.forest.queues[each.cluster_queue], each.namespace)
     }
     leads_there = [name for name, queue in names.items() if queue == workload.queue_name]
-    likest = [*leads_there, *get_close_matches(workload.queue_name, names, _MOST_WAYS, 0)]
+    likest = [*leads_there, *near_names(workload.queue_name, names, _MOST_WAYS, 0)]
     return [other_queue(subject, name) for name in list(dict.fromkeys(likest))[:_MOST_WAYS]]
 
 
@@ -108,7 +108,7 @@ def _missing_queue(snapshot: Snapshot, workload: Workload, local: LocalQueue | N
         key for key, each in snapshot.forest.queues.items() if admits_namespace(snapshot, each, namespace)
     ]
     wanted = local.cluster_queue if local else f"{namespace} {name}"
-    for target in get_close_matches(wanted, able, _MOST_WAYS, 0) or ([] if local else [name]) if name else ():
+    for target in near_names(wanted, able, _MOST_WAYS, 0) or ([] if local else [name]) if name else ():
         manifest = kueue_object(snapshot, "LocalQueue", name, namespace)
         verb = "Create again" if local else "Create"
         words = f"{verb} LocalQueue {namespace}/{name}, pointing to ClusterQueue {target}."

@@ -180,7 +180,7 @@ class Search:
     def _side_quotas(self, asked: Mapping[Pair, int]) -> list[Knob]:
         """Where others use the queue's own quota, enough of its other resources lets it take that back."""
         knobs = self._quotas(asked)
-        may_reclaim = self._preemptor.policy.reclaim_within_cohort != "Never"
+        may_reclaim = self._preemptor.policies.reclaim.evicts
         return (
             [each for each in knobs if not each.doubtful]
             if may_reclaim and any(e.doubtful for e in knobs)

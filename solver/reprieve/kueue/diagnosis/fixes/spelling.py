@@ -1,9 +1,9 @@
 """Names that lead nowhere, beside one that nearly matches."""
 
 from collections.abc import Callable, Iterable, Iterator
-from difflib import get_close_matches
 from typing import Any
 
+from reprieve.common.spelling import near_names
 from reprieve.diagnosis.editing import Draft, Json, Knob, Size, switch
 from reprieve.diagnosis.phrases import noun
 from reprieve.kueue.cache.hierarchy import flavor_names
@@ -19,8 +19,7 @@ _LIKENESS = 0.75
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
-    lowered = {each.lower(): each for each in known if each != name}
-    return next(map(lowered.get, get_close_matches(name.lower(), lowered, 1, _LIKENESS)), None)
+    return next(iter(near_names(name, known, likeness=_LIKENESS)), None)
 
 
 def _respelt(value: Any, old: str, new: str) -> None:
