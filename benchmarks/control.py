@@ -26,7 +26,7 @@ import reprieve
 from benchmarks.yardstick import yardstick_ms
 from reprieve.client.apiserver import Resource
 from reprieve.kueue.api.eviction import stamp
-from reprieve.kueue.auditing.evidence import CHOSEN
+from reprieve.kueue.api.marks import CHOSEN
 from tests import builders as b
 from tests.control_plane import ADMIN, definition
 from tests.controller.real_kueue import MERGE

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from reprieve.client.apiserver import ApiError
-from reprieve.kueue.auditing.evidence import CHOSEN
+from reprieve.kueue.api.marks import CHOSEN
 from tests import builders as b
 from tests.control_plane import KUEUE_KINDS, plural
 from tests.controller.stand_in import Outdated, Refused, condition, key_of

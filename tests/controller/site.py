@@ -11,7 +11,7 @@ import httpx2
 import yaml
 
 from reprieve.kueue.api.eviction import stamp
-from reprieve.kueue.auditing.evidence import CHOSEN
+from reprieve.kueue.api.marks import CHOSEN
 from tests import builders as b
 from tests.control_plane import TOOLS, ControlPlane, namespace, path_of
 from tests.controller.real_kueue import CRDS, MANAGER, MERGE, Installation, RealKueue

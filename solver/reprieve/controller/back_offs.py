@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from reprieve.controller.context import Context
 from reprieve.controller.signals import last_word
 from reprieve.kueue.api.back_off import has_own_back_off, is_held
+from reprieve.kueue.api.marks import LIFTED
 from reprieve.kueue.cache.devices import uses_dra
 from reprieve_models.workloads import Workload
 
@@ -55,6 +56,6 @@ class BackOffs:
         checks = {"admissionChecks": self._view.manifest(workload.key)["status"].get("admissionChecks")}
         if has_own_back_off(workload, checks, self._clock.now()):
             return False  # An admission check has asked for a retry meanwhile, which Kueue will end.
-        if lifted := self._writer.lift(workload.key, f"No longer held. {why}"):
-            self._writer.tell(workload, "Released", f"No longer held by reprieve. {why}")
+        if lifted := self._writer.lift(workload.key, f"{LIFTED}. {why}"):
+            self._writer.tell(workload, "Released", f"{LIFTED} by reprieve. {why}")
         return lifted

@@ -14,7 +14,7 @@ from reprieve.controller.settings import LONGEST_SEARCH_S
 from reprieve.controller.signals import draining_for, is_our_victim, new_victims, signal_of
 from reprieve.engine import Task
 from reprieve.kueue.api.eviction import accommodating
-from reprieve.kueue.auditing.evidence import CHOSEN, IN_PLACE
+from reprieve.kueue.api.marks import CHOSEN, IN_PLACE
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.search.problem import Cutoff
 from reprieve_models import Plan, Proposal, Victim

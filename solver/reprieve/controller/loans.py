@@ -20,7 +20,7 @@ from reprieve.controller.signals import new_victims, queue_of
 from reprieve.kueue.api.back_off import held_for
 from reprieve.kueue.api.carrying_out import released
 from reprieve.kueue.api.eviction import stamp
-from reprieve.kueue.auditing.evidence import shows_hold
+from reprieve.kueue.api.marks import shows_hold
 from reprieve.kueue.cache.admissibility import refusal
 from reprieve.kueue.cache.devices import uses_dra
 from reprieve.kueue.cache.holdings import Holding

@@ -9,7 +9,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from reprieve.common.wording import count
-from reprieve.kueue.auditing.evidence import is_ours, preemptor_uid, shortages_of
+from reprieve.kueue.api.marks import is_ours, preemptor_uid
+from reprieve.kueue.auditing.evidence import shortages_of
 from reprieve.kueue.cache.admissibility import cluster_queue
 from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.cache.snapshot import Snapshot

@@ -11,6 +11,7 @@ from reprieve.controller.doubts import not_tried
 from reprieve.controller.judging import Question, unmodelled_in
 from reprieve.controller.signals import ASKED, last_word, new_victims, queue_of, signal_of
 from reprieve.controller.view import Change
+from reprieve.kueue.api.marks import LIFTED
 from reprieve.kueue.cycle import HELD_BY_REPRIEVE
 from reprieve_models.workloads import Workload
 
@@ -26,7 +27,7 @@ _PASSING = (
     "Workload requires preemption, but it's gated",
     "waiting for all admitted workloads",
     "Preempted to accommodate",
-    "No longer held",
+    LIFTED,
     HELD_BY_REPRIEVE,
     ASKED,
 )

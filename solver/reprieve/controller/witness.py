@@ -20,7 +20,7 @@ from reprieve.controller.settings import Settings
 from reprieve.controller.signals import evicted_for, is_our_victim, queue_of
 from reprieve.controller.view import Change
 from reprieve.controller.writes import Writer
-from reprieve.kueue.auditing.evidence import PASSED, PUT_OFF, ground_of, shows_hold
+from reprieve.kueue.api.marks import PASSED, PUT_OFF, ground_of, shows_hold
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.preemption.roster import candidates_in, preemptions
 from reprieve.kueue.preemption.waiters import waited

@@ -6,7 +6,7 @@ import pytest
 
 from reprieve.auditing import audit, narration
 from reprieve.history.sources import open_sources
-from reprieve.kueue.auditing.evidence import CHOSEN, IN_PLACE, PASSED, PUT_OFF
+from reprieve.kueue.api.marks import CHOSEN, IN_PLACE, PASSED, PUT_OFF
 from reprieve.simulation.traces.arrivals import read_arrivals
 from tests import builders as b
 from tests.cli.test_explain import prose

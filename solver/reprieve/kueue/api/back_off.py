@@ -5,8 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from reprieve.kueue.api.eviction import Manifest, set_condition, stamp
-from reprieve.kueue.auditing.evidence import is_ours, preemptor_uid
-from reprieve.kueue.cycle import HELD_BY_REPRIEVE
+from reprieve.kueue.api.marks import HELD_BY_REPRIEVE, is_ours, preemptor_uid
 from reprieve_models.workloads import Workload
 
 _REASON = "AdmissionCheck"

@@ -6,7 +6,7 @@ from dataclasses import replace
 from reprieve.auditing.brief import Brief
 from reprieve.common.wording import count
 from reprieve.engine import Task
-from reprieve.kueue.auditing.evidence import IN_PLACE, PASSED, PUT_OFF, is_ours
+from reprieve.kueue.api.marks import IN_PLACE, PASSED, PUT_OFF, is_ours
 from reprieve.kueue.auditing.forbidden import protected_victims
 from reprieve.kueue.auditing.savings import Optimum, evictions_in
 from reprieve.kueue.auditing.states import Search, State, explanation, request_in, with_versions

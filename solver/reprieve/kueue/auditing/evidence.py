@@ -4,24 +4,12 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from reprieve.kueue.api.marks import ground_of, is_ours, preemptor_uid
 from reprieve.kueue.cache.holdings import Pair, is_live
-from reprieve.kueue.cycle.holds import HELD_BY_REPRIEVE
 from reprieve_models.kubernetes import Condition
 from reprieve_models.quantities import parse_quantity, to_amount
 from reprieve_models.workloads import Workload
 
-CHOSEN = "chosen by reprieve"
-"""How the message of an eviction by our controller ends."""
-PASSED = "because it passed a held job,"
-"""What precedes `CHOSEN` when the victim took room while the preemptor was held."""
-PUT_OFF = "as Kueue chose before others passed a held job,"
-"""What precedes `CHOSEN` when a hold had put off this eviction, and Kueue would no longer make it."""
-IN_PLACE = "in place of a victim that does not stop,"
-"""What precedes `CHOSEN` when an earlier victim of the same preemptor drains for too long."""
-
-_LIFTED = "No longer held"
-_BACKED_OFF = ("PodsReadyTimeout", "AdmissionCheck")
-_PREEMPTOR = re.compile(r"to accommodate a (?:higher priority )?[Ww]orkload \(UID: ([^,)\s]+)")
 _PATHS = re.compile(r"preemptor path: (/\S+); preemptee path: (/\S+)")
 _TARGETS = re.compile(r"Pending the preemption of ([0-9]{1,9}) workload")
 _POD_SET = re.compile(r"couldn't assign flavors to pod set ([^\s:]+):")
@@ -95,24 +83,6 @@ def charge_of(victim: Workload, evicted: Condition) -> Charge:
     )
 
 
-def ground_of(message: str) -> str:
-    """Return the ground that a message of our controller gives for an eviction, or an empty string."""
-    return next((each for each in (PASSED, PUT_OFF, IN_PLACE) if f"{each} {CHOSEN}" in message), "")
-
-
-def shows_hold(workload: Workload) -> bool:
-    """Return whether our controller holds this Workload, or was the last to keep it out of line.
-
-    Kueue ends a hold that lapses as it ends any back-off, so that counts only if nothing else caused one.
-    """
-    requeued, evicted = workload.condition("Requeued"), workload.condition("Evicted")
-    if requeued is None:
-        return False
-    if requeued.reason == "BackoffFinished":
-        return not (evicted and evicted.reason in _BACKED_OFF and not is_ours(evicted))
-    return requeued.message.startswith((HELD_BY_REPRIEVE, _LIFTED))
-
-
 def testimony_of(preemptor: Workload) -> Testimony | None:
     reserved = preemptor.condition("QuotaReserved")
     if reserved is None or not (targets := _TARGETS.search(reserved.message)):
@@ -131,16 +101,6 @@ def shortages_of(preemptor: Workload) -> Mapping[Pair, int]:
     }
 
 
-def is_ours(evicted: Condition) -> bool:
-    return CHOSEN in evicted.message
-
-
 def is_preemption(evicted: Condition) -> bool:
     """Return whether an eviction is a preemption. One of ours may have the reason `AdmissionCheck`."""
     return evicted.reason == "Preempted" or is_ours(evicted)
-
-
-def preemptor_uid(condition: Condition) -> str:
-    """Return the UID of the Workload that the message names as the preemptor, or an empty string."""
-    found = _PREEMPTOR.search(condition.message)
-    return found[1] if found and found[1] != "UNKNOWN" else ""

@@ -1,0 +1,51 @@
+"""The phrases by which a Workload's conditions show what our controller did, and for which preemptor."""
+
+import re
+
+from reprieve_models.kubernetes import Condition
+from reprieve_models.workloads import Workload
+
+CHOSEN = "chosen by reprieve"
+"""How the message of an eviction by our controller ends."""
+PASSED = "because it passed a held job,"
+"""What precedes `CHOSEN` when the victim took room while the preemptor was held."""
+PUT_OFF = "as Kueue chose before others passed a held job,"
+"""What precedes `CHOSEN` when a hold had put off this eviction, and Kueue would no longer make it."""
+IN_PLACE = "in place of a victim that does not stop,"
+"""What precedes `CHOSEN` when an earlier victim of the same preemptor drains for too long."""
+HELD_BY_REPRIEVE = "Held by reprieve"
+"""How the message of a hold begins."""
+LIFTED = "No longer held"
+"""How the message begins with which our controller ends a hold."""
+
+_BACKED_OFF = ("PodsReadyTimeout", "AdmissionCheck")
+_PREEMPTOR = re.compile(r"to accommodate a (?:higher priority )?[Ww]orkload \(UID: ([^,)\s]+)")
+
+
+def is_ours(evicted: Condition) -> bool:
+    """Return whether our controller made this eviction."""
+    return CHOSEN in evicted.message
+
+
+def ground_of(message: str) -> str:
+    """Return the ground that a message of our controller gives for an eviction, or an empty string."""
+    return next((each for each in (PASSED, PUT_OFF, IN_PLACE) if f"{each} {CHOSEN}" in message), "")
+
+
+def shows_hold(workload: Workload) -> bool:
+    """Return whether our controller holds this Workload, or was the last to keep it out of line.
+
+    Kueue ends a hold that lapses as it ends any back-off, so that counts only if nothing else caused one.
+    """
+    requeued, evicted = workload.condition("Requeued"), workload.condition("Evicted")
+    if requeued is None:
+        return False
+    if requeued.reason == "BackoffFinished":
+        return not (evicted and evicted.reason in _BACKED_OFF and not is_ours(evicted))
+    return requeued.message.startswith((HELD_BY_REPRIEVE, LIFTED))
+
+
+def preemptor_uid(condition: Condition) -> str:
+    """Return the UID of the Workload that the message names as the preemptor, or an empty string."""
+    found = _PREEMPTOR.search(condition.message)
+    return found[1] if found and found[1] != "UNKNOWN" else ""
