@@ -13,6 +13,7 @@ from reprieve.controller.runs import runs_of
 from reprieve.controller.settings import Settings
 from reprieve.controller.signals import new_victims, queue_of
 from reprieve.controller.view import Name, View
+from reprieve.kueue.api import marks
 from reprieve.kueue.auditing import evidence
 from reprieve.kueue.auditing.cases import Case, Hit, Write, workload_of
 from reprieve.kueue.auditing.states import NEAR_S, Search, request_in
@@ -65,7 +66,7 @@ class Shadow:
         workload, now = workload_of(entry), self._clock.now()
         if entry and workload:
             evicted = evidence.new_eviction(workload_of(was), workload) if was else None
-            if evicted and evicted.reason == "Preempted" and not evidence.is_ours(evicted):
+            if evicted and evicted.reason == "Preempted" and not marks.is_ours(evicted):
                 party = Party(name=workload.key, uid=workload.uid)
                 self._join(Hit(party, evidence.charge_of(workload, evicted), was, entry), old)
             self._hear(entry)

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from reprieve.auditing.brief import Selection
 from reprieve.common.wording import clock_time
 from reprieve.history.changes import Change, Hole, Listing, Step
+from reprieve.kueue.api import marks
 from reprieve.kueue.auditing import evidence, mending
 from reprieve.kueue.auditing.cases import WINDOW_S, Case, Hit, Write, workload_of
 from reprieve.kueue.auditing.gaps import Gaps
@@ -154,7 +155,7 @@ class Rebuilder:
             self._hear(self._groups.pop(change.uid), after)
         if not is_waiting:
             self._held.discard(change.uid)
-        elif after and evidence.shows_hold(after):
+        elif after and marks.shows_hold(after):
             self._held.add(change.uid)
         if after is None:
             self._awaited.pop(change.key, None)
@@ -220,7 +221,7 @@ class Rebuilder:
             case = self._new_case(hit, now)
             case.changes, case.earlier = self.world.take_changes(), self.world.recent()
             preemptor = workload_of(case.preemptor)
-            case.was_held = uid in self._held or bool(preemptor and evidence.shows_hold(preemptor))
+            case.was_held = uid in self._held or bool(preemptor and marks.shows_hold(preemptor))
             case.follows_nodes = self.streamed >= {"Node", "Pod"}
             self._cases.append(case)
             self._awaited.setdefault(case.newcomer.name, []).append(case.number)
