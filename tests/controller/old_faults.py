@@ -7,13 +7,13 @@ from datetime import timedelta
 
 from reprieve.controller import acting, evicting, heartbeat, planning
 from reprieve.controller.answers import Answers
-from reprieve.controller.guarding import Guard
+from reprieve.controller.bookkeeping import Bookkeeper
+from reprieve.controller.guarding import RoomKeeper
 from reprieve.controller.health import Health
 from reprieve.controller.holding import Holds
-from reprieve.controller.judging import Judgement, Question
+from reprieve.controller.judging import Attempt, Judgement
 from reprieve.controller.preemptors import Preemptors
 from reprieve.controller.signals import signal_of
-from reprieve.controller.witness import Witness
 from reprieve.kueue.api import back_off
 from reprieve.kueue.api.eviction import stamp
 from reprieve.kueue.cycle import is_preempting, place
@@ -79,17 +79,17 @@ def a_slow_search_costs_a_protection(patch):
     def hand_over(self, reason, why):
         return Judgement(self, self.greedy, self.greedy, reason, why)
 
-    patch.setattr(Question, "judge_quickly", hand_over)
+    patch.setattr(Attempt, "judge_quickly", hand_over)
     return "P5", "slow search"
 
 
 def a_passer_keeps_the_room(patch):
-    patch.setattr(Guard, "take_back", lambda *_: None)
+    patch.setattr(RoomKeeper, "take_back", lambda *_: None)
     return "P3", "a line behind a hold"
 
 
 def a_hung_victim_is_waited_for(patch):
-    patch.setattr(acting.Actor, "_hung", lambda *_: [])
+    patch.setattr(acting.Leader, "_hung", lambda *_: [])
     return "P3", "a hung victim"
 
 
@@ -124,7 +124,7 @@ def a_kueue_that_has_not_seen_our_eviction_is_handed_its_preemptor(patch):
 
 
 def an_eviction_whose_reply_is_lost_is_not_logged(patch):
-    patch.setattr(Witness, "_log_late", lambda *_: None)
+    patch.setattr(Bookkeeper, "_log_late", lambda *_: None)
     return "P6", "reply lost"
 
 

@@ -16,8 +16,8 @@ from reprieve.client.apiserver import ApiError
 from reprieve.controller.clock import Clock
 from reprieve.controller.loop import Acting
 from reprieve.controller.machinery import Machinery
-from reprieve.controller.settings import Settings
-from reprieve.controller.watches import News, Watches
+from reprieve.controller.settings import ControlOptions
+from reprieve.controller.watches import Watches, WatchEvent
 from reprieve.kueue.api.eviction import set_condition, stamp
 from reprieve.kueue.versions.release import stated
 from tests import builders as b
@@ -92,7 +92,7 @@ class World(Cluster):
         flat = [one for each in objects for one in (each if isinstance(each, list) else [each])]
         given = [*given, *([b.configuration()] if configuration else []), *stated(version)]
         super().__init__([*given, *flat], lambda: b.NOW + timedelta(seconds=self.time))
-        self.settings = Settings(mode="act", given=given, **settings)
+        self.settings = ControlOptions(mode="act", given=given, **settings)
         self.controller, self.records, self.said = None, [], StringIO()
         self.search_s, self.mishaps, self.observers = 0.0, [], []
         """`mishaps` are what befalls the next writes to Workloads."""
@@ -247,7 +247,7 @@ class _Watches(Watches):
         return super().news(0.0)
 
     def _put(self, resource, what, manifest=None):
-        self._queue.put(News(resource, what, manifest or {}, "", self._world.time))
+        self._queue.put(WatchEvent(resource, what, manifest or {}, "", self._world.time))
 
 
 def _at_once(request):

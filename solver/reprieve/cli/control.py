@@ -1,6 +1,5 @@
 """`reprieve control`."""
 
-from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
@@ -12,7 +11,7 @@ from reprieve.contract.options import Options
 from reprieve.contract.protections import parse_protections
 from reprieve.controller.installing import manifests
 from reprieve.controller.running import control
-from reprieve.controller.settings import LONGEST_SEARCH_S, Scope, Settings
+from reprieve.controller.settings import LONGEST_SEARCH_S, ControlOptions, Scope
 from reprieve.kueue.versions.release import stated
 from reprieve.measures.objectives import parse_objective
 from reprieve.patience import Patience
@@ -21,11 +20,7 @@ from reprieve.policies import POLICIES
 from reprieve.reading.files import read_paths
 from reprieve.reading.manifests import entries
 from reprieve_models import InputError
-
-
-class Mode(StrEnum):
-    SHADOW = "shadow"
-    ACT = "act"
+from reprieve_models.control import Mode
 
 
 def _option(metavar: str, text: str, *flags: str, **more: Any) -> Any:
@@ -59,7 +54,9 @@ def run(
     selector: Annotated[
         str | None, _option("LABELS", "Cover only the ClusterQueues with these labels.", "--selector", "-l")
     ] = None,
-    objective: Annotated[str, _option("NAME", "A preset, or measures, as for solve.")] = Settings.objective,
+    objective: Annotated[
+        str, _option("NAME", "A preset, or measures, as for solve.")
+    ] = ControlOptions.objective,
     policy: Annotated[str, _option("NAME", "optimal, largest-first, or a plug-in.")] = "optimal",
     protections: Annotated[
         list[str] | None, _option("NAME=VALUE", "A protection, as for solve. Repeatable.", "--protect")
@@ -67,13 +64,13 @@ def run(
     weights: Weights = None,
     time_limit: Annotated[
         float, _option("SECONDS", "For each search.", min=0, max=LONGEST_SEARCH_S)
-    ] = Settings.time_limit,
+    ] = ControlOptions.time_limit,
     max_evictions_per_minute: Annotated[
         int, _option("N", "Beyond this many of ours, Kueue decides.", min=0)
-    ] = Settings.evictions_per_minute,
+    ] = ControlOptions.evictions_per_minute,
     max_drain: Annotated[
         float, _option("SECONDS", "If a victim drains for longer, others are evicted in its place.", min=0)
-    ] = Settings.longest_drain_s,
+    ] = ControlOptions.longest_drain_s,
     configuration: Annotated[
         str | None, _option("FILE", "Kueue's Configuration, in place of the one in its ConfigMap.")
     ] = None,
@@ -93,14 +90,14 @@ def run(
     Each decision is a line of JSON on standard output. When in doubt, Kueue decides.
     """
     if print_manifests:
-        typer.echo(manifests("shadow" if mode is Mode.SHADOW else "act", namespace), nl=False)
+        typer.echo(manifests(mode or "act", namespace), nl=False)
         return
-    if patience and mode is not Mode.ACT:
+    if patience and mode != "act":
         raise InputError(
             "--patience needs --mode act; `reprieve simulate --patience` shows what it would save"
         )
-    settings = Settings(
-        mode="act" if mode is Mode.ACT else "shadow",
+    settings = ControlOptions(
+        mode=mode or "shadow",
         scope=_scope(cohorts or [], selector),
         policy=POLICIES.get(policy),
         objective=objective,

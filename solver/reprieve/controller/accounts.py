@@ -1,37 +1,37 @@
-"""What we spare, counted for each preemptor from its first signal to its start.
+"""Counts the evictions and the work that we spare, for each preemptor from its first signal to its start.
 
-Its account sets what Kueue would have evicted at first against all that is in fact evicted for it, by
-anyone. Each record of the log carries the change in that difference, so the records add up to it.
+A preemptor's account sets what Kueue would have evicted at first against all that is in fact evicted for it,
+by anyone. Each record of the log carries the change in that difference, so the records add up to it.
 """
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from reprieve.controller.judging import Judgement, Question
+from reprieve.controller.judging import Attempt, Judgement
 from reprieve.controller.runs import Losses, Run, runs_of
 from reprieve.controller.signals import draining_for, is_our_victim, new_victims, queue_of
 from reprieve.kueue.api.carrying_out import admitted
 from reprieve_models import Plan
 
 
-class Saving(NamedTuple):
+class Balance(NamedTuple):
     """Evictions and GPU-hours that were spared, under the names that a record has for them."""
 
     evictions_spared: int = 0
     work_saved: float = 0.0
 
     @classmethod
-    def of(cls, instead_of: Losses, evicted: Losses) -> "Saving":
+    def of(cls, instead_of: Losses, evicted: Losses) -> "Balance":
         return cls(len(instead_of) - len(evicted), sum(instead_of.values()) - sum(evicted.values()))
 
-    def less(self, other: "Saving") -> "Saving":
-        return Saving(self.evictions_spared - other.evictions_spared, self.work_saved - other.work_saved)
+    def less(self, other: "Balance") -> "Balance":
+        return Balance(self.evictions_spared - other.evictions_spared, self.work_saved - other.work_saved)
 
 
 def compared(judgement: Judgement, victims: Losses) -> dict[str, Any]:
     """Return the fields of a record that set our victims beside Kueue's."""
-    kueue = runs_of(judgement.question.cluster, _names(judgement.kueue))
+    kueue = runs_of(judgement.attempt.cluster, _names(judgement.kueue))
     return {
         **listed(victims),
         **listed(kueue, "kueue_"),
@@ -47,7 +47,7 @@ def listed(victims: Losses, whose: str = "") -> dict[str, Any]:
 
 @dataclass(eq=False)
 class Account:
-    """One preemptor's evictions."""
+    """The evictions that were made for one preemptor, beside those that Kueue alone would have made."""
 
     key: str
     uid: str
@@ -65,7 +65,7 @@ class Account:
     by_us: bool = False
     by_kueue: bool = False
     was_held: bool = False
-    logged: Saving = Saving()  # noqa: RUF009
+    logged: Balance = Balance()  # noqa: RUF009
     is_void: bool = False
     """Its saving has been taken back."""
 
@@ -86,16 +86,16 @@ class Accounts:
         self.open: dict[str, Account] = {}
         self._spared: dict[Run, Account] = {}
 
-    def of(self, question: Question, passers: Collection[str] = ()) -> Account:
+    def of(self, attempt: Attempt, passers: Collection[str] = ()) -> Account:
         """Open an account if there is none. If victims drain for it already, it gets no baseline."""
-        snapshot, workload = question.state.snapshot, question.state.workload(question.name)
+        snapshot, workload = attempt.state.snapshot, attempt.state.workload(attempt.name)
         if workload.uid not in self.open:
             account = Account(workload.key, workload.uid, queue_of(snapshot, workload))
             if victims := draining_for(snapshot, workload):
                 account.by_us = any(map(is_our_victim, victims))
                 account.by_kueue = not all(map(is_our_victim, victims))
-            elif not question.hung:
-                self._set_baseline(account, self._alone(question), passers)
+            elif not attempt.hung:
+                self._set_baseline(account, self._alone(attempt), passers)
             self.open[workload.uid] = account
         return self.open[workload.uid]
 
@@ -107,12 +107,12 @@ class Accounts:
         """
         account.expected, account.alone = expected or {}, None
         lost = {**account.expected, **account.evicted}
-        total = Saving.of(account.baseline, lost)
+        total = Balance.of(account.baseline, lost)
         change, account.logged = total.less(account.logged), total
         for run in {**account.baseline, **lost}:
             earlier = self._spared.pop(run, account)
             if earlier is not account and not earlier.is_void:
-                change = change.less(Saving(max(0, earlier.logged[0]), max(0.0, earlier.logged[1])))
+                change = change.less(Balance(max(0, earlier.logged[0]), max(0.0, earlier.logged[1])))
                 earlier.is_void = True
             if run not in lost:
                 self._spared[run] = account
@@ -122,20 +122,20 @@ class Accounts:
         """A preemptor has ended. With Kueue alone its victims could run again, so its saving is final."""
         self._spared = {run: each for run, each in self._spared.items() if each.uid != uid}
 
-    def _alone(self, question: Question) -> Question:
-        """Return the question as Kueue alone would meet it, having started those that we hold."""
-        forest = question.state.snapshot.forest
-        tree = forest.tree_of.get(queue_of(question.state.snapshot, question.state.workload(question.name)))
+    def _alone(self, attempt: Attempt) -> Attempt:
+        """Return the attempt as Kueue alone would meet it, having started those that we hold."""
+        forest = attempt.state.snapshot.forest
+        tree = forest.tree_of.get(queue_of(attempt.state.snapshot, attempt.state.workload(attempt.name)))
         held = [each for each in self.open.values() if each.was_held and tree and each.queue in tree.queues]
         started = [each.alone for each in held if each.alone]
         if not started:
-            return question
+            return attempt
         spared = (run.name for each in held if each.alone for run in each.baseline)
         # One that has stopped since may be waiting again, even as this very preemptor.
-        gone = filter(question.state.snapshot.holding, spared)
-        return question.asked_of(question.cluster.update(started, gone))
+        gone = filter(attempt.state.snapshot.holding, spared)
+        return attempt.asked_of(attempt.cluster.update(started, gone))
 
-    def _set_baseline(self, account: Account, alone: Question, passers: Collection[str]) -> None:
+    def _set_baseline(self, account: Account, alone: Attempt, passers: Collection[str]) -> None:
         plan, held = alone.greedy, {each.key for each in self.open.values() if each.alone and each.was_held}
         names = [name for name in _names(plan) if name not in passers and name not in held]
         account.baseline, account.would_start = runs_of(alone.cluster, names), plan.outcome != "blocked"

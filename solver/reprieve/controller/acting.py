@@ -1,4 +1,4 @@
-"""The leader's turn: pick the signal that has waited longest, and see whether we understand it."""
+"""The leading replica picks the signal that has waited longest, and sees whether it understands it."""
 
 import math
 import traceback
@@ -13,11 +13,19 @@ from reprieve.controller.answers import WAIT_S, Answers
 from reprieve.controller.context import Context
 from reprieve.controller.heartbeat import DeposedError
 from reprieve.controller.holding import Holds
-from reprieve.controller.judging import Question, unmodelled_in
+from reprieve.controller.journal import say
+from reprieve.controller.judging import Attempt, unmodelled_in
 from reprieve.controller.planning import LATE_S
-from reprieve.controller.preemptors import Preemptor, Preemptors
-from reprieve.controller.saying import say
-from reprieve.controller.signals import Signal, is_hung, is_our_victim, last_word, new_victims, signal_of
+from reprieve.controller.preemptors import PreemptorRecord, Preemptors
+from reprieve.controller.signals import (
+    Signal,
+    draining_near,
+    is_hung,
+    is_our_victim,
+    last_word,
+    new_victims,
+    signal_of,
+)
 from reprieve.controller.watchdog import Watchdog
 from reprieve.controller.writes import is_webhook_down
 from reprieve_models import InputError
@@ -29,17 +37,16 @@ _ASK_AFTER_S = (0.4, 2.5)
 """When Kueue's message has differed from our greedy for each of these times, we wipe it."""
 
 
-class Actor:
-    """One term of leadership. It starts from the objects alone."""
+class Leader:
+    """The work of the leading replica during one term of leadership.
+
+    Each term starts from the objects alone.
+    """
 
     def __init__(self, context: Context, holds: Holds) -> None:
         self._context, self._holds, self.term = context, holds, context.beat.term
         self._view, self._ticks, self._settings = context.view, context.clock.ticks, context.settings
-        self._journal, self._health, self._accounts = (
-            context.journal,
-            context.health,
-            context.witness.accounts,
-        )
+        self._health, self._accounts = context.health, context.bookkeeper.accounts
         self._preemptors, self._watchdog = Preemptors(self._view, context.clock), Watchdog(context)
         self._answers = Answers(context, holds, self._preemptors, self._due)
 
@@ -50,7 +57,7 @@ class Actor:
             self._watchdog.hear(change)
             self._holds.hear(change)
             with self._faults_caught(None):
-                self._context.witness.hear(change)
+                self._context.bookkeeper.hear(change)
 
     def step(self) -> bool:
         """Do the most urgent thing. Return whether there may be more."""
@@ -74,7 +81,7 @@ class Actor:
         self._context.beat.news["pass"] = self._preemptors.passed()
         return busy
 
-    def _due(self, but: Preemptor | None = None) -> list[Preemptor]:
+    def _due(self, but: PreemptorRecord | None = None) -> list[PreemptorRecord]:
         """Return those to look at, after handing over all that we have failed to answer in time."""
         self.hear()
         for each in self._preemptors.due():
@@ -84,7 +91,7 @@ class Actor:
         return self._preemptors.due()
 
     @contextmanager
-    def _faults_caught(self, preemptor: Preemptor | None) -> Iterator[None]:
+    def _faults_caught(self, preemptor: PreemptorRecord | None) -> Iterator[None]:
         """Objects that we cannot use are a tenant's doing, and must not count towards lifting the veto."""
         reason: HandOver
         try:
@@ -116,7 +123,7 @@ class Actor:
             self._answers.hand_over(self._preemptors.of(workload), "unrecognised", why)
             self._health.fault(why)
 
-    def _answer(self, preemptor: Preemptor) -> None:
+    def _answer(self, preemptor: PreemptorRecord) -> None:
         workload = self._view.snapshot.pending[preemptor.key]
         signal, preemptor.awaits_search = signal_of(workload), False
         preemptor.owed_since = preemptor.owed_since or self._ticks()
@@ -140,38 +147,38 @@ class Actor:
         else:
             self._compare(preemptor, signal)
 
-    def _compare(self, preemptor: Preemptor, signal: Signal) -> None:
+    def _compare(self, preemptor: PreemptorRecord, signal: Signal) -> None:
         """Go on only where our greedy tries what Kueue says that it tries."""
-        question = Question(self._view.now(), preemptor.key, self._settings)
-        greedy = question.greedy
+        attempt = Attempt(self._view.now(), preemptor.key, self._settings)
+        greedy = attempt.greedy
         if why := unmodelled_in(greedy):
             return self._answers.hand_over(preemptor, "unmodelled", why, warnings=greedy.warnings)
-        if why := doubts.mismatch(question.cluster, signal, greedy):
+        if why := doubts.mismatch(attempt.cluster, signal, greedy):
             return self._doubt(preemptor, why)
         preemptor.doubted_since = None
-        account = self._accounts.of(question, self._holds.passers(preemptor.key))
-        hung = self._hung(question, account)
+        account = self._accounts.of(attempt, self._holds.passers(preemptor.key))
+        hung = self._hung(attempt, account)
         if not hung and not new_victims(greedy):
             preemptor.refused_since = None
             return preemptor.answered(self._ticks() + WAIT_S)
-        asked = Question(question.cluster, preemptor.key, self._settings, hung) if hung else question
+        asked = Attempt(attempt.cluster, preemptor.key, self._settings, hung) if hung else attempt
         if judgement := self._context.planner.judgement(asked, preemptor.owed(self._ticks())):
             return self._answers.give(preemptor, account, judgement, is_refused=bool(new_victims(greedy)))
         preemptor.awaits_search = True
         return None
 
-    def _hung(self, question: Question, account: Account) -> list[str]:
+    def _hung(self, attempt: Attempt, account: Account) -> list[str]:
         """If by our doing it waits for a Workload that has had its time to stop, name all such Workloads."""
-        table, now = question.state.request(question.name).table, question.cluster.now
-        draining = (question.state.workload(each.name) for each in table.holdings[: table.draining_count])
+        queue, now = attempt.state.request(attempt.name).queue.name, attempt.cluster.now
+        draining = draining_near(attempt.state.snapshot, queue)
         hung = [each for each in draining if is_hung(each, now, self._settings.longest_drain_s)]
-        counted = {each.name for each in question.greedy.victims}
+        counted = {each.name for each in attempt.greedy.victims}
         awaited = (
             each.key in account.awaited or (each.key in counted and is_our_victim(each)) for each in hung
         )
         return [each.key for each in hung] if any(awaited) else []
 
-    def _doubt(self, preemptor: Preemptor, why: str) -> None:
+    def _doubt(self, preemptor: PreemptorRecord, why: str) -> None:
         """The message may be stale, or Kueue may lag. Only one that Kueue writes twice more is a mismatch."""
         now = self._ticks()
         if preemptor.doubted_since is None:

@@ -1,4 +1,4 @@
-"""The answer to a signal that we have judged: evictions, a hold, a wait, or a pass."""
+"""Answers a signal that we have judged, with evictions, a hold, a wait, or a pass that lets Kueue decide."""
 
 import math
 from collections.abc import Callable
@@ -10,12 +10,9 @@ from reprieve.controller.context import Context
 from reprieve.controller.evicting import carry_out, purpose
 from reprieve.controller.holding import Holds
 from reprieve.controller.judging import Judgement
-from reprieve.controller.preemptors import Preemptor, Preemptors
+from reprieve.controller.preemptors import PreemptorRecord, Preemptors
 from reprieve.controller.runs import Run, runs_of
-from reprieve.controller.signals import (
-    draining_for,
-    new_victims,
-)
+from reprieve.controller.signals import draining_for, new_victims
 from reprieve_models.control import HandOver
 from reprieve_models.workloads import Workload
 
@@ -33,24 +30,27 @@ class Answers:
     """Gives the answers of one term of leadership."""
 
     def __init__(
-        self, context: Context, holds: Holds, preemptors: Preemptors, meanwhile: Callable[[Preemptor], object]
+        self,
+        context: Context,
+        holds: Holds,
+        preemptors: Preemptors,
+        meanwhile: Callable[[PreemptorRecord], object],
     ) -> None:
         """`meanwhile` looks after the others between two evictions for one preemptor."""
         self._context, self._holds, self._preemptors, self._meanwhile = context, holds, preemptors, meanwhile
         self._view, self._ticks, self._settings = context.view, context.clock.ticks, context.settings
-        self._journal, self._health, self._accounts = (
-            context.journal,
-            context.health,
-            context.witness.accounts,
-        )
+        self._journal, self._health = context.journal, context.health
+        self._accounts = context.bookkeeper.accounts
 
-    def give(self, preemptor: Preemptor, account: Account, judgement: Judgement, is_refused: bool) -> None:
+    def give(
+        self, preemptor: PreemptorRecord, account: Account, judgement: Judgement, is_refused: bool
+    ) -> None:
         """`is_refused` says that Kueue asks for new victims, and does not only wait for some that drain."""
         if judgement.reason == "error":
             self._health.fault(judgement.message)
         else:
             self._health.forgive()
-        workload, hung = self._view.snapshot.pending[preemptor.key], judgement.question.hung
+        workload, hung = self._view.snapshot.pending[preemptor.key], judgement.attempt.hung
         if not new_victims(judgement.chosen) and judgement.is_ours_to_do:
             self._wait(preemptor, account, judgement, is_refused)
         elif hung and not judgement.is_ours_to_do:
@@ -66,11 +66,11 @@ class Answers:
             self.ask_again(preemptor)
 
     def _why_kueue(
-        self, workload: Workload, preemptor: Preemptor, account: Account, judgement: Judgement
+        self, workload: Workload, preemptor: PreemptorRecord, account: Account, judgement: Judgement
     ) -> tuple[HandOver, str] | None:
         """Whoever has begun to evict for a preemptor goes on. Only a protection comes before that."""
         limit, plan = self._settings.evictions_per_minute, judgement.chosen
-        if judgement.protects or judgement.question.hung:
+        if judgement.protects or judgement.attempt.hung:
             return None
         if preemptor.rounds >= MOST_ROUNDS:
             return "rounds", f"{MOST_ROUNDS} rounds have not started it."
@@ -80,9 +80,9 @@ class Answers:
             return judgement.reason, judgement.message
         if account.by_kueue:
             return "begun", "Kueue has evicted for it already."
-        if self._context.witness.recent() + len(new_victims(plan)) > limit:
+        if self._context.bookkeeper.recent() + len(new_victims(plan)) > limit:
             return "rate-limit", f"Our plan would pass the limit of {count(limit, 'eviction')} a minute."
-        if not self._holds.can_hold(workload) and judgement.question.would_be_refused(plan):
+        if not self._holds.can_hold(workload) and judgement.attempt.would_be_refused(plan):
             return (
                 "would-not-admit",
                 "Kueue would ask for other victims until ours stop, and it cannot be held.",
@@ -106,7 +106,7 @@ class Answers:
             self._context.writer.refresh(workload.key)
         return True
 
-    def _evict(self, preemptor: Preemptor, account: Account, judgement: Judgement) -> None:
+    def _evict(self, preemptor: PreemptorRecord, account: Account, judgement: Judgement) -> None:
         done, seconds = dict[Run, float](), 0.0
         try:
             for lost in carry_out(self._context, account, judgement):
@@ -115,17 +115,19 @@ class Answers:
                 self._meanwhile(preemptor)
         finally:
             if done:
-                is_plain = not judgement.reason and not judgement.question.hung
+                is_plain = not judgement.reason and not judgement.attempt.hung
                 message, fields = (
                     judgement.message if is_plain else purpose(judgement),
                     compared(judgement, done),
                 )
-                self._context.witness.record("evict", account, done, message, decision_s=seconds, **fields)
+                self._context.bookkeeper.record("evict", account, done, message, decision_s=seconds, **fields)
                 preemptor.rounds += 1
                 preemptor.owed_since = preemptor.refused_since = None
         preemptor.next_look = self._ticks() + 0.05
 
-    def _wait(self, preemptor: Preemptor, account: Account, judgement: Judgement, is_refused: bool) -> None:
+    def _wait(
+        self, preemptor: PreemptorRecord, account: Account, judgement: Judgement, is_refused: bool
+    ) -> None:
         """Those that drain suffice. If Kueue goes on asking for others, a hold ends its refusals."""
         workload, now = self._view.snapshot.pending[preemptor.key], self._ticks()
         was_waiting, account.awaited = account.awaited, [each.name for each in judgement.chosen.victims]
@@ -147,11 +149,11 @@ class Answers:
             why = "Those that drain would do, but it cannot be held until they have stopped."
             self._concede(preemptor, account, judgement, "slow-drain", why)
 
-    def _give_up_on_hung(self, preemptor: Preemptor, judgement: Judgement, is_refused: bool) -> None:
+    def _give_up_on_hung(self, preemptor: PreemptorRecord, judgement: Judgement, is_refused: bool) -> None:
         """Nobody else could make the room. It is looked at again, since that may change."""
         if is_refused or not preemptor.is_told_of_hung:
             why = (
-                f"{some(judgement.question.hung)} did not stop in "
+                f"{some(judgement.attempt.hung)} did not stop in "
                 f"{duration(self._settings.longest_drain_s)}, and no other victims would do."
             )
             self.hand_over(preemptor, "slow-drain", why, until=self._ticks() + _PASS_S)
@@ -159,9 +161,9 @@ class Answers:
         preemptor.answered(self._ticks() + _PASS_S)
 
     def _concede(
-        self, preemptor: Preemptor, account: Account, judgement: Judgement, reason: HandOver, why: str
+        self, preemptor: PreemptorRecord, account: Account, judgement: Judgement, reason: HandOver, why: str
     ) -> None:
-        expected = runs_of(judgement.question.cluster, [each.name for each in new_victims(judgement.kueue)])
+        expected = runs_of(judgement.attempt.cluster, [each.name for each in new_victims(judgement.kueue)])
         fields = {**compared(judgement, {}), **self._accounts.entry(account, expected)}
         victims, unused = [each.uid for each in expected], preemptor.passed_victims
         self.hand_over(preemptor, reason, why, until=self._ticks() + _PASS_S, **fields)
@@ -175,7 +177,7 @@ class Answers:
             )
 
     def hand_over(
-        self, preemptor: Preemptor, reason: HandOver, why: str, until: float = math.inf, **fields: Any
+        self, preemptor: PreemptorRecord, reason: HandOver, why: str, until: float = math.inf, **fields: Any
     ) -> None:
         """Where we cannot tell what Kueue will do, the pass stands until the preemptor starts."""
         self._journal.record(
@@ -189,7 +191,7 @@ class Answers:
         preemptor.passed_until, preemptor.passed_victims = until, ()
         preemptor.answered(0.0)
 
-    def ask_again(self, preemptor: Preemptor) -> bool:
+    def ask_again(self, preemptor: PreemptorRecord) -> bool:
         """Wipe its signal. Return False if the Workload changed first."""
         preemptor.heard, preemptor.asked = None, self._ticks()
         if not (is_wiped := self._context.writer.ask_again(preemptor.key)):

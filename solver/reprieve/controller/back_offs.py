@@ -1,4 +1,4 @@
-"""Writing, renewing and lifting one hold, whatever it is for. A hold is short, so that it ends without us."""
+"""Writes, renews and lifts one hold, whatever it is for. A hold is short, so that it ends without us."""
 
 from datetime import datetime, timedelta
 
@@ -16,7 +16,7 @@ _BRINK = timedelta(seconds=1)
 
 
 class BackOffs:
-    """The holds as they stand in the Workloads."""
+    """Keeps Workloads out of their queue by writing Kueue's own back-off into their status."""
 
     def __init__(self, context: Context) -> None:
         self._view, self._writer, self._clock = context.view, context.writer, context.clock

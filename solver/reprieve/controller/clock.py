@@ -1,4 +1,4 @@
-"""The API server's time. Our own wall clock is never read, so it may be wrong."""
+"""The controller tells the time by the API server. Our own wall clock is never read, so it may be wrong."""
 
 import time
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from reprieve.client.apiserver import ApiError, ApiServer
 
 _SET_BACK_S = 3.0
+"""A `Date` header that is this much earlier than expected means that the server's clock was set back."""
 
 
 class Clock:

@@ -1,28 +1,28 @@
-"""What the parts of the leader share."""
+"""The context holds the objects that all parts of the acting controller share."""
 
 from dataclasses import dataclass
 
+from reprieve.controller.bookkeeping import Bookkeeper
 from reprieve.controller.clock import Clock
 from reprieve.controller.health import Health
 from reprieve.controller.heartbeat import Heartbeat
-from reprieve.controller.journal import Journal
+from reprieve.controller.journal import DecisionLog
 from reprieve.controller.planning import Planner
-from reprieve.controller.settings import Settings
-from reprieve.controller.view import View
-from reprieve.controller.witness import Witness
-from reprieve.controller.writes import Writer
+from reprieve.controller.settings import ControlOptions
+from reprieve.controller.view import ClusterView
+from reprieve.controller.writes import StatusWriter
 
 
 @dataclass(frozen=True)
 class Context:
-    """The parts that outlast a term of leadership."""
+    """The parts of the acting controller that outlast a term of leadership."""
 
-    settings: Settings
+    settings: ControlOptions
     clock: Clock
-    view: View
-    writer: Writer
+    view: ClusterView
+    writer: StatusWriter
     beat: Heartbeat
     health: Health
-    journal: Journal
+    journal: DecisionLog
     planner: Planner
-    witness: Witness
+    bookkeeper: Bookkeeper

@@ -1,10 +1,10 @@
-"""Reasons to distrust our picture of a decision, which come before any search."""
+"""Before any search, these checks look for reasons to distrust our picture of a decision."""
 
 from datetime import datetime
 
 from reprieve.cluster import Cluster, state_as
 from reprieve.controller.signals import Signal, difference
-from reprieve.controller.view import View
+from reprieve.controller.view import ClusterView
 from reprieve.history.changes import mapping
 from reprieve.kueue.auditing.states import State
 from reprieve.kueue.cache.admissibility import cluster_queue, refusal
@@ -15,7 +15,7 @@ from reprieve_models import Plan
 from reprieve_models.workloads import Workload
 
 
-def unreadable_near(view: View, queue: str) -> str:
+def unreadable_near(view: ClusterView, queue: str) -> str:
     """Say what the view lacks that could bear on a preemption in this queue."""
     snapshot = view.snapshot
     tree, placed = snapshot.forest.tree_of.get(queue), bool(snapshot.topology.layouts)
@@ -38,6 +38,7 @@ def not_tried(snapshot: Snapshot, workload: Workload, now: datetime) -> str:
 
 
 def mismatch(cluster: Cluster, signal: Signal, greedy: Plan) -> str:
+    """Say why Kueue's signal is not what our greedy expects, if it is not."""
     state = state_as(cluster, KueueState)
     if why := not_tried(state.snapshot, state.workload(greedy.workload), cluster.now):
         return why

@@ -1,4 +1,4 @@
-"""The part of a watched object that decisions read, so that a change to the rest costs nothing."""
+"""Cuts a watched object down to the part that decisions read, so that a change to the rest costs nothing."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""Carrying out one plan, victim by victim, each against the newest state."""
+"""Carries out one plan, victim by victim, and checks each eviction against the newest state."""
 
 import time
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from reprieve.common.wording import count, figure, some
 from reprieve.contract.options import Options
 from reprieve.controller.accounts import Account
 from reprieve.controller.context import Context
-from reprieve.controller.judging import Judgement, Question
+from reprieve.controller.judging import Attempt, Judgement
 from reprieve.controller.runs import Losses, Run, runs_of
 from reprieve.controller.settings import LONGEST_SEARCH_S
 from reprieve.controller.signals import draining_for, is_our_victim, new_victims, signal_of
@@ -30,21 +30,21 @@ def evict(
     held_until: datetime | None = None,
 ) -> Losses:
     """Evict one Workload for a preemptor, and book it. Return nothing if the victim changed first."""
-    view, witness = context.view, context.witness
+    view, bookkeeper = context.view, context.bookkeeper
     [(run, lost)] = runs_of(view.now(), [name]).items()
     message = " ".join(filter(None, [accommodating(view.state.workload(account.key)), ground, CHOSEN]))
-    witness.unanswered.add(run)
+    bookkeeper.unanswered.add(run)
     if not context.writer.evict(name, reason, message, held_until):
-        witness.unanswered.discard(run)
+        bookkeeper.unanswered.discard(run)
         context.writer.refresh(name)
         return {}
-    witness.evicted(account, run, lost)
+    bookkeeper.evicted(account, run, lost)
     return {run: lost}
 
 
 def carry_out(context: Context, account: Account, judgement: Judgement) -> Iterator[Losses]:
     """Yield each victim once it is evicted. Stop where the chosen plan no longer holds."""
-    plan, asked, view = judgement.chosen, judgement.question, context.view
+    plan, asked, view = judgement.chosen, judgement.attempt, context.view
     preemptor, counted, checked = asked.state.workload(plan.workload), list(plan.victims), asked.state
     if not context.writer.refresh(preemptor.key):
         return
@@ -54,11 +54,11 @@ def carry_out(context: Context, account: Account, judgement: Judgement) -> Itera
         if view.state is not checked:
             if not _is_as_planned(view.snapshot, asked.state.snapshot, preemptor, victim):
                 break
-            question = asked.asked_of(view.now())
-            if not _suffices(question, plan, counted):
+            attempt = asked.asked_of(view.now())
+            if not _suffices(attempt, plan, counted):
                 break
             others = [each for each in counted if each is not victim]
-            if _suffices(question, plan, others):
+            if _suffices(attempt, plan, others):
                 counted = others
                 continue
         workload = view.state.workload(victim.name)
@@ -76,10 +76,10 @@ def carry_out(context: Context, account: Account, judgement: Judgement) -> Itera
 
 def purpose(judgement: Judgement) -> str:
     """Say what our choice of victims achieves."""
-    if hung := judgement.question.hung:
+    if hung := judgement.attempt.hung:
         return f"This is in place of {some(hung)}, which did not stop within --max-drain."
     ours, kueue = (
-        runs_of(judgement.question.cluster, [each.name for each in new_victims(plan)])
+        runs_of(judgement.attempt.cluster, [each.name for each in new_victims(plan)])
         for plan in (judgement.chosen, judgement.kueue)
     )
     return (
@@ -101,11 +101,11 @@ def _is_as_planned(snapshot: Snapshot, planned_on: Snapshot, preemptor: Workload
     return now <= then and holding is not None and holding.uid == victim.uid and not holding.draining
 
 
-def _suffices(question: Question, plan: Plan, victims: list[Victim]) -> bool:
+def _suffices(attempt: Attempt, plan: Plan, victims: list[Victim]) -> bool:
     """Those that have released their quota meanwhile count no more."""
-    holdings = ((each, question.state.snapshot.holding(each.name)) for each in victims)
+    holdings = ((each, attempt.state.snapshot.holding(each.name)) for each in victims)
     names = [each.name for each, holding in holdings if holding and holding.uid == each.uid]
     proposal = Proposal(victims=names, flavors=plan.flavors, counts=plan.counts, placement=plan.placement)
-    terms = Options(guard=False, flavors="any", protections=tuple(question.settings.protections))
-    task = Task(question.decision, terms)
+    terms = Options(guard=False, flavors="any", protections=tuple(attempt.settings.protections))
+    task = Task(attempt.decision, terms)
     return not task.violations(task.choice(proposal, Cutoff(time.monotonic() + LONGEST_SEARCH_S)))

@@ -1,7 +1,7 @@
-"""Keeping a preemptor's room where Kueue does not, because Kueue is not trying that preemptor.
+"""Keeps the room for a held preemptor. Kueue does not, because it is not trying that preemptor.
 
-The passers that are in its way are evicted. They, and the waiting jobs that would take the room while it
-drains, are held until the preemptor has started.
+The Workloads that passed it and are in its way are evicted. They, and the waiting jobs that would take the
+room while it drains, are held until the preemptor has started.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,7 +10,7 @@ from reprieve.common.wording import some
 from reprieve.controller.back_offs import BackOffs
 from reprieve.controller.context import Context
 from reprieve.controller.evicting import evict
-from reprieve.controller.judging import Question
+from reprieve.controller.judging import Attempt
 from reprieve.controller.loans import Loan, rivals
 from reprieve.controller.runs import Run
 from reprieve.controller.signals import draining_for, is_hung, is_our_victim, queue_of
@@ -25,8 +25,8 @@ _TURN_S = 0.25
 """One turn of the loop spends so long on these writes, so that signals get their answers in between."""
 
 
-class Guard:
-    """The evictions and holds that others bear for a preemptor that we have held."""
+class RoomKeeper:
+    """Evicts and holds other Workloads, so that a preemptor that we have held gets its room."""
 
     def __init__(self, context: Context, back_offs: BackOffs) -> None:
         self._context, self._back_offs = context, back_offs
@@ -34,17 +34,17 @@ class Guard:
 
     def leaving(self, preemptor: Workload) -> list[str]:
         """Name those that drain for it or that it waits for, but for those that have had their time."""
-        snapshot, account = self._view.snapshot, self._context.witness.accounts.open.get(preemptor.uid)
+        snapshot, account = self._view.snapshot, self._context.bookkeeper.accounts.open.get(preemptor.uid)
         awaited = filter(None, map(snapshot.holding, account.awaited if account else ()))
         names = {each.key for each in draining_for(snapshot, preemptor)}
         names.update(each.name for each in awaited if each.draining)
         now, longest = self._clock.now(), self._settings.longest_drain_s
         return [name for name in sorted(names) if not is_hung(self._view.state.workload(name), now, longest)]
 
-    def take_back(self, question: Question, victims: Sequence[Holding], put_off: Sequence[Holding]) -> None:
+    def take_back(self, attempt: Attempt, victims: Sequence[Holding], put_off: Sequence[Holding]) -> None:
         """Evict passers. Each is held by the same write, since Kueue would requeue it into the same room."""
         context, began, done = self._context, self._clock.ticks(), dict[Run, float]()
-        account = context.witness.accounts.of(question)
+        account = context.bookkeeper.accounts.of(attempt)
         try:
             for each in victims:
                 reason = "InClusterQueue" if each.queue == account.queue else "InCohortReclamation"
@@ -64,14 +64,14 @@ class Guard:
         finally:
             if done:
                 why = f"Its hold is over, and it gets the room of {some(each.name for each in done)} back."
-                context.witness.record("take-back", account, done, why)
+                context.bookkeeper.record("take-back", account, done, why)
 
-    def keep_others_back(self, question: Question, leaving: Sequence[str], juniors: Iterable[str]) -> bool:
+    def keep_others_back(self, attempt: Attempt, leaving: Sequence[str], juniors: Iterable[str]) -> bool:
         """Hold those who would take the room of the victims that are `leaving`. Return whether all are."""
-        snapshot, began = question.state.snapshot, self._clock.ticks()
-        lender = question.state.workload(question.name)
+        snapshot, began = attempt.state.snapshot, self._clock.ticks()
+        lender = attempt.state.workload(attempt.name)
         why = f"{HELD_BY_REPRIEVE} to accommodate a workload (UID: {lender.uid}) whose room is being freed."
-        for each in rivals(question, leaving, juniors):
+        for each in rivals(attempt, leaving, juniors):
             if self._clock.ticks() - began > _TURN_S:
                 return False
             covered = self._settings.scope.covers(snapshot, queue_of(snapshot, each))

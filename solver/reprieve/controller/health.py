@@ -1,4 +1,7 @@
-"""Whether the veto may stand: only while we see the signals, understand them, and can answer them."""
+"""Decides whether the veto may stand.
+
+It may only while we see the signals, understand them, and can answer them.
+"""
 
 import random
 from collections import deque
@@ -9,8 +12,8 @@ from reprieve.client.apiserver import ApiError
 from reprieve.controller.clock import Clock
 from reprieve.controller.heartbeat import Heartbeat
 from reprieve.controller.settings import Scope
-from reprieve.controller.view import View
-from reprieve.controller.writes import MANAGER, Writer, is_webhook_down
+from reprieve.controller.view import ClusterView
+from reprieve.controller.writes import MANAGER, StatusWriter, is_webhook_down
 from reprieve.kueue.notices.cluster import is_unmodelled
 from reprieve.kueue.versions.notices import release_notices
 from reprieve.kueue.versions.release import Release
@@ -37,7 +40,7 @@ _PROBE = "Preempted to accommodate a workload (UID: self-check) in a dry run"
 
 
 class Troubles:
-    """What is wrong now. Each change is said once."""
+    """The troubles that keep the controller from acting now. Each is logged when it begins and ends."""
 
     def __init__(self, say: Callable[[str], None]) -> None:
         self.now: dict[Trouble, str] = {}
@@ -63,10 +66,19 @@ def why_unsupported(release: Release) -> str:
 
 
 class Health:
-    """The self-check, and a count of faults: several in a row mean that we misunderstand this Kueue."""
+    """Runs the self-check, and counts faults.
+
+    Several faults in a row mean that we misunderstand this Kueue.
+    """
 
     def __init__(
-        self, view: View, writer: Writer, beat: Heartbeat, clock: Clock, scope: Scope, troubles: Troubles
+        self,
+        view: ClusterView,
+        writer: StatusWriter,
+        beat: Heartbeat,
+        clock: Clock,
+        scope: Scope,
+        troubles: Troubles,
     ) -> None:
         self._view, self._writer, self._beat, self._ticks = view, writer, beat, clock.ticks
         self._scope, self._troubles = scope, troubles

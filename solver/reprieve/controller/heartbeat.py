@@ -1,4 +1,5 @@
-"""The one object that arms the veto, lists the preemptors left to Kueue, and names the leader.
+"""The Heartbeat is the one object that arms the veto, lists the preemptors left to Kueue, and names the
+leader.
 
 Each write replaces the version that we last saw, so of two replicas only one can succeed.
 """
@@ -26,6 +27,7 @@ OFF = "reprieve.dev/off"
 """The annotation by which an operator switches the veto and the controller off."""
 
 BEAT_S, LIFETIME_S = 2.0, 10.0
+"""The time between two beats, and the time for which each keeps the veto armed."""
 _SURE_S = 4.0
 """For so long after a beat that was answered, no other replica can have taken over."""
 _TERM_S = 5.0
@@ -33,13 +35,15 @@ _TERM_S = 5.0
 _TAKE_OVER_S = 4.0
 """A standby takes over when a heartbeat has this long left, so that the veto does not lapse in between."""
 _LOOK_S = 0.5
+"""The time between two looks of a standby at the Heartbeat."""
 _REQUEST_S = 2.0
+"""The longest wait for the API server to answer a read or a beat."""
 _LAPSED = "1970-01-01T00:00:00Z"
 _REVIEW = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
 
 
 class DeposedError(Exception):
-    """We cannot be sure that we lead, so we must not write."""
+    """Raised before a write when this replica cannot be sure that it still leads."""
 
 
 class Heartbeat:

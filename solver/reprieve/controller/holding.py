@@ -1,4 +1,4 @@
-"""Patience in a live Kueue: when a preemptor is held, and when its hold ends.
+"""Decides when a preemptor in a live Kueue is held, and when its hold ends.
 
 A hold opens a `Loan`, which stays open until the preemptor starts. The heartbeat keeps the open loans, so
 a successor goes on with them.
@@ -13,13 +13,13 @@ from reprieve.common.wording import clock_time, some
 from reprieve.controller.accounts import Account
 from reprieve.controller.back_offs import BackOffs
 from reprieve.controller.context import Context
-from reprieve.controller.guarding import Guard
+from reprieve.controller.guarding import RoomKeeper
 from reprieve.controller.heartbeat import DeposedError
-from reprieve.controller.judging import Judgement, Question
+from reprieve.controller.judging import Attempt, Judgement
 from reprieve.controller.loans import Loan, in_the_way, is_overdrawn, may_go
 from reprieve.controller.runs import runs_of
 from reprieve.controller.signals import new_victims, queue_of
-from reprieve.controller.view import Change
+from reprieve.controller.view import WorkloadChange
 from reprieve.kueue.api.back_off import held_for, is_held
 from reprieve.kueue.cache.admissibility import cluster_queue, refusal
 from reprieve.kueue.cache.holdings import Holding
@@ -40,13 +40,13 @@ _FOR_THE_DRAIN = f"{HELD_BY_REPRIEVE} while its victims stop, since Kueue would 
 
 
 class Holds:
-    """All the holds and open loans. They outlast a term of leadership."""
+    """The Workloads that we hold, and the open loans. They outlast a term of leadership."""
 
     def __init__(self, context: Context) -> None:
         self._context, self._view, self._clock = context, context.view, context.clock
-        self._settings, self._accounts = context.settings, context.witness.accounts
+        self._settings, self._accounts = context.settings, context.bookkeeper.accounts
         self._back_offs = BackOffs(context)
-        self._guard = Guard(context, self._back_offs)
+        self._room = RoomKeeper(context, self._back_offs)
         self._loans: dict[str, Loan] = {}
         """The oldest first."""
         self._others: dict[str, float] = {}
@@ -62,7 +62,7 @@ class Holds:
             self._adopt(workload)
         self._publish()
 
-    def hear(self, change: Change) -> None:
+    def hear(self, change: WorkloadChange) -> None:
         if change.new and is_held(change.new):
             self._adopt(change.new)
         if loan := self._loans.get(change.key):
@@ -79,7 +79,7 @@ class Holds:
 
     def advice(self, judgement: Judgement) -> Advice | None:
         """Return the advice to hold a preemptor, if there is any and it may be followed."""
-        patience, plan, question = self._settings.patience, judgement.chosen, judgement.question
+        patience, plan, attempt = self._settings.patience, judgement.chosen, judgement.attempt
         workload, loan = self._view.snapshot.pending[plan.workload], self._loans.get(plan.workload)
         if not patience or judgement.reason == "unmodelled" or (loan and loan.is_due):
             return None
@@ -87,11 +87,11 @@ class Holds:
             return None  # Only Kueue's attempts keep others out of the room that is being freed.
         if (
             not self.can_hold(workload)
-            or self._may_be_passed_for_good(question, plan)
-            or is_overdrawn(question)
+            or self._may_be_passed_for_good(attempt, plan)
+            or is_overdrawn(attempt)
         ):
             return None
-        advice = advice_for(question.state, plan, patience, self._settings.weights)
+        advice = advice_for(attempt.state, plan, patience, self._settings.weights)
         return advice if advice and advice.not_before - self._clock.now() > _SHORTEST else None
 
     def begin(self, workload: Workload, account: Account, advice: Advice | None) -> bool:
@@ -105,7 +105,7 @@ class Holds:
         loan.advice, loan.planned_at, loan.is_due = advice, self._clock.ticks(), advice is None
         loan.surroundings = []
         if advice is None:
-            self._guard.hold_victims(self._guard.leaving(workload))
+            self._room.hold_victims(self._room.leaving(workload))
         if not self._write(workload, loan):
             return False
         loan.held_since = self._clock.now()
@@ -154,7 +154,7 @@ class Holds:
             if not (workload.admission and workload.has("Evicted")):
                 self._back_offs.lift(workload, "It waits no more.")
         elif held_for(workload):
-            self._guard.look(workload, self._loans)
+            self._room.look(workload, self._loans)
         else:
             del self._others[key]
             self._adopt(workload)
@@ -176,11 +176,11 @@ class Holds:
         if refusal(snapshot, workload) or not self._settings.scope.covers(snapshot, loan.queue):
             return self._end(workload, loan, "It no longer waits in a queue that we cover.", for_good=True)
         try:
-            leaving = self._guard.leaving(workload)
+            leaving = self._room.leaving(workload)
             if loan.held_since and (loan.advice or leaving):
                 self._write(workload, loan)
             if loan.held_since or any(self._view.state.workload(each).requeue_at for each in leaving):
-                self._guard.hold_victims(leaving)
+                self._room.hold_victims(leaving)
             return self._review(self._view.state.workload(loan.key), loan, leaving)
         except (ApiError, DeposedError):
             loan.surroundings = []
@@ -196,29 +196,29 @@ class Holds:
             return
         loan.surroundings = surroundings
         loan.planned_at = self._clock.ticks() if loan.is_due else loan.planned_at
-        question = Question(self._view.now(), loan.key, self._settings)
-        greedy = question.greedy
+        attempt = Attempt(self._view.now(), loan.key, self._settings)
+        greedy = attempt.greedy
         if loan.held_since:
-            self._accounts.of(question, self.passers(loan.key)).was_held = True
+            self._accounts.of(attempt, self.passers(loan.key)).was_held = True
         if greedy.outcome == "fits":
             self._end(workload, loan, "It fits now.")
         elif greedy.outcome == "blocked":
-            self._review_blocked(question, loan, leaving)
+            self._review_blocked(attempt, loan, leaving)
         elif leaving and loan.held_since and new_victims(greedy):
             loan.is_due, loan.advice = True, None
-            self._keep_room(question, loan, leaving)
-        elif loan.held_since and (why := self._why_over(question, loan)):
+            self._keep_room(attempt, loan, leaving)
+        elif loan.held_since and (why := self._why_over(attempt, loan)):
             loan.is_due = True
             self._end(workload, loan, why)
 
-    def _review_blocked(self, question: Question, loan: Loan, leaving: Sequence[str]) -> None:
+    def _review_blocked(self, attempt: Attempt, loan: Loan, leaving: Sequence[str]) -> None:
         """Kueue would find no victims for it. If that is its passers' doing, it gets the room back."""
-        workload = question.state.workload(loan.key)
+        workload = attempt.state.workload(loan.key)
         passers = loan.passers(self._view.snapshot) if loan.is_owed else []
-        put_off = loan.put_off(question) if passers else []
+        put_off = loan.put_off(attempt) if passers else []
         passers += put_off
-        allowed = in_the_way(question, may_go(question, passers), leaving)
-        needed = in_the_way(question, passers, leaving) if allowed is None else allowed
+        allowed = in_the_way(attempt, may_go(attempt, passers), leaving)
+        needed = in_the_way(attempt, passers, leaving) if allowed is None else allowed
         if needed is None:
             return self._end(workload, loan, "There is nobody left to evict for it.", for_good=True)
         is_patient = (
@@ -229,40 +229,40 @@ class Holds:
             self._write(workload, loan)
             return None
         loan.is_due = True
-        self._accounts.of(question).was_held = True
+        self._accounts.of(attempt).was_held = True
         self._end(workload, loan, "It gets back the room that others took meanwhile.")
         if allowed is None:
             self._tell_of_obstacle(workload, loan, needed)
-        elif self._keep_room(question, loan, leaving, allowed) and allowed:
-            self._guard.take_back(question, allowed, put_off)
+        elif self._keep_room(attempt, loan, leaving, allowed) and allowed:
+            self._room.take_back(attempt, allowed, put_off)
             loan.surroundings, loan.looked_at = [], 0.0
         return None
 
     def _keep_room(
-        self, question: Question, loan: Loan, leaving: Sequence[str], next_to_go: Sequence[Holding] = ()
+        self, attempt: Attempt, loan: Loan, leaving: Sequence[str], next_to_go: Sequence[Holding] = ()
     ) -> bool:
         """Return whether all who could take its room are held."""
-        self._guard.hold_victims(leaving)
+        self._room.hold_victims(leaving)
         keys = list(self._loans)
         freed, juniors = [*leaving, *(each.name for each in next_to_go)], keys[keys.index(loan.key) + 1 :]
-        if not (is_kept := self._guard.keep_others_back(question, freed, juniors)):
+        if not (is_kept := self._room.keep_others_back(attempt, freed, juniors)):
             loan.surroundings = []
         return is_kept
 
-    def _why_over(self, question: Question, loan: Loan) -> str:
+    def _why_over(self, attempt: Attempt, loan: Loan) -> str:
         """Say why a hold for patience should end now, although Kueue would still have to evict."""
         if loan.is_due:
             return "It has waited long enough."
-        if is_overdrawn(question):
+        if is_overdrawn(attempt):
             return "Kueue has admitted others on the room of its victims."
-        victims = {each.name for each in new_victims(question.greedy)}
+        victims = {each.name for each in new_victims(attempt.greedy)}
         passers = [each for each in loan.passers(self._view.snapshot) if each.name in victims]
         if self._cost_more(loan, passers):
             return "Those that passed it would cost more than its hold can save."
         ticks = self._clock.ticks()
         if self._is_time(loan) or ticks - loan.planned_at > 10 * self._settings.time_limit:
             loan.planning_since = loan.planning_since or ticks
-            judgement = self._context.planner.judgement(question, ticks - loan.planning_since)
+            judgement = self._context.planner.judgement(attempt, ticks - loan.planning_since)
             if judgement is None:
                 loan.surroundings = []
                 return ""
@@ -280,9 +280,9 @@ class Holds:
         price = (self._settings.patience or Patience()).eviction_cost
         return bool(loan.harm) and sum(lost.values()) + price * len(lost) > loan.harm
 
-    def _may_be_passed_for_good(self, question: Question, plan: Plan) -> bool:
+    def _may_be_passed_for_good(self, attempt: Attempt, plan: Plan) -> bool:
         """We evict nobody outside our scope. Beside such queues, Kueue must be able to reclaim the room."""
-        snapshot, request = question.state.snapshot, question.state.request(plan.workload)
+        snapshot, request = attempt.state.snapshot, attempt.state.request(plan.workload)
         if all(self._settings.scope.covers(snapshot, name) for name in request.table.tree.queues):
             return False
         return reserves(request.queue) or not ends_within_nominal(request, plan)

@@ -1,4 +1,4 @@
-"""What the controller needs in the cluster. The Helm chart links to the same files."""
+"""Prints the manifests that the controller needs in the cluster. The Helm chart links to the same files."""
 
 import re
 from importlib.resources import files

@@ -1,16 +1,24 @@
-"""The log: each decision as a line of JSON on standard output."""
+"""The controller's output: decisions as lines of JSON on standard output, and remarks on standard error."""
 
+import sys
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
-from reprieve.common.wording import count, figure
+from reprieve.common.wording import count, figure, printable
 from reprieve.controller.clock import Clock
 from reprieve_models.control import Action, ControlRecord, Mode
 
 
-class Journal:
-    """Writes the records, and shows each to its readers, such as the metrics."""
+def say(message: str) -> None:
+    """Tell a person something, on standard error."""
+    with suppress(OSError):
+        print(f"reprieve: {printable(message)}", file=sys.stderr, flush=True)
+
+
+class DecisionLog:
+    """The decision log. It writes the records, and shows each to its readers, such as the metrics."""
 
     def __init__(self, mode: Mode, clock: Clock) -> None:
         self._mode, self._clock = mode, clock

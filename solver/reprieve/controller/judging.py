@@ -1,4 +1,4 @@
-"""For one preemptor in one state: our plan, or the reason why Kueue should decide. It writes nothing."""
+"""Works out our plan for one preemptor, or the reason why Kueue should decide. It writes nothing."""
 
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -10,7 +10,7 @@ from reprieve.common.wording import count, figure, some
 from reprieve.contract.options import Options
 from reprieve.contract.protections import Limit
 from reprieve.controller.runs import runs_of
-from reprieve.controller.settings import Settings
+from reprieve.controller.settings import ControlOptions
 from reprieve.controller.signals import evicted_for, new_victims
 from reprieve.engine import Task
 from reprieve.kueue.api.eviction import preempt, set_condition
@@ -32,9 +32,9 @@ _Doubt = tuple[HandOver, str]
 
 @dataclass(frozen=True)
 class Judgement:
-    """The answer to a `Question`."""
+    """Our plan beside Kueue's for one preemptor, and which of the two should be carried out."""
 
-    question: "Question"
+    attempt: "Attempt"
     kueue: Plan
     ours: Plan
     reason: HandOver | None
@@ -48,7 +48,7 @@ class Judgement:
     @property
     def is_ours_to_do(self) -> bool:
         """Whether we could carry out the chosen plan ourselves, even if it is Kueue's own."""
-        snapshot, scope = self.question.state.snapshot, self.question.settings.scope
+        snapshot, scope = self.attempt.state.snapshot, self.attempt.settings.scope
         is_covered = all(scope.covers(snapshot, each.queue) for each in new_victims(self.chosen))
         return self.reason != "unmodelled" and _is_legal(self.chosen) and is_covered
 
@@ -69,10 +69,12 @@ class _Spare:
         yield Limit([self.marks(each) for each in candidates])
 
 
-class Question:
-    """One preemptor in one state. Kueue's search is made once for all the plans."""
+class Attempt:
+    """One preemptor in one state of the cluster. All plans for it share one run of Kueue's search."""
 
-    def __init__(self, cluster: Cluster, name: str, settings: Settings, hung: Collection[str] = ()) -> None:
+    def __init__(
+        self, cluster: Cluster, name: str, settings: ControlOptions, hung: Collection[str] = ()
+    ) -> None:
         """The `hung` victims are taken to keep their quota, and to be of no use as victims."""
         self.name, self.hung, self._given = name, frozenset(hung), settings
         if hung:
@@ -82,10 +84,10 @@ class Question:
         self.cluster, self.decision, self.settings = cluster, decide(cluster, name), settings
         self.state = state_as(cluster, KueueState)
 
-    def asked_of(self, cluster: Cluster) -> "Question":
-        """Return the same question in a newer state."""
+    def asked_of(self, cluster: Cluster) -> "Attempt":
+        """Return the same attempt in a newer state."""
         snapshot = state_as(cluster, KueueState).snapshot
-        return Question(
+        return Attempt(
             cluster, self.name, self._given, [each for each in self.hung if snapshot.holding(each)]
         )
 
@@ -107,7 +109,7 @@ class Question:
 
     def judge_quickly(self, reason: HandOver, why: str) -> Judgement:
         """Leave the choice to Kueue for this reason, unless a short search can keep a protection."""
-        settings = replace(self.settings, policy="greedy", objective=Settings.objective)
+        settings = replace(self.settings, policy="greedy", objective=ControlOptions.objective)
         kueue = self._plan(settings, "auto", Cutoff(time.monotonic()))
         return self._protecting(kueue, kueue, (reason, why))
 
@@ -116,7 +118,7 @@ class Question:
         victims = [self.cluster.source("Workload", each.name) for each in new_victims(plan)]
         for each in victims:
             preempt(each, "InClusterQueue", "", self.cluster.now)
-        return bool(new_victims(Question(self.cluster.update(victims), self.name, self.settings).greedy))
+        return bool(new_victims(Attempt(self.cluster.update(victims), self.name, self.settings).greedy))
 
     def _protecting(self, ours: Plan, kueue: Plan, doubt: _Doubt) -> Judgement:
         """Whatever the doubt about the operator's search, a plain one may still keep the protections."""
@@ -125,7 +127,7 @@ class Question:
             outside = _Spare("the scope", lambda each: not scope.covers(snapshot, each.queue))
             protections = [*self.settings.protections, outside]
             plain = replace(
-                self.settings, policy="optimal", objective=Settings.objective, protections=protections
+                self.settings, policy="optimal", objective=ControlOptions.objective, protections=protections
             )
             for flavors in ("keep", "any"):
                 plan = self._plan(plain, flavors, Cutoff(time.monotonic() + _QUICK_S))
@@ -140,7 +142,7 @@ class Question:
             self, kueue, ours, None, f"We evict {self._harm(ours)}, and Kueue {self._harm(kueue)}."
         )
 
-    def _plan(self, settings: Settings, flavors: str, cutoff: Cutoff) -> Plan:
+    def _plan(self, settings: ControlOptions, flavors: str, cutoff: Cutoff) -> Plan:
         options = Options(
             parse_objective(settings.objective),
             flavors=flavors,

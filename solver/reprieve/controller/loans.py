@@ -14,7 +14,7 @@ import numpy as np
 from reprieve.cluster import Cluster, decide
 from reprieve.contract.protections import bounds_of
 from reprieve.controller.accounts import Account
-from reprieve.controller.judging import Question
+from reprieve.controller.judging import Attempt
 from reprieve.controller.runs import Run
 from reprieve.controller.signals import new_victims, queue_of
 from reprieve.kueue.api.back_off import held_for
@@ -108,25 +108,25 @@ class Loan:
                 found.append(each)
         return sorted(found, key=lambda each: (-each.reserved_at, each.rank))
 
-    def put_off(self, question: Question) -> list[Holding]:
+    def put_off(self, attempt: Attempt) -> list[Holding]:
         """Return Kueue's first victims, as far as they still run and the queue's policy still allows them.
 
         Passers that are entitled to their room can leave the preemptor with no right to reclaim these.
         """
-        request, uids = question.state.request(self.key), {each.rpartition("/")[0] for each in self.victims}
+        request, uids = attempt.state.request(self.key), {each.rpartition("/")[0] for each in self.victims}
         allowed = (request.table.holdings[row] for row in np.flatnonzero(Preemptor(request).allowed))
         return [
-            e for e in allowed if e.uid in uids and Run.of(question.state.workload(e.name)).id in self.victims
+            e for e in allowed if e.uid in uids and Run.of(attempt.state.workload(e.name)).id in self.victims
         ]
 
 
-def is_overdrawn(question: Question) -> bool:
+def is_overdrawn(attempt: Attempt) -> bool:
     """Whether more quota, or more of a node, is in use than there is, where Kueue's victims run.
 
     In the cycle of a refusal, Kueue admits others as if its victims were leaving. A hold makes that last.
     """
-    snapshot, topology = question.state.snapshot, question.state.snapshot.topology
-    for victim in filter(None, (snapshot.holding(each.name) for each in new_victims(question.greedy))):
+    snapshot, topology = attempt.state.snapshot, attempt.state.snapshot.topology
+    for victim in filter(None, (snapshot.holding(each.name) for each in new_victims(attempt.greedy))):
         tree = snapshot.forest.tree_of[victim.queue]
         ledger, queue = Ledger(tree, snapshot.table(tree).usage, victim.usage), tree.queues[victim.queue]
         if ledger.is_over(0, victim.usage) or any(ledger.available(queue, each) < 0 for each in victim.usage):
@@ -138,16 +138,14 @@ def is_overdrawn(question: Question) -> bool:
     return False
 
 
-def in_the_way(
-    question: Question, passers: Sequence[Holding], leaving: Sequence[str]
-) -> list[Holding] | None:
+def in_the_way(attempt: Attempt, passers: Sequence[Holding], leaving: Sequence[str]) -> list[Holding] | None:
     """Return passers that must go before Kueue has a plan again, or None if all of them would not do.
 
     `leaving` are draining already. A passer that Kueue alone would be running is no part of the answer.
     """
     pool = [each for each in passers if not each.draining]
-    while (needed := _fewest(question, pool, leaving)) is not None:
-        alone = _started(question, [*leaving, *(each.name for each in needed)]) if needed else None
+    while (needed := _fewest(attempt, pool, leaving)) is not None:
+        alone = _started(attempt, [*leaving, *(each.name for each in needed)]) if needed else None
         rightful = [each for each in needed if alone and not _is_blocked(alone, each.name)]
         if not rightful:
             return needed
@@ -155,45 +153,45 @@ def in_the_way(
     return None
 
 
-def may_go(question: Question, passers: Sequence[Holding]) -> list[Holding]:
+def may_go(attempt: Attempt, passers: Sequence[Holding]) -> list[Holding]:
     """Return those that we may evict together. One with DRA devices cannot be held, and would come back."""
-    snapshot, settings = question.state.snapshot, question.settings
-    candidates = question.decision.candidates(settings.weights)
+    snapshot, settings = attempt.state.snapshot, attempt.settings
+    candidates = attempt.decision.candidates(settings.weights)
     bounds = [bound for each in settings.protections for bound in bounds_of(each, candidates)]
     allowed: list[Holding] = []
     for each in passers:
-        rows = question.decision.rows([one.name for one in (*allowed, each)]) if bounds else []
+        rows = attempt.decision.rows([one.name for one in (*allowed, each)]) if bounds else []
         if (
             settings.scope.covers(snapshot, each.queue)
-            and not uses_dra(snapshot, question.state.workload(each.name))
+            and not uses_dra(snapshot, attempt.state.workload(each.name))
             and not any(bound.is_broken_by(rows) for bound in bounds)
         ):
             allowed.append(each)
     return allowed
 
 
-def rivals(question: Question, leaving: Sequence[str], juniors: Iterable[str]) -> Iterator[Workload]:
+def rivals(attempt: Attempt, leaving: Sequence[str], juniors: Iterable[str]) -> Iterator[Workload]:
     """Yield the waiting Workloads that could take the room of those `leaving`, but not from the preemptor.
 
     `juniors` were held after it, and are in no line.
     """
-    snapshot = question.state.snapshot
-    tree = snapshot.forest.tree_of[queue_of(snapshot, snapshot.pending[question.name])]
-    lines = in_line(snapshot, question.cluster.now, tree).values()
+    snapshot = attempt.state.snapshot
+    tree = snapshot.forest.tree_of[queue_of(snapshot, snapshot.pending[attempt.name])]
+    lines = in_line(snapshot, attempt.cluster.now, tree).values()
     held = (
         each
         for each in map(snapshot.pending.get, juniors)
         if each and queue_of(snapshot, each) in tree.queues
     )
-    waiting = {each.key: each for line in (*lines, held) for each in line if each.key != question.name}
-    if waiting and (alone := _started(question, leaving)):
-        gone = question.decision.rows(leaving)
+    waiting = {each.key: each for line in (*lines, held) for each in line if each.key != attempt.name}
+    if waiting and (alone := _started(attempt, leaving)):
+        gone = attempt.decision.rows(leaving)
         for key, each in waiting.items():
             if refusal(snapshot, each) or held_for(each):
                 continue
-            if nominate(View(Preemptor(question.state.request(key)), gone)).outcome != "blocked":
+            if nominate(View(Preemptor(attempt.state.request(key)), gone)).outcome != "blocked":
                 beside = decide(alone, key).greedy()
-                if beside.outcome != "fits" and question.name not in beside.victims:
+                if beside.outcome != "fits" and attempt.name not in beside.victims:
                     yield each
 
 
@@ -205,12 +203,12 @@ def _admitted_since(snapshot: Snapshot, workload: Workload, since: datetime) -> 
     return [table.holdings[row] for row in np.flatnonzero(table.reserved_at >= since.timestamp())]
 
 
-def _fewest(question: Question, pool: Sequence[Holding], leaving: Sequence[str]) -> list[Holding] | None:
+def _fewest(attempt: Attempt, pool: Sequence[Holding], leaving: Sequence[str]) -> list[Holding] | None:
     """Take from the front of the pool until Kueue has a plan, and then give back whom it can do without."""
-    preemptor = Preemptor(question.state.request(question.name))
+    preemptor = Preemptor(attempt.state.request(attempt.name))
 
     def suffice(taken: Iterable[Holding]) -> bool:
-        gone = question.decision.rows([*leaving, *(each.name for each in taken)])
+        gone = attempt.decision.rows([*leaving, *(each.name for each in taken)])
         return nominate(View(preemptor, gone)).outcome != "blocked"
 
     length = bisect_left(range(len(pool) + 1), True, key=lambda length: suffice(pool[:length]))
@@ -223,10 +221,10 @@ def _fewest(question: Question, pool: Sequence[Holding], leaving: Sequence[str])
     return needed
 
 
-def _started(question: Question, gone: Iterable[str]) -> Cluster | None:
+def _started(attempt: Attempt, gone: Iterable[str]) -> Cluster | None:
     """Return the state in which these are pending again, and Kueue has started the preemptor."""
-    cluster = question.cluster
-    freed = question.asked_of(
+    cluster = attempt.cluster
+    freed = attempt.asked_of(
         cluster.update(released(cluster.source("Workload", name), cluster.now) for name in gone)
     )
     if freed.greedy.outcome == "blocked":

@@ -4,20 +4,19 @@ import gc
 from contextlib import suppress
 
 from reprieve.client.apiserver import ApiError, ApiServer
-from reprieve.controller.acting import Actor
+from reprieve.controller.acting import Leader
+from reprieve.controller.bookkeeping import Bookkeeper
 from reprieve.controller.context import Context
 from reprieve.controller.health import Health, Troubles, why_unsupported
 from reprieve.controller.heartbeat import OFF, DeposedError, Heartbeat
 from reprieve.controller.holding import Holds
-from reprieve.controller.journal import Journal
+from reprieve.controller.journal import DecisionLog, say
 from reprieve.controller.machinery import Machinery
 from reprieve.controller.planning import Planner
-from reprieve.controller.saying import say
-from reprieve.controller.settings import Settings
+from reprieve.controller.settings import ControlOptions
 from reprieve.controller.shadow import Shadow
-from reprieve.controller.view import View
-from reprieve.controller.witness import Witness
-from reprieve.controller.writes import Writer
+from reprieve.controller.view import ClusterView
+from reprieve.controller.writes import StatusWriter
 from reprieve.search.cpsat import Model
 
 _IDLE_S = 0.05
@@ -31,13 +30,13 @@ _RETRY_S = 0.2
 
 
 class Controller:
-    """What both modes share: a view that is kept fresh."""
+    """The base of the controller in both modes. It keeps the view of the cluster fresh."""
 
-    def __init__(self, server: ApiServer, settings: Settings, machinery: Machinery) -> None:
+    def __init__(self, server: ApiServer, settings: ControlOptions, machinery: Machinery) -> None:
         self.settings, self._stop = settings, machinery.stop
         self._clock, self._watches = machinery.clock, machinery.watches
-        self.view = View(server, self._watches, self._clock, settings.given)
-        self.journal, self.troubles = Journal(settings.mode, self._clock), Troubles(say)
+        self.view = ClusterView(server, self._watches, self._clock, settings.given)
+        self.journal, self.troubles = DecisionLog(settings.mode, self._clock), Troubles(say)
         self._turned, self._indexed, self._has_listed = self._clock.ticks(), 0.0, False
 
     @property
@@ -110,7 +109,7 @@ class Controller:
 class Shadowing(Controller):
     """The controller that only records what it would have done."""
 
-    def __init__(self, server: ApiServer, settings: Settings, machinery: Machinery) -> None:
+    def __init__(self, server: ApiServer, settings: ControlOptions, machinery: Machinery) -> None:
         super().__init__(server, settings, machinery)
         self._shadow = Shadow(self.view, self.journal, self._clock, settings)
 
@@ -125,21 +124,21 @@ class Shadowing(Controller):
 class Acting(Controller):
     """The controller that keeps the veto and answers signals while it leads."""
 
-    def __init__(self, server: ApiServer, settings: Settings, machinery: Machinery) -> None:
+    def __init__(self, server: ApiServer, settings: ControlOptions, machinery: Machinery) -> None:
         clock = machinery.clock
         beat = self._beat = Heartbeat(server, clock)
         super().__init__(server, settings, machinery)
-        writer = Writer(server, self.view, beat, clock, machinery.later)
+        writer = StatusWriter(server, self.view, beat, clock, machinery.later)
         self._health = Health(self.view, writer, beat, clock, settings.scope, self.troubles)
-        planner, witness = (
+        planner, bookkeeper = (
             Planner(clock, machinery.search),
-            Witness(writer, beat, clock, self.journal, settings),
+            Bookkeeper(writer, beat, clock, self.journal, settings),
         )
         self._context = Context(
-            settings, clock, self.view, writer, beat, self._health, self.journal, planner, witness
+            settings, clock, self.view, writer, beat, self._health, self.journal, planner, bookkeeper
         )
         self._holds = Holds(self._context)
-        self._actor: Actor | None = None
+        self._leader: Leader | None = None
         self._rests_until = 0.0
 
     @property
@@ -152,7 +151,7 @@ class Acting(Controller):
         )
 
     def gauges(self) -> dict[str, float]:
-        leads = self._actor is not None
+        leads = self._leader is not None
         age = {"heartbeat_age_seconds": self._clock.ticks() - self._beat.beaten} if leads else {}
         return {"leader": leads, "held_workloads": len(self._holds) if leads else 0, **age}
 
@@ -174,16 +173,16 @@ class Acting(Controller):
         finally:
             self._follow_term()
         try:
-            return self._actor is not None and (self._actor.step() or self._beat.has_news)
+            return self._leader is not None and (self._leader.step() or self._beat.has_news)
         except DeposedError:
             return False
 
     def _hear(self) -> None:
-        if self._actor:
-            self._actor.hear()
+        if self._leader:
+            self._leader.hear()
         for change in self.view.changes():
             try:
-                self._context.witness.hear(change)
+                self._context.bookkeeper.hear(change)
             except Exception as error:  # A protection of the user's may raise, too.
                 say(f"fault: {type(error).__name__}: {error}")
 
@@ -201,14 +200,14 @@ class Acting(Controller):
     def _follow_term(self) -> None:
         """Each term starts afresh, since Kueue may have acted by itself in between."""
         beat = self._beat
-        if self._actor and not (beat.leads and self._actor.term == beat.term):
-            self._actor = None
+        if self._leader and not (beat.leads and self._leader.term == beat.term):
+            self._leader = None
             say("no longer leading")
-        if beat.leads and self._actor is None:
+        if beat.leads and self._leader is None:
             inherited, beat.inherited = beat.inherited, {}
-            self._context.witness.inherit(self.view.snapshot, inherited)
+            self._context.bookkeeper.inherit(self.view.snapshot, inherited)
             self._holds.inherit(inherited.get("loans", ()))
-            self._actor = Actor(self._context, self._holds)
+            self._leader = Leader(self._context, self._holds)
             self._health.check_anew()
             say(f"leading as {beat.holder}")
 

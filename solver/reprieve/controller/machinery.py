@@ -21,7 +21,7 @@ _MOST_LATER = 1000
 
 @dataclass(frozen=True)
 class Machinery:
-    """What ties the controller to real time."""
+    """The clock, the watches and the threads that tie the controller to real time."""
 
     clock: Clock
     watches: Watches

@@ -1,4 +1,4 @@
-"""/metrics, /healthz and /readyz. Nothing listens unless a port is given."""
+"""Serves /metrics, /healthz and /readyz. Nothing listens unless a port is given."""
 
 from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -33,7 +33,9 @@ _GAUGES = {
     "held_workloads": "Workloads that are held now.",
 }
 _BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 4)
+"""The upper ends of the histogram of decisions, in seconds."""
 _WAIT_BUCKETS = (1, 10, 60, 300, 600, 1800, 3600, 4 * 3600, 8 * 3600, 24 * 3600)
+"""The upper ends of the histogram of waits, in seconds."""
 
 
 class Metrics(Collector):

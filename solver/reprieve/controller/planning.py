@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from reprieve.common.wording import figure
 from reprieve.controller.clock import Clock
-from reprieve.controller.judging import Judgement, Question
+from reprieve.controller.judging import Attempt, Judgement
 from reprieve_models import Plan
 
 LATE_S = 3.5
@@ -34,18 +34,18 @@ class Planner:
     def busy_s(self) -> float:
         return self._ticks() - self._last.started if self._last and self.is_busy else 0.0
 
-    def judgement(self, question: Question, waited_s: float) -> Judgement | None:
+    def judgement(self, attempt: Attempt, waited_s: float) -> Judgement | None:
         """Return None if it is not there yet, and ask again soon.
 
         A search that began in an earlier state counts only if Kueue would still choose the same victims.
         """
-        name, is_late = question.name, waited_s > LATE_S
-        if found := self._finished(question):
+        name, is_late = attempt.name, waited_s > LATE_S
+        if found := self._finished(attempt):
             return found
         if is_late:
             if self._searches.pop(name, None):
-                return question.judge_quickly("time-limit", f"The search did not end in {figure(LATE_S)} s.")
-            return question.judge_quickly(
+                return attempt.judge_quickly("time-limit", f"The search did not end in {figure(LATE_S)} s.")
+            return attempt.judge_quickly(
                 "backlog", f"Other decisions kept it waiting for {figure(LATE_S)} s."
             )
         if not self.is_busy:
@@ -53,25 +53,25 @@ class Planner:
             self._searches = {
                 key: each for key, each in self._searches.items() if now - each.started < 2 * LATE_S
             }
-            self._last = self._searches[name] = _Search(now, self._start(question.judge))
-        return self._finished(question)
+            self._last = self._searches[name] = _Search(now, self._start(attempt.judge))
+        return self._finished(attempt)
 
     def keep(self, judgement: Judgement) -> None:
         """Keep a judgement that could not be acted on just now, so that it need not be searched for again."""
         future: Future[Judgement] = Future()
         future.set_result(judgement)
-        self._searches[judgement.question.name] = _Search(self._ticks(), future)
+        self._searches[judgement.attempt.name] = _Search(self._ticks(), future)
 
-    def _finished(self, question: Question) -> Judgement | None:
-        search = self._searches.get(question.name)
+    def _finished(self, attempt: Attempt) -> Judgement | None:
+        search = self._searches.get(attempt.name)
         if search is None or not search.future.done():
             return None
-        del self._searches[question.name]
+        del self._searches[attempt.name]
         if self._ticks() - search.started > 2 * LATE_S:
             return None
         judgement = search.future.result()
-        is_current = judgement.question is question or _victims(judgement.kueue) == _victims(question.greedy)
-        return judgement if is_current and judgement.question.hung == question.hung else None
+        is_current = judgement.attempt is attempt or _victims(judgement.kueue) == _victims(attempt.greedy)
+        return judgement if is_current and judgement.attempt.hung == attempt.hung else None
 
 
 def _victims(plan: Plan) -> set[tuple[str, bool]]:

@@ -1,4 +1,4 @@
-"""The Workloads that show a signal, and what we know of each signal.
+"""Follows the Workloads that show a signal, and knows whether each signal is current.
 
 A message does not prove that Kueue is trying a Workload now: it stays when Kueue turns to another. We take
 a signal as current only if we saw it being written and nothing has happened since. Otherwise we wipe it.
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from reprieve.controller.clock import Clock
 from reprieve.controller.signals import ASKED, last_word, queue_of, signal_of
-from reprieve.controller.view import Change, View
+from reprieve.controller.view import ClusterView, WorkloadChange
 from reprieve.kueue.api.back_off import is_held
 from reprieve.kueue.cycle import second_passes
 from reprieve.kueue.request import awaits_second_pass
@@ -26,7 +26,7 @@ _UNSTEADY_S = 5.0
 
 
 @dataclass
-class Preemptor:
+class PreemptorRecord:
     """A Workload for which Kueue has tried to preempt. Times are by `Clock.ticks`."""
 
     key: str
@@ -68,11 +68,11 @@ class Preemptor:
 
 
 class Preemptors:
-    """Those of one term of leadership. At its start, no signal is current."""
+    """The preemptors that one term of leadership knows of. At its start, no signal is current."""
 
-    def __init__(self, view: View, clock: Clock) -> None:
+    def __init__(self, view: ClusterView, clock: Clock) -> None:
         self._view, self._ticks = view, clock.ticks
-        self._known: dict[str, Preemptor] = {}
+        self._known: dict[str, PreemptorRecord] = {}
         self._second_passes = {each.key: each.uid for _, each in second_passes(view.snapshot)}
         for workload in filter(signal_of, view.snapshot.pending.values()):
             self.of(workload)
@@ -86,21 +86,21 @@ class Preemptors:
                 unseen.update([f"{each.uid}/{victim}" for victim in each.passed_victims] or [each.uid])
         return sorted(unseen)
 
-    def of(self, workload: Workload) -> Preemptor:
+    def of(self, workload: Workload) -> PreemptorRecord:
         known = self._known.get(workload.key)
         if known is None or known.uid != workload.uid:
-            known = self._known[workload.key] = Preemptor(workload.key, workload.uid, "", self._ticks())
+            known = self._known[workload.key] = PreemptorRecord(workload.key, workload.uid, "", self._ticks())
         known.queue = queue_of(self._view.snapshot, workload)
         return known
 
-    def is_current(self, preemptor: Preemptor) -> bool:
+    def is_current(self, preemptor: PreemptorRecord) -> bool:
         """A signal that answers our wiping also shows that Kueue has seen all that happened before."""
         broken = self._view.watches.broken_at
         return preemptor.heard is not None and (
             preemptor.heard > broken + _UNSTEADY_S or preemptor.heard >= preemptor.asked > broken
         )
 
-    def hear(self, change: Change) -> None:
+    def hear(self, change: WorkloadChange) -> None:
         key, workload = change.key, change.new
         self._second_passes.pop(key, None)
         if workload and awaits_second_pass(change.after.settings, workload):
@@ -119,7 +119,7 @@ class Preemptors:
                 if signal.draining and preemptor.passed_until < math.inf:
                     preemptor.passed_until, preemptor.passed_victims = 0.0, ()
 
-    def due(self) -> list[Preemptor]:
+    def due(self) -> list[PreemptorRecord]:
         """Return those to look at, the longest owed first."""
         snapshot, now, due = self._view.snapshot, self._ticks(), []
         for each in list(self._known.values()):

@@ -1,4 +1,7 @@
-"""The controller as a process. Whatever ends it, and whatever the loop is doing, the veto is lifted first."""
+"""Runs the controller as a process.
+
+Whatever ends it, and whatever the loop is doing, the veto is lifted first.
+"""
 
 import os
 import signal
@@ -7,18 +10,19 @@ from importlib.util import find_spec
 from threading import Event as Flag
 
 from reprieve.client.apiserver import ApiServer
+from reprieve.controller.journal import say
 from reprieve.controller.loop import Acting, Shadowing
 from reprieve.controller.machinery import Machinery
-from reprieve.controller.saying import say
-from reprieve.controller.settings import Settings
+from reprieve.controller.settings import ControlOptions
 from reprieve_models import InputError
 
 _FINISH_S = 0.5
-"""For the loop to end a plan that it is writing."""
+"""How long the loop may go on writing a plan after a signal to stop, before the veto is lifted."""
 _LAST_WORDS_S = 5.0
+"""How long the loop may then take to write its last records, before the process ends without it."""
 
 
-def control(server: ApiServer, settings: Settings, host: str, port: int | None) -> None:
+def control(server: ApiServer, settings: ControlOptions, host: str, port: int | None) -> None:
     if port is not None and not find_spec("prometheus_client"):
         raise InputError('--port needs the extra `control`: pip install ".[control]"')
     stop = Flag()

@@ -1,4 +1,4 @@
-"""What the operator asked of the controller."""
+"""The options that the operator gave the controller."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -40,7 +40,7 @@ class Scope:
 
 
 @dataclass(frozen=True)
-class Settings:
+class ControlOptions:
     """The options of `reprieve control`."""
 
     mode: Mode = "shadow"

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from reprieve.cluster import Cluster, state_as
 from reprieve.controller import doubts
-from reprieve.controller.accounts import Saving, compared
+from reprieve.controller.accounts import Balance, compared
 from reprieve.controller.clock import Clock
-from reprieve.controller.journal import Journal
-from reprieve.controller.judging import Question
+from reprieve.controller.journal import DecisionLog
+from reprieve.controller.judging import Attempt
 from reprieve.controller.runs import runs_of
-from reprieve.controller.settings import Settings
+from reprieve.controller.settings import ControlOptions
 from reprieve.controller.signals import new_victims, queue_of
-from reprieve.controller.view import Name, View
+from reprieve.controller.view import ClusterView, Name
 from reprieve.kueue.api import marks
 from reprieve.kueue.auditing import evidence
 from reprieve.kueue.auditing.cases import Case, Hit, Write, workload_of
@@ -28,6 +28,7 @@ from reprieve_models.findings import Party
 _QUIET_S = 1.5
 """A decision is judged once nothing has been evicted for its preemptor for so long."""
 _MOST_OPEN = 200
+"""The most decisions that may wait to be judged. Beyond that, the oldest is logged as `backlog`."""
 
 
 @dataclass(eq=False)
@@ -40,11 +41,15 @@ class _Seen:
 
 
 class Shadow:
-    def __init__(self, view: View, journal: Journal, clock: Clock, settings: Settings) -> None:
+    """Collects Kueue's evictions into decisions, and logs what we would have done in each."""
+
+    def __init__(
+        self, view: ClusterView, journal: DecisionLog, clock: Clock, settings: ControlOptions
+    ) -> None:
         self._view, self._journal, self._clock, self._settings = view, journal, clock, settings
         self._writes: deque[Write] = deque()
         self._seen: list[_Seen] = []
-        view.witness = self._witness
+        view.observer = self._observe
 
     def step(self, *, hurry: bool = False) -> bool:
         """Judge the oldest decision that is complete. Return whether there was one."""
@@ -60,7 +65,7 @@ class Shadow:
                 self._no_verdict(seen.case, reason, f"{type(error).__name__}: {error}")
         return True
 
-    def _witness(self, name: Name, before: Cluster, after: Cluster) -> None:
+    def _observe(self, name: Name, before: Cluster, after: Cluster) -> None:
         old, new = (state_as(each, KueueState).snapshot for each in (before, after))
         was, entry = (each.store.entries(name[0]).get(name[1]) for each in (old, new))
         workload, now = workload_of(entry), self._clock.now()
@@ -115,7 +120,7 @@ class Shadow:
         if state is None:
             return self._no_verdict(case, "mismatch", "No state near Kueue's choice gives the same victims.")
         seen_by_kueue = Cluster(KueueState(state.request.snapshot), case.time, True)
-        judgement = Question(seen_by_kueue, name, self._settings).judge()
+        judgement = Attempt(seen_by_kueue, name, self._settings).judge()
         if {each.name for each in new_victims(judgement.kueue)} != case.victims:
             return self._no_verdict(case, "mismatch", "Our greedy chooses other victims than Kueue did.")
         victims = None if judgement.reason else new_victims(judgement.ours)
@@ -127,7 +132,7 @@ class Shadow:
             judgement.message,
             reason=judgement.reason,
             **compared(judgement, {} if victims is None else ours),
-            **Saving.of(theirs, ours)._asdict(),
+            **Balance.of(theirs, ours)._asdict(),
         )
 
     def _no_verdict(self, case: Case, reason: HandOver, why: str) -> None:

@@ -1,4 +1,4 @@
-"""How Kueue shows that it is trying to preempt, and whether our greedy is trying the same.
+"""A signal is the message by which Kueue shows that it is trying to preempt. This module reads signals.
 
 The wording is no API. tests/controller pins it against real Kueue, and `watchdog` notices if it changes.
 """
@@ -56,12 +56,19 @@ def queue_of(snapshot: Snapshot, workload: Workload) -> str:
     return queue.name if queue else ""
 
 
+def draining_near(snapshot: Snapshot, queue: str) -> list[Workload]:
+    """Return the evicted Workloads that still hold quota in a ClusterQueue's cohort tree."""
+    if (tree := snapshot.forest.tree_of.get(queue)) is None:
+        return []
+    table = snapshot.table(tree)
+    return list(
+        filter(None, (snapshot.workload(each.name) for each in table.holdings[: table.draining_count]))
+    )
+
+
 def draining_for(snapshot: Snapshot, preemptor: Workload) -> list[Workload]:
     """Return the victims of a preemptor that still hold their quota, whoever chose them."""
-    tree = snapshot.forest.tree_of.get(queue_of(snapshot, preemptor))
-    table = snapshot.table(tree) if tree else None
-    draining = table.holdings[: table.draining_count] if table else []
-    victims = filter(None, (snapshot.workload(each.name) for each in draining))
+    victims = draining_near(snapshot, queue_of(snapshot, preemptor))
     return [each for each in victims if evicted_for(each) == preemptor.uid]
 
 

@@ -9,8 +9,8 @@ from reprieve.client.apiserver import ApiError, ApiServer, Resource
 from reprieve.cluster import Cluster, state_as
 from reprieve.controller.clock import Clock
 from reprieve.controller.essentials import essentials, without_hints
-from reprieve.controller.saying import say
-from reprieve.controller.watches import News, Watches
+from reprieve.controller.journal import say
+from reprieve.controller.watches import Watches, WatchEvent
 from reprieve.history.changes import mapping
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.live.objects import NODES_AND_PODS, has_topology, is_stray, of_manager, resources_of
@@ -22,10 +22,10 @@ from reprieve_models.workloads import Workload
 Manifest = Mapping[str, Any]
 Name = tuple[str, str]
 """A kind and a key."""
-Witness = Callable[[Name, Cluster, Cluster], None]
+Observer = Callable[[Name, Cluster, Cluster], None]
 
 
-class Change(NamedTuple):
+class WorkloadChange(NamedTuple):
     """One new version of a Workload, with the cluster as it was just before and just after."""
 
     key: str
@@ -46,8 +46,8 @@ class Change(NamedTuple):
         return self.after.workload(self.key)
 
 
-class View:
-    """What the watches have shown so far."""
+class ClusterView:
+    """The controller's copy of the cluster, as the watches have shown it so far."""
 
     def __init__(self, server: ApiServer, watches: Watches, clock: Clock, given: Sequence[Manifest]) -> None:
         self._server, self.watches, self._clock = server, watches, clock
@@ -58,15 +58,15 @@ class View:
         self.cluster = Cluster(KueueState.of(Store({})), clock.now(), True).update(given)
         self.unreadable: dict[Name, tuple[Manifest, str]] = {}
         """What the cluster has and `cluster` lacks, each with the fault."""
-        self._changes: list[Change] = []
-        self.witness: Witness | None = None
+        self._changes: list[WorkloadChange] = []
+        self.observer: Observer | None = None
         """Is shown each change alone, with the cluster before and after it."""
         self._given = {(each.kind, each.model.key) for each in entries(("given", each) for each in given)}
         self._marks: dict[Resource, dict[Name, int]] = {}
         """A Workload's resourceVersion, or a hash of the essentials of any other object."""
         self._unlisted: dict[Resource, set[Name]] = {}
         self._stored_as: dict[Name, list[Name]] = {}
-        self._batch: dict[Name, tuple[Manifest | None, News]] = {}
+        self._batch: dict[Name, tuple[Manifest | None, WatchEvent]] = {}
         for resource in resources:
             watches.follow(resource)
 
@@ -88,21 +88,21 @@ class View:
             self._hear(news)
         self._flush()
 
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[WorkloadChange]:
         """Return the changes to Workloads since the last call, in order."""
         changes, self._changes = self._changes, []
         return changes
 
     def put(self, workload: Manifest) -> None:
         """Take in the server's answer to our own request, which may be ahead of the watch."""
-        self._hear(News(self.workloads, "MODIFIED", workload, "", self._clock.ticks()))
+        self._hear(WatchEvent(self.workloads, "MODIFIED", workload, "", self._clock.ticks()))
         self._flush()
 
     def manifest(self, key: str) -> dict[str, Any]:
         """Return a copy of a Workload. One that Kueue has never tried gets an empty status."""
         return {"status": {}} | self.cluster.source("Workload", key)
 
-    def _hear(self, news: News) -> None:
+    def _hear(self, news: WatchEvent) -> None:
         marks = self._marks.setdefault(news.resource, {})
         if news.what == "list":
             self._unlisted[news.resource] = set(marks)
@@ -125,15 +125,15 @@ class View:
                 for resource in NODES_AND_PODS:
                     self.watches.follow(resource)
 
-    def _change(self, name: Name, manifest: Manifest | None, news: News) -> None:
-        witness = self.witness if news.what not in ("item", "listed") else None
-        if witness or (name[0] == "Workload" and name in self._batch):
+    def _change(self, name: Name, manifest: Manifest | None, news: WatchEvent) -> None:
+        observer = self.observer if news.what not in ("item", "listed") else None
+        if observer or (name[0] == "Workload" and name in self._batch):
             self._flush()
         self._batch[name] = manifest, news
-        if witness:
+        if observer:
             before = self.cluster
             self._flush()
-            witness(name, before, self.cluster)
+            observer(name, before, self.cluster)
 
     def _flush(self) -> None:
         batch, self._batch = self._batch, {}
@@ -144,7 +144,7 @@ class View:
         before = self.snapshot
         self._apply([(name, manifest) for name, (manifest, _) in batch.items()])
         self._changes += [
-            Change(key, before, self.snapshot, news.heard, news.what != "item")
+            WorkloadChange(key, before, self.snapshot, news.heard, news.what != "item")
             for (kind, key), (_, news) in batch.items()
             if kind == "Workload"
         ]
@@ -179,7 +179,7 @@ class View:
         self.cluster = self.cluster.update(upsert, [each for each in remove if each not in self._given])
 
 
-def _is_news(marks: dict[Name, int], name: Name, news: News, kept: Manifest | None) -> bool:
+def _is_news(marks: dict[Name, int], name: Name, news: WatchEvent, kept: Manifest | None) -> bool:
     """Note a version. A list overrules what we knew, since etcd may have been restored."""
     if name[0] == "Workload":
         mark = int(mapping(news.manifest.get("metadata")).get("resourceVersion") or 0)

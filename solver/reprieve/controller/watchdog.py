@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 from reprieve.controller.context import Context
 from reprieve.controller.doubts import not_tried
-from reprieve.controller.judging import Question, unmodelled_in
+from reprieve.controller.judging import Attempt, unmodelled_in
 from reprieve.controller.signals import ASKED, last_word, new_victims, queue_of, signal_of
-from reprieve.controller.view import Change
+from reprieve.controller.view import WorkloadChange
 from reprieve.kueue.api.marks import LIFTED
 from reprieve.kueue.cycle import HELD_BY_REPRIEVE
 from reprieve_models.workloads import Workload
@@ -51,7 +51,7 @@ class Watchdog:
         self._next_look = {each.key: self._ticks() + _SETTLED_S for each in strange}
         self._repeated: set[str] = set()
 
-    def hear(self, change: Change) -> None:
+    def hear(self, change: WorkloadChange) -> None:
         key, old, new = change.key, change.old, change.after.pending.get(change.key)
         if not (new and is_strange(new)):
             self._next_look.pop(key, None)
@@ -81,5 +81,5 @@ class Watchdog:
             return False
         if not settings.scope.covers(snapshot, queue_of(snapshot, workload)):
             return False
-        greedy = Question(cluster, workload.key, settings).greedy
+        greedy = Attempt(cluster, workload.key, settings).greedy
         return bool(new_victims(greedy) or unmodelled_in(greedy))

@@ -1,4 +1,4 @@
-"""One thread for each kind, all feeding one queue, and how fresh each kind is."""
+"""Watches each kind in a thread of its own, feeds one queue, and knows how fresh each kind is."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -15,11 +15,16 @@ from reprieve.controller.clock import Clock
 _WORKLOADS_S, _OTHERS_S = 2, 6
 """Watches are this short because their clean end is the only sign of life on a quiet cluster."""
 _LATE_S = 4.0
+"""How long after a watch should have ended its kind still counts as fresh."""
 _MOST_WAITING = 2000
+"""The most events that may wait for the loop. The watches then pause, which bounds the memory."""
 _MOST_AT_ONCE = 500
+"""The most events that one turn of the loop takes in, so that signals get answers in between."""
 
 
-class News(NamedTuple):
+class WatchEvent(NamedTuple):
+    """One event of a watch, and when it was heard."""
+
     resource: Resource
     what: What
     manifest: Mapping[str, Any]
@@ -28,11 +33,13 @@ class News(NamedTuple):
 
 
 class Watches:
+    """The watches of all the kinds that the controller follows."""
+
     def __init__(self, server: ApiServer, clock: Clock, stop: Flag) -> None:
         self._server, self._ticks, self._stop = server, clock.ticks, stop
         self.broken_at = -math.inf
         """When the watch of Workloads last broke. Kueue's own may have, too."""
-        self._queue: Queue[News] = Queue(_MOST_WAITING)
+        self._queue: Queue[WatchEvent] = Queue(_MOST_WAITING)
         self._fresh_until: dict[Resource, float] = {}
         self._listed: set[Resource] = set()
         self._faults: dict[Resource, str] = {}
@@ -42,7 +49,7 @@ class Watches:
             self._fresh_until[resource] = 0.0
             Thread(target=self._pump, args=[resource], daemon=True, name=resource.plural).start()
 
-    def news(self, seconds: float) -> Iterator[News]:
+    def news(self, seconds: float) -> Iterator[WatchEvent]:
         """Yield what has come, after waiting so long for the first. Only what is taken counts as seen."""
         with suppress(Empty):
             for number in range(_MOST_AT_ONCE):
@@ -63,7 +70,7 @@ class Watches:
                 return ": ".join(filter(None, [f"{resource.plural} {state}", self._faults.get(resource)]))
         return ""
 
-    def _note(self, news: News) -> None:
+    def _note(self, news: WatchEvent) -> None:
         resource = news.resource
         if news.what in ("cut", "gap"):
             self._faults[resource] = news.why
@@ -85,9 +92,9 @@ class Watches:
                 )
                 for event in events:
                     manifest = slim(event.manifest) if event.manifest else {}
-                    self._queue.put(News(resource, event.what, manifest, event.why, self._ticks()))
+                    self._queue.put(WatchEvent(resource, event.what, manifest, event.why, self._ticks()))
             except Exception as error:  # A right that was taken away may be given back.
-                self._queue.put(News(resource, "gap", {}, str(error), self._ticks()))
+                self._queue.put(WatchEvent(resource, "gap", {}, str(error), self._ticks()))
                 self._stop.wait(2)
 
 

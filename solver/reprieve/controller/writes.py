@@ -12,7 +12,7 @@ from reprieve.controller import heartbeat
 from reprieve.controller.clock import Clock
 from reprieve.controller.heartbeat import Heartbeat
 from reprieve.controller.signals import ASKED
-from reprieve.controller.view import View
+from reprieve.controller.view import ClusterView
 from reprieve.kueue.api import back_off
 from reprieve.kueue.api.eviction import preempt, set_condition
 from reprieve_models.workloads import Workload
@@ -24,7 +24,9 @@ _KUEUES_MANAGER = "kueue-admission"
 """Kueue can end a hold only if it owns the fields."""
 _MERGE, _APPLY = "application/merge-patch+json", "application/apply-patch+yaml"
 _REQUEST_S = 2.0
+"""The longest wait for the API server to answer a write."""
 _LONGEST_NOTE = 1000
+"""The most bytes of an Event's note. The API server refuses more than 1 KiB."""
 
 
 def is_webhook_down(error: ApiError) -> bool:
@@ -32,13 +34,16 @@ def is_webhook_down(error: ApiError) -> bool:
     return error.code == 500 and "failed calling webhook" in str(error)
 
 
-class Writer:
-    """Each write returns False if the Workload is no longer as the view has it."""
+class StatusWriter:
+    """Writes the status of Workloads.
+
+    A write returns False if its Workload has changed since the view saw it.
+    """
 
     def __init__(
         self,
         server: ApiServer,
-        view: View,
+        view: ClusterView,
         beat: Heartbeat,
         clock: Clock,
         later: Callable[[Callable[[], object]], None],

@@ -1,6 +1,7 @@
-"""The log follows the objects: each eviction and each start is booked when the watch shows it.
+"""Books each eviction and each start when the watch shows it, so that the log follows the objects.
 
-So it also has an eviction whose reply was lost, and each protection that Kueue broke, for whatever reason.
+The log therefore also has an eviction whose reply was lost, and each protection that Kueue broke, for
+whatever reason.
 """
 
 from collections.abc import Iterator, Mapping
@@ -14,12 +15,12 @@ from reprieve.contract.protections import bounds_of
 from reprieve.controller.accounts import Account, Accounts, listed
 from reprieve.controller.clock import Clock
 from reprieve.controller.heartbeat import Heartbeat
-from reprieve.controller.journal import Journal
+from reprieve.controller.journal import DecisionLog
 from reprieve.controller.runs import Losses, Run, gpu_hours
-from reprieve.controller.settings import Settings
-from reprieve.controller.signals import evicted_for, is_our_victim, queue_of
-from reprieve.controller.view import Change
-from reprieve.controller.writes import Writer
+from reprieve.controller.settings import ControlOptions
+from reprieve.controller.signals import draining_near, evicted_for, is_our_victim, queue_of
+from reprieve.controller.view import WorkloadChange
+from reprieve.controller.writes import StatusWriter
 from reprieve.kueue.api.marks import PASSED, PUT_OFF, ground_of, shows_hold
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.preemption.roster import candidates_in, preemptions
@@ -28,15 +29,21 @@ from reprieve_models.control import Action
 from reprieve_models.workloads import Workload
 
 _MINUTE = timedelta(minutes=1)
+"""The window over which `--max-evictions-per-minute` counts."""
 _UNSURE = timedelta(seconds=30)
 """A leader that died may have left out of its log what it evicted this long before its veto was to end."""
 
 
-class Witness:
+class Bookkeeper:
     """Keeps the accounts up to date, and logs what no decision's own record has."""
 
     def __init__(
-        self, writer: Writer, beat: Heartbeat, clock: Clock, journal: Journal, settings: Settings
+        self,
+        writer: StatusWriter,
+        beat: Heartbeat,
+        clock: Clock,
+        journal: DecisionLog,
+        settings: ControlOptions,
     ) -> None:
         self._writer, self._beat, self._clock = writer, beat, clock
         self._journal, self._settings = journal, settings
@@ -85,7 +92,7 @@ class Witness:
         self._logged.update(each.id for each in lost)
         self._publish()
 
-    def hear(self, change: Change) -> None:
+    def hear(self, change: WorkloadChange) -> None:
         old, new = change.before.workload(change.key), change.new
         if new and change.old and preemptions(new) > preemptions(change.old):
             self._hear_eviction(change, new)
@@ -104,7 +111,7 @@ class Witness:
         self._logged.intersection_update(self._ours)
         self._beat.news["logged"] = sorted(self._logged)
 
-    def _hear_eviction(self, change: Change, victim: Workload) -> None:
+    def _hear_eviction(self, change: WorkloadChange, victim: Workload) -> None:
         run = Run.ended_in(victim)
         snapshot = change.before if change.before.holding(victim.key) else change.after
         lost = gpu_hours(snapshot, victim.key, self._clock.now())
@@ -142,9 +149,9 @@ class Witness:
         ):
             return
         table, uid = snapshot.table(snapshot.forest.tree_of[holding.queue]), evicted_for(victim)
-        draining = enumerate(snapshot.workload(each.name) for each in table.holdings[: table.draining_count])
+        others = (each.key for each in draining_near(snapshot, holding.queue) if evicted_for(each) == uid)
         row = table.row(holding)
-        rows = list({row, *(other for other, each in draining if each and evicted_for(each) == uid)})
+        rows = list({row, *map(table.row, filter(None, map(snapshot.holding, others)))})
         queue = (self.accounts.open.get(uid) or self._stranger(snapshot, victim)).queue
         own = table.queue == table.tree.queues.get(queue, -1)
         candidates = candidates_in(table, snapshot.store, own, self._clock.now(), self._settings.weights)
@@ -154,7 +161,7 @@ class Witness:
                 if row in bound.rows and bound.is_broken_by(rows):
                     yield bound.violation(rows, candidates).message
 
-    def _close(self, change: Change, waiting: Workload, has_started: bool) -> None:
+    def _close(self, change: WorkloadChange, waiting: Workload, has_started: bool) -> None:
         """Settle the account of a preemptor that waits no more. Only one that started after a hold gains."""
         account, queue = self.accounts.open.pop(waiting.uid, None), queue_of(change.before, waiting)
         if has_started and self._beat.leads and self._settings.scope.covers(change.after, queue):
