@@ -94,10 +94,10 @@ def loaded_by(*arguments):
 
 
 def test_a_command_imports_only_what_it_needs():
-    assert not loaded_by("--help") & {"numpy", "yaml", "reprieve.cluster"}
+    assert not loaded_by("--help") & {"numpy", "yaml", "rich", "reprieve.cluster"}
     solving = loaded_by("solve", ROOT / "examples/gpu-cluster.yaml")
     parts = ("auditing", "client", "diagnosis", "history", "reviewing", "simulation", "yunikorn.ask_decision")
-    unwanted = {"ortools", "networkx", "jinja2", "rich", "ijson", *(f"reprieve.{each}" for each in parts)}
+    unwanted = {"ortools", "networkx", "jinja2", "ijson", *(f"reprieve.{each}" for each in parts)}
     assert "numpy" in solving and not solving & unwanted
 
 

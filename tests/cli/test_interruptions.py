@@ -207,4 +207,4 @@ def test_slow_work_shows_progress_on_a_terminal_and_leaves_no_trace_of_it(comman
     look()
     os.close(screen)
     assert process.returncode == 0 and b"speech" in answer and b"\x1b" not in answer
-    assert shown.endswith(b"\r\x1b[K")
+    assert shown.endswith(b"\r\x1b[1A\x1b[2K")  # Up to the line of the bar, and erase it.

@@ -1,7 +1,6 @@
 """Arguments that subcommands share, and their parsers."""
 
 from datetime import datetime
-from enum import StrEnum
 from typing import Annotated
 
 import typer
@@ -9,19 +8,6 @@ import typer
 from reprieve.contract.options import FlavorOption
 from reprieve_models import InputError
 
-
-class Output(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-
-
-Files = Annotated[
-    list[str],
-    typer.Argument(
-        metavar="FILE...", help="YAML or JSON files, gzipped or not; folders; - for standard input."
-    ),
-]
-OutputFormat = Annotated[Output, typer.Option("--output", "-o", help="Output format.")]
 Now = Annotated[
     str | None,
     typer.Option(metavar="TIME", help="The moment of the decision. [default: the newest time in the input]"),

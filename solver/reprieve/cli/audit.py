@@ -1,13 +1,11 @@
 """`reprieve audit`."""
 
 import re
-import sys
 from collections.abc import Callable
 from datetime import timedelta
-from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import Annotated, TextIO
+from typing import Annotated
 
 import typer
 
@@ -19,9 +17,9 @@ from reprieve.auditing.sheet import write_csv, write_victims
 from reprieve.cli import arguments
 from reprieve.cli.arguments import FeatureGates, KueueVersion, Weights
 from reprieve.cli.audit_view import show_report
+from reprieve.cli.formats import Format, Writers, output_option, write_answer, write_json
 from reprieve.cli.progress import progress_bar
 from reprieve.cli.running import Exclude, Jobs, Scheduler
-from reprieve.cli.terminal import Terminal
 from reprieve.common.fanout import open_workers
 from reprieve.common.outputs import Outputs
 from reprieve.common.wording import printable
@@ -29,22 +27,11 @@ from reprieve.contract.options import Options
 from reprieve.history.sources import open_sources
 from reprieve_models import AuditReport, InputError
 
-
-class Format(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-    CSV = "csv"
-    HTML = "html"
-    VICTIMS = "victims"
-
-
-_WRITERS: dict[Format, Callable[[AuditReport, TextIO], object]] = {
-    Format.JSON: lambda report, stream: print(
-        report.model_dump_json(indent=2, ensure_ascii=True), file=stream
-    ),
+_WRITERS: Writers[AuditReport] = {
+    Format.JSON: write_json,
     Format.CSV: lambda report, stream: (write_victims if report.by else write_csv)(report, stream),
-    Format.VICTIMS: write_victims,
     Format.HTML: lambda report, stream: stream.writelines(page_of(report)),
+    Format.VICTIMS: write_victims,
 }
 _FAILURES: dict[str, Callable[[AuditReport], object]] = {
     "illegal": lambda report: report.totals.verdicts["illegal"],
@@ -105,9 +92,7 @@ def run(
         str,
         typer.Option(metavar="TIME", help="Work between checkpoints, such as 1h, or none, or continuous."),
     ] = "none",
-    output: Annotated[
-        Format, typer.Option("--output", "-o", help="What goes to standard output.")
-    ] = Format.TEXT,
+    output: Annotated[Format, output_option(_WRITERS)] = Format.TEXT,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the page.")] = None,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the CSV.")] = None,
     json: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the JSON.")] = None,
@@ -137,10 +122,8 @@ def run(
         version=kueue_version,
         gates=",".join(feature_gates) if feature_gates else None,
     )
-    copies = {Format.HTML: html, Format.CSV: csv, Format.JSON: json, Format.VICTIMS: victims}
-    outputs = Outputs(
-        {f"--{form}": path for form, path in copies.items()}, files, {"--export": (export, EXPORTS)}
-    )
+    copies = {"--html": html, "--csv": csv, "--json": json, "--victims": victims}
+    outputs = Outputs(copies, files, {"--export": (export, EXPORTS)})
     with progress_bar("Reading") as show, open_sources(files, exclude or ()) as sources:
 
         def progress(part: float, judged: int) -> None:
@@ -151,12 +134,7 @@ def run(
             report = run_audit(sources, brief, workers, export, progress)
 
     with outputs:
-        for form in copies:
-            outputs.write(f"--{form}", partial(_WRITERS[form], report))
-        if output is Format.TEXT:
-            show_report(Terminal(), report, brief.selection)
-        else:
-            _WRITERS[output](report, sys.stdout)
+        write_answer(report, output, partial(show_report, selection=brief.selection), _WRITERS, outputs)
     if output in (Format.CSV, Format.VICTIMS):
         for warning in report.warnings:
             typer.echo(f"Warning: {printable(warning.message)}", err=True)

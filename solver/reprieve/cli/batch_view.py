@@ -1,7 +1,8 @@
 """A batch in the terminal: its plans in order, and what taking them together gains."""
 
-from reprieve.cli.plan_view import place_of
-from reprieve.cli.terminal import Terminal, count, duration, figure
+from reprieve.cli.plan_view import place_of, show_warnings
+from reprieve.cli.terminal import Terminal
+from reprieve.common.wording import count, duration, figure
 from reprieve_models import Batch, Plan
 
 
@@ -35,6 +36,9 @@ def show_batch(terminal: Terminal, batch: Batch) -> None:
     terminal.say(
         f"One by one, each with its own optimum, {len(batch.admitted_one_by_one)} would start, with "
         f"{count(batch.victims_one_by_one, 'eviction')}."
+    )
+    show_warnings(
+        terminal, [*dict.fromkeys(each for plan in batch for each in plan.warnings), *batch.warnings]
     )
 
 

@@ -5,11 +5,11 @@ from typing import Annotated
 import typer
 
 from reprieve.cli import inputs
-from reprieve.cli.arguments import Output, OutputFormat, Weights, parse_weights
+from reprieve.cli.arguments import Weights, parse_weights
 from reprieve.cli.drain_view import show_drain
+from reprieve.cli.formats import Format, TextOrJson, write_answer
 from reprieve.cli.inputs import Overlay, Running, Source, with_source
 from reprieve.cli.progress import progress_bar
-from reprieve.cli.terminal import Terminal, print_json
 from reprieve.draining.run import drain, lowered
 from reprieve.measures.objectives import PRESETS
 from reprieve_models import InputError
@@ -62,7 +62,7 @@ def run(
     overlay: Overlay = None,
     weights: Weights = None,
     time_limit: Annotated[float, typer.Option(metavar="SECONDS", min=0, help="For the whole plan.")] = 10.0,
-    output: OutputFormat = Output.TEXT,
+    output: TextOrJson = Format.TEXT,
 ) -> None:
     """Plan to empty nodes, or to bring a queue within a quota, at the least harm. It changes nothing."""
     about_nodes = bool(nodes) or (selector, level, count) != (None, None, None)
@@ -91,10 +91,7 @@ def run(
             time_limit=time_limit,
             restarts=restarts,
         )
-    if output is Output.JSON:
-        print_json(plan.model_dump(mode="json"))
-    else:
-        show_drain(Terminal(), plan)
+    write_answer(plan, output, show_drain)
 
 
 def _split(values: list[str]) -> list[str]:

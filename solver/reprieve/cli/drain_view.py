@@ -5,7 +5,8 @@ from collections import Counter
 
 from reprieve.cli.plan_view import show_warnings
 from reprieve.cli.review_view import cell
-from reprieve.cli.terminal import Terminal, count, duration, figure
+from reprieve.cli.terminal import Terminal
+from reprieve.common.wording import count, duration, figure
 from reprieve.diagnosis.phrases import flavor_list, listed
 from reprieve.placement.layout import HOSTNAME
 from reprieve_models.drains import Displaced, Drain, Restart

@@ -1,19 +1,19 @@
 """`reprieve explain`."""
 
 from collections.abc import Iterator, Sequence
-from typing import Annotated
+from typing import Annotated, TextIO
 
 import typer
 
 from reprieve.cli import inputs
-from reprieve.cli.arguments import Output, OutputFormat
 from reprieve.cli.explanation_view import show_explanation, show_overview
+from reprieve.cli.formats import Format, TextOrJson, write_answer, write_json
 from reprieve.cli.inputs import Overlay, Running, with_source
 from reprieve.cli.names import full_name
 from reprieve.cli.plan_view import show_warnings
 from reprieve.cli.progress import progress_bar, tracked
 from reprieve.cli.query import ConfinedQuery
-from reprieve.cli.terminal import Terminal, print_json
+from reprieve.cli.terminal import Terminal
 from reprieve.cli.what_if_view import show_what_if
 from reprieve.cluster import Cluster
 from reprieve.diagnosis import explain, overview
@@ -32,7 +32,7 @@ def run(
     running: Running = None,
     overlay: Overlay = None,
     time_limit: Annotated[float, typer.Option(metavar="SECONDS", min=0, help="For each workload.")] = 10.0,
-    output: OutputFormat = Output.TEXT,
+    output: TextOrJson = Format.TEXT,
 ) -> None:
     """Say why a workload waits and what would start it, or what a change of settings would do.
 
@@ -47,58 +47,76 @@ def run(
     if overlay:
         with progress_bar("comparing"):
             change = compared(before, cluster)
-    answers, named = _Answers(source, cluster, time_limit), source.named(cluster)
-    victim = victim and full_name(cluster, victim)
-    names = named or ([] if overlay and victim is None else source.pending(cluster))
-    if output is Output.JSON:
-        _print_json(list(answers.explanations(names, victim)), change, len(named) == 1)
-        return
-    terminal = Terminal()
+    answers = _Answers(source, cluster, change, victim, time_limit)
+    write_answer(answers, output, _show, {Format.JSON: _write_json})
+
+
+class _Answers:
+    """The explanations that were asked for, less what rests on objects that a live cluster hides from us.
+
+    Each is worked out only when it is read.
+    """
+
+    def __init__(
+        self,
+        source: ConfinedQuery,
+        cluster: Cluster,
+        change: WhatIf | None,
+        victim: str | None,
+        time_limit: float,
+    ) -> None:
+        self.source, self.cluster, self.change = source, cluster, change
+        self._time_limit, self._sight = time_limit, source.sight(cluster)
+        self.warnings = self._sight.notices() if self._sight else cluster.warnings
+        self.named = source.named(cluster)
+        self.victim = victim and full_name(cluster, victim)
+        self.names = self.named or ([] if change and victim is None else source.pending(cluster))
+
+    def explanations(self) -> Iterator[Explanation]:
+        found = (
+            explain(self.cluster, name, victim=self.victim, time_limit=self._time_limit)
+            for name in self.names
+        )
+        return tracked(
+            map(self._sight.explanation, found) if self._sight else found, len(self.names), "explained"
+        )
+
+    def rows(self, names: Sequence[str]) -> list[Waiting]:
+        rows = overview(self.cluster, tracked(names, len(names), "explained"), self._time_limit)
+        if not self._sight:
+            return rows
+        return sorted(map(self._sight.row, rows), key=lambda each: (each.queue, not each.place, each.place))
+
+
+def _write_json(answers: _Answers, stream: TextIO) -> None:
+    dumps = [each.model_dump(mode="json") for each in answers.explanations()]
+    whole = dumps[0] if len(answers.named) == 1 else {"schema_version": 1, "explanations": dumps}
+    write_json(whole | {"what_if": answers.change}, stream)
+
+
+def _show(terminal: Terminal, answers: _Answers) -> None:
+    names, change = answers.names, answers.change
     if change:
         show_what_if(terminal, change)
     elif not names:
-        terminal.say(_nothing_pending(source, cluster))
-    if names[1:] and not (named or victim):
+        terminal.say(_nothing_pending(answers.source, answers.cluster))
+    if names[1:] and not (answers.named or answers.victim):
         show_overview(terminal, answers.rows(names))
         terminal.say()
         terminal.say("Name one to see its causes in full, and what would start it.", "dim")
     else:
-        for position, each in enumerate(answers.explanations(names, victim)):
+        for position, each in enumerate(answers.explanations()):
             if position or change:
                 terminal.say()
             show_explanation(terminal, each, with_diffs=len(names) == 1)
             show_warnings(terminal, [warning for warning in each.warnings if warning not in answers.warnings])
-    if (siblings := source.siblings(cluster))[1:]:
+    if (siblings := answers.source.siblings(answers.cluster))[1:]:
         terminal.say()
         terminal.say(
             f"That is one of its {len(siblings)} pending Workloads, which Kueue admits one by one.", "bold"
         )
         show_overview(terminal, answers.rows(siblings))
     show_warnings(terminal, answers.warnings)
-
-
-class _Answers:
-    """The answers of a diagnosis, less what rests on objects that a live cluster hides from this user."""
-
-    def __init__(self, source: ConfinedQuery, cluster: Cluster, time_limit: float) -> None:
-        self._cluster, self._time_limit, self._sight = cluster, time_limit, source.sight(cluster)
-        self.warnings = self._sight.notices() if self._sight else cluster.warnings
-
-    def explanations(self, names: Sequence[str], victim: str | None) -> Iterator[Explanation]:
-        found = (explain(self._cluster, name, victim=victim, time_limit=self._time_limit) for name in names)
-        return tracked(map(self._sight.explanation, found) if self._sight else found, len(names), "explained")
-
-    def rows(self, names: Sequence[str]) -> list[Waiting]:
-        rows = overview(self._cluster, tracked(names, len(names), "explained"), self._time_limit)
-        if not self._sight:
-            return rows
-        return sorted(map(self._sight.row, rows), key=lambda each: (each.queue, not each.place, each.place))
-
-
-def _print_json(explanations: Sequence[Explanation], change: WhatIf | None, alone: bool) -> None:
-    dumps = [each.model_dump(mode="json") for each in explanations]
-    what_if = change.model_dump(mode="json") if change else None
-    print_json((dumps[0] if alone else {"schema_version": 1, "explanations": dumps}) | {"what_if": what_if})
 
 
 def _nothing_pending(source: ConfinedQuery, cluster: Cluster) -> str:

@@ -47,14 +47,13 @@ def show_explanation(terminal: Terminal, explanation: Explanation, with_diffs: b
 
 
 def show_overview(terminal: Terminal, rows: Sequence[Waiting]) -> None:
-    """One line for each workload, however narrow the terminal is."""
-    cells = [("QUEUE", "PLACE", "WORKLOAD", "STATUS", "CAUSE")]
-    cells += [
-        (each.queue or "-", str(each.place or "-"), each.workload, each.status, each.cause) for each in rows
-    ]
-    widths = [max(len(row[column]) for row in cells) for column in range(4)]
-    for number, (*fixed, cause) in enumerate(cells):
-        terminal.verbatim("  ".join([*map(str.ljust, fixed, widths), cause]), "" if number else "bold")
+    terminal.listing(
+        ["QUEUE", "PLACE", "WORKLOAD", "STATUS", "CAUSE"],
+        (
+            [each.queue or "-", str(each.place or "-"), each.workload, each.status, each.cause]
+            for each in rows
+        ),
+    )
 
 
 def _heading(terminal: Terminal, text: str) -> None:

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from reprieve.cli.proof_view import proof_in_words
-from reprieve.cli.terminal import Terminal, count, duration, figure
+from reprieve.cli.terminal import Terminal
+from reprieve.common.wording import count, duration, figure
 from reprieve.schedulers import title_of
 from reprieve_models import Notice, Plan, Victim
 from reprieve_models.plans import RunningPod

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from reprieve.cli.terminal import count, figure
+from reprieve.common.wording import count, figure
 from reprieve_models import Plan
 
 _LEAST = {

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from reprieve.cli.plan_view import show_victims, side_by_side
 from reprieve.cli.proof_view import proof_in_words
-from reprieve.cli.terminal import Terminal, count
+from reprieve.cli.terminal import Terminal
+from reprieve.common.wording import count
 from reprieve.yunikorn.amounts import spelled
 from reprieve_models import Plan
 

@@ -1,8 +1,6 @@
 """`reprieve review`."""
 
-import sys
 from collections.abc import Callable, Mapping
-from enum import StrEnum
 from functools import partial
 from pathlib import Path
 from typing import Annotated, TextIO
@@ -10,24 +8,18 @@ from typing import Annotated, TextIO
 import typer
 
 from reprieve.cli.arguments import FeatureGates, KueueVersion
+from reprieve.cli.formats import Format, Writers, output_option, write_answer
 from reprieve.cli.inputs import Source
 from reprieve.cli.markdown import Markdown
 from reprieve.cli.progress import progress_bar
 from reprieve.cli.review_files import SUFFIX, export_counterexamples, file_names, write_json
 from reprieve.cli.review_view import Key, show_review
 from reprieve.cli.running import Exclude
-from reprieve.cli.terminal import Terminal
 from reprieve.common.outputs import Outputs
 from reprieve.kueue.versions.release import stated
 from reprieve.reviewing import proposal, review
 from reprieve_models import InputError
 from reprieve_models.reviews import Review
-
-
-class Format(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-    MARKDOWN = "markdown"
 
 
 def _is_broken(found: Review) -> bool:
@@ -60,6 +52,15 @@ _FAILURES: Mapping[str, Callable[[Review], bool]] = {
         found.changes and any(each.change == "evicted" for each in found.changes.running)
     ),
 }
+
+
+def _writers(exported: Mapping[Key, Path]) -> Writers[Review]:
+    def write_markdown(found: Review, stream: TextIO) -> None:
+        page = Markdown()
+        show_review(page, found, exported)
+        stream.write(page.text())
+
+    return {Format.JSON: write_json, Format.MARKDOWN: write_markdown}
 
 
 def run(
@@ -112,7 +113,7 @@ def run(
     time_limit: Annotated[
         float, typer.Option(metavar="SECONDS", min=0, help="For all searches together.")
     ] = 60.0,
-    output: Annotated[Format, typer.Option("--output", "-o", help="Output format.")] = Format.TEXT,
+    output: Annotated[Format, output_option(_writers({}))] = Format.TEXT,
 ) -> None:
     """Prove that each queue gets its quota back whatever the others run, or show how it does not."""
     failures = [name.strip() for each in fail_on or () for name in each.split(",")]
@@ -150,22 +151,9 @@ def run(
         )
     exported = file_names(found, export) if export else {}
     with outputs:
-        outputs.write("--markdown", partial(_write_markdown, found, exported))
-        outputs.write("--json", partial(write_json, found))
-        if output is Format.TEXT:
-            show_review(Terminal(), found, exported)
-        elif output is Format.JSON:
-            write_json(found, sys.stdout)
-        else:
-            _write_markdown(found, exported, sys.stdout)
+        write_answer(found, output, partial(show_review, exported=exported), _writers(exported), outputs)
         export_counterexamples(found, exported)
     # What could not be read may hide any failure.
     is_incomplete = not all(each.is_reviewed for each in found.rejections)
     if any(is_incomplete or _FAILURES[name](found) for name in failures):
         raise typer.Exit(1)
-
-
-def _write_markdown(found: Review, exported: Mapping[Key, Path], stream: TextIO) -> None:
-    page = Markdown()
-    show_review(page, found, exported)
-    stream.write(page.text())

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from reprieve.cli.markdown import Writer
-from reprieve.cli.terminal import count
 from reprieve.cli.what_if_view import heading, section, show_guarantee_changes, show_outcomes, show_running
+from reprieve.common.wording import count
 from reprieve.diagnosis.phrases import is_bytes, listed, number, quantities
 from reprieve.schedulers import title_of
 from reprieve_models.reviews import Guarantee, Obstacle, Rejection, Review

@@ -1,19 +1,16 @@
 """`reprieve simulate`."""
 
-import sys
-from collections.abc import Callable, Iterable
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from reprieve.cli.arguments import Weights, parse_weights
+from reprieve.cli.formats import Format, Writers, output_option, write_answer, write_json
 from reprieve.cli.patience import with_patience
 from reprieve.cli.progress import progress_bar
 from reprieve.cli.running import Exclude, Jobs, Scheduler
 from reprieve.cli.simulation_view import show_simulation
-from reprieve.cli.terminal import Terminal
 from reprieve.common.fanout import open_workers, usable_cores
 from reprieve.common.outputs import Outputs
 from reprieve.patience import Patience
@@ -22,16 +19,9 @@ from reprieve.simulation.page import page_of
 from reprieve.simulation.run import MOST_SEEDS, Brief, overlays_of, run_simulation, seeds_of, settings_of
 from reprieve_models.simulations import SimulationReport
 
-
-class Output(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-    HTML = "html"
-
-
-_TEXTS: dict[Output, Callable[[SimulationReport], Iterable[str]]] = {
-    Output.JSON: lambda report: [report.model_dump_json(indent=2, ensure_ascii=True), "\n"],
-    Output.HTML: page_of,
+_WRITERS: Writers[SimulationReport] = {
+    Format.JSON: write_json,
+    Format.HTML: lambda report, stream: stream.writelines(page_of(report)),
 }
 
 
@@ -108,9 +98,7 @@ def run(
     seeds: Annotated[
         int, _option("N", "How many seeds. Two or more give intervals.", min=1, max=MOST_SEEDS)
     ] = 1,
-    output: Annotated[
-        Output, typer.Option("--output", "-o", help="What goes to standard output.")
-    ] = Output.TEXT,
+    output: Annotated[Format, output_option(_WRITERS)] = Format.TEXT,
     html: Annotated[Path | None, _option("FILE", "Also write the page.")] = None,
     json: Annotated[Path | None, _option("FILE", "Also write the JSON.")] = None,
     exclude: Exclude = None,
@@ -140,9 +128,4 @@ def run(
     ):
         report = run_simulation(brief, workers, lambda part: show(part, f"{part:.0%} replayed"))
     with outputs:
-        outputs.write("--html", lambda stream: stream.writelines(_TEXTS[Output.HTML](report)))
-        outputs.write("--json", lambda stream: stream.writelines(_TEXTS[Output.JSON](report)))
-        if output is Output.TEXT:
-            show_simulation(Terminal(), report)
-        else:
-            sys.stdout.writelines(_TEXTS[output](report))
+        write_answer(report, output, show_simulation, _WRITERS, outputs)

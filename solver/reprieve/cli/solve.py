@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, tee
 from pathlib import Path
 from typing import Annotated, Any, TextIO
 
@@ -10,14 +10,16 @@ import typer
 
 from reprieve.api import enforce_quota, plain_model, solve, solve_batch
 from reprieve.cli import arguments
-from reprieve.cli.arguments import Output, OutputFormat, Weights
+from reprieve.cli.arguments import Weights
+from reprieve.cli.batch_view import show_batch
+from reprieve.cli.formats import Format, TextOrJson, write_answer, write_json
 from reprieve.cli.inputs import Overlay, Running, staged, with_overlay, with_source
 from reprieve.cli.patience import advice_on, show_advice, with_patience
 from reprieve.cli.plan_view import loses_more_work, show_delay, show_plan, show_summary, show_warnings
 from reprieve.cli.progress import progress_bar, tracked
 from reprieve.cli.proof_view import search_in_words
 from reprieve.cli.query import Query
-from reprieve.cli.terminal import Terminal, print_json
+from reprieve.cli.terminal import Terminal
 from reprieve.common.outputs import Outputs
 from reprieve.contract.options import Options
 from reprieve.contract.protections import parse_protections
@@ -25,7 +27,7 @@ from reprieve.measures.objectives import MEASURES, PRESETS, parse_objective
 from reprieve.patience import Patience
 from reprieve.policies import POLICIES
 from reprieve.search.cpsat import Model
-from reprieve_models import Batch, InputError, Notice, Plan
+from reprieve_models import InputError, Notice, Plan
 
 
 @with_source
@@ -92,7 +94,7 @@ def run(
     verbose: Annotated[
         bool, typer.Option("--verbose", "-v", help="Say how each plan was proven, and what that took.")
     ] = False,
-    output: OutputFormat = Output.TEXT,
+    output: TextOrJson = Format.TEXT,
     patience: Patience | None = None,
 ) -> None:
     """Show whom the scheduler would evict for a pending workload, and whether fewer would do."""
@@ -125,7 +127,7 @@ def run(
     if batch:
         with progress_bar("planning the batch"):
             together = solve_batch(cluster, workloads or source.pending(cluster), **for_asks)
-        _show_batch(together, output)
+        write_answer(together, output, show_batch)
         return
 
     def decide(name: str) -> Plan:
@@ -141,14 +143,13 @@ def run(
         raise InputError(f"--export-model is for one decision, and there are {total}; name one with -w")
     enforce = partial(enforce_quota, cluster, reach_max=reach_max, **how, **common)
     made = tracked(chain(map(decide, names), map(enforce, queues)), total, "planned")
-    if output is Output.JSON:
-        plans = _print_json(made, everything)
-    else:
-        no_regret = partial(solve, cluster, objective="no-regret", method=method, **for_asks)
-        plans = _show(made, no_regret, cluster.warnings, verbose)
+    no_regret = partial(solve, cluster, objective="no-regret", method=method, **for_asks)
+    show = partial(_show, no_regret=no_regret, general=cluster.warnings, verbose=verbose)
+    made, kept = tee(made)
+    write_answer(made, output, show, {Format.JSON: partial(_write_plans, as_list=everything)})
     if export_model:
         with progress_bar("solving the model to export"):
-            model = plain_model(cluster, plans[0], options)
+            model = plain_model(cluster, next(kept), options)
         with outputs:
             outputs.write("--export-model", partial(_write_model, model, export_model.suffix))
 
@@ -160,31 +161,19 @@ def _write_model(model: Model, suffix: str, stream: TextIO) -> None:
         stream.write(model.as_text())
 
 
-def _print_json(made: Iterable[Plan], as_list: bool) -> list[Plan]:
+def _write_plans(made: Iterable[Plan], stream: TextIO, as_list: bool) -> None:
     plans = list(made)
-    dumps = [plan.model_dump(mode="json") for plan in plans]
-    print_json({"schema_version": 1, "plans": dumps} if as_list or len(dumps) > 1 else dumps[0])
-    return plans
-
-
-def _show_batch(batch: Batch, output: Output) -> None:
-    from reprieve.cli.batch_view import show_batch
-
-    if output is Output.JSON:
-        print_json(batch.model_dump(mode="json"))
-        return
-    terminal = Terminal()
-    show_batch(terminal, batch)
-    show_warnings(
-        terminal, [*dict.fromkeys(each for plan in batch for each in plan.warnings), *batch.warnings]
-    )
+    write_json({"schema_version": 1, "plans": plans} if as_list or len(plans) > 1 else plans[0], stream)
 
 
 def _show(
-    plans: Iterable[Plan], no_regret: Callable[[str], Plan], general: Sequence[Notice], verbose: bool
-) -> list[Plan]:
+    terminal: Terminal,
+    plans: Iterable[Plan],
+    no_regret: Callable[[str], Plan],
+    general: Sequence[Notice],
+    verbose: bool,
+) -> None:
     """Print each plan as soon as it is made, and the warnings that all have only once."""
-    terminal = Terminal()
     shown: list[Plan] = []
     for plan in plans:
         if shown:
@@ -210,4 +199,3 @@ def _show(
     if len(asks) > 1 or not shown:
         show_summary(terminal, asks)
     show_warnings(terminal, general)
-    return shown

@@ -1,48 +1,49 @@
-"""Terminal output in which names from the input stay text: no markup, no escape sequences."""
+"""Paragraphs and tables on standard output.
+
+Names from the input stay text: neither markup nor control characters in them are interpreted.
+"""
 
 import os
-import re
 import shutil
 import sys
+import textwrap
 from collections.abc import Iterable, Sequence
-from itertools import zip_longest
-from unicodedata import combining, east_asian_width
 
 import typer
-from pydantic_core import to_json
 
-from reprieve.common.wording import count, duration, figure, printable
-
-__all__ = ["Terminal", "count", "duration", "figure", "print_json", "printable"]
+from reprieve.common.wording import printable
 
 _PROSE_WIDTH = 100
-_MARGIN, _GAP = "  ", "  "
-_WORD = re.compile(r" *[^ ]+")
-
-
-def print_json(value: object) -> None:
-    sys.stdout.write(to_json(value, indent=2, ensure_ascii=True, inf_nan_mode="null").decode() + "\n")
+"""The most columns that a line of a paragraph takes, unless one word is longer."""
+_UNLIMITED = 10**9
+"""The width given to output that is not a terminal, so that no table is narrowed there."""
+_NARROWEST_COLUMN = 4
+"""The least room for each column of a table, gap included. With none, rich would drop the column."""
+_MARGIN = "  "
 
 
 class Terminal:
-    """A style is any of `bold`, `dim` and one colour's name. A table is narrowed only on a terminal."""
+    """Standard output as a person reads it, whether on a terminal or through a pipe.
+
+    A style is any of `bold`, `dim` and one colour's name.
+    """
 
     def __init__(self) -> None:
         is_terminal = bool(sys.stdout and sys.stdout.isatty())
-        self._width = shutil.get_terminal_size().columns if is_terminal else sys.maxsize
-        can_style = is_terminal and os.environ.get("TERM") != "dumb"
-        self._is_styled = (can_style or bool(os.environ.get("FORCE_COLOR"))) and not os.environ.get(
-            "NO_COLOR"
-        )
+        self._width = shutil.get_terminal_size().columns if is_terminal else _UNLIMITED
+        can_style = (is_terminal and os.environ.get("TERM") != "dumb") or bool(os.environ.get("FORCE_COLOR"))
+        self._is_styled = can_style and not os.environ.get("NO_COLOR")
 
     def say(self, text: str = "", style: str = "", indent: int = 0) -> None:
         """Print a paragraph."""
         self.item("", text, style, indent)
 
     def item(self, bullet: str, text: str, style: str = "", indent: int = 0) -> None:
-        """Print a paragraph that hangs from a bullet."""
-        lead = " " * indent + (bullet and f"{bullet} ")
-        for line in _wrapped(printable(text), max(min(self._width, _PROSE_WIDTH) - len(lead), 1)):
+        """Print a paragraph that hangs from a bullet. Lines break between words, and never within a name."""
+        lead = " " * indent + (f"{bullet} " if bullet else "")
+        width = max(min(self._width, _PROSE_WIDTH) - len(lead), 1)
+        lines = textwrap.wrap(printable(text), width, break_long_words=False, break_on_hyphens=False)
+        for line in lines or [""]:
             self._print(lead, line, style)
             lead = " " * len(lead)
 
@@ -51,52 +52,46 @@ class Terminal:
         self._print(" " * indent, printable(line), style)
 
     def table(self, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-        """Print a table. A heading that starts with `>` aligns its column to the right."""
-        titles = [each.removeprefix(">") for each in headings]
-        cells = [titles, *([*map(printable, row), *[""] * (len(titles) - len(row))] for row in rows)]
-        widths = [max(map(_columns, column)) for column in zip(*cells, strict=True)]
-        room = max(self._width - len(_MARGIN) - len(_GAP) * (len(widths) - 1), len(widths))
-        while sum(widths) > room:
-            widths[widths.index(max(widths))] -= 1
-        self._print("", "")
-        for row in cells:
-            for parts in zip_longest(*map(_wrapped, row, widths), fillvalue=""):
-                line = _GAP.join(map(_padded, parts, widths, headings))
-                self._print(_MARGIN, line, "bold" if row is titles else "")
-            if row is titles:
-                stroke = "─" if "utf" in (sys.stdout.encoding or "utf").lower() else "-"
-                self._print(_MARGIN, stroke * (sum(widths) + len(_GAP) * (len(widths) - 1)))
+        """Print a table that fits the terminal. A heading that starts with `>` aligns to the right."""
+        width = max(self._width - len(_MARGIN), _NARROWEST_COLUMN * len(headings))
+        lines = self._laid_out(headings, rows, width, is_ruled=True)
+        print("", *((_MARGIN + line).rstrip() for line in lines), sep="\n", flush=True)
 
-    def _print(self, lead: str, text: str, style: str = "") -> None:
-        if (text := text.rstrip()) and style and self._is_styled:
+    def listing(self, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+        """Print a table as kubectl does, with one line for each row however narrow the terminal is."""
+        lines = self._laid_out(headings, rows, _UNLIMITED, is_ruled=False)
+        print(*(line.rstrip() for line in lines), sep="\n", flush=True)
+
+    def _laid_out(
+        self, headings: Sequence[str], rows: Iterable[Sequence[str]], width: int, is_ruled: bool
+    ) -> list[str]:
+        """Have rich lay a table out. It is imported here, so that a command without a table starts sooner."""
+        from rich import box
+        from rich.console import Console
+        from rich.table import Table
+        from rich.text import Text
+
+        table = Table(
+            box=box.SIMPLE_HEAD if is_ruled else None,
+            padding=(0, 1 if is_ruled else 2, 0, 0),
+            show_edge=False,
+            pad_edge=False,
+        )
+        for each in headings:
+            title = Text(printable(each.removeprefix(">")))
+            table.add_column(title, justify="right" if each.startswith(">") else "left", overflow="fold")
+        for row in rows:
+            table.add_row(*(Text(printable(cell)) for cell in row))
+        console = Console(
+            width=width, force_terminal=False, color_system="standard" if self._is_styled else None
+        )
+        with console.capture() as captured:
+            console.print(table)
+        return captured.get().splitlines()
+
+    def _print(self, lead: str, text: str, style: str) -> None:
+        if text and style and self._is_styled:
             words = set(style.split())
             colour = min(words - {"bold", "dim"}, default=None)
             text = typer.style(text, colour, bold="bold" in words or None, dim="dim" in words or None)
         print((lead + text).rstrip(), flush=True)
-
-
-def _columns(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    return sum(0 if combining(each) else 1 + (east_asian_width(each) in "WF") for each in text)
-
-
-def _padded(text: str, width: int, heading: str) -> str:
-    spaces = " " * (width - _columns(text))
-    return spaces + text if heading.startswith(">") else text + spaces
-
-
-def _wrapped(text: str, width: int) -> list[str]:
-    """Break between words, and within one only if no line could hold it."""
-    if _columns(text) <= width:
-        return [text]
-    lines = [""]
-    for word in _WORD.findall(text):
-        if lines[-1] and _columns(lines[-1] + word) > width:
-            lines.append("")
-            word = word.lstrip()
-        for part in word if _columns(word) > width else [word]:
-            if lines[-1] and _columns(lines[-1] + part) > width:
-                lines.append("")
-            lines[-1] += part
-    return lines

@@ -1,17 +1,18 @@
 """`reprieve tree`."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from reprieve.cli import inputs
-from reprieve.cli.arguments import Output, OutputFormat
+from reprieve.cli.formats import Format, TextOrJson, write_answer
 from reprieve.cli.inputs import Overlay, Running, Source, with_source
 from reprieve.cli.plan_view import show_warnings
 from reprieve.cli.progress import progress_bar
 from reprieve.cli.review_view import cell, in_words
-from reprieve.cli.terminal import Terminal, print_json
+from reprieve.cli.terminal import Terminal
 from reprieve.cli.what_if_view import section
 from reprieve.diagnosis.phrases import listed
 from reprieve.reviewing import queue_tree
@@ -38,16 +39,13 @@ def run(
     ] = None,
     running: Running = None,
     overlay: Overlay = None,
-    output: OutputFormat = Output.TEXT,
+    output: TextOrJson = Format.TEXT,
 ) -> None:
     """Draw cohorts and queues with what each uses, borrows and lends, and point out idle settings."""
     cluster = inputs.staged(source.open(), running)
     with progress_bar("Adding up"):
         tree = queue_tree(inputs.with_overlay(cluster, overlay))
-    if output is Output.JSON:
-        print_json(tree.model_dump(mode="json"))
-    else:
-        _show(Terminal(), tree, resources or ())
+    write_answer(tree, output, partial(_show, resources=resources or ()))
 
 
 def _show(terminal: Terminal, tree: QueueTree, resources: Sequence[str]) -> None:

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from reprieve.cli.explanation_view import show_diff
 from reprieve.cli.markdown import Writer
-from reprieve.cli.terminal import Terminal, count
+from reprieve.cli.terminal import Terminal
+from reprieve.common.wording import count
 from reprieve.contract.reporting import starts
 from reprieve.diagnosis.phrases import evictions, listed, whereabouts
 from reprieve_models import Plan
