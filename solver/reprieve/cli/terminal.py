@@ -8,6 +8,7 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 
 import typer
 
@@ -20,6 +21,7 @@ _UNLIMITED = 10**9
 _NARROWEST_COLUMN = 4
 """The least room for each column of a table, gap included. With none, rich would drop the column."""
 _MARGIN = "  "
+_GAP = 2
 
 
 class Terminal:
@@ -67,21 +69,29 @@ class Terminal:
     ) -> list[str]:
         """Have rich lay a table out. It is imported here, so that a command without a table starts sooner."""
         from rich import box
+        from rich.cells import cell_len
         from rich.console import Console
         from rich.table import Table
         from rich.text import Text
 
         table = Table(
             box=box.SIMPLE_HEAD if is_ruled else None,
-            padding=(0, 1 if is_ruled else 2, 0, 0),
+            padding=(0, _GAP - 1 if is_ruled else _GAP, 0, 0),  # A box puts one space between columns.
             show_edge=False,
             pad_edge=False,
         )
-        for each in headings:
-            title = Text(printable(each.removeprefix(">")))
-            table.add_column(title, justify="right" if each.startswith(">") else "left", overflow="fold")
-        for row in rows:
-            table.add_row(*(Text(printable(cell)) for cell in row))
+        titles = [printable(each.removeprefix(">")) for each in headings]
+        for title, heading in zip(titles, headings, strict=True):
+            table.add_column(
+                Text(title), justify="right" if heading.startswith(">") else "left", overflow="fold"
+            )
+        cells = [list(map(printable, row)) for row in rows]
+        columns = list(zip_longest(titles, *cells, fillvalue=""))
+        if cells and sum(max(map(cell_len, each)) + _GAP for each in columns) <= width:
+            # Nothing will fold, so each column can be one tall cell. rich's time goes mostly by the cell.
+            cells = [["\n".join(each[1:]) for each in columns]]
+        for row in cells:
+            table.add_row(*map(Text, row))
         console = Console(
             width=width, force_terminal=False, color_system="standard" if self._is_styled else None
         )
