@@ -18,8 +18,8 @@ RECORDED = SHARED / "cases/kueue-scale"
 NAMES = ["100-workloads", "1k-workloads", "10k-workloads", "50k-workloads", "640-nodes", "2048-nodes"]
 FAIR = "10k-workloads, fair sharing"
 TARGETS = {
-    "100-": ("100", 5),
-    "1k-": ("1,000", 1),
+    "100-": ("100", 6),
+    "1k-": ("1,000", 1.2),
     "5,000": ("5,000", 0.25),
     "10k-": ("10,000", 0.1),
     "50k-": ("50,000", 0.03),

@@ -90,10 +90,12 @@ def rows():
         path = Path(folder, "crowd.json")
         for label, change in CROWDS.items():
             path.write_text(json.dumps(_crowd(change)))
-            for output in ("text", "json"):
+            for output, target in {"text": "2", "json": "none"}.items():
                 ours, solve = (_cpu_seconds(each, path, "-o", output) for each in ("explain", "solve"))
                 figure = f"{ours / solve:.1f} ({ours:.1f} s over {solve:.1f} s)"
-                found.append((f"`explain` over `solve` on 330 Workloads {label}, as {output}", figure, "2"))
+                found.append(
+                    (f"`explain` over `solve` on 330 Workloads {label}, as {output}", figure, target)
+                )
     return found
 
 

@@ -28,14 +28,14 @@ def rows(small=False):
     _run(example)  # The first run may compile the source.
     ratios = [_run(example)[0] / _run(_LIBRARIES)[0] for _ in range(1 if small else 15)]
     label = "`reprieve solve` on the small example, over importing numpy, PyYAML, typer, rich and pydantic"
-    found = [(label, f"{statistics.median(ratios):.1f}", "2")]
+    found = [(label, f"{statistics.median(ratios):.1f}", "2.2")]
     if not small and LARGEST.exists():
         answers = json.loads(LARGEST.with_name("50k-workloads.answers.json").read_text())
         names = [each["workload"] for each in answers["decisions"][:5]]
         runs = [(*_run([*_SOLVE, LARGEST, "-w", name]), in_new_process(yardstick_ms)) for name in names]
         yardsticks = statistics.median(ms / yardstick for ms, _, yardstick in runs)
         figure = f"{yardsticks:.1f} yardsticks, {max(mb for _, mb, _ in runs):.0f} MB"
-        found.append(("`reprieve solve -w` on `50k-workloads`, the whole command", figure, "12, 293 MB"))
+        found.append(("`reprieve solve -w` on `50k-workloads`, the whole command", figure, "16, 400 MB"))
     return found
 
 

@@ -8,7 +8,7 @@ from benchmarks import speed_report
 from tests.shared import ROOT, SHARED
 
 RESULTS = ROOT / "build/bench"
-RECORDED_ONLY = {"plain_models", "fragmented", "methods"}
+RECORDED_ONLY = {"commands", "plain_models", "fragmented", "methods"}
 
 
 def _own(name):
@@ -32,6 +32,7 @@ PARTS = {
     "fragmented": _own("fragmented"),
     "loading": _loading,
     "explain": _explain,
+    "commands": _own("commands"),
     "plain_models": _own("plain_models"),
     "methods": _own("methods"),
 }

@@ -23,7 +23,7 @@ def table(headings, rows):
 
 
 def write(path, texts):
-    """A part with no result keeps its table."""
+    """Put each text between its markers on the page. A part with no result keeps its table."""
 
     def filled(found):
         return f"{found[1]}{texts[found[2]]}\n{found[3]}" if found[2] in texts else found[0]
