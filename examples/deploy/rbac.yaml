@@ -1,4 +1,4 @@
-# The least that reprieve needs. It never writes, and never reads Secrets.
+# The least rights that reading a cluster needs. None of them writes, or reads Secrets.
 #
 # If Kueue has manageJobsWithoutQueueName, it gates the pods of every namespace that its
 # managedJobsNamespaceSelector matches, and no label on a pod exempts it. Leave this namespace out of that selector.

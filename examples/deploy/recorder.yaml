@@ -1,4 +1,4 @@
-# `reprieve record`, writing to a volume. Apply rbac.yaml first. See docs/live.md.
+# `reprieve record`, writing to a volume. Apply rbac.yaml first. See docs/audit.md.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata: {name: recording, namespace: reprieve}

@@ -1,5 +1,5 @@
 # For `kube-scheduler --config`; this is no API object.
-# Also pass --feature-gates=SchedulerAsyncPreemption=false. docs/extender.md says why.
+# Also pass --feature-gates=SchedulerAsyncPreemption=false. docs/plugins.md says why.
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 clientConnection:

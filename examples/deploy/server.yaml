@@ -1,7 +1,7 @@
 # `reprieve serve`, with the extender in shadow mode. Apply rbac.yaml first, and create two Secrets:
 #   kubectl -n reprieve create secret tls reprieve-tls --cert tls.crt --key tls.key
 #   kubectl -n reprieve create secret generic reprieve-token --from-literal token="$(openssl rand -hex 24)"
-# For /v1 alone, drop serviceAccountName, --in-cluster and --extender. See docs/service.md.
+# For /v1 alone, drop serviceAccountName, --in-cluster and --extender. See docs/plugins.md.
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: reprieve-server, namespace: reprieve}
