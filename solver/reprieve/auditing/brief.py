@@ -101,7 +101,7 @@ class Account:
 class History(Protocol):
     """One scheduler's past."""
 
-    settings: Mapping[str, str]
+    advice: Mapping[str, str]
     """For the code of each finding in `findings.py`, what is worth looking at."""
     rules: Mapping[str, str]
     """What each rule says, in a sentence."""

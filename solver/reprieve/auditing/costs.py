@@ -4,12 +4,14 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 
 from reprieve_models import InputError
 from reprieve_models.findings import AuditedDecision, Eviction, Group, Losses, Party
 
 _LABEL = "label="
+_IsParty = Callable[[Party], bool]
 
 
 @dataclass(frozen=True)
@@ -42,39 +44,40 @@ class Accounting:
     def cost(self, device_hours: float | None) -> float | None:
         return None if self.price is None or device_hours is None else self.price * device_hours
 
-    def losses(self, decisions: Iterable[AuditedDecision]) -> Losses:
-        book = _Book()
-        for decision in decisions:
-            book.enter(decision)
-        return book.closed(self)
+    def losses(self, decisions: Sequence[AuditedDecision], counts: _IsParty = lambda party: True) -> Losses:
+        """Add up what these decisions cost the victims that `counts` accepts."""
+        in_excess = [each for each in decisions if each.sufficient is not None]
+        evicted = [one for each in decisions for one in each.evictions if counts(one)]
+        too_many = [one for each in in_excess for one in each.evictions if counts(one)]
+        enough = [one for each in in_excess for one in each.sufficient or () if counts(one)]
+        lost, needless = device_hours(evicted), device_hours(too_many) - device_hours(enough)
+        return Losses(
+            evictions=len(evicted),
+            lost_device_hours=lost,
+            lost_weighted_hours=weighted_hours(evicted),
+            unknown_losses=sum(each.lost_device_hours is None for each in evicted),
+            needless_evictions=len(too_many) - len(enough),
+            needless_device_hours=needless,
+            cost=self.cost(lost),
+            needless_cost=self.cost(needless),
+        )
 
     def groups(self, decisions: Sequence[AuditedDecision]) -> list[Group]:
         """Return the groups that lost most first. Each side adds up to the whole."""
-        found = self._groups(decisions, self.group_of).values() if self.by else ()
+        took_part: dict[str, list[AuditedDecision]] = defaultdict(list)
+        for each in decisions if self.by else ():
+            for name in set(map(self.group_of, [each.newcomer, *each.evictions, *(each.sufficient or ())])):
+                took_part[name].append(each)
+        found = (self.party(own, name, partial(self._is_in, name)) for name, own in took_part.items())
         return sorted(found, key=lambda g: (-g.suffered.lost_device_hours, -g.suffered.evictions, g.name))
 
-    def party(
-        self, decisions: Sequence[AuditedDecision], name: str, is_party: Callable[[Party], bool]
-    ) -> Group:
-        nothing = _Book().closed(self)
-        groups = self._groups(decisions, lambda party: name if is_party(party) else "")
-        return groups.get(name, Group(name=name, suffered=nothing, caused=nothing))
+    def party(self, decisions: Sequence[AuditedDecision], name: str, is_party: _IsParty) -> Group:
+        """Return what one workload, queue or group suffered as a victim, and caused as a preemptor."""
+        caused = [each for each in decisions if is_party(each.newcomer)]
+        return Group(name=name, suffered=self.losses(decisions, is_party), caused=self.losses(caused))
 
-    def _groups(
-        self, decisions: Sequence[AuditedDecision], group_of: Callable[[Party], str]
-    ) -> dict[str, Group]:
-        suffered: dict[str, _Book] = defaultdict(_Book)
-        caused: dict[str, _Book] = defaultdict(_Book)
-        for decision in decisions:
-            caused[group_of(decision.newcomer)].enter(decision)
-            for each in decision.evictions:
-                suffered[group_of(each)].evicted(each, decision)
-            for each in decision.sufficient or ():
-                suffered[group_of(each)].instead.append(each)
-        return {
-            name: Group(name=name, suffered=suffered[name].closed(self), caused=caused[name].closed(self))
-            for name in {*suffered, *caused}
-        }
+    def _is_in(self, group: str, party: Party) -> bool:
+        return self.group_of(party) == group
 
 
 def with_loss(eviction: Eviction, lost_s: float) -> Eviction:
@@ -98,34 +101,3 @@ def known_device_hours(evictions: Sequence[Eviction]) -> float | None:
 
 def weighted_hours(evictions: Iterable[Eviction]) -> float:
     return math.fsum(each.lost_work or 0.0 for each in evictions)
-
-
-class _Book:
-    def __init__(self) -> None:
-        self._all: list[Eviction] = []
-        self._in_excess: list[Eviction] = []
-        self.instead: list[Eviction] = []
-        """What the smaller plans evict in place of those."""
-
-    def enter(self, decision: AuditedDecision) -> None:
-        for each in decision.evictions:
-            self.evicted(each, decision)
-        self.instead += decision.sufficient or ()
-
-    def evicted(self, eviction: Eviction, decision: AuditedDecision) -> None:
-        self._all.append(eviction)
-        if decision.sufficient is not None:
-            self._in_excess.append(eviction)
-
-    def closed(self, accounting: Accounting) -> Losses:
-        lost, needless = device_hours(self._all), device_hours(self._in_excess) - device_hours(self.instead)
-        return Losses(
-            evictions=len(self._all),
-            lost_device_hours=lost,
-            lost_weighted_hours=weighted_hours(self._all),
-            unknown_losses=sum(each.lost_device_hours is None for each in self._all),
-            needless_evictions=len(self._in_excess) - len(self.instead),
-            needless_device_hours=needless,
-            cost=accounting.cost(lost),
-            needless_cost=accounting.cost(needless),
-        )

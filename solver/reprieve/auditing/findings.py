@@ -27,7 +27,7 @@ class _Pattern(NamedTuple):
     evidence: Iterable[AuditedDecision]
 
 
-def findings_of(decisions: Decisions, settings: Mapping[str, str], selection: Selection) -> list[Finding]:
+def findings_of(decisions: Decisions, advice: Mapping[str, str], selection: Selection) -> list[Finding]:
     """Return the worst few of each kind. With a party, they are about what it did and what it suffered."""
 
     def is_party(party: Party) -> bool:
@@ -52,7 +52,7 @@ def findings_of(decisions: Decisions, settings: Mapping[str, str], selection: Se
             message=each.message,
             subjects=each.subjects,
             decisions=sorted({decision.id for decision in each.evidence}),
-            setting=settings.get(code, ""),
+            setting=advice.get(code, ""),
         )
         for code, patterns in kinds.items()
         for each in islice(patterns, _MOST_OF_A_KIND)

@@ -1,9 +1,11 @@
 """A report in sentences, the same for the terminal and the page."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from reprieve.auditing.costs import device_hours, known_device_hours
+from reprieve.auditing.verdicts import SUSPECTED
 from reprieve.common.wording import clock_time, count, duration, figure
 from reprieve.schedulers import title_of
 from reprieve_models import AuditedDecision, AuditReport, Finding
@@ -23,6 +25,7 @@ GROUP_KEY = (
     "Needless evictions, and their hours, are net of what the smaller plans would evict, so they can be "
     "negative. A group causes the evictions that make room for its own workloads."
 )
+_RULE_CODE = re.compile(r"\b[A-Z][0-9]*\b")
 _FINDINGS = {
     "repeated-preemptor": "Preemptors that keep evicting",
     "victims-readmitted-first": "Victims that ran again before their preemptor",
@@ -62,9 +65,8 @@ def _of_party(party: Group, report: AuditReport) -> list[str]:
     suffered, caused = party.suffered, party.caused
     lines = [f"{party.name} was not preempted."]
     if suffered.evictions:
-        lines = [
-            f"{party.name} suffered {count(suffered.evictions, 'eviction')} and lost {_hours(suffered)}."
-        ]
+        made = count(suffered.evictions, "eviction")
+        lines = [f"{party.name} suffered {made} and lost {_hours(suffered)}."]
         judged = report.totals.verdicts["uncertain"] < report.totals.decisions
         lines.append(_needless(suffered) if judged else "None could be judged.")
     if caused.evictions:
@@ -73,11 +75,8 @@ def _of_party(party: Group, report: AuditReport) -> list[str]:
 
 
 def _hours(losses: Losses) -> str:
-    cost = (
-        f", at a cost of {money(losses.cost)}"
-        if losses.cost and losses.unknown_losses < losses.evictions
-        else ""
-    )
+    has_cost = losses.cost and losses.unknown_losses < losses.evictions
+    cost = f", at a cost of {money(losses.cost)}" if has_cost else ""
     return _amount(losses.lost_device_hours, losses.unknown_losses, losses.evictions) + cost
 
 
@@ -132,43 +131,40 @@ def group_tables(report: AuditReport) -> Iterator[tuple[str, list[str], list[lis
     """Yield the title, the headings and the rows of each side. The last row is for the whole."""
     whole = report.totals.losses or Losses()
     groups = [*report.groups, Group(name="All", suffered=whole, caused=whole)]
-    headings = ["Evictions", "GPU-hours", "Cost", "Needless", "Net GPU-hours", "Net cost"]
-    shown = [
-        index for index, name in enumerate(headings) if report.price is not None or "cost" not in name.lower()
-    ]
     first = report.by.partition("=")[2] or report.by.capitalize()
     for side in ("suffered", "caused"):
-        cells = ((each.name or "(none)", _loss_cells(getattr(each, side))) for each in groups)
-        rows = [[name, *(row[index] for index in shown)] for name, row in cells]
-        yield f"Evictions {side}", [first, *(headings[index] for index in shown)], rows
+        cells = [_loss_cells(getattr(each, side), is_priced=report.price is not None) for each in groups]
+        rows = [[each.name or "(none)", *own.values()] for each, own in zip(groups, cells, strict=True)]
+        yield f"Evictions {side}", [first, *cells[0]], rows
 
 
-def _loss_cells(losses: Losses) -> list[str]:
-    is_unknown = 0 < losses.evictions == losses.unknown_losses
-    more = "+" if losses.unknown_losses else ""
-    lost = (
-        ["unknown"] * 2
-        if is_unknown
-        else [figure(losses.lost_device_hours) + more, money(losses.cost) + more]
-    )
-    needless = [
-        str(losses.needless_evictions),
-        figure(losses.needless_device_hours),
-        money(losses.needless_cost),
-    ]
-    return [str(losses.evictions), *lost, *needless]
+def _loss_cells(losses: Losses, is_priced: bool) -> dict[str, str]:
+    """Return the cells of one row, each under its heading."""
+
+    def lost(amount: str) -> str:
+        if not losses.unknown_losses:
+            return amount
+        return "unknown" if losses.unknown_losses == losses.evictions else f"{amount}+"
+
+    return {
+        "Evictions": str(losses.evictions),
+        "GPU-hours": lost(figure(losses.lost_device_hours)),
+        **({"Cost": lost(money(losses.cost))} if is_priced else {}),
+        "Needless": str(losses.needless_evictions),
+        "Net GPU-hours": figure(losses.needless_device_hours),
+        **({"Net cost": money(losses.needless_cost)} if is_priced else {}),
+    }
 
 
-def names_rule(decision: AuditedDecision, rule: str) -> bool:
-    suspected = (each.message for each in decision.notes if each.code == "suspected")
-    return any(each.rule == rule for each in decision.violations) or any(
-        f"rule {rule}:" in each for each in suspected
-    )
+def rules_named(decision: AuditedDecision) -> set[str]:
+    """Return a set that has the code, such as K1, of each rule that a decision breaks or is suspected of."""
+    suspected = " ".join(each.message for each in decision.notes if each.code == SUSPECTED)
+    return {*(each.rule for each in decision.violations), *_RULE_CODE.findall(suspected)}
 
 
 def rule_key(report: AuditReport, decision: AuditedDecision | None = None) -> list[str]:
     """Explain the rules that a decision names, or that any does."""
-    named = [rule for rule in report.rules if decision is None or names_rule(decision, rule)]
+    named = [rule for rule in report.rules if decision is None or rule in rules_named(decision)]
     return [f"Rule {rule} says: {report.rules[rule]}" for rule in named]
 
 
@@ -184,25 +180,19 @@ def replays(report: AuditReport) -> str:
 
 def caveat(report: AuditReport) -> str:
     losses = " Negative hours mean that the smaller plans take larger or older workloads, and lose more work."
-    return _NO_FORECAST + (
-        losses if any((each.device_hours or 0) < 0 for each in report.totals.savings) else ""
-    )
+    is_negative = any((each.device_hours or 0) < 0 for each in report.totals.savings)
+    return _NO_FORECAST + losses if is_negative else _NO_FORECAST
 
 
 def total_savings(report: AuditReport) -> list[Saving]:
-    """Only Kueue has flavors to change."""
-    return [
-        each
-        for each in report.totals.savings
-        if each.flavors == "same" or report.scheduler.startswith("kueue")
-    ]
+    """Leave out the savings by other flavors where no decision chose a flavor."""
+    has_flavors = any(each.flavors for each in report.decisions)
+    return [each for each in report.totals.savings if has_flavors or each.flavors == "same"]
 
 
 def saving_label(saving: Saving, scheduler: str) -> str:
-    if scheduler != "Kueue":
-        return saving.certainty.capitalize()
-    flavors = f"{scheduler}'s" if saving.flavors == "same" else "other"
-    return f"{saving.certainty.capitalize()}, with {flavors} flavors"
+    means = "other victims alone" if saving.flavors == "same" else f"other flavors than {scheduler}'s"
+    return f"{saving.certainty.capitalize()}, with {means}"
 
 
 def grouped(findings: Sequence[Finding]) -> list[tuple[str, list[Finding]]]:
@@ -244,10 +234,10 @@ def why_not_excess(decision: AuditedDecision) -> str:
     return f"The saving is only possible. {decision.notes[0].message}"
 
 
-def needed(decision: AuditedDecision) -> int | None:
-    """Return how many the smaller plan evicts, if there is one."""
+def smaller_plan(decision: AuditedDecision) -> list[str] | None:
+    """Name those whom the smaller plan evicts, if there is one."""
     plan = decision.alternative
-    return sum(not each.already_evicted for each in plan.victims) if plan else None
+    return [each.name for each in plan.victims if not each.already_evicted] if plan else None
 
 
 def victim_cells(victim: Eviction) -> list[str]:

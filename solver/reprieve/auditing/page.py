@@ -13,7 +13,7 @@ from reprieve.auditing.costs import known_device_hours
 from reprieve.common.wording import clock_time, count, figure
 from reprieve.pages import render
 from reprieve_models import AuditedDecision, AuditReport
-from reprieve_models.findings import Flow, OtherEviction, Party
+from reprieve_models.findings import Eviction, Flow, OtherEviction, Party
 from reprieve_models.plans import Flavors
 
 _MOST_BARS = 90
@@ -141,10 +141,11 @@ def _matrix(flows: Sequence[Flow]) -> _Matrix:
 def _row(report: AuditReport, decision: AuditedDecision) -> dict[str, Any]:
     """Return what the page's script shows of a decision, already in words."""
     parties, plan = [decision.newcomer, *decision.evictions], decision.alternative
-    reasons = ", ".join(sorted({each.reason for each in decision.evictions}))
-    theirs = [f"Reason: {reasons}.", *_plan_remarks(decision.flavors, decision.already_evicted)]
+    why = f"Reason: {', '.join(sorted({each.reason for each in decision.evictions}))}."
+    draining = [each.name for each in plan.victims if each.already_evicted] if plan else []
     no_plan = "There is no smaller plan." if decision.verdict == "optimal" else "No other plan is proposed."
     lost, caveat = known_device_hours(decision.evictions), narration.why_not_excess(decision)
+    smaller = narration.smaller_plan(decision)
     is_partial = lost is not None and any(each.lost_device_hours is None for each in decision.evictions)
     return {
         "id": decision.id,
@@ -152,10 +153,10 @@ def _row(report: AuditReport, decision: AuditedDecision) -> dict[str, Any]:
         "preemptor": decision.preemptor,
         "queue": decision.newcomer.queue,
         "evicted": len(decision.evictions),
-        "needed": narration.needed(decision),
+        "needed": None if smaller is None else len(smaller),
         "needless": decision.needless,
         "lost": lost,
-        "lost_text": narration.hours(lost) + "+" * is_partial,
+        "lost_text": narration.hours(lost) + ("+" if is_partial else ""),
         "replay": decision.replay,
         "chooser": "reprieve's controller" if decision.chosen_by == "reprieve" else None,
         "caveat": caveat,
@@ -163,14 +164,8 @@ def _row(report: AuditReport, decision: AuditedDecision) -> dict[str, Any]:
         "names": _names(parties),
         "story": list(narration.story(decision)),
         "rules": narration.rule_key(report, decision),
-        "theirs": {"victims": list(map(narration.victim_cells, decision.evictions)), "remarks": theirs},
-        "ours": plan
-        and {
-            "victims": list(map(narration.victim_cells, plan.evictions)),
-            "remarks": _plan_remarks(
-                plan.flavors, [each.name for each in plan.victims if each.already_evicted]
-            ),
-        },
+        "theirs": _side(decision.evictions, decision.flavors, decision.already_evicted, why),
+        "ours": plan and _side(plan.evictions, plan.flavors, draining),
         "no_plan": no_plan,
     }
 
@@ -192,6 +187,11 @@ def _names(parties: Sequence[Party]) -> list[str]:
     return sorted({name.lower() for name in names if name})
 
 
-def _plan_remarks(flavors: Flavors, draining: Sequence[str]) -> list[str]:
-    remarks = [f"The preemptor runs on {narration.flavor_names(flavors)}."] if flavors else []
-    return remarks + ([f"It counts on {', '.join(draining)}, evicted earlier."] if draining else [])
+def _side(victims: list[Eviction], flavors: Flavors, draining: list[str], *first: str) -> dict[str, Any]:
+    """Return one of the two plans that the page shows side by side. `first` are its opening remarks."""
+    remarks = list(first)
+    if flavors:
+        remarks.append(f"The preemptor runs on {narration.flavor_names(flavors)}.")
+    if draining:
+        remarks.append(f"It counts on {', '.join(draining)}, evicted earlier.")
+    return {"victims": list(map(narration.victim_cells, victims)), "remarks": remarks}

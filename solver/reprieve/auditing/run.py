@@ -12,7 +12,7 @@ from pathlib import Path
 from reprieve.auditing.brief import Account, Brief, History, Judged, Selection, auditing_of
 from reprieve.auditing.costs import Accounting
 from reprieve.auditing.findings import findings_of, flows_of
-from reprieve.auditing.narration import names_rule
+from reprieve.auditing.narration import rules_named
 from reprieve.auditing.totals import poor_replay, totals_of
 from reprieve.common.fanout import Workers, usable_cores
 from reprieve.common.outputs import replacing
@@ -69,19 +69,17 @@ def audit(
     """
     if not (checkpoint is None or isinstance(checkpoint, timedelta)):
         raise InputError(f"expected a timedelta, not {checkpoint!r}", field="checkpoint")
+    checkpoint_s = math.inf if checkpoint is None else checkpoint.total_seconds()
     brief = Brief(
         Selection(workload, queue, ids=frozenset(decisions)),
         Options(weights=weights or {}, time_limit=time_limit),
-        accounting=Accounting(
-            by or "", price, math.inf if checkpoint is None else checkpoint.total_seconds()
-        ),
+        accounting=Accounting(by or "", price, checkpoint_s),
         version=kueue_version,
         gates=feature_gates,
     )
     with open_sources(paths, exclude) as sources:
-        return run_audit(
-            sources, within(brief, sources, since, until), Workers(executor, usable_cores()), export
-        )
+        brief = within(brief, sources, since, until)
+        return run_audit(sources, brief, Workers(executor, usable_cores()), export)
 
 
 def within(
@@ -131,7 +129,7 @@ def run_audit(
 
 def _report(history: History, account: Account, brief: Brief, unsaved: Sequence[int]) -> AuditReport:
     selection, accounting, decisions = brief.selection, brief.accounting, account.decisions
-    groups = accounting.groups(decisions)
+    groups, named = accounting.groups(decisions), {rule for each in decisions for rule in rules_named(each)}
     return AuditReport(
         scheduler=account.scheduler,
         start=account.start,
@@ -144,7 +142,7 @@ def _report(history: History, account: Account, brief: Brief, unsaved: Sequence[
             *_no_groups(accounting.by, groups),
         ],
         totals=totals_of(decisions, account.other_evictions, accounting),
-        findings=findings_of(decisions, history.settings, selection),
+        findings=findings_of(decisions, history.advice, selection),
         flows=flows_of(decisions),
         decisions=decisions,
         other_evictions=account.other_evictions,
@@ -153,11 +151,7 @@ def _report(history: History, account: Account, brief: Brief, unsaved: Sequence[
         groups=groups,
         price=accounting.price,
         checkpoint_s=accounting.checkpoint_s if accounting.checkpoint_s < math.inf else None,
-        rules={
-            rule: meaning
-            for rule, meaning in history.rules.items()
-            if any(names_rule(d, rule) for d in decisions)
-        },
+        rules={rule: meaning for rule, meaning in history.rules.items() if rule in named},
     )
 
 

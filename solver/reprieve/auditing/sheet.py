@@ -1,128 +1,96 @@
 """A report as CSV: one row for each decision, or one for each victim."""
 
 import csv
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import TextIO
 
 from reprieve.auditing import narration
 from reprieve.auditing.costs import Accounting, known_device_hours
 from reprieve.common.wording import printable
 from reprieve_models import AuditedDecision, AuditReport
-from reprieve_models.findings import Eviction, OtherEviction
+from reprieve_models.findings import Eviction, OtherEviction, Saving
 
-_COLUMNS = (
-    "id",
-    "time",
-    "preemptor",
-    "queue",
-    "victims",
-    "victim_queues",
-    "reasons",
-    "replay",
-    "verdict",
-    "evictions",
-    "lost_gpu_hours",
-    "proven_evictions_saved",
-    "proven_gpu_hours_saved",
-    "possible_evictions_saved",
-    "needs_other_flavors",
-    "smaller_plan",
-    "notes",
-    "lost_device_hours",
-    "proven_device_hours_saved",
-    "chosen_by",
-)
-_VICTIM_COLUMNS = (
-    *(
-        "id",
-        "time",
-        "victim",
-        "job",
-        "namespace",
-        "queue",
-        "group",
-        "priority",
-        "reason",
-        "gpus",
-        "running_s",
-    ),
-    *("lost_device_hours", "lost_weighted_hours", "cost", "spared_by_smaller_plan"),
-    *("preemptor", "preemptor_namespace", "preemptor_queue", "preemptor_group", "verdict", "chosen_by"),
-)
 _FORMULA_STARTS = ("=", "+", "-", "@")
+
+_DECISION_COLUMNS: Mapping[str, Callable[[AuditedDecision], object]] = {
+    "id": lambda d: d.id,
+    "time": lambda d: d.time.isoformat(),
+    "preemptor": lambda d: d.preemptor,
+    "queue": lambda d: d.newcomer.queue,
+    "victims": lambda d: " ".join(d.victims),
+    "victim_queues": lambda d: " ".join(each.queue for each in d.evictions),
+    "reasons": lambda d: " ".join(each.reason for each in d.evictions),
+    "replay": lambda d: d.replay,
+    "verdict": lambda d: d.verdict,
+    "evictions": lambda d: len(d.evictions),
+    "lost_gpu_hours": lambda d: round(d.lost_work, 4),
+    "proven_evictions_saved": lambda d: d.needless,
+    "proven_gpu_hours_saved": lambda d: round(sum(each.gpu_hours for each in _proven(d)), 4),
+    "possible_evictions_saved": lambda d: sum(each.evictions for each in d.savings) - d.needless,
+    "needs_other_flavors": lambda d: "yes" if any(each.flavors == "other" for each in d.savings) else "no",
+    "smaller_plan": lambda d: " ".join(narration.smaller_plan(d) or ()),
+    "notes": lambda d: " ".join(narration.remarks(d)),
+    "lost_device_hours": lambda d: _rounded(known_device_hours(d.evictions)),
+    "proven_device_hours_saved": lambda d: _rounded(sum(each.device_hours or 0.0 for each in _proven(d))),
+    "chosen_by": lambda d: d.chosen_by,
+}
 
 
 def write_csv(report: AuditReport, stream: TextIO) -> None:
-    _write([*map(_decision, report.decisions), *map(_other, report.other_evictions)], _COLUMNS, stream)
+    rows = [{name: cell(each) for name, cell in _DECISION_COLUMNS.items()} for each in report.decisions]
+    _write([*rows, *map(_other, report.other_evictions)], _DECISION_COLUMNS, stream)
 
 
 def write_victims(report: AuditReport, stream: TextIO) -> None:
     """Only preemptions are listed, so that the rows add up to the report's totals."""
-    accounting = Accounting(report.by, report.price)
-    rows = (
-        _victim(each, decision, accounting) for decision in report.decisions for each in decision.evictions
-    )
-    _write(rows, _VICTIM_COLUMNS, stream)
+    columns = _victim_columns(Accounting(report.by, report.price))
+    victims = ((victim, each) for each in report.decisions for victim in each.evictions)
+    _write(({name: cell(*each) for name, cell in columns.items()} for each in victims), columns, stream)
 
 
-def _write(rows: Iterable[dict[str, object]], columns: Sequence[str], stream: TextIO) -> None:
-    writer = csv.DictWriter(stream, columns, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+def _write(rows: Iterable[dict[str, object]], columns: Collection[str], stream: TextIO) -> None:
+    writer = csv.DictWriter(stream, list(columns), lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     writer.writeheader()
     for row in rows:
         writer.writerow({name: _inert(cell) if isinstance(cell, str) else cell for name, cell in row.items()})
 
 
-def _victim(victim: Eviction, decision: AuditedDecision, accounting: Accounting) -> dict[str, object]:
-    preemptor, enough = decision.newcomer, decision.sufficient
-    is_spared = enough is not None and all(each.name != victim.name for each in enough)
+def _victim_columns(accounting: Accounting) -> Mapping[str, Callable[[Eviction, AuditedDecision], object]]:
     return {
-        "id": decision.id,
-        "time": decision.time.isoformat(),
-        "victim": victim.name,
-        **victim.model_dump(include={"job", "namespace", "queue", "priority", "reason", "gpus", "running_s"}),
-        "group": accounting.group_of(victim),
-        "lost_device_hours": _rounded(victim.lost_device_hours),
-        "lost_weighted_hours": _rounded(victim.lost_work),
-        "cost": _rounded(accounting.cost(victim.lost_device_hours)),
-        "spared_by_smaller_plan": "yes" if is_spared else "no",
-        "preemptor": preemptor.name,
-        "preemptor_namespace": preemptor.namespace,
-        "preemptor_queue": preemptor.queue,
-        "preemptor_group": accounting.group_of(preemptor),
-        "verdict": decision.verdict,
-        "chosen_by": decision.chosen_by,
+        "id": lambda v, d: d.id,
+        "time": lambda v, d: d.time.isoformat(),
+        "victim": lambda v, d: v.name,
+        "job": lambda v, d: v.job,
+        "namespace": lambda v, d: v.namespace,
+        "queue": lambda v, d: v.queue,
+        "group": lambda v, d: accounting.group_of(v),
+        "priority": lambda v, d: v.priority,
+        "reason": lambda v, d: v.reason,
+        "gpus": lambda v, d: v.gpus,
+        "running_s": lambda v, d: v.running_s,
+        "lost_device_hours": lambda v, d: _rounded(v.lost_device_hours),
+        "lost_weighted_hours": lambda v, d: _rounded(v.lost_work),
+        "cost": lambda v, d: _rounded(accounting.cost(v.lost_device_hours)),
+        "spared_by_smaller_plan": lambda v, d: "yes" if _is_spared(v, d.sufficient) else "no",
+        "preemptor": lambda v, d: d.preemptor,
+        "preemptor_namespace": lambda v, d: d.newcomer.namespace,
+        "preemptor_queue": lambda v, d: d.newcomer.queue,
+        "preemptor_group": lambda v, d: accounting.group_of(d.newcomer),
+        "verdict": lambda v, d: d.verdict,
+        "chosen_by": lambda v, d: d.chosen_by,
     }
+
+
+def _is_spared(victim: Eviction, enough: Iterable[Eviction] | None) -> bool:
+    return enough is not None and all(each.name != victim.name for each in enough)
+
+
+def _proven(decision: AuditedDecision) -> list[Saving]:
+    return [each for each in decision.savings if each.certainty == "proven"]
 
 
 def _rounded(value: float | None) -> float | None:
     return None if value is None else round(value, 6)
-
-
-def _decision(decision: AuditedDecision) -> dict[str, object]:
-    proven = [each for each in decision.savings if each.certainty == "proven"]
-    planned = decision.alternative.victims if decision.alternative else []
-    return {
-        "id": decision.id,
-        "time": decision.time.isoformat(),
-        "preemptor": decision.preemptor,
-        "queue": decision.newcomer.queue,
-        "victims": " ".join(decision.victims),
-        "victim_queues": " ".join(each.queue for each in decision.evictions),
-        "reasons": " ".join(each.reason for each in decision.evictions),
-        "replay": decision.replay,
-        "verdict": decision.verdict,
-        "evictions": len(decision.evictions),
-        "lost_gpu_hours": round(decision.lost_work, 4),
-        "proven_evictions_saved": sum(each.evictions for each in proven),
-        "proven_gpu_hours_saved": round(sum(each.gpu_hours for each in proven), 4),
-        "possible_evictions_saved": sum(each.evictions for each in decision.savings if each not in proven),
-        "needs_other_flavors": "yes" if any(each.flavors == "other" for each in decision.savings) else "no",
-        "smaller_plan": " ".join(each.name for each in planned if not each.already_evicted),
-        "notes": " ".join(narration.remarks(decision)),
-        "lost_device_hours": _rounded(known_device_hours(decision.evictions)),
-        "proven_device_hours_saved": _rounded(sum(each.device_hours or 0.0 for each in proven)),
-        "chosen_by": decision.chosen_by,
-    }
 
 
 def _other(eviction: OtherEviction) -> dict[str, object]:

@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import get_args
+from typing import Literal, get_args
 
 from reprieve.auditing.costs import Accounting
+from reprieve.auditing.verdicts import NOT_REPLAYED
 from reprieve_models import Notice
 from reprieve_models.findings import (
     AuditedDecision,
@@ -17,8 +18,6 @@ from reprieve_models.findings import (
 )
 
 POOR_REPLAY = "few-reproduced"
-NOT_REPLAYED = "not-replayed"
-"""The code of the note on a decision for which no state could be rebuilt."""
 
 _ENOUGH_MATCHED = 0.8
 _ENOUGH_REPRODUCED = 0.5
@@ -28,7 +27,11 @@ _FEW_DECISIONS = 10
 def totals_of(
     decisions: Sequence[AuditedDecision], others: Sequence[OtherEviction], accounting: Accounting
 ) -> Totals:
-    savings = [saving for each in decisions for saving in each.savings]
+    savings: dict[tuple[Certainty, Literal["same", "other"]], list[Saving]] = {
+        (certainty, flavors): [] for certainty in get_args(Certainty) for flavors in ("same", "other")
+    }
+    for saving in (saving for each in decisions for saving in each.savings):
+        savings[saving.certainty, saving.flavors].append(saving)
     return Totals(
         decisions=len(decisions),
         evictions=sum(len(each.evictions) for each in decisions),
@@ -43,11 +46,7 @@ def totals_of(
                 gpu_hours=sum(each.gpu_hours for each in alike),
                 device_hours=sum(each.device_hours or 0.0 for each in alike),
             )
-            for certainty in get_args(Certainty)
-            for flavors in ("same", "other")
-            for alike in [
-                [each for each in savings if (each.certainty, each.flavors) == (certainty, flavors)]
-            ]
+            for (certainty, flavors), alike in savings.items()
         ],
         other_evictions=dict(Counter(each.reason for each in others).most_common()),
         losses=accounting.losses(decisions),
@@ -68,21 +67,3 @@ def poor_replay(decisions: Sequence[AuditedDecision], scheduler: str) -> Iterato
             f"model: only {replays['reproduced']} of {len(tried)} decisions reproduce, and "
             f"{replays['unexplained']} have no explanation. Check both before you act on this report.",
         )
-
-
-def doubted(decision: AuditedDecision, doubt: Notice) -> AuditedDecision:
-    """Withdraw a verdict. What was proven becomes merely possible."""
-    suspicions = [
-        Notice(code="suspected", message=f"It seems to break rule {each.rule}: {each.message}.")
-        for each in decision.violations
-    ]
-    kept = [each for each in decision.notes if each.code != decision.verdict]
-    return decision.model_copy(
-        update={
-            "verdict": "uncertain",
-            "notes": [doubt, *suspicions, *kept],
-            "violations": [],
-            "sufficient": None,
-            "savings": [each.model_copy(update={"certainty": "possible"}) for each in decision.savings],
-        }
-    )

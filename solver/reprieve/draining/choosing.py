@@ -61,9 +61,8 @@ class Chooser:
 
         def price(option: int) -> tuple[list[float], int]:
             rows = [row for row in goal.options[option] if row not in gone]
-            return [
-                each.of(rows) / (goal.worth(option) if each.summed else 1) for each in self._costs
-            ], option
+            worth = goal.worth(option)
+            return [each.of(rows) / (worth if each.summed else 1) for each in self._costs], option
 
         heap = sorted(map(price, self._open))
         while heap and not goal.is_met(picks):

@@ -23,9 +23,8 @@ def selected(floor: Floor, nodes: Collection[str], selector: str | None) -> list
     except ValueError as error:
         raise InputError(f"{error}, such as pool=h100", field="selector") from None
     names = sorted(set(nodes) or floor.machines)
-    if not (
-        found := [name for name in names if all(meets(floor.machines[name].labels, each) for each in wanted)]
-    ):
+    found = [name for name in names if all(meets(floor.machines[name].labels, each) for each in wanted)]
+    if not found:
         raise InputError(f"no node matches {selector!r}", field="selector")
     return found
 

@@ -1,6 +1,7 @@
 """The two things that a drain can be asked to reach."""
 
 import math
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -87,17 +88,10 @@ class WithinQuota:
     def floors(self, among: Sequence[int], cost: Cost) -> list[int]:
         """No sum is below that of the cheapest, in the fewest number that can free enough."""
         alone = [cost.of(self.options[each]) for each in among]
-        fewest = max(
-            (
-                sum(
-                    freed < excess
-                    for freed in accumulate(sorted((frees[each] for each in among), reverse=True))
-                )
-                + 1
-                for frees, excess in self._needs
-            ),
-            default=0,
-        )
+        fewest = 0
+        for frees, excess in self._needs:
+            freed = list(accumulate(sorted((frees[each] for each in among), reverse=True)))
+            fewest = max(fewest, bisect_left(freed, excess) + 1)
         least = sum(sorted(alone)[:fewest]) if cost.summed else cost.least
         return [max(each, least) for each in alone]
 

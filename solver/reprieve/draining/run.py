@@ -72,9 +72,8 @@ def drain(
     except PluginError as error:
         raise InputError(str(error)) from error
     if queues:
-        return planner.within_quota(
-            queues, {name: str(each) for name, each in quota.items()} if quota else None
-        )
+        quantities = {name: str(each) for name, each in quota.items()} if quota else None
+        return planner.within_quota(queues, quantities)
     floor = planner.occupancy.floor()
     among = selected(floor, names, selector)
     if level is None and count is None:
@@ -140,14 +139,8 @@ class _Planner:
         names = list(domains)
         picks, fields = self._choose(SomeDomains([self._on(floor, own) for own in domains.values()], count))
         nodes = sorted(node for each in picks for node in domains[names[each]])
-        return self._plan(
-            self._on(floor, nodes),
-            floor,
-            nodes,
-            level=label,
-            domains=[names[each] for each in picks],
-            **fields,
-        )
+        chosen = [names[each] for each in picks]
+        return self._plan(self._on(floor, nodes), floor, nodes, level=label, domains=chosen, **fields)
 
     def within_quota(self, queues: Sequence[str], quota: Mapping[str, str] | None) -> Drain:
         occupancy, leaving = self.occupancy, self.occupancy.candidates.draining
@@ -192,11 +185,8 @@ class _Planner:
             return (), fields | {"outcome": "blocked" if chosen.is_impossible else "unknown"}
         is_least = chosen.bounds[costs[0].name] == costs[0].of(chooser.victims(chosen.picks))
         bounds = {each.name: each.shown(chosen.bounds[each.name]) for each in costs}
-        return chosen.picks, fields | {
-            "outcome": "planned",
-            "proof": "optimal" if is_least else "bounded",
-            "bounds": bounds,
-        }
+        proof = "optimal" if is_least else "bounded"
+        return chosen.picks, fields | {"outcome": "planned", "proof": proof, "bounds": bounds}
 
     def _plan(
         self,

@@ -9,15 +9,9 @@ _STANDING = {False: 0, None: 1, True: 2}
 
 
 def guarantee_changes(before: Iterable[Guarantee], after: Iterable[Guarantee]) -> Iterator[GuaranteeChange]:
-    sides = [
-        {
-            (each.queue, each.flavor, each.resource): each.model_copy(update={"counterexample": None})
-            for each in side
-        }
-        for side in (before, after)
-    ]
-    for key in sides[1] | sides[0]:
-        old, new = (side.get(key) for side in sides)
+    earlier, later = _by_quota(before), _by_quota(after)
+    for key in later | earlier:
+        old, new = earlier.get(key), later.get(key)
         is_broken = new is not None and _is_newly_broken(old, new)
         if is_broken or _worth(old) != _worth(new):
             yield GuaranteeChange(
@@ -30,6 +24,11 @@ def guarantee_changes(before: Iterable[Guarantee], after: Iterable[Guarantee]) -
                 before=old,
                 after=new,
             )
+
+
+def _by_quota(guarantees: Iterable[Guarantee]) -> dict[tuple[str, str | None, str], Guarantee]:
+    plain = (each.model_copy(update={"counterexample": None}) for each in guarantees)
+    return {(each.queue, each.flavor, each.resource): each for each in plain}
 
 
 def _is_newly_broken(old: Guarantee | None, new: Guarantee) -> bool:
@@ -45,9 +44,9 @@ def _is_inherent(guarantee: Guarantee) -> bool:
 
 def _worth(guarantee: Guarantee | None) -> tuple[float, ...]:
     if guarantee is None:
-        return (0, 0, 0, _STANDING[True], False)
+        return 0, 0, 0, _STANDING[True], True
     most = float("inf") if guarantee.most is None else guarantee.most
-    return guarantee.sure, guarantee.nominal, most, _STANDING[guarantee.holds], _is_inherent(guarantee) - 1
+    return guarantee.sure, guarantee.nominal, most, _STANDING[guarantee.holds], _is_inherent(guarantee)
 
 
 def _in_words(
@@ -60,11 +59,8 @@ def _in_words(
         return "any amount" if amount is None else number(resource, amount)
 
     if new is None:
-        lost = (
-            f"its {quantity(resource, old.nominal)}"
-            if old and old.nominal
-            else f"a limit or quota of {resource}"
-        )
+        had = old.nominal if old else 0
+        lost = f"its {quantity(resource, had)}" if had else f"a limit or quota of {resource}"
         return f"{queue} no longer has {lost}{where}."
     promised = f"{quantity(resource, new.nominal)}{where}"
     conditions = listed(each.condition for each in new.obstacles if each.condition)
@@ -82,9 +78,6 @@ def _in_words(
     }
     moves = [f"{name} goes from {spelled(a)} to {spelled(b)}" for name, (a, b) in figures.items() if a != b]
     if new.holds != old.holds or not moves:
-        moves.append(
-            {True: "its guarantee now holds", None: "its guarantee is unproven"}.get(
-                new.holds, f"it now holds {conditions}"
-            )
-        )
+        standing = {True: "its guarantee now holds", None: "its guarantee is unproven"}
+        moves.append(standing.get(new.holds, f"it now holds {conditions}"))
     return f"For {resource}{where} of {queue}, {listed(moves)}."

@@ -6,12 +6,18 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from reprieve.common.arrays import Bools, Floats
+from reprieve.common.arrays import Floats
 from reprieve.diagnosis.phrases import listed
 from reprieve_models.reviews import ProtectionChange
 
 SAFE, OPEN = np.inf, -np.inf
-_Change = Literal["gains", "loses"]
+_CHANGES: Sequence[tuple[Literal["gains", "loses"], str]] = (
+    ("gains", "can be evicted only at a higher priority by"),
+    ("gains", "can no longer be evicted by"),
+    ("loses", "can now be evicted at a lower priority by"),
+    ("loses", "can now be evicted by"),
+)
+"""The ways in which a workload's protection can change, in the order of the report."""
 
 
 class Exposure(Protocol):
@@ -33,27 +39,21 @@ def protection_changes(
     later = {each: row for row, each in enumerate(after.running)}
     rows = [row for row, each in enumerate(before.running) if each in later and each[0] not in leaving]
     running = [before.running[row] for row in rows]
-    sides = (
-        (before, np.array(rows, dtype=int)),
-        (after, np.array([later[each] for each in running], dtype=int)),
-    )
+    old_rows, new_rows = np.array(rows, dtype=int), np.array([later[each] for each in running], dtype=int)
     names, queue_of = np.unique([queue for _, queue in running], return_inverse=True)
-    marks: dict[tuple[_Change, str], Bools] = {}
-    takers: dict[tuple[_Change, str, int], list[str]] = defaultdict(list)
+    affected = np.zeros((len(_CHANGES), len(rows)), dtype=bool)
+    takers: dict[tuple[int, int], list[str]] = defaultdict(list)
     for taker in dict.fromkeys([*before.queues, *after.queues]) if rows else ():
-        old, new = (side.thresholds(taker)[own] for side, own in sides)
-        kinds: dict[tuple[_Change, str], Bools] = {
-            ("gains", "can no longer be evicted by"): (old != SAFE) & (new == SAFE),
-            ("gains", "can be evicted only at a higher priority by"): (old < new) & (new != SAFE),
-            ("loses", "can now be evicted by"): (old == SAFE) & (new != SAFE),
-            ("loses", "can now be evicted at a lower priority by"): (new < old) & (old != SAFE),
-        }
-        for kind, changed in kinds.items():
-            marks[kind] = marks.get(kind, False) | changed
+        old, new = before.thresholds(taker)[old_rows], after.thresholds(taker)[new_rows]
+        gains, loses = old < new, new < old
+        kinds = [gains & (new != SAFE), gains & (new == SAFE), loses & (old != SAFE), loses & (old == SAFE)]
+        for kind, changed in enumerate(kinds):
+            affected[kind] |= changed
             for queue in np.unique(queue_of[changed]).tolist():
-                takers[*kind, queue].append(taker)
-    for (change, words, queue), found in sorted(takers.items(), key=lambda item: (item[0][2], item[0])):
-        own = sorted(running[row][0] for row in np.flatnonzero(marks[change, words] & (queue_of == queue)))
+                takers[queue, kind].append(taker)
+    for (queue, kind), found in sorted(takers.items()):
+        change, words = _CHANGES[kind]
+        own = sorted(running[row][0] for row in np.flatnonzero(affected[kind] & (queue_of == queue)))
         who = listed(("its own queue" if each == names[queue] else each for each in found), last="or")
         message = f"In {names[queue]}, {listed(own)} {words} {who}."
         yield ProtectionChange(change=change, queue=str(names[queue]), workloads=own, message=message)

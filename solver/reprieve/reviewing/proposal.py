@@ -6,11 +6,10 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from reprieve.cluster import Cluster, Manifest, scheduler_of, state_of
-from reprieve.common.wording import some
 from reprieve.reading.files import StrPath, read_paths
 from reprieve.reading.manifests import entries
 from reprieve.reviewing.overlay import Pile, as_applied
-from reprieve.reviewing.scheduler import Reviewing
+from reprieve.reviewing.scheduler import ASSUMED, Reviewing
 from reprieve.schedulers import parts
 from reprieve.store import Changes, Store, collect
 from reprieve_models import InputError, Notice
@@ -120,9 +119,8 @@ def _stored(under: Store, proposal: Proposal) -> Store:
 def _over(before: Store, proposal: Proposal, scheduler: Reviewing, partial: bool | None) -> Store:
     own = {kind: each for kind, each in proposal.changes.items() if kind in scheduler.setting_kinds}
     stated = [kind for kind, each in own.items() if any(each.values())]
-    replaced = scheduler.replaced_kinds(
-        stated, [kind for kind, each in before.kinds.items() if each], partial
-    )
+    existing = [kind for kind, each in before.kinds.items() if each]
+    replaced = scheduler.replaced_kinds(stated, existing, partial)
     changes = as_applied(before, own)
     for kind in replaced:
         changes[kind] = dict.fromkeys(before.entries(kind)) | changes.get(kind, {})
@@ -140,19 +138,11 @@ def _indexed(
     store: Store, side: Proposal, scheduler: Reviewing, kinds: set[str], now: datetime | None
 ) -> Cluster:
     """Only a kind of which neither side has any is taken to be kept elsewhere."""
-    assumed: dict[str, list[str]] = {}
-    added = []
-    for what, manifest in scheduler.stand_ins(store):
-        [entry] = entries([("assumed", manifest)])
-        if entry.kind not in kinds or not entry.model.key:
-            assumed.setdefault(what, []).append(entry.model.key)
-            added.append(entry)
-    if added:
-        notices = [
-            Notice(code="objects-assumed", message=what.format(some(set(names))))
-            for what, names in assumed.items()
-        ]
-        store = replace(store.changed(collect(added)), remarks=(*store.remarks, *notices))
+    for warning, manifests in list(scheduler.stand_ins(store)):
+        added = list(entries((ASSUMED, each) for each in manifests))
+        if added[0].kind not in kinds or not added[0].model.key:
+            notice = Notice(code="objects-assumed", message=warning)
+            store = replace(store.changed(collect(added)), remarks=(*store.remarks, notice))
     if side.cluster and store is state_of(side.cluster).store and now == side.cluster.now:
         return side.cluster
     times = (moment for own in store.kinds.values() for each in own.values() for moment in each.model.times())

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from reprieve.cluster import Cluster, state_of
 from reprieve.diagnosis.editing import Json
+from reprieve.diagnosis.phrases import listed
 from reprieve.reviewing.exposure import Exposure
 from reprieve.schedulers import part_of
 from reprieve.store import Store
@@ -18,8 +19,12 @@ Progress = Callable[[float | None, str], None]
 Fault = tuple[str, str]
 """A field, and why the scheduler refuses it."""
 
+ASSUMED = "assumed"
+"""The origin of an object that no file has, and that stands in for a missing one."""
 FEW_QUEUES = 20
 """Where no counterexample is shown, at most this many queues get more than the short arguments."""
+_MOST_TOLD = 3
+"""Bounds the running jobs that the story of a counterexample names."""
 
 
 @dataclass(frozen=True)
@@ -50,8 +55,8 @@ class Reviewing:
     replaced_kinds: Callable[[Collection[str], Collection[str], bool | None], Collection[str]]
     """Takes the kinds of a proposal, those of its base, and whether it is partial if that was stated.
     Returns the kinds of which it has every object, so that the base's others are deleted."""
-    stand_ins: Callable[[Store], Iterable[tuple[str, Json]]]
-    """Objects that the settings need and the store lacks, each with what is assumed by adding it."""
+    stand_ins: Callable[[Store], Iterable[tuple[str, Sequence[Json]]]]
+    """Yields a warning and the objects, for each kind that the settings need and the store lacks."""
     is_patch: Callable[[Json, Json], bool]
     """Whether the second manifest is too incomplete to be meant to replace the first."""
     faults: Callable[[Json, Json | None], Iterable[Fault]]
@@ -68,6 +73,13 @@ class Reviewing:
     running: Callable[[Cluster, Cluster], Iterable[RunningChange]]
     sheets: Callable[[Cluster, Cluster], Iterable[tuple[str, Json | None, Json | None]]]
     """The title of each object that may differ between two clusters, and its form in each."""
+
+
+def story_of(running: Sequence[str], others: str, asker: str, how: str = "") -> str:
+    """Tell a counterexample in one sentence. `others` stands for the part of `running` that is left out."""
+    rest = [f"{len(running) - _MOST_TOLD} more {others}"] if running[_MOST_TOLD:] else []
+    scene = f"While {listed([*running[:_MOST_TOLD], *rest])}{how}" if running else "In an empty cluster"
+    return f"{scene}, {asker} stays pending."
 
 
 def reviewing_of(cluster: Cluster) -> Reviewing:

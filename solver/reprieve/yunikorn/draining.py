@@ -35,14 +35,10 @@ def _occupancy(cluster: Cluster, weights: Mapping[str, float]) -> Occupancy:
     rows = [(each.partition, pod) for each in state.partitions for pod in each.partition.pods]
     pods = [pod for _, pod in rows]
     columns = ("priority", "own", "draining", "size", "running_s", "unsaved_s")
-    queues = {
-        ("" if len(state.partitions) == 1 or partition.name == "default" else f"[{partition.name}]") + path: (
-            partition,
-            queue,
-        )
-        for partition, *_ in state.partitions
-        for path, queue in partition.queues.items()
-    }
+    queues: dict[str, tuple[Partition, Queue]] = {}
+    for partition, *_ in state.partitions:
+        prefix = "" if len(state.partitions) == 1 or partition.name == "default" else f"[{partition.name}]"
+        queues |= {prefix + path: (partition, queue) for path, queue in partition.queues.items()}
     return Occupancy(
         candidates=Candidates(
             **{name: np.concatenate([getattr(each, name) for each in parts]) for name in columns},
@@ -139,11 +135,8 @@ def _resubmit(draft: Draft, pod: Pod, asked_at: int) -> None:
     draft.release(pod.key)
     if cached:
         draft.cached_pods[pod.name] = {key: value for key, value in cached.items() if key != "nodeName"}
-    request = {
-        key: value
-        for key, value in allocation.items()
-        if key not in ("nodeId", "allocationTime", "preempted")
-    }
+    placed = ("nodeId", "allocationTime", "preempted")
+    request = {key: value for key, value in allocation.items() if key not in placed}
     draft.add_request(application, request | {"requestTime": asked_at})
 
 

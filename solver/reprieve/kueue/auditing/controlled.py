@@ -1,17 +1,15 @@
 """The verdict on evictions that our own controller made. They are not Kueue's, so no replay matches them."""
 
-import time
 from dataclasses import replace
 
 from reprieve.auditing.brief import Brief
+from reprieve.auditing.verdicts import NONE_SMALLER, UNPROVEN, best_plan, concluded, updated
 from reprieve.common.wording import count
-from reprieve.engine import Task
 from reprieve.kueue.api.marks import IN_PLACE, PASSED, PUT_OFF, is_ours
 from reprieve.kueue.auditing.forbidden import protected_victims
 from reprieve.kueue.auditing.savings import Optimum, evictions_in
 from reprieve.kueue.auditing.states import Search, State, explanation, request_in, with_versions
 from reprieve.measures.objectives import Objective
-from reprieve.search.problem import Cutoff
 from reprieve_models import AuditedDecision, Notice
 
 _OURS = Notice(code="chosen-by-reprieve", message="reprieve's controller chose these victims, not Kueue.")
@@ -32,47 +30,35 @@ _STAND_IN = Notice(
 
 def judged_as_ours(decision: AuditedDecision, search: Search, brief: Brief) -> tuple[AuditedDecision, State]:
     """The controller's objective and protections are in no log, so a larger plan is never called excess."""
-    decision = decision.model_copy(update={"replay": "explained", "explanation": [_OURS]})
+    decision = updated(decision, replay="explained", explanation=[_OURS])
     ground = search.case.hits[0].charge.ground
     if ground in (PASSED, PUT_OFF) and search.case.was_held:
         return _accepted(decision, _PASSER if ground == PASSED else _PUT_OFF), search.record
     if violations := protected_victims(search.case, search.record.request):
-        note = Notice(code="illegal", message="It breaks a rule in every state that could have been seen.")
-        changes = {"verdict": "illegal", "violations": violations, "notes": [note]}
-        return decision.model_copy(update=changes), search.record
+        why = "It breaks a rule in every state that could have been seen."
+        return concluded(decision, "illegal", why, violations=violations), search.record
     if ground == IN_PLACE and any(map(_has_draining_victim, search.nearby())):
         return _accepted(decision, _STAND_IN), search.record
     state = next((each for each in search.nearby() if _makes_room(each, search, brief)), None)
     if state is None:
         message = "These evictions do not make room by themselves. The controller may have stopped midway."
-        return decision.model_copy(
-            update={"notes": [Notice(code="unfinished", message=message)]}
-        ), search.record
+        return concluded(decision, "uncertain", message, code="unfinished"), search.record
 
     optimum, made = Optimum.of(state, brief), len(decision.evictions)
     fewest, theirs = evictions_in(optimum.anywhere), sorted(search.new_victims(state))
-    if fewest < made:
-        verdict, code = "uncertain", "other-objective"
-        message = (
-            f"A legal plan evicts {fewest} instead of {made}. An objective or a protection may rule it out."
-        )
-    elif optimum.proven:
-        verdict, code, message = "optimal", "optimal", "No legal plan within the guard evicts fewer."
-    else:
-        verdict, code, message = "uncertain", "time-limit", "A smaller plan was neither found nor ruled out."
     instead = Notice(code="instead", message=f"Kueue would have made {count(len(theirs), 'eviction')}.")
-    changes = {
-        "verdict": verdict,
-        "notes": [Notice(code=code, message=message), instead],
-        "explanation": [_OURS, *explanation(state)],
-        "instead_of": theirs,
-    }
-    return decision.model_copy(update=changes), state
+    decision = updated(decision, notes=[instead], explanation=[_OURS, *explanation(state)], instead_of=theirs)
+    if fewest < made:
+        why = f"A legal plan evicts {fewest} instead of {made}. An objective or a protection may rule it out."
+        return concluded(decision, "uncertain", why, code="other-objective"), state
+    if not optimum.proven:
+        return concluded(decision, "uncertain", UNPROVEN, code="time-limit"), state
+    return concluded(decision, "optimal", NONE_SMALLER), state
 
 
 def _accepted(decision: AuditedDecision, note: Notice) -> AuditedDecision:
     """Kueue alone would have made none of these evictions, so they count against the controller's savings."""
-    return decision.model_copy(update={"verdict": "optimal", "notes": [note], "instead_of": []})
+    return updated(decision, verdict="optimal", notes=[note], instead_of=[])
 
 
 def _has_draining_victim(state: State) -> bool:
@@ -93,5 +79,4 @@ def _makes_room(state: State, search: Search, brief: Brief) -> bool:
     if request is None:
         return False
     options = replace(brief.options, guard=False, flavors="any", objective=Objective(("victims",)))
-    task = Task(State(request, search.case.time).decision, options)
-    return evictions_in(task.optimal(Cutoff(time.monotonic() + options.time_limit))) == 0
+    return evictions_in(best_plan(State(request, search.case.time).decision, options)) == 0

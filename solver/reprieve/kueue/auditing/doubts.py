@@ -6,11 +6,14 @@ from reprieve.common.wording import some
 from reprieve.kueue.auditing.cases import Case, workload_of
 from reprieve.kueue.auditing.releases import outside_the_model
 from reprieve.kueue.auditing.states import request_of
+from reprieve.kueue.cache.forest import Forest
+from reprieve.kueue.cache.hierarchy import flavor_names
 from reprieve.kueue.notices.cluster import cluster_notices, is_unmodelled, workload_notices
 from reprieve.kueue.notices.features import feature_notices
 from reprieve.kueue.preemption.preemptor import FAIR_SHARING, RECLAIM_WHILE_BORROWING
 from reprieve.kueue.request import Request
 from reprieve_models import Notice
+from reprieve_models.queues import ClusterQueue
 
 _GUESSES = ("missing-priority-class", "missing-runtime-class")
 _OF_THE_RELEASE = ("feature-gate", "gates-unknown", "kueue-version")
@@ -26,10 +29,9 @@ def doubts(case: Case, request: Request, *, acquitted: bool) -> Iterator[Notice]
         message = "It depends on topology, and the input has no history of nodes and pods."
         yield Notice(code="no-node-history", message=message)
     for member in request.table.tree.members:
-        if member.inactive and "not in the input" in member.inactive:
-            yield Notice(
-                code="missing-object", message=f"{member.name} cannot be rebuilt: {member.inactive}."
-            )
+        if member.inactive and member.queue and _lacks_object(request.snapshot.forest, member.queue):
+            message = f"{member.name} cannot be rebuilt: {member.inactive}."
+            yield Notice(code="missing-object", message=message)
     for name in sorted(case.victims):
         holding = request.snapshot.holding(name)
         if holding is None:
@@ -42,6 +44,17 @@ def doubts(case: Case, request: Request, *, acquitted: bool) -> Iterator[Notice]
         notices += [*cluster_notices(request.snapshot), *_of_victims(case, request)]
         unmodelled = [each for each in notices if is_unmodelled(each) and each.code not in _OF_THE_RELEASE]
         yield from dict.fromkeys(unmodelled) or _other_request(case, request)
+
+
+def _lacks_object(forest: Forest, queue: ClusterQueue) -> bool:
+    """Whether a queue is inactive because the input lacks its ResourceFlavor, Topology or AdmissionCheck."""
+    if queue.stop_policy != "None" or queue.deleted:
+        return False
+    checks = forest.checks(queue)
+    return bool(checks.unseen and not queue.has("Active")) or any(
+        name not in forest.flavors or (forest.levels.get(name, ()) is None and not checks.dispatches)
+        for name in flavor_names(queue)
+    )
 
 
 def _of_victims(case: Case, request: Request) -> Iterator[Notice]:

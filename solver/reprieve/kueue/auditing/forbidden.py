@@ -62,11 +62,12 @@ def always_broken(case: Case, request: Request) -> list[Violation]:
             return []
         least = min(outcomes, key=lambda found: (any(each.rule == "K3" for each in found), len(found)))
         mildest.append([each for each in least if each.rule not in open_to_doubt])
-    return (
-        [one for one in mildest[0] if all(one.rule in {v.rule for v in each} for each in mildest)]
-        if mildest
-        else []
-    )
+    return broken_in_all(mildest) if mildest else []
+
+
+def broken_in_all(found: Sequence[list[Violation]]) -> list[Violation]:
+    """Given the violations in each state, return those of the first whose rule is broken in all."""
+    return [one for one in found[0] if all(one.rule in {v.rule for v in each} for each in found)]
 
 
 def _choices(case: Case, request: Request) -> _Choices:

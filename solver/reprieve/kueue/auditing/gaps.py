@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from reprieve.auditing.totals import doubted
+from reprieve.auditing.verdicts import doubted
 from reprieve.common.wording import clock_time
 from reprieve_models import AuditedDecision, Notice
 

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from reprieve.auditing.brief import ASSUMED_RELEASE, Account, Brief
-from reprieve.auditing.totals import doubted, poor_replay
+from reprieve.auditing.totals import poor_replay
+from reprieve.auditing.verdicts import doubted, updated
 from reprieve.common.wording import some
 from reprieve.history.changes import Step
 from reprieve.history.merging import steps_of
@@ -18,7 +19,7 @@ from reprieve_models import AuditedDecision, InputError, Notice
 
 _STEPS_PER_TICK = 500
 _ENOUGH_TO_COMPARE = 5
-_SETTINGS = {
+_ADVICE = {
     "repeated-preemptor": "Others take the room that it frees. Look at borrowingLimit and queueingStrategy "
     "in the queues involved, and at how long victims take to stop.",
     "victims-readmitted-first": "Nothing holds freed quota for the preemptor. Look at queueingStrategy, at "
@@ -45,7 +46,7 @@ _RULES = {
 
 class KueueHistory:
     rules: Mapping[str, str] = _RULES
-    settings: Mapping[str, str] = _SETTINGS
+    advice: Mapping[str, str] = _ADVICE
 
     def __init__(self, sources: Sequence[Source], brief: Brief, tick: Callable[[], None]) -> None:
         self._sources, self._brief, self._tick = sources, brief, tick
@@ -55,9 +56,8 @@ class KueueHistory:
             self._rebuilder.world.state(GIVEN, manifest)
 
     def work(self) -> Iterator[Slice]:
-        return slices_of(
-            self._rebuilder.cases(self._ticking(steps_of(self._sources, self._tick))), self._brief
-        )
+        steps = self._ticking(steps_of(self._sources, self._tick))
+        return slices_of(self._rebuilder.cases(steps), self._brief)
 
     def account(self, decisions: list[AuditedDecision]) -> Account:
         rebuilder = self._rebuilder
@@ -72,11 +72,7 @@ class KueueHistory:
             decisions[index] = _without_circumstantial(decision) if suspect else decision
         decisions.sort(key=lambda each: (each.time, each.id))
         others = sorted(rebuilder.others, key=lambda each: each.time)
-        firsts = [
-            rebuilder.start,
-            *(each.time for each in decisions[:1]),
-            *(each.time for each in others[:1]),
-        ]
+        times = [rebuilder.start, *(each.time for each in decisions), *(each.time for each in others)]
         return Account(
             decisions=decisions,
             other_evictions=others,
@@ -86,7 +82,7 @@ class KueueHistory:
                 *self._unmatched(),
                 *self._of(release),
             ],
-            start=min(filter(None, firsts), default=None),
+            start=min(filter(None, times), default=None),
             end=rebuilder.world.clock if rebuilder.world.clock > DAWN else None,
             scheduler=release.scheduler,
         )
@@ -103,7 +99,7 @@ class KueueHistory:
             each.model_copy(update={"started": starts.get((decision.id, each.name))})
             for each in (decision.newcomer, *decision.evictions)
         )
-        return decision.model_copy(update={"newcomer": newcomer, "evictions": evictions})
+        return updated(decision, newcomer=newcomer, evictions=evictions)
 
     def _shortcomings(self) -> Iterator[Notice]:
         world, streamed = self._rebuilder.world, self._rebuilder.streamed
@@ -154,7 +150,7 @@ class KueueHistory:
         if selection.workload and not self._rebuilder.saw_workload:
             message = f"No Workload or Job in the history is named {selection.workload!r}."
             yield Notice(code="no-such-workload", message=message)
-        if selection.queue and not self._rebuilder.world.has("ClusterQueue", selection.queue):
+        if selection.queue and not self._rebuilder.world.held("ClusterQueue", selection.queue):
             message = f"No ClusterQueue is named {selection.queue!r} at the end of the history."
             yield Notice(code="no-such-queue", message=message)
 
@@ -164,4 +160,4 @@ def _without_circumstantial(decision: AuditedDecision) -> AuditedDecision:
     if notes == decision.notes or decision.verdict != "illegal":
         return decision
     doubt = Notice(code="other-version", message="Too few decisions reproduce to trust our rules here.")
-    return doubted(decision.model_copy(update={"notes": notes}), doubt)
+    return doubted(updated(decision, notes=notes), doubt)

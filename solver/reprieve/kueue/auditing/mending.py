@@ -8,11 +8,8 @@ from reprieve.kueue.auditing.cases import workload_of
 from reprieve.kueue.auditing.evidence import holds_quota, new_eviction
 from reprieve.kueue.auditing.states import as_admitted
 from reprieve.kueue.cache.holdings import is_pending
-from reprieve.reading.manifests import entries
-from reprieve.store import Entry
 from reprieve_models.kubernetes import Object
 
-_EVICTION = ("Evicted", "Preempted")
 _IN_FLIGHT = timedelta(seconds=5)
 """How long before its write a condition may be dated."""
 _GRAIN = timedelta(seconds=1)
@@ -41,13 +38,5 @@ def likeness(hole: Hole, old: Change | None, now: datetime) -> Change | None:
     evicted = new_eviction(before, after)
     since = evicted and evicted.last_transition_time
     if since and now - _IN_FLIGHT <= since <= now + _GRAIN:
-        return replace(change, entry=_as_evicted(old.entry, following.entry))
+        return replace(change, entry=as_admitted(old.entry, evicted_like=following.entry))
     return None
-
-
-def _as_evicted(running: Entry, later: Entry) -> Entry:
-    manifest = running.manifest()
-    kept = [each for each in manifest["status"]["conditions"] if each["type"] not in _EVICTION]
-    marks = [each for each in later.manifest()["status"]["conditions"] if each["type"] in _EVICTION]
-    manifest["status"]["conditions"] = kept + marks
-    return next(entries([(running.origin, manifest)]))

@@ -20,13 +20,13 @@ from reprieve_models.workloads import Workload
 def listed(case: Case, snapshot: Snapshot, brief: Brief) -> AuditedDecision:
     """Return the decision before it is judged."""
     preemptor = workload_of(case.preemptor)
-    known = (
-        {"priority": snapshot.settings.priority(preemptor)} if preemptor and preemptor.stated_boost else {}
-    )
+    newcomer = case.newcomer.model_copy(update={"labels": _labels(preemptor, snapshot, brief)})
+    if preemptor and preemptor.stated_boost:
+        newcomer = newcomer.model_copy(update={"priority": snapshot.settings.priority(preemptor)})
     return AuditedDecision(
         id=case.number,
         time=case.time,
-        newcomer=case.newcomer.model_copy(update={**known, "labels": _labels(preemptor, snapshot, brief)}),
+        newcomer=newcomer,
         evictions=[_of_hit(hit, case, snapshot, brief) for hit in case.hits],
         scheduler=snapshot.settings.release.scheduler,
         chosen_by="reprieve" if case.is_ours else "scheduler",

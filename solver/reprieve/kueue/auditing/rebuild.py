@@ -10,7 +10,7 @@ from reprieve.common.wording import clock_time
 from reprieve.history.changes import Change, Hole, Listing, Step
 from reprieve.kueue.api import marks
 from reprieve.kueue.auditing import evidence, mending
-from reprieve.kueue.auditing.cases import WINDOW_S, Case, Hit, Write, workload_of
+from reprieve.kueue.auditing.cases import WINDOW_S, Case, Hit, workload_of
 from reprieve.kueue.auditing.gaps import Gaps
 from reprieve.kueue.auditing.world import DAWN, World, is_finished
 from reprieve.kueue.cache.holdings import is_pending
@@ -136,7 +136,8 @@ class Rebuilder:
             self.saw_workload |= self._selection.names(change.key, change.owner)
             self._workload_changed(change, old, previous_time)
         if write := self.world.apply(change, is_dated):
-            self._written(write)
+            for case in self._cases:
+                case.later.append(write)
         return True
 
     def _hear_agent(self, change: Change) -> None:
@@ -236,11 +237,7 @@ class Rebuilder:
         self.gaps.next_decision += 1
         return Case(self.gaps.next_decision - 1, time, newcomer, self.world.last_pending(uid))
 
-    def _written(self, write: Write) -> None:
-        for case in self._cases:
-            case.later.append(write)
-
-    def _traced_cases(self) -> Iterator[Case]:
+    def _traced_cases(self) -> list[Case]:
         groups: dict[str, _Group] = {}
         cases = []
         for time, hit in sorted(self._traces, key=lambda each: each[0]):
@@ -250,4 +247,4 @@ class Rebuilder:
                 group.case.witnessed, group.case.changes = False, self.world.take_changes()
                 cases.append(group.case)
             group.case.hits.append(hit)
-        return iter(cases)
+        return cases

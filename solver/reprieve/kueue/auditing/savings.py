@@ -1,30 +1,22 @@
 """What a smaller plan would have spared in one state, and what holds across several."""
 
 import sys
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from reprieve.auditing.brief import Brief
-from reprieve.auditing.costs import device_hours, weighted_hours
-from reprieve.contract.options import Options
+from reprieve.auditing.verdicts import best_plan, saving_of
 from reprieve.engine import Task
 from reprieve.kueue.auditing.parties import evictions_of
 from reprieve.kueue.auditing.states import State
-from reprieve.search.problem import Cutoff
 from reprieve_models import AuditedDecision, Plan
-from reprieve_models.findings import Alternative, Certainty, Eviction, Saving
+from reprieve_models.findings import Certainty, Eviction, Saving
 
 _SPARED = attrgetter("evictions")
-
-
-class Gain(NamedTuple):
-    evictions: int = 0
-    weighted_hours: float = 0.0
-    device_hours: float = 0.0
-    sufficient: list[Eviction] | None = None
+_NOTHING = saving_of([], [])
+_Flavors = Literal["same", "other"]
 
 
 @dataclass(frozen=True)
@@ -44,13 +36,12 @@ class Optimum:
 
     @classmethod
     def of(cls, state: State, brief: Brief) -> "Optimum":
-        same = anywhere = _solve(state, brief.options)
+        same = anywhere = best_plan(state.decision, brief.options)
         if anywhere.flavors != state.decision.greedy().flavors:
-            same = _solve(state, replace(brief.options, flavors="keep"))
+            same = best_plan(state.decision, replace(brief.options, flavors="keep"))
         proven = same.proof == anywhere.proof == "optimal"
-        return cls(
-            same, min(same, anywhere, key=evictions_in), bool(state.first_flavor), proven, state, brief
-        )
+        anywhere = min(same, anywhere, key=evictions_in)
+        return cls(same, anywhere, bool(state.first_flavor), proven, state, brief)
 
     def carried_to(self, state: State) -> "Optimum | None":
         """Return these plans as they stand in another state, if they do. A check costs less than a search."""
@@ -71,42 +62,34 @@ class Optimum:
     def open_to_kueue(self) -> Plan:
         return self.same if self.skipped else self.anywhere
 
-    def gain(self, decision: AuditedDecision, plan: Plan) -> Gain:
-        theirs = decision.evictions
-        if evictions_in(plan) >= len(theirs):
-            return Gain()
-        ours = self._evictions(plan)
-        weighted, devices = (total(theirs) - total(ours) for total in (weighted_hours, device_hours))
-        return Gain(len(theirs) - len(ours), weighted, devices, ours)
+    def saving(self, decision: AuditedDecision, plan: Plan) -> Saving:
+        """Return what one of these plans spares, which is nothing unless it evicts fewer than Kueue did."""
+        is_smaller = evictions_in(plan) < len(decision.evictions)
+        return saving_of(decision.evictions, self.evictions(plan)) if is_smaller else _NOTHING
 
-    def alternative(self, plan: Plan) -> Alternative:
-        return Alternative(
-            victims=plan.victims,
-            flavors=plan.flavors,
-            counts=plan.counts,
-            placement=plan.placement,
-            evictions=self._evictions(plan),
-        )
-
-    def _evictions(self, plan: Plan) -> list[Eviction]:
+    def evictions(self, plan: Plan) -> list[Eviction]:
         return list(evictions_of(plan, self.state.request.snapshot, self.state.decision.now, self.brief))
 
 
-def proven_gain(decision: AuditedDecision, optima: Sequence[Optimum]) -> Gain:
-    return min((each.gain(decision, each.open_to_kueue) for each in optima), key=_SPARED)
+def sufficient(decision: AuditedDecision, optima: Sequence[Optimum]) -> list[Eviction] | None:
+    """Return the evictions of the plan that spares least over all states, if it spares any."""
+    worst = max(optima, key=lambda each: evictions_in(each.open_to_kueue))
+    is_smaller = evictions_in(worst.open_to_kueue) < len(decision.evictions)
+    return worst.evictions(worst.open_to_kueue) if is_smaller else None
 
 
 def savings_of(decision: AuditedDecision, optima: Sequence[Optimum]) -> list[Saving]:
-    """Proven is the least over all states. Possible is what the first, the likeliest, adds to that."""
-    proven, likeliest = proven_gain(decision, optima), optima[0]
-    same = min((each.gain(decision, each.same) for each in optima), key=_SPARED)
-    same = proven if same.evictions == proven.evictions else same
-    flavors: Literal["same", "other"] = "same" if likeliest.anywhere is likeliest.same else "other"
-    return [
-        *_beyond(Gain(), same, "proven", "same"),
-        *_beyond(same, proven, "proven", "other"),
-        *_beyond(proven, likeliest.gain(decision, likeliest.anywhere), "possible", flavors),
+    """The proven saving is the least over all states. The possible one is what the likeliest state adds."""
+    proven = min((each.saving(decision, each.open_to_kueue) for each in optima), key=_SPARED)
+    same = min((each.saving(decision, each.same) for each in optima), key=_SPARED)
+    same, likeliest = proven if same.evictions == proven.evictions else same, optima[0]
+    flavors: _Flavors = "same" if likeliest.anywhere is likeliest.same else "other"
+    steps = [
+        _beyond(_NOTHING, same, "proven", "same"),
+        _beyond(same, proven, "proven", "other"),
+        _beyond(proven, likeliest.saving(decision, likeliest.anywhere), "possible", flavors),
     ]
+    return [each for each in steps if each.evictions > 0]
 
 
 def evictions_in(plan: Plan) -> int:
@@ -115,18 +98,12 @@ def evictions_in(plan: Plan) -> int:
     return sum(not each.already_evicted for each in plan.victims) if admits else sys.maxsize
 
 
-def _beyond(
-    low: Gain, high: Gain, certainty: Certainty, flavors: Literal["same", "other"]
-) -> Iterator[Saving]:
-    if high.evictions > low.evictions:
-        yield Saving(
-            certainty=certainty,
-            flavors=flavors,
-            evictions=high.evictions - low.evictions,
-            gpu_hours=high.weighted_hours - low.weighted_hours,
-            device_hours=high.device_hours - low.device_hours,
-        )
-
-
-def _solve(state: State, options: Options) -> Plan:
-    return Task(state.decision, options).optimal(Cutoff(time.monotonic() + options.time_limit))
+def _beyond(low: Saving, high: Saving, certainty: Certainty, flavors: _Flavors) -> Saving:
+    """Return what the larger saving adds to the smaller."""
+    return Saving(
+        certainty=certainty,
+        flavors=flavors,
+        evictions=high.evictions - low.evictions,
+        gpu_hours=high.gpu_hours - low.gpu_hours,
+        device_hours=(high.device_hours or 0.0) - (low.device_hours or 0.0),
+    )

@@ -10,6 +10,7 @@ from datetime import datetime
 from itertools import combinations, filterfalse
 
 from reprieve.common.lazy import cached_property
+from reprieve.kueue import cycle
 from reprieve.kueue.auditing.cases import Case, Hit, Write, workload_of
 from reprieve.kueue.auditing.evidence import Testimony, holds_quota
 from reprieve.kueue.cache.admissibility import cluster_queue, refusal
@@ -28,6 +29,8 @@ from reprieve_models.workloads import Workload
 NEAR_S = 5.0
 _MOST_WRITES = 8
 """Of those that are near, on each side of the decision."""
+
+_EVICTION = ("Evicted", "Preempted")
 
 Versions = Mapping[tuple[str, str], Entry | None]
 
@@ -64,9 +67,7 @@ def request_in(snapshot: Snapshot, name: str) -> Request | None:
 
 def request_of(snapshot: Snapshot, workload: Workload) -> Request | None:
     queue = cluster_queue(snapshot, workload)
-    if queue is None:
-        return None
-    return Request(snapshot, workload, queue, snapshot.table(snapshot.forest.tree_of[queue.name]))
+    return cycle.request_of(snapshot, workload, queue.name) if queue else None
 
 
 class State:
@@ -180,13 +181,15 @@ class Search:
     def _moves(self) -> list[Move]:
         unseen, unwritten = self._unseen, self._unwritten
         foreign = [each for each in unseen if each.event != "admission"]
-        runs = [[each] for each in unseen] + [unseen[:size] for size in range(2, len(unseen) + 1)]
-        runs += [foreign[:size] for size in range(2, len(foreign) + 1)]
-        batches = [[each] for each in unwritten] + [unwritten[:size] for size in range(2, len(unwritten) + 1)]
+        runs = [[each] for each in unseen] + _prefixes(unseen)
+        runs += [each for each in _prefixes(foreign) if each[-1] is not unseen[len(each) - 1]]
+        keys = [each.key for each in unwritten]
+        firsts = [unwritten[keys.index(key)] for key in dict.fromkeys(keys)]
+        batches = [[each] for each in unwritten] + _prefixes(firsts)
         moves = [*_later_flavors(self.plain), *map(_stale_view, runs), *map(_in_flight, batches)]
         if self.plain.snapshot.settings.strategies:
             moves.append(Move("tie", "Kueue broke a tie between two cohorts the other way, as it may."))
-        return list({(each.message, *map(id, each.versions.values())): each for each in moves}.values())
+        return moves
 
     @cached_property
     def _unseen(self) -> list[Write]:
@@ -223,13 +226,12 @@ def explanation(state: State) -> list[Notice]:
     return [Notice(code=move.code, message=move.message) for move in state.moves]
 
 
-def as_admitted(entry: Entry) -> Entry:
-    """Return a Workload as it was just before the eviction that this version shows."""
+def as_admitted(entry: Entry, evicted_like: Entry | None = None) -> Entry:
+    """Return a Workload without the conditions of its eviction, or else with those of `evicted_like`."""
     manifest = entry.manifest()
-    conditions = manifest["status"]["conditions"]
-    manifest["status"]["conditions"] = [
-        each for each in conditions if each["type"] not in ("Evicted", "Preempted")
-    ]
+    later = evicted_like.manifest()["status"]["conditions"] if evicted_like else []
+    kept = [each for each in manifest["status"]["conditions"] if each["type"] not in _EVICTION]
+    manifest["status"]["conditions"] = kept + [each for each in later if each["type"] in _EVICTION]
     return next(entries([(entry.origin, manifest)]))
 
 
@@ -243,6 +245,10 @@ def _victim_running(hit: Hit, snapshot: Snapshot) -> Move | None:
     if holding:
         return Move("stale-view", f"Kueue had not yet seen the earlier eviction of {name}.", versions)
     return Move("unwritten-admission", f"Kueue had admitted {name}, but not yet written that.", versions)
+
+
+def _prefixes(writes: list[Write]) -> list[list[Write]]:
+    return [writes[:size] for size in range(2, len(writes) + 1)]
 
 
 def _stale_view(writes: Sequence[Write]) -> Move:

@@ -3,24 +3,24 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import Any
 
 from reprieve.auditing.brief import Brief, Judged
-from reprieve.auditing.totals import NOT_REPLAYED, doubted
+from reprieve.auditing.verdicts import NOT_REPLAYED, UNPROVEN, alternative_of, concluded, doubted, updated
 from reprieve.common.wording import count, some
 from reprieve.kueue.auditing.cases import Case, workload_of
 from reprieve.kueue.auditing.controlled import judged_as_ours
 from reprieve.kueue.auditing.doubts import doubts
 from reprieve.kueue.auditing.export import exported
-from reprieve.kueue.auditing.forbidden import always_broken, protected_victims
+from reprieve.kueue.auditing.forbidden import always_broken, broken_in_all, protected_victims
 from reprieve.kueue.auditing.parties import listed
 from reprieve.kueue.auditing.releases import against_accusing
-from reprieve.kueue.auditing.savings import Optimum, evictions_in, proven_gain, savings_of
+from reprieve.kueue.auditing.savings import Optimum, evictions_in, savings_of, sufficient
 from reprieve.kueue.auditing.states import Search, State, explanation, request_in, with_versions
 from reprieve.kueue.cache.admissibility import refusal
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.measures.objectives import Objective
 from reprieve_models import AuditedDecision, Notice, Violation
+from reprieve_models.findings import Judgement
 
 CIRCUMSTANTIAL = "broken-in-every-state"
 """The code of the note on an accusation that holds only if we model this cluster's Kueue."""
@@ -33,7 +33,7 @@ def judge(case: Case, snapshot: Snapshot, brief: Brief) -> Judged:
     plain = with_versions(snapshot, {("Workload", name): case.preemptor})
     request = request_in(plain, name) if case.witnessed else None
     if request is None:
-        return Judged(_with(unjudged, notes=[Notice(code=NOT_REPLAYED, message=_why_not(case, plain))]))
+        return Judged(concluded(unjudged, "uncertain", _why_not(case, plain), code=NOT_REPLAYED))
     search, trial = Search(case, request), judged_as_ours if case.is_ours else _judged
     decision, state = trial(unjudged, search, brief)
     found = list(doubts(case, search.record.request, acquitted=decision.verdict == "optimal"))
@@ -58,7 +58,7 @@ def _judged(decision: AuditedDecision, search: Search, brief: Brief) -> tuple[Au
         states = sorted([first, *remaining], key=lambda each: not search.is_confirmed(each))
     likeliest, is_confirmed = states[0], search.is_confirmed(states[0])
     choice = likeliest.decision.greedy()
-    decision = _with(
+    decision = updated(
         decision,
         replay="explained" if first.moves else "reproduced",
         explanation=explanation(likeliest),
@@ -94,13 +94,14 @@ def _optima(
 
 def _compared(decision: AuditedDecision, optima: Sequence[Optimum]) -> AuditedDecision:
     likeliest = optima[0]
-    spared = [each.gain(decision, each.open_to_kueue).evictions for each in optima]
-    possible = likeliest.gain(decision, likeliest.anywhere).evictions
+    spared = [each.saving(decision, each.open_to_kueue).evictions for each in optima]
+    possible = likeliest.saving(decision, likeliest.anywhere).evictions
     shown = likeliest.open_to_kueue if spared[0] else likeliest.anywhere
     made = len(decision.evictions)
     smaller = f"A legal plan evicts {made - spared[0] or 'nobody'} instead of {made}"
     smaller += ", by waiting for earlier evictions" if spared[0] == made and shown.victims else ""
     smaller += "" if shown is likeliest.same else ", with other flavors"
+    verdict: Judgement
     if all(spared):
         others = f" A smaller plan exists in all {len(optima)} states that reproduce the choice."
         verdict, code, message = "excess", "excess", f"{smaller}.{others if optima[1:] else ''}"
@@ -108,7 +109,7 @@ def _compared(decision: AuditedDecision, optima: Sequence[Optimum]) -> AuditedDe
         message = f"{smaller}. But another state reproduces the choice too, and does not bear that out."
         verdict, code = "uncertain", "states-disagree"
     elif not likeliest.proven:
-        verdict, code, message = "uncertain", "time-limit", "A smaller plan was neither found nor ruled out."
+        verdict, code, message = "uncertain", "time-limit", UNPROVEN
     elif possible:
         verdict, code = "optimal", "skipped-flavor"
         message = (
@@ -120,24 +121,23 @@ def _compared(decision: AuditedDecision, optima: Sequence[Optimum]) -> AuditedDe
         message = (
             "No legal plan evicts fewer without reaching a higher priority or the preemptor's own queue."
         )
-    return _with(
+    return concluded(
         decision,
-        verdict=verdict,
-        notes=[Notice(code=code, message=message)],
-        alternative=likeliest.alternative(shown) if possible else None,
+        verdict,
+        message,
+        code=code,
+        alternative=alternative_of(shown, likeliest.evictions(shown)) if possible else None,
         savings=savings_of(decision, optima),
-        sufficient=proven_gain(decision, optima).sufficient,
+        sufficient=sufficient(decision, optima),
     )
 
 
 def _illegal(decision: AuditedDecision, found: Sequence[list[Violation]]) -> AuditedDecision:
-    always = [one for one in found[0] if all(one.rule in {v.rule for v in each} for each in found)]
-    if always:
-        note = Notice(code="illegal", message="It breaks a rule in each state that reproduces the choice.")
-        return _with(decision, verdict="illegal", violations=always, notes=[note])
+    if always := broken_in_all(found):
+        why = "It breaks a rule in each state that reproduces the choice."
+        return concluded(decision, "illegal", why, violations=always)
     message = "Several states reproduce the choice, and no rule is broken in all of them."
-    suspected = _with(decision, violations=found[0])
-    return doubted(suspected, Notice(code="states-disagree", message=message))
+    return doubted(updated(decision, violations=found[0]), Notice(code="states-disagree", message=message))
 
 
 def _unexplained(decision: AuditedDecision, search: Search) -> AuditedDecision:
@@ -147,9 +147,9 @@ def _unexplained(decision: AuditedDecision, search: Search) -> AuditedDecision:
     if not violations and not request.snapshot.settings.assumed:
         code, violations = CIRCUMSTANTIAL, always_broken(case, request)
     if not violations:
-        return _with(decision, notes=notes)
-    note = Notice(code=code, message="It breaks a rule in every state that Kueue could have seen.")
-    return _with(decision, verdict="illegal", violations=violations, notes=[note, *notes])
+        return updated(decision, notes=notes)
+    why = "It breaks a rule in every state that Kueue could have seen."
+    return concluded(decision, "illegal", why, notes, code, violations=violations)
 
 
 def _oddities(search: Search) -> Iterator[Notice]:
@@ -160,10 +160,11 @@ def _oddities(search: Search) -> Iterator[Notice]:
         odd = f"the preemptor fits with no eviction, yet Kueue evicted {some(evicted)}"
     elif not choice.admits:
         odd = f"Kueue's procedure finds no way to admit the preemptor, yet it evicted {some(evicted)}"
+    elif needless := evicted - expected:
+        instead = f", and evicts {some(expected - evicted)}" if expected - evicted else ""
+        odd = f"Kueue's procedure does not need {some(needless)}{instead}"
     else:
-        extra = f"does not need {some(evicted - expected)}" if evicted - expected else ""
-        missing = f"also evicts {some(expected - evicted)}" if expected - evicted else ""
-        odd = f"Kueue's procedure {', and '.join(filter(None, [extra, missing]))}".replace("and also", "and")
+        odd = f"Kueue's procedure also evicts {some(expected - evicted)}"
     yield Notice(code="unexplained", message=f"In the rebuilt state {odd}. No nearby state explains that.")
     waited = [each.targets for each in search.case.testimonies]
     if waited and max(waited) < len(evicted):
@@ -187,7 +188,3 @@ def _why_not(case: Case, plain: Snapshot) -> str:
 
 def _violations(state: State) -> list[Violation]:
     return state.decision.violations(state.decision.greedy())
-
-
-def _with(decision: AuditedDecision, **fields: Any) -> AuditedDecision:
-    return decision.model_copy(update=fields)

@@ -55,9 +55,8 @@ class World:
         }
         return Release(Store({}).changed(known))
 
-    def has(self, kind: str, key: str | None = None) -> bool:
-        objects = self._objects.get(kind, {})
-        return bool(objects) if key is None else key in objects
+    def has(self, kind: str) -> bool:
+        return bool(self._objects.get(kind))
 
     def held(self, kind: str, key: str) -> Change | None:
         return self._objects.get(kind, {}).get(key)
@@ -135,7 +134,7 @@ class World:
         return [*self._recent, *self._undated.values()]
 
     def by_uid(self, uid: str) -> Change | None:
-        return self._objects.get("Workload", {}).get(self._workloads.get(uid, "")) if uid else None
+        return self.held("Workload", self._workloads.get(uid, "")) if uid else None
 
     def last_pending(self, uid: str) -> Entry | None:
         """Kueue may still try a Workload that has just been deleted or deactivated."""
@@ -163,7 +162,7 @@ class World:
     def _queue_of(self, workload: Workload) -> str:
         if workload.admission:
             return workload.admission.cluster_queue
-        local = self._objects.get("LocalQueue", {}).get(f"{workload.namespace}/{workload.queue_name}")
+        local = self.held("LocalQueue", f"{workload.namespace}/{workload.queue_name}")
         model = local.entry.model if local and local.entry else None
         return model.cluster_queue if isinstance(model, LocalQueue) else ""
 

@@ -76,9 +76,8 @@ def _ceilings(
     for name, text in quota.items():
         flavor, _, resource = name.rpartition(":")
         if not (flavors := [pair[0] for pair in pairs if pair[1] == resource and flavor in ("", pair[0])]):
-            raise unknown(
-                f"quota of {queue} for", name, {":".join(pair[not flavor :]) for pair in pairs}, "quota"
-            )
+            known = {":".join(pair) if flavor else pair[1] for pair in pairs}
+            raise unknown(f"quota of {queue} for", name, known, "quota")
         try:
             most = to_amount(resource, parse_quantity(text))
         except ValueError as error:

@@ -37,13 +37,10 @@ def restarts(
     snapshot = state_as(cluster, KueueState).snapshot
     row_of = {holdings[row].name: row for row in after.victims}
     nodes = _Nodes(snapshot, [each.name for each in holdings], after.nodes)
+    known = snapshot.store.entries("Node")
     changed = [
         *(_requeued(cluster.source("Workload", name), cluster.now) for name in row_of),
-        *(
-            _cordoned(cluster.source("Node", name))
-            for name in after.nodes
-            if name in snapshot.store.entries("Node")
-        ),
+        *(_cordoned(cluster.source("Node", name)) for name in after.nodes if name in known),
         *_with_quotas(cluster, after.ceilings),
     ]
     emptied = cluster.update(
@@ -55,9 +52,8 @@ def restarts(
     started = [name for name, row in row_of.items() if row in found and found[row].outcome != "waits"]
     if after.ceilings and started:
         text = (
-            f"Kueue would admit {some(started)} again, as the queue can borrow or has another "
-            "flavor. To keep "
-            "it within the quota, set a borrowingLimit too."
+            f"Kueue would admit {some(started)} again, as the queue can borrow or has another flavor. To "
+            "keep it within the quota, set a borrowingLimit too."
         )
         notices.insert(0, Notice(code="starts-again", message=text))
     elif not nodes.are_known and any(each.outcome != "waits" and not each.nodes for each in found.values()):
@@ -74,11 +70,8 @@ def _in_turn(
     for name in sorted(names, key=state.rank):
         if time.monotonic() > deadline:
             return
-        head = (
-            None
-            if refusal(state.snapshot, state.workload(name))
-            else moment.head(Waiter.of(state.request(name)))
-        )
+        is_refused = refusal(state.snapshot, state.workload(name))
+        head = None if is_refused else moment.head(Waiter.of(state.request(name)))
         if head is None or not turns_of(moment.snapshot, [head])[0].starts:
             yield name, None
             continue
@@ -136,11 +129,8 @@ class _Nodes:
         self._snapshot = snapshot
         nodes, closed = snapshot.store.models("Node", Node), set(drained)
         self.are_known = bool(nodes and snapshot.store.entries("Pod"))
-        self._open = [
-            each
-            for name, each in nodes.items()
-            if self.are_known and name not in closed and is_in_service(each)
-        ]
+        candidates = nodes.values() if self.are_known else ()
+        self._open = [each for each in candidates if each.name not in closed and is_in_service(each)]
         self._free = {each.name: to_amounts(each.allocatable) for each in self._open}
         self._pods: dict[str | None, list[Pod]] = defaultdict(list)
         for pod, workload in running_pods(snapshot, running):

@@ -41,13 +41,9 @@ class Field:
 
     @property
     def text(self) -> str:
-        return (
-            ""
-            if self.value is None
-            else str(self.value).lower()
-            if isinstance(self.value, bool)
-            else str(self.value)
-        )
+        if isinstance(self.value, bool):
+            return str(self.value).lower()
+        return str(self.value) if self else ""
 
     def fault(self, why: str) -> None:
         self.faults.append((self.path, why))

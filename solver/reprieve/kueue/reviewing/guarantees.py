@@ -21,16 +21,9 @@ _Finding = Counterexample | Literal["searched"] | None
 
 def judged(snapshot: Snapshot, effort: Effort) -> Iterator[tuple[Promise, list[Guarantee]]]:
     """Yield each promise, with a guarantee for each of its resources."""
-    stages = {
-        others: Stage(snapshot, others)
-        for others in (Others(snapshot.table(each)) for each in snapshot.forest.trees)
-    }
-    found = [
-        each
-        for others in stages
-        for member in others.tree.members
-        for each in promises(snapshot, others, member)
-    ]
+    trees = [Others(snapshot.table(each)) for each in snapshot.forest.trees]
+    stages = {others: Stage(snapshot, others) for others in trees}
+    found = [each for others in trees for each in promises(snapshot, others)]
     arguments: list[Argument | None] = [
         each.argument(each.job) if any(each.nominal.values()) else "nothing-promised" for each in found
     ]
@@ -39,33 +32,29 @@ def judged(snapshot: Snapshot, effort: Effort) -> Iterator[tuple[Promise, list[G
     )
     for promise, argument in effort.tracked(list(zip(found, arguments, strict=True))):
         needed = [] if argument else promise.waivers_needed()
-        finding = (
-            _settle(promise, needed, stages[promise.others], effort.deadline)
-            if needed and promise.member.name in chosen
-            else None
-        )
+        finding = None
+        if needed and promise.member.name in chosen:
+            finding = _settle(promise, needed, stages[promise.others], effort.deadline)
         proof = argument or ("searched" if finding == "searched" else None)
         counterexample = finding if isinstance(finding, Counterexample) else None
         in_the_way = [] if proof else obstacles(promise, needed)
         most = promise.offers[promise.flavor].most
-        yield (
-            promise,
-            [
-                Guarantee(
-                    queue=promise.member.name,
-                    flavor=promise.flavor,
-                    resource=name,
-                    nominal=nominal,
-                    most=most[name] if promise.is_open else 0,
-                    sure=nominal if proof else promise.sure_of(name),
-                    holds=True if proof or not nominal else False if counterexample else None,
-                    proof=proof if nominal else "nothing-promised",
-                    obstacles=in_the_way if nominal else [],
-                    counterexample=counterexample if nominal else None,
-                )
-                for name, nominal in promise.nominal.items()
-            ],
-        )
+        guarantees = [
+            Guarantee(
+                queue=promise.member.name,
+                flavor=promise.flavor,
+                resource=name,
+                nominal=nominal,
+                most=most[name] if promise.is_open else 0,
+                sure=nominal if proof else promise.sure_of(name),
+                holds=True if proof or not nominal else False if counterexample else None,
+                proof=proof if nominal else "nothing-promised",
+                obstacles=in_the_way if nominal else [],
+                counterexample=counterexample if nominal else None,
+            )
+            for name, nominal in promise.nominal.items()
+        ]
+        yield promise, guarantees
 
 
 def _settle(promise: Promise, needed: list[Waiver], stage: Stage, deadline: float) -> _Finding:
@@ -88,25 +77,18 @@ def _settle(promise: Promise, needed: list[Waiver], stage: Stage, deadline: floa
             if exact is None and finished:
                 return "searched"
             for found in filter(None, [Search(promise, deadline, whole=False).run()[0], exact]):
-                for witness in _arrangements(promise, found):
+                for witness in [found, replace(found, evenly=True)] if promise.is_fair else [found]:
                     if counterexample := refute(witness):
                         return _smallest(promise, witness, stage) or counterexample
     return dropped[0].counterexample if dropped else None
-
-
-def _arrangements(promise: Promise, witness: Witness) -> Iterator[Witness]:
-    yield witness
-    if promise.is_fair:
-        yield replace(witness, evenly=True)
 
 
 def _smallest(promise: Promise, witness: Witness, stage: Stage) -> Counterexample | None:
     """Leave out the usage of each pair that the job stays pending without."""
     smallest = None
     for pair in [pair for pair, passed in witness.passed_up.items() if any(passed)]:
-        fewer = replace(
-            witness, passed_up={key: each for key, each in witness.passed_up.items() if key != pair}
-        )
+        rest = {key: each for key, each in witness.passed_up.items() if key != pair}
+        fewer = replace(witness, passed_up=rest)
         if (found := stage.replay(promise, fewer)) and found.plan.outcome == "blocked":
             witness, smallest = fewer, found.counterexample
     return smallest

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from reprieve.diagnosis.editing import Json
+from reprieve.kueue.api.eviction import set_condition, stamp
 from reprieve.kueue.cache.hierarchy import Member, Tree
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.reviewing.namespaces import NAME_LABEL, namespace_for
@@ -85,32 +86,21 @@ def _namespace(member: Member) -> dict[str, str]:
 
 
 def running(snapshot: Snapshot, member: Member, run: Run, started: datetime) -> Json:
-    name = (
-        f"{member.name}-in-{run.flavor}"
-        + "-low" * run.is_junior
-        + "-pods" * (run.pods > 1 or not run.amounts)
-    )
-    name += "-more" * (run.pods > 1)
+    name = f"{member.name}-in-{run.flavor}{'-low' if run.is_junior else ''}"
+    if run.pods > 1:
+        name += "-pods-more"
+    elif not run.amounts:
+        name += "-pods"
     flavor = snapshot.forest.flavors.get(run.flavor)
     pod_set = _pod_set(dict(run.amounts), run.pods, {"tolerations": _tolerations([flavor] if flavor else [])})
-    workload = _workload(member, name, pod_set, -run.is_junior, started)
+    workload = _workload(member, name, pod_set, -1 if run.is_junior else 0, started)
     usage, flavors = dict(run.amounts), {resource: run.flavor for resource, _ in run.amounts}
     if counting := [flavor for flavor, resource in member.quotas if resource == "pods"]:
         usage["pods"], flavors["pods"] = run.pods, run.flavor if run.flavor in counting else counting[0]
     assignment = {"name": "main", "count": run.pods, "flavors": flavors, "resourceUsage": _spelled(usage)}
-    workload["status"] = {
-        "admission": {"clusterQueue": member.name, "podSetAssignments": [assignment]},
-        "conditions": [
-            {
-                "type": kind,
-                "status": "True",
-                "reason": kind,
-                "message": "",
-                "lastTransitionTime": _time(started),
-            }
-            for kind in ("QuotaReserved", "Admitted")
-        ],
-    }
+    workload["status"] = {"admission": {"clusterQueue": member.name, "podSetAssignments": [assignment]}}
+    for kind in ("QuotaReserved", "Admitted"):
+        set_condition(workload, kind, True, kind, started)
     return workload
 
 
@@ -148,7 +138,7 @@ def _workload(member: Member, name: str, pod_set: Json, priority: int, created: 
     return {
         "apiVersion": KUEUE_API,
         "kind": "Workload",
-        "metadata": {"name": name, "namespace": namespace, "creationTimestamp": _time(created)},
+        "metadata": {"name": name, "namespace": namespace, "creationTimestamp": stamp(created)},
         "spec": {"queueName": member.name, "priority": priority, "podSets": [pod_set]},
     }
 
@@ -166,7 +156,3 @@ def _tolerations(flavors: Iterable[ResourceFlavor]) -> list[Json]:
 
 def _spelled(amounts: Mapping[str, int]) -> dict[str, str]:
     return {name: format_amount(name, amount) for name, amount in amounts.items()}
-
-
-def _time(moment: datetime) -> str:
-    return f"{moment:%Y-%m-%dT%H:%M:%SZ}"

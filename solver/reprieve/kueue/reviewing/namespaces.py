@@ -13,13 +13,9 @@ def namespace_for(queue: ClusterQueue) -> dict[str, str] | None:
     """Return its labels, its name among them. None if the queue's selector selects no namespace."""
     if (selector := queue.namespace_selector) is None:
         return None
-    wanted = [
-        *(
-            Requirement(key=key, operator="In", values=(value,))
-            for key, value in selector.match_labels.items()
-        ),
-        *selector.match_expressions,
-    ]
+    exact = selector.match_labels.items()
+    wanted = [Requirement(key=key, operator="In", values=(value,)) for key, value in exact]
+    wanted += selector.match_expressions
     own_name = re.sub("[^a-z0-9]+", "-", queue.name.lower())[:55].strip("-") or "team"
     if not wanted:
         return {NAME_LABEL: own_name}
@@ -27,7 +23,9 @@ def namespace_for(queue: ClusterQueue) -> dict[str, str] | None:
     for key in dict.fromkeys([NAME_LABEL, *(each.key for each in wanted)]):
         rules = [each for each in wanted if each.key == key]
         values = [own_name, *(value for each in rules for value in each.values), f"{own_name}-example"]
-        options: list[dict[str, str]] = [{}] * (key != NAME_LABEL) + [{key: value} for value in values]
+        options = [{key: value} for value in values]
+        if key != NAME_LABEL:
+            options.insert(0, {})
         found = next((each for each in options if all(meets(each, rule) for rule in rules)), None)
         if found is None:
             return None

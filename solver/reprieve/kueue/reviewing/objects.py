@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Iterator
 
+from reprieve.common.wording import some
 from reprieve.diagnosis.editing import Json
 from reprieve.kueue.cache.hierarchy import flavor_names
 from reprieve.kueue.reviewing.manifests import KUEUE_API
 from reprieve.kueue.versions import release
+from reprieve.reviewing.scheduler import ASSUMED
 from reprieve.store import Store
 from reprieve_models.queues import ClusterQueue, ResourceFlavor
 
@@ -32,7 +34,7 @@ def is_patch(old: Json, new: Json) -> bool:
     return bool(before.get(essential)) and essential not in after
 
 
-def stand_ins(store: Store) -> Iterator[tuple[str, Json]]:
+def stand_ins(store: Store) -> Iterator[tuple[str, list[Json]]]:
     queues = store.models("ClusterQueue", ClusterQueue).values()
     flavors = store.models("ResourceFlavor", ResourceFlavor).values()
     active = {"conditions": [{"type": "Active", "status": "True"}]}
@@ -48,9 +50,10 @@ def stand_ins(store: Store) -> Iterator[tuple[str, Json]]:
         ),
     }
     for kind, (names, body) in needed.items():
-        for name in sorted(names - store.entries(kind).keys()):
-            manifest = {"apiVersion": KUEUE_API, "kind": kind, "metadata": {"name": name}, **body}
-            yield f"The input has no {kind}, so these are taken to exist: {{}}.", manifest
+        if missing := sorted(names - store.entries(kind).keys()):
+            head = {"apiVersion": KUEUE_API, "kind": kind}
+            manifests = [head | {"metadata": {"name": name}} | body for name in missing]
+            yield f"The input has no {kind}, so these are taken to exist: {some(missing)}.", manifests
 
 
 def sheets(before: Store, after: Store) -> Iterator[tuple[str, Json | None, Json | None]]:
@@ -60,7 +63,7 @@ def sheets(before: Store, after: Store) -> Iterator[tuple[str, Json | None, Json
         for key in sorted({*old, *new}) if old is not new else ():
             was, now = old.get(key), new.get(key)
             entry = now or was
-            if entry and not (was and now and was.source == now.source) and entry.origin != "assumed":
+            if entry and not (was and now and was.source == now.source) and entry.origin != ASSUMED:
                 owners = getattr(entry.model, "owners", ()) if kind == "Workload" else ()
                 if not any(key in after.entries(each.kind) for each in owners):
                     yield entry.title, was.manifest() if was else None, now.manifest() if now else None

@@ -26,7 +26,7 @@ def _closed(promise: Promise) -> Obstacle:
 def _policy(promise: Promise) -> Obstacle:
     nominal, free = promise.nominal, promise.offers[promise.flavor].free
     lent = {name: amount - free[name] for name, amount in nominal.items() if amount > free[name]}
-    remedy = "Set reclaimWithinCohort: Any" + f", or lendingLimit: 0 for {listed(lent)}" * bool(lent) + "."
+    remedy = f"Set reclaimWithinCohort: Any{f', or lendingLimit: 0 for {listed(lent)}' if lent else ''}."
     taken = f"Others can take {quantities(lent)} of its quota" if lent else "Others can take what it needs"
     if promise.reclaim.evicts:
         return Obstacle(
@@ -90,13 +90,12 @@ def _stopped_borrowers(promise: Promise) -> Obstacle:
 def _other_flavors(promise: Promise) -> Obstacle:
     traps = list(promise.traps(promise.job, promise.flavor))
     names, ours = listed(traps, last="or"), promise.flavor
-    can_select = set(traps) <= set(promise.avoidable)
+    caveat = "" if set(traps) <= set(promise.avoidable) else " (its nodeLabels do not allow that yet)"
     return Obstacle(
         code="flavor-choice",
         message=f"Kueue tries each resource alone to choose a flavor. It can choose {names}, and then be "
         "unable to evict for all of them together.",
-        condition=f"only for jobs that select {ours}"
-        + " (its nodeLabels do not allow that yet)" * (not can_select),
+        condition=f"only for jobs that select {ours}{caveat}",
         remedy=f"Give it as much quota in {names} as in {ours}, or a borrowingLimit of 0 there.",
     )
 

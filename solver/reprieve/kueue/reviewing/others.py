@@ -76,7 +76,7 @@ class Others:
             return
         quota, limit = self.tree.quota(pair), self._limits(pair)[0]
         parts: dict[int, int] = {}
-        for within_quota in [True, False][not evenly :]:
+        for within_quota in (True, False) if evenly else (False,):
             for child in self._ranked(pair, index):
                 if not amount:
                     break

@@ -176,8 +176,9 @@ class Promise:
         return all(self.others.least_available(self.member.index, pair) for pair in pairs)
 
 
-def promises(snapshot: Snapshot, others: Others, member: Member) -> Iterator[Promise]:
-    if queue := member.queue:
+def promises(snapshot: Snapshot, others: Others) -> Iterator[Promise]:
+    """Yield a promise for each flavor of each ClusterQueue in one tree."""
+    for member, queue in ((each, each.queue) for each in others.tree.members if each.queue):
         for group in queue.resource_groups:
             offers = {each.name: _offer(others, member, group, each.name) for each in group.flavors}
             yield from (Promise(snapshot, others, member, queue, offers, name) for name in offers)

@@ -38,25 +38,21 @@ def roots_of(snapshot: Snapshot) -> Iterator[QueueNode]:
         nodes: dict[int, QueueNode] = {}
         for member in reversed(tree.members):
             index, children = member.index, [nodes[each] for each in member.children]
-            inactive = f"ClusterQueue {member.name} admits nothing: {member.inactive}."
-            own = [
-                verdicts.get((member.name, pair))
-                for pair in member.quotas
-                if member.queue and not member.inactive
-            ]
+            findings = quirks(snapshot, tree, member)
+            if member.inactive:
+                text = f"ClusterQueue {member.name} admits nothing: {member.inactive}."
+                findings = [Notice(code="inactive-queue", message=text), *findings]
+            pairs = member.quotas if member.queue and not member.inactive else ()
+            own = [verdicts[member.name, pair][1] for pair in pairs if (member.name, pair) in verdicts]
+            pending = len(waiting.get(member.name, ())) if member.queue else 0
             nodes[index] = QueueNode(
                 name=member.name,
                 kind="ClusterQueue" if member.queue else "Cohort",
                 running=len(table.books[index].holdings) + sum(each.running for each in children),
-                pending=len(waiting.get(member.name, ()))
-                if member.queue
-                else sum(each.pending for each in children),
+                pending=pending + sum(each.pending for each in children),
                 quotas=[lines[pair][index] for pair in tree.declared[index]],
-                findings=[Notice(code="inactive-queue", message=inactive)] * bool(member.inactive)
-                + quirks(snapshot, tree, member),
-                obstacles=list(
-                    dict.fromkeys(obstacle for each in own if each for obstacle in each[1].obstacles)
-                ),
+                findings=findings,
+                obstacles=list(dict.fromkeys(obstacle for each in own for obstacle in each.obstacles)),
                 children=children,
             )
         yield nodes[0]
@@ -109,6 +105,7 @@ def _lines(table: Table, pair: Pair, verdicts: _Verdicts, reclaiming: _Reclaimin
     for member in tree.members:
         index = member.index
         verdict = verdicts.get((member.name, pair)) if member.queue else None
+        available = max(0, today.available(index, pair)) if verdict else 0
         yield QuotaLine(
             flavor=pair[0],
             resource=pair[1],
@@ -117,8 +114,6 @@ def _lines(table: Table, pair: Pair, verdicts: _Verdicts, reclaiming: _Reclaimin
             used=used[index],
             borrowed=max(0, today.surplus(index, pair)) if index else 0,
             lent=lent[index],
-            reclaimable=reclaiming.amount(*verdict, used[index], max(0, today.available(index, pair)))
-            if verdict
-            else 0,
+            reclaimable=reclaiming.amount(*verdict, used[index], available) if verdict else 0,
             sure=verdict[1].sure if verdict else None,
         )

@@ -37,8 +37,7 @@ def running_changes(before: Snapshot, after: Snapshot) -> Iterator[RunningChange
             )
             text = (
                 f"{queue} uses {amounts} more than it could now be given. Kueue does not evict "
-                f"{listed(names)} "
-                f"for that: `reprieve drain --queue {queue}` chooses whom to stop."
+                f"{listed(names)} for that: `reprieve drain --queue {queue}` chooses whom to stop."
             )
             yield RunningChange(change="above-limit", queue=queue, workloads=names, message=text)
 
@@ -48,9 +47,10 @@ def drained_by(snapshot: Snapshot, queue: str, holdings: Mapping[str, Holding]) 
     if (known := snapshot.forest.queues.get(queue)) and known.stop_policy == "HoldAndDrain":
         return dict.fromkeys(holdings, f"ClusterQueue {queue}")
     workloads = filter(None, map(snapshot.workload, holdings))
-    doors = ((each.key, local_queue(snapshot, each)) for each in workloads)
     return {
-        name: f"LocalQueue {door.key}" for name, door in doors if door and door.stop_policy == "HoldAndDrain"
+        each.key: f"LocalQueue {local.key}"
+        for each in workloads
+        if (local := local_queue(snapshot, each)) and local.stop_policy == "HoldAndDrain"
     }
 
 

@@ -19,11 +19,11 @@ from reprieve.kueue.reviewing.promise import Promise
 from reprieve.kueue.reviewing.witnesses import Witness
 from reprieve.kueue.state import KueueState
 from reprieve.reading.manifests import identity
+from reprieve.reviewing.scheduler import story_of
 from reprieve_models import Plan
 from reprieve_models.reviews import Counterexample
 
 _NOW = datetime(2026, 1, 1, 12, tzinfo=UTC)
-_MOST_TOLD = 3
 
 
 class Refutation(NamedTuple):
@@ -61,10 +61,8 @@ class Stage:
         return list(manifests.settings(self._snapshot, self._tree))
 
     def _with(self, cast: list[Json]) -> Cluster:
-        cluster, shown = (
-            self._cluster or from_objects(self._settings, _NOW),
-            {id(each): each for each in cast},
-        )
+        cluster = self._cluster or from_objects(self._settings, _NOW)
+        shown = {id(each): each for each in cast}
         self._cluster = cluster.update(
             upsert=[each for key, each in shown.items() if key not in self._shown],
             remove=[each for key, each in self._shown.items() if key not in shown],
@@ -109,17 +107,12 @@ class Stage:
         for run in runs:
             own = held.setdefault((run.queue, run.flavor), {})
             own |= dict(run.amounts) or {"pods": own.get("pods", 0) + run.pods}
-        told = [
-            f"{self._tree.members[index].name} runs {quantities(own)}" + f" in {flavor}" * has_flavors
-            for (index, flavor), own in list(held.items())[:_MOST_TOLD]
+        running = [
+            f"{self._tree.members[index].name} runs {quantities(own)}{f' in {flavor}' if has_flavors else ''}"
+            for (index, flavor), own in held.items()
         ]
-        told += [f"{len(held) - _MOST_TOLD} more such jobs run"] * (len(held) > _MOST_TOLD)
-        scene = f"While {listed(told)}" if told else "In an empty cluster"
-        asked = {
-            name: amount for name, amount in manifests.asked(witness).items() if (name, amount) != ("pods", 1)
-        }
-        choosy = f" and cannot run in {listed(witness.avoided, last='or')}" * bool(witness.avoided)
-        return (
-            f"{scene}, a job of {promise.member.name} that asks for "
-            f"{quantities(asked) or 'a pod'}{choosy} stays pending."
-        )
+        asked = dict(each for each in manifests.asked(witness).items() if each != ("pods", 1))
+        asker = f"a job of {promise.member.name} that asks for {quantities(asked) or 'a pod'}"
+        if witness.avoided:
+            asker += f" and cannot run in {listed(witness.avoided, last='or')}"
+        return story_of(running, "such jobs run", asker)

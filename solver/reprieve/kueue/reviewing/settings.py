@@ -24,13 +24,15 @@ def ineffective(snapshot: Snapshot) -> Iterator[Notice]:
     for tree in snapshot.forest.trees:
         for member in tree.members:
             yield from (each for each in quirks(snapshot, tree, member) if each.code not in _REJECTED)
-            found = (
-                _of_queue(snapshot, member, member.queue)
-                if member.queue
-                else _of_cohort(snapshot, tree, member)
-            )
-            yield from (Notice(code=code, message=text) for code, text in found)
-    yield from (Notice(code=code, message=text) for code, text in _of_local_queues(snapshot))
+            if member.queue:
+                yield from _notices(_of_queue(snapshot, member, member.queue))
+            else:
+                yield from _notices(_of_cohort(snapshot, tree, member))
+    yield from _notices(_of_local_queues(snapshot))
+
+
+def _notices(found: _Found) -> Iterator[Notice]:
+    return (Notice(code=code, message=text) for code, text in found)
 
 
 def _of_queue(snapshot: Snapshot, member: Member, queue: ClusterQueue) -> _Found:
@@ -52,16 +54,18 @@ def _of_queue(snapshot: Snapshot, member: Member, queue: ClusterQueue) -> _Found
         )
         yield "quota-never-charged", text
     rule = queue.fungibility
-    has_choice = any(len(group.flavors) > 1 for group in queue.resource_groups)
-    if not has_choice and (rule.when_can_borrow, rule.when_can_preempt) != ("MayStopSearch", "TryNextFlavor"):
+    is_default = (rule.when_can_borrow, rule.when_can_preempt) == ("MayStopSearch", "TryNextFlavor")
+    if not (_has_choice(queue) or is_default):
         yield "no-flavor-to-choose", f"{name} sets flavorFungibility, but has one flavor for each resource."
     if queue.admission_mode == "UsageBasedAdmissionFairSharing" and not snapshot.settings.assumed:
         entry = snapshot.store.entries("Configuration")[""]
         if entry.manifest().get("admissionFairSharing") is None:
-            yield (
-                "usage-unmeasured",
-                f"{name} sets an admissionMode, but the Configuration has no admissionFairSharing.",
-            )
+            text = f"{name} sets an admissionMode, but the Configuration has no admissionFairSharing."
+            yield "usage-unmeasured", text
+
+
+def _has_choice(queue: ClusterQueue) -> bool:
+    return any(len(group.flavors) > 1 for group in queue.resource_groups)
 
 
 def _of_cohort(snapshot: Snapshot, tree: Tree, member: Member) -> _Found:
@@ -77,23 +81,16 @@ def _of_cohort(snapshot: Snapshot, tree: Tree, member: Member) -> _Found:
 
 
 def _of_local_queues(snapshot: Snapshot) -> _Found:
-    doors = snapshot.store.models("LocalQueue", LocalQueue).values()
-    for door in doors:
-        queue = snapshot.forest.queues.get(door.cluster_queue)
+    for local in snapshot.store.models("LocalQueue", LocalQueue).values():
+        queue = snapshot.forest.queues.get(local.cluster_queue)
+        leads = f"LocalQueue {local.key} leads to ClusterQueue {local.cluster_queue}"
         if queue is None:
-            yield (
-                "missing-queue",
-                f"LocalQueue {door.key} leads to ClusterQueue {door.cluster_queue}, which does not exist.",
-            )
+            yield "missing-queue", f"{leads}, which does not exist."
         elif queue.namespace_selector and not (
-            admits_namespace(snapshot, queue, door.namespace)
-            or labels_unknown(snapshot, queue, door.namespace)
+            admits_namespace(snapshot, queue, local.namespace)
+            or labels_unknown(snapshot, queue, local.namespace)
         ):
-            text = (
-                f"LocalQueue {door.key} leads to ClusterQueue {queue.name}, which does not select "
-                "its namespace."
-            )
-            yield "namespace-not-selected", text
+            yield "namespace-not-selected", f"{leads}, which does not select its namespace."
 
 
 def caveats(state: KueueState) -> Iterator[Notice]:
@@ -102,14 +99,11 @@ def caveats(state: KueueState) -> Iterator[Notice]:
         text = f"A guarantee is of quota. That the nodes of {listed(placed)} have room for it is assumed."
         yield Notice(code="nodes-assumed", message=text)
     queues = snapshot.forest.queues.values()
-    if choosing := [
-        each.name for each in queues if any(len(group.flavors) > 1 for group in each.resource_groups)
-    ]:
+    if choosing := [each.name for each in queues if _has_choice(each)]:
         text = (
-            f"In {listed(choosing)}, a guarantee is for a job that takes one flavor. Kueue gives "
-            "each pod set "
-            "a flavor in turn and never goes back, so a job whose pod sets it splits among flavors can stay "
-            "pending, even within their quotas together. A node selector on each pod set prevents that."
+            f"In {listed(choosing)}, a guarantee is for a job that takes one flavor. Kueue gives each pod "
+            "set a flavor in turn and never goes back, so a job whose pod sets it splits among flavors can "
+            "stay pending, even within their quotas together. A node selector on each pod set prevents that."
         )
         yield Notice(code="split-among-flavors", message=text)
     yield from islice(_oversized(state, set(choosing)), _MOST_JOBS)
@@ -132,9 +126,8 @@ def _oversized(state: KueueState, queues: set[str]) -> Iterator[Notice]:
             if max(quotas, default=0) < amount <= sum(quotas):
                 text = (
                     f"{name} asks for {quantity(resource, amount)}, and {queue.name} has at most "
-                    f"{quantity(resource, max(quotas))} in any one flavor. So if it stays "
-                    "pending, that is no "
-                    f"broken guarantee: `reprieve explain -w {name}` says why it waits."
+                    f"{quantity(resource, max(quotas))} in any one flavor. So if it stays pending, that is "
+                    f"no broken guarantee: `reprieve explain -w {name}` says why it waits."
                 )
                 yield Notice(code="above-guarantee", message=text)
                 break

@@ -53,9 +53,8 @@ def _cluster_queue(new: Field, old: Field) -> None:
 
 def _cohort(new: Field, old: Field) -> None:
     spec = new["spec"]
-    parent = spec[
-        "parent" if new["apiVersion"].text.endswith("v1alpha1") and spec["parent"] else "parentName"
-    ]
+    is_alpha = new["apiVersion"].text.endswith("v1alpha1")
+    parent = spec["parent" if is_alpha and spec["parent"] else "parentName"]
     _resource_groups(spec["resourceGroups"], parent.matches(NAME), is_queue=False)
     _weight(spec["fairSharing"]["weight"])
 
@@ -106,8 +105,9 @@ def _preemption(policy: Field) -> None:
 
 
 def _fungibility(rule: Field, is_old_api: bool) -> None:
-    borrows = rule["whenCanBorrow"].one_of("MayStopSearch", "TryNextFlavor", *["Borrow"] * is_old_api)
-    preempts = rule["whenCanPreempt"].one_of("TryNextFlavor", "MayStopSearch", *["Preempt"] * is_old_api)
+    old_borrow, old_preempt = (["Borrow"], ["Preempt"]) if is_old_api else ([], [])
+    borrows = rule["whenCanBorrow"].one_of("MayStopSearch", "TryNextFlavor", *old_borrow)
+    preempts = rule["whenCanPreempt"].one_of("TryNextFlavor", "MayStopSearch", *old_preempt)
     rule["preference"].one_of("BorrowingOverPreemption", "PreemptionOverBorrowing")
     if rule["preference"] and {borrows, preempts} != {"TryNextFlavor"}:
         rule["preference"].fault("needs both whenCanBorrow and whenCanPreempt to be TryNextFlavor")
@@ -132,16 +132,10 @@ def _selector(selector: Field) -> None:
 
 def _checks(strategy: Field, old_spec: Field, flavors: set[str], is_old_api: bool) -> None:
     """An update may keep a rule that names an unknown flavor, if the queue's flavors stay as well."""
-    had = {
-        flavor["name"].text
-        for group in old_spec["resourceGroups"].items()
-        for flavor in group["flavors"].items()
-    }
-    kept = [
-        each.value
-        for each in old_spec["admissionChecksStrategy"]["admissionChecks"].items()
-        if had == flavors
-    ]
+    groups = old_spec["resourceGroups"].items()
+    had = {flavor["name"].text for group in groups for flavor in group["flavors"].items()}
+    old_rules = old_spec["admissionChecksStrategy"]["admissionChecks"].items()
+    kept = [each.value for each in old_rules] if had == flavors else []
     rules = strategy["admissionChecks"]
     for rule in rules.items() if is_old_api or not strategy else rules.required().items(1, 64):
         rule["name"].required()

@@ -4,15 +4,17 @@ import heapq
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 
-from reprieve.auditing.brief import Account, Brief
-from reprieve.auditing.totals import doubted
+from reprieve.auditing.brief import Account, Brief, Judged
+from reprieve.auditing.verdicts import doubted
 from reprieve.common.wording import clock_time, some
 from reprieve.history.sources import Source
 from reprieve.yunikorn.auditing.decisions import Seen, decisions_in
 from reprieve.yunikorn.auditing.parties import Parties
-from reprieve.yunikorn.auditing.verdicts import Trial, Unjudged
-from reprieve.yunikorn.auditing.world import Traits, World, differences, traits_in
+from reprieve.yunikorn.auditing.verdicts import Trial, unjudged
+from reprieve.yunikorn.auditing.world import Traits, World, traits_in
 from reprieve.yunikorn.decision import SCHEDULER
 from reprieve.yunikorn.draft import facts_without
 from reprieve.yunikorn.notices import build_notices
@@ -25,7 +27,7 @@ from reprieve_models.yunikorn_events import Happening
 _SEAM = 10 * 10**9
 """A hole of this many nanoseconds is let pass, between two files or a dump and the first event."""
 _OTHER_REASONS = {Happening.TIMED_OUT: "ALLOC_TIMEOUT", Happening.LOST_WITH_NODE: "ALLOC_NODEREMOVED"}
-_SETTINGS = {
+_ADVICE = {
     "repeated-preemptor": "Look at how often this queue's max is lowered, and at its quota.preemption.delay.",
     "queue-loop": "Look at the guaranteed resources of these queues, and at their preemption.delay.",
     "lost-work": "Look at the queue's guaranteed resources against what it uses, at its preemption.policy, "
@@ -47,7 +49,7 @@ _RULES = {
 
 class YuniKornHistory:
     rules: Mapping[str, str] = _RULES
-    settings: Mapping[str, str] = _SETTINGS
+    advice: Mapping[str, str] = _ADVICE
 
     def __init__(self, sources: Sequence[Source], brief: Brief, tick: Callable[[], None]) -> None:
         if brief.version or brief.gates:
@@ -67,7 +69,7 @@ class YuniKornHistory:
         self._refuted: dict[int, Notice] = {}
         """The decisions, by id, whose state the next dump shows to have been wrong."""
 
-    def work(self) -> Iterator[Trial | Unjudged]:
+    def work(self) -> Iterator[Callable[[], list[Judged]]]:
         recording = self._recording
         seen = decisions_in(recording.events)
         traits = _traits(recording) if seen else {}
@@ -88,10 +90,8 @@ class YuniKornHistory:
                 self._follow(step)
 
     def account(self, decisions: list[AuditedDecision]) -> Account:
-        times = [
-            *(each.time for each in self._recording.dumps),
-            *(t for s in self._spans for t in (s.first, s.last)),
-        ]
+        times = [each.time for each in self._recording.dumps]
+        times += [time for span in self._spans for time in (span.first, span.last)]
         return Account(
             decisions=[
                 doubted(each, self._refuted[each.id]) if each.id in self._refuted and each.states else each
@@ -113,7 +113,7 @@ class YuniKornHistory:
         old = self._world
         if old and self._since_dump and self._is_covered(old.since, world.since):
             changing = {e.reference for e in self._recording.events if abs(e.time - world.since) <= _SEAM}
-            if lost := differences(old, world.draft) - changing:
+            if lost := (old.draft.allocations.keys() ^ world.draft.allocations.keys()) - changing:
                 text = f"The next dump disagrees with the events about {some(lost)}, so some were lost."
                 self._refuted |= dict.fromkeys(self._since_dump, Notice(code="gap", message=text))
         self._ended |= old.gone if old else set()
@@ -131,20 +131,19 @@ class YuniKornHistory:
         if self._world:
             self._world.follow(event)
 
-    def _work_for(self, number: int, seen: Seen) -> Iterator[Trial | Unjudged]:
+    def _work_for(self, number: int, seen: Seen) -> Iterator[Callable[[], list[Judged]]]:
         parties, world = self._parties, self._world
         decision = parties.decision(number, seen)
         if not self._brief.selection.takes(decision.time, [decision.newcomer, *decision.evictions], number):
             return
         if world is None:
-            yield Unjudged(decision, "There is no state dump from before it.")
+            yield partial(unjudged, decision, "There is no state dump from before it.")
         elif why := next(self._unusable(world, seen), None):
-            yield Unjudged(decision, why)
+            yield partial(unjudged, decision, why)
         else:
             self._since_dump.append(number)
-            yield Trial(
-                decision, seen.node, self._documents(world, seen), frozenset(world.strangers), self._brief
-            )
+            documents = self._documents(world, seen)
+            yield Trial(decision, seen.node, documents, frozenset(world.strangers), self._brief)
 
     def _unusable(self, world: World, seen: Seen) -> Iterator[str]:
         draft, dump = world.draft, f"the dump of {clock_time(moment_of(world.since))}"
@@ -156,9 +155,8 @@ class YuniKornHistory:
             yield f"The events do not fit {dump}: {world.contradiction}."
         known = draft.requests if seen.application else draft.queues
         unknown = [key for key in seen.keys if key not in draft.allocations or key in world.strangers]
-        unknown += (
-            [seen.preemptor] if seen.preemptor not in known or seen.preemptor in world.strangers else []
-        )
+        if seen.preemptor not in known or seen.preemptor in world.strangers:
+            unknown.append(seen.preemptor)
         if unknown:
             yield (
                 f"No dump describes {some(unknown)}, and events do not give a pod's priority or required "
@@ -190,7 +188,7 @@ class YuniKornHistory:
                 "Events alone do not show the state before a decision, so nothing can be judged. Add dumps."
             )
             yield Notice(code="no-starting-state", message=text)
-        for before, after in zip(self._spans, self._spans[1:], strict=False):
+        for before, after in pairwise(self._spans):
             hole = f"{clock_time(moment_of(before.last))} and {clock_time(moment_of(after.first))}"
             what = "Events may be missing" if before.instance == after.instance else "YuniKorn restarted"
             yield Notice(code="gap", message=f"{what} between {hole}.")

@@ -43,20 +43,17 @@ class Parties:
         value = (
             self._cached_labels(alias).get(label, tags.get(f"kubernetes.io/label/{label}")) if label else None
         )
+        known = self._world.draft.applications.get(application, {}) if self._world else {}
         return Party(
             name=key,
             uid=key,
             job=application,
-            queue=queue or self.queue_of(application),
+            queue=queue or str(known.get("queueName") or self._queues.get(application, "")),
             priority=self._priority(key),
             namespace=alias.partition("/")[0],
             alias=alias,
             labels={} if value is None else {label: str(value)},
         )
-
-    def queue_of(self, application: str) -> str:
-        known = self._world.draft.applications.get(application, {}) if self._world else {}
-        return str(known.get("queueName") or self._queues.get(application, ""))
 
     def pod_name(self, key: str) -> str | None:
         claim = self._claim(key)
@@ -67,7 +64,7 @@ class Parties:
         since, weights = claim.get("allocationTime"), self._brief.options.weights
         running = max(event.time - int(str(since)), 0) / 1e9 if since else None
         eviction = Eviction(
-            **dict(self.party(key, event.reference, leaf_of(event) or "")),
+            **dict(self.party(key, event.reference, leaf_of(event))),
             reason=REASON,
             size=sum(amount * weight_of(name, weights) for name, amount in event.amounts),
             gpus=devices_in(event.amounts),

@@ -1,28 +1,26 @@
 """Judge one decision in the state that was rebuilt for it."""
 
 import json
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import yaml
 
+from reprieve.auditing import verdicts
 from reprieve.auditing.brief import Brief, Judged
-from reprieve.auditing.costs import device_hours, weighted_hours, with_loss
-from reprieve.auditing.totals import NOT_REPLAYED, doubted
+from reprieve.auditing.costs import with_loss
+from reprieve.auditing.verdicts import concluded, doubted, updated
 from reprieve.cluster import from_objects, state_as
 from reprieve.common.wording import count, some
 from reprieve.contract.reporting import Reporter
-from reprieve.engine import Task
-from reprieve.search.problem import Choice, Cutoff
+from reprieve.search.problem import Choice
 from reprieve.yunikorn.ask_decision import AskDecision
 from reprieve.yunikorn.greedy import Ties
 from reprieve.yunikorn.notices import OTHER_VERSION
 from reprieve.yunikorn.quota_decision import QuotaDecision
 from reprieve.yunikorn.state import YuniKornState
 from reprieve_models import AuditedDecision, Notice, Plan, Violation
-from reprieve_models.findings import Alternative, Eviction, Saving
+from reprieve_models.findings import Alternative, Eviction
 
 _Decision = AskDecision | QuotaDecision
 _TIE = Notice(code="tie", message="Nodes or pods were tied, and YuniKorn settles ties by chance.")
@@ -34,16 +32,9 @@ _PLACEMENT = Notice(
 _ASSUMPTIONS = ("opt-outs-assumed", "placement-assumed")
 
 
-@dataclass(frozen=True)
-class Unjudged:
-    """A decision for which there is no state."""
-
-    decision: AuditedDecision
-    why: str
-
-    def __call__(self) -> list[Judged]:
-        note = Notice(code=NOT_REPLAYED, message=self.why)
-        return [Judged(self.decision.model_copy(update={"notes": [note, *self.decision.notes]}))]
+def unjudged(decision: AuditedDecision, why: str) -> list[Judged]:
+    """Leave a decision uncertain, because no state could be rebuilt for it."""
+    return [Judged(concluded(decision, "uncertain", why, code=verdicts.NOT_REPLAYED))]
 
 
 @dataclass(frozen=True)
@@ -60,27 +51,23 @@ class Trial:
         cluster = from_objects(documents)
         plain = state_as(cluster, YuniKornState).decide(self.decision.preemptor, cluster.now)
         if any(each.code == "inconsistent-dump" for each in cluster.warnings):
-            return Unjudged(self.decision, "The dump before it does not add up: it was taken amid changes.")()
-        export = (
-            yaml.dump_all(documents, Dumper=yaml.CSafeDumper, sort_keys=False) if self.brief.export else None
-        )
+            return unjudged(self.decision, "The dump before it does not add up: it was taken amid changes.")
         decision = self._judged(plain)
         # Where our rules reproduce the choice they are this build's too. Otherwise they may not be.
         for doubt in (each for each in cluster.warnings if each.code == OTHER_VERSION):
-            decision = (
-                doubted(decision, doubt)
-                if decision.verdict == "illegal" and not decision.states
-                else decision
-            )
-        return [Judged(decision, export)]
+            if decision.verdict == "illegal" and not decision.states:
+                decision = doubted(decision, doubt)
+        if not self.brief.export:
+            return [Judged(decision)]
+        return [Judged(decision, yaml.dump_all(documents, Dumper=yaml.CSafeDumper, sort_keys=False))]
 
     def _judged(self, plain: _Decision) -> AuditedDecision:
         decision = self._measured(plain)
         tied = replace(plain, ties=Ties(self.node, frozenset(decision.victims)))
         if self._is_recorded(plain.greedy()):
-            return self._weighed(_with(decision, replay="reproduced", states=1), plain)
+            return self._weighed(updated(decision, replay="reproduced", states=1), plain)
         if self._is_recorded(tied.greedy()):
-            return self._weighed(_with(decision, replay="explained", states=1, explanation=[_TIE]), tied)
+            return self._weighed(updated(decision, replay="explained", states=1, explanation=[_TIE]), tied)
         return self._unexplained(decision, plain)
 
     def _is_recorded(self, choice: Choice) -> bool:
@@ -95,7 +82,7 @@ class Trial:
             each.model_copy(update=costed[each.name].model_dump(include={"lost_work", "lost_device_hours"}))
             for each in self.decision.evictions
         ]
-        return _with(self.decision, evictions=evictions)
+        return updated(self.decision, evictions=evictions)
 
     def _evictions(self, plan: Plan, state: _Decision) -> list[Eviction]:
         accounting, candidates = self.brief.accounting, state.candidates(self.brief.options.weights)
@@ -117,10 +104,9 @@ class Trial:
 
     def _weighed(self, decision: AuditedDecision, state: _Decision) -> AuditedDecision:
         """A quota change is compared with plans that free as much, not with those that free more."""
-        options = self.brief.options
         state = state.matching_greedy() if isinstance(state, QuotaDecision) else state
-        plan = Task(state, options).optimal(Cutoff(time.monotonic() + options.time_limit))
-        ours = Alternative(victims=plan.victims, node=plan.node, evictions=self._evictions(plan, state))
+        plan = verdicts.best_plan(state, self.brief.options)
+        ours = verdicts.alternative_of(plan, self._evictions(plan, state))
         if plan.baseline and plan.baseline.violations:
             return _in_vain(decision, plan, ours, plan.baseline.violations)
         remarks = [
@@ -129,14 +115,14 @@ class Trial:
         if len(plan.victims) < len(decision.evictions):
             verdict = _excess(decision, plan, ours, [*remarks, *_unseen_placement(state)])
         else:
-            verdict = _concluded(decision, "optimal", "No legal plan within the guard evicts fewer.", remarks)
+            verdict = concluded(decision, "optimal", verdicts.NONE_SMALLER, remarks)
         doubt = next(self._doubts(verdict, state, plan), None)
         return doubted(verdict, doubt) if doubt else verdict
 
     def _doubts(self, verdict: AuditedDecision, state: _Decision, plan: Plan) -> Iterator[Notice]:
         if verdict.verdict == "optimal":
             if plan.proof != "optimal":
-                yield Notice(code="time-limit", message="Time ran out before a smaller plan was ruled out.")
+                yield Notice(code="time-limit", message=verdicts.UNPROVEN)
             if len(plan.victims) > 1 and (rivals := self._rivals(state)):
                 text = f"No dump describes {some(rivals)}, so a smaller plan with them cannot be ruled out."
                 yield Notice(code="unknown-pods", message=text)
@@ -158,16 +144,14 @@ class Trial:
         if isinstance(state, QuotaDecision):
             return [pod.key for pod in pods if pod.queue in state.change.shares]
         ask = state.request.ask
-        return [
-            p.key
-            for p in pods
-            if (p.node == ask.required_node if ask.required_node else p.queue != ask.queue)
-        ]
+        if ask.required_node:
+            return [pod.key for pod in pods if pod.node == ask.required_node]
+        return [pod.key for pod in pods if pod.queue != ask.queue]
 
     def _unexplained(self, decision: AuditedDecision, state: _Decision) -> AuditedDecision:
         if forbidden := list(_always_forbidden(state, decision.victims)):
-            illegal = _concluded(decision, "illegal", "No state of the cluster allows these victims.", [])
-            return _with(illegal, violations=forbidden)
+            why = "No state of the cluster allows these victims."
+            return concluded(decision, "illegal", why, violations=forbidden)
         expected = state.greedy()
         what = f"evicts {some(expected.victims)}" if expected.victims else "evicts no one"
         where = f" for {expected.node}" if expected.victims and expected.node else ""
@@ -175,19 +159,8 @@ class Trial:
         broken = state.violations(Choice("preempt", tuple(decision.victims), node=self.node))
         suspected = [each for each in broken if self.node or each.rule != "L2"]
         notes = [_PLACEMENT, *decision.notes] if isinstance(state, AskDecision) else decision.notes
-        return doubted(
-            _with(decision, violations=suspected, notes=notes), Notice(code="unexplained", message=text)
-        )
-
-
-def _with(decision: AuditedDecision, **changes: Any) -> AuditedDecision:
-    return decision.model_copy(update=changes)
-
-
-def _concluded(decision: AuditedDecision, verdict: str, why: str, remarks: list[Notice]) -> AuditedDecision:
-    return _with(
-        decision, verdict=verdict, notes=[Notice(code=verdict, message=why), *remarks, *decision.notes]
-    )
+        decision = updated(decision, violations=suspected, notes=notes)
+        return doubted(decision, Notice(code="unexplained", message=text))
 
 
 def _excess(
@@ -198,19 +171,10 @@ def _excess(
         f"It evicted {count(len(decision.evictions), 'pod')} where {len(plan.victims)}{where} "
         f"{'is' if len(plan.victims) == 1 else 'are'} enough."
     )
-    assumed = [each for each in plan.warnings if each.code in _ASSUMPTIONS]
-    saving = Saving(
-        certainty="proven",
-        evictions=len(decision.evictions) - len(ours.evictions),
-        gpu_hours=weighted_hours(decision.evictions) - weighted_hours(ours.evictions),
-        device_hours=device_hours(decision.evictions) - device_hours(ours.evictions),
-    )
-    return _with(
-        _concluded(decision, "excess", why, [*remarks, *assumed]),
-        alternative=ours,
-        savings=[saving],
-        sufficient=ours.evictions,
-    )
+    remarks = [*remarks, *(each for each in plan.warnings if each.code in _ASSUMPTIONS)]
+    savings = [verdicts.saving_of(decision.evictions, ours.evictions)]
+    decision = updated(decision, alternative=ours, savings=savings, sufficient=ours.evictions)
+    return concluded(decision, "excess", why, remarks)
 
 
 def _unseen_placement(state: _Decision) -> list[Notice]:
@@ -225,17 +189,12 @@ def _unseen_placement(state: _Decision) -> list[Notice]:
 def _in_vain(
     decision: AuditedDecision, plan: Plan, ours: Alternative, violations: list[Violation]
 ) -> AuditedDecision:
-    why = "YuniKorn's own rule makes this choice, and it does not let the ask start."
-    why = (
-        why if {each.rule for each in violations} & {"L2", "L3"} else "YuniKorn's own rule makes this choice."
-    )
+    fails = any(each.rule in ("L2", "L3") for each in violations)
+    why = f"YuniKorn's own rule makes this choice{', and it does not let the ask start' if fails else ''}."
     alternative = ours if plan.victims else None
-    verdict = _with(_concluded(decision, "illegal", why, []), violations=violations, alternative=alternative)
-    if plan.kind == "required-node":
-        return doubted(
-            verdict, Notice(code="placement", message="Placement seems to keep the ask off its node.")
-        )
-    return verdict
+    verdict = concluded(decision, "illegal", why, violations=violations, alternative=alternative)
+    doubt = Notice(code="placement", message="Placement seems to keep the ask off its node.")
+    return doubted(verdict, doubt) if plan.kind == "required-node" else verdict
 
 
 def _always_forbidden(state: _Decision, keys: list[str]) -> Iterator[Violation]:

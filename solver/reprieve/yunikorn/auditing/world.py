@@ -11,6 +11,8 @@ from reprieve_models.yunikorn_events import Happening as H
 
 _DUMP_TAKES = 5 * 10**9
 """A dump is dated when it starts, so it may already show the events of this many nanoseconds after."""
+_LASTING = ("allocationTags", "priority", "originator", "placeholder", "requiredNodeId", "requestTime")
+"""The fields of a request that never change, so that a later dump can supply them."""
 
 
 class Traits(NamedTuple):
@@ -162,21 +164,8 @@ def traits_in(manifest: Json, keys: set[str]) -> dict[str, Traits]:
     draft, found = Draft(manifest), {}
     for key, (_, claim) in [*draft.allocations.items(), *draft.requests.items()]:
         if key in keys:
-            lasting = (
-                "allocationTags",
-                "priority",
-                "originator",
-                "placeholder",
-                "requiredNodeId",
-                "requestTime",
-            )
-            request = {name: claim[name] for name in lasting if claim.get(name)}
+            request = {name: claim[name] for name in _LASTING if claim.get(name)}
             name = draft.cached_name(claim)
             cached = {name: {**draft.cached_pods[name], "nodeName": ""}} if name in draft.cached_pods else {}
             found[key] = Traits(request, cached)
     return found
-
-
-def differences(world: World, later: Draft) -> set[str]:
-    """Return the pods that run in only one of a world and the dump that follows it."""
-    return set(world.draft.allocations.keys() ^ later.allocations.keys())

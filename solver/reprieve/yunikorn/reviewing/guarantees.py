@@ -42,11 +42,11 @@ class Verdict:
 class Judge:
     def __init__(self, indexed: Indexed, headroom: Headroom) -> None:
         self._headroom, self._queues = headroom, headroom.queues
-        crowded = {
+        self._indexed = indexed
+        self._crowded = {
             path: replace(queue, allocated=dict.fromkeys(queue.guaranteed, UNLIMITED))
             for path, queue in headroom.queues.items()
         }
-        self._indexed, self._crowded = indexed, crowded
         self._caps: dict[frozenset[str], Cap] = {}
 
     def verdicts(self, effort: Effort, prefix: str = "") -> dict[str, Verdict]:
@@ -72,13 +72,9 @@ class Judge:
         is_limited = bool(obstacles)
         if free != job:
             obstacles += self._settings(queue, spared) if at_best != job else [_INHERENT]
-        # The job asks for all types at once.
-        sure = {
-            name: free[name]
-            if not is_limited and all(free[each] == job[each] for each in job if each != name)
-            else 0
-            for name in job
-        }
+        # The job asks for all types at once, so it is sure of none while another type is short.
+        short = {name for name in job if free[name] < job[name]}
+        sure = {name: free[name] for name in job if not is_limited and short <= {name}}
         zeros = dict.fromkeys(queue.guaranteed, 0)
         return Verdict(zeros | sure, zeros | at_best, obstacles)
 
@@ -86,14 +82,11 @@ class Judge:
         """The leaves from which an ask in this one can take no pod of its own priority."""
         queues = {**self._crowded, **{path: self._queues[path] for path in leaf.lineage}}
         partition = replace(self._headroom.partition, queues=queues)
-        highest = (
-            newcomer(self._indexed._replace(partition=partition), leaf.path, 0).highest_priorities().tolist()
-        )
-        is_spared = (not partition.preempts or each < 0 for each in highest)
+        asker = newcomer(self._indexed._replace(partition=partition), leaf.path, 0)
         return frozenset(
             path
-            for path, spared in zip(queues, is_spared, strict=True)
-            if spared and queues[path].leaf and path != leaf.path
+            for path, highest in zip(queues, asker.highest_priorities().tolist(), strict=True)
+            if (not partition.preempts or highest < 0) and queues[path].leaf and path != leaf.path
         )
 
     def _cap(self, spared: frozenset[str]) -> Cap:
@@ -153,16 +146,12 @@ class Judge:
         )
         outside = {path for path in spared if fence and fence not in self._queues[path].lineage}
         disabled = {path for path in spared - outside if self._queues[path].policy.disabled}
-        causes: Mapping[str, tuple[set[str], str, str]] = {
-            "fence": (outside, f"lies outside the preemption fence of {fence}", "Remove the fence"),
-            "preemption-disabled": (disabled, "has preemption.policy: disabled", "Remove that policy"),
-            "priority-offset": (
-                set(spared) - outside - disabled,
-                "ranks higher by its priority.offset",
-                "Even out the offsets",
-            ),
-        }
-        for code, (paths, why, remedy) in causes.items():
+        outranking = spared - outside - disabled
+        for code, paths, why, remedy in (
+            ("fence", outside, f"lies outside the preemption fence of {fence}", "Remove the fence"),
+            ("preemption-disabled", disabled, "has preemption.policy: disabled", "Remove that policy"),
+            ("priority-offset", outranking, "ranks higher by its priority.offset", "Even out the offsets"),
+        ):
             if names := listed(sorted(paths), last="or"):
                 yield Obstacle(
                     code=code,
@@ -176,11 +165,8 @@ class Judge:
         for leaf in islice(headroom.leaves(path), _MOST_LEAVES):
             job = _job(self._queues[path])
             if leaf.path != path:
-                job = {
-                    name: fitting
-                    for name, amount in job.items()
-                    if (fitting := min(amount, leaf.max.get(name, amount)))
-                }
+                fitting = {name: min(amount, leaf.max.get(name, amount)) for name, amount in job.items()}
+                job = {name: amount for name, amount in fitting.items() if amount}
             tries: list[tuple[Cap, Pods]] = [
                 (self._cap(self._spared(leaf)), "plain"),
                 (everything, "senior"),

@@ -20,12 +20,11 @@ _ON_DEMAND = "on-demand"
 """Stands for the leaves that placement rules may yet create under a parent."""
 
 
-def stand_ins(store: Store) -> Iterator[tuple[str, Json]]:
+def stand_ins(store: Store) -> Iterator[tuple[str, list[Json]]]:
     if not store.entries(DUMP):
-        sections = queue_file(store).partitions if store.entries(CONFIG) else ()
-        names = [each.name.lower() or "default" for each in sections] or ["default"]
+        names = list(_sections(store)) or ["default"]
         dump = empty_dump({name: {"queuename": "root", "isLeaf": False} for name in names})
-        yield "There is no state dump, so the nodes are taken to hold just what is guaranteed.", dump
+        yield "There is no state dump, so the nodes are taken to hold just what is guaranteed.", [dump]
 
 
 def prefix_of(partition: Partition) -> str:
@@ -34,7 +33,7 @@ def prefix_of(partition: Partition) -> str:
 
 def headrooms(state: YuniKornState) -> Iterator[tuple[Indexed, Headroom]]:
     for indexed in state.partitions:
-        partition, section = indexed.partition, _section(state, indexed.partition)
+        partition, section = indexed.partition, _sections(state.store).get(indexed.partition.name)
         queues = _configured(partition, section)
         parents = {each.lineage[1] for each in queues.values() if each.lineage[1:]}
         open_ended = [path for path, each in queues.items() if not each.leaf and path not in parents]
@@ -57,9 +56,12 @@ def _creates_under_root(section: PartitionSection) -> bool:
     )
 
 
-def _section(state: YuniKornState, partition: Partition) -> PartitionSection | None:
-    sections = queue_file(state.store).partitions if state.store.entries(CONFIG) else ()
-    return next((each for each in sections if (each.name.lower() or "default") == partition.name), None)
+def _sections(store: Store) -> dict[str, PartitionSection]:
+    """Return the partitions of the `queues.yaml` by name. Where a name is repeated, the first counts."""
+    found: dict[str, PartitionSection] = {}
+    for each in queue_file(store).partitions if store.entries(CONFIG) else ():
+        found.setdefault(each.name.lower() or "default", each)
+    return found
 
 
 def _configured(partition: Partition, section: PartitionSection | None) -> dict[str, Queue]:
@@ -88,19 +90,23 @@ def _settings(state: YuniKornState) -> Iterator[tuple[str, Json]]:
     for partition, *_ in state.partitions:
         switches = {"enabled": partition.preempts, "quotapreemptionenabled": partition.enforces_quotas}
         yield f"Partition {partition.name}", {"preemption": switches}
-        for path, queue in _configured(partition, _section(state, partition)).items():
+        for path, queue in _configured(partition, _sections(state.store).get(partition.name)).items():
             yield f"Queue {prefix_of(partition)}{path}", queue_sheet(queue)
 
 
 def running_changes(before: YuniKornState, after: YuniKornState) -> Iterator[RunningChange]:
     """A max that is lowered shows among the outcomes, as YuniKorn itself evicts for it."""
-    existed = dict(_settings(before))
+    existed = {
+        (partition.name, path)
+        for partition, *_ in before.partitions
+        for path in _configured(partition, _sections(before.store).get(partition.name))
+    }
     for partition, *_ in after.partitions:
-        staying, prefix = _configured(partition, _section(after, partition)), prefix_of(partition)
+        staying = _configured(partition, _sections(after.store).get(partition.name))
         left: dict[str, list[str]] = {}
         for pod in partition.pods:
-            if pod.queue not in staying and f"Queue {prefix}{pod.queue}" in existed:
-                left.setdefault(prefix + pod.queue, []).append(pod.name)
+            if pod.queue not in staying and (partition.name, pod.queue) in existed:
+                left.setdefault(prefix_of(partition) + pod.queue, []).append(pod.name)
         for path, names in sorted(left.items()):
             text = (
                 f"{path} is removed under {listed(names)}. It takes no new application, and goes "

@@ -6,7 +6,8 @@ from typing import Literal
 from reprieve.api import solve
 from reprieve.cluster import from_objects
 from reprieve.diagnosis.editing import Json
-from reprieve.diagnosis.phrases import listed, quantities
+from reprieve.diagnosis.phrases import quantities
+from reprieve.reviewing.scheduler import story_of
 from reprieve.yunikorn.amounts import Amounts
 from reprieve.yunikorn.draft import Draft
 from reprieve.yunikorn.queues import Queue
@@ -18,7 +19,6 @@ Pods = Literal["plain", "senior", "whole"]
 
 _NOW, _HOUR = 1_767_268_800 * 10**9, 3600 * 10**9
 _ASK, _NODE, _HIGHEST = "within-guarantee", "all-nodes", 1_000_000_000
-_MOST_TOLD = 3
 
 
 def empty_dump(partitions: Mapping[str, Json]) -> Json:
@@ -38,24 +38,20 @@ def replay(
     draft = Draft(empty_dump({partition.name: _as_dumped(headroom, root)}))
     draft.manifest["partitions"][0]["preemptionEnabled"] = partition.preempts
     draft.add_node(_NODE, root.max, True)
+    priority = _HIGHEST if pods == "senior" else 0
     for path, held in usage.items():
         application = draft.add_application(f"in-{path}", path)
         for position, resource in enumerate(_pods(held, job, pods)):
             key = f"{path}-{position + 1}"
-            draft.add_request(
-                application, _request(key, resource, _HIGHEST * (pods == "senior"), (position + 1) * _HOUR)
-            )
+            draft.add_request(application, _request(key, resource, priority, (position + 1) * _HOUR))
             draft.start(key, _NODE)
-    draft.add_request(
-        draft.add_application(_ASK, leaf), _request(_ASK, job, 0, headroom.queues[leaf].policy.delay)
-    )
+    ask = _request(_ASK, job, 0, headroom.queues[leaf].policy.delay)
+    draft.add_request(draft.add_application(_ASK, leaf), ask)
     if solve(from_objects(draft.manifest), _ASK, policy="greedy").outcome != "blocked":
         return None
-    told = [f"{path} runs {quantities(held)}" for path, held in list(usage.items())[:_MOST_TOLD]]
-    told += [f"{len(usage) - _MOST_TOLD} more queues run theirs"] * (len(usage) > _MOST_TOLD)
+    running = [f"{path} runs {quantities(held)}" for path, held in usage.items()]
     how = {"plain": "", "senior": " at a higher priority", "whole": " in one pod"}[pods]
-    scene = f"While {listed(told)}{how}" if told else "In an empty cluster"
-    story = f"{scene}, a pod of {leaf} that asks for {quantities(job)} stays pending."
+    story = story_of(running, "queues run theirs", f"a pod of {leaf} that asks for {quantities(job)}", how)
     return Counterexample(objects=[draft.manifest], workload=_ASK, story=story)
 
 

@@ -1,6 +1,7 @@
 """What YuniKorn refuses in a `queues.yaml`. `yunikorn/overlay.py` compares the maxima and the guarantees."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from itertools import product
 
 from pydantic import ValidationError
 
@@ -12,6 +13,9 @@ from reprieve.yunikorn.reading.documents import CONFIG, kind_of
 from reprieve_models import InputError
 from reprieve_models.yunikorn import QueueConfig
 from reprieve_models.yunikorn_config import Limit, QueueFile, QueueSection, parse_amounts
+
+_Limits = dict[tuple[str, str], tuple[Amounts, int]]
+"""The most resources and applications, by `user` or `group` and a name."""
 
 
 def faults(document: Json, replaced: Json | None) -> Iterator[Fault]:
@@ -27,9 +31,8 @@ def faults(document: Json, replaced: Json | None) -> Iterator[Fault]:
             root = partition.root
             if root.limits and partition.limits and root.limits != partition.limits:
                 yield f"partition {partition.name}: limits", "differ from those of its root queue"
-            yield from _of_queue(
-                root.model_copy(update={"limits": root.limits or partition.limits}), "root", {}
-            )
+            limited = root.model_copy(update={"limits": root.limits or partition.limits})
+            yield from _of_queue(limited, "root", {})
 
 
 def _unreadable(document: Json, error: InputError) -> Iterator[Fault]:
@@ -47,32 +50,23 @@ def _unreadable(document: Json, error: InputError) -> Iterator[Fault]:
                 yield path.lstrip("."), why.removeprefix("Value error, ")
 
 
-def _of_queue(
-    queue: QueueSection, path: str, inherited: Mapping[str, tuple[Amounts, int]]
-) -> Iterator[Fault]:
-    """`inherited` has the limits above, by a key such as `user ann`."""
+def _of_queue(queue: QueueSection, path: str, inherited: _Limits) -> Iterator[Fault]:
+    """`inherited` has the limits of the queues above."""
     for name, acl in (("submitacl", queue.submit_acl), ("adminacl", queue.admin_acl)):
         if len(acl.split()) > 2:
             yield f"{path}: {name}", "has more than a list of users and a list of groups"
-    own: dict[str, tuple[Amounts, int]] = {}
+    own: _Limits = {}
     for limit in queue.limits:
         yield from ((f"{path}: limits", why) for why in _of_limit(limit, queue, own, inherited))
     for child in queue.queues:
         below = f"{path}.{child.name}"
         if queue.max_applications and not 0 < child.max_applications <= queue.max_applications:
-            yield (
-                f"{below}: maxapplications",
-                f"must be set, and at most the {queue.max_applications} of {path}",
-            )
+            why = f"must be set, and at most the {queue.max_applications} of {path}"
+            yield f"{below}: maxapplications", why
         yield from _of_queue(child, below, {**inherited, **own})
 
 
-def _of_limit(
-    limit: Limit,
-    queue: QueueSection,
-    own: dict[str, tuple[Amounts, int]],
-    inherited: Mapping[str, tuple[Amounts, int]],
-) -> Iterator[str]:
+def _of_limit(limit: Limit, queue: QueueSection, own: _Limits, inherited: _Limits) -> Iterator[str]:
     resources, applications = parse_amounts(limit.max_resources), limit.max_applications
     if not (limit.users or limit.groups):
         yield "a limit names no user and no group"
@@ -82,16 +76,13 @@ def _of_limit(
         yield "a limit's maxapplications is above the queue's"
     if excess := above(resources, parse_amounts(queue.resources.max)):
         yield f"a limit is above the queue's max by {spelled(excess)}"
-    for kind, name in [
-        *(("user", each) for each in limit.users),
-        *(("group", each) for each in limit.groups),
-    ]:
-        key, wildcard = f"{kind} {name}", f"{kind} *"
+    for key in [*product(["user"], limit.users), *product(["group"], limit.groups)]:
+        who, wildcard = " ".join(key), (key[0], "*")
         if key in own or wildcard in own:
-            yield f"{key} is given twice, or after the wildcard"
+            yield f"{who} is given twice, or after the wildcard"
         own[key] = resources, applications
         most, most_applications = inherited.get(key) or inherited.get(wildcard) or ({}, 0)
         if above(resources, most) or 0 < most_applications < applications:
-            yield f"{key} is allowed more than in a parent queue"
-    if [key for key in own if key.startswith("group ")] == ["group *"] and "*" in limit.groups:
+            yield f"{who} is allowed more than in a parent queue"
+    if [name for kind, name in own if kind == "group"] == ["*"] and "*" in limit.groups:
         yield "the group wildcard needs a limit for a named group before it"
