@@ -69,3 +69,9 @@ def test_work_is_drawn_only_as_fast_as_it_is_done():
     with ThreadPoolExecutor(2) as pool:
         assert next(Workers(pool, 2).results(work)) == 0
     assert len(list(work)) >= 95
+
+
+def test_a_decision_alone_is_judged_as_it_is_after_others(alone):
+    """A worker carries one snapshot, and its caches, from each decision to the next."""
+    some = alone.decisions[::7]
+    assert audit(EXAMPLE, decisions=[each.id for each in some]).decisions == some

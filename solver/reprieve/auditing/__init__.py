@@ -1,4 +1,7 @@
-"""Judge a scheduler's past preemptions. All but the folder named after a scheduler is shared."""
+"""This package judges a scheduler's past preemptions.
+
+It holds the part of `audit` that all schedulers share.
+"""
 
 from reprieve.auditing.run import audit
 

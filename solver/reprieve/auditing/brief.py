@@ -1,4 +1,4 @@
-"""What an audit is asked to do, and what a scheduler's history gives it in return."""
+"""This module is the interface between `audit` and a scheduler: what is asked, and what comes back."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,7 +18,10 @@ ASSUMED_RELEASE = "assumed-release"
 
 @dataclass(frozen=True)
 class Selection:
-    """Which evictions to report. A decision counts if any of its parties matches."""
+    """A selection is the filter that says which evictions to report.
+
+    A decision counts if any of its parties matches.
+    """
 
     workload: str | None = None
     queue: str | None = None
@@ -70,6 +73,8 @@ class Selection:
 
 @dataclass(frozen=True)
 class Brief:
+    """This is everything that the user asked of one audit. It is sent to each worker."""
+
     selection: Selection = field(default_factory=Selection)
     options: Options = field(default_factory=Options)
     export: bool = False
@@ -80,14 +85,16 @@ class Brief:
 
 
 class Judged(NamedTuple):
+    """This is one decision with its verdict, as a worker returns it."""
+
     decision: AuditedDecision
     export: str | None = None
     """The text of a file that `reprieve solve` reads, if that was asked for."""
 
 
 @dataclass(frozen=True)
-class Account:
-    """A history, read to its end."""
+class HistorySummary:
+    """This is what a history shows once it has been read to its end."""
 
     decisions: list[AuditedDecision]
     other_evictions: list[OtherEviction]
@@ -99,22 +106,24 @@ class Account:
 
 
 class History(Protocol):
-    """One scheduler's past."""
+    """A history reads one scheduler's recorded past, and turns it into work that judges its decisions."""
 
     advice: Mapping[str, str]
-    """For the code of each finding in `findings.py`, what is worth looking at."""
+    """For the code of each finding in `findings.py`, the scheduler's settings that are worth looking at."""
     rules: Mapping[str, str]
     """What each rule says, in a sentence."""
 
     def work(self) -> Iterator[Callable[[], list[Judged]]]:
         """Read on, and yield pieces of work that can be pickled and judge the selected decisions."""
 
-    def account(self, decisions: list[AuditedDecision]) -> Account:
+    def summary(self, decisions: list[AuditedDecision]) -> HistorySummary:
         """Add what only the end of the history shows, such as gaps and who started when."""
 
 
 @dataclass(frozen=True)
 class Auditing:
+    """This is what a scheduler registers for `audit`: its name, its history, and a test for its files."""
+
     scheduler: str
     history: Callable[[Sequence[Source], Brief, Callable[[], None]], History]
     """The last argument is called now and then as the history reads."""

@@ -1,4 +1,4 @@
-"""What evictions cost, and whom: the sums for the whole, for each group and for one party."""
+"""This module adds up what evictions cost: in all, for each group of workloads, and for one party."""
 
 import math
 from collections import defaultdict
@@ -16,6 +16,10 @@ _IsParty = Callable[[Party], bool]
 
 @dataclass(frozen=True)
 class Accounting:
+    """Accounting is the user's rules for costing evictions: their grouping, their price and their
+    checkpoints.
+    """
+
     by: str = ""
     price: float | None = None
     checkpoint_s: float = math.inf

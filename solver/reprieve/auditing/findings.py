@@ -1,4 +1,6 @@
-"""Patterns that no single decision shows. The scheduler supplies the settings to look at."""
+"""This module finds patterns that no single decision shows, such as a workload that is evicted again and
+again.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,11 +16,14 @@ from reprieve_models.findings import AuditedDecision, Eviction, Finding, Flow, P
 Decisions = Sequence[AuditedDecision]
 
 _MOST_OF_A_KIND = 5
+"""Bounds the findings that the report lists for each code."""
 _REPEATED = 3
 """This many decisions for one preemptor, with no start in between, make a pattern."""
 
 _LONGEST_LOOP = 4
+"""Bounds the number of queues in a loop of queues that evict from one another."""
 _MOST_LOOPS_COMPARED = 10_000
+"""Bounds the loops that are listed for each length, since a dense graph has very many."""
 
 
 class _Pattern(NamedTuple):
@@ -115,7 +120,10 @@ def _readmitted_first(decisions: Decisions) -> Iterator[_Pattern]:
 
 
 def _queue_loops(decisions: Decisions) -> Iterator[_Pattern]:
-    """A loop is as strong as its weakest edge."""
+    """Find queues that evict from one another in a ring.
+
+    Rank each ring by the step with the fewest evictions.
+    """
     import networkx  # Slow to import.
 
     edges: dict[tuple[str, str], list[AuditedDecision]] = defaultdict(list)

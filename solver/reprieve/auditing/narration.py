@@ -1,4 +1,4 @@
-"""A report in sentences, the same for the terminal and the page."""
+"""This module puts an audit's report into sentences, which the terminal and the HTML page share."""
 
 import re
 from collections.abc import Iterator, Sequence

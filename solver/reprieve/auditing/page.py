@@ -1,4 +1,4 @@
-"""A report as one HTML page that needs no network."""
+"""This module renders an audit's report as one HTML page that needs no network."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,9 @@ from reprieve_models.findings import Eviction, Flow, OtherEviction, Party
 from reprieve_models.plans import Flavors
 
 _MOST_BARS = 90
+"""Bounds the bars of the timeline. A longer history gets a longer step for each bar."""
 _MOST_QUEUES = 10
+"""Bounds the rows and the columns of the table of who evicts whom."""
 _STEPS = [
     (number * seconds, count(number, unit))
     for unit, seconds, numbers in (
@@ -28,6 +30,7 @@ _STEPS = [
     )
     for number in numbers
 ]
+"""The spans that one bar of the timeline may cover, in seconds and in words."""
 
 
 KINDS = {
@@ -40,7 +43,7 @@ KINDS = {
 
 
 class _Bar(NamedTuple):
-    """Its box is in hundredths of the chart."""
+    """A bar is one box of the timeline. Its position and size are in hundredths of the chart."""
 
     kind: str
     evictions: int

@@ -1,4 +1,4 @@
-"""`audit`: read a history, judge its decisions on workers, and sum up."""
+"""This module runs `audit`: it reads a history, judges its decisions on workers, and writes the report."""
 
 import math
 from collections import deque
@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from functools import cache
 from pathlib import Path
 
-from reprieve.auditing.brief import Account, Brief, History, Judged, Selection, auditing_of
+from reprieve.auditing.brief import Brief, History, HistorySummary, Judged, Selection, auditing_of
 from reprieve.auditing.costs import Accounting
 from reprieve.auditing.findings import findings_of, flows_of
 from reprieve.auditing.narration import rules_named
@@ -70,7 +70,7 @@ def audit(
     if not (checkpoint is None or isinstance(checkpoint, timedelta)):
         raise InputError(f"expected a timedelta, not {checkpoint!r}", field="checkpoint")
     checkpoint_s = math.inf if checkpoint is None else checkpoint.total_seconds()
-    brief = Brief(
+    config = Brief(
         Selection(workload, queue, ids=frozenset(decisions)),
         Options(weights=weights or {}, time_limit=time_limit),
         accounting=Accounting(by or "", price, checkpoint_s),
@@ -78,22 +78,25 @@ def audit(
         gates=feature_gates,
     )
     with open_sources(paths, exclude) as sources:
-        brief = within(brief, sources, since, until)
-        return run_audit(sources, brief, Workers(executor, usable_cores()), export)
+        config = within(config, sources, since, until)
+        return run_audit(sources, config, Workers(executor, usable_cores()), export)
 
 
 def within(
-    brief: Brief, sources: Sequence[Source], since: Moment, until: Moment, progress: Progress = _quiet
+    config: Brief, sources: Sequence[Source], since: Moment, until: Moment, progress: Progress = _quiet
 ) -> Brief:
-    """Narrow a brief to a period. A span needs the end of the history, which takes one more reading."""
+    """Narrow an audit to a period.
+
+    A span such as 7d needs the end of the history, which takes one more reading.
+    """
 
     @cache
     def end() -> datetime:
-        nothing = replace(brief, selection=Selection(ids=frozenset([0])))
+        nothing = replace(config, selection=Selection(ids=frozenset([0])))
         copies = [replace(each) for each in sources]  # A history may change those that it reads.
         history = auditing_of(copies).history(copies, nothing, lambda: progress(_part_read(copies), 0))
         deque(history.work(), 0)
-        return history.account([]).end or datetime.now(UTC)
+        return history.summary([]).end or datetime.now(UTC)
 
     try:
         last = end() - until if isinstance(until, timedelta) else until
@@ -101,12 +104,12 @@ def within(
             since = (until if isinstance(until, datetime) else end()) - since
     except OverflowError:
         raise InputError("this span is too long", field="since") from None
-    return replace(brief, selection=replace(brief.selection, since=since, until=last))
+    return replace(config, selection=replace(config.selection, since=since, until=last))
 
 
 def run_audit(
     sources: Sequence[Source],
-    brief: Brief,
+    config: Brief,
     workers: Workers,
     export: StrPath | None = None,
     progress: Progress = _quiet,
@@ -117,35 +120,35 @@ def run_audit(
     def tick() -> None:
         progress(_part_read(sources), len(decisions))
 
-    history = auditing_of(sources).history(sources, replace(brief, export=export is not None), tick)
+    history = auditing_of(sources).history(sources, replace(config, export=export is not None), tick)
     for batch in workers.results(history.work()):
         decisions += [each.decision for each in batch]
         if export is not None:
             _save(batch, Path(export))
             unsaved += [each.decision.id for each in batch if each.export is None]
         tick()
-    return _report(history, history.account(decisions), brief, unsaved)
+    return _report(history, history.summary(decisions), config, unsaved)
 
 
-def _report(history: History, account: Account, brief: Brief, unsaved: Sequence[int]) -> AuditReport:
-    selection, accounting, decisions = brief.selection, brief.accounting, account.decisions
+def _report(history: History, summary: HistorySummary, config: Brief, unsaved: Sequence[int]) -> AuditReport:
+    selection, accounting, decisions = config.selection, config.accounting, summary.decisions
     groups, named = accounting.groups(decisions), {rule for each in decisions for rule in rules_named(each)}
     return AuditReport(
-        scheduler=account.scheduler,
-        start=account.start,
-        end=account.end,
+        scheduler=summary.scheduler,
+        start=summary.start,
+        end=summary.end,
         selection=str(selection),
         warnings=[
-            *poor_replay(decisions, account.scheduler),
-            *account.warnings,
+            *poor_replay(decisions, summary.scheduler),
+            *summary.warnings,
             *_not_exported(unsaved),
             *_no_groups(accounting.by, groups),
         ],
-        totals=totals_of(decisions, account.other_evictions, accounting),
+        totals=totals_of(decisions, summary.other_evictions, accounting),
         findings=findings_of(decisions, history.advice, selection),
         flows=flows_of(decisions),
         decisions=decisions,
-        other_evictions=account.other_evictions,
+        other_evictions=summary.other_evictions,
         party=accounting.party(decisions, selection.party, selection.is_party) if selection.party else None,
         by=accounting.by,
         groups=groups,

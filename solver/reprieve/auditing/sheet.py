@@ -1,4 +1,4 @@
-"""A report as CSV: one row for each decision, or one for each victim."""
+"""This module writes an audit's report as CSV, with one row for each decision or one for each victim."""
 
 import csv
 from collections.abc import Callable, Collection, Iterable, Mapping

@@ -1,4 +1,4 @@
-"""Sums over decisions, and what is done to a verdict that cannot be trusted."""
+"""This module adds up an audit's decisions, and warns when too few of them could be replayed."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -18,10 +18,14 @@ from reprieve_models.findings import (
 )
 
 POOR_REPLAY = "few-reproduced"
+"""The code of the warning that our model of the scheduler reproduces too few decisions."""
 
 _ENOUGH_MATCHED = 0.8
+"""The least share of decisions that must be reproduced or explained, or else the report warns."""
 _ENOUGH_REPRODUCED = 0.5
+"""The least share of decisions that must be reproduced exactly as recorded, or else the report warns."""
 _FEW_DECISIONS = 10
+"""With fewer decisions than this, `_ENOUGH_REPRODUCED` is not applied."""
 
 
 def totals_of(

@@ -1,4 +1,4 @@
-"""The last step of a verdict, which is the same for every scheduler.
+"""This module is the last step of an audit's verdict, which is the same for every scheduler.
 
 A scheduler finds the state in which a decision was made. The functions here search that state for the best
 plan, and write the outcome into the decision: its verdict, what a smaller plan spares, or a doubt.

@@ -1,4 +1,6 @@
-"""Maintenance: who runs on some nodes, which nodes cost least to empty, and who goes for a lower quota."""
+"""This package plans maintenance: who runs on some nodes, which nodes cost least to empty, and who must go
+for a quota.
+"""
 
 from reprieve.draining.run import drain
 

@@ -1,6 +1,7 @@
-"""The picks that reach a goal at the least cost in each measure in turn, within the protections.
+"""This module chooses the options that reach a drain's goal at the least cost, within the protections.
 
-`search/` picks victims one by one. Here a pick evicts several, and picks share victims.
+It minimises each measure in turn, as `search/` does. But there a pick is one victim. Here a pick, such as a
+node, evicts several, and two picks can share a victim.
 """
 
 import heapq
@@ -10,25 +11,29 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from reprieve.contract.protections import Bound
-from reprieve.draining.goals import Goal
+from reprieve.draining.goals import DrainGoal
 from reprieve.measures.objectives import Cost
 from reprieve.search.cpsat import Linear, Model
 from reprieve.search.deadline import OutOfTimeError
 
 _LATER_EFFORT = 0.25
-"""CP-SAT's deterministic seconds for each measure after the first."""
+"""Bounds CP-SAT's deterministic seconds for each measure after the first."""
 
 
 @dataclass
 class Chosen:
+    """This is the best set of picks so far, if there is one, with what is proven about it."""
+
     picks: Collection[int] | None
     bounds: dict[str, int] = field(default_factory=dict)
-    """For each measure, among picks that are no worse in the earlier ones."""
+    """A lower bound for each measure, among the picks that are no worse in the earlier measures."""
     is_impossible: bool = False
 
 
 class Chooser:
-    def __init__(self, goal: Goal, costs: Sequence[Cost], protections: Sequence[Bound]) -> None:
+    """A chooser is the search for the cheapest picks that reach one goal."""
+
+    def __init__(self, goal: DrainGoal, costs: Sequence[Cost], protections: Sequence[Bound]) -> None:
         self._goal, self._costs = goal, costs
         self._limits = [(set(each.rows.tolist()), each.at_most) for each in protections]
         self._open = [option for option in range(len(goal.options)) if self._is_allowed([option])]
@@ -52,7 +57,7 @@ class Chooser:
         return all(len(victims & rows) <= most for rows, most in self._limits)
 
     def _first_guess(self) -> list[int] | None:
-        """Keep adding the option that adds least. It gets cheaper as others take its victims."""
+        """Keep adding the option that costs least. An option gets cheaper as others take its victims."""
         goal, picks, gone = self._goal, dict[int, None](), set[int]()
         sharing: dict[int, list[int]] = {}
         for option in self._open:
@@ -82,7 +87,10 @@ class Chooser:
         return sorted(kept)
 
     def _improve(self, best: Chosen, cost: Cost, settled: list[tuple[Cost, int]], deadline: float) -> None:
-        """Look only for what beats the picks in hand, so that no solution is the proof."""
+        """Minimise one measure.
+
+        Only picks that beat `best` are looked for, so if there are none, it is optimal.
+        """
         value = None if best.picks is None else cost.of(self.victims(best.picks))
         if value == cost.least:
             return
@@ -91,7 +99,7 @@ class Chooser:
         for own, most in settled:
             fitting = self._within(fitting, own, most)
         if value is not None:
-            best.bounds[cost.name] = min([value, *self._goal.floors(fitting, cost)])
+            best.bounds[cost.name] = min([value, *self._goal.lower_bounds(fitting, cost)])
             fitting = self._within(fitting, cost, value - 1)
         if (few := self._goal.all_picks(fitting) if fitting else ()) is None:
             self._solve(best, cost, fitting, budget, Model(deadline), _LATER_EFFORT if settled else math.inf)
@@ -110,7 +118,9 @@ class Chooser:
 
     def _within(self, among: Sequence[int], cost: Cost, most: int) -> list[int]:
         return [
-            each for each, floor in zip(among, self._goal.floors(among, cost), strict=True) if floor <= most
+            each
+            for each, bound in zip(among, self._goal.lower_bounds(among, cost), strict=True)
+            if bound <= most
         ]
 
     def _solve(

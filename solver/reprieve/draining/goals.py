@@ -1,4 +1,4 @@
-"""The two things that a drain can be asked to reach."""
+"""This module has the two goals that a drain can be asked to reach: some empty domains, or a lower quota."""
 
 import math
 from bisect import bisect_left
@@ -13,9 +13,12 @@ from reprieve.measures.objectives import Cost
 from reprieve.search.cpsat import Linear, Model
 
 _MOST_TRIED = 5000
+"""Bounds the sets of domains that are tried one by one. Where there are more, CP-SAT chooses."""
 
 
-class Goal(Protocol):
+class DrainGoal(Protocol):
+    """A goal is what a drain must reach, and the options that can be picked to reach it."""
+
     @property
     def options(self) -> Sequence[Sequence[int]]:
         """What can be picked, each with the candidates that picking it evicts."""
@@ -25,8 +28,10 @@ class Goal(Protocol):
     def worth(self, option: int) -> float:
         """How much of the goal this option reaches. It guides only the first guess."""
 
-    def floors(self, among: Sequence[int], cost: Cost) -> list[int]:
-        """For each of these options, a cost below which no picks from among them have it."""
+    def lower_bounds(self, among: Sequence[int], cost: Cost) -> list[int]:
+        """For each of these options, return a lower bound on the cost of any picks from among them that
+        include it.
+        """
 
     def all_picks(self, among: Sequence[int]) -> Iterable[Collection[int]] | None:
         """Return every way to reach it with these options, if they are few."""
@@ -37,6 +42,11 @@ class Goal(Protocol):
 
 @dataclass(frozen=True)
 class SomeDomains:
+    """This is the goal of emptying `count` domains.
+
+    Each option is one domain, with the candidates that run in it.
+    """
+
     options: Sequence[Sequence[int]]
     count: int
 
@@ -46,8 +56,10 @@ class SomeDomains:
     def worth(self, option: int) -> float:
         return 1.0
 
-    def floors(self, among: Sequence[int], cost: Cost) -> list[int]:
-        """Each domain is charged a part of each victim, so small that no victim is charged for twice."""
+    def lower_bounds(self, among: Sequence[int], cost: Cost) -> list[int]:
+        """A victim's cost is split among the domains that share it, so that no set of domains pays for it
+        twice.
+        """
         alone = [cost.of(self.options[each]) for each in among]
         if not cost.summed:
             least = max(sorted(alone)[: self.count], default=cost.least)
@@ -70,6 +82,8 @@ class SomeDomains:
 
 
 class WithinQuota:
+    """This is the goal of bringing queues within their quotas."""
+
     def __init__(self, ceilings: Sequence[Ceiling], movable: Collection[int]) -> None:
         """Each option is one candidate."""
         over = [
@@ -85,8 +99,10 @@ class WithinQuota:
     def worth(self, option: int) -> float:
         return sum(min(frees[option] / excess, 1) for frees, excess in self._needs)
 
-    def floors(self, among: Sequence[int], cost: Cost) -> list[int]:
-        """No sum is below that of the cheapest, in the fewest number that can free enough."""
+    def lower_bounds(self, among: Sequence[int], cost: Cost) -> list[int]:
+        """Any picks need at least a certain number of victims, and so cost at least as much as that many of
+        the cheapest.
+        """
         alone = [cost.of(self.options[each]) for each in among]
         fewest = 0
         for frees, excess in self._needs:

@@ -1,4 +1,4 @@
-"""`drain`, as users call it."""
+"""This module has `drain`, as users call it."""
 
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -14,15 +14,15 @@ from reprieve.contract.options import Options
 from reprieve.contract.protections import ProtectionsOption, bounds_of, parse_protections
 from reprieve.draining.choosing import Chooser
 from reprieve.draining.domains import domains_of, label_of, selected
-from reprieve.draining.goals import Goal, SomeDomains, WithinQuota
-from reprieve.draining.scheduler import Aftermath, Ceiling, Floor, Occupancy, occupancy_of, unknown
+from reprieve.draining.goals import DrainGoal, SomeDomains, WithinQuota
+from reprieve.draining.scheduler import Ceiling, NodeMap, Occupancy, PlannedDrain, occupancy_of, unknown
 from reprieve.measures.objectives import ObjectiveOption, costs_of, parse_objective
 from reprieve.placement.layout import HOSTNAME
 from reprieve_models import InputError, Notice
 from reprieve_models.drains import Displaced, Drain, QuotaTarget, Restart
 
 _SEARCH_SHARE = 0.7
-"""Of the time limit. The rest is for finding where the victims start again."""
+"""Bounds the search's part of the time limit. The rest is for finding where the victims start again."""
 
 
 def drain(
@@ -74,12 +74,12 @@ def drain(
     if queues:
         quantities = {name: str(each) for name, each in quota.items()} if quota else None
         return planner.within_quota(queues, quantities)
-    floor = planner.occupancy.floor()
-    among = selected(floor, names, selector)
+    node_map = planner.occupancy.node_map()
+    among = selected(node_map, names, selector)
     if level is None and count is None:
-        return planner.emptying(floor, among)
+        return planner.emptying(node_map, among)
     return planner.cheapest(
-        floor, among, label_of(floor, level or HOSTNAME), count or 1, bool(names or selector)
+        node_map, among, label_of(node_map, level or HOSTNAME), count or 1, bool(names or selector)
     )
 
 
@@ -105,25 +105,25 @@ class _Planner:
             raise InputError(f"this scheduler has no measure {absent[0]}", field="objective")
         self._protections = [bound for each in options.protections for bound in bounds_of(each, candidates)]
 
-    def emptying(self, floor: Floor, nodes: Sequence[str]) -> Drain:
-        victims = self._on(floor, nodes)
+    def emptying(self, node_map: NodeMap, nodes: Sequence[str]) -> Drain:
+        victims = self._on(node_map, nodes)
         broken = [
             each.violation(victims, self.occupancy.candidates)
             for each in self._protections
             if each.is_broken_by(victims)
         ]
         return self._plan(
-            victims, floor, nodes, outcome="blocked" if broken else "planned", violations=broken
+            victims, node_map, nodes, outcome="blocked" if broken else "planned", violations=broken
         )
 
     def cheapest(
-        self, floor: Floor, among: Sequence[str], label: str, count: int, is_narrowed: bool
+        self, node_map: NodeMap, among: Sequence[str], label: str, count: int, is_narrowed: bool
     ) -> Drain:
-        everything = domains_of(floor, among, label)
+        everything = domains_of(node_map, among, label)
         domains = {
             name: own
             for name, own in everything.items()
-            if is_narrowed or any(floor.machines[each].takes_jobs for each in own)
+            if is_narrowed or any(node_map.machines[each].takes_jobs for each in own)
         }
         what = "node" if label == HOSTNAME else label.rpartition("/")[2]
         if count > len(domains):
@@ -135,12 +135,16 @@ class _Planner:
                 f"Left out {counted(skipped, what)} that no queue can use now. Name nodes, or give a "
                 "selector, to choose among those too."
             )
-            floor = floor._replace(notices=[*floor.notices, Notice(code="out-of-service", message=text)])
+            node_map = node_map._replace(
+                notices=[*node_map.notices, Notice(code="out-of-service", message=text)]
+            )
         names = list(domains)
-        picks, fields = self._choose(SomeDomains([self._on(floor, own) for own in domains.values()], count))
+        picks, fields = self._choose(
+            SomeDomains([self._on(node_map, own) for own in domains.values()], count)
+        )
         nodes = sorted(node for each in picks for node in domains[names[each]])
         chosen = [names[each] for each in picks]
-        return self._plan(self._on(floor, nodes), floor, nodes, level=label, domains=chosen, **fields)
+        return self._plan(self._on(node_map, nodes), node_map, nodes, level=label, domains=chosen, **fields)
 
     def within_quota(self, queues: Sequence[str], quota: Mapping[str, str] | None) -> Drain:
         occupancy, leaving = self.occupancy, self.occupancy.candidates.draining
@@ -168,14 +172,14 @@ class _Planner:
             )
             for each in ceilings
         ]
-        return self._plan(victims, Floor({}, (), ()), (), ceilings, quotas=targets, **fields)
+        return self._plan(victims, NodeMap({}, (), ()), (), ceilings, quotas=targets, **fields)
 
-    def _on(self, floor: Floor, nodes: Iterable[str]) -> list[int]:
+    def _on(self, node_map: NodeMap, nodes: Iterable[str]) -> list[int]:
         return sorted(
-            {row for name in nodes for row in floor.machines[name].rows if self.occupancy.movable[row]}
+            {row for name in nodes for row in node_map.machines[name].rows if self.occupancy.movable[row]}
         )
 
-    def _choose(self, goal: Goal) -> tuple[Collection[int], dict[str, Any]]:
+    def _choose(self, goal: DrainGoal) -> tuple[Collection[int], dict[str, Any]]:
         """Also return what the plan says of the search."""
         costs = [self._costs[name] for name in self._measures]
         chooser = Chooser(goal, costs, self._protections)
@@ -191,14 +195,16 @@ class _Planner:
     def _plan(
         self,
         victims: Sequence[int],
-        floor: Floor,
+        node_map: NodeMap,
         nodes: Sequence[str],
         ceilings: Sequence[Ceiling] = (),
         **fields: Any,
     ) -> Drain:
         occupancy, cluster, is_asked = self.occupancy, self._cluster, victims and self._finds_restarts
         restarts, notices = (
-            occupancy.restarts(Aftermath(victims, nodes, ceilings, self._deadline)) if is_asked else ({}, ())
+            occupancy.restarts(PlannedDrain(victims, nodes, ceilings, self._deadline))
+            if is_asked
+            else ({}, ())
         )
         if (pending := cluster.pending()) and any(each.outcome != "waits" for each in restarts.values()):
             text = f"What is already pending may take the room before the victims do: {some(pending, 3)}."
@@ -208,7 +214,7 @@ class _Planner:
             notices = [*notices, Notice(code="time-limit", message=text)]
         places: dict[int, list[str]] = {}
         for name in nodes:
-            for row in floor.machines[name].rows:
+            for row in node_map.machines[name].rows:
                 places.setdefault(row, []).append(name)
         displaced = [self._displaced(row, places.get(row, []), restarts.get(row)) for row in victims]
         return Drain(
@@ -216,13 +222,13 @@ class _Planner:
             scheduler=state_of(cluster).scheduler,
             nodes=list(nodes),
             victims=sorted(displaced, key=lambda each: (-each.lost_gpu_hours, each.name)),
-            other_pods=sorted(pod for name in nodes for pod in floor.machines[name].other_pods),
+            other_pods=sorted(pod for name in nodes for pod in node_map.machines[name].other_pods),
             measures={
                 name: cost.shown(cost.of(victims))
                 for name, cost in self._costs.items()
                 if name != "own-queue"
             },
-            warnings=[*floor.notices, *notices, *cluster.warnings],
+            warnings=[*node_map.notices, *notices, *cluster.warnings],
             **fields,
         )
 

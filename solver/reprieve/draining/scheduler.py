@@ -1,4 +1,4 @@
-"""What `drain` asks of a scheduler."""
+"""This is the interface between `drain` and a scheduler."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ from reprieve_models.drains import Restart
 
 
 class Machine(NamedTuple):
+    """A machine is one node as a drain sees it: its labels, and what runs on it."""
+
     labels: Mapping[str, str]
     rows: Sequence[int]
     """The candidates that have a pod on it."""
@@ -22,8 +24,8 @@ class Machine(NamedTuple):
     other_pods: Sequence[str] = ()
 
 
-class Floor(NamedTuple):
-    """Who runs where."""
+class NodeMap(NamedTuple):
+    """A node map says which workloads run on which nodes."""
 
     machines: Mapping[str, Machine]
     topologies: Sequence[Sequence[str]]
@@ -32,7 +34,7 @@ class Floor(NamedTuple):
 
 
 class Ceiling(NamedTuple):
-    """A quota to get within."""
+    """A ceiling is one quota that a queue must get within, with the workloads that count towards it."""
 
     queue: str
     flavor: str | None
@@ -42,7 +44,12 @@ class Ceiling(NamedTuple):
     """What each candidate counts towards it."""
 
 
-class Aftermath(NamedTuple):
+class PlannedDrain(NamedTuple):
+    """This is what a drain removes and lowers.
+
+    A scheduler works out from it where the victims start again.
+    """
+
     victims: Sequence[int]
     nodes: Collection[str]
     ceilings: Sequence[Ceiling]
@@ -51,18 +58,20 @@ class Aftermath(NamedTuple):
 
 @dataclass(frozen=True)
 class Occupancy:
-    """Everything that runs in a cluster, with one row for each workload."""
+    """An occupancy is everything that runs in a cluster, with one row for each workload, as a scheduler gives
+    it to `drain`.
+    """
 
     candidates: Candidates
     movable: Bools
     devices: Callable[[int], float]
     name: Callable[[int], str]
-    floor: Callable[[], Floor]
+    node_map: Callable[[], NodeMap]
     queues: Collection[str]
     ceilings: Callable[[str, Mapping[str, str] | None], Iterable[Ceiling]]
     """Takes a queue, and quantities by `resource` or `flavor:resource`; without them, its own quota."""
-    restarts: Callable[[Aftermath], tuple[Mapping[int, Restart], Sequence[Notice]]]
-    """Victims that it has no time for are left out."""
+    restarts: Callable[[PlannedDrain], tuple[Mapping[int, Restart], Sequence[Notice]]]
+    """Says where each victim starts again. Victims that it has no time for are left out."""
 
 
 Draining = Callable[[Cluster, Mapping[str, float]], Occupancy]

@@ -1,4 +1,4 @@
-"""Who gains and who loses between two sets of guarantees."""
+"""This module says which queues gain and which lose between two sets of guarantees."""
 
 from collections.abc import Iterable, Iterator
 
@@ -6,6 +6,7 @@ from reprieve.diagnosis.phrases import listed, number, quantity
 from reprieve_models.reviews import Guarantee, GuaranteeChange
 
 _STANDING = {False: 0, None: 1, True: 2}
+"""Ranks a guarantee's `holds`: refuted is worst, then unproven, then proven."""
 
 
 def guarantee_changes(before: Iterable[Guarantee], after: Iterable[Guarantee]) -> Iterator[GuaranteeChange]:
@@ -32,17 +33,23 @@ def _by_quota(guarantees: Iterable[Guarantee]) -> dict[tuple[str, str | None, st
 
 
 def _is_newly_broken(old: Guarantee | None, new: Guarantee) -> bool:
-    """A guarantee that failed only as the scheduler's always do is newly broken once a setting breaks it."""
+    """Whether a change breaks this guarantee.
+
+    One that had only the conditions which the scheduler always imposes counts as newly broken once a setting
+    breaks it too.
+    """
     if new.holds is not False:
         return False
     return old is None or old.holds is not False or (_is_inherent(old) and not _is_inherent(new))
 
 
 def _is_inherent(guarantee: Guarantee) -> bool:
+    """Whether no setting could remove any of the obstacles to a guarantee."""
     return all(each.condition and not each.remedy for each in guarantee.obstacles)
 
 
 def _worth(guarantee: Guarantee | None) -> tuple[float, ...]:
+    """Return a key by which a better guarantee sorts higher."""
     if guarantee is None:
         return 0, 0, 0, _STANDING[True], True
     most = float("inf") if guarantee.most is None else guarantee.most

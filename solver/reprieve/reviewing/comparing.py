@@ -1,4 +1,4 @@
-"""What a change of objects does to guarantees, to the pending workloads, and to the running."""
+"""This module works out what a change of objects does to guarantees, and to pending and running workloads."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -25,7 +25,7 @@ def what_if(cluster: Cluster, objects: Iterable[Manifest] | Manifest) -> WhatIf:
 
 
 def compared(before: Cluster, after: Cluster, guarantees: Iterable[GuaranteeChange] | None = None) -> WhatIf:
-    """Give `guarantees` if they are already known."""
+    """Compare two clusters. Give `guarantees` if the changes to them are already known."""
     scheduler = reviewing_of(before)
     sheets = [each for each in scheduler.sheets(before, after) if each[1] != each[2]]
     running = list(scheduler.running(before, after))

@@ -1,4 +1,4 @@
-"""Who could evict whom, and how that differs between two states of a cluster."""
+"""This module compares who could evict whom in two states of a cluster."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -21,6 +21,8 @@ _CHANGES: Sequence[tuple[Literal["gains", "loses"], str]] = (
 
 
 class Exposure(Protocol):
+    """An exposure says, for one state of a cluster, which running workloads each queue could evict."""
+
     @property
     def running(self) -> Sequence[tuple[str, str]]:
         """The name and the queue of each running workload."""

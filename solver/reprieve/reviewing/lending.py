@@ -1,10 +1,17 @@
-"""Whose idle quota the borrowers are using. Schedulers pool it, so it is shared out in proportion."""
+"""This module attributes borrowed quota to its lenders.
+
+Schedulers pool idle quota, so what is borrowed is shared out in proportion to what each could lend.
+"""
 
 from collections.abc import Sequence
 
 
 def lent_by(children: Sequence[Sequence[int]], idle: Sequence[int], unused: Sequence[int]) -> list[int]:
-    """Parents come first. `idle` is the part of its `unused` quota that each may lend."""
+    """Return what each member of a tree lends.
+
+    Parents are numbered before their children, and `idle` is the part of its `unused` quota that each may
+    lend.
+    """
     lent = [0] * len(idle)
     for parent, own in enumerate(children):
         supply = sum(idle[child] for child in own)

@@ -1,4 +1,4 @@
-"""Truth values over a CP-SAT model, so that a rule can be written as an expression."""
+"""This module adds Boolean expressions to a CP-SAT model, so that a rule can be written as one."""
 
 from collections.abc import Iterable
 
@@ -6,7 +6,10 @@ from reprieve.search.cpsat import Linear, Model, Solution, negated
 
 
 class Logic:
-    """Each method returns a literal that is true exactly when its expression is."""
+    """This is a builder of Boolean expressions in one model.
+
+    Each method returns a literal that is true exactly when its expression is.
+    """
 
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -18,7 +21,7 @@ class Logic:
         return self.true if value else self.false
 
     def at_most(self, value: Linear, bound: int | None) -> int:
-        """No bound is always met."""
+        """Return whether a value is within a bound. A bound of None is always met."""
         if bound is None or self.model.largest(value) <= bound:
             return self.true
         if -self.model.largest(value * -1) > bound:

@@ -1,4 +1,4 @@
-"""The two sides of a review, from clusters or from files that need not be valid."""
+"""This module builds the two sides of a review, from clusters or from files that need not be valid."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -20,8 +20,8 @@ _EMPTY = Store({})
 
 
 @dataclass
-class Proposal:
-    """One side, as it was given."""
+class ReviewSide:
+    """This is one side of a review, the base or the new configuration, as it was given."""
 
     origin: str
     changes: Changes
@@ -38,25 +38,25 @@ def sides(
     """Return the new cluster and the base, with the same jobs in both, and the faults of what was unread."""
     old = None if base is None else _read(base, _EMPTY, exclude, "base")
     before = _stored(_EMPTY, old) if old else _EMPTY
-    proposal = _read(new, before, exclude, "cluster")
-    given = [each for each in (old, proposal) if each]
+    proposed = _read(new, before, exclude, "cluster")
+    given = [each for each in (old, proposed) if each]
     scheduler = _scheduler(given)
     kinds = {kind for each in given for kind in each.changes}
     moment = max((each.cluster.now for each in given if each.cluster), default=None)
     if old is None:
-        return _indexed(_stored(_EMPTY, proposal), proposal, scheduler, kinds, moment), None, proposal.unread
-    jobs = {kind: own for kind, own in proposal.changes.items() if kind not in scheduler.setting_kinds}
+        return _indexed(_stored(_EMPTY, proposed), proposed, scheduler, kinds, moment), None, proposed.unread
+    jobs = {kind: own for kind, own in proposed.changes.items() if kind not in scheduler.setting_kinds}
     before = _with(before, jobs)
-    after = _over(before, proposal, scheduler, proposal.is_patch or None if partial is None else partial)
+    after = _over(before, proposed, scheduler, proposed.is_patch or None if partial is None else partial)
     base_cluster = _indexed(before, old, scheduler, kinds, moment)
-    return _indexed(after, proposal, scheduler, kinds, base_cluster.now), base_cluster, proposal.unread
+    return _indexed(after, proposed, scheduler, kinds, base_cluster.now), base_cluster, proposed.unread
 
 
-def _read(source: Source, under: Store, exclude: Iterable[str], name: str) -> Proposal:
+def _read(source: Source, under: Store, exclude: Iterable[str], name: str) -> ReviewSide:
     if isinstance(source, Cluster):
         store = state_of(source).store
         changes: Changes = {kind: dict(own) for kind, own in store.kinds.items() if own}
-        return Proposal(name, changes, source, list(store.remarks))
+        return ReviewSide(name, changes, source, list(store.remarks))
     paths = [source] if isinstance(source, str | os.PathLike) else source
     if not isinstance(paths, Sequence) or not all(
         isinstance(each, str | os.PathLike | Mapping) for each in paths
@@ -67,7 +67,7 @@ def _read(source: Source, under: Store, exclude: Iterable[str], name: str) -> Pr
         pile.add([(name, path)] if isinstance(path, Mapping) else read_paths([path], exclude))
     unread = list(_set_aside(pile, under))
     origin = ", ".join(str(each) for each in paths if not isinstance(each, Mapping)) or name
-    return Proposal(origin, pile.changes(), None, pile.notices, unread, pile.patches_under)
+    return ReviewSide(origin, pile.changes(), None, pile.notices, unread, pile.patches_under)
 
 
 def _set_aside(pile: Pile, under: Store) -> Iterator[Rejection]:
@@ -90,7 +90,7 @@ def _set_aside(pile: Pile, under: Store) -> Iterator[Rejection]:
                     break
 
 
-def _scheduler(given: Sequence[Proposal]) -> Reviewing:
+def _scheduler(given: Sequence[ReviewSide]) -> Reviewing:
     kinds = {kind for each in given for kind in each.changes}
     kinds |= {rejection.object.partition(" ")[0] for each in given for rejection in each.unread}
     known: Sequence[Reviewing] = parts("reviewing")
@@ -110,21 +110,21 @@ def _with(store: Store, changes: Changes) -> Store:
     return store.changed(scheduler_of(store.changed(fresh)).implied(store, fresh)) if fresh else store
 
 
-def _stored(under: Store, proposal: Proposal) -> Store:
-    if proposal.cluster:
-        return state_of(proposal.cluster).store
-    return replace(_with(under, proposal.changes), remarks=tuple(proposal.notices))
+def _stored(under: Store, proposed: ReviewSide) -> Store:
+    if proposed.cluster:
+        return state_of(proposed.cluster).store
+    return replace(_with(under, proposed.changes), remarks=tuple(proposed.notices))
 
 
-def _over(before: Store, proposal: Proposal, scheduler: Reviewing, partial: bool | None) -> Store:
-    own = {kind: each for kind, each in proposal.changes.items() if kind in scheduler.setting_kinds}
+def _over(before: Store, proposed: ReviewSide, scheduler: Reviewing, partial: bool | None) -> Store:
+    own = {kind: each for kind, each in proposed.changes.items() if kind in scheduler.setting_kinds}
     stated = [kind for kind, each in own.items() if any(each.values())]
     existing = [kind for kind, each in before.kinds.items() if each]
     replaced = scheduler.replaced_kinds(stated, existing, partial)
     changes = as_applied(before, own)
     for kind in replaced:
         changes[kind] = dict.fromkeys(before.entries(kind)) | changes.get(kind, {})
-    notices = list(proposal.notices)
+    notices = list(proposed.notices)
     if not replaced and partial is None:
         text = (
             "The new objects are no whole configuration, so they are laid over the base, and what they "
@@ -135,9 +135,12 @@ def _over(before: Store, proposal: Proposal, scheduler: Reviewing, partial: bool
 
 
 def _indexed(
-    store: Store, side: Proposal, scheduler: Reviewing, kinds: set[str], now: datetime | None
+    store: Store, side: ReviewSide, scheduler: Reviewing, kinds: set[str], now: datetime | None
 ) -> Cluster:
-    """Only a kind of which neither side has any is taken to be kept elsewhere."""
+    """Make a cluster of a store, with stand-ins for missing objects.
+
+    Only a kind of which neither side has any object is taken to be kept elsewhere.
+    """
     for warning, manifests in list(scheduler.stand_ins(store)):
         added = list(entries((ASSUMED, each) for each in manifests))
         if added[0].kind not in kinds or not added[0].model.key:

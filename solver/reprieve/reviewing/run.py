@@ -1,4 +1,4 @@
-"""`review` and `queue_tree`, as users call them."""
+"""This module has `review` and `queue_tree`, as users call them."""
 
 import time
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,4 @@
-"""What `review`, `tree` and `what_if` ask of a scheduler."""
+"""This is the interface between a scheduler and the commands `review`, `tree` and `what_if`."""
 
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -29,12 +29,13 @@ _MOST_TOLD = 3
 
 @dataclass(frozen=True)
 class Effort:
-    """How far to go for a guarantee that no short argument proves."""
+    """An effort bounds the work that is spent on the guarantees that no short argument proves."""
 
     deadline: float = math.inf
     queues: Collection[str] | None = None
     """Only these are searched and replayed. None stands for all."""
     if_few: bool = False
+    """If set, nothing is searched where more than `FEW_QUEUES` queues would need it."""
     progress: Progress | None = None
 
     def chosen(self, unproven: set[str]) -> set[str]:
@@ -50,6 +51,8 @@ class Effort:
 
 @dataclass(frozen=True)
 class Reviewing:
+    """This is what a scheduler registers to support `review`, `tree` and `what_if`."""
+
     setting_kinds: Collection[str]
     """The kinds that configure queues, as opposed to those that run in them."""
     replaced_kinds: Callable[[Collection[str], Collection[str], bool | None], Collection[str]]
@@ -65,7 +68,7 @@ class Reviewing:
     """The codes of the cluster's warnings that mean a rejection."""
     guarantees: Callable[[Cluster, Effort], Iterable[Guarantee]]
     settings: Callable[[Cluster], Iterable[Notice]]
-    """Those that are valid, and cannot work as they read."""
+    """Yields a warning for each setting that is valid, and cannot work as it reads."""
     caveats: Callable[[Cluster], Iterable[Notice]]
     """What the guarantees do not cover."""
     roots: Callable[[Cluster], Iterable[QueueNode]]

@@ -1,4 +1,6 @@
-"""Draining for YuniKorn: the pods of every partition."""
+"""This module gives `drain` the pods of all YuniKorn's partitions, with their nodes and the maxima of their
+queues.
+"""
 
 import time
 from collections import defaultdict
@@ -9,7 +11,7 @@ import numpy as np
 
 from reprieve.api import solve
 from reprieve.cluster import Cluster, state_as
-from reprieve.draining.scheduler import Aftermath, Ceiling, Draining, Floor, Machine, Occupancy, unknown
+from reprieve.draining.scheduler import Ceiling, Draining, Machine, NodeMap, Occupancy, PlannedDrain, unknown
 from reprieve.measures.candidates import Candidates
 from reprieve.measures.devices import devices_in
 from reprieve.measures.objectives import MARKS
@@ -48,14 +50,14 @@ def _occupancy(cluster: Cluster, weights: Mapping[str, float]) -> Occupancy:
         movable=np.array([not each.pinned for each in pods], dtype=bool),
         devices=lambda row: devices_in(pods[row].resource.items()),
         name=lambda row: pods[row].name,
-        floor=partial(_floor, state, pods),
+        node_map=partial(_node_map, state, pods),
         queues=queues,
         ceilings=lambda name, quota: _ceilings(name, *queues[name], quota, rows),
         restarts=partial(_restarts, cluster, rows),
     )
 
 
-def _floor(state: YuniKornState, pods: Sequence[Pod]) -> Floor:
+def _node_map(state: YuniKornState, pods: Sequence[Pod]) -> NodeMap:
     rows: dict[str, list[int]] = defaultdict(list)
     for row, pod in enumerate(pods):
         rows[pod.node].append(row)
@@ -68,7 +70,7 @@ def _floor(state: YuniKornState, pods: Sequence[Pod]) -> Floor:
         if not cached:
             text = "The dump has no rmDiagnostics, so the nodes' labels and the pods' selectors are unknown."
             notices = [Notice(code="placement-assumed", message=text)]
-    return Floor(machines, (), notices)
+    return NodeMap(machines, (), notices)
 
 
 def _ceilings(
@@ -92,7 +94,7 @@ def _ceilings(
 
 
 def _restarts(
-    cluster: Cluster, rows: Sequence[_Row], after: Aftermath
+    cluster: Cluster, rows: Sequence[_Row], after: PlannedDrain
 ) -> tuple[dict[int, Restart], list[Notice]]:
     """Each pod is taken to be made again by its controller, and to have waited out its preemption delay."""
     if after.ceilings:
@@ -115,7 +117,10 @@ def _restarts(
 
 
 def _in_turn(cluster: Cluster, keys: Collection[str], deadline: float) -> Iterator[tuple[str, Restart]]:
-    """Each finds the cluster as those before it left it. One that a later one evicts comes twice."""
+    """Yield each victim with its restart, in YuniKorn's order.
+
+    Each finds the cluster as those before it left it, and one that a later one evicts is yielded twice.
+    """
     for key in sorted(keys, key=state_as(cluster, YuniKornState).rank):
         if time.monotonic() > deadline:
             return

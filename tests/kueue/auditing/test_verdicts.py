@@ -200,3 +200,21 @@ def test_an_export_gives_the_same_plans_and_no_secrets(audited, tmp_path):
     assert (plan.victims, sorted(b.names(plan.baseline))) == (decision.alternative.victims, SMALL)
     assert "hush" not in text
     assert "lone/far" not in text
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"), [({}, "uncertain"), ({"stopPolicy": "Hold"}, "excess")], ids=["open", "stopped"]
+)
+def test_a_neighbour_whose_flavor_is_missing_leaves_a_doubt_unless_it_is_stopped(audited, settings, expected):
+    neighbour = b.queue("other", {"absent": {b.GPU: 2}})
+    neighbour[0]["spec"] |= settings
+    [decision] = audited(crowded(neighbour).preempt("team/new", *SMALL)).decisions
+    assert decision.verdict == expected
+    assert ("missing-object" in codes(decision.notes)) == (expected == "uncertain")
+
+
+def test_a_rule_that_is_only_suspected_is_explained_too(audited):
+    neighbour = b.queue("other", {"absent": {b.GPU: 2}})
+    report = audited(crowded(neighbour, within="Never").preempt("team/new", *SMALL))
+    assert (report.decisions[0].verdict, report.decisions[0].violations) == ("uncertain", [])
+    assert list(report.rules) == ["K1"]

@@ -3,9 +3,11 @@
 import pytest
 
 import reprieve
+from reprieve.kueue.reviewing import REVIEWING
+from reprieve.reviewing.scheduler import Effort
 from tests import builders as b
 from tests.builders import GPU
-from tests.kueue.reviewing.trees import starts
+from tests.kueue.reviewing.trees import Tiny, starts
 
 USUAL = {"cpu": 64, GPU: 8}
 
@@ -194,3 +196,15 @@ def test_a_dump_on_either_side_adds_its_jobs():
 )
 def test_settings_that_cannot_work_as_they_read(objects, code):
     assert {each.code for each in reprieve.review(pair(USUAL, objects)).settings} == {code}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_queue_alone_is_judged_as_it_is_after_others(seed):
+    """The replays for one tree share a cluster, which must keep nothing of the earlier ones."""
+    cluster = b.cluster(Tiny(seed, flavors=1 + seed % 2).objects)
+    together = list(REVIEWING.guarantees(cluster, Effort()))
+    for queue in sorted({each.queue for each in together}):
+        alone = REVIEWING.guarantees(cluster, Effort(queues=[queue]))
+        assert [each for each in alone if each.queue == queue] == [
+            each for each in together if each.queue == queue
+        ]

@@ -1,4 +1,7 @@
-"""Kueue's history: decisions rebuilt from writes to its objects."""
+"""This package audits Kueue.
+
+It rebuilds each past preemption from the writes to Kueue's objects, and judges it.
+"""
 
 from reprieve.auditing.brief import Auditing
 from reprieve.kueue.auditing.history import KueueHistory

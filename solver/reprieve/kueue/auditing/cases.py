@@ -1,10 +1,12 @@
-"""One decision as the history shows it, with all that a worker needs to judge it."""
+"""These classes describe one of Kueue's preemptions as the history shows it, with all that is needed to judge
+it.
+"""
 
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-from reprieve.kueue.auditing.evidence import Charge, Testimony
+from reprieve.kueue.auditing.evidence import EvictionCause, Testimony
 from reprieve.store import Changes, Entry
 from reprieve_models.findings import Party
 from reprieve_models.workloads import Workload
@@ -21,7 +23,7 @@ def workload_of(entry: Entry | None) -> Workload | None:
 
 @dataclass(frozen=True)
 class Write:
-    """A change that matters to a decision, and the versions on either side of it."""
+    """A write is a change to one object that can matter to a decision, with its old and new versions."""
 
     kind: str
     key: str
@@ -33,30 +35,38 @@ class Write:
 
 @dataclass(frozen=True)
 class Hit:
-    """One victim."""
+    """This is the recorded eviction of one victim, with the Workload before and after that write."""
 
     party: Party
-    charge: Charge
+    charge: EvictionCause
     before: Entry | None
     after: Entry
 
 
 @dataclass
 class Case:
-    """It fills up while the history moves past the decision, and does not change after that."""
+    """An audit case is one preemption by Kueue: the preemptor, its victims, and the writes around that
+    moment.
+
+    It fills up while the history moves past the decision, and does not change after that.
+    """
 
     number: int
     time: datetime
     newcomer: Party
     preemptor: Entry | None
-    """Its last version as a pending Workload."""
+    """The preemptor's last version as a pending Workload."""
     changes: Changes = field(default_factory=dict)
-    """From the state before the previous case to the state before this one."""
+    """What changed in the cluster between the state before the previous case and the state before this one.
+    """
     hits: list[Hit] = field(default_factory=list)
     earlier: list[Write] = field(default_factory=list)
     later: list[Write] = field(default_factory=list)
     testimonies: list[Testimony] = field(default_factory=list)
-    """A message that would not change is not written again, so the one before may be the true one."""
+    """What Kueue wrote on the preemptor, and its message before that.
+
+    Kueue does not write a message again that would not change, so the earlier one may be the true one.
+    """
     follows_nodes: bool = False
     was_held: bool = False
     """Whether the history shows that our controller held the preemptor during this wait."""

@@ -1,4 +1,7 @@
-"""The verdict on evictions that our own controller made. They are not Kueue's, so no replay matches them."""
+"""This module judges the evictions that our own controller made.
+
+They are not Kueue's choice, so no replay of Kueue's procedure can match them.
+"""
 
 from dataclasses import replace
 
@@ -28,8 +31,12 @@ _STAND_IN = Notice(
 )
 
 
-def judged_as_ours(decision: AuditedDecision, search: Search, brief: Brief) -> tuple[AuditedDecision, State]:
-    """The controller's objective and protections are in no log, so a larger plan is never called excess."""
+def judged_as_ours(decision: AuditedDecision, search: Search, config: Brief) -> tuple[AuditedDecision, State]:
+    """Return the verdict, and the state that it rests on.
+
+    No log shows the controller's objective or protections, so a plan that is larger than the best is never
+    called excess.
+    """
     decision = updated(decision, replay="explained", explanation=[_OURS])
     ground = search.case.hits[0].charge.ground
     if ground in (PASSED, PUT_OFF) and search.case.was_held:
@@ -39,12 +46,12 @@ def judged_as_ours(decision: AuditedDecision, search: Search, brief: Brief) -> t
         return concluded(decision, "illegal", why, violations=violations), search.record
     if ground == IN_PLACE and any(map(_has_draining_victim, search.nearby())):
         return _accepted(decision, _STAND_IN), search.record
-    state = next((each for each in search.nearby() if _makes_room(each, search, brief)), None)
+    state = next((each for each in search.nearby() if _makes_room(each, search, config)), None)
     if state is None:
         message = "These evictions do not make room by themselves. The controller may have stopped midway."
         return concluded(decision, "uncertain", message, code="unfinished"), search.record
 
-    optimum, made = Optimum.of(state, brief), len(decision.evictions)
+    optimum, made = Optimum.of(state, config), len(decision.evictions)
     fewest, theirs = evictions_in(optimum.anywhere), sorted(search.new_victims(state))
     instead = Notice(code="instead", message=f"Kueue would have made {count(len(theirs), 'eviction')}.")
     decision = updated(decision, notes=[instead], explanation=[_OURS, *explanation(state)], instead_of=theirs)
@@ -70,7 +77,7 @@ def _has_draining_victim(state: State) -> bool:
     return any(map(is_ours, filter(None, evictions)))
 
 
-def _makes_room(state: State, search: Search, brief: Brief) -> bool:
+def _makes_room(state: State, search: Search, config: Brief) -> bool:
     """Whether Kueue wanted victims here, and a legal plan needs none beyond ours and those that drain."""
     if state.decision.greedy().outcome != "preempt":
         return False
@@ -78,5 +85,5 @@ def _makes_room(state: State, search: Search, brief: Brief) -> bool:
     request = request_in(with_versions(state.request.snapshot, evicted), state.request.workload.key)
     if request is None:
         return False
-    options = replace(brief.options, guard=False, flavors="any", objective=Objective(("victims",)))
+    options = replace(config.options, guard=False, flavors="any", objective=Objective(("victims",)))
     return evictions_in(best_plan(State(request, search.case.time).decision, options)) == 0

@@ -1,4 +1,7 @@
-"""Evidence against our assumptions. It makes a decision uncertain, whatever else we find."""
+"""This module looks for signs that the rebuilt state is not the one that Kueue saw.
+
+Any such sign makes a decision uncertain, whatever its verdict would have been.
+"""
 
 from collections.abc import Iterator
 
@@ -16,12 +19,17 @@ from reprieve_models import Notice
 from reprieve_models.queues import ClusterQueue
 
 _GUESSES = ("missing-priority-class", "missing-runtime-class")
+"""The codes of the warnings that the preemptor's priority or request was guessed."""
 _OF_THE_RELEASE = ("feature-gate", "gates-unknown", "kueue-version")
 """These count only where they would change the decision, which `releases.py` finds out."""
 
 
 def doubts(case: Case, request: Request, *, acquitted: bool) -> Iterator[Notice]:
-    """A choice that reproduces and cannot be bettered needs less proof than an accusation does."""
+    """Yield each reason to distrust the verdict.
+
+    If Kueue is `acquitted`, because its choice reproduces and is the best, fewer reasons count than against
+    an accusation.
+    """
     yield from outside_the_model(case, request)
     yield from _other_configuration(case, request)
     yield from _other_tree(case, request)
@@ -83,7 +91,7 @@ def _other_request(case: Case, request: Request) -> Iterator[Notice]:
 
 
 def _other_configuration(case: Case, request: Request) -> Iterator[Notice]:
-    """Each of these two reasons is given only with fair sharing on, or only with it off."""
+    """Find a reason on a victim that Kueue gives only under the opposite setting of fair sharing."""
     settings = request.snapshot.settings
     impossible = RECLAIM_WHILE_BORROWING if settings.strategies else FAIR_SHARING
     if any(hit.charge.reason == impossible for hit in case.hits):

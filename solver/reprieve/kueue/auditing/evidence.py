@@ -1,4 +1,8 @@
-"""What Kueue says about a decision in the conditions that it writes. No object records one whole."""
+"""This module reads what Kueue says about a preemption in the conditions of the Workloads.
+
+No object records a whole decision. The victims' conditions come from `IssuePreemptions` in Kueue's
+`preemption.go`, and the preemptor's from `requeueAndUpdate` in `scheduler.go`.
+"""
 
 import re
 from collections.abc import Mapping
@@ -20,8 +24,8 @@ _SHORTAGE = re.compile(
 
 
 @dataclass(frozen=True)
-class Charge:
-    """What a victim's conditions say about its preemption."""
+class EvictionCause:
+    """This is what a victim's `Evicted` and `Preempted` conditions say about the cause of its eviction."""
 
     preemptor_uid: str
     reason: str
@@ -34,7 +38,11 @@ class Charge:
 
 @dataclass(frozen=True)
 class Testimony:
-    """What Kueue wrote on the preemptor: figures from its own view, which nothing else shows."""
+    """This is the content of the `QuotaReserved` message that Kueue writes on a preemptor that waits for
+    victims.
+
+    Its figures come from Kueue's own cache, which nothing else shows.
+    """
 
     targets: int
     """How many victims it waits for, those that were already draining included."""
@@ -65,15 +73,18 @@ def new_eviction(old: Workload | None, new: Workload) -> Condition | None:
 
 
 def past_preemption(workload: Workload) -> Condition | None:
-    """A later admission turns `Evicted` False, but keeps its message."""
+    """Return the `Evicted` condition of an earlier preemption.
+
+    A later admission turns it False, but keeps its message.
+    """
     evicted = workload.condition("Evicted")
     return evicted if evicted and not evicted.holds and preemptor_uid(evicted) else None
 
 
-def charge_of(victim: Workload, evicted: Condition) -> Charge:
+def charge_of(victim: Workload, evicted: Condition) -> EvictionCause:
     preempted, paths = victim.condition("Preempted"), _PATHS.search(evicted.message)
     ours, theirs = (tuple(path.split("/")[1:]) for path in paths.groups()) if paths else ((), ())
-    return Charge(
+    return EvictionCause(
         preemptor_uid=preemptor_uid(evicted) or (preemptor_uid(preempted) if preempted else ""),
         reason=preempted.reason if preempted and preempted.holds else "Preempted",
         preemptor_path=ours,
@@ -91,7 +102,10 @@ def testimony_of(preemptor: Workload) -> Testimony | None:
 
 
 def shortages_of(preemptor: Workload) -> Mapping[Pair, int]:
-    """Later pod sets are charged for the earlier ones too, so only the first has plain figures."""
+    """Return what the first pod set lacked in each flavor, by the preemptor's message.
+
+    The figures for later pod sets include the earlier ones, so they are not read.
+    """
     reserved = preemptor.condition("QuotaReserved")
     _, name, section, *_ = [*_POD_SET.split(reserved.message if reserved else ""), "", ""]
     return {

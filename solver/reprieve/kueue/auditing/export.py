@@ -1,4 +1,4 @@
-"""One decision as a small file that `reprieve solve` reads."""
+"""This module writes the state of one past decision as a small file that `reprieve solve` reads."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -23,7 +23,7 @@ def exported(decision: AuditedDecision, state: State) -> str:
     status["conditions"] = [*(status.get("conditions") or ()), moment]
     remarks = [
         f"Decision {decision.id}: {decision.preemptor} evicted {', '.join(decision.victims)}.",
-        *(move.message for move in state.moves),
+        *(deviation.message for deviation in state.deviations),
     ]
     if state.first_flavor:
         pins = (

@@ -1,7 +1,7 @@
-"""Rules that a choice breaks in every state that Kueue could have seen.
+"""This module finds the rules that a choice of victims breaks in every state that Kueue could have seen.
 
-This is for a choice that no state reproduces, so we know neither Kueue's flavors nor which draining
-Workloads it counted on. Too few victims prove nothing, because an eviction can fail.
+It is for a choice that no state reproduces, so we know neither Kueue's flavors nor which draining Workloads
+it counted on. Too few victims prove nothing, because an eviction can fail.
 """
 
 from collections import Counter
@@ -20,7 +20,9 @@ from reprieve_models import Violation
 from reprieve_models.plans import Flavors
 
 _MOST_STATES = 64
+"""Bounds the combinations of object versions that are tried. Where there are more, nothing is claimed."""
 _MOST_ASSIGNMENTS = 32
+"""Bounds the assignments of flavors that are tried. Where there are more, nothing is claimed."""
 
 _USAGE_KINDS = ("Workload", "Node", "Pod")
 

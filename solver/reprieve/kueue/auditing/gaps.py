@@ -1,4 +1,4 @@
-"""Where the history is incomplete, and which verdicts that takes away."""
+"""This module tracks where a history is incomplete, and withdraws the verdicts that fall in such a gap."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -10,6 +10,7 @@ from reprieve.common.wording import clock_time
 from reprieve_models import AuditedDecision, Notice
 
 _GRAIN = timedelta(seconds=1)
+"""The precision of the times in Kubernetes objects."""
 
 
 @dataclass
@@ -28,6 +29,10 @@ class _Gap:
 
 
 class Gaps:
+    """This is the record of the periods in which writes are missing from a history, and of the warnings about
+    them.
+    """
+
     def __init__(self) -> None:
         self.next_decision = 1
         self._gaps: list[_Gap] = []
@@ -44,16 +49,17 @@ class Gaps:
         self._counts[code] += 1
 
     def open(self, kind: str, start: datetime) -> None:
-        """Any number of writes are missing."""
+        """Note that any number of writes to this kind are missing from `start` on."""
         gap = self._of_kinds[kind] = self._of_kinds.get(kind) or self._new(f"Writes to {kind}s are", start)
         gap.start = min(gap.start, start)
 
     def lose(self, kind: str, key: str, start: datetime) -> None:
-        """One object is in doubt until it is next seen whole."""
+        """Note that one write to an object is missing. The object is in doubt until it is next seen whole."""
         if (kind, key) not in self._of_objects:
             self._of_objects[kind, key] = self._new(f"A write to {kind} {key} is", start)
 
     def lose_one_of(self, kind: str, keys: Collection[str], start: datetime) -> None:
+        """Note that one write is missing, and that it may have been to any of these objects."""
         self._unexplained.append(start)
         if keys:
             gap = self._nameless.get(kind) or self._new(f"A write to an unknown {kind} is", start)

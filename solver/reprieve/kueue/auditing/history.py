@@ -1,8 +1,8 @@
-"""Kueue's side of an audit: files in, slices of work out, and what the end of the history adds."""
+"""This module is Kueue's side of an audit. It turns files into work, and adds what only their end shows."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from reprieve.auditing.brief import ASSUMED_RELEASE, Account, Brief
+from reprieve.auditing.brief import ASSUMED_RELEASE, Brief, HistorySummary
 from reprieve.auditing.totals import poor_replay
 from reprieve.auditing.verdicts import doubted, updated
 from reprieve.common.wording import some
@@ -12,13 +12,15 @@ from reprieve.history.sources import Source
 from reprieve.kueue.auditing.rebuild import Rebuilder
 from reprieve.kueue.auditing.slices import Slice, slices_of
 from reprieve.kueue.auditing.verdicts import CIRCUMSTANTIAL
-from reprieve.kueue.auditing.world import DAWN
+from reprieve.kueue.auditing.world import EPOCH
 from reprieve.kueue.versions.notices import release_notices
 from reprieve.kueue.versions.release import GIVEN, Release, stated
 from reprieve_models import AuditedDecision, InputError, Notice
 
 _STEPS_PER_TICK = 500
+"""Bounds the steps of the history that are read between two reports of progress."""
 _ENOUGH_TO_COMPARE = 5
+"""With fewer decisions than this, a poor rate of replay does not withdraw any verdict."""
 _ADVICE = {
     "repeated-preemptor": "Others take the room that it frees. Look at borrowingLimit and queueingStrategy "
     "in the queues involved, and at how long victims take to stop.",
@@ -45,27 +47,29 @@ _RULES = {
 
 
 class KueueHistory:
+    """This is the `History` of a Kueue cluster, read from audit logs, or from a dump and watch streams."""
+
     rules: Mapping[str, str] = _RULES
     advice: Mapping[str, str] = _ADVICE
 
-    def __init__(self, sources: Sequence[Source], brief: Brief, tick: Callable[[], None]) -> None:
-        self._sources, self._brief, self._tick = sources, brief, tick
+    def __init__(self, sources: Sequence[Source], config: Brief, tick: Callable[[], None]) -> None:
+        self._sources, self._config, self._tick = sources, config, tick
         self._forms = {each.form for each in sources}
-        self._rebuilder = Rebuilder(brief.selection, has_streams=self._forms != {"dump"})
-        for manifest in stated(brief.version, brief.gates):
-            self._rebuilder.world.state(GIVEN, manifest)
+        self._rebuilder = Rebuilder(config.selection, has_streams=self._forms != {"dump"})
+        for manifest in stated(config.version, config.gates):
+            self._rebuilder.cluster.state(GIVEN, manifest)
 
     def work(self) -> Iterator[Slice]:
         steps = self._ticking(steps_of(self._sources, self._tick))
-        return slices_of(self._rebuilder.cases(steps), self._brief)
+        return slices_of(self._rebuilder.cases(steps), self._config)
 
-    def account(self, decisions: list[AuditedDecision]) -> Account:
+    def summary(self, decisions: list[AuditedDecision]) -> HistorySummary:
         rebuilder = self._rebuilder
-        if not rebuilder.world:
+        if not rebuilder.cluster:
             causes = [each.message for each in rebuilder.gaps.notices()]
             files = some(each.origin for each in self._sources)
             raise InputError(causes[0] if causes else f"{files}: found no Kueue objects")
-        release = rebuilder.world.release()
+        release = rebuilder.cluster.release()
         suspect = len(decisions) >= _ENOUGH_TO_COMPARE and any(poor_replay(decisions, release.scheduler))
         for index, decision in enumerate(decisions):
             decision = rebuilder.gaps.weighed(self._with_starts(decision))
@@ -73,7 +77,7 @@ class KueueHistory:
         decisions.sort(key=lambda each: (each.time, each.id))
         others = sorted(rebuilder.others, key=lambda each: each.time)
         times = [rebuilder.start, *(each.time for each in decisions), *(each.time for each in others)]
-        return Account(
+        return HistorySummary(
             decisions=decisions,
             other_evictions=others,
             warnings=[
@@ -83,7 +87,7 @@ class KueueHistory:
                 *self._of(release),
             ],
             start=min(filter(None, times), default=None),
-            end=rebuilder.world.clock if rebuilder.world.clock > DAWN else None,
+            end=rebuilder.cluster.clock if rebuilder.cluster.clock > EPOCH else None,
             scheduler=release.scheduler,
         )
 
@@ -102,7 +106,7 @@ class KueueHistory:
         return updated(decision, newcomer=newcomer, evictions=evictions)
 
     def _shortcomings(self) -> Iterator[Notice]:
-        world, streamed = self._rebuilder.world, self._rebuilder.streamed
+        cluster, streamed = self._rebuilder.cluster, self._rebuilder.streamed
         if self._forms == {"dump"}:
             yield Notice(
                 code="lone-dump",
@@ -111,27 +115,27 @@ class KueueHistory:
                 "watch streams.",
             )
             return
-        if not world.has("Configuration"):
+        if not cluster.has("Configuration"):
             message = (
                 "No Kueue Configuration was given. Assumed the defaults: no fair sharing, and no excluded "
                 "or transformed resources."
             )
             yield Notice(code="default-configuration", message=message)
         if missing := [
-            kind for kind in ("ClusterQueue", "LocalQueue", "ResourceFlavor") if not world.has(kind)
+            kind for kind in ("ClusterQueue", "LocalQueue", "ResourceFlavor") if not cluster.has(kind)
         ]:
             message = (
                 f"The input has no {' and no '.join(missing)}. Add a dump from the start of the history."
             )
             yield Notice(code="no-starting-state", message=message)
         unfollowed = [kind for kind in ("Workload", "ClusterQueue", "Cohort") if kind not in streamed]
-        if "audit" not in self._forms and (kinds := list(filter(world.has, unfollowed))):
+        if "audit" not in self._forms and (kinds := list(filter(cluster.has, unfollowed))):
             message = f"There is no watch of {some(kinds)} objects, so changes to them are not seen."
             yield Notice(code="unwatched-kind", message=message)
 
     def _of(self, release: Release) -> Iterator[Notice]:
         yield from release_notices(release)
-        if len(versions := list(dict.fromkeys(self._rebuilder.versions))) > 1 and not self._brief.version:
+        if len(versions := list(dict.fromkeys(self._rebuilder.versions))) > 1 and not self._config.version:
             names = ", then ".join(str(each or "a custom build") for each in versions)
             message = f"The user agent shows Kueue {names}. Each decision was judged by the one that made it."
             yield Notice(code="kueue-upgraded", message=message)
@@ -146,11 +150,11 @@ class KueueHistory:
             yield Notice(code=ASSUMED_RELEASE, message=message)
 
     def _unmatched(self) -> Iterator[Notice]:
-        selection = self._brief.selection
+        selection = self._config.selection
         if selection.workload and not self._rebuilder.saw_workload:
             message = f"No Workload or Job in the history is named {selection.workload!r}."
             yield Notice(code="no-such-workload", message=message)
-        if selection.queue and not self._rebuilder.world.held("ClusterQueue", selection.queue):
+        if selection.queue and not self._rebuilder.cluster.held("ClusterQueue", selection.queue):
             message = f"No ClusterQueue is named {selection.queue!r} at the end of the history."
             yield Notice(code="no-such-queue", message=message)
 

@@ -1,4 +1,4 @@
-"""What a lost write did, where the object's next whole version leaves no doubt of it."""
+"""This module infers what a lost write did, where the object's next whole version leaves no doubt."""
 
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -11,19 +11,23 @@ from reprieve.kueue.cache.holdings import is_pending
 from reprieve_models.kubernetes import Object
 
 _IN_FLIGHT = timedelta(seconds=5)
-"""How long before its write a condition may be dated."""
+"""Bounds how long before its write a condition may be dated."""
 _GRAIN = timedelta(seconds=1)
+"""The precision of the times in Kubernetes objects."""
 
 
 def is_final(hole: Hole, old: Change) -> bool:
-    """An object that was being deleted, and is never seen again, went with this write."""
+    """Whether the lost write removed the object: it was being deleted, and is never seen again."""
     model = old.entry.model if old.entry else None
     is_deleted = hole.is_delete or (isinstance(model, Object) and model.deleted is not None)
     return is_deleted and (hole.following is None or hole.following.uid != old.uid)
 
 
-def likeness(hole: Hole, old: Change | None, now: datetime) -> Change | None:
-    """Stand in for a lost creation or eviction, so that its decision keeps its parties. It stays in doubt."""
+def substitute(hole: Hole, old: Change | None, now: datetime) -> Change | None:
+    """Return a substitute for a lost creation or eviction, so that its decision keeps its parties.
+
+    The object stays in doubt.
+    """
     following = hole.following
     if not (following and following.entry and (after := workload_of(following.entry))):
         return None

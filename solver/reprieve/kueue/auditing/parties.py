@@ -1,4 +1,6 @@
-"""The parties of a decision as the report lists them, each victim with what it loses."""
+"""This module describes the preemptor and the victims of a decision for the report, with what each victim
+loses.
+"""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -17,23 +19,23 @@ from reprieve_models.kubernetes import Namespace
 from reprieve_models.workloads import Workload
 
 
-def listed(case: Case, snapshot: Snapshot, brief: Brief) -> AuditedDecision:
+def listed(case: Case, snapshot: Snapshot, config: Brief) -> AuditedDecision:
     """Return the decision before it is judged."""
     preemptor = workload_of(case.preemptor)
-    newcomer = case.newcomer.model_copy(update={"labels": _labels(preemptor, snapshot, brief)})
+    newcomer = case.newcomer.model_copy(update={"labels": _labels(preemptor, snapshot, config)})
     if preemptor and preemptor.stated_boost:
         newcomer = newcomer.model_copy(update={"priority": snapshot.settings.priority(preemptor)})
     return AuditedDecision(
         id=case.number,
         time=case.time,
         newcomer=newcomer,
-        evictions=[_of_hit(hit, case, snapshot, brief) for hit in case.hits],
+        evictions=[_of_hit(hit, case, snapshot, config) for hit in case.hits],
         scheduler=snapshot.settings.release.scheduler,
         chosen_by="reprieve" if case.is_ours else "scheduler",
     )
 
 
-def evictions_of(plan: Plan, snapshot: Snapshot, now: datetime, brief: Brief) -> Iterator[Eviction]:
+def evictions_of(plan: Plan, snapshot: Snapshot, now: datetime, config: Brief) -> Iterator[Eviction]:
     """Yield the new victims of a plan that was made in this snapshot."""
     for victim in plan.victims:
         workload, holding = snapshot.workload(victim.name), snapshot.holding(victim.name)
@@ -44,43 +46,43 @@ def evictions_of(plan: Plan, snapshot: Snapshot, now: datetime, brief: Brief) ->
                 job=workload.owners[0].name if workload.owners else "",
                 queue=victim.queue,
                 namespace=workload.namespace,
-                labels=_labels(workload, snapshot, brief),
+                labels=_labels(workload, snapshot, config),
             )
-            yield _costed(party, victim.reason, holding, now, brief)
+            yield _costed(party, victim.reason, holding, now, config)
 
 
-def _of_hit(hit: Hit, case: Case, snapshot: Snapshot, brief: Brief) -> Eviction:
+def _of_hit(hit: Hit, case: Case, snapshot: Snapshot, config: Brief) -> Eviction:
     versions = list(filter(None, map(workload_of, (hit.after, hit.before))))
-    party = hit.party.model_copy(update={"labels": _labels(versions[0], snapshot, brief)})
+    party = hit.party.model_copy(update={"labels": _labels(versions[0], snapshot, config)})
     for each in versions:
         if (case.witnessed or each.has("Evicted")) and (holding := holding_of(each, snapshot.settings)):
             annotated = Annotations(snapshot.store).applied(holding, each)
-            return _costed(party, hit.charge.reason, annotated, case.time, brief)
+            return _costed(party, hit.charge.reason, annotated, case.time, config)
     return Eviction(**dict(party), reason=hit.charge.reason)
 
 
-def _costed(party: Party, reason: str, holding: Holding, time: datetime, brief: Brief) -> Eviction:
+def _costed(party: Party, reason: str, holding: Holding, time: datetime, config: Brief) -> Eviction:
     amounts = [(name, amount) for (_, name), amount in holding.usage.items()]
     now, restart = time.timestamp(), holding.restart
     lost_s = max(now - holding.saved_at, 0)
     if restart.interval_s < float("inf"):
         lost_s %= restart.interval_s
     elif holding.saved_at == holding.reserved_at:
-        lost_s = brief.accounting.unsaved_s(lost_s)
+        lost_s = config.accounting.unsaved_s(lost_s)
     eviction = Eviction(
         **party.model_dump(exclude={"priority"}),
         priority=holding.priority,
         reason=reason,
-        size=sum(amount * weight_per_amount(name, brief.options.weights) for name, amount in amounts),
+        size=sum(amount * weight_per_amount(name, config.options.weights) for name, amount in amounts),
         gpus=devices_in(amounts),
         running_s=round(max(now - holding.reserved_at, 0), 3),
     )
     return with_loss(eviction, lost_s + (restart.cost_s if restart else 0))
 
 
-def _labels(workload: Workload | None, snapshot: Snapshot, brief: Brief) -> dict[str, str]:
+def _labels(workload: Workload | None, snapshot: Snapshot, config: Brief) -> dict[str, str]:
     """Kueue copies few of a job's labels to its Workload, so its pods and its Namespace are asked too."""
-    key = brief.accounting.label
+    key = config.accounting.label
     if not (key and workload):
         return {}
     namespace = snapshot.store.get("Namespace", workload.namespace, Namespace)

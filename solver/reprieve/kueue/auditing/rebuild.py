@@ -1,4 +1,4 @@
-"""From a stream of writes to decisions, each with the state just before it."""
+"""This module turns a stream of writes into Kueue's decisions, each with the state just before it."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -12,7 +12,7 @@ from reprieve.kueue.api import marks
 from reprieve.kueue.auditing import evidence, mending
 from reprieve.kueue.auditing.cases import WINDOW_S, Case, Hit, workload_of
 from reprieve.kueue.auditing.gaps import Gaps
-from reprieve.kueue.auditing.world import DAWN, World, is_finished
+from reprieve.kueue.auditing.world import EPOCH, RebuiltCluster, is_finished
 from reprieve.kueue.cache.holdings import is_pending
 from reprieve.kueue.versions.release import OBSERVED, release_object, version_in
 from reprieve_models.findings import OtherEviction
@@ -28,7 +28,7 @@ _WINDOW = timedelta(seconds=WINDOW_S)
 
 @dataclass
 class _Group:
-    """A case that may still get more victims."""
+    """A group is a case that may still get more victims, with the time of its latest one."""
 
     case: Case
     last: datetime
@@ -40,8 +40,10 @@ class _Group:
 
 
 class Rebuilder:
+    """A rebuilder follows a history write by write, and gathers each preemptor's evictions into cases."""
+
     def __init__(self, selection: Selection, has_streams: bool) -> None:
-        self.world, self.gaps = World(), Gaps()
+        self.cluster, self.gaps = RebuiltCluster(), Gaps()
         self.others: list[OtherEviction] = []
         self.starts: dict[tuple[int, str], datetime] = {}
         """For a case's number and a party's name, when that party next got quota."""
@@ -77,7 +79,7 @@ class Rebuilder:
         yield from self._traced_cases()
 
     def _is_complete(self, case: Case) -> bool:
-        uid, clock = case.newcomer.uid, self.world.clock
+        uid, clock = case.newcomer.uid, self.cluster.clock
         if (group := self._groups.get(uid)) and group.case is case:
             if clock - group.last <= _WINDOW:
                 return False
@@ -86,74 +88,74 @@ class Rebuilder:
 
     def _missed(self, hole: Hole) -> None:
         self.gaps.report(hole.code, hole.message)
-        kind, clock = hole.kind, self.world.clock
+        kind, clock = hole.kind, self.cluster.clock
         if not kind:
             return
         if not hole.is_one_write:
             self.gaps.open(kind, clock)
         elif hole.key is None:
-            self.gaps.lose_one_of(kind, self.world.unfinished(kind), clock)
+            self.gaps.lose_one_of(kind, self.cluster.unfinished(kind), clock)
         else:
-            self._missed_one(hole, hole.key, self.world.held(kind, hole.key))
+            self._missed_one(hole, hole.key, self.cluster.held(kind, hole.key))
 
     def _missed_one(self, hole: Hole, key: str, old: Change | None) -> None:
-        now = hole.time or self.world.clock
+        now = hole.time or self.cluster.clock
         if old and mending.is_final(hole, old):
             self._seen(Change(hole.position, hole.kind, key, old.uid, time=hole.time))
         elif not is_finished(old):
             self.gaps.lose(hole.kind, key, now)
             if old:
                 self._groups.pop(old.uid, None)
-            if likeness := mending.likeness(hole, old, now):
-                self._changed(likeness)
+            if substitute := mending.substitute(hole, old, now):
+                self._changed(substitute)
 
     def _seen(self, change: Change) -> None:
         if self._changed(change):
-            self.gaps.seen(change.kind, change.key, self.world.clock)
+            self.gaps.seen(change.kind, change.key, self.cluster.clock)
 
     def _listed(self, listing: Listing) -> None:
         """A run of ADDED events is a full list only if it repeats something that we knew."""
         if listing.is_dump or listing.kind in self._relisted:
-            for removal in self.world.unlisted(listing):
+            for removal in self.cluster.unlisted(listing):
                 self._changed(removal)
         self._relisted.discard(listing.kind)
-        self.gaps.close(listing.kind, self.world.clock)
+        self.gaps.close(listing.kind, self.cluster.clock)
 
     def _changed(self, change: Change) -> bool:
         """Return whether it was news."""
-        old, previous_time = self.world.current(change), self.world.clock
+        old, previous_time = self.cluster.current(change), self.cluster.clock
         if change.how == "listed" and old and change.entry:
             self._relisted.add(change.kind)
         if change.how != "dumped":
             self.streamed.add(change.kind)
-        if not self.world.is_news(change):
+        if not self.cluster.is_news(change):
             return False
-        is_dated = self.world.advance(change, old)
-        if self.start is None and change.how in ("created", "written") and self.world.clock > DAWN:
-            self.start = self.world.clock
+        is_dated = self.cluster.advance(change, old)
+        if self.start is None and change.how in ("created", "written") and self.cluster.clock > EPOCH:
+            self.start = self.cluster.clock
         if change.kind == "Workload":
-            self._hear_agent(change)
+            self._note_version(change)
             self.saw_workload |= self._selection.names(change.key, change.owner)
             self._workload_changed(change, old, previous_time)
-        if write := self.world.apply(change, is_dated):
+        if write := self.cluster.apply(change, is_dated):
             for case in self._cases:
                 case.later.append(write)
         return True
 
-    def _hear_agent(self, change: Change) -> None:
+    def _note_version(self, change: Change) -> None:
         """Under MultiKueue another cluster's manager writes here too, but only ours evicts and admits."""
         is_kueue, version = version_in(change.agent)
         workload = workload_of(change.entry)
         if is_kueue and workload and evidence.holds_quota(workload) and self.versions[-1:] != [version]:
             self.versions.append(version)
-            self.world.state(OBSERVED, version and release_object(OBSERVED, {"version": str(version)}))
+            self.cluster.state(OBSERVED, version and release_object(OBSERVED, {"version": str(version)}))
 
     def _workload_changed(self, change: Change, old: Change | None, previous_time: datetime) -> None:
         before, after = workload_of(old.entry if old else None), workload_of(change.entry)
         # While our controller evicts, Kueue's refused attempts keep rewriting the preemptor.
         group, is_waiting = self._groups.get(change.uid), after and is_pending(after)
         if group and not (group.case.is_ours and is_waiting):
-            self._hear(self._groups.pop(change.uid), after)
+            self._close(self._groups.pop(change.uid), after)
         if not is_waiting:
             self._held.discard(change.uid)
         elif after and marks.shows_hold(after):
@@ -166,22 +168,22 @@ class Rebuilder:
         self._look_for_gap(change, old, previous_time)
         if evidence.holds_quota(after) and not (before and evidence.holds_quota(before)):
             for number in self._awaited.pop(change.key, ()):
-                self.starts[number, change.key] = self.world.clock
+                self.starts[number, change.key] = self.cluster.clock
         if not self._has_streams:
             evicted = evicted or evidence.past_preemption(after)
         if evicted and (witnessed or self.start or not self._has_streams):
             self._evicted(change, old, after, evicted, witnessed)
 
-    def _hear(self, group: _Group, preemptor: Workload | None) -> None:
+    def _close(self, group: _Group, preemptor: Workload | None) -> None:
         """The preemptor's own next write ends a decision, and often says what Kueue saw."""
         testimony = preemptor and evidence.testimony_of(preemptor)
-        if testimony and self.world.clock - group.last <= _ONE_PASS:
+        if testimony and self.cluster.clock - group.last <= _ONE_PASS:
             standing = workload_of(group.case.preemptor)
             earlier = standing and evidence.testimony_of(standing)
             group.case.testimonies += [testimony, earlier] if earlier else [testimony]
 
     def _look_for_gap(self, change: Change, old: Change | None, previous_time: datetime) -> None:
-        workload, now = workload_of(change.entry), self.world.clock
+        workload, now = workload_of(change.entry), self.cluster.clock
         if old is None and change.how == "written":
             since, sign = (workload and workload.created) or now, "appears without having been created"
             if now - since <= _ONE_PASS or self.gaps.explains("Workload", change.key, since):
@@ -203,8 +205,8 @@ class Rebuilder:
         self, change: Change, old: Change | None, victim: Workload, evicted: Condition, witnessed: bool
     ) -> None:
         charge = evidence.charge_of(victim, evicted)
-        party = self.world.party(change.uid, "".join(charge.victim_path[-1:]), change)
-        time = self.world.clock if witnessed else evicted.last_transition_time or self.world.clock
+        party = self.cluster.party(change.uid, "".join(charge.victim_path[-1:]), change)
+        time = self.cluster.clock if witnessed else evicted.last_transition_time or self.cluster.clock
         if evicted.holds and not evidence.is_preemption(evicted):
             other = OtherEviction(**dict(party), time=time, reason=evicted.reason, message=evicted.message)
             self.others += [other] if self._selection.takes(time, [party]) else []
@@ -216,11 +218,11 @@ class Rebuilder:
                 self._traces.append((time, hit))
 
     def _join(self, hit: Hit) -> None:
-        uid, now = hit.charge.preemptor_uid, self.world.clock
+        uid, now = hit.charge.preemptor_uid, self.cluster.clock
         group = self._groups.get(uid)
         if group is None or not group.takes(hit, now):
             case = self._new_case(hit, now)
-            case.changes, case.earlier = self.world.take_changes(), self.world.recent()
+            case.changes, case.earlier = self.cluster.take_changes(), self.cluster.recent()
             preemptor = workload_of(case.preemptor)
             case.was_held = uid in self._held or bool(preemptor and marks.shows_hold(preemptor))
             case.follows_nodes = self.streamed >= {"Node", "Pod"}
@@ -233,9 +235,9 @@ class Rebuilder:
 
     def _new_case(self, hit: Hit, time: datetime) -> Case:
         uid = hit.charge.preemptor_uid
-        newcomer = self.world.party(uid, "".join(hit.charge.preemptor_path[-1:]))
+        newcomer = self.cluster.party(uid, "".join(hit.charge.preemptor_path[-1:]))
         self.gaps.next_decision += 1
-        return Case(self.gaps.next_decision - 1, time, newcomer, self.world.last_pending(uid))
+        return Case(self.gaps.next_decision - 1, time, newcomer, self.cluster.last_pending(uid))
 
     def _traced_cases(self) -> list[Case]:
         groups: dict[str, _Group] = {}
@@ -244,7 +246,7 @@ class Rebuilder:
             group = groups.get(hit.charge.preemptor_uid)
             if group is None or not group.takes(hit, time):
                 group = groups[hit.charge.preemptor_uid] = _Group(self._new_case(hit, time), time)
-                group.case.witnessed, group.case.changes = False, self.world.take_changes()
+                group.case.witnessed, group.case.changes = False, self.cluster.take_changes()
                 cases.append(group.case)
             group.case.hits.append(hit)
         return cases

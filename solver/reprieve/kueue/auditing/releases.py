@@ -1,4 +1,6 @@
-"""An accusation has to hold under every version and gate that the input leaves possible."""
+"""This module tests an accusation under every version of Kueue and feature gate that the input leaves
+possible.
+"""
 
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -18,13 +20,17 @@ from reprieve_models import AuditedDecision, Notice
 from reprieve_models.releases import Version
 
 _MOST_VARIANTS = 16
+"""Bounds the releases under which a decision is judged again. Where more are possible, it is uncertain."""
 _SETTLE = "Give the manager's Deployment and Configuration, or --kueue-version and --feature-gates."
 
-Retrial = Callable[[Search], AuditedDecision]
+Rejudge = Callable[[Search], AuditedDecision]
 
 
 def outside_the_model(case: Case, request: Request) -> Iterator[Notice]:
-    """Under these releases, no verdict of any kind can be trusted."""
+    """Yield a doubt if the release is too old, or has gates that we do not know.
+
+    Then no verdict can be trusted.
+    """
     release, oldest = request.snapshot.settings.release, rows()[0].version
     if release.version and release.version < oldest:
         message = f"Kueue {release.version} decided this, and releases before {oldest} follow other rules."
@@ -38,10 +44,13 @@ def outside_the_model(case: Case, request: Request) -> Iterator[Notice]:
         yield Notice(code="feature-gate", message=f"The feature gate {gate} is set, and we do not know it.")
 
 
-def against_accusing(
-    search: Search, state: State, verdict: AuditedDecision, retry: Retrial
+def release_doubts(
+    search: Search, state: State, verdict: AuditedDecision, retry: Rejudge
 ) -> Iterator[Notice]:
-    """`state` is the one that the verdict rests on. Finding more than the first doubt costs time."""
+    """Yield the doubts that the release casts on an accusation, which rests on `state`.
+
+    Each further doubt costs time, so take only the first.
+    """
     case, request = search.case, state.request
     release, met = request.snapshot.settings.release, switches_met(request)
     if is_beyond_table(release):
@@ -79,7 +88,7 @@ def against_accusing(
 
 
 def _holds_under(
-    variant: Variant, search: Search, state: State, verdict: AuditedDecision, retry: Retrial
+    variant: Variant, search: Search, state: State, verdict: AuditedDecision, retry: Rejudge
 ) -> bool:
     """Judge again. If the choice does not reproduce there, the grounds of the verdict must still stand."""
     stated = {("KueueRelease", GIVEN): next(entries([("a possible release", variant.manifest())]))}
@@ -92,7 +101,7 @@ def _holds_under(
     again = retry(Search(case, plain))
     if again.replay != "unexplained" or not verdict.states:
         return again.verdict == verdict.verdict and again.needless >= verdict.needless
-    there, choice = State(moved, case.time, state.moves).decision, state.decision.greedy()
+    there, choice = State(moved, case.time, state.deviations).decision, state.decision.greedy()
     if verdict.verdict == "illegal":
         return {each.rule for each in verdict.violations} <= {each.rule for each in there.violations(choice)}
     plan = verdict.alternative
@@ -112,7 +121,7 @@ def _highest(request: Request, names: list[str]) -> float:
 
 
 def _earliest(case: Case, request: Request) -> Version:
-    """Date the release by what it wrote."""
+    """Return the oldest release of Kueue that could have written this eviction."""
     hit, settings = case.hits[0], request.snapshot.settings
     victim = workload_of(hit.after)
     evicted = victim and victim.condition("Evicted")

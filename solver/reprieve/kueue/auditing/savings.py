@@ -1,4 +1,4 @@
-"""What a smaller plan would have spared in one state, and what holds across several."""
+"""This module works out what a smaller plan would have spared, in one state and across several."""
 
 import sys
 from collections.abc import Sequence
@@ -21,31 +21,37 @@ _Flavors = Literal["same", "other"]
 
 @dataclass(frozen=True)
 class Optimum:
-    """The best plans in one state, under the guard."""
+    """An optimum holds the best plans for a past decision in one state.
+
+    They obey the guard, so they reach no higher priority than Kueue's choice did.
+    """
 
     same: Plan
-    """With Kueue's flavors."""
+    """The best plan with Kueue's flavors."""
     anywhere: Plan
-    """With any flavors that the queue allows. This is `same` unless others evict fewer."""
+    """The best plan with any flavors that the queue allows.
+
+    This is `same` unless other flavors evict fewer.
+    """
     skipped: bool
     """Kueue's scan began at a later flavor, so it never weighed all that `anywhere` may use."""
     proven: bool
     state: State
     """Where the plans were made."""
-    brief: Brief
+    config: Brief
 
     @classmethod
-    def of(cls, state: State, brief: Brief) -> "Optimum":
-        same = anywhere = best_plan(state.decision, brief.options)
+    def of(cls, state: State, config: Brief) -> "Optimum":
+        same = anywhere = best_plan(state.decision, config.options)
         if anywhere.flavors != state.decision.greedy().flavors:
-            same = best_plan(state.decision, replace(brief.options, flavors="keep"))
+            same = best_plan(state.decision, replace(config.options, flavors="keep"))
         proven = same.proof == anywhere.proof == "optimal"
         anywhere = min(same, anywhere, key=evictions_in)
-        return cls(same, anywhere, bool(state.first_flavor), proven, state, brief)
+        return cls(same, anywhere, bool(state.first_flavor), proven, state, config)
 
     def carried_to(self, state: State) -> "Optimum | None":
         """Return these plans as they stand in another state, if they do. A check costs less than a search."""
-        snapshot, options = state.request.snapshot, self.brief.options
+        snapshot, options = state.request.snapshot, self.config.options
         checks = [(self.same, replace(options, flavors="keep"))]
         checks += [] if self.anywhere is self.same else [(self.anywhere, options)]
         for plan, limits in checks:
@@ -68,7 +74,7 @@ class Optimum:
         return saving_of(decision.evictions, self.evictions(plan)) if is_smaller else _NOTHING
 
     def evictions(self, plan: Plan) -> list[Eviction]:
-        return list(evictions_of(plan, self.state.request.snapshot, self.state.decision.now, self.brief))
+        return list(evictions_of(plan, self.state.request.snapshot, self.state.decision.now, self.config))
 
 
 def sufficient(decision: AuditedDecision, optima: Sequence[Optimum]) -> list[Eviction] | None:
@@ -93,7 +99,10 @@ def savings_of(decision: AuditedDecision, optima: Sequence[Optimum]) -> list[Sav
 
 
 def evictions_in(plan: Plan) -> int:
-    """A plan that admits nothing has no victims, and is no improvement for that."""
+    """Count the new evictions of a plan.
+
+    A plan that does not admit the preemptor counts as worse than any that does.
+    """
     admits = plan.outcome in ("fits", "preempt")
     return sum(not each.already_evicted for each in plan.victims) if admits else sys.maxsize
 

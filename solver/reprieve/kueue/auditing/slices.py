@@ -1,4 +1,4 @@
-"""A stretch of history for one worker: the state at its start, then only what changes."""
+"""This module cuts a history into slices, each of which one worker can judge alone."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -10,27 +10,38 @@ from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.store import Changes, Store
 
 _FEWEST_CASES = 16
+"""The least number of cases in a slice, unless it is the last."""
 _OBJECTS_PER_CASE = 50
-"""Slices grow with the cluster, so that sending its state stays a small part of the work."""
+"""A slice has at least one case for this many objects, so that sending the state stays a small part of the
+work.
+"""
 
 
 @dataclass(frozen=True)
 class Slice:
+    """A slice is a run of cases for one worker.
+
+    It has the whole state at its start, and then only what changes.
+    """
+
     start: Changes
     cases: list[Case]
-    brief: Brief
+    config: Brief
 
     def __call__(self) -> list[Judged]:
         snapshot = Snapshot.of(Store({}).changed(self.start))
         judged = []
         for case in self.cases:
             snapshot = snapshot.changed(snapshot.store.changed(case.changes), case.changes)
-            judged.append(judge(case, snapshot, self.brief))
+            judged.append(judge(case, snapshot, self.config))
         return judged
 
 
-def slices_of(cases: Iterable[Case], brief: Brief) -> Iterator[Slice]:
-    """A case that was not selected still hands its changes on."""
+def slices_of(cases: Iterable[Case], config: Brief) -> Iterator[Slice]:
+    """Yield the selected cases in slices.
+
+    The changes of a case that is not selected go to the next one that is.
+    """
     state: Changes = {}
     unsent: Changes = {}
     current: Slice | None = None
@@ -41,9 +52,9 @@ def slices_of(cases: Iterable[Case], brief: Brief) -> Iterator[Slice]:
             owed.update(entries if current else {})
             for key in [key for key, entry in entries.items() if entry is None]:
                 del known[key]
-        if not brief.selection.takes(case.time, case.parties, case.number):
+        if not config.selection.takes(case.time, case.parties, case.number):
             continue
-        current = current or Slice({kind: dict(entries) for kind, entries in state.items()}, [], brief)
+        current = current or Slice({kind: dict(entries) for kind, entries in state.items()}, [], config)
         current.cases.append(replace(case, changes={kind: owed for kind, owed in unsent.items() if owed}))
         unsent = {}
         if len(current.cases) >= max(_FEWEST_CASES, sum(map(len, state.values())) // _OBJECTS_PER_CASE):

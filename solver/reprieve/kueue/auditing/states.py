@@ -1,7 +1,8 @@
-"""The states that Kueue may have seen, and the search for those that reproduce its choice.
+"""This module lists the states that Kueue may have seen, and searches for those that reproduce its choice.
 
-The search knows the answer that it looks for, so a wide one would excuse anything. It changes the
-record in at most two named ways, within a few seconds, and drops what Kueue's own figures refute.
+Kueue decides from a cache that can lag behind the API server, or run ahead of it. The search knows the answer
+that it looks for, so a wide one would excuse anything. It therefore departs from the record in at most two
+named ways, within a few seconds, and drops the states that Kueue's own figures refute.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -27,8 +28,9 @@ from reprieve_models import Notice
 from reprieve_models.workloads import Workload
 
 NEAR_S = 5.0
+"""Bounds the seconds between a decision and a write that Kueue's cache may have missed or anticipated."""
 _MOST_WRITES = 8
-"""Of those that are near, on each side of the decision."""
+"""Bounds the near writes that are considered on each side of the decision."""
 
 _EVICTION = ("Evicted", "Preempted")
 
@@ -36,15 +38,15 @@ Versions = Mapping[tuple[str, str], Entry | None]
 
 
 @dataclass(frozen=True)
-class Move:
-    """One named way in which Kueue's view can differ from the record."""
+class Deviation:
+    """A deviation is one named way in which Kueue's view can differ from the recorded state."""
 
     code: str
     message: str
     versions: Versions = field(default_factory=dict)
     first_flavor: Mapping[tuple[str, str], int] = field(default_factory=dict)
 
-    def clashes(self, other: "Move") -> bool:
+    def clashes(self, other: "Deviation") -> bool:
         return bool(
             self.versions.keys() & other.versions.keys() or (self.first_flavor and other.first_flavor)
         )
@@ -71,16 +73,21 @@ def request_of(snapshot: Snapshot, workload: Workload) -> Request | None:
 
 
 class State:
-    """The record with some moves made, and the greedy's answer there."""
+    """A candidate state is the recorded state with some deviations applied, and Kueue's decision in it."""
 
-    def __init__(self, request: Request, now: datetime, moves: Sequence[Move] = ()) -> None:
-        self.request, self.moves = request, moves
-        self.first_flavor = {key: start for move in moves for key, start in move.first_flavor.items()}
-        reverse_ties = any(move.code == "tie" for move in moves)
+    def __init__(self, request: Request, now: datetime, deviations: Sequence[Deviation] = ()) -> None:
+        self.request, self.deviations = request, deviations
+        self.first_flavor = {
+            key: start for deviation in deviations for key, start in deviation.first_flavor.items()
+        }
+        reverse_ties = any(deviation.code == "tie" for deviation in deviations)
         self.decision = KueueDecision(request, now, [], self.first_flavor, reverse_ties)
 
     def agrees_with(self, testimony: Testimony) -> bool:
-        """The shortages come first: they rule most states out without a run of the greedy."""
+        """Whether Kueue would have written this message here.
+
+        The shortages are compared first, since they rule most states out without a run of the greedy.
+        """
         if not self.request.spare_pods and not self._lacks(testimony, self.request.full_counts):
             return False
         choice = self.decision.greedy()
@@ -106,12 +113,16 @@ class State:
 
 
 class Search:
+    """This is the search for the states near the recorded one in which Kueue chooses the recorded victims."""
+
     def __init__(self, case: Case, request: Request) -> None:
-        """`request` is in the plain rebuild."""
+        """`request` is the preemptor's request in the state exactly as it was recorded."""
         self.case, self.plain = case, request
-        self._given = [move for hit in case.hits if (move := _victim_running(hit, request.snapshot))]
+        self._given = [
+            deviation for hit in case.hits if (deviation := _victim_running(hit, request.snapshot))
+        ]
         self.record = self._state(self._given) or State(request, case.time)
-        """The plain rebuild, but for what the evictions themselves prove about Kueue's view."""
+        """The recorded state, corrected by what the evictions themselves prove about Kueue's view."""
 
     def found(self) -> Iterator[State]:
         """Yield the states that reproduce the choice, nearest first. They cost time, so take few."""
@@ -124,13 +135,15 @@ class Search:
     def nearby(self) -> Iterator[State]:
         """Yield the record, and then each state in which one write or a run of them was not yet seen."""
         yield self.record
-        yield from self._states([move] for move in self._moves if move.versions)
+        yield from self._states([deviation] for deviation in self._deviations if deviation.versions)
 
     def _candidates(self, found: Sequence[State]) -> Iterator[State]:
         """How far the search goes depends on what it has `found` so far."""
         yield self.record
-        singles = list(self._states([move] for move in self._moves if move.versions or not found))
-        pairs = (pair for pair in combinations(self._moves, 2) if not pair[0].clashes(pair[1]))
+        singles = list(
+            self._states([deviation] for deviation in self._deviations if deviation.versions or not found)
+        )
+        pairs = (pair for pair in combinations(self._deviations, 2) if not pair[0].clashes(pair[1]))
         yield from filter(self.is_confirmed, singles)
         if self._could_be_confirmed and not any(map(self.is_confirmed, found)):
             yield from filter(self.is_confirmed, self._states(pairs))
@@ -144,7 +157,10 @@ class Search:
         return choice.outcome == "preempt" and self.new_victims(state) == self.case.victims
 
     def new_victims(self, state: State) -> set[str]:
-        """Kueue does not evict again what it has evicted, even while its view says otherwise."""
+        """Name those whom Kueue evicts in a state.
+
+        It does not evict again what it has evicted, even while its cache says otherwise.
+        """
         return {name for name in state.decision.greedy().victims if not self._was_evicted(name, state)}
 
     def is_confirmed(self, state: State) -> bool:
@@ -169,16 +185,18 @@ class Search:
         """Those whose eviction may have been issued and not yet seen, or would have failed."""
         return {each.key for each in self._unseen if each.event in ("eviction", "removal")}
 
-    def _states(self, choices: Iterable[Sequence[Move]]) -> Iterator[State]:
-        return filter(None, (self._state([*self._given, *moves]) for moves in choices))
+    def _states(self, choices: Iterable[Sequence[Deviation]]) -> Iterator[State]:
+        return filter(None, (self._state([*self._given, *deviations]) for deviations in choices))
 
-    def _state(self, moves: Sequence[Move]) -> State | None:
-        versions = {name: entry for move in reversed(moves) for name, entry in move.versions.items()}
+    def _state(self, deviations: Sequence[Deviation]) -> State | None:
+        versions = {
+            name: entry for deviation in reversed(deviations) for name, entry in deviation.versions.items()
+        }
         request = request_in(with_versions(self.plain.snapshot, versions), self.plain.workload.key)
-        return State(request, self.case.time, moves) if request else None
+        return State(request, self.case.time, deviations) if request else None
 
     @cached_property
-    def _moves(self) -> list[Move]:
+    def _deviations(self) -> list[Deviation]:
         unseen, unwritten = self._unseen, self._unwritten
         foreign = [each for each in unseen if each.event != "admission"]
         runs = [[each] for each in unseen] + _prefixes(unseen)
@@ -186,19 +204,22 @@ class Search:
         keys = [each.key for each in unwritten]
         firsts = [unwritten[keys.index(key)] for key in dict.fromkeys(keys)]
         batches = [[each] for each in unwritten] + _prefixes(firsts)
-        moves = [*_later_flavors(self.plain), *map(_stale_view, runs), *map(_in_flight, batches)]
+        deviations = [*_later_flavors(self.plain), *map(_stale_view, runs), *map(_in_flight, batches)]
         if self.plain.snapshot.settings.strategies:
-            moves.append(Move("tie", "Kueue broke a tie between two cohorts the other way, as it may."))
-        return moves
+            deviations.append(
+                Deviation("tie", "Kueue broke a tie between two cohorts the other way, as it may.")
+            )
+        return deviations
 
     @cached_property
     def _unseen(self) -> list[Write]:
-        """The latest first."""
+        """The writes just before the decision that Kueue may not have seen yet, the latest first."""
         near = [each for each in self.case.earlier if (self.case.time - each.time).total_seconds() <= NEAR_S]
         return [each for each in reversed(near) if bears_on(each, self.plain)][:_MOST_WRITES]
 
     @cached_property
     def _unwritten(self) -> list[Write]:
+        """The admissions just after the decision, which Kueue may already have assumed in its cache."""
         near = [each for each in self.case.later if (each.time - self.case.time).total_seconds() <= NEAR_S]
         admissions = [each for each in near if each.event == "admission" and bears_on(each, self.plain)]
         held = self.plain.snapshot.holding
@@ -223,7 +244,7 @@ def bears_on(write: Write, request: Request) -> bool:
 
 
 def explanation(state: State) -> list[Notice]:
-    return [Notice(code=move.code, message=move.message) for move in state.moves]
+    return [Notice(code=deviation.code, message=deviation.message) for deviation in state.deviations]
 
 
 def as_admitted(entry: Entry, evicted_like: Entry | None = None) -> Entry:
@@ -235,7 +256,7 @@ def as_admitted(entry: Entry, evicted_like: Entry | None = None) -> Entry:
     return next(entries([(entry.origin, manifest)]))
 
 
-def _victim_running(hit: Hit, snapshot: Snapshot) -> Move | None:
+def _victim_running(hit: Hit, snapshot: Snapshot) -> Deviation | None:
     """Kueue evicts only what it believes to be running, so each eviction tells us that much."""
     name, after = hit.party.name, workload_of(hit.after)
     holding = snapshot.holding(name)
@@ -243,36 +264,43 @@ def _victim_running(hit: Hit, snapshot: Snapshot) -> Move | None:
         return None
     versions = {("Workload", name): as_admitted(hit.after)}
     if holding:
-        return Move("stale-view", f"Kueue had not yet seen the earlier eviction of {name}.", versions)
-    return Move("unwritten-admission", f"Kueue had admitted {name}, but not yet written that.", versions)
+        return Deviation("stale-view", f"Kueue had not yet seen the earlier eviction of {name}.", versions)
+    return Deviation("unwritten-admission", f"Kueue had admitted {name}, but not yet written that.", versions)
 
 
 def _prefixes(writes: list[Write]) -> list[list[Write]]:
     return [writes[:size] for size in range(2, len(writes) + 1)]
 
 
-def _stale_view(writes: Sequence[Write]) -> Move:
+def _stale_view(writes: Sequence[Write]) -> Deviation:
     what = ", ".join(f"the {each.event} of {_named(each)}" for each in reversed(writes))
     versions = {(each.kind, each.key): each.before for each in writes}
-    return Move("stale-view", f"Kueue had not yet seen {what}.", versions)
+    return Deviation("stale-view", f"Kueue had not yet seen {what}.", versions)
 
 
-def _in_flight(writes: Sequence[Write]) -> Move:
+def _in_flight(writes: Sequence[Write]) -> Deviation:
     versions = {(each.kind, each.key): each.after for each in reversed(writes)}
     names = ", ".join(dict.fromkeys(each.key for each in writes))
-    return Move("unwritten-admission", f"Kueue had admitted {names}, but not yet written that.", versions)
+    return Deviation(
+        "unwritten-admission", f"Kueue had admitted {names}, but not yet written that.", versions
+    )
 
 
 def _named(write: Write) -> str:
     return write.key if write.kind == "Workload" else f"{write.kind} {write.key}"
 
 
-def _later_flavors(request: Request) -> Iterator[Move]:
-    """Kueue resumes where its last scan stopped: in one resource group, or in all alike."""
+def _later_flavors(request: Request) -> Iterator[Deviation]:
+    """Yield the flavors at which Kueue may have resumed its scan, in one resource group or in all alike.
+
+    This follows `NextFlavorToTryForPodSetResource` in Kueue's `workload.go`.
+    """
     for start in range(1, max((len(scan.flavors) for scan in request.scans), default=0)):
         able = [scan for scan in request.scans if start < len(scan.flavors)]
         for chosen in [[scan] for scan in able] + ([able] if able[1:] else []):
             slots = [slot for scan in chosen for slot in scan.slots]
             where = ", ".join(f"{slot.flavors[start]} for pod set {slot.pod_set}" for slot in slots)
             starts = {(slot.pod_set, name): start for slot in slots for name in slot.per_pod}
-            yield Move("later-flavor", f"Kueue resumed its scan of flavors at {where}.", first_flavor=starts)
+            yield Deviation(
+                "later-flavor", f"Kueue resumed its scan of flavors at {where}.", first_flavor=starts
+            )

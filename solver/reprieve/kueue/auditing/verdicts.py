@@ -1,4 +1,7 @@
-"""One decision's verdict. An accusation has to hold in every state that reproduces Kueue's choice."""
+"""This module gives one of Kueue's decisions its verdict.
+
+An accusation has to hold in every state that reproduces Kueue's choice.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -13,7 +16,7 @@ from reprieve.kueue.auditing.doubts import doubts
 from reprieve.kueue.auditing.export import exported
 from reprieve.kueue.auditing.forbidden import always_broken, broken_in_all, protected_victims
 from reprieve.kueue.auditing.parties import listed
-from reprieve.kueue.auditing.releases import against_accusing
+from reprieve.kueue.auditing.releases import release_doubts
 from reprieve.kueue.auditing.savings import Optimum, evictions_in, savings_of, sufficient
 from reprieve.kueue.auditing.states import Search, State, explanation, request_in, with_versions
 from reprieve.kueue.cache.admissibility import refusal
@@ -27,25 +30,25 @@ CIRCUMSTANTIAL = "broken-in-every-state"
 _ACCUSATIONS = ("excess", "illegal")
 
 
-def judge(case: Case, snapshot: Snapshot, brief: Brief) -> Judged:
-    """`snapshot` is the plain rebuild, with no pending Workloads in it."""
-    unjudged, name = listed(case, snapshot, brief), case.newcomer.name
+def judge(case: Case, snapshot: Snapshot, config: Brief) -> Judged:
+    """Judge one case. `snapshot` is the recorded state just before it, with no pending Workloads."""
+    unjudged, name = listed(case, snapshot, config), case.newcomer.name
     plain = with_versions(snapshot, {("Workload", name): case.preemptor})
     request = request_in(plain, name) if case.witnessed else None
     if request is None:
         return Judged(concluded(unjudged, "uncertain", _why_not(case, plain), code=NOT_REPLAYED))
     search, trial = Search(case, request), judged_as_ours if case.is_ours else _judged
-    decision, state = trial(unjudged, search, brief)
+    decision, state = trial(unjudged, search, config)
     found = list(doubts(case, search.record.request, acquitted=decision.verdict == "optimal"))
     if decision.verdict in _ACCUSATIONS and not found:
-        retried = against_accusing(search, state, decision, lambda other: trial(unjudged, other, brief)[0])
+        retried = release_doubts(search, state, decision, lambda other: trial(unjudged, other, config)[0])
         found = list(islice(retried, 1))
     for doubt in reversed(found):
         decision = doubted(decision, doubt)
-    return Judged(decision, exported(decision, state) if brief.export else None)
+    return Judged(decision, exported(decision, state) if config.export else None)
 
 
-def _judged(decision: AuditedDecision, search: Search, brief: Brief) -> tuple[AuditedDecision, State]:
+def _judged(decision: AuditedDecision, search: Search, config: Brief) -> tuple[AuditedDecision, State]:
     """Return the verdict, and the likeliest state. Most decisions need no look beyond the first."""
     remaining = search.found()
     first = next(remaining, None)
@@ -53,14 +56,14 @@ def _judged(decision: AuditedDecision, search: Search, brief: Brief) -> tuple[Au
         return _unexplained(decision, search), search.record
     states, optima = [first], {}
     if not _violations(first):
-        optima[first] = Optimum.of(first, brief)
+        optima[first] = Optimum.of(first, config)
     if first not in optima or evictions_in(optima[first].anywhere) < len(decision.evictions):
         states = sorted([first, *remaining], key=lambda each: not search.is_confirmed(each))
     likeliest, is_confirmed = states[0], search.is_confirmed(states[0])
     choice = likeliest.decision.greedy()
     decision = updated(
         decision,
-        replay="explained" if first.moves else "reproduced",
+        replay="explained" if first.deviations else "reproduced",
         explanation=explanation(likeliest),
         already_evicted=[name for name in choice.victims if name not in search.case.victims],
         flavors=choice.flavors,
@@ -70,7 +73,7 @@ def _judged(decision: AuditedDecision, search: Search, brief: Brief) -> tuple[Au
     if likeliest not in optima and _violations(likeliest):
         decision = _illegal(decision, [_violations(each) for each in states])
     else:
-        decision = _compared(decision, _optima(decision, states, optima, brief))
+        decision = _compared(decision, _optima(decision, states, optima, config))
     if decision.verdict in _ACCUSATIONS and search.case.testimonies and not is_confirmed:
         message = "What Kueue wrote on the preemptor fits none of the states that reproduce its choice."
         decision = doubted(decision, Notice(code="other-figures", message=message))
@@ -78,17 +81,17 @@ def _judged(decision: AuditedDecision, search: Search, brief: Brief) -> tuple[Au
 
 
 def _optima(
-    decision: AuditedDecision, states: Sequence[State], known: dict[State, Optimum], brief: Brief
+    decision: AuditedDecision, states: Sequence[State], known: dict[State, Optimum], config: Brief
 ) -> list[Optimum]:
     """Stop at the first state in which Kueue did as well as it could: that acquits it."""
     optima: list[Optimum] = []
     for state in states:
         carried = optima[0].carried_to(state) if optima and state not in known else None
-        optima.append(known.get(state) or carried or Optimum.of(state, brief))
+        optima.append(known.get(state) or carried or Optimum.of(state, config))
         if evictions_in(optima[-1].open_to_kueue) >= len(decision.evictions):
             break
         # Only the first state's plan is shown, so in the others ties need not be broken.
-        brief = replace(brief, options=replace(brief.options, objective=Objective(("victims",))))
+        config = replace(config, options=replace(config.options, objective=Objective(("victims",))))
     return optima
 
 

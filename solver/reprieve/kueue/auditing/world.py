@@ -1,4 +1,4 @@
-"""The cluster as the API server had it, kept current as the history streams past."""
+"""This module keeps the objects as the API server had them, while a history is read write by write."""
 
 from collections import OrderedDict, deque
 from collections.abc import Iterator, Mapping
@@ -19,14 +19,20 @@ from reprieve_models.kubernetes import Object
 from reprieve_models.queues import LocalQueue, QuotaHolder
 from reprieve_models.workloads import Workload
 
-DAWN = datetime(1970, 1, 1, tzinfo=UTC)
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+"""The time on the clock before any write has shown one."""
 _REMEMBERED_REMOVALS = 10_000
+"""Bounds the deleted objects that are remembered, and so the memory that a long history takes."""
 _KUEUES = ("Workload", "ClusterQueue", "LocalQueue", "Cohort", "ResourceFlavor")
 
 
-class World:
+class RebuiltCluster:
+    """This is the cluster as the API server had it at the point that the history has reached, with its recent
+    writes.
+    """
+
     def __init__(self) -> None:
-        self.clock = DAWN
+        self.clock = EPOCH
         self._objects: dict[str, dict[str, Change]] = {}
         self._workloads: dict[str, str] = {}
         """UID to key."""
@@ -38,11 +44,11 @@ class World:
         """Writes with no time in them. They may be as late as the next one that has a time."""
 
     def __bool__(self) -> bool:
-        """A cloud's log may have whole Pods and Nodes, and nothing of Kueue's."""
+        """Whether it has any object of Kueue's. A cloud's log may have Pods and Nodes alone."""
         return not self._objects.keys().isdisjoint(_KUEUES)
 
     def state(self, key: str, manifest: Mapping[str, Any] | None) -> None:
-        """Say which release runs from now on. That is no write, so no stale view undoes it."""
+        """Say which release of Kueue runs from now on. That is not a write, so no stale view undoes it."""
         entry = next(entries([("the options or the user agent", manifest)])) if manifest else None
         self._unsent.setdefault("KueueRelease", {})[key] = entry
         objects = self._objects.setdefault("KueueRelease", {})
@@ -137,7 +143,10 @@ class World:
         return self.held("Workload", self._workloads.get(uid, "")) if uid else None
 
     def last_pending(self, uid: str) -> Entry | None:
-        """Kueue may still try a Workload that has just been deleted or deactivated."""
+        """Return a Workload's last version that Kueue would try.
+
+        Kueue may still try one that has just been deleted or deactivated.
+        """
         known = self.by_uid(uid)
         for entry in [known.entry if known else None, *(each.before for each in reversed(self.recent()))]:
             if (workload := workload_of(entry)) and uid and workload.uid == uid and _is_tried(workload):
@@ -145,7 +154,10 @@ class World:
         return None
 
     def party(self, uid: str, queue: str = "", change: Change | None = None) -> Party:
-        """`queue` is what a message says, for when the objects do not."""
+        """Describe a Workload for the report.
+
+        `queue` is what a message says, and is used when the objects do not.
+        """
         change = change or self.by_uid(uid) or self._removed.get(uid)
         if change is None:
             return Party(name=f"unknown (UID {uid})" if uid else "unknown", uid=uid, queue=queue)
@@ -168,7 +180,7 @@ class World:
 
 
 def is_finished(change: Change | None) -> bool:
-    """No later write to such a Workload can matter."""
+    """Whether this is a finished Workload, to which no later write can matter."""
     workload = workload_of(change.entry if change else None)
     return workload is not None and workload.has("Finished")
 
@@ -180,7 +192,10 @@ def write_of(kind: str, key: str, before: Entry | None, after: Entry | None, tim
 
 
 def _is_tried(workload: Workload) -> bool:
-    """One that holds quota is tried again if its placement was delayed."""
+    """Whether Kueue's scheduler tries this Workload.
+
+    One that holds quota is tried again if its placement was delayed.
+    """
     assigned = workload.admission.pod_set_assignments if workload.admission and holds_quota(workload) else ()
     return is_pending(workload) or any(each.delayed_topology_request == "Pending" for each in assigned)
 

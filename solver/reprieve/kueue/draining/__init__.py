@@ -1,4 +1,4 @@
-"""Draining for Kueue: every running Workload of every cohort tree."""
+"""This package gives `drain` all of Kueue's running Workloads, with their nodes and quotas."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -10,7 +10,7 @@ from reprieve.draining.scheduler import Ceiling, Draining, Occupancy, unknown
 from reprieve.kueue.api.checkpoints import times_at
 from reprieve.kueue.cache.holdings import Holding
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve.kueue.draining.floor import floor_of
+from reprieve.kueue.draining.nodes import node_map_of
 from reprieve.kueue.draining.restarts import restarts
 from reprieve.kueue.preemption.roster import Roster
 from reprieve.kueue.state import KueueState
@@ -46,7 +46,7 @@ def _occupancy(cluster: Cluster, weights: Mapping[str, float]) -> Occupancy:
         movable=np.ones(len(holdings), dtype=bool),
         devices=lambda row: devices_in((pair[1], amount) for pair, amount in holdings[row].usage.items()),
         name=lambda row: holdings[row].name,
-        floor=partial(floor_of, snapshot, holdings),
+        node_map=partial(node_map_of, snapshot, holdings),
         queues=snapshot.forest.queues,
         ceilings=lambda queue, quota: _ceilings(
             snapshot, queue, quota, {row: holdings[row] for row in rows.get(queue, ())}

@@ -1,4 +1,4 @@
-"""Which Workload each running Pod belongs to."""
+"""This module finds the Workload that each running Pod belongs to."""
 
 from collections.abc import Iterable, Iterator
 

@@ -1,4 +1,7 @@
-"""Whether and where each victim starts again: by Kueue's greedy, and then on the nodes that are left."""
+"""This module says whether and where each victim of a drain starts again.
+
+Kueue's greedy gives it quota, and then its pods are placed on the nodes that are left.
+"""
 
 import time
 from collections import defaultdict
@@ -7,13 +10,13 @@ from datetime import datetime
 
 from reprieve.cluster import Cluster, state_as
 from reprieve.common.wording import some
-from reprieve.draining.scheduler import Aftermath, Ceiling
+from reprieve.draining.scheduler import Ceiling, PlannedDrain
 from reprieve.kueue.api.eviction import Manifest, set_condition
 from reprieve.kueue.cache.admissibility import refusal
 from reprieve.kueue.cache.holdings import Holding
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.cycle import Entry, turns_of
-from reprieve.kueue.draining.floor import is_in_service
+from reprieve.kueue.draining.nodes import is_in_service
 from reprieve.kueue.draining.pods import running_pods
 from reprieve.kueue.forecast import Moment, Waiter
 from reprieve.kueue.state import KueueState
@@ -27,7 +30,7 @@ from reprieve_models.quantities import format_amount, parse_quantity, to_amounts
 
 
 def restarts(
-    cluster: Cluster, holdings: Sequence[Holding], after: Aftermath
+    cluster: Cluster, holdings: Sequence[Holding], after: PlannedDrain
 ) -> tuple[dict[int, Restart], list[Notice]]:
     if any(each.flavor is None for each in after.ceilings):
         text = (
@@ -65,7 +68,10 @@ def restarts(
 def _in_turn(
     state: KueueState, names: Collection[str], now: datetime, deadline: float
 ) -> Iterator[tuple[str, Entry | None]]:
-    """Each finds the cluster as those before it left it. One that a later one evicts comes twice."""
+    """Yield each victim with its admission, in Kueue's order.
+
+    Each finds the cluster as those before it left it, and one that a later one evicts is yielded twice.
+    """
     moment = Moment(state.snapshot, now)
     for name in sorted(names, key=state.rank):
         if time.monotonic() > deadline:

@@ -1,4 +1,4 @@
-"""Guarantees, validation, the queue tree and what-if for Kueue."""
+"""This package reviews Kueue's configuration: its guarantees, validity and queue tree, and changes to it."""
 
 from reprieve.cluster import Cluster, state_as
 from reprieve.kueue.cache.snapshot import Snapshot

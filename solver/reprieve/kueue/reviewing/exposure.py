@@ -1,4 +1,6 @@
-"""Whom each ClusterQueue could evict, by its policies and today's usage, were a Workload to ask."""
+"""This module says whom each ClusterQueue could evict, by its policies and today's usage, if a Workload
+asked.
+"""
 
 from collections.abc import Sequence
 from functools import cache
@@ -17,6 +19,8 @@ from reprieve.reviewing.exposure import SAFE
 
 
 class KueueExposure:
+    """This is the `Exposure` of a Kueue cluster: which running Workloads each ClusterQueue could preempt."""
+
     def __init__(self, snapshot: Snapshot) -> None:
         self.running: list[tuple[str, str]] = []
         self.queues = list(snapshot.forest.queues)

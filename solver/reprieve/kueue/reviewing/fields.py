@@ -1,4 +1,4 @@
-"""A cursor over a manifest that may be of any shape, with the checks that Kubernetes schemas have."""
+"""This module walks a manifest that may be of any shape, with the checks that Kubernetes schemas have."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -10,6 +10,8 @@ from reprieve_models.quantities import parse_quantity
 
 
 class Syntax(NamedTuple):
+    """A syntax is a pattern that a name or a value must match, and its description for an error message."""
+
     pattern: str
     what: str
 
@@ -21,10 +23,14 @@ SHORT_NAME = Syntax(f"(?=.{{1,63}}$){_LABEL}", "a name of at most 63 lower-case 
 KEY = Syntax(f"(?:(?=[^/]{{1,253}}/){_DOMAIN}/)?{_WORD}", "a name such as example.com/gpu")
 VALUE = Syntax(f"(?:{_WORD})?", "a label value of at most 63 letters, digits, -, _ and .")
 _LONGEST = 400
+"""Bounds the characters of a text that is matched against a pattern. No valid name is that long."""
 
 
-class Field:
-    """A check passes over a field that is absent, and notes a fault in the list that all cursors share."""
+class Cursor:
+    """A cursor points at one field of a manifest, which may be absent, and offers checks on it.
+
+    A check passes over a field that is absent, and notes a fault in the list that all cursors share.
+    """
 
     def __init__(self, value: Any, path: str = "", faults: list[Fault] | None = None) -> None:
         self.value, self.path = value, path
@@ -33,11 +39,11 @@ class Field:
     def __bool__(self) -> bool:
         return self.value is not None
 
-    def __getitem__(self, key: str) -> "Field":
+    def __getitem__(self, key: str) -> "Cursor":
         if self and not isinstance(self.value, dict):
             self.fault("expected a mapping")
         value = self.value.get(key) if isinstance(self.value, dict) else None
-        return Field(value, f"{self.path}.{key}".lstrip("."), self.faults)
+        return Cursor(value, f"{self.path}.{key}".lstrip("."), self.faults)
 
     @property
     def text(self) -> str:
@@ -48,12 +54,12 @@ class Field:
     def fault(self, why: str) -> None:
         self.faults.append((self.path, why))
 
-    def required(self) -> "Field":
+    def required(self) -> "Cursor":
         if not self:
             self.fault("this field is required")
         return self
 
-    def items(self, least: int = 0, most: int | None = None) -> list["Field"]:
+    def items(self, least: int = 0, most: int | None = None) -> list["Cursor"]:
         if not isinstance(self.value, list):
             if self:
                 self.fault("expected a list")
@@ -61,13 +67,13 @@ class Field:
         if len(self.value) < least:
             self.fault("must not be empty")
         self.count(len(self.value), most, "items")
-        return [Field(each, f"{self.path}[{index}]", self.faults) for index, each in enumerate(self.value)]
+        return [Cursor(each, f"{self.path}[{index}]", self.faults) for index, each in enumerate(self.value)]
 
     def count(self, found: int, most: int | None, what: str) -> None:
         if most is not None and found > most:
             self.fault(f"has {found} {what}, and may have at most {most}")
 
-    def matches(self, syntax: Syntax) -> "Field":
+    def matches(self, syntax: Syntax) -> "Cursor":
         if self and (self.text[_LONGEST:] or not re.fullmatch(syntax.pattern, self.text)):
             self.fault(f"{self.text[:70]!r} is not {syntax.what}")
         return self
@@ -101,15 +107,15 @@ class Field:
             return
         self.count(len(self.value), most, "labels")
         for key in self.value:
-            Field(key, self.path, self.faults).matches(KEY)
+            Cursor(key, self.path, self.faults).matches(KEY)
             self[key].matches(VALUE)
 
-    def unchanged_from(self, old: "Field", when: str = "") -> None:
+    def unchanged_from(self, old: "Cursor", when: str = "") -> None:
         if (self.value or None) != (old.value or None):
             self.fault(f"cannot be changed{when}; delete the object and create it again")
 
 
-def distinct(fields: Iterable[Field], keys: Sequence[object] | None = None) -> None:
+def distinct(fields: Iterable[Cursor], keys: Sequence[object] | None = None) -> None:
     seen = set()
     for position, field in enumerate(fields):
         key = keys[position] if keys else field.text

@@ -1,4 +1,7 @@
-"""Each promise, proven or refuted: by a short argument, by an obvious witness, or by search."""
+"""This module proves or refutes that each ClusterQueue can get its nominal quota.
+
+It tries a short argument first, then the obvious counterexamples, and last a search with CP-SAT.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -7,11 +10,11 @@ from typing import Literal
 
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.reviewing.obstacles import obstacles
-from reprieve.kueue.reviewing.others import Others
+from reprieve.kueue.reviewing.others import OtherQueues
 from reprieve.kueue.reviewing.promise import Promise, Waiver, promises
-from reprieve.kueue.reviewing.scenes import Refutation, Stage
-from reprieve.kueue.reviewing.search import Search, can_search
-from reprieve.kueue.reviewing.witnesses import Witness, obvious_witnesses
+from reprieve.kueue.reviewing.replay import Refutation, Replayer
+from reprieve.kueue.reviewing.search import WitnessSearch, can_search
+from reprieve.kueue.reviewing.witnesses import GuaranteeWitness, obvious_witnesses
 from reprieve.reviewing.scheduler import Effort
 from reprieve.search.deadline import OutOfTimeError, check_deadline
 from reprieve_models.reviews import Argument, Counterexample, Guarantee
@@ -21,8 +24,8 @@ _Finding = Counterexample | Literal["searched"] | None
 
 def judged(snapshot: Snapshot, effort: Effort) -> Iterator[tuple[Promise, list[Guarantee]]]:
     """Yield each promise, with a guarantee for each of its resources."""
-    trees = [Others(snapshot.table(each)) for each in snapshot.forest.trees]
-    stages = {others: Stage(snapshot, others) for others in trees}
+    trees = [OtherQueues(snapshot.table(each)) for each in snapshot.forest.trees]
+    replayers = {others: Replayer(snapshot, others) for others in trees}
     found = [each for others in trees for each in promises(snapshot, others)]
     arguments: list[Argument | None] = [
         each.argument(each.job) if any(each.nominal.values()) else "nothing-promised" for each in found
@@ -34,7 +37,7 @@ def judged(snapshot: Snapshot, effort: Effort) -> Iterator[tuple[Promise, list[G
         needed = [] if argument else promise.waivers_needed()
         finding = None
         if needed and promise.member.name in chosen:
-            finding = _settle(promise, needed, stages[promise.others], effort.deadline)
+            finding = _settle(promise, needed, replayers[promise.others], effort.deadline)
         proof = argument or ("searched" if finding == "searched" else None)
         counterexample = finding if isinstance(finding, Counterexample) else None
         in_the_way = [] if proof else obstacles(promise, needed)
@@ -57,13 +60,17 @@ def judged(snapshot: Snapshot, effort: Effort) -> Iterator[tuple[Promise, list[G
         yield promise, guarantees
 
 
-def _settle(promise: Promise, needed: list[Waiver], stage: Stage, deadline: float) -> _Finding:
-    """A job that Kueue nominates and then drops at its last check is shown only for want of a plainer one."""
+def _settle(promise: Promise, needed: list[Waiver], replayer: Replayer, deadline: float) -> _Finding:
+    """Look for a counterexample, or prove by search that there is none.
+
+    A job that Kueue nominates and then drops at its last check is shown only if there is no plainer
+    counterexample.
+    """
     dropped: list[Refutation] = []
 
-    def refute(witness: Witness) -> Counterexample | None:
+    def refute(witness: GuaranteeWitness) -> Counterexample | None:
         check_deadline(deadline)
-        if (found := stage.replay(promise, witness)) and found.plan.outcome != "blocked":
+        if (found := replayer.replay(promise, witness)) and found.plan.outcome != "blocked":
             dropped.append(found)
             return None
         return found.counterexample if found else None
@@ -73,22 +80,22 @@ def _settle(promise: Promise, needed: list[Waiver], stage: Stage, deadline: floa
             if counterexample := refute(witness):
                 return counterexample
         if can_search(promise) and not dropped:
-            exact, finished = Search(promise, deadline, whole=True).run()
+            exact, finished = WitnessSearch(promise, deadline, whole=True).run()
             if exact is None and finished:
                 return "searched"
-            for found in filter(None, [Search(promise, deadline, whole=False).run()[0], exact]):
+            for found in filter(None, [WitnessSearch(promise, deadline, whole=False).run()[0], exact]):
                 for witness in [found, replace(found, evenly=True)] if promise.is_fair else [found]:
                     if counterexample := refute(witness):
-                        return _smallest(promise, witness, stage) or counterexample
+                        return _smallest(promise, witness, replayer) or counterexample
     return dropped[0].counterexample if dropped else None
 
 
-def _smallest(promise: Promise, witness: Witness, stage: Stage) -> Counterexample | None:
+def _smallest(promise: Promise, witness: GuaranteeWitness, replayer: Replayer) -> Counterexample | None:
     """Leave out the usage of each pair that the job stays pending without."""
     smallest = None
     for pair in [pair for pair, passed in witness.passed_up.items() if any(passed)]:
         rest = {key: each for key, each in witness.passed_up.items() if key != pair}
         fewer = replace(witness, passed_up=rest)
-        if (found := stage.replay(promise, fewer)) and found.plan.outcome == "blocked":
+        if (found := replayer.replay(promise, fewer)) and found.plan.outcome == "blocked":
             witness, smallest = fewer, found.counterexample
     return smallest

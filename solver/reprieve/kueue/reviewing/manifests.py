@@ -1,4 +1,4 @@
-"""The objects of a counterexample."""
+"""This module writes the Kubernetes manifests of a counterexample to a guarantee."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
@@ -10,7 +10,7 @@ from reprieve.kueue.cache.hierarchy import Member, Tree
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.reviewing.namespaces import NAME_LABEL, namespace_for
 from reprieve.kueue.reviewing.promise import Promise
-from reprieve.kueue.reviewing.witnesses import Witness
+from reprieve.kueue.reviewing.witnesses import GuaranteeWitness
 from reprieve.kueue.versions import release
 from reprieve_models.quantities import format_amount
 from reprieve_models.queues import ResourceFlavor
@@ -18,8 +18,11 @@ from reprieve_models.queues import ResourceFlavor
 KUEUE_API = "kueue.x-k8s.io/v1beta2"
 
 
-class Run(NamedTuple):
-    """A running job. `amounts` is for all its pods together."""
+class RunningJob(NamedTuple):
+    """This is a job that runs in another queue in a counterexample.
+
+    `amounts` is for all its pods together.
+    """
 
     queue: int
     flavor: str
@@ -67,7 +70,7 @@ def _node(flavor: ResourceFlavor, levels: Iterable[str], tree: Tree) -> Json:
     }
 
 
-def door(member: Member) -> list[Json]:
+def local_queue(member: Member) -> list[Json]:
     """Return a LocalQueue that leads to the queue, and its Namespace."""
     labels = _namespace(member)
     return [
@@ -85,7 +88,7 @@ def _namespace(member: Member) -> dict[str, str]:
     return (member.queue and namespace_for(member.queue)) or {NAME_LABEL: "default"}
 
 
-def running(snapshot: Snapshot, member: Member, run: Run, started: datetime) -> Json:
+def running(snapshot: Snapshot, member: Member, run: RunningJob, started: datetime) -> Json:
     name = f"{member.name}-in-{run.flavor}{'-low' if run.is_junior else ''}"
     if run.pods > 1:
         name += "-pods-more"
@@ -104,14 +107,14 @@ def running(snapshot: Snapshot, member: Member, run: Run, started: datetime) -> 
     return workload
 
 
-def asked(witness: Witness) -> dict[str, int]:
+def asked(witness: GuaranteeWitness) -> dict[str, int]:
     """Return what the job asks for in all, once that is split among equal pods."""
     count = witness.job.get("pods", 1)
     whole = {name: amount // count * count for name, amount in witness.job.items()}
     return {name: amount for name, amount in whole.items() if amount}
 
 
-def job(promise: Promise, witness: Witness, now: datetime) -> Json:
+def job(promise: Promise, witness: GuaranteeWitness, now: datetime) -> Json:
     known = promise.snapshot.forest.flavors
     welcome = [known[name] for name in promise.offers if name in known and name not in witness.avoided]
     ours = known[promise.flavor].node_labels if promise.flavor in known else {}

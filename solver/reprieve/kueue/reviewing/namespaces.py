@@ -1,4 +1,4 @@
-"""A namespace from which a ClusterQueue takes jobs."""
+"""This module invents a namespace from which a ClusterQueue takes jobs."""
 
 import re
 
@@ -10,7 +10,7 @@ NAME_LABEL = "kubernetes.io/metadata.name"
 
 
 def namespace_for(queue: ClusterQueue) -> dict[str, str] | None:
-    """Return its labels, its name among them. None if the queue's selector selects no namespace."""
+    """Return the labels of such a namespace, its name among them, or None if the selector selects none."""
     if (selector := queue.namespace_selector) is None:
         return None
     exact = selector.match_labels.items()

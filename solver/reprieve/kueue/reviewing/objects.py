@@ -1,4 +1,6 @@
-"""Kueue's objects in a pull request: which are settings, which are missing, and which differ."""
+"""This module sorts Kueue's objects in a pull request: which are settings, which are missing, and which
+differ.
+"""
 
 from collections.abc import Collection, Iterator
 
@@ -18,7 +20,10 @@ _ESSENTIAL = {"ClusterQueue": "resourceGroups", "LocalQueue": "clusterQueue"}
 
 
 def replaced_kinds(new: Collection[str], base: Collection[str], partial: bool | None) -> list[str]:
-    """Queues are often kept apart from LocalQueues and the rest, so a kind that is wholly absent stays."""
+    """Return the kinds whose objects count as deleted if the new side lacks them.
+
+    ClusterQueues are often kept apart from LocalQueues and the rest, so a kind that is wholly absent stays.
+    """
     if partial is None:
         partial = "ClusterQueue" not in new or ("ResourceFlavor" in base and "ResourceFlavor" not in new)
     if partial:
@@ -57,7 +62,10 @@ def stand_ins(store: Store) -> Iterator[tuple[str, list[Json]]]:
 
 
 def sheets(before: Store, after: Store) -> Iterator[tuple[str, Json | None, Json | None]]:
-    """A Workload that stands for a job is left out: the job's own manifest shows the change."""
+    """Yield the title and both versions of each object that differs.
+
+    A Workload that stands for a job is left out, as the job's own manifest shows the change.
+    """
     for kind in dict.fromkeys([*before.kinds, *after.kinds]):
         old, new = before.entries(kind), after.entries(kind)
         for key in sorted({*old, *new}) if old is not new else ():

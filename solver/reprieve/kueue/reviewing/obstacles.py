@@ -1,4 +1,4 @@
-"""Why a guarantee does not hold, in words: under what condition it does, and what would mend it."""
+"""This module says why a guarantee does not hold, under what condition it would, and what would mend it."""
 
 from collections.abc import Callable, Iterable, Mapping
 
@@ -88,9 +88,9 @@ def _stopped_borrowers(promise: Promise) -> Obstacle:
 
 
 def _other_flavors(promise: Promise) -> Obstacle:
-    traps = list(promise.traps(promise.job, promise.flavor))
-    names, ours = listed(traps, last="or"), promise.flavor
-    caveat = "" if set(traps) <= set(promise.avoidable) else " (its nodeLabels do not allow that yet)"
+    wrong_flavors = list(promise.wrong_flavors(promise.job, promise.flavor))
+    names, ours = listed(wrong_flavors, last="or"), promise.flavor
+    caveat = "" if set(wrong_flavors) <= set(promise.avoidable) else " (its nodeLabels do not allow that yet)"
     return Obstacle(
         code="flavor-choice",
         message=f"Kueue tries each resource alone to choose a flavor. It can choose {names}, and then be "

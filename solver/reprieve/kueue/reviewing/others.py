@@ -1,7 +1,8 @@
-"""The states that the other queues of a cohort tree can reach while one queue is idle.
+"""This module describes the usage that the other queues of a cohort tree can reach while one queue is idle.
 
-Only one number for each cohort above the idle queue bears on its quota: what that cohort's other
-children pass up, which is their usage above what they keep. Any amount up to a limit can be reached.
+Only one number for each cohort above the idle queue bears on its quota: what that cohort's other children
+pass up. That is their usage above the quota that they do not lend, as in `addUsage` in Kueue's
+`resource_node.go`. Any amount up to a limit can be reached.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,7 +15,9 @@ from reprieve.kueue.cache.table import Table
 from reprieve.kueue.reviewing.namespaces import namespace_for
 
 
-class Others:
+class OtherQueues:
+    """This class works out, for any idle queue of one cohort tree, how much the other queues can take."""
+
     def __init__(self, table: Table) -> None:
         self.tree, self._table = table.tree, table
         self.admits = [_admits_any(each) for each in self.tree.members]
@@ -28,7 +31,10 @@ class Others:
         return [received[parent] - passed[child] for child, parent in pairwise(path)]
 
     def filling(self, queue: int, pair: Pair) -> list[int]:
-        """What they pass up when they leave the least. Nearer cohorts go first, to use what those keep."""
+        """Return what they pass up when they leave the queue least.
+
+        Nearer cohorts are filled first, so that the quota which those do not lend is used too.
+        """
         path, kept = self.tree.members[queue].path, self.tree.quota(pair).kept
         used, passed = 0, []
         for child, parent, supply in zip(path, path[1:], self.supply(queue, pair), strict=False):

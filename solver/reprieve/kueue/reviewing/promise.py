@@ -1,4 +1,4 @@
-"""A ClusterQueue's nominal quota in one flavor, and the short arguments that it can have it.
+"""This module has the short arguments that a ClusterQueue can always get its nominal quota in a flavor.
 
 A job asks for all the resources of a group at once, so they share one verdict.
 """
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from reprieve.kueue.cache.hierarchy import Member
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.preemption.policies import policies_of
-from reprieve.kueue.reviewing.others import Others
+from reprieve.kueue.reviewing.others import OtherQueues
 from reprieve.placement.matching import has_labels, tolerates
 from reprieve_models.queues import ClusterQueue, ResourceGroup
 from reprieve_models.reviews import Argument
@@ -23,7 +23,9 @@ LITTLE = 1
 
 
 class Waiver(IntEnum):
-    """Something to assume away, to learn whether it is what stands in the way."""
+    """A waiver is an obstacle that an argument may assume away, to learn whether it is what breaks a
+    guarantee.
+    """
 
     STOPPED_BORROWERS = auto()
     SHARES = auto()
@@ -33,8 +35,8 @@ class Waiver(IntEnum):
     OTHER_FLAVORS = auto()
 
 
-class Offer(NamedTuple):
-    """What one flavor has for the idle queue, by resource."""
+class FlavorOffer(NamedTuple):
+    """These are the amounts that one flavor has for the idle queue, by resource."""
 
     nominal: Amounts
     free: Amounts
@@ -45,13 +47,17 @@ class Offer(NamedTuple):
 
 
 class Promise:
+    """A promise is the claim that an idle ClusterQueue can start any job within its nominal quota in one
+    flavor.
+    """
+
     def __init__(
         self,
         snapshot: Snapshot,
-        others: Others,
+        others: OtherQueues,
         member: Member,
         queue: ClusterQueue,
-        offers: Mapping[str, Offer],
+        offers: Mapping[str, FlavorOffer],
         flavor: str,
     ) -> None:
         """`offers` has the flavors of the group, in the order in which Kueue tries them."""
@@ -67,7 +73,7 @@ class Promise:
         self.reclaims_within_nominal = (
             not self.is_fair or settings.on("FairSharingPreemptWithinNominal") or len(member.path) <= 2
         )
-        """Without the gate it compares shares, and only directly under the root is its side's always 0."""
+        """Without the gate Kueue compares shares, and only directly under the root is our side's 0."""
         self.borrows_first = settings.preference(fungibility) == "BorrowingOverPreemption"
         self.evicts_last = self.borrows_first and fungibility.when_can_preempt == "TryNextFlavor"
         self.has_known_scan = settings.on("FlavorFungibility") and (
@@ -92,7 +98,7 @@ class Promise:
             return self._starts_in(self.flavor, job, waived)
         for name in (self.flavor, *(each for each in self.offers if each not in self.avoidable)):
             found = self._starts_in(name, job, waived)
-            if found and not any(self.traps(job, name, waived)):
+            if found and not any(self.wrong_flavors(job, name, waived)):
                 return found
         return None
 
@@ -116,7 +122,7 @@ class Promise:
                 needed = fewer
         return needed
 
-    def traps(self, job: Amounts, good: str, waived: Collection[Waiver] = ()) -> Iterator[str]:
+    def wrong_flavors(self, job: Amounts, good: str, waived: Collection[Waiver] = ()) -> Iterator[str]:
         """Yield the flavors that Kueue might choose over a good one, and then fail to clear.
 
         It chooses by trying each resource alone, and evicts for them all together.
@@ -134,9 +140,11 @@ class Promise:
                 yield name
 
     def _starts_in(self, flavor: str, job: Amounts, waived: Collection[Waiver]) -> Argument | None:
-        """A job within its nominal quota may evict until nobody borrows, and then it fits.
+        """Say why a job starts in this flavor, if it is sure to. A job within its nominal quota may evict
+        until nobody borrows, and then it fits.
 
-        With fair sharing, only what is short has to be within it. With topology, everything counts as short.
+        With fair sharing, only the resources that are short have to be within the nominal quota. With
+        topology, every resource counts as short.
         """
         offer = self.offers[flavor]
         short = {name: amount for name, amount in job.items() if amount > offer.free[name]}
@@ -176,7 +184,7 @@ class Promise:
         return all(self.others.least_available(self.member.index, pair) for pair in pairs)
 
 
-def promises(snapshot: Snapshot, others: Others) -> Iterator[Promise]:
+def promises(snapshot: Snapshot, others: OtherQueues) -> Iterator[Promise]:
     """Yield a promise for each flavor of each ClusterQueue in one tree."""
     for member, queue in ((each, each.queue) for each in others.tree.members if each.queue):
         for group in queue.resource_groups:
@@ -184,10 +192,10 @@ def promises(snapshot: Snapshot, others: Others) -> Iterator[Promise]:
             yield from (Promise(snapshot, others, member, queue, offers, name) for name in offers)
 
 
-def _offer(others: Others, member: Member, group: ResourceGroup, flavor: str) -> Offer:
+def _offer(others: OtherQueues, member: Member, group: ResourceGroup, flavor: str) -> FlavorOffer:
     tree, index = others.tree, member.index
     pairs = {name: (flavor, name) for name in group.covered_resources}
-    return Offer(
+    return FlavorOffer(
         nominal={name: tree.quota(pair).total[index] for name, pair in pairs.items()},
         free={name: others.least_available(index, pair) for name, pair in pairs.items()},
         most={name: tree.most_ever(index, pair) for name, pair in pairs.items()},

@@ -1,4 +1,6 @@
-"""Kueue's cohorts and queues, with what each uses, borrows, lends and could reclaim."""
+"""This module builds Kueue's tree of cohorts and queues, with what each uses, borrows, lends and could
+reclaim.
+"""
 
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -72,7 +74,9 @@ class _Reclaiming:
         self._junior = cache(self._borrowed_below)
 
     def amount(self, promise: Promise, guarantee: Guarantee, used: int, available: int) -> int:
-        """It counts on a job that selects the flavor, and has the queue's highest priority."""
+        """Return what the queue could reclaim, for a job that selects the flavor and has the queue's highest
+        priority.
+        """
         if guarantee.nominal <= used + available or not promise.reclaim.evicts:
             return 0
         if guarantee.holds:

@@ -1,4 +1,4 @@
-"""What a change of settings does to running Workloads, before anyone preempts."""
+"""This module says what a change of settings does to running Workloads, before anyone preempts."""
 
 from collections.abc import Iterator, Mapping
 

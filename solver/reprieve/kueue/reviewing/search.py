@@ -1,8 +1,8 @@
-"""CP-SAT over every state of the other queues, and every job that a guarantee covers.
+"""This module searches with CP-SAT for a usage of the other queues, and a job, that break a guarantee.
 
-The model follows Kueue's choice of a flavor and its search for victims. Where those depend on shares
-or on priorities, it lets the other queues have whichever outcome suits them. So no solution is a
-proof, while a solution is only a witness.
+The model follows Kueue's choice of a flavor, in `findFlavorForPodSets`, and its search for victims. Where
+those depend on shares or on priorities, it lets the other queues have whichever outcome suits them. So if the
+model is infeasible, the guarantee holds. A solution is only a witness, which must still be replayed.
 """
 
 import math
@@ -12,14 +12,14 @@ from itertools import accumulate, product
 
 from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.reviewing.promise import LITTLE, Promise
-from reprieve.kueue.reviewing.witnesses import Witness
+from reprieve.kueue.reviewing.witnesses import GuaranteeWitness
 from reprieve.reviewing.logic import Logic, value_of
 from reprieve.search.cpsat import Linear, Model, Solution, negated
 
 _EFFORT = 0.5
-"""CP-SAT's deterministic seconds for one model."""
+"""Bounds CP-SAT's deterministic seconds for one model."""
 _LARGEST = 2**56
-"""Sums of larger quotas may not fit in CP-SAT's integers."""
+"""Bounds the quotas that are searched. Sums of larger ones may not fit in CP-SAT's integers."""
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,11 @@ class _Want:
 
 
 @dataclass(frozen=True)
-class _Prospects:
-    """One flavor. The prospects that Kueue tells apart are numbered from the best."""
+class _FlavorRating:
+    """These literals say how Kueue rates one flavor.
+
+    The ratings that it tells apart are numbered from the best.
+    """
 
     at_least: Sequence[int]
     exactly: Sequence[int]
@@ -55,9 +58,15 @@ def can_search(promise: Promise) -> bool:
     )
 
 
-class Search:
+class WitnessSearch:
+    """This is the CP-SAT model that looks for a witness against one promise."""
+
     def __init__(self, promise: Promise, deadline: float, *, whole: bool) -> None:
-        """Unless `whole`, it has only round amounts and no luck. That proves nothing, but reads better."""
+        """Unless `whole`, the model has only round amounts, and no outcome that depends on shares or
+        priorities.
+
+        Such a model proves nothing, but its solutions are easier to read.
+        """
         self._promise, self._whole = promise, whole
         self._tree, self._path = promise.others.tree, promise.member.path
         self._model = Model(deadline)
@@ -73,16 +82,16 @@ class Search:
             key=lambda each: (not each[0], each[1]) if promise.borrows_first else (each[1], not each[0]),
         )
         """Whether it fits without evictions, and how far up it borrows."""
-        self._model.any_of(self._failures([self._prospects(name) for name in promise.offers]))
+        self._model.any_of(self._failures([self._rating(name) for name in promise.offers]))
         self._model.minimise(dict.fromkeys([*self._avoids.values(), *self._luck.values()], 1))
 
-    def run(self) -> tuple[Witness | None, bool]:
-        """Also say whether the search finished."""
+    def run(self) -> tuple[GuaranteeWitness | None, bool]:
+        """Return a witness if one was found, and whether the search finished."""
         solution = self._model.solve(_EFFORT)
         return (None if solution.values is None else self._witness(solution)), solution.finished
 
-    def _witness(self, solution: Solution) -> Witness:
-        return Witness(
+    def _witness(self, solution: Solution) -> GuaranteeWitness:
+        return GuaranteeWitness(
             job={name: value_of(each, solution) for name, each in self._job.items()},
             passed_up={
                 pair: [value_of(each, solution) for each in levels]
@@ -156,7 +165,7 @@ class Search:
         )
 
     def _alone(self, pair: Pair, want: _Want) -> list[int]:
-        """For each prospect, whether a trial for this pair alone gives that or a better one."""
+        """For each rating, whether a trial for this pair alone gives that or a better one."""
         logic, promise = self._logic, self._promise
         reclaims = self._reclaims([want])
         ways = [want.fits, reclaims if promise.reclaim.ignores_priority else logic.false]
@@ -179,7 +188,7 @@ class Search:
         )
         return list(accumulate(each, lambda *both: logic.any(both)))
 
-    def _prospects(self, flavor: str) -> _Prospects:
+    def _rating(self, flavor: str) -> _FlavorRating:
         """Kueue judges a flavor by its worst resource."""
         logic, promise = self._logic, self._promise
         wants = {name: self._want((flavor, name)) for name in promise.job}
@@ -208,9 +217,9 @@ class Search:
             ]
         )
         fits_now = logic.all(want.fits for want in wants.values())
-        return _Prospects(at_least, exactly, settles, logic.none([fits_now, evicts_enough]))
+        return _FlavorRating(at_least, exactly, settles, logic.none([fits_now, evicts_enough]))
 
-    def _failures(self, flavors: Sequence[_Prospects]) -> Iterator[int]:
+    def _failures(self, flavors: Sequence[_FlavorRating]) -> Iterator[int]:
         """Kueue takes the first flavor that it settles for, or else the first of the best."""
         logic = self._logic
         yield logic.none(each.at_least[-1] for each in flavors)

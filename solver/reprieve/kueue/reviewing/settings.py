@@ -1,4 +1,4 @@
-"""Valid settings that cannot work as they read, and what no guarantee covers."""
+"""This module warns of valid settings that cannot work as they read, and of what no guarantee covers."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -15,8 +15,9 @@ from reprieve_models import Notice
 from reprieve_models.queues import ClusterQueue, LocalQueue
 
 _REJECTED = ("limit-without-cohort", "lends-more-than-it-has", "borrow-without-reclaim")
-"""Validation tells of these."""
+"""The codes that are left out here, because `validation.py` reports the same faults."""
 _MOST_JOBS = 5
+"""Bounds the pending jobs that are named as too large for any one flavor."""
 _Found = Iterator[tuple[str, str]]
 
 

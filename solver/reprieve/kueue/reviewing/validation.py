@@ -1,5 +1,6 @@
-"""What the schemas and the webhooks of Kueue v0.19 refuse in its settings.
+"""This module finds what the schemas and the webhooks of Kueue v0.19 refuse in its settings.
 
+It follows `ValidateClusterQueue`, `validateCohort` and `ValidateResourceFlavor` in Kueue's `pkg/webhooks`.
 Fields that an API version lacks are found where objects are read.
 """
 
@@ -7,7 +8,7 @@ from collections.abc import Callable, Mapping
 
 from reprieve.diagnosis.editing import Json
 from reprieve.kueue.preemption.policies import VALUES
-from reprieve.kueue.reviewing.fields import KEY, NAME, SHORT_NAME, VALUE, Field, distinct
+from reprieve.kueue.reviewing.fields import KEY, NAME, SHORT_NAME, VALUE, Cursor, distinct
 from reprieve.placement.layout import HOSTNAME
 from reprieve.reviewing.scheduler import Fault
 
@@ -18,19 +19,19 @@ _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 def faults(manifest: Json, replaced: Json | None) -> list[Fault]:
     if (check := _CHECKS.get(str(manifest.get("kind")))) is None:
         return []
-    new = Field(manifest)
+    new = Cursor(manifest)
     new["metadata"]["name"].required().matches(NAME)
     new["metadata"]["namespace"].matches(SHORT_NAME)
     new["metadata"]["labels"].labels()
-    check(new, Field(replaced))
+    check(new, Cursor(replaced))
     return list(dict.fromkeys(new.faults))
 
 
-def _is_v1beta1(manifest: Field) -> bool:
+def _is_v1beta1(manifest: Cursor) -> bool:
     return manifest["apiVersion"].text.endswith("v1beta1")
 
 
-def _cluster_queue(new: Field, old: Field) -> None:
+def _cluster_queue(new: Cursor, old: Cursor) -> None:
     spec, is_old_api = new["spec"], _is_v1beta1(new)
     cohort = spec["cohort" if is_old_api else "cohortName"].matches(NAME)
     flavors = _resource_groups(spec["resourceGroups"], cohort, is_queue=True)
@@ -51,7 +52,7 @@ def _cluster_queue(new: Field, old: Field) -> None:
             spec["concurrentAdmissionPolicy"].unchanged_from(old["spec"]["concurrentAdmissionPolicy"])
 
 
-def _cohort(new: Field, old: Field) -> None:
+def _cohort(new: Cursor, old: Cursor) -> None:
     spec = new["spec"]
     is_alpha = new["apiVersion"].text.endswith("v1alpha1")
     parent = spec["parent" if is_alpha and spec["parent"] else "parentName"]
@@ -59,10 +60,10 @@ def _cohort(new: Field, old: Field) -> None:
     _weight(spec["fairSharing"]["weight"])
 
 
-def _resource_groups(field: Field, parent: Field, is_queue: bool) -> set[str]:
+def _resource_groups(field: Cursor, parent: Cursor, is_queue: bool) -> set[str]:
     """Return the names of the flavors."""
-    resources: list[Field] = []
-    flavors: list[Field] = []
+    resources: list[Cursor] = []
+    flavors: list[Cursor] = []
     for group in field.items(most=16):
         covered = [each.matches(KEY) for each in group["coveredResources"].required().items(1, 64)]
         pairs = 0
@@ -84,7 +85,7 @@ def _resource_groups(field: Field, parent: Field, is_queue: bool) -> set[str]:
     return {each.text for each in flavors}
 
 
-def _quota(quota: Field, parent: Field, is_queue: bool) -> None:
+def _quota(quota: Cursor, parent: Cursor, is_queue: bool) -> None:
     nominal, lending = quota["nominalQuota"].required(), quota["lendingLimit"]
     for limit in (quota["borrowingLimit"], lending):
         limit.quantity()
@@ -95,7 +96,7 @@ def _quota(quota: Field, parent: Field, is_queue: bool) -> None:
         lending.fault(f"{lending.text} is above the nominalQuota of {nominal.text}")
 
 
-def _preemption(policy: Field) -> None:
+def _preemption(policy: Cursor) -> None:
     policy["withinClusterQueue"].one_of(*VALUES["withinClusterQueue"])
     reclaim = policy["reclaimWithinCohort"].one_of(*VALUES["reclaimWithinCohort"])
     borrowing = policy["borrowWithinCohort"]
@@ -104,7 +105,7 @@ def _preemption(policy: Field) -> None:
         borrowing.fault("needs a reclaimWithinCohort other than Never")
 
 
-def _fungibility(rule: Field, is_old_api: bool) -> None:
+def _fungibility(rule: Cursor, is_old_api: bool) -> None:
     old_borrow, old_preempt = (["Borrow"], ["Preempt"]) if is_old_api else ([], [])
     borrows = rule["whenCanBorrow"].one_of("MayStopSearch", "TryNextFlavor", *old_borrow)
     preempts = rule["whenCanPreempt"].one_of("TryNextFlavor", "MayStopSearch", *old_preempt)
@@ -113,12 +114,12 @@ def _fungibility(rule: Field, is_old_api: bool) -> None:
         rule["preference"].fault("needs both whenCanBorrow and whenCanPreempt to be TryNextFlavor")
 
 
-def _weight(weight: Field) -> None:
+def _weight(weight: Cursor) -> None:
     if weight.quantity() == 1:
         weight.fault("must be 0, or more than 1n")
 
 
-def _selector(selector: Field) -> None:
+def _selector(selector: Cursor) -> None:
     selector["matchLabels"].labels()
     for rule in selector["matchExpressions"].items():
         rule["key"].required().matches(KEY)
@@ -130,7 +131,7 @@ def _selector(selector: Field) -> None:
             rule["values"].fault(f"{operator} takes no values")
 
 
-def _checks(strategy: Field, old_spec: Field, flavors: set[str], is_old_api: bool) -> None:
+def _checks(strategy: Cursor, old_spec: Cursor, flavors: set[str], is_old_api: bool) -> None:
     """An update may keep a rule that names an unknown flavor, if the queue's flavors stay as well."""
     groups = old_spec["resourceGroups"].items()
     had = {flavor["name"].text for group in groups for flavor in group["flavors"].items()}
@@ -144,7 +145,7 @@ def _checks(strategy: Field, old_spec: Field, flavors: set[str], is_old_api: boo
                 flavor.fault(f"the queue has no flavor {flavor.text[:70]}")
 
 
-def _concurrent_admission(spec: Field, flavors: set[str]) -> None:
+def _concurrent_admission(spec: Cursor, flavors: set[str]) -> None:
     if not (policy := spec["concurrentAdmissionPolicy"]):
         return
     migration = policy["migration"].required()
@@ -162,7 +163,7 @@ def _concurrent_admission(spec: Field, flavors: set[str]) -> None:
         policy.fault(f"{why}, where the gate ConcurrentAdmission is on")
 
 
-def _flavor(new: Field, old: Field) -> None:
+def _flavor(new: Cursor, old: Cursor) -> None:
     spec = new["spec"]
     spec["nodeLabels"].labels(most=8)
     if spec["topologyName"].matches(NAME) and not spec["nodeLabels"].value:
@@ -179,7 +180,7 @@ def _flavor(new: Field, old: Field) -> None:
         spec[name].unchanged_from(old["spec"][name], " once the flavor has a topologyName")
 
 
-def _toleration(toleration: Field) -> None:
+def _toleration(toleration: Cursor) -> None:
     key, operator = toleration["key"], toleration["operator"].one_of("Equal", "Exists")
     effect = toleration["effect"].one_of(*_EFFECTS)
     if key.text:
@@ -192,7 +193,7 @@ def _toleration(toleration: Field) -> None:
         toleration["tolerationSeconds"].fault("needs the effect NoExecute")
 
 
-def _local_queue(new: Field, old: Field) -> None:
+def _local_queue(new: Cursor, old: Cursor) -> None:
     spec = new["spec"]
     spec["clusterQueue"].matches(NAME)
     spec["stopPolicy"].one_of(*_STOPS)
@@ -200,7 +201,7 @@ def _local_queue(new: Field, old: Field) -> None:
         spec["clusterQueue"].unchanged_from(old["spec"]["clusterQueue"])
 
 
-def _topology(new: Field, old: Field) -> None:
+def _topology(new: Cursor, old: Cursor) -> None:
     levels = new["spec"]["levels"].required()
     labels = [each["nodeLabel"].required().matches(KEY) for each in levels.items(1, 16)]
     distinct(labels)
@@ -211,7 +212,7 @@ def _topology(new: Field, old: Field) -> None:
         levels.unchanged_from(old["spec"]["levels"])
 
 
-def _admission_check(new: Field, old: Field) -> None:
+def _admission_check(new: Cursor, old: Cursor) -> None:
     spec = new["spec"]
     controller = spec["controllerName"].required()
     controller.count(len(controller.text), 253, "characters")
@@ -223,13 +224,13 @@ def _admission_check(new: Field, old: Field) -> None:
         parameters["name"].required().matches(SHORT_NAME)
 
 
-def _priority_class(new: Field, old: Field) -> None:
+def _priority_class(new: Cursor, old: Cursor) -> None:
     new["value"].required().int32()
     if not _is_v1beta1(new):
         new["description"].count(len(new["description"].text), 2048, "characters")
 
 
-_CHECKS: Mapping[str, Callable[[Field, Field], None]] = {
+_CHECKS: Mapping[str, Callable[[Cursor, Cursor], None]] = {
     "AdmissionCheck": _admission_check,
     "ClusterQueue": _cluster_queue,
     "Cohort": _cohort,

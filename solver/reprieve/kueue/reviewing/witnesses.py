@@ -1,4 +1,4 @@
-"""States and jobs that may refute a guarantee, and those that suggest themselves without a search."""
+"""This module defines a witness against a guarantee, and lists those that can be guessed without a search."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,44 +8,54 @@ from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.reviewing.promise import LITTLE, Amounts, Promise, Waiver
 from reprieve.measures.devices import devices_per_amount
 
-_MOST_TRAPS = 3
+_MOST_WRONG_FLAVORS = 3
+"""Bounds the witnesses that are tried in which Kueue would choose the wrong flavor."""
 
 
 @dataclass(frozen=True)
-class Witness:
-    """It proves nothing until the greedy has left its job pending."""
+class GuaranteeWitness:
+    """A witness is a job and a usage of the other queues that may refute a guarantee.
+
+    It proves nothing until a replay has left the job pending.
+    """
 
     job: Amounts
     passed_up: Mapping[Pair, Sequence[int]]
-    """See `Others`."""
+    """For each cohort above the queue, the usage that its other children pass up.
+
+    `others.py` explains this.
+    """
     avoided: Collection[str] = ()
     """The flavors that the job rules out."""
     evenly: bool = False
+    """Whether each other queue uses its own quota before any borrows."""
     junior: Collection[Pair] = ()
     """These are held at a lower priority than the job's, and the rest at an equal one."""
 
 
-def obvious_witnesses(promise: Promise, needed: Collection[Waiver]) -> Iterator[Witness]:
-    """The smallest come first."""
+def obvious_witnesses(promise: Promise, needed: Collection[Waiver]) -> Iterator[GuaranteeWitness]:
+    """Yield the witnesses that the obstacles in `needed` suggest, the smallest first."""
     if not promise.is_open:
-        yield Witness(_one_pod(promise.job), {})
+        yield GuaranteeWitness(_one_pod(promise.job), {})
     elif Waiver.OTHER_FLAVORS not in needed:
         if promise.is_fair and Waiver.POLICY not in needed:
             yield from _owners(promise)
         yield from _fillings(promise)
     elif not promise.is_fair:
-        yield from islice(_lures(promise), _MOST_TRAPS)
+        yield from islice(_in_wrong_flavors(promise), _MOST_WRONG_FLAVORS)
 
 
-def _owners(promise: Promise) -> Iterator[Witness]:
-    """What the job must borrow is used by those who own it, from whom no share wins it."""
+def _owners(promise: Promise) -> Iterator[GuaranteeWitness]:
+    """Yield witnesses in which the resource that the job must borrow is used by its owners, who cannot be
+    preempted for their share.
+    """
     for name in (name for name, nominal in promise.nominal.items() if not nominal):
         pairs = [(flavor, name) for flavor in promise.offers if flavor not in promise.avoidable]
         state = {pair: promise.others.own_quotas(promise.member.index, pair) for pair in pairs}
-        yield Witness(_one_pod(promise.job), state, promise.avoidable, evenly=True)
+        yield GuaranteeWitness(_one_pod(promise.job), state, promise.avoidable, evenly=True)
 
 
-def _fillings(promise: Promise) -> Iterator[Witness]:
+def _fillings(promise: Promise) -> Iterator[GuaranteeWitness]:
     """The others take all that they can of one resource, or else of every one."""
     job, free = promise.job, promise.offers[promise.flavor].free
     short = sorted(
@@ -62,19 +72,19 @@ def _fillings(promise: Promise) -> Iterator[Witness]:
             asked = (
                 {**job, "pods": min(job["pods"], free["pods"] + 2)} if filled == ("pods",) else _one_pod(job)
             )
-            yield Witness(asked, state, avoided)
+            yield GuaranteeWitness(asked, state, avoided)
 
 
-def _lures(promise: Promise) -> Iterator[Witness]:
+def _in_wrong_flavors(promise: Promise) -> Iterator[GuaranteeWitness]:
     """In another flavor, one resource fits by borrowing and a second is within quota but lent out."""
     job = _one_pod(promise.job)
-    for flavor in promise.traps(job, promise.flavor):
+    for flavor in promise.wrong_flavors(job, promise.flavor):
         nominal, free, most, _ = promise.offers[flavor]
         within = {name: min(amount, nominal[name]) or LITTLE for name, amount in job.items()}
         for borrowed, lent in permutations(sorted(job, key=lambda name: -devices_per_amount(name)), 2):
             asked = {**within, borrowed: min(job[borrowed], most[borrowed])}
             if asked[borrowed] > nominal[borrowed] and free[lent] < asked[lent] <= nominal[lent]:
-                yield Witness(asked, _filled(promise, promise.offers, [lent]))
+                yield GuaranteeWitness(asked, _filled(promise, promise.offers, [lent]))
 
 
 def _filled(promise: Promise, flavors: Iterable[str], resources: Collection[str]) -> dict[Pair, list[int]]:

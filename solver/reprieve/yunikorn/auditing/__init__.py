@@ -1,4 +1,4 @@
-"""The audit of YuniKorn's past preemptions, from its state dumps and its events."""
+"""This package audits YuniKorn's past preemptions, from its state dumps and its events."""
 
 from reprieve.auditing.brief import Auditing
 from reprieve.yunikorn.auditing.history import YuniKornHistory

@@ -1,4 +1,7 @@
-"""Find the decisions among the events. Only the text of a victim's record says whom it made room for."""
+"""This module finds YuniKorn's decisions among its events.
+
+Only the text of a victim's record says whom it made room for.
+"""
 
 import re
 from collections.abc import Sequence
@@ -14,8 +17,10 @@ _ONE_PASS = 10**9
 
 
 @dataclass
-class Seen:
-    """A decision as the events tell it."""
+class RecordedDecision:
+    """This is one preemption as YuniKorn's events tell it: the preemptor, the victims, and the node if one
+    was reserved.
+    """
 
     preemptor: str
     """An ask's key, or the queue whose max was enforced."""
@@ -38,7 +43,7 @@ class Seen:
         return time - self.victims[-1].time <= _ONE_PASS
 
 
-def decisions_in(events: Sequence[Event]) -> list[Seen]:
+def decisions_in(events: Sequence[Event]) -> list[RecordedDecision]:
     finder = _Finder()
     for event in events:
         finder.take(event)
@@ -53,10 +58,10 @@ def leaf_of(victim: Event) -> str:
 
 class _Finder:
     def __init__(self) -> None:
-        self.found: list[Seen] = []
-        self.by_leaf: list[Seen] = []
+        self.found: list[RecordedDecision] = []
+        self.by_leaf: list[RecordedDecision] = []
         """Quota victims that no summary has claimed yet."""
-        self._latest: dict[str, Seen] = {}
+        self._latest: dict[str, RecordedDecision] = {}
         self._reserved: dict[str, str] = {}
 
     def take(self, event: Event) -> None:
@@ -77,19 +82,22 @@ class _Finder:
 
     def _victim(self, event: Event) -> None:
         if leaf := leaf_of(event):
-            seen = next((s for s in self.by_leaf if s.queue == leaf and s.is_open_at(event.time)), None)
-            if seen is None:
-                self.by_leaf.append(seen := Seen(leaf, leaf))
-            seen.victims.append(event)
+            recorded = next((s for s in self.by_leaf if s.queue == leaf and s.is_open_at(event.time)), None)
+            if recorded is None:
+                self.by_leaf.append(recorded := RecordedDecision(leaf, leaf))
+            recorded.victims.append(event)
         elif found := _FOR_ASK.fullmatch(event.message):
             ask, application, queue = found.groups()
             if ask not in self._latest or not self._latest[ask].is_open_at(event.time):
-                self._latest[ask] = Seen(ask, queue, application, node=self._reserved.get(ask))
+                self._latest[ask] = RecordedDecision(ask, queue, application, node=self._reserved.get(ask))
                 self.found.append(self._latest[ask])
             self._latest[ask].victims.append(event)
 
     def _summary(self, event: Event) -> None:
-        """It names the queue that fired. Its count of victims can be too low, and is not read."""
+        """Join the victims of a quota change under the queue that its summary names.
+
+        The summary's count of victims can be too low, and is not read.
+        """
         claimed = [
             each
             for each in self.by_leaf
@@ -98,5 +106,5 @@ class _Finder:
         ]
         if claimed:
             victims = sorted((victim for each in claimed for victim in each.victims), key=lambda v: v.time)
-            self.found.append(Seen(event.subject, event.subject, victims=victims))
+            self.found.append(RecordedDecision(event.subject, event.subject, victims=victims))
             self.by_leaf = [each for each in self.by_leaf if each not in claimed]

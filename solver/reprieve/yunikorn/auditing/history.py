@@ -1,4 +1,8 @@
-"""YuniKorn's side of an audit: each decision is tried in the last dump before it, carried forward."""
+"""This module is YuniKorn's side of an audit.
+
+Each decision is judged in the last dump before it, after the events in between have been applied to that
+dump.
+"""
 
 import heapq
 import json
@@ -7,14 +11,14 @@ from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
-from reprieve.auditing.brief import Account, Brief, Judged
+from reprieve.auditing.brief import Brief, HistorySummary, Judged
 from reprieve.auditing.verdicts import doubted
 from reprieve.common.wording import clock_time, some
 from reprieve.history.sources import Source
-from reprieve.yunikorn.auditing.decisions import Seen, decisions_in
+from reprieve.yunikorn.auditing.decisions import RecordedDecision, decisions_in
 from reprieve.yunikorn.auditing.parties import Parties
-from reprieve.yunikorn.auditing.verdicts import Trial, unjudged
-from reprieve.yunikorn.auditing.world import Traits, World, traits_in
+from reprieve.yunikorn.auditing.rebuilt import PodDetails, RebuiltDump, details_in
+from reprieve.yunikorn.auditing.verdicts import DecisionReplay, unjudged
 from reprieve.yunikorn.decision import SCHEDULER
 from reprieve.yunikorn.draft import facts_without
 from reprieve.yunikorn.notices import build_notices
@@ -24,8 +28,9 @@ from reprieve_models.findings import OtherEviction
 from reprieve_models.yunikorn import StateDump, moment_of
 from reprieve_models.yunikorn_events import Happening
 
-_SEAM = 10 * 10**9
-"""A hole of this many nanoseconds is let pass, between two files or a dump and the first event."""
+_LONGEST_HOLE = 10 * 10**9
+"""Bounds the nanoseconds without events that are let pass, between two files or a dump and the first event.
+"""
 _OTHER_REASONS = {Happening.TIMED_OUT: "ALLOC_TIMEOUT", Happening.LOST_WITH_NODE: "ALLOC_NODEREMOVED"}
 _ADVICE = {
     "repeated-preemptor": "Look at how often this queue's max is lowered, and at its quota.preemption.delay.",
@@ -48,22 +53,24 @@ _RULES = {
 
 
 class YuniKornHistory:
+    """This is the `History` of a YuniKorn cluster, read from state dumps and events."""
+
     rules: Mapping[str, str] = _RULES
     advice: Mapping[str, str] = _ADVICE
 
-    def __init__(self, sources: Sequence[Source], brief: Brief, tick: Callable[[], None]) -> None:
-        if brief.version or brief.gates:
+    def __init__(self, sources: Sequence[Source], config: Brief, tick: Callable[[], None]) -> None:
+        if config.version or config.gates:
             raise InputError(
                 "--kueue-version and --feature-gates are for Kueue, and this is YuniKorn's history"
             )
-        self._brief, self._recording = brief, read_recording(sources, tick)
+        self._config, self._recording = config, read_recording(sources, tick)
         events = self._recording.events
         self._spans = _joined(self._recording.spans)
         self._queues = {e.reference: e.subject for e in events if e.what is Happening.APPLICATION_QUEUED}
-        self._world: World | None = None
+        self._rebuilt: RebuiltDump | None = None
         self._others: list[OtherEviction] = []
         self._ended: set[str] = set()
-        """The pods that ended in earlier worlds."""
+        """The pods that ended before the latest dump."""
         self._since_dump: list[int] = []
         self._builds: dict[Notice, None] = {}
         self._refuted: dict[int, Notice] = {}
@@ -71,28 +78,32 @@ class YuniKornHistory:
 
     def work(self) -> Iterator[Callable[[], list[Judged]]]:
         recording = self._recording
-        seen = decisions_in(recording.events)
-        traits = _traits(recording) if seen else {}
+        recorded = decisions_in(recording.events)
+        details = _details(recording) if recorded else {}
         number = 0
-        steps: list[Sequence[DumpAt | Seen | Event]] = [recording.dumps, seen, recording.events]
+        steps: list[Sequence[DumpAt | RecordedDecision | Event]] = [
+            recording.dumps,
+            recorded,
+            recording.events,
+        ]
         for step in heapq.merge(*steps, key=lambda each: each.time):
             if isinstance(step, DumpAt):
                 entry = step.entry()
                 if isinstance(entry.model, StateDump):
                     self._builds |= dict.fromkeys(build_notices(entry.model.cluster_info))
-                self._start_from(World(entry.manifest(), traits, self._queues))
-            elif isinstance(step, Seen):
+                self._start_from(RebuiltDump(entry.manifest(), details, self._queues))
+            elif isinstance(step, RecordedDecision):
                 number += 1
                 yield from self._work_for(number, step)
-                if self._world:
-                    self._world.decided(step)
+                if self._rebuilt:
+                    self._rebuilt.decided(step)
             else:
                 self._follow(step)
 
-    def account(self, decisions: list[AuditedDecision]) -> Account:
+    def summary(self, decisions: list[AuditedDecision]) -> HistorySummary:
         times = [each.time for each in self._recording.dumps]
         times += [time for span in self._spans for time in (span.first, span.last)]
-        return Account(
+        return HistorySummary(
             decisions=[
                 doubted(each, self._refuted[each.id]) if each.id in self._refuted and each.states else each
                 for each in decisions
@@ -106,18 +117,23 @@ class YuniKornHistory:
 
     @property
     def _parties(self) -> Parties:
-        return Parties(self._world, self._queues, self._brief)
+        return Parties(self._rebuilt, self._queues, self._config)
 
-    def _start_from(self, world: World) -> None:
-        """Pods that change while a dump is written may differ without any event being lost."""
-        old = self._world
-        if old and self._since_dump and self._is_covered(old.since, world.since):
-            changing = {e.reference for e in self._recording.events if abs(e.time - world.since) <= _SEAM}
-            if lost := (old.draft.allocations.keys() ^ world.draft.allocations.keys()) - changing:
+    def _start_from(self, rebuilt: RebuiltDump) -> None:
+        """Go on from a new dump, and doubt the decisions since the last one if the two do not agree.
+
+        Pods that change while a dump is written may differ without any event being lost.
+        """
+        old = self._rebuilt
+        if old and self._since_dump and self._is_covered(old.since, rebuilt.since):
+            changing = {
+                e.reference for e in self._recording.events if abs(e.time - rebuilt.since) <= _LONGEST_HOLE
+            }
+            if lost := (old.draft.allocations.keys() ^ rebuilt.draft.allocations.keys()) - changing:
                 text = f"The next dump disagrees with the events about {some(lost)}, so some were lost."
                 self._refuted |= dict.fromkeys(self._since_dump, Notice(code="gap", message=text))
         self._ended |= old.gone if old else set()
-        self._world, self._since_dump = world, []
+        self._rebuilt, self._since_dump = rebuilt, []
 
     def _follow(self, event: Event) -> None:
         if event.what in _OTHER_REASONS:
@@ -126,58 +142,71 @@ class YuniKornHistory:
                 time=moment_of(event.time),
                 reason=_OTHER_REASONS[event.what],
             )
-            if self._brief.selection.takes(other.time, [other]):
+            if self._config.selection.takes(other.time, [other]):
                 self._others.append(other)
-        if self._world:
-            self._world.follow(event)
+        if self._rebuilt:
+            self._rebuilt.follow(event)
 
-    def _work_for(self, number: int, seen: Seen) -> Iterator[Callable[[], list[Judged]]]:
-        parties, world = self._parties, self._world
-        decision = parties.decision(number, seen)
-        if not self._brief.selection.takes(decision.time, [decision.newcomer, *decision.evictions], number):
+    def _work_for(self, number: int, recorded: RecordedDecision) -> Iterator[Callable[[], list[Judged]]]:
+        parties, rebuilt = self._parties, self._rebuilt
+        decision = parties.decision(number, recorded)
+        if not self._config.selection.takes(decision.time, [decision.newcomer, *decision.evictions], number):
             return
-        if world is None:
+        if rebuilt is None:
             yield partial(unjudged, decision, "There is no state dump from before it.")
-        elif why := next(self._unusable(world, seen), None):
+        elif why := next(self._unusable(rebuilt, recorded), None):
             yield partial(unjudged, decision, why)
         else:
             self._since_dump.append(number)
-            documents = self._documents(world, seen)
-            yield Trial(decision, seen.node, documents, frozenset(world.strangers), self._brief)
+            documents = self._documents(rebuilt, recorded)
+            yield DecisionReplay(
+                decision, recorded.node, documents, frozenset(rebuilt.undescribed), self._config
+            )
 
-    def _unusable(self, world: World, seen: Seen) -> Iterator[str]:
-        draft, dump = world.draft, f"the dump of {clock_time(moment_of(world.since))}"
+    def _unusable(self, rebuilt: RebuiltDump, recorded: RecordedDecision) -> Iterator[str]:
+        draft, dump = rebuilt.draft, f"the dump of {clock_time(moment_of(rebuilt.since))}"
         if len(draft.manifest["partitions"]) > 1:
             yield "The cluster has several partitions, which events do not tell apart."
-        if not self._is_covered(world.since, seen.time):
+        if not self._is_covered(rebuilt.since, recorded.time):
             yield f"Events are missing between {dump} and this decision."
-        if world.contradiction:
-            yield f"The events do not fit {dump}: {world.contradiction}."
-        known = draft.requests if seen.application else draft.queues
-        unknown = [key for key in seen.keys if key not in draft.allocations or key in world.strangers]
-        if seen.preemptor not in known or seen.preemptor in world.strangers:
-            unknown.append(seen.preemptor)
+        if rebuilt.contradiction:
+            yield f"The events do not fit {dump}: {rebuilt.contradiction}."
+        known = draft.requests if recorded.application else draft.queues
+        unknown = [key for key in recorded.keys if key not in draft.allocations or key in rebuilt.undescribed]
+        if recorded.preemptor not in known or recorded.preemptor in rebuilt.undescribed:
+            unknown.append(recorded.preemptor)
         if unknown:
             yield (
                 f"No dump describes {some(unknown)}, and events do not give a pod's priority or required "
                 "node. Take dumps more often."
             )
-        if any(draft.allocations[key][1].get("preempted") for key in seen.keys):
+        if any(draft.allocations[key][1].get("preempted") for key in recorded.keys):
             yield f"A victim is already marked in {dump}, which was taken too late."
 
-    def _documents(self, world: World, seen: Seen) -> str:
-        """That the decision was made shows that its timer had expired, and its ask was not passed over."""
-        if seen.application:
-            application, request = world.draft.requests[seen.preemptor]
+    def _documents(self, rebuilt: RebuiltDump, recorded: RecordedDecision) -> str:
+        """Return the dump and the facts for a decision, as JSON.
+
+        That the decision was made shows that its timer had expired, and that its ask was not passed over.
+        """
+        if recorded.application:
+            application, request = rebuilt.draft.requests[recorded.preemptor]
             application |= {"applicationState": "Running", "placeholderData": []}
             request["allocationLog"] = []
-        facts = {**facts_without(self._recording.facts, self._ended | world.gone), "quotaTimerExpired": True}
-        return json.dumps([{**world.draft.manifest, "timestamp": seen.time}, facts])
+        facts = {
+            **facts_without(self._recording.facts, self._ended | rebuilt.gone),
+            "quotaTimerExpired": True,
+        }
+        return json.dumps([{**rebuilt.draft.manifest, "timestamp": recorded.time}, facts])
 
     def _is_covered(self, start: int, end: int) -> bool:
-        """Two spans that were not joined have a hole or a restart between them."""
-        near = [span for span in self._spans if span.first <= end and start - _SEAM <= span.last]
-        return len(near) == 1 and near[0].first - _SEAM <= start and end <= near[0].last + _SEAM
+        """Whether one run of events covers this period.
+
+        Two spans that were not joined have a hole or a restart between them.
+        """
+        near = [span for span in self._spans if span.first <= end and start - _LONGEST_HOLE <= span.last]
+        return (
+            len(near) == 1 and near[0].first - _LONGEST_HOLE <= start and end <= near[0].last + _LONGEST_HOLE
+        )
 
     def _shortcomings(self) -> Iterator[Notice]:
         if not self._spans:
@@ -198,17 +227,21 @@ def _joined(spans: Sequence[Span]) -> list[Span]:
     joined: list[Span] = []
     for span in sorted(spans, key=lambda each: (each.first, each.last)):
         last = joined[-1] if joined else None
-        if last and span.first <= last.last + _SEAM and len({last.instance, span.instance} - {""}) <= 1:
+        if (
+            last
+            and span.first <= last.last + _LONGEST_HOLE
+            and len({last.instance, span.instance} - {""}) <= 1
+        ):
             last.last = max(last.last, span.last)
         else:
             joined.append(replace(span))
     return joined
 
 
-def _traits(recording: Recording) -> dict[str, Traits]:
-    """A pod that arrives between two dumps is described by the later one, if it still exists then."""
+def _details(recording: Recording) -> dict[str, PodDetails]:
+    """Describe the pods that arrive between two dumps from the later dump, if they still exist then."""
     arrivals = {e.reference for e in recording.events if e.what in (Happening.ASKED, Happening.ALLOCATED)}
-    traits: dict[str, Traits] = {}
+    details: dict[str, PodDetails] = {}
     for dump in recording.dumps[1:]:
-        traits |= traits_in(dump.entry().manifest(), arrivals - traits.keys())
-    return traits
+        details |= details_in(dump.entry().manifest(), arrivals - details.keys())
+    return details

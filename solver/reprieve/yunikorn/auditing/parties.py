@@ -1,4 +1,4 @@
-"""A decision as the report lists it, before it is judged."""
+"""This module describes the preemptor and the victims of a decision for the report, before it is judged."""
 
 from collections.abc import Iterator, Mapping
 
@@ -7,8 +7,8 @@ from reprieve.auditing.costs import with_loss
 from reprieve.common.wording import some
 from reprieve.history.changes import mapping
 from reprieve.measures.devices import devices_in
-from reprieve.yunikorn.auditing.decisions import Seen, leaf_of
-from reprieve.yunikorn.auditing.world import World
+from reprieve.yunikorn.auditing.decisions import RecordedDecision, leaf_of
+from reprieve.yunikorn.auditing.rebuilt import RebuiltDump
 from reprieve.yunikorn.decision import REASON, SCHEDULER
 from reprieve.yunikorn.reading.history import Event
 from reprieve.yunikorn.table import weight_of
@@ -18,32 +18,34 @@ from reprieve_models.yunikorn import moment_of
 
 
 class Parties:
-    """Looks pods up in the world of their time, where there is one."""
+    """This class describes the pods of a decision, from the rebuilt dump of their time where there is one."""
 
-    def __init__(self, world: World | None, queues: Mapping[str, str], brief: Brief) -> None:
-        self._world, self._queues, self._brief = world, queues, brief
+    def __init__(self, rebuilt: RebuiltDump | None, queues: Mapping[str, str], config: Brief) -> None:
+        self._rebuilt, self._queues, self._config = rebuilt, queues, config
 
-    def decision(self, number: int, seen: Seen) -> AuditedDecision:
-        party = self.party(seen.preemptor, seen.application or "", seen.queue)
-        started = moment_of(seen.started) if seen.started else None
-        newcomer = party.model_copy(update={"uid": party.uid if seen.application else "", "started": started})
-        victims = {each.subject: each for each in seen.victims}.values()
+    def decision(self, number: int, recorded: RecordedDecision) -> AuditedDecision:
+        party = self.party(recorded.preemptor, recorded.application or "", recorded.queue)
+        started = moment_of(recorded.started) if recorded.started else None
+        newcomer = party.model_copy(
+            update={"uid": party.uid if recorded.application else "", "started": started}
+        )
+        victims = {each.subject: each for each in recorded.victims}.values()
         return AuditedDecision(
             id=number,
-            time=moment_of(seen.time),
+            time=moment_of(recorded.time),
             newcomer=newcomer,
             evictions=[self._eviction(each) for each in victims],
-            notes=list(self._notes(seen)),
+            notes=list(self._notes(recorded)),
             scheduler=SCHEDULER,
         )
 
     def party(self, key: str, application: str, queue: str = "") -> Party:
         alias, tags = self.pod_name(key) or "", mapping(self._claim(key).get("allocationTags"))
-        label = self._brief.accounting.label
+        label = self._config.accounting.label
         value = (
             self._cached_labels(alias).get(label, tags.get(f"kubernetes.io/label/{label}")) if label else None
         )
-        known = self._world.draft.applications.get(application, {}) if self._world else {}
+        known = self._rebuilt.draft.applications.get(application, {}) if self._rebuilt else {}
         return Party(
             name=key,
             uid=key,
@@ -57,11 +59,11 @@ class Parties:
 
     def pod_name(self, key: str) -> str | None:
         claim = self._claim(key)
-        return self._world.draft.cached_name(claim) if self._world and claim else None
+        return self._rebuilt.draft.cached_name(claim) if self._rebuilt and claim else None
 
     def _eviction(self, event: Event) -> Eviction:
         key, claim = event.subject, self._claim(event.subject)
-        since, weights = claim.get("allocationTime"), self._brief.options.weights
+        since, weights = claim.get("allocationTime"), self._config.options.weights
         running = max(event.time - int(str(since)), 0) / 1e9 if since else None
         eviction = Eviction(
             **dict(self.party(key, event.reference, leaf_of(event))),
@@ -70,32 +72,34 @@ class Parties:
             gpus=devices_in(event.amounts),
             running_s=running,
         )
-        return eviction if running is None else with_loss(eviction, self._brief.accounting.unsaved_s(running))
+        return (
+            eviction if running is None else with_loss(eviction, self._config.accounting.unsaved_s(running))
+        )
 
-    def _notes(self, seen: Seen) -> Iterator[Notice]:
-        if seen.application is None:
-            yield Notice(code="quota-change", message=f"It enforced the max of {seen.queue}.")
-        elif seen.node:
-            yield Notice(code="node", message=f"YuniKorn reserved {seen.node} for the ask.")
-        names = {key: self.pod_name(key) for key in (seen.preemptor, *seen.keys)}
+    def _notes(self, recorded: RecordedDecision) -> Iterator[Notice]:
+        if recorded.application is None:
+            yield Notice(code="quota-change", message=f"It enforced the max of {recorded.queue}.")
+        elif recorded.node:
+            yield Notice(code="node", message=f"YuniKorn reserved {recorded.node} for the ask.")
+        names = {key: self.pod_name(key) for key in (recorded.preemptor, *recorded.keys)}
         if unlike := [
             f"{key} is {name}" for key, name in names.items() if name and not name.endswith(f"/{key}")
         ]:
             yield Notice(code="pod-names", message=f"{some(unlike)}.")
 
     def _cached_labels(self, name: str) -> Mapping[str, object]:
-        found: Mapping[str, object] = self._world.draft.manifest if self._world else {}
+        found: Mapping[str, object] = self._rebuilt.draft.manifest if self._rebuilt else {}
         for field in ("rmDiagnostics", "cache", "pods", name, "labels"):
             found = mapping(found.get(field))
         return found
 
     def _priority(self, key: str) -> int | None:
         claim = self._claim(key)
-        is_known = claim and self._world and key not in self._world.strangers
+        is_known = claim and self._rebuilt and key not in self._rebuilt.undescribed
         return int(str(claim.get("priority") or 0)) if is_known else None
 
     def _claim(self, key: str) -> dict[str, object]:
-        found = self._world and (
-            self._world.draft.allocations.get(key) or self._world.draft.requests.get(key)
+        found = self._rebuilt and (
+            self._rebuilt.draft.allocations.get(key) or self._rebuilt.draft.requests.get(key)
         )
         return found[1] if found else {}

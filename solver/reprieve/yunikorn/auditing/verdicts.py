@@ -1,4 +1,4 @@
-"""Judge one decision in the state that was rebuilt for it."""
+"""This module judges one of YuniKorn's decisions in the state that was rebuilt for it."""
 
 import json
 from collections.abc import Iterator
@@ -38,13 +38,15 @@ def unjudged(decision: AuditedDecision, why: str) -> list[Judged]:
 
 
 @dataclass(frozen=True)
-class Trial:
+class DecisionReplay:
+    """This is the work of judging one decision, with the state just before it. It can be sent to a worker."""
+
     decision: AuditedDecision
     node: str | None
     documents: str
     """The dump as it would have been just before the decision, and the facts, as JSON."""
-    strangers: frozenset[str]
-    brief: Brief
+    undescribed: frozenset[str]
+    config: Brief
 
     def __call__(self) -> list[Judged]:
         documents = json.loads(self.documents)
@@ -57,7 +59,7 @@ class Trial:
         for doubt in (each for each in cluster.warnings if each.code == OTHER_VERSION):
             if decision.verdict == "illegal" and not decision.states:
                 decision = doubted(decision, doubt)
-        if not self.brief.export:
+        if not self.config.export:
             return [Judged(decision)]
         return [Judged(decision, yaml.dump_all(documents, Dumper=yaml.CSafeDumper, sort_keys=False))]
 
@@ -74,9 +76,9 @@ class Trial:
         return set(choice.victims) == set(self.decision.victims) and self.node in (None, choice.node)
 
     def _measured(self, state: _Decision) -> AuditedDecision:
-        """The dump knows of checkpoints, which the events do not."""
+        """Return the decision with its victims' losses taken from the dump, which knows of checkpoints."""
         recorded = Choice("preempt", tuple(self.decision.victims), node=self.node)
-        plan = Reporter(state, self.brief.options.weights).plan(recorded, "greedy")
+        plan = Reporter(state, self.config.options.weights).plan(recorded, "greedy")
         costed = {each.name: each for each in self._evictions(plan, state)}
         evictions = [
             each.model_copy(update=costed[each.name].model_dump(include={"lost_work", "lost_device_hours"}))
@@ -85,7 +87,7 @@ class Trial:
         return updated(self.decision, evictions=evictions)
 
     def _evictions(self, plan: Plan, state: _Decision) -> list[Eviction]:
-        accounting, candidates = self.brief.accounting, state.candidates(self.brief.options.weights)
+        accounting, candidates = self.config.accounting, state.candidates(self.config.options.weights)
         names = [each.name for each in plan.victims]
         rows, pods = state.rows(names), state.table.partition.named(names)
         evictions = []
@@ -105,7 +107,7 @@ class Trial:
     def _weighed(self, decision: AuditedDecision, state: _Decision) -> AuditedDecision:
         """A quota change is compared with plans that free as much, not with those that free more."""
         state = state.matching_greedy() if isinstance(state, QuotaDecision) else state
-        plan = verdicts.best_plan(state, self.brief.options)
+        plan = verdicts.best_plan(state, self.config.options)
         ours = verdicts.alternative_of(plan, self._evictions(plan, state))
         if plan.baseline and plan.baseline.violations:
             return _in_vain(decision, plan, ours, plan.baseline.violations)
@@ -127,7 +129,7 @@ class Trial:
                 text = f"No dump describes {some(rivals)}, so a smaller plan with them cannot be ruled out."
                 yield Notice(code="unknown-pods", message=text)
         elif plan.node != state.greedy().node:
-            if plan.node in self.strangers:
+            if plan.node in self.undescribed:
                 yield Notice(code="unknown-node", message=f"No dump describes {plan.node}.")
             if (
                 isinstance(state, AskDecision)
@@ -138,9 +140,9 @@ class Trial:
                 yield Notice(code="taints-assumed", message=text)
 
     def _rivals(self, state: _Decision) -> list[str]:
-        """Return the strangers that might have been candidates."""
+        """Return the pods that no dump describes, and that might have been candidates."""
         partition = state.table.partition
-        pods = partition.named(sorted(self.strangers))
+        pods = partition.named(sorted(self.undescribed))
         if isinstance(state, QuotaDecision):
             return [pod.key for pod in pods if pod.queue in state.change.shares]
         ask = state.request.ask
@@ -198,7 +200,10 @@ def _in_vain(
 
 
 def _always_forbidden(state: _Decision, keys: list[str]) -> Iterator[Violation]:
-    """Settings change without an event, so only what never changes in a pod can convict."""
+    """Yield the rules that these victims break in any state.
+
+    Settings change without an event, so only what never changes in a pod counts.
+    """
     ask = state.request.ask if isinstance(state, AskDecision) else None
     for pod in state.table.partition.named(keys):
         if pod.pinned:

@@ -1,4 +1,6 @@
-"""Guarantees, validation, the queue tree and what-if for YuniKorn."""
+"""This package reviews YuniKorn's configuration: its guarantees, its validity, its queue tree and changes to
+it.
+"""
 
 from collections.abc import Iterator
 
@@ -8,7 +10,7 @@ from reprieve.yunikorn.diagnosis.quirks import quirks
 from reprieve.yunikorn.reading.documents import CONFIG, DUMP
 from reprieve.yunikorn.reviewing import objects
 from reprieve.yunikorn.reviewing.exposure import YuniKornExposure
-from reprieve.yunikorn.reviewing.guarantees import Judge, guarantees_of
+from reprieve.yunikorn.reviewing.guarantees import GuaranteeProver, guarantees_of
 from reprieve.yunikorn.reviewing.queues import root_of
 from reprieve.yunikorn.reviewing.validation import faults
 from reprieve.yunikorn.state import YuniKornState
@@ -23,13 +25,13 @@ def _state(cluster: Cluster) -> YuniKornState:
 def _guarantees(cluster: Cluster, effort: Effort) -> Iterator[Guarantee]:
     for indexed, headroom in objects.headrooms(_state(cluster)):
         prefix = objects.prefix_of(indexed.partition)
-        verdicts = Judge(indexed, headroom).verdicts(effort, prefix)
+        verdicts = GuaranteeProver(indexed, headroom).verdicts(effort, prefix)
         yield from guarantees_of(headroom, verdicts, prefix, knows_nodes=bool(indexed.partition.nodes))
 
 
 def _roots(cluster: Cluster) -> Iterator[QueueNode]:
     for indexed, headroom in objects.headrooms(_state(cluster)):
-        yield root_of(indexed.partition, Judge(indexed, headroom).verdicts(Effort(queues=())))
+        yield root_of(indexed.partition, GuaranteeProver(indexed, headroom).verdicts(Effort(queues=())))
 
 
 def _settings(cluster: Cluster) -> Iterator[Notice]:

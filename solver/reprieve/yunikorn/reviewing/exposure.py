@@ -1,4 +1,4 @@
-"""Whom each leaf queue could evict, by its policies and today's usage, were an ask to come."""
+"""This module says whom each leaf queue could evict, by its policies and today's usage, if an ask came."""
 
 from functools import cache
 
@@ -15,6 +15,8 @@ from reprieve_models.yunikorn import Application
 
 
 class YuniKornExposure:
+    """This is the `Exposure` of a YuniKorn cluster: which running pods each leaf queue could preempt."""
+
     def __init__(self, state: YuniKornState) -> None:
         self._partitions = state.partitions
         self.running = [(pod.name, pod.queue) for each in state.partitions for pod in each.partition.pods]

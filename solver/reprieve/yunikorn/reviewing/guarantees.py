@@ -1,7 +1,8 @@
-"""Each queue's guarantee, proven or refuted.
+"""This module proves or refutes the guarantee of each of YuniKorn's queues.
 
-Only maxima that leave room are a proof. YuniKorn evicts no higher priority, and no pod that is larger than
-what is left of the asker's guarantee, so a guarantee that rests on evictions always has conditions.
+A guarantee is proven only where the maxima of the other queues leave room for it. YuniKorn evicts no higher
+priority, and no pod that is larger than what is left of the asker's guarantee, so a guarantee that rests on
+evictions always has conditions.
 """
 
 import time
@@ -15,12 +16,12 @@ from reprieve.yunikorn.amounts import Amounts, above
 from reprieve.yunikorn.queues import Queue
 from reprieve.yunikorn.reviewing.exposure import newcomer
 from reprieve.yunikorn.reviewing.headroom import UNLIMITED, Cap, Headroom, everything
-from reprieve.yunikorn.reviewing.scenes import Pods, replay
+from reprieve.yunikorn.reviewing.replay import Pods, replay
 from reprieve.yunikorn.state import Indexed
 from reprieve_models.reviews import Counterexample, Guarantee, Obstacle
 
 _MOST_LEAVES = 3
-"""A parent's guarantee is tried from this many of its leaves."""
+"""Bounds the leaves of a parent queue from which a counterexample to its guarantee is tried."""
 
 _INHERENT = Obstacle(
     code="priority-and-size",
@@ -30,16 +31,20 @@ _INHERENT = Obstacle(
 
 
 @dataclass(frozen=True)
-class Verdict:
+class QueueVerdict:
+    """This is the outcome for one guarantee: what its queue is sure of, and what stands in the way."""
+
     sure: Amounts
     at_best: Amounts
     """What it gets if every borrower is one that YuniKorn would evict."""
     obstacles: list[Obstacle]
-    """None for a guarantee that holds."""
+    """Empty for a guarantee that holds."""
     counterexample: Counterexample | None = None
 
 
-class Judge:
+class GuaranteeProver:
+    """This class proves or refutes the guarantees of the queues in one partition."""
+
     def __init__(self, indexed: Indexed, headroom: Headroom) -> None:
         self._headroom, self._queues = headroom, headroom.queues
         self._indexed = indexed
@@ -49,7 +54,7 @@ class Judge:
         }
         self._caps: dict[frozenset[str], Cap] = {}
 
-    def verdicts(self, effort: Effort, prefix: str = "") -> dict[str, Verdict]:
+    def verdicts(self, effort: Effort, prefix: str = "") -> dict[str, QueueVerdict]:
         found = {
             path: self._argued(queue)
             for path, queue in self._queues.items()
@@ -61,7 +66,7 @@ class Judge:
                 found[path] = replace(found[path], counterexample=next(self._refutations(path), None))
         return found
 
-    def _argued(self, queue: Queue) -> Verdict:
+    def _argued(self, queue: Queue) -> QueueVerdict:
         headroom, path, job = self._headroom, queue.path, _job(queue)
         free = {name: min(amount, headroom.least(path, name)) for name, amount in job.items()}
         spared = self._spared(next(headroom.leaves(path), queue))
@@ -76,7 +81,7 @@ class Judge:
         short = {name for name in job if free[name] < job[name]}
         sure = {name: free[name] for name in job if not is_limited and short <= {name}}
         zeros = dict.fromkeys(queue.guaranteed, 0)
-        return Verdict(zeros | sure, zeros | at_best, obstacles)
+        return QueueVerdict(zeros | sure, zeros | at_best, obstacles)
 
     def _spared(self, leaf: Queue) -> frozenset[str]:
         """The leaves from which an ask in this one can take no pod of its own priority."""
@@ -98,7 +103,7 @@ class Judge:
         return self._caps.setdefault(spared, cap)
 
     def _limits(self, queue: Queue) -> Iterator[Obstacle]:
-        """These depend on users and applications, which no replay has."""
+        """Yield the obstacles that limits on users and applications make. No replay can show these."""
         for each in self._headroom.partition.path(queue.path):
             if any(above(queue.guaranteed, limit.resources) for limit in each.limits):
                 text = f"A user or group limit in {each.path} is below the guarantee."
@@ -187,12 +192,12 @@ def _job(queue: Queue) -> dict[str, int]:
 
 
 def guarantees_of(
-    headroom: Headroom, verdicts: Mapping[str, Verdict], prefix: str, knows_nodes: bool
+    headroom: Headroom, verdicts: Mapping[str, QueueVerdict], prefix: str, knows_nodes: bool
 ) -> Iterator[Guarantee]:
     for path, queue in list(headroom.queues.items())[1:]:
         for name in sorted({*queue.guaranteed, *queue.max}):
             nominal = queue.guaranteed.get(name, 0)
-            verdict = verdicts[path] if nominal else Verdict({name: 0}, {}, [])
+            verdict = verdicts[path] if nominal else QueueVerdict({name: 0}, {}, [])
             limiting = headroom.partition.path(path)[: None if knows_nodes else -1]
             yield Guarantee(
                 queue=prefix + path,

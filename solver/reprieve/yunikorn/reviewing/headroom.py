@@ -1,4 +1,4 @@
-"""How much the other queues can take while one is idle, and a usage in which they do."""
+"""This module works out how much the other queues can take while one is idle, and with what usage."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -18,6 +18,10 @@ def everything(leaf: Queue, name: str) -> int:
 
 
 class Headroom:
+    """This class works out what the maxima of a partition leave to an idle queue, once the others take all
+    they can.
+    """
+
     def __init__(self, partition: Partition) -> None:
         """The root's max is the nodes' capacity."""
         self.partition, self.queues = partition, partition.queues

@@ -1,4 +1,4 @@
-"""YuniKorn's queues in a pull request: which there can be, and which differ."""
+"""This module lists YuniKorn's queues in a pull request: which there can be, and which differ."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ from reprieve.yunikorn.partition import Partition
 from reprieve.yunikorn.queues import Queue
 from reprieve.yunikorn.reading.documents import CONFIG, DUMP
 from reprieve.yunikorn.reviewing.headroom import Headroom, emptied
-from reprieve.yunikorn.reviewing.scenes import empty_dump
+from reprieve.yunikorn.reviewing.replay import empty_dump
 from reprieve.yunikorn.state import Indexed, YuniKornState, queue_file
 from reprieve_models.reviews import RunningChange
 from reprieve_models.yunikorn_config import PartitionSection, QueueSection
@@ -95,7 +95,10 @@ def _settings(state: YuniKornState) -> Iterator[tuple[str, Json]]:
 
 
 def running_changes(before: YuniKornState, after: YuniKornState) -> Iterator[RunningChange]:
-    """A max that is lowered shows among the outcomes, as YuniKorn itself evicts for it."""
+    """Yield the queues that are removed while pods run in them.
+
+    A max that is lowered shows among the outcomes instead, as YuniKorn itself evicts for it.
+    """
     existed = {
         (partition.name, path)
         for partition, *_ in before.partitions

@@ -1,4 +1,7 @@
-"""YuniKorn's queues, with what each uses, borrows, lends and could reclaim. A guarantee is its quota."""
+"""This module builds YuniKorn's queue tree, with what each queue uses, borrows, lends and could reclaim.
+
+A queue's guarantee stands for its quota.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,11 +10,11 @@ from reprieve.reviewing.lending import lent_by
 from reprieve.yunikorn.diagnosis.quirks import quirks
 from reprieve.yunikorn.partition import Partition
 from reprieve.yunikorn.queues import Queue
-from reprieve.yunikorn.reviewing.guarantees import Verdict
+from reprieve.yunikorn.reviewing.guarantees import QueueVerdict
 from reprieve_models.reviews import QueueNode, QuotaLine
 
 
-def root_of(partition: Partition, verdicts: Mapping[str, Verdict]) -> QueueNode:
+def root_of(partition: Partition, verdicts: Mapping[str, QueueVerdict]) -> QueueNode:
     """Only the types that some queue is limited in are shown, if there are any."""
     queues = list(partition.queues.values())
     children: dict[str, list[int]] = {queue.path: [] for queue in queues}
@@ -45,7 +48,7 @@ def _lines(
     queues: Sequence[Queue],
     children: Sequence[Sequence[int]],
     name: str,
-    verdicts: Mapping[str, Verdict],
+    verdicts: Mapping[str, QueueVerdict],
 ) -> Iterator[QuotaLine]:
     """A parent without a guarantee has those of its children, and the root has the nodes."""
     quota, used = [0] * len(queues), [each.allocated.get(name, 0) for each in queues]

@@ -1,4 +1,7 @@
-"""What YuniKorn refuses in a `queues.yaml`. `yunikorn/overlay.py` compares the maxima and the guarantees."""
+"""This module finds what YuniKorn refuses in a `queues.yaml`.
+
+The maxima and the guarantees are compared in `yunikorn/overlay.py`.
+"""
 
 from collections.abc import Iterator
 from itertools import product
@@ -36,7 +39,7 @@ def faults(document: Json, replaced: Json | None) -> Iterator[Fault]:
 
 
 def _unreadable(document: Json, error: InputError) -> Iterator[Fault]:
-    """A bare file is told all its faults, and one in a ConfigMap its first."""
+    """Yield all the faults of a bare file, or the first of a file in a ConfigMap."""
     if "kind" in document:
         yield "", str(error)
         return

@@ -1,10 +1,10 @@
-"""A dump, carried forward by the events that follow it."""
+"""This module carries a state dump forward, by applying the events that follow it."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from reprieve.yunikorn.amounts import Amounts
-from reprieve.yunikorn.auditing.decisions import Seen
+from reprieve.yunikorn.auditing.decisions import RecordedDecision
 from reprieve.yunikorn.draft import REQUIRED_NODE, Draft, Json, shift
 from reprieve.yunikorn.reading.history import Event
 from reprieve_models.yunikorn_events import Happening as H
@@ -15,19 +15,21 @@ _LASTING = ("allocationTags", "priority", "originator", "placeholder", "required
 """The fields of a request that never change, so that a later dump can supply them."""
 
 
-class Traits(NamedTuple):
-    """What events do not say of a pod, from a later dump that has it."""
+class PodDetails(NamedTuple):
+    """These are the details of a pod that events do not give, taken from a later dump that has it."""
 
     request: Json
     cached: Mapping[str, Json]
 
 
-class World:
-    def __init__(self, manifest: Json, traits: Mapping[str, Traits], queues: Mapping[str, str]) -> None:
+class RebuiltDump:
+    """This is a state dump with all the events so far applied to it."""
+
+    def __init__(self, manifest: Json, details: Mapping[str, PodDetails], queues: Mapping[str, str]) -> None:
         """`queues` has the queue of each application that the events show arriving."""
         self.draft, self.since = Draft(manifest), int(manifest["timestamp"])
-        self._traits, self._queue_of = traits, queues
-        self.strangers: set[str] = set()
+        self._details, self._queue_of = details, queues
+        self.undescribed: set[str] = set()
         """Pods, nodes and queues that no dump describes."""
         self.contradiction: str | None = None
         self._unclaimed: dict[str, str] = {}
@@ -37,12 +39,12 @@ class World:
         self.gone: set[str] = set()
         self._schedulable: dict[str, bool] = {}
 
-    def decided(self, seen: Seen) -> None:
-        for key in seen.keys:
+    def decided(self, recorded: RecordedDecision) -> None:
+        for key in recorded.keys:
             if key in self.draft.allocations:
                 self.draft.mark_preempted(key)
-        if seen.preemptor in self.draft.requests:
-            self.draft.requests[seen.preemptor][1]["triggeredPreemption"] = True
+        if recorded.preemptor in self.draft.requests:
+            self.draft.requests[recorded.preemptor][1]["triggeredPreemption"] = True
 
     def follow(self, event: Event) -> None:
         match event.what:
@@ -67,7 +69,7 @@ class World:
                 self.draft.nodes.get(event.subject, {})["schedulable"] = self._schedulable[event.subject]
             case H.NODE_ADDED if event.subject not in self.draft.nodes:
                 self.draft.add_node(event.subject, event.resource, self._schedulable.get(event.subject, True))
-                self.strangers.add(event.subject)
+                self.undescribed.add(event.subject)
             case _ if event.subject in self.draft.nodes:
                 self._on_node(event, self.draft.nodes[event.subject])
 
@@ -104,18 +106,18 @@ class World:
             self._contradict(event, f"application {event.subject} asks, and is in no known queue")
             return
         request = {"allocationKey": key, "requestTime": event.time, "resource": event.resource}
-        if key in self._traits:
-            request |= self._traits[key].request
-            draft.cached_pods.update(self._traits[key].cached)
-        if key not in self._traits or application["queueName"] in self.strangers:
-            self.strangers.add(key)
+        if key in self._details:
+            request |= self._details[key].request
+            draft.cached_pods.update(self._details[key].cached)
+        if key not in self._details or application["queueName"] in self.undescribed:
+            self.undescribed.add(key)
         draft.add_request(application, request)
 
     def _new_application(self, name: str) -> Json | None:
         queue = self._queue_of.get(name)
         if queue is None or queue.partition(".")[0] not in self.draft.queues:
             return None
-        self.strangers.update(self.draft.add_queue(queue))
+        self.undescribed.update(self.draft.add_queue(queue))
         return self.draft.add_application(name, queue)
 
     def _allocated(self, event: Event) -> None:
@@ -131,8 +133,11 @@ class World:
             self._contradict(event, f"{key} starts on a node that the events do not name")
 
     def _start(self, key: str, node: str) -> None:
-        """A stranger is pinned to its node, so that no plan of ours counts on evicting it."""
-        if key in self.strangers:
+        """Start a pod.
+
+        One that no dump describes is pinned to its node, so that no plan of ours evicts it.
+        """
+        if key in self.undescribed:
             self.draft.requests[key][1]["allocationTags"] = {REQUIRED_NODE: node}
         self.draft.start(key, node)
 
@@ -160,12 +165,12 @@ def _occupy(node: Json, resource: Amounts, sign: int) -> None:
     shift(node, "available", resource, -sign)
 
 
-def traits_in(manifest: Json, keys: set[str]) -> dict[str, Traits]:
+def details_in(manifest: Json, keys: set[str]) -> dict[str, PodDetails]:
     draft, found = Draft(manifest), {}
     for key, (_, claim) in [*draft.allocations.items(), *draft.requests.items()]:
         if key in keys:
             request = {name: claim[name] for name in _LASTING if claim.get(name)}
             name = draft.cached_name(claim)
             cached = {name: {**draft.cached_pods[name], "nodeName": ""}} if name in draft.cached_pods else {}
-            found[key] = Traits(request, cached)
+            found[key] = PodDetails(request, cached)
     return found

@@ -1,11 +1,11 @@
-"""The nodes of each running Workload: from its topology assignment, or else from its Pods."""
+"""This module finds each running Workload's nodes, from its topology assignment or else from its Pods."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 
 from reprieve.common.wording import some
-from reprieve.draining.scheduler import Floor, Machine
+from reprieve.draining.scheduler import Machine, NodeMap
 from reprieve.kueue.cache.holdings import Holding
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.draining.pods import running_pods, stays_on_node
@@ -17,7 +17,7 @@ from reprieve_models.kubernetes import Node
 _CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 
 
-def floor_of(snapshot: Snapshot, holdings: Sequence[Holding]) -> Floor:
+def node_map_of(snapshot: Snapshot, holdings: Sequence[Holding]) -> NodeMap:
     nodes = snapshot.store.models("Node", Node)
     row_of = {each.name: row for row, each in enumerate(holdings)}
     rows: dict[str, set[int]] = defaultdict(set)
@@ -53,7 +53,7 @@ def floor_of(snapshot: Snapshot, holdings: Sequence[Holding]) -> Floor:
         for name in sorted({*nodes, *rows, *others})
     }
     topologies = list(dict.fromkeys(filter(None, snapshot.forest.levels.values())))
-    return Floor(machines, topologies, list(_notices(vague, lost, has_nodes=bool(nodes))))
+    return NodeMap(machines, topologies, list(_notices(vague, lost, has_nodes=bool(nodes))))
 
 
 class _Finder:

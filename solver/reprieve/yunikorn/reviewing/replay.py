@@ -1,4 +1,6 @@
-"""A usage as a state dump that `solve` and `explain` read, and its replay through the greedy."""
+"""This module turns a usage into a state dump that `solve` and `explain` read, and replays it through the
+greedy.
+"""
 
 from collections.abc import Iterator, Mapping
 from typing import Literal
@@ -15,7 +17,11 @@ from reprieve.yunikorn.reviewing.headroom import Headroom
 from reprieve_models.reviews import Counterexample
 
 Pods = Literal["plain", "senior", "whole"]
-"""A leaf's newest pod is like the ask; or is that at the highest priority; or is its only one."""
+"""How a leaf's usage is split into pods.
+
+With `plain`, its newest pod is as large as the ask. With `senior`, its pods also have the highest priority.
+With `whole`, it has one pod.
+"""
 
 _NOW, _HOUR = 1_767_268_800 * 10**9, 3600 * 10**9
 _ASK, _NODE, _HIGHEST = "within-guarantee", "all-nodes", 1_000_000_000
