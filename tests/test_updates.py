@@ -7,7 +7,6 @@ import weakref
 
 import reprieve
 from reprieve.cluster import state_of
-from reprieve.reading import compiling
 from reprieve.reading.decoding import as_json
 from tests.reading.test_reading import ITEMS
 
@@ -41,7 +40,7 @@ def test_an_update_keeps_no_earlier_state():
 
 
 def test_memory_stays_level_as_workloads_come_and_go(monkeypatch):
-    monkeypatch.setattr(compiling, "_MOST_SHARED", 10)
+    monkeypatch.setattr("reprieve_models.record._MOST_SHARED", 10)
     cluster = churned(reprieve.from_objects(ITEMS), range(101))
     tracemalloc.start()
     try:

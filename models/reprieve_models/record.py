@@ -6,11 +6,16 @@ from functools import cache
 from operator import attrgetter
 from typing import Annotated, Any, TypeVar, cast, dataclass_transform
 
-from pydantic import AliasChoices, AliasPath, BeforeValidator, ConfigDict, Field, TypeAdapter
+from msgspec.json import encode
+from pydantic import AliasChoices, AliasPath, BeforeValidator, ConfigDict, Field, TypeAdapter, WrapValidator
 from pydantic.alias_generators import to_camel
 
 _T = TypeVar("_T")
 _CONFIG = ConfigDict(alias_generator=to_camel, coerce_numbers_to_str=True)
+_MOST_SHARED = 4096
+"""How many different values of a `shared` field are remembered. Past this, all are forgotten."""
+_LONGEST_SHARED = 1024
+"""The bytes of JSON up to which a value of a `shared` field is remembered."""
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
@@ -84,16 +89,30 @@ def adapter_of(cls: type) -> TypeAdapter[Any]:
 
 def validated(cls: type[_T], manifest: object) -> _T:
     """Make a record from fields as a manifest spells them."""
-    return cast("_T", adapter_of(cast("type", cls)).validate_python(manifest))
+    return cast("_T", adapter_of(cast("type", cls)).validator.validate_python(manifest))
 
 
-class Shared:
-    pass
+def shared() -> WrapValidator:
+    """Mark a field whose value many objects have in common. Equal values are then one and the same object.
+
+    The same input is validated only once. Inputs that differ only in fields that we skip are shared too.
+    """
+    by_input: dict[bytes, Any] = {}
+    by_value: dict[bytes, Any] = {}
+
+    def read(given: object, validate: Callable[[object], object]) -> object:
+        if (value := by_input.get(text := encode(given))) is None:
+            value = validate(given)
+            value = _remembered(by_input, text, _remembered(by_value, encode(value), value))
+        return value
+
+    return WrapValidator(read)
 
 
-def shared() -> Shared:
-    """Mark a field whose value many objects have in common. They then hold one copy, which is read once."""
-    return Shared()
+def _remembered(known: dict[bytes, Any], key: bytes, value: object) -> object:
+    if len(known) >= _MOST_SHARED:
+        known.clear()
+    return known.setdefault(key, value) if len(key) <= _LONGEST_SHARED else value
 
 
 def at(*paths: str) -> Any:

@@ -8,6 +8,7 @@ A folder offers each part as a module with one constant, named like the module:
 | `diagnosis` | `DIAGNOSIS` | `diagnosis.scheduler.Diagnosis` |
 | `auditing` | `AUDITING` | `auditing.brief.Auditing` |
 | `reading`, if it has files of its own | `READING` | `reading.foreign.Reading` |
+| `manifests`, for the last scheduler | `MANIFESTS` | `reading.manifests.ManifestReader` |
 | `batch`, if it can bound a batch | `BATCH` | `batch.steps.Batching` |
 | `naming` | `NAMING` | `contract.naming.Naming` |
 | `reviewing` | `REVIEWING` | see `reviewing/` |
@@ -24,7 +25,9 @@ from reprieve_models import InputError
 SCHEDULERS = {"yunikorn": "YuniKorn", "kueue": "Kueue"}
 """Folder to title. Input that no scheduler claims goes to the last."""
 
-Part = Literal["state", "diagnosis", "auditing", "reading", "batch", "reviewing", "draining", "naming"]
+Part = Literal[
+    "state", "diagnosis", "auditing", "reading", "manifests", "batch", "reviewing", "draining", "naming"
+]
 
 
 def part_of(scheduler: str, part: Part) -> Any:

@@ -16,7 +16,7 @@ from reprieve.cli import app
 from reprieve.client.slimming import slim
 from reprieve.kueue.cache import topology
 from reprieve.kueue.draining import pods
-from reprieve.reading.manifests import MODELS
+from reprieve.kueue.manifests.kinds import MODELS
 from reprieve_models.hints import HINTS
 from reprieve_models.job_kinds import JOB_MODELS
 from tests import builders as b

@@ -81,9 +81,8 @@ def test_a_log_that_powershell_saved(events, of_text, encoding, export):
     assert of_text(text, encoding=encoding) == of_text(lines(events))
 
 
-def test_utf_16_without_its_mark_is_named(events, of_text):
-    with pytest.raises(InputError, match="not UTF-8 text"):
-        of_text(lines(events), encoding="utf-16-le")
+def test_utf_16_without_its_mark_is_read(events, of_text):
+    assert of_text(lines(events), encoding="utf-16-le") == of_text(lines(events))
 
 
 def twice():

@@ -1,4 +1,4 @@
-"""The compiled readers against pydantic, and fields that an API version lacks."""
+"""Damaged objects, the parts that objects share, and fields that an API version lacks."""
 
 import copy
 import json
@@ -7,13 +7,9 @@ import random
 import pytest
 
 import reprieve
-from reprieve.reading import schemas
-from reprieve.reading.compiling import compiled
-from reprieve.reading.decoding import as_json, decoder_of
-from reprieve.reading.encoded import without_nulls
+from reprieve.reading.decoding import as_json
 from reprieve.reading.files import read_paths
-from reprieve.reading.manifests import MODELS, entries
-from reprieve_models.record import adapter_of
+from reprieve.reading.manifests import entries
 from tests.reading.test_reading import ITEMS
 from tests.shared import ROOT, kueue_cases, shared
 
@@ -26,56 +22,39 @@ def places(value):
         yield from places(value[key])
 
 
-def read_by(read, source):
-    try:
-        return read(source)
-    except ValueError:
-        return None
-
-
-def agree(found, rounds):
-    dice = random.Random(0)
+def outcomes_when_damaged(found, rounds):
+    """Return the kinds of answer that objects get with one field changed. Any other error escapes."""
+    dice, outcomes = random.Random(0), set()
     for entry in found:
-        model = MODELS[entry.kind]
-        manifest = entry.manifest()
         for _ in range(rounds):
-            source = as_json(manifest)
-            slow = read_by(adapter_of(model).validate_json, as_json(without_nulls(source)))
-            quick = read_by(decoder_of(model, None), source)
-            assert (quick and quick[0]) == slow or "expected a mapping" in fault(model, source), source
             manifest = entry.manifest()
             holder, key = dice.choice([each for each in places(manifest) if each[1] != "kind"])
             if dice.random() < 0.2:
                 del holder[key]
             else:
                 holder[key] = copy.deepcopy(dice.choice(ODD))
+            try:
+                list(entries([("damaged", manifest)], with_jobs=True))
+                outcomes.add("read")
+            except reprieve.InputError as error:
+                outcomes.add(f"refused in {error.file}")
+    return outcomes
 
 
-def fault(model, source):
-    with pytest.raises(reprieve.InputError) as caught:
-        decoder_of(model, None)(source)
-    return str(caught.value)
-
-
-def test_the_compiled_readers_agree_with_pydantic_on_damaged_examples():
+def test_a_damaged_object_is_read_or_refused_and_never_crashes():
     paths = [ROOT / "examples" / each for each in ("gpu-cluster.yaml", "topology", "h100")]
-    agree(entries(read_paths(paths), with_jobs=True), rounds=12)
-
-
-def test_the_compiled_readers_agree_with_pydantic_on_recorded_objects():
     cases = [("", each["objects"]) for each in kueue_cases("features")[::40]]
-    agree(entries([*cases, *read_paths([shared("recordings/classical/mid-v1beta1.yaml")])]), rounds=3)
+    found = entries([*read_paths(paths), *cases], with_jobs=True)
+    assert outcomes_when_damaged(found, rounds=12) == {"read", "refused in damaged"}
 
 
-@pytest.mark.parametrize("kind", ["Workload", "Pod", "Node", "ClusterQueue", "LocalQueue"])
-def test_the_kinds_that_come_in_bulk_need_no_pydantic(kind):
-    schema = schemas.Schema(kind, "v1beta2") if kind in schemas.KINDS else None
-    read = compiled(MODELS[kind], schema).reader()
-    found = entries(
-        read_paths([ROOT / "examples/topology/cluster.yaml", ROOT / "examples/h100/high.yaml"]),
-        with_jobs=True,
-    )
-    assert all(read(each.source) == each.model for each in found if each.kind == kind)
+def test_workloads_that_differ_only_in_unread_fields_share_their_pod_sets():
+    first = next(each for each in ITEMS if each["kind"] == "Workload")
+    other_image, other_count = copy.deepcopy(first), copy.deepcopy(first)
+    container(other_image)["image"] = "another"
+    other_count["spec"]["podSets"][0]["count"] += 1
+    one, same, larger = (each.model.pod_sets for each in entries([("", [first, other_image, other_count])]))
+    assert one is same and one != larger and one[0].spec is larger[0].spec
 
 
 def edited(kind, change):

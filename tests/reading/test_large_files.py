@@ -1,7 +1,6 @@
-"""Large files are cut into objects before they are parsed. That must never change what is read."""
+"""Files that are read one object at a time: odd values, faults far down, and the limit on size."""
 
 import gzip
-import io
 import json
 import random
 
@@ -9,9 +8,10 @@ import pytest
 import yaml
 
 import reprieve
-from reprieve.reading import limits, parsing, streams
-from reprieve.reading.encoded import Encoded, decoded
-from reprieve.reading.files import read_file
+from reprieve.reading import limits
+from reprieve.reading.files import read_file, read_paths
+from reprieve.reading.manifests import entries
+from reprieve.reading.objects import api_objects
 from tests.reading.test_reading import ITEMS, TEXT, as_json, saved
 
 WORDS = [
@@ -84,51 +84,34 @@ def value(dice, depth):
     return {key: value(dice, depth - 1) for key in keys}
 
 
-def written(dice, is_yaml):
-    items = [{"apiVersion": "v1", "kind": "Thing", "spec": value(dice, 4)} for _ in range(4)]
-    whole = dice.choice([items, {"apiVersion": "v1", "items": items, "kind": "List"}])
-    if not is_yaml:
-        return json.dumps(whole, indent=dice.choice([None, 2]), ensure_ascii=dice.random() < 0.5)
-    style = {"default_style": dice.choice([None, None, None, "|", '"']), "indent": dice.choice([2, 4])}
-    text = yaml.dump_all(dice.choice([items, [whole]]), Dumper=yaml.CSafeDumper, allow_unicode=True, **style)
-    return text.replace("\n", "\r\n") if dice.random() < 0.1 else text
+@pytest.mark.parametrize("suffix", ["json", "yaml"])
+def test_odd_values_are_read_as_they_were_written(suffix, tmp_path):
+    dice = random.Random(0)
+    items = [{"apiVersion": "v1", "kind": "Thing", "spec": value(dice, 4)} for _ in range(400)]
+    whole = {"apiVersion": "v1", "items": items, "kind": "List"}
+    text = json.dumps(whole, indent=2) if suffix == "json" else yaml.dump(whole, Dumper=yaml.CSafeDumper)
+    documents = read_file(str(saved(tmp_path / f"x.{suffix}", text)))
+    found = [each for document in documents for each in api_objects(document)]
+    assert found == json.loads(json.dumps(items), parse_float=str)
 
 
-def outcome(text, is_yaml, cut_from, monkeypatch):
-    """Return the objects or None for a refusal, and how many had been cut out."""
-    monkeypatch.setattr(parsing, "CUT_FROM_BYTES", cut_from)
-    try:
-        found = list(parsing.parse(io.BufferedReader(io.BytesIO(text.encode())), is_yaml))
-    except reprieve.InputError as error:
-        return "twice" if "twice" in str(error) and not is_yaml else None, 0
-    flat = []
-    for each in map(decoded, found):
-        listed = each.pop("items") if isinstance(each, dict) and type(each.get("items")) is list else []
-        flat += each if isinstance(each, list) else [*listed, each]
-    return sorted(flat, key=repr), sum(type(each) is Encoded for each in found)
-
-
-@pytest.mark.parametrize("is_yaml", [True, False])
-@pytest.mark.parametrize("slips", [0, 1])
-def test_cutting_gives_what_the_parser_gives(is_yaml, slips, monkeypatch, rounds=400):
-    dice, cut = random.Random(slips), 0
-    for _ in range(rounds):
-        text = written(dice, is_yaml)
-        for _ in range(slips):
-            place = dice.randrange(len(text))
-            text = text[:place] + dice.choice(["", *SLIPS]) + text[place + dice.randrange(3) :]
-        monkeypatch.setattr(streams, "_STEP_BYTES", dice.choice([7, 100, 10_000]))
-        whole, _ = outcome(text, is_yaml, 10**9, monkeypatch)
-        found, count = outcome(text, is_yaml, 1, monkeypatch)
-        assert found == whole or whole == "twice", text
-        cut += count
-    assert cut > rounds / 2
+@pytest.mark.parametrize("suffix", ["json", "yaml"])
+def test_a_slip_anywhere_is_read_or_refused_and_never_crashes(suffix, tmp_path):
+    dice, refused = random.Random(0), 0
+    clean = as_json(ITEMS[:6], indent=1) if suffix == "json" else yaml.safe_dump(ITEMS[:6])
+    for _ in range(300):
+        place = dice.randrange(len(clean))
+        text = clean[:place] + dice.choice(["", *SLIPS]) + clean[place + dice.randrange(3) :]
+        try:
+            list(entries(read_paths([saved(tmp_path / f"x.{suffix}", text)])))
+        except reprieve.InputError:
+            refused += 1
+    assert 0 < refused < 300
 
 
 def test_a_fault_far_down_is_named_by_its_line(tmp_path):
     text = "items:\n" + "".join(yaml.safe_dump([each]) for each in ITEMS) * 100
     line = text.count("\n") + 2
-    assert len(text) > parsing.CUT_FROM_BYTES
     for rest, said in [(b"- a: b\n\tc: d\n", "not valid YAML"), (b"- a: b\n  c: \xe9t\n", "not UTF-8")]:
         with pytest.raises(reprieve.InputError, match=f"line {line}: {said}"):
             reprieve.load(saved(tmp_path / "x.yaml", text.encode() + rest + b"kind: List\n"))
@@ -143,7 +126,7 @@ def test_a_fault_in_a_large_file_names_the_file_the_object_and_the_field(suffix,
         reprieve.load(path := saved(tmp_path / f"x.{suffix}", text))
     error = caught.value
     assert (error.file, error.field) == (str(path), "spec.podSets[0].count")
-    assert error.object.startswith("Workload ") and len(text) > parsing.CUT_FROM_BYTES
+    assert error.object.startswith("Workload ")
 
 
 HUGE = {
@@ -156,12 +139,10 @@ HUGE = {
 
 
 @pytest.mark.parametrize("shape", HUGE)
-def test_a_huge_yaml_object_is_refused_before_it_is_parsed(shape, tmp_path, monkeypatch):
-    events, parse = [], parsing.yaml_events
-    monkeypatch.setattr(parsing, "yaml_events", lambda file: (events.append(0) or e for e in parse(file)))
-    with pytest.raises(reprieve.InputError, match="one object is larger than the limit of 16 MiB"):
-        reprieve.load(saved(tmp_path / "x.yaml", HUGE[shape]("  - x\n" * 3_000_000)))
-    assert len(events) < 20
+def test_a_huge_yaml_object_is_refused(shape, tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "OBJECT_BYTES", 1 << 20)
+    with pytest.raises(reprieve.InputError, match="one object is larger than the limit of 1 MiB"):
+        reprieve.load(saved(tmp_path / "x.yaml", HUGE[shape]("  - x\n" * 200_000)))
 
 
 @pytest.mark.parametrize("name", ["block.yaml", "flow.yaml", "list.json"])

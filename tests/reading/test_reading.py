@@ -11,7 +11,7 @@ import yaml
 
 import reprieve
 from reprieve.cluster import state_of
-from reprieve.reading import limits, parsing
+from reprieve.reading import limits
 from tests import builders as b
 from tests.shared import ROOT, shared
 
@@ -42,6 +42,10 @@ FORMS = {
     "powershell.yaml": TEXT.encode("utf-16"),
     "bom.json": "\ufeff" + as_json({"apiVersion": "v1", "items": ITEMS, "kind": "List"}, indent=4),
     "array.json": as_json(ITEMS),
+    "two-lists.json": "".join(
+        as_json({"items": each, "kind": "List"}, indent=2) for each in (ITEMS[:3], ITEMS[3:])
+    ),
+    "escapes.json": as_json(ITEMS).replace(":00", "\\u003a00"),
     "lines.jsonl": "\n".join(map(as_json, ITEMS)),
     "json-in-a.yaml": as_json({"kind": "List", "apiVersion": "v1", "items": ITEMS}),
     "no-suffix": DOCUMENTS,
@@ -61,15 +65,8 @@ FORMS = {
 }
 
 
-@pytest.fixture(params=["whole", "cut"])
-def either_way(request, monkeypatch):
-    """A small file is read as a large one would be, too."""
-    if request.param == "cut":
-        monkeypatch.setattr(parsing, "CUT_FROM_BYTES", 1)
-
-
 @pytest.mark.parametrize("name", FORMS)
-def test_another_way_of_saving_gives_the_same_plans(name, tmp_path, either_way):
+def test_another_way_of_saving_gives_the_same_plans(name, tmp_path):
     assert FORMS[name] != TEXT and CLEAN[0].victims
     assert plans(saved(tmp_path / name, FORMS[name])) == CLEAN
 
@@ -87,7 +84,7 @@ def test_standard_input(monkeypatch):
     assert plans("-") == CLEAN
 
 
-def test_anchors_and_merge_keys(tmp_path, either_way):
+def test_anchors_and_merge_keys(tmp_path):
     text = """
 - &flavor {apiVersion: kueue.x-k8s.io/v1beta2, kind: ResourceFlavor, metadata: {name: a}}
 - {<<: *flavor, metadata: {name: no}}
@@ -179,13 +176,24 @@ BAD = {
         "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60)),
         "alias",
     ),
-    "large.json.gz": (gzip.compress(b'{"a": "' + b"x" * (limits.OBJECT_BYTES + 1)), "limit of 16 MiB"),
+    "large.json.gz": (gzip.compress(b'{"a": "' + b"x" * limits.OBJECT_BYTES + b'"}'), "limit of 16 MiB"),
+    "deep-item.json": (
+        as_json(ITEMS).replace('"spec": {', f'"x": {"[" * 100}{"]" * 100}, "spec": {{'),
+        "100 levels",
+    ),
+    "key.json": (
+        as_json(ITEMS).replace('"count": 1', '"count": 1, "count": 2'),
+        "Workload .*count is given twice",
+    ),
+    "items.json": (f'{{"kind": "List", "items": {as_json(ITEMS)}, "items": []}}', "items is given twice"),
+    "comma.json": (as_json(ITEMS, indent=1).replace(",", "", 1), "line 4: not valid JSON"),
+    "latin.json": (as_json(ITEMS).encode().replace(b"speech", b"\xe9t\xe9"), "not valid JSON: .*UTF-8"),
     "chain.json": (as_json([b.cohort(f"c{n}", f"c{n + 1}") for n in range(5000)]), "limit of 100"),
 }
 
 
 @pytest.mark.parametrize("name", BAD)
-def test_a_bad_file_is_refused_with_its_name_and_the_cause(name, tmp_path, either_way):
+def test_a_bad_file_is_refused_with_its_name_and_the_cause(name, tmp_path):
     content, said = BAD[name]
     with pytest.raises(reprieve.InputError, match=said) as caught:
         reprieve.load(saved(tmp_path / name, content))

@@ -1,6 +1,6 @@
 """One document: `slots`, and `jobs` with a `size`, a `priority` and whether each is `running`."""
 
-from reprieve.reading.decoding import as_json, decoder_of
+from reprieve.reading.decoding import as_json, model_of
 from reprieve.reading.foreign import Reading
 from reprieve.store import Entry
 from reprieve_models.record import record
@@ -24,8 +24,7 @@ class Machine:
 
 
 def _entry(kind, document, origin):
-    source = as_json(document)
-    return Entry(kind, decoder_of(Machine, None)(source)[0], source, origin)
+    return Entry(kind, model_of(Machine, document), as_json(document), origin)
 
 
 READING = Reading(["Machine"], ["slots"], lambda each: ("Machine", "") if "slots" in each else None, _entry)

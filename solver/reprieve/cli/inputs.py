@@ -19,11 +19,10 @@ from reprieve.cluster import Cluster, from_documents
 from reprieve.common.collector import kept_to_the_end
 from reprieve.common.wording import printable
 from reprieve.kueue.versions.release import stated
-from reprieve.reading.encoded import decoded
 from reprieve.reading.files import read_paths
 from reprieve.reading.folders import PassedOver
 from reprieve.reading.foreign import claim
-from reprieve.reading.objects import api_objects
+from reprieve.reading.objects import objects_in
 from reprieve_models import InputError
 from reprieve_models.errors import located
 
@@ -157,11 +156,10 @@ def with_source(command: Callable[..., None]) -> Callable[..., None]:
 
 def one_by_one(documents: Documents) -> Iterator[tuple[str, Any]]:
     """Open Lists into plain objects. A scheduler's own dump, and the note on skipped files, stay whole."""
-    for origin, stored in documents:
+    for origin, document in documents:
         with located(file=origin):
-            document = decoded(stored)
-            stays = isinstance(document, PassedOver) or claim(document)
-            yield from ((origin, each) for each in ([document] if stays else api_objects(document)))
+            objects = [document] if isinstance(document, PassedOver) else objects_in(document)
+            yield from ((origin, each) for each in objects)
 
 
 def _is_cluster(manifest: object) -> bool:

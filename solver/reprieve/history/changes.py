@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic_core import from_json
 
-from reprieve.reading.manifests import MODELS, entries, identity
+from reprieve.reading.manifests import entries, identity, models
 from reprieve.store import Entry
 from reprieve_models import InputError
 from reprieve_models.kubernetes import Namespaced
@@ -155,7 +155,7 @@ def hole_for(record: object, place: str, after: Position, kind: str = "Workload"
 
 def key_of(kind: str, *named: object) -> str | None:
     """Return an object's key from the first of these that has all of its name."""
-    needed = ("name", "namespace") if issubclass(MODELS.get(kind, Namespaced), Namespaced) else ("name",)
+    needed = ("name", "namespace") if issubclass(models().get(kind, Namespaced), Namespaced) else ("name",)
     whole = (each for each in map(mapping, named) if all(map(each.get, needed)))
     return next((identity({"kind": kind, "metadata": each})[1] for each in whole), None)
 

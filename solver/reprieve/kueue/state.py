@@ -15,10 +15,10 @@ from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.cycle import rank, request_of
 from reprieve.kueue.decision import KueueDecision
 from reprieve.kueue.jobs.workloads import why_no_workload, with_workloads
+from reprieve.kueue.manifests.kinds import MODELS
 from reprieve.kueue.notices.cluster import cluster_notices
 from reprieve.kueue.notices.unseen import unseen_notices
 from reprieve.kueue.request import Request, awaits_second_pass
-from reprieve.reading.manifests import MODELS
 from reprieve.store import Changes, Store
 from reprieve_models import InputError, Notice, Plan, Violation
 from reprieve_models.workloads import Workload

@@ -1,75 +1,70 @@
-"""An object's JSON to its model: quickly if it is well formed, and else through pydantic."""
+"""Conversion between a manifest, its JSON text and its model, with pydantic's errors in plain words."""
 
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
-from functools import cache, reduce
-from typing import Any
+import json
+from collections.abc import Iterable, Mapping
+from functools import reduce
+from typing import Any, TypeVar
 
 import msgspec
 from pydantic import ValidationError
 from pydantic_core import PydanticSerializationError, to_json
 
-from reprieve.reading.compiling import compiled
-from reprieve.reading.encoded import without_nulls
-from reprieve.reading.pruning import prune
-from reprieve.reading.schemas import Schema
 from reprieve_models import InputError
-from reprieve_models.record import adapter_of
+from reprieve_models.record import validated
 
-_FAULTS = (ValueError, msgspec.DecodeError)
-_SECTIONS = ("metadata", "spec", "status")
+FieldPath = tuple[str | int, ...]
+_T = TypeVar("_T")
 _SHAPES = {"dataclass_type": "a mapping", "dict_type": "a mapping", "tuple_type": "a list"}
-Decoded = tuple[Any, tuple[str, ...]]
-"""A model, and a sentence on each field that was ignored because the schema lacks it."""
+
+from_json = msgspec.json.Decoder(float_hook=str).decode
+"""Parses JSON. A fraction stays text, so that a quantity such as 0.1 is read exactly."""
 
 
-@cache
-def decoder_of(model: Any, schema: Schema | None) -> Callable[[bytes], Decoded]:
-    """Return a function of JSON. It raises `InputError` with the field."""
-    try:
-        read = compiled(model, schema).reader()
-    except TypeError:
-        read = _refuse
+class Parsed(dict[str, Any]):
+    """A manifest from a JSON file, with its compact text. It must not be changed, or the two would differ."""
 
-    def decode(source: bytes) -> Decoded:
-        try:
-            return read(source), ()
-        except _FAULTS:
-            manifest = without_nulls(source)
-        _require_sections(manifest)
-        ignored = prune(manifest, schema) if schema else ()
-        cleaned = as_json(manifest)
-        with suppress(*_FAULTS):
-            return read(cleaned), ignored
-        try:
-            return adapter_of(model).validate_json(cleaned), ignored
-        except ValidationError as error:
-            raise invalid(error) from error
-
-    return decode
+    __slots__ = ("source",)
+    source: bytes
 
 
-def _refuse(source: bytes) -> Any:
-    raise ValueError("only pydantic can read this model")
-
-
-def _require_sections(manifest: Mapping[str, Any]) -> None:
-    for section in _SECTIONS:
-        if not isinstance(manifest.get(section) or {}, Mapping):
-            raise InputError("expected a mapping", field=section)
+def text_and_fields(manifest: Mapping[str, Any]) -> tuple[bytes, Any]:
+    """Return a manifest's JSON, and its fields that are not null, sharing nothing with a caller's objects."""
+    if type(manifest) is Parsed and b":null" not in manifest.source:
+        return manifest.source, manifest
+    source = as_json(manifest)
+    return source, without_nulls(source)
 
 
 def as_json(manifest: Mapping[str, Any]) -> bytes:
     try:
-        return to_json(manifest)
+        return to_json(manifest, inf_nan_mode="strings")
     except (PydanticSerializationError, RecursionError) as error:
         raise InputError(f"not plain JSON data: {error}") from error
 
 
-def invalid(error: ValidationError, wrappers: Iterable[str] = ()) -> InputError:
-    """Return the first fault, with the path of its field, less any start that the user did not write."""
+def without_nulls(source: bytes) -> Any:
+    """Parse JSON and leave out its null fields, which an API server treats as absent."""
+    if b":null" in source:
+        return json.loads(source, parse_float=str, object_hook=set_fields)
+    return from_json(source)
+
+
+def set_fields(mapping: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the fields that are not null."""
+    return {key: value for key, value in mapping.items() if value is not None}
+
+
+def model_of(model: type[_T], fields: object, place: str = "") -> _T:
+    """Validate a manifest, or the part of one at `place`. A fault is an `InputError` that names the field."""
+    try:
+        return validated(model, fields)
+    except ValidationError as error:
+        raise invalid(error, place=place) from error
+
+
+def invalid(error: ValidationError, wrappers: Iterable[str] = (), place: str = "") -> InputError:
+    """Return the first fault with its field's path, less `wrappers`: prefixes that no user wrote."""
     fault = error.errors(include_url=False)[0]
-    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"])
     message = fault["msg"].removeprefix("Value error, ")
     if fault["type"] == "missing":
         message = "this field is missing"
@@ -79,4 +74,15 @@ def invalid(error: ValidationError, wrappers: Iterable[str] = ()) -> InputError:
         message = f"expected {_SHAPES[fault['type']]}"
     elif fault["type"] != "value_error" and isinstance(fault["input"], str | int | float):
         message += f", not {str(fault['input'])[:60]!r}"
-    return InputError(message, field=reduce(str.removeprefix, wrappers, path.lstrip(".")))
+    return InputError(message, field=reduce(str.removeprefix, wrappers, dotted((place, *fault["loc"]))))
+
+
+def value_at(manifest: Any, path: FieldPath) -> Any:
+    for step in path:
+        manifest = manifest[step]
+    return manifest
+
+
+def dotted(path: FieldPath) -> str:
+    """Spell a path as `spec.podSets[0].count`."""
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).lstrip(".")

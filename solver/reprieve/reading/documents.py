@@ -1,46 +1,43 @@
-"""Parser events to documents. The items of a List are handed on one by one, never held together."""
+"""Documents built from a parser's events. The items of a List are handed on one at a time."""
 
 from collections.abc import Collection, Iterable, Iterator
 from decimal import Decimal
 from typing import Any
 
 from reprieve.reading import limits
-from reprieve.reading.encoded import SHELVED, Encoded, decoded
 from reprieve.reading.objects import as_list_item
 from reprieve.reading.yaml_events import MERGE, Event
 from reprieve_models import InputError
 
 _NO_KEY = object()
+_Outer = list[tuple[Any, Any]]
+"""The containers around the value that is being read, each with the key under which it goes on."""
 
 
-def documents(events: Iterable[Event], lists: Collection[str] = (), whole: bool = False) -> Iterator[Any]:
-    """Yield each top-level value, after the items taken out of it, unless it is wanted `whole`.
+def documents(events: Iterable[Event], lists: Collection[str] = ()) -> Iterator[Any]:
+    """Yield each top-level value, after the items taken out of it.
 
     Taken are the items of a top-level array, of a top-level key among `lists`, and the objects in `items`.
     """
-    outer: list[tuple[Any, Any]] = []
+    outer: _Outer = []
     here: Any = None
     key: Any = _NO_KEY
-    taker = _Taker(outer, lists, 0 if whole else 2)
     for event, value in events:
         if event == "start_map" or event == "start_array":
             if len(outer) >= limits.DEPTH:
-                raise InputError(f"nested deeper than the limit of {limits.DEPTH} levels")
+                raise limits.too_deep()
             # An item goes when the next one starts. The last stays in its List, so that a file cut
             # in the middle of an item is reported as cut, and not as a bad object.
             if len(outer) <= 2 and type(here) is list:
-                yield from taker.last(here)
+                yield from _last_item(here, outer, lists)
             outer.append((here, key))
             here, key = {} if event == "start_map" else [], _NO_KEY
             continue
         if event == "end_map" or event == "end_array":
-            if len(outer) <= 2 and event == "end_array" and taker.takes_all():
-                yield from taker.last(here)
+            if len(outer) <= 2 and event == "end_array" and _holds_records(outer, lists):
+                yield from _last_item(here, outer, lists)
             value = _merged(here) if event == "end_map" and MERGE in here else here
             here, key = outer.pop()
-        elif event is SHELVED:
-            yield from taker.run(here, value)
-            continue
         elif type(value) is Decimal:
             value = str(value)
 
@@ -56,44 +53,22 @@ def documents(events: Iterable[Event], lists: Collection[str] = (), whole: bool 
             here[key], key = value, _NO_KEY
 
 
-class _Taker:
-    """Takes items out of the list that is being read, if that is the document's own."""
+def _holds_records(outer: _Outer, lists: Collection[str]) -> bool:
+    """Whether the open list is a top-level array, or the value of a key among `lists`."""
+    envelope, key = outer[-1]
+    return envelope is None or key in lists
 
-    def __init__(self, outer: list[tuple[Any, Any]], lists: Collection[str], depth: int) -> None:
-        self._outer, self._lists, self._depth = outer, lists, depth
-        self._kept_bytes = 0
 
-    def takes_all(self) -> bool:
-        envelope, key = self._outer[-1]
-        return len(self._outer) <= self._depth and (envelope is None or key in self._lists)
-
-    def last(self, items: list[Any]) -> Iterator[Any]:
-        envelope, key = self._outer[-1]
-        if items and self.takes_all():
-            yield items.pop()
-        elif items and key == "items" and len(self._outer) == self._depth:
-            item = as_list_item(items[-1], envelope)
-            if isinstance(item, dict) and "kind" in item:
-                items.pop()
-                yield item
-
-    def run(self, items: Any, shelved: list[Encoded]) -> Iterator[Any]:
-        if items is None:
-            yield from shelved
-            return
-        if type(items) is not list:
-            raise InputError("an object stands among the keys of another; is a `---` missing?")
-        yield from self.last(items)
-        for each in shelved:
-            if each.kind:
-                yield each
-                continue
-            items.append(decoded(each))
-            before = len(items)
-            yield from self.last(items)
-            if len(items) == before:
-                self._kept_bytes += len(each.source)
-                limits.require_small_object(self._kept_bytes)
+def _last_item(items: list[Any], outer: _Outer, lists: Collection[str]) -> Iterator[Any]:
+    """Take the last item out of the open list, if it is a record or an object of a Kubernetes List."""
+    envelope, key = outer[-1]
+    if items and _holds_records(outer, lists):
+        yield items.pop()
+    elif items and key == "items":
+        item = as_list_item(items[-1], envelope)
+        if isinstance(item, dict) and "kind" in item:
+            items.pop()
+            yield item
 
 
 def _key(value: object) -> object:
@@ -111,7 +86,7 @@ def _merged(mapping: dict[Any, Any]) -> dict[Any, Any]:
     return mapping
 
 
-def _repeated(key: object, here: dict[Any, Any], outer: list[tuple[Any, Any]]) -> InputError:
+def _repeated(key: object, here: dict[Any, Any], outer: _Outer) -> InputError:
     field = ".".join(part for part in [*(name for _, name in outer), key] if isinstance(part, str)) or "<<"
     title = None
     for mapping in [*(parent for parent, _ in outer), here]:

@@ -1,4 +1,4 @@
-"""Paths to documents: folders, gzip, standard input, and the choice of parser."""
+"""The way in from paths to documents: files, folders and standard input."""
 
 import gzip
 import os
@@ -6,17 +6,15 @@ import re
 import sys
 import zlib
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from reprieve.reading import limits
-from reprieve.reading.encoded import decoded
 from reprieve.reading.folders import InFolder, PassedOver, if_any_objects
 from reprieve.reading.folders import files_at as files_at
 from reprieve.reading.parsing import parse
-from reprieve.reading.streams import Pieces, Stream, unpacked
-from reprieve.reading.streams import is_gzip as is_gzip
+from reprieve.reading.streams import unpacked
 from reprieve_models import InputError
 
 StrPath = str | os.PathLike[str]
@@ -27,8 +25,7 @@ _YAML_NAME = re.compile(r"\.ya?ml(\.gz)?$", re.IGNORECASE)
 def read_paths(paths: Iterable[StrPath], exclude: Iterable[str] = ()) -> Iterator[tuple[str, Any]]:
     """Yield every document with the name of its file, and last a `PassedOver` if a folder had other files.
 
-    `-` is standard input. A file that is given twice is read once. The documents are for
-    `manifests.entries`, and some may be `Encoded`.
+    `-` is standard input. A file that is given twice is read once.
     """
     globs = [exclude] if isinstance(exclude, str) else list(exclude)
     files: dict[str, str] = {}
@@ -39,7 +36,7 @@ def read_paths(paths: Iterable[StrPath], exclude: Iterable[str] = ()) -> Iterato
     for file in files.values():
         origin, is_empty = origin_of(file), True
         with blamed_on(origin):
-            found = _documents_in(file)
+            found = read_file(file)
             for document in if_any_objects(file, found) if isinstance(file, InFolder) else found:
                 is_empty = False
                 yield origin, document
@@ -64,18 +61,10 @@ def blamed_on(origin: str) -> Iterator[None]:
         raise InputError(_cause(error), file=origin) from error
 
 
-def read_file(file: str, lists: Collection[str] = ()) -> Iterator[Any]:
-    """Yield plain documents. The items of an array, or of a top-level key in `lists`, come one by one."""
-    return map(decoded, _documents_in(file, lists))
-
-
-def _documents_in(file: str, lists: Collection[str] = ()) -> Iterator[Any]:
-    stream: Stream[Any]
-    with ExitStack() as stack:
-        if file == "-":
-            stream = Stream(Pieces(lambda: sys.stdin.buffer.read(1 << 16)))
-        else:
-            stream = stack.enter_context(Path(file).open("rb"))
+def read_file(file: str, lists: Collection[str] | None = None) -> Iterator[Any]:
+    """Yield a file's documents. The items of an array, or of a top-level key in `lists`, come one by one."""
+    with nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb") as stream:
+        if file != "-":
             limits.require_small_file(os.fstat(stream.fileno()).st_size)
         yield from parse(unpacked(stream), bool(_YAML_NAME.search(file)), lists)
 

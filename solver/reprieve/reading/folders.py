@@ -10,35 +10,37 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from reprieve.common.wording import count, some
-from reprieve.reading.encoded import decoded
 from reprieve.reading.foreign import claim, readers
 from reprieve_models import InputError, Notice
 
 MANIFEST = re.compile(r"\.(ya?ml|jsonl?)(\.gz)?$", re.IGNORECASE)
 _UNRENDERED = ("Chart.yaml", "kustomization.yaml", "kustomization.yml")
 _TEXT_BYTES = 1 << 20
+"""How much of a file that cannot be parsed is searched for signs of Kubernetes objects."""
 _MOST_STRAYS = 100
+"""How many other documents before a file's first object are kept, to be refused with it."""
 
 
 class InFolder(str):
-    """The path of a file that nobody named, and that may be there for other reasons."""
+    """The path of a file that was found in a folder, and so may hold something other than objects."""
 
     __slots__ = ()
 
 
 @dataclass(frozen=True)
 class PassedOver:
-    """Stands among the documents for the files that had none for us."""
+    """A marker among the documents, which lists the files of a folder that held no objects."""
 
     files: Sequence[str]
 
     def notice(self) -> Notice:
         files = f"{count(len(self.files), 'file')} with no Kubernetes objects: {some(self.files, 20)}"
-        is_source = any(PurePath(each).name in _UNRENDERED for each in self.files)
-        advice = " Nothing was rendered: for that, pipe in `helm template` or `kubectl kustomize`."
+        advice = ""
+        if any(PurePath(each).name in _UNRENDERED for each in self.files):
+            advice = " Nothing was rendered: for that, pipe in `helm template` or `kubectl kustomize`."
         return Notice(
             code="skipped-files",
-            message=f"Passed over {files}.{advice * is_source} --exclude leaves files out in silence.",
+            message=f"Passed over {files}.{advice} --exclude leaves files out in silence.",
         )
 
 
@@ -72,7 +74,7 @@ def _is_excluded(folder: Path, parts: Sequence[str], globs: Sequence[str]) -> bo
     ends = ["/".join(parts[start:]) for start in range(len(parts))]
     whole = [str(folder.joinpath(*parts)), str(folder.absolute().joinpath(*parts))]
     globs = [*globs, *(each.removeprefix("**/") for each in globs)]
-    return any(fnmatchcase(path, glob) for glob in globs for path in ends + whole * ("/" in glob))
+    return any(fnmatchcase(path, glob) for glob in globs for path in (ends + whole if "/" in glob else ends))
 
 
 def if_any_objects(file: str, documents: Iterator[Any]) -> Iterator[Any]:
@@ -98,8 +100,10 @@ def if_any_objects(file: str, documents: Iterator[Any]) -> Iterator[Any]:
 
 
 def holds_objects(document: Any) -> bool:
-    """A chart has an `apiVersion`, and values often have a `kind`. An object that lacks one has more."""
-    document = decoded(document)
+    """Whether a document is meant as Kubernetes objects, however faulty.
+
+    One key is not enough: a Helm chart has an `apiVersion`, and its values often have a `kind`.
+    """
     if isinstance(document, list):
         return any(map(holds_objects, document))
     if not isinstance(document, Mapping):

@@ -13,6 +13,8 @@ def _untrimmed(events: Iterable[Event], record_ended: Callable[[], None]) -> Ite
 
 
 class Reading(NamedTuple):
+    """How a scheduler recognises and reads its own documents, which are not Kubernetes objects."""
+
     kinds: Collection[str]
     """What its documents are stored as. Without one of them, the scheduler's other parts are not loaded."""
     first_keys: Collection[str]
@@ -29,9 +31,18 @@ def readers() -> tuple[Reading, ...]:
     return parts("reading")
 
 
-def claim(document: object) -> tuple[Reading, str, str] | None:
-    """Return the reader, the kind and the key, if a scheduler calls this document its own."""
+class ClaimedDocument(NamedTuple):
+    """The scheduler's reader that recognised a document, and the kind and key under which it is stored."""
+
+    reader: Reading
+    kind: str
+    key: str
+
+
+def claim(document: object) -> ClaimedDocument | None:
+    if not isinstance(document, Mapping):
+        return None
     for reader in readers():
-        if isinstance(document, Mapping) and (found := reader.identity(document)):
-            return reader, *found
+        if found := reader.identity(document):
+            return ClaimedDocument(reader, *found)
     return None

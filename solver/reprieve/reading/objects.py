@@ -1,22 +1,27 @@
-"""Documents to single API objects: Lists are opened, and what is no object is named."""
+"""The single API objects in a document: Lists are opened, and anything that is no object is refused."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from reprieve.reading import limits
-from reprieve.reading.encoded import decoded
 from reprieve.reading.folders import PassedOver
+from reprieve.reading.foreign import claim
 from reprieve.reading.streams import kubectl_failure
 from reprieve_models import InputError
+
+
+def objects_in(document: Any) -> Iterator[Mapping[str, Any]]:
+    """Yield the API objects in a document. A scheduler's own document, such as a state dump, stays whole."""
+    for part in document if isinstance(document, list | tuple) else [document]:
+        yield from [part] if claim(part) else api_objects(part)
 
 
 def api_objects(document: Any, depth: int = 0) -> Iterator[Mapping[str, Any]]:
     """Yield the objects in a document: itself, or the items of a List or an array."""
     if depth > limits.DEPTH:
-        raise InputError(f"nested deeper than the limit of {limits.DEPTH} levels")
+        raise limits.too_deep()
     if document is None or type(document) is PassedOver:
         return
-    document = decoded(document)
     if isinstance(document, list | tuple):
         for item in document:
             yield from api_objects(item, depth + 1)

@@ -27,10 +27,12 @@ _BRACKETS: dict[type, Event] = {
     yaml.SequenceStartEvent: ("start_array", None),
     yaml.SequenceEndEvent: ("end_array", None),
 }
-_DEPTH_CHANGE = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
+DEPTH_CHANGE = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 
 
 class Readable(Protocol):
+    """What libyaml needs of a file."""
+
     def read(self, size: int = ..., /) -> bytes: ...
 
 
@@ -52,7 +54,7 @@ def yaml_events(stream: Readable) -> Iterator[Event]:
         written += 1
         kind = type(parsed)
         if kind is yaml.ScalarEvent:
-            event = ("scalar", typed(parsed.value) if parsed.implicit[0] else parsed.value)
+            event = ("scalar", _typed(parsed.value) if parsed.implicit[0] else parsed.value)
         elif kind in _BRACKETS:
             event = _BRACKETS[kind]
         else:
@@ -68,7 +70,7 @@ def yaml_events(stream: Readable) -> Iterator[Event]:
         yield event
 
 
-def typed(text: str) -> object:
+def _typed(text: str) -> object:
     """Return the value of a plain scalar."""
     if text in _WORDS:
         return _WORDS[text]
@@ -76,6 +78,8 @@ def typed(text: str) -> object:
 
 
 class _Anchors:
+    """The events of a document's anchored values, which each alias plays again."""
+
     def __init__(self) -> None:
         self.known: dict[str, list[Event]] = {}
         self.open: list[_Recording] = []
@@ -84,7 +88,7 @@ class _Anchors:
     def record(self, event: Event) -> None:
         for recording in self.open:
             recording.events.append(event)
-            recording.depth += _DEPTH_CHANGE.get(event[0], 0)
+            recording.depth += DEPTH_CHANGE.get(event[0], 0)
         if self.open[-1].depth == 0:
             done = self.open.pop()
             self.known[done.anchor] = done.events

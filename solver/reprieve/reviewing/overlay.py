@@ -7,9 +7,8 @@ from typing import Any
 from reprieve.cluster import Cluster, scheduler_of, state_of
 from reprieve.diagnosis.editing import Json
 from reprieve.reading.folders import PassedOver
-from reprieve.reading.foreign import claim
-from reprieve.reading.manifests import MODELS, entries, identity
-from reprieve.reading.objects import api_objects
+from reprieve.reading.manifests import entries, identity, models
+from reprieve.reading.objects import objects_in
 from reprieve.schedulers import parts, title_of
 from reprieve.store import Changes, Entry, Store, collect
 from reprieve_models import InputError, Notice
@@ -35,9 +34,8 @@ class Pile:
         for origin, manifest in self._objects(layer):
             own.setdefault(identity(manifest), []).append((origin, manifest))
         for key, found in own.items():
-            rivals = (
-                [*filter(None, [self._known(key)]), *(each for _, each in found)] if key[0] in MODELS else []
-            )
+            versions = [*filter(None, [self._known(key)]), *(each for _, each in found)]
+            rivals = versions if key[0] in models() else []
             patches = [each for each in found if any(_is_patch(old, each[1]) for old in rivals)]
             if whole := [each for each in found if each not in patches]:
                 self.manifests[key] = whole
@@ -56,10 +54,7 @@ class Pile:
                 self.notices.append(document.notice())
                 continue
             with located(file=origin):
-                for part in document if isinstance(document, list | tuple) else [document]:
-                    yield from (
-                        (origin, dict(each)) for each in ([part] if claim(part) else api_objects(part))
-                    )
+                yield from ((origin, dict(each)) for each in objects_in(document))
 
     def _known(self, key: tuple[str, str]) -> Json | None:
         if key in self.manifests:
@@ -105,7 +100,7 @@ def as_applied(store: Store, changes: Changes) -> Changes:
 
 
 def _applied(entry: Entry, known: Entry | None) -> Entry:
-    if known is None or known.source == entry.source or entry.kind not in MODELS:
+    if known is None or known.source == entry.source or entry.kind not in models():
         return entry
     new, old = entry.manifest(), known.manifest()
     if "metadata" not in old or old.get("kind") != entry.kind:

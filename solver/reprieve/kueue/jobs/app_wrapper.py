@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from reprieve.kueue.jobs.shapes import Json, Pods, shaped, value_at
+from reprieve.kueue.jobs.pod_sets import Json, Pods
+from reprieve.reading.decoding import model_of, value_at
 from reprieve.store import Store
 from reprieve_models import InputError
 from reprieve_models.job_kinds import JOB_KINDS
@@ -35,7 +36,7 @@ _NOT_PASSED_ON = ("resourceClaims", "resources", "runtimeClassName")
 
 def pods_of(_: Store, job: ComposedJob) -> Iterator[Pods]:
     found = []
-    for index, each in enumerate(shaped(_AppWrapper, job.spec, "spec").components):
+    for index, each in enumerate(model_of(_AppWrapper, job.spec, "spec").components):
         place = f"spec.components[{index}]"
         declared = [(_steps(one.path), one.replicas) for one in each.pod_sets]
         for path, count in declared or _inferred(each.template, f"{place}.template"):
@@ -43,7 +44,7 @@ def pods_of(_: Store, job: ComposedJob) -> Iterator[Pods]:
                 template = value_at(each.template, path)
             except (LookupError, TypeError):
                 raise InputError("a path leads to no pod template", field=f"{place}.podSets") from None
-            shaped(Template, template, ".".join([place, "template", *map(str, path)]))
+            model_of(Template, template, ".".join([place, "template", *map(str, path)]))
             spec = {name: value for name, value in template["spec"].items() if name not in _NOT_PASSED_ON}
             found.append((count, {**template, "spec": spec}))
     if not found:
@@ -64,7 +65,7 @@ def _inferred(manifest: Json, place: str) -> list[tuple[Path, int]]:
     kind = manifest.get("kind")
     if kind not in _INFERRED or not str(manifest.get("apiVersion")).startswith(f"{JOB_KINDS[kind].group}/"):
         return [((), 1)] if kind == "Pod" else []
-    job: Job = shaped(JOB_KINDS[kind].model, manifest | {"metadata": {"name": kind}}, place)
+    job: Job = model_of(JOB_KINDS[kind].model, manifest | {"metadata": {"name": kind}}, place)
     if isinstance(job, StatefulSet):
         return [(("spec", "template"), job.spec.replicas)]
     return [

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from reprieve.kueue.jobs.eligibility import group_of, label_of, queue_name
-from reprieve.kueue.jobs.pod_sets import group_pod_sets, job_pod_sets
-from reprieve.kueue.jobs.shapes import Json
+from reprieve.kueue.jobs.pod_sets import Json, group_pod_sets, job_pod_sets
 from reprieve.reading.manifests import entries
 from reprieve.store import Entry, Store
 from reprieve_models.configuration import Configuration

@@ -5,13 +5,17 @@ from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import Any
 
-from reprieve.kueue.jobs.shapes import Json, value_at
+from reprieve.reading.decoding import value_at
 from reprieve.store import Entry, Store
 from reprieve_models import InputError
 from reprieve_models.hints import HINTS
 from reprieve_models.jobs import BatchJob, ComposedJob, CronJob, Job, Part
 from reprieve_models.quantities import parse_quantity
 from reprieve_models.ray import RayCluster, RayJob, RaySpec
+
+Json = dict[str, Any]
+Pods = tuple[str, int, Json]
+"""The name of a pod set, its count, and its template."""
 
 TOPOLOGY_ANNOTATIONS = {
     "required": "kueue.x-k8s.io/podset-required-topology",

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import field
 from typing import Annotated, Any
 
-from reprieve.kueue.jobs.shapes import Json, Pods, shaped
+from reprieve.kueue.jobs.pod_sets import Json, Pods
+from reprieve.reading.decoding import model_of
 from reprieve.store import Store
 from reprieve_models.jobs import ComposedJob
 from reprieve_models.kubernetes import Labels
@@ -39,7 +40,7 @@ _OF_A_SPARK_POD = ("affinity", "initContainers", "nodeSelector", "priorityClassN
 
 def pods_of(_: Store, job: ComposedJob) -> Iterator[Pods]:
     """Kueue counts neither `cores`, nor the memory overhead, nor the spec in a role's `template`."""
-    spark = shaped(_Spark, job.spec, "spec")
+    spark = model_of(_Spark, job.spec, "spec")
     for name, count, pod in [
         ("driver", 1, spark.driver),
         ("executor", spark.executor.instances, spark.executor),

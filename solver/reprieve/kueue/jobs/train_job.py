@@ -6,7 +6,8 @@ from functools import reduce
 from typing import Annotated, Any
 
 from reprieve.kueue.jobs.eligibility import runtime_of
-from reprieve.kueue.jobs.shapes import Json, Pods, shaped
+from reprieve.kueue.jobs.pod_sets import Json, Pods
+from reprieve.reading.decoding import model_of
 from reprieve.store import Store
 from reprieve_models.errors import located
 from reprieve_models.jobs import ComposedJob, Template
@@ -79,12 +80,12 @@ _NODE = "node"
 
 
 def pods_of(store: Store, job: ComposedJob) -> Iterator[Pods]:
-    train, kind, key = shaped(_TrainJob, job.spec, "spec"), *runtime_of(job)
+    train, kind, key = model_of(_TrainJob, job.spec, "spec"), *runtime_of(job)
     with located(object=f"{kind} {key}"):
-        runtime = shaped(_Runtime, getattr(store.entries(kind)[key].model, "spec", None), "spec")
+        runtime = model_of(_Runtime, getattr(store.entries(kind)[key].model, "spec", None), "spec")
     for step in runtime.steps:
         template, ancestor = reduce(_merged, train.patches(step.name), step.pods), step.labels.get(_ANCESTOR)
-        shaped(Template, template, f"the pods of {step.name}")
+        model_of(Template, template, f"the pods of {step.name}")
         if train.resources and (ancestor == "trainer" or (runtime.launcher_is_node and step.name == _NODE)):
             containers = [
                 each | {"resources": train.resources} if each.get("name") == _NODE else each

@@ -10,7 +10,7 @@ from reprieve.common.wording import some
 from reprieve.kueue.cache.admissibility import cluster_queue
 from reprieve.kueue.cache.holdings import Book, Pair
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve.reading.decoding import decoder_of
+from reprieve.reading.decoding import model_of, without_nulls
 from reprieve_models import InputError, Notice
 from reprieve_models.quantities import Quantity, to_amount
 from reprieve_models.record import at, record
@@ -91,8 +91,7 @@ def _status_in(source: bytes) -> _Status:
     """It is no part of the queue's model, as it changes with every admission and decides nothing."""
     if b'"status"' in source:
         with suppress(InputError):
-            status: _Status = decoder_of(_Status, None)(source)[0]
-            return status
+            return model_of(_Status, without_nulls(source))
     return _Status()
 
 

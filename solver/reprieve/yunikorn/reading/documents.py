@@ -12,8 +12,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from reprieve.reading import limits
-from reprieve.reading.decoding import as_json, invalid
-from reprieve.reading.encoded import set_fields
+from reprieve.reading.decoding import as_json, invalid, set_fields
 from reprieve.reading.parsing import parse_text
 from reprieve.store import Entry
 from reprieve_models import InputError

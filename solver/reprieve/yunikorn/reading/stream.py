@@ -11,8 +11,7 @@ from itertools import chain, islice
 from typing import Any
 
 from reprieve.reading import limits
-from reprieve.reading.yaml_events import Event
-from reprieve_models import InputError
+from reprieve.reading.yaml_events import DEPTH_CHANGE, Event
 
 FIRST_KEYS = (
     *("timestamp", "partitions", "applications", "nodes", "queues", "appHistory", "clusterInfo"),
@@ -59,11 +58,10 @@ _OUTLINE: _Outline = {
     "containerHistory": _DROP,
     "EventRecords": {_ANY: _record()},
 }
-_DEPTH_CHANGE = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 
 
 def slimmed(events: Iterable[Event], record_ended: Callable[[], None]) -> Iterator[Event]:
-    """Other files pass through untouched, at no cost for each event."""
+    """Drop the unread parts of a state dump. The events of any other file pass through untouched."""
     rest = iter(events)
     head = list(islice(rest, 2))
     is_ours = len(head) == 2 and head[0][0] == "start_map" and head[1][1] in FIRST_KEYS
@@ -76,7 +74,7 @@ def _slim(events: Iterator[Event], record_ended: Callable[[], None]) -> Iterator
     in_map, inner = False, None
     """`inner` outlines the value whose key was just read."""
     for event in events:
-        change = _DEPTH_CHANGE.get(event[0], 0)
+        change = DEPTH_CHANGE.get(event[0], 0)
         if change < 0:
             if _DROP in here:
                 record_ended()
@@ -100,10 +98,10 @@ def _slim(events: Iterator[Event], record_ended: Callable[[], None]) -> Iterator
 def _skip_value(events: Iterator[Event], record_ended: Callable[[], None]) -> None:
     depth = 0
     for kind, _ in events:
-        depth += _DEPTH_CHANGE.get(kind, 0)
+        depth += DEPTH_CHANGE.get(kind, 0)
         if depth <= 0:
             return
         if depth > limits.DEPTH:
-            raise InputError(f"nested deeper than the limit of {limits.DEPTH} levels")
+            raise limits.too_deep()
         if kind == "end_map":
             record_ended()

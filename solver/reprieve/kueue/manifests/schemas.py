@@ -5,8 +5,8 @@ and any other field is not looked into. `@` lists the only API versions that hav
 """
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
 
 _TYPES = {
     "AdmissionCheck": "metadata:Metadata spec:CheckSpec status",
@@ -103,34 +103,28 @@ KINDS = frozenset(
 )
 
 
-class Field(NamedTuple):
-    type: str
-    """Empty if it is not looked into."""
-    is_list: bool
-
-
-class Schema(NamedTuple):
-    """A type in an API version, such as `v1beta2`."""
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """The fields of one type in one API version, such as `PodSet` in `v1beta2`."""
 
     name: str
     version: str
-
-    @property
-    def fields(self) -> Mapping[str, Field]:
-        is_own = self.version != "v1alpha1" or self.name in _ALPHA_KINDS
-        return _fields(self.name, self.version if is_own else "v1beta1")
-
-    def inner(self, key: str) -> "Schema | None":
-        name = self.fields[key].type
-        return Schema(name, self.version) if name else None
+    fields: frozenset[str]
+    inner: Mapping[str, "Schema"]
+    """The type of each field that has fields of its own."""
+    lists: frozenset[str]
+    """Those of `inner` that hold a list of their type."""
 
 
 @cache
-def _fields(name: str, version: str) -> dict[str, Field]:
-    fields = {}
-    for word in _TYPES[name].split() + ["apiVersion", "kind"] * (name in KINDS):
+def schema_of(name: str, version: str) -> Schema:
+    read_as = "v1beta1" if version == "v1alpha1" and name not in _ALPHA_KINDS else version
+    types = {"apiVersion": "", "kind": ""} if name in KINDS else {}
+    for word in _TYPES[name].split():
         declared, _, versions = word.partition("@")
-        key, _, inner = declared.partition(":")
-        if not versions or version in versions.split(","):
-            fields[key] = Field(inner.strip("[]"), inner.startswith("["))
-    return fields
+        key, _, type_name = declared.partition(":")
+        if not versions or read_as in versions.split(","):
+            types[key] = type_name
+    inner = {key: schema_of(each.strip("[]"), version) for key, each in types.items() if each}
+    lists = frozenset(key for key, each in types.items() if each.startswith("["))
+    return Schema(name, version, frozenset(types), inner, lists)
