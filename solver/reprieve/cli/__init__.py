@@ -12,27 +12,28 @@ import typer
 from typer.core import TyperGroup
 
 from reprieve.cli.stdout import guard_stdout
+from reprieve.cli.terminal import tell
 from reprieve.common.collector import collector_paused
-from reprieve.common.wording import printable
 from reprieve_models import InputError
 
 _YOUNG_OBJECTS = 10_000
+"""How many new objects there may be before Python searches them for cycles."""
 COMMANDS = {
     "solve": "Show whom the scheduler would evict, and whether fewer would do.",
     "explain": "Say why a workload waits, and what would start it.",
-    "tree": "Draw cohorts and queues with what each uses, borrows and lends.",
+    "tree": "Show the quota that each queue uses, borrows and lends.",
     "review": "Check that each queue can get the quota that it is promised.",
     "drain": "Choose the nodes to take out of service at the least harm.",
-    "audit": "Judge a cluster's past preemptions.",
+    "audit": "Find the past preemptions that evicted more than was needed.",
     "record": "Follow a live cluster, and write the history that audit reads.",
-    "simulate": "Replay jobs, and compare policies or quotas over weeks.",
-    "serve": "Answer over HTTP, or as kube-scheduler's preemption extender.",
-    "control": "Follow a live Kueue, and propose or make its preemptions.",
+    "simulate": "Replay jobs to compare preemption policies or quotas.",
+    "serve": "Run an HTTP service, or kube-scheduler's preemption extender.",
+    "control": "Run a controller that proposes or makes Kueue's preemptions.",
 }
 
 
 class _Commands(TyperGroup):
-    """Holds a name and a summary for each command, and fetches the one that was asked for."""
+    """The group of subcommands. It knows their summaries, and imports only the one that is run."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         with collector_paused(bulk=0):  # typer imports pydantic here.
@@ -73,8 +74,9 @@ def _root(
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """The fewest legal evictions for a batch scheduler, with a proof.
+    """Find the fewest evictions that let a job start in Kueue or YuniKorn, and explain why jobs wait.
 
+    Start with `reprieve solve FILE`, where FILE is a dump of the cluster's objects.
     Only `control --mode act` changes a cluster.
     """
 
@@ -93,5 +95,5 @@ def main(prog_name: str = "reprieve", obj: object = None) -> None:
             print(end="", flush=True)
     except InputError as error:
         with suppress(OSError):
-            typer.echo(f"reprieve: {printable(str(error))}", err=True)
+            tell(str(error))
         sys.exit(2)

@@ -1,3 +1,5 @@
+"""Runs the `reprieve` command, for `python -m reprieve.cli`."""
+
 from reprieve.cli import main
 
 main()

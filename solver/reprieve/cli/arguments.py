@@ -1,35 +1,76 @@
-"""Arguments that subcommands share, and their parsers."""
+"""Declares the options that several commands share, and parses their values."""
 
+from collections.abc import Collection, Iterable
 from datetime import datetime
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
 from reprieve.contract.options import FlavorOption
 from reprieve_models import InputError
 
+
+def option(metavar: str, text: str, *flags: str, **more: Any) -> Any:
+    """Declare an option that takes a value. Without flags, it is named after its parameter."""
+    return typer.Option(*flags, metavar=metavar, help=text, **more)
+
+
+InCluster = Annotated[
+    bool, typer.Option("--in-cluster", help="Read the cluster that this pod runs in, as its service account.")
+]
+JsonFile = Annotated[Path | None, option("FILE", "Also write the JSON to this file.")]
+HtmlFile = Annotated[Path | None, option("FILE", "Also write an HTML page to this file.")]
+Protections = Annotated[
+    list[str] | None,
+    option(
+        "NAME=VALUE",
+        "Limit our evictions: min-runtime=10m, do-not-evict=SELECTOR, max-evictions=3, queue-budget=2, or a "
+        "plug-in. Repeatable.",
+        "--protect",
+    ),
+]
 Now = Annotated[
-    str | None,
-    typer.Option(metavar="TIME", help="The moment of the decision. [default: the newest time in the input]"),
+    str | None, option("TIME", "The moment of the decision. [default: the newest time in the input]")
 ]
 KueueVersion = Annotated[
     str | None,
-    typer.Option(
-        "--kueue-version", metavar="VERSION", help="Such as v0.15.3. [default: what the input shows]"
+    option(
+        "VERSION",
+        "The release to follow, such as v0.15.3. [default: what the input shows]",
+        "--kueue-version",
     ),
 ]
 FeatureGates = Annotated[
     list[str] | None,
-    typer.Option("--feature-gates", metavar="GATE=BOOL,...", help="As Kueue's own flag. Repeatable."),
+    option(
+        "GATE=BOOL,...", "Kueue's feature gates, written as for its own flag. Repeatable.", "--feature-gates"
+    ),
 ]
 Weights = Annotated[
     list[str] | None,
-    typer.Option(
+    option(
+        "RESOURCE=GPUS",
+        "GPU-equivalents of one unit (a CPU, a GiB of memory, a device). Repeatable.",
         "--weight",
-        metavar="RESOURCE=GPUS",
-        help="GPU-equivalents of one unit (a CPU, a GiB of memory, a device). Repeatable.",
     ),
 ]
+
+
+def bad_value(flag: str, expected: str, given: str) -> InputError:
+    return InputError(f"expected {expected}, not {given!r}", field=flag)
+
+
+def split_commas(values: Iterable[str] | None) -> list[str]:
+    """Return the items of a repeatable option whose values may be lists, such as `--node a,b --node c`."""
+    return [each.strip() for value in values or () for each in value.split(",")]
+
+
+def parse_fail_on(values: Iterable[str] | None, known: Collection[str]) -> list[str]:
+    names = split_commas(values)
+    if unknown := [name for name in names if name not in known]:
+        raise bad_value("--fail-on", f"one of {', '.join(known)}", unknown[0])
+    return names
 
 
 def parse_time(flag: str, text: str | None) -> datetime | None:
@@ -40,9 +81,7 @@ def parse_time(flag: str, text: str | None) -> datetime | None:
     except ValueError:
         moment = None
     if moment is None or moment.tzinfo is None:
-        raise InputError(
-            f"expected a time with a zone, such as 2026-01-31T12:00:00Z, not {text!r}", field=flag
-        )
+        raise bad_value(flag, "a time with a zone, such as 2026-01-31T12:00:00Z", text)
     return moment
 
 
@@ -53,7 +92,7 @@ def parse_weights(pairs: list[str] | None) -> dict[str, float]:
         try:
             weights[resource] = float(number)
         except ValueError:
-            raise InputError(f"expected RESOURCE=NUMBER, not {pair!r}", field="--weight") from None
+            raise bad_value("--weight", "RESOURCE=NUMBER", pair) from None
     return weights
 
 
@@ -65,8 +104,6 @@ def parse_flavors(text: str) -> FlavorOption:
         target, _, flavor = pin.strip().partition("=")
         pod_set, _, resource = target.partition(":")
         if not (pod_set and resource and flavor):
-            raise InputError(
-                f"expected auto, keep, any or PODSET:RESOURCE=FLAVOR, not {pin!r}", field="--flavors"
-            )
+            raise bad_value("--flavors", "auto, keep, any or PODSET:RESOURCE=FLAVOR", pin)
         pins.setdefault(pod_set, {})[resource] = flavor
     return pins

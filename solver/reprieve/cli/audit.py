@@ -1,4 +1,4 @@
-"""`reprieve audit`."""
+"""The command `reprieve audit`, which judges a cluster's past preemptions."""
 
 import re
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from reprieve.auditing.page import page_of
 from reprieve.auditing.run import EXPORTS, Moment, run_audit, within
 from reprieve.auditing.sheet import write_csv, write_victims
 from reprieve.cli import arguments
-from reprieve.cli.arguments import FeatureGates, KueueVersion, Weights
+from reprieve.cli.arguments import FeatureGates, HtmlFile, JsonFile, KueueVersion, Weights, option
 from reprieve.cli.audit_view import show_report
 from reprieve.cli.formats import Format, Writers, output_option, write_answer, write_json
 from reprieve.cli.progress import progress_bar
@@ -52,9 +52,9 @@ _Files = Annotated[
 ]
 _FailOn = Annotated[
     list[str] | None,
-    typer.Option(
-        metavar="LABEL",
-        help="Exit with 1 on this verdict or a graver one: uncertain, excess, illegal. "
+    option(
+        "LABEL",
+        "Exit with 1 on this verdict or a graver one: uncertain, excess, illegal. "
         "Or on: unexplained, warnings. Repeatable.",
     ),
 ]
@@ -63,59 +63,52 @@ _FailOn = Annotated[
 def run(
     files: _Files,
     workload: Annotated[
-        str | None,
-        typer.Option("--workload", "-w", metavar="NAME", help="Only what concerns this Workload or Job."),
+        str | None, option("NAME", "Show only what concerns this Workload or Job.", "--workload", "-w")
     ] = None,
-    queue: Annotated[str | None, typer.Option(metavar="NAME", help="Only what concerns this queue.")] = None,
+    queue: Annotated[str | None, option("NAME", "Show only what concerns this queue.")] = None,
     since: Annotated[
-        str | None,
-        typer.Option(
-            metavar="TIME", help="Such as 2026-01-31T03:00:00Z, or 7d for the last week of the history."
-        ),
+        str | None, option("TIME", "The start, such as 2026-01-31T03:00:00Z, or 7d for the last week.")
     ] = None,
-    until: Annotated[str | None, typer.Option(metavar="TIME", help="Inclusive, like --since.")] = None,
-    decision: Annotated[
-        list[int] | None, typer.Option(metavar="ID", min=1, help="Only this decision. Repeatable.")
-    ] = None,
+    until: Annotated[str | None, option("TIME", "The end, written like --since.")] = None,
+    decision: Annotated[list[int] | None, option("ID", "Only this decision. Repeatable.", min=1)] = None,
     by: Annotated[
         str,
-        typer.Option(
-            metavar="GROUP",
+        option(
+            "GROUP",
+            "Costs for each queue, namespace or label=KEY. The CSV then has one row for each victim.",
             show_default=False,
-            help="Costs for each queue, namespace or label=KEY. The CSV then has one row for each victim.",
         ),
     ] = "",
     price: Annotated[
-        float | None, typer.Option(metavar="AMOUNT", min=0, help="Of one GPU-hour, in any currency.")
+        float | None, option("AMOUNT", "The price of one GPU-hour, in any currency.", min=0)
     ] = None,
     checkpoint: Annotated[
-        str,
-        typer.Option(metavar="TIME", help="Work between checkpoints, such as 1h, or none, or continuous."),
+        str, option("TIME", "Work between checkpoints, such as 1h, or none, or continuous.")
     ] = "none",
     output: Annotated[Format, output_option(_WRITERS)] = Format.TEXT,
-    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the page.")] = None,
-    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the CSV.")] = None,
-    json: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the JSON.")] = None,
-    victims: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write a CSV with one row for each victim.")
-    ] = None,
+    html: HtmlFile = None,
+    csv: Annotated[Path | None, option("FILE", "Also write the CSV.")] = None,
+    json: JsonFile = None,
+    victims: Annotated[Path | None, option("FILE", "Also write a CSV with one row for each victim.")] = None,
     export: Annotated[
-        Path | None,
-        typer.Option(metavar="FOLDER", help="Write each selected decision as a file for `solve`."),
+        Path | None, option("FOLDER", "Write each selected decision as a file for `solve`.")
     ] = None,
     fail_on: _FailOn = None,
     weights: Weights = None,
-    time_limit: Annotated[float, typer.Option(metavar="SECONDS", min=0, help="For each search.")] = 10.0,
+    time_limit: Annotated[float, option("SECONDS", "The time for each search.", min=0)] = 10.0,
     kueue_version: KueueVersion = None,
     feature_gates: FeatureGates = None,
     exclude: Exclude = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
 ) -> None:
-    """Judge a cluster's past preemptions: which were needless, what they cost, what to change."""
-    failures = _parse_failures(fail_on or [])
+    """Find the past preemptions that evicted more than was needed, what they cost, and what to change.
+
+    It reads the API server's audit logs, or a recording that `reprieve record` made.
+    """
+    failures = arguments.parse_fail_on(fail_on, _FAILURES)
     period = _parse_moment("--since", since), _parse_moment("--until", until)
-    brief = Brief(
+    request = Brief(
         Selection(workload, queue, ids=frozenset(decision or ())),
         Options(weights=arguments.parse_weights(weights), time_limit=time_limit),
         accounting=_parse_accounting(by, price, checkpoint),
@@ -129,12 +122,12 @@ def run(
         def progress(part: float, judged: int) -> None:
             show(part if part < 1 else None, f"{part:.0%} read, {judged:,} judged")
 
-        brief = within(brief, sources, *period, progress)
+        request = within(request, sources, *period, progress)
         with open_workers(jobs, scheduler) as workers:
-            report = run_audit(sources, brief, workers, export, progress)
+            report = run_audit(sources, request, workers, export, progress)
 
     with outputs:
-        write_answer(report, output, partial(show_report, selection=brief.selection), _WRITERS, outputs)
+        write_answer(report, output, partial(show_report, selection=request.selection), _WRITERS, outputs)
     if output in (Format.CSV, Format.VICTIMS):
         for warning in report.warnings:
             typer.echo(f"Warning: {printable(warning.message)}", err=True)
@@ -143,7 +136,7 @@ def run(
 
 
 def _parse_moment(flag: str, text: str | None) -> Moment:
-    """Spans are written as for `simulate`, whose modules are slow to import."""
+    """Parse a time or a span. The parser of spans is `simulate`'s, which is slow to import."""
     if text is None or not _SPAN.fullmatch(text.strip()):
         return arguments.parse_time(flag, text)
     from reprieve.simulation.traces.cells import parse_duration
@@ -151,7 +144,7 @@ def _parse_moment(flag: str, text: str | None) -> Moment:
     try:
         return timedelta(seconds=parse_duration(text))
     except ValueError as error:
-        raise InputError(f"expected a time, or a span such as 7d or 12h, not {text!r}", field=flag) from error
+        raise arguments.bad_value(flag, "a time, or a span such as 7d or 12h", text) from error
 
 
 def _parse_accounting(by: str, price: float | None, checkpoint: str) -> Accounting:
@@ -164,11 +157,3 @@ def _parse_accounting(by: str, price: float | None, checkpoint: str) -> Accounti
     except ValueError as error:
         raise InputError(error, field="--checkpoint") from error
     return Accounting(by, price, seconds)
-
-
-def _parse_failures(labels: list[str]) -> list[str]:
-    names = [name.strip() for label in labels for name in label.split(",")]
-    for name in names:
-        if name not in _FAILURES:
-            raise InputError(f"expected one of {', '.join(_FAILURES)}, not {name!r}", field="--fail-on")
-    return names

@@ -1,24 +1,27 @@
-"""An audit in the terminal: a summary, or each decision in full when few were asked for."""
+"""Prints an audit in the terminal: a summary, or each decision in full when few were asked for."""
 
 from collections.abc import Sequence
 
 from reprieve.auditing import narration
 from reprieve.auditing.brief import Selection
-from reprieve.cli.plan_view import show_warnings
 from reprieve.cli.terminal import Terminal
 from reprieve.common.wording import clock_time, count, figure
 from reprieve_models import AuditedDecision, AuditReport
 from reprieve_models.findings import OtherEviction
 
 _MOST_LISTED = 10
+"""The most entries in a list of the summary, and the most selected decisions that are shown in full."""
 _MOST_EXCESS = 5
+"""The most rows in the table of the decisions with the most needless evictions."""
 _MOST_FINDINGS = 3
+"""The most findings that are shown under one heading."""
 _MOST_IDS = 5
+"""The most decision numbers that one line cites."""
 _STYLES = {"optimal": "bold green", "excess": "bold yellow", "illegal": "bold red", "uncertain": "bold"}
 
 
 def show_report(terminal: Terminal, report: AuditReport, selection: Selection) -> None:
-    show_warnings(terminal, report.warnings)
+    terminal.warn(report.warnings)
     if report.warnings:
         terminal.say()
     terminal.say(narration.subject(report), "dim")
@@ -27,7 +30,7 @@ def show_report(terminal: Terminal, report: AuditReport, selection: Selection) -
         terminal.say(line, "dim")
     if report.groups:
         for title, (first, *headings), rows in narration.group_tables(report):
-            _heading(terminal, title)
+            terminal.heading(title)
             terminal.table([first, *(f">{each}" for each in headings)], rows)
         terminal.say(narration.GROUP_KEY, "dim", indent=2)
     few = bool(report.selection) and len(report.decisions) <= _MOST_LISTED
@@ -36,26 +39,22 @@ def show_report(terminal: Terminal, report: AuditReport, selection: Selection) -
         for decision in report.decisions:
             _in_full(terminal, decision, narration.scheduler_name(report))
         if any(each.savings for each in report.decisions):
-            terminal.say()
-            terminal.say(narration.caveat(report), "dim")
+            terminal.paragraph(narration.caveat(report), "dim")
     elif report.decisions:
         _summary(terminal, report)
     if report.rules:
-        _heading(terminal, "The rules named above")
+        terminal.heading("The rules named above")
     for line in narration.rule_key(report):
         terminal.say(line, "dim", indent=2)
     _others(terminal, report, None if in_full else _MOST_LISTED)
     if report.decisions and not in_full:
-        terminal.say()
-        terminal.say("See one decision with --decision ID, or all of them with --html FILE.", "dim")
+        terminal.paragraph("See one decision with --decision ID, or all of them with --html FILE.", "dim")
 
 
 def _summary(terminal: Terminal, report: AuditReport) -> None:
     totals, scheduler = report.totals, narration.scheduler_name(report)
     if report.party:
-        _heading(
-            terminal, f"The {count(totals.decisions, 'decision')} in which {report.party.name} took part"
-        )
+        terminal.heading(f"The {count(totals.decisions, 'decision')} in which {report.party.name} took part")
     verdicts = [[name, str(number), narration.VERDICTS[name]] for name, number in totals.verdicts.items()]
     terminal.table(["Verdict", ">Decisions", "Meaning"], verdicts)
     terminal.say(narration.replays(report), "dim", indent=2)
@@ -69,23 +68,20 @@ def _summary(terminal: Terminal, report: AuditReport) -> None:
     _listed(terminal, "Illegal", [each for each in report.decisions if each.verdict == "illegal"])
     _excess(terminal, [each for each in report.decisions if each.verdict == "excess"])
     unsettled = [each for each in report.decisions if each.verdict == "uncertain"]
-    _listed(
-        terminal,
-        "Uncertain, for a person to read",
-        sorted(unsettled, key=lambda d: d.replay != "unexplained"),
-    )
+    unsettled.sort(key=lambda each: each.replay != "unexplained")
+    _listed(terminal, "Uncertain, for a person to read", unsettled)
     for title, findings in narration.grouped(report.findings):
-        _heading(terminal, title)
+        terminal.heading(title)
         for each in findings[:_MOST_FINDINGS]:
             terminal.say(f"{each.message} {_ids(each.decisions)}", indent=2)
         terminal.say(findings[0].setting, "cyan", indent=2)
 
 
 def _listed(terminal: Terminal, title: str, decisions: Sequence[AuditedDecision]) -> None:
-    """Decisions with the same grounds share one entry."""
+    """List decisions under a title. Those with the same violations or notes share one entry."""
     if not decisions:
         return
-    _heading(terminal, f"{title} ({len(decisions)})")
+    terminal.heading(f"{title} ({len(decisions)})")
     alike: dict[str, list[AuditedDecision]] = {}
     for each in decisions:
         grounds = [f"Rule {one.rule}: {one.message}." for one in each.violations]
@@ -102,7 +98,7 @@ def _listed(terminal: Terminal, title: str, decisions: Sequence[AuditedDecision]
 def _excess(terminal: Terminal, decisions: Sequence[AuditedDecision]) -> None:
     if decisions:
         worst = sorted(decisions, key=lambda each: (-_proven(each)[0], -_proven(each)[1]))[:_MOST_EXCESS]
-        _heading(terminal, f"Largest excess ({len(worst)} of {len(decisions)})")
+        terminal.heading(f"Largest excess ({len(worst)} of {len(decisions)})")
         rows = [
             [str(each.id), clock_time(each.time), each.preemptor, str(made), str(made - _proven(each)[0])]
             for each in worst
@@ -117,8 +113,9 @@ def _proven(decision: AuditedDecision) -> tuple[int, float]:
 
 
 def _in_full(terminal: Terminal, decision: AuditedDecision, scheduler: str) -> None:
-    terminal.say()
-    terminal.say(f"Decision {decision.id}: {decision.verdict} ({decision.replay})", _STYLES[decision.verdict])
+    terminal.paragraph(
+        f"Decision {decision.id}: {decision.verdict} ({decision.replay})", _STYLES[decision.verdict]
+    )
     for line in narration.story(decision):
         terminal.say(line, indent=2)
     plan = decision.alternative
@@ -143,17 +140,12 @@ def _others(terminal: Terminal, report: AuditReport, most: int | None) -> None:
     if not evictions:
         return
     reasons = ", ".join(f"{number} {reason}" for reason, number in report.totals.other_evictions.items())
-    _heading(terminal, f"Not preemptions, so not judged: {reasons}")
+    terminal.heading(f"Not preemptions, so not judged: {reasons}")
     shown = sorted(evictions[-most:] if most else evictions, key=lambda each: each.reason)
     rows = [[each.reason, clock_time(each.time), each.name, each.message] for each in shown]
     terminal.table(["Reason", "Time", "Workload", "Message"], rows)
     if len(shown) < len(evictions):
         terminal.say(f"And {count(len(evictions) - len(shown), 'earlier one')}.", indent=2)
-
-
-def _heading(terminal: Terminal, title: str) -> None:
-    terminal.say()
-    terminal.say(title, "bold")
 
 
 def _ids(ids: Sequence[int]) -> str:

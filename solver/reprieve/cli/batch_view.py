@@ -1,6 +1,6 @@
-"""A batch in the terminal: its plans in order, and what taking them together gains."""
+"""Prints a batch in the terminal: its plans in order, and what is gained by planning them together."""
 
-from reprieve.cli.plan_view import place_of, show_warnings
+from reprieve.cli.plan_view import place_of
 from reprieve.cli.terminal import Terminal
 from reprieve.common.wording import count, duration, figure
 from reprieve_models import Batch, Plan
@@ -37,9 +37,7 @@ def show_batch(terminal: Terminal, batch: Batch) -> None:
         f"One by one, each with its own optimum, {len(batch.admitted_one_by_one)} would start, with "
         f"{count(batch.victims_one_by_one, 'eviction')}."
     )
-    show_warnings(
-        terminal, [*dict.fromkeys(each for plan in batch for each in plan.warnings), *batch.warnings]
-    )
+    terminal.warn([*dict.fromkeys(each for plan in batch for each in plan.warnings), *batch.warnings])
 
 
 def _result(plan: Plan) -> str:

@@ -1,4 +1,4 @@
-"""What the shell offers for a name. A cluster is asked only where the command itself would ask it."""
+"""Finds the names that a shell offers on Tab. It reads a live cluster only if the command itself would."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
@@ -7,12 +7,13 @@ from typing import Any
 
 import typer
 
-from reprieve.cli.names import PLUGIN, Names, files_and_names
+from reprieve.cli.names import PLUGIN, WorkloadNames, files_and_names
 from reprieve.cluster import Cluster, from_objects, load
 from reprieve.contract.naming import Listing, Stage
 from reprieve_models import InputError
 
 _SECONDS = 3
+"""The longest that the shell waits for each read of a live cluster."""
 
 
 def contexts(ctx: typer.Context, incomplete: str) -> list[str]:
@@ -46,7 +47,7 @@ def queues(ctx: typer.Context, incomplete: str) -> list[str]:
 
 
 def _offered(names: Callable[[], Iterable[str]], start: str) -> list[str]:
-    """The shell is no place for an error, nor for a name that it would take for more than a word."""
+    """Return the names that begin so and are one word to a shell. Bad input offers none, silently."""
     try:
         found = {each for each in names() if each.startswith(start)}
     except InputError:
@@ -66,7 +67,7 @@ def _listings(ctx: typer.Context, everywhere: bool = False) -> tuple[list[Listin
         cluster, namespace = _live(given, namespace, is_plugin and not everywhere)
     else:
         cluster = load(*files)
-    return [each for each in Names(cluster).listings if each.stage != Stage.FINISHED], namespace
+    return [each for each in WorkloadNames(cluster).listings if each.stage != Stage.FINISHED], namespace
 
 
 def _live(given: Mapping[str, Any], namespace: str, has_default: bool) -> tuple[Cluster, str]:
@@ -76,7 +77,8 @@ def _live(given: Mapping[str, Any], namespace: str, has_default: bool) -> tuple[
     acting: dict[str, Any] = {name: given.get(name) for name in ("as_user", "as_groups")}
     with closing(ApiServer(given.get("kubeconfig"), given.get("context"), current=True, **acting)) as server:
         server.longest_wait = _SECONDS
-        namespace = namespace or server.namespace * has_default
+        if has_default:
+            namespace = namespace or server.namespace
         kinds = kueue_kinds(server)
         resources = [replace(kinds[kind], namespace=namespace) for kind in ("LocalQueue", "Workload")]
         return from_objects([each for one in resources for each in server.items(one, dict)]), namespace

@@ -1,11 +1,11 @@
-"""`reprieve drain`."""
+"""The command `reprieve drain`, which plans how to empty nodes or to bring a queue within a quota."""
 
 from typing import Annotated
 
 import typer
 
 from reprieve.cli import inputs
-from reprieve.cli.arguments import Weights, parse_weights
+from reprieve.cli.arguments import Protections, Weights, bad_value, option, parse_weights, split_commas
 from reprieve.cli.drain_view import show_drain
 from reprieve.cli.formats import Format, TextOrJson, write_answer
 from reprieve.cli.inputs import Overlay, Running, Source, with_source
@@ -19,52 +19,44 @@ from reprieve_models import InputError
 def run(
     source: Source,
     nodes: Annotated[
-        list[str] | None,
-        typer.Option("--node", "--nodes", metavar="NAME,...", help="Empty these. Repeatable."),
+        list[str] | None, option("NAME,...", "Empty these nodes. Repeatable.", "--node", "--nodes")
     ] = None,
     selector: Annotated[
-        str | None,
-        typer.Option("--selector", "-l", metavar="SELECTOR", help="Empty the nodes with these labels."),
+        str | None, option("SELECTOR", "Empty the nodes with these labels.", "--selector", "-l")
     ] = None,
     count: Annotated[
-        int | None,
-        typer.Option(
-            metavar="N", min=1, help="Choose the N that cost least, among those given or among all."
-        ),
+        int | None, option("N", "Choose the N that cost least, among those given or among all.", min=1)
     ] = None,
     level: Annotated[
-        str | None, typer.Option(metavar="LABEL", help="Choose whole domains, such as rack, and not nodes.")
+        str | None, option("LABEL", "Choose whole domains, such as rack, and not nodes.")
     ] = None,
     queues: Annotated[
         list[str] | None,
-        typer.Option(
+        option(
+            "NAME",
+            "Bring this queue within --quota, or else within its nominal quota or max. Repeatable. "
+            "[default: with --overlay alone, each queue whose quota the overlay lowers]",
             "--queue",
-            metavar="NAME",
-            help="Bring this queue within --quota, or else within its nominal quota or max. Repeatable. "
-            "[default: with --overlay alone, each whose quota that lowers]",
         ),
     ] = None,
     quota: Annotated[
-        list[str] | None,
-        typer.Option(metavar="[FLAVOR:]RESOURCE=AMOUNT", help="The lower quota. Repeatable."),
+        list[str] | None, option("[FLAVOR:]RESOURCE=AMOUNT", "The lower quota. Repeatable.")
     ] = None,
     objective: Annotated[
-        str, typer.Option(help=f"A preset ({', '.join(PRESETS)}), or measures, as for solve.")
+        str, option("NAME", f"What to minimise. A preset ({', '.join(PRESETS)}), or measures, as for solve.")
     ] = "fewest",
-    protections: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--protect", metavar="NAME=VALUE", help="As for solve, such as min-runtime=10m. Repeatable."
-        ),
-    ] = None,
+    protections: Protections = None,
     restarts: Annotated[bool, typer.Option(help="Find where each victim starts again.")] = True,
     running: Running = None,
     overlay: Overlay = None,
     weights: Weights = None,
-    time_limit: Annotated[float, typer.Option(metavar="SECONDS", min=0, help="For the whole plan.")] = 10.0,
+    time_limit: Annotated[float, option("SECONDS", "The time for the whole plan.", min=0)] = 10.0,
     output: TextOrJson = Format.TEXT,
 ) -> None:
-    """Plan to empty nodes, or to bring a queue within a quota, at the least harm. It changes nothing."""
+    """Choose which nodes to empty, or whom to evict to bring a queue within a quota, at the least harm.
+
+    It prints a plan, and changes nothing.
+    """
     about_nodes = bool(nodes) or (selector, level, count) != (None, None, None)
     if (about_nodes and (queues or quota)) or not (about_nodes or queues or (overlay and not quota)):
         raise InputError(
@@ -79,7 +71,7 @@ def run(
             raise InputError("it lowers no queue's quota; name a --queue, or nodes", field="--overlay")
         plan = drain(
             cluster,
-            nodes=_split(nodes or []),
+            nodes=split_commas(nodes),
             selector=selector,
             level=level,
             count=count,
@@ -94,16 +86,10 @@ def run(
     write_answer(plan, output, show_drain)
 
 
-def _split(values: list[str]) -> list[str]:
-    return [each.strip() for value in values for each in value.split(",")]
-
-
 def _parse_quota(values: list[str]) -> dict[str, str | float]:
     amounts: dict[str, str | float] = {}
-    for pair in _split(values):
+    for pair in split_commas(values):
         name, _, amounts[name] = pair.partition("=")
         if not (name and amounts[name]):
-            raise InputError(
-                f"expected RESOURCE=AMOUNT, such as nvidia.com/gpu=4, not {pair!r}", field="--quota"
-            )
+            raise bad_value("--quota", "RESOURCE=AMOUNT, such as nvidia.com/gpu=4", pair)
     return amounts

@@ -1,16 +1,14 @@
-"""`reprieve explain`."""
+"""The command `reprieve explain`, which says why a workload waits and what would start it."""
 
 from collections.abc import Iterator, Sequence
 from typing import Annotated, TextIO
 
-import typer
-
 from reprieve.cli import inputs
+from reprieve.cli.arguments import option
 from reprieve.cli.explanation_view import show_explanation, show_overview
 from reprieve.cli.formats import Format, TextOrJson, write_answer, write_json
 from reprieve.cli.inputs import Overlay, Running, with_source
-from reprieve.cli.names import full_name
-from reprieve.cli.plan_view import show_warnings
+from reprieve.cli.names import full_name, place_in_words
 from reprieve.cli.progress import progress_bar, tracked
 from reprieve.cli.query import ConfinedQuery
 from reprieve.cli.terminal import Terminal
@@ -26,22 +24,21 @@ from reprieve_models.reviews import WhatIf
 @with_source
 def run(
     source: ConfinedQuery,
-    victim: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Say why this one is evicted or spared.")
-    ] = None,
+    victim: Annotated[str | None, option("NAME", "Say why this workload is evicted or spared.")] = None,
     running: Running = None,
     overlay: Overlay = None,
-    time_limit: Annotated[float, typer.Option(metavar="SECONDS", min=0, help="For each workload.")] = 10.0,
+    time_limit: Annotated[float, option("SECONDS", "The time for each workload.", min=0)] = 10.0,
     output: TextOrJson = Format.TEXT,
 ) -> None:
-    """Say why a workload waits and what would start it, or what a change of settings would do.
+    """Say why a workload is waiting, and which changes would start it.
 
-    Without a name, each pending workload gets one line.
+    Without a name, each pending workload gets one line. With --overlay, it says what a change of settings
+    would do.
     """
     before = source.open()
-    if (victim or running or overlay) and (sight := source.sight(before)) and sight.is_partial:
+    if (victim or running or overlay) and (visibility := source.visibility(before)) and visibility.is_partial:
         needs = "--victim, --running and --overlay need the whole cluster."
-        raise InputError(f"{needs} {sight.notices()[-1].message}")
+        raise InputError(f"{needs} {visibility.notices()[-1].message}")
     before = inputs.staged(before, running, source.scope)
     cluster, change = inputs.with_overlay(before, overlay), None
     if overlay:
@@ -66,8 +63,8 @@ class _Answers:
         time_limit: float,
     ) -> None:
         self.source, self.cluster, self.change = source, cluster, change
-        self._time_limit, self._sight = time_limit, source.sight(cluster)
-        self.warnings = self._sight.notices() if self._sight else cluster.warnings
+        self._time_limit, self._visibility = time_limit, source.visibility(cluster)
+        self.warnings = self._visibility.notices() if self._visibility else cluster.warnings
         self.named = source.named(cluster)
         self.victim = victim and full_name(cluster, victim)
         self.names = self.named or ([] if change and victim is None else source.pending(cluster))
@@ -78,14 +75,18 @@ class _Answers:
             for name in self.names
         )
         return tracked(
-            map(self._sight.explanation, found) if self._sight else found, len(self.names), "explained"
+            map(self._visibility.explanation, found) if self._visibility else found,
+            len(self.names),
+            "explained",
         )
 
     def rows(self, names: Sequence[str]) -> list[Waiting]:
         rows = overview(self.cluster, tracked(names, len(names), "explained"), self._time_limit)
-        if not self._sight:
+        if not self._visibility:
             return rows
-        return sorted(map(self._sight.row, rows), key=lambda each: (each.queue, not each.place, each.place))
+        return sorted(
+            map(self._visibility.row, rows), key=lambda each: (each.queue, not each.place, each.place)
+        )
 
 
 def _write_json(answers: _Answers, stream: TextIO) -> None:
@@ -102,28 +103,24 @@ def _show(terminal: Terminal, answers: _Answers) -> None:
         terminal.say(_nothing_pending(answers.source, answers.cluster))
     if names[1:] and not (answers.named or answers.victim):
         show_overview(terminal, answers.rows(names))
-        terminal.say()
-        terminal.say("Name one to see its causes in full, and what would start it.", "dim")
+        terminal.paragraph("Name one to see its causes in full, and what would start it.", "dim")
     else:
         for position, each in enumerate(answers.explanations()):
             if position or change:
                 terminal.say()
             show_explanation(terminal, each, with_diffs=len(names) == 1)
-            show_warnings(terminal, [warning for warning in each.warnings if warning not in answers.warnings])
+            terminal.warn([warning for warning in each.warnings if warning not in answers.warnings])
     if (siblings := answers.source.siblings(answers.cluster))[1:]:
-        terminal.say()
-        terminal.say(
-            f"That is one of its {len(siblings)} pending Workloads, which Kueue admits one by one.", "bold"
+        terminal.heading(
+            f"That is one of its {len(siblings)} pending Workloads, which Kueue admits one by one."
         )
         show_overview(terminal, answers.rows(siblings))
-    show_warnings(terminal, answers.warnings)
+    terminal.warn(answers.warnings)
 
 
 def _nothing_pending(source: ConfinedQuery, cluster: Cluster) -> str:
-    places = [("namespace", source.scope), ("queue", source.in_queue)]
-    where = "".join(f" in {noun} {name}" for noun, name in places if name)
+    where = place_in_words(source.scope, source.in_queue)
     others = len(cluster.pending())
     hint = ", which -A lists" if source.scope else ""
-    return f"No workload is pending{where}." + (
-        f" The cluster has {others} elsewhere{hint}." if others else ""
-    )
+    elsewhere = f" The cluster has {others} elsewhere{hint}." if others else ""
+    return f"No workload is pending{where}.{elsewhere}"

@@ -1,4 +1,4 @@
-"""An explanation, and the effect of an overlay, in the terminal."""
+"""Prints in the terminal why a workload waits, with the changes that would start it."""
 
 from collections.abc import Sequence
 
@@ -21,27 +21,22 @@ def show_explanation(terminal: Terminal, explanation: Explanation, with_diffs: b
     if len(explanation.blocking_rules) > 1:
         terminal.say("These block it together: without any one of them, there would be a plan.", indent=2)
     if explanation.scheduler_says:
-        terminal.say()
-        terminal.say(f'{scheduler} says: "{explanation.scheduler_says}"')
+        terminal.paragraph(f'{scheduler} says: "{explanation.scheduler_says}"')
     if explanation.disagreement:
         terminal.say(f"We disagree. {explanation.disagreement}", "yellow")
     if explanation.victim:
-        _heading(terminal, explanation.victim.message)
+        terminal.heading(explanation.victim.message)
         for line in explanation.victim.details:
             terminal.item("-", line, indent=2)
-    if explanation.settings:
-        _heading(terminal, "Settings that do not work as they read")
-        for each in explanation.settings:
-            terminal.item("-", each.message, indent=2)
+    terminal.section(
+        "Settings that do not work as they read", (each.message for each in explanation.settings)
+    )
+    is_stuck = explanation.status in ("blocked", "missed", "behind")
     if explanation.fixes:
-        _heading(
-            terminal, f"{'Any one of these' if explanation.fixes[1:] else 'This'} makes {scheduler} start it"
-        )
-    elif (
-        explanation.status in ("blocked", "missed", "behind")
-        and explanation.reasons[0].code != "missing-workloads"
-    ):
-        _heading(terminal, "No change to the job or to the queues was found that starts it.")
+        which = "Any one of these" if explanation.fixes[1:] else "This"
+        terminal.heading(f"{which} makes {scheduler} start it")
+    elif is_stuck and explanation.reasons[0].code != "missing-workloads":
+        terminal.heading("No change to the job or to the queues was found that starts it.")
     for number, fix in enumerate(explanation.fixes, start=1):
         _show_fix(terminal, number, fix, with_diffs)
 
@@ -56,11 +51,6 @@ def show_overview(terminal: Terminal, rows: Sequence[Waiting]) -> None:
     )
 
 
-def _heading(terminal: Terminal, text: str) -> None:
-    terminal.say()
-    terminal.say(text, "bold")
-
-
 def _show_fix(terminal: Terminal, number: int, fix: Fix, with_diff: bool) -> None:
     if with_diff:
         terminal.say()
@@ -72,12 +62,11 @@ def _show_fix(terminal: Terminal, number: int, fix: Fix, with_diff: bool) -> Non
 
 
 def show_diff(terminal: Terminal, diff: str, indent: int) -> None:
-    """The two header lines of each object become one."""
+    """Print a unified diff, with one line in place of the two that name each object."""
     lines = diff.split("\n")[:-1]
     for line, following in zip(lines, [*lines[1:], ""], strict=False):
         if line.startswith("+++ ") and following.startswith("@@"):
             terminal.verbatim(line.removeprefix("+++ "), "bold", indent)
         elif not (line.startswith("--- ") and following.startswith("+++ ")):
-            terminal.verbatim(
-                "..." if line.startswith("@@") else line, _DIFF_STYLES.get(line[:1], ""), indent
-            )
+            text = "..." if line.startswith("@@") else line
+            terminal.verbatim(text, _DIFF_STYLES.get(line[:1], ""), indent)

@@ -1,4 +1,4 @@
-"""From what is typed on a command line to files, and to the workloads of a cluster."""
+"""Works out which words of a command line are files, and which workloads the others name."""
 
 import os
 import re
@@ -15,11 +15,13 @@ from reprieve_models import InputError
 PLUGIN = "kubectl-reprieve"
 """The plug-in's program, and the mark on the commands that it runs."""
 
+_MOST_COMPARED = 5000
+"""The most workloads whose names are compared with a misspelt one."""
 _PATH = re.compile(r"^[-.~/]|^[a-z]:|[\\*]|/$|\.(ya?ml|jsonl?|gz)$", re.IGNORECASE)
 
 
 def files_and_names(words: Sequence[str], has_source: bool, is_plugin: bool) -> tuple[list[str], list[str]]:
-    """Tell the two apart. To the plug-in `train` is a job, even beside a folder of that name."""
+    """Split arguments into files and names. Under kubectl `train` is a job, even beside such a folder."""
     is_file = {each: bool(_PATH.search(each)) or os.path.lexists(each) for each in words}
     if not (has_source or is_plugin or any(is_file.values())) or (all(is_file.values()) and not is_plugin):
         return list(words), []
@@ -34,12 +36,19 @@ def files_and_names(words: Sequence[str], has_source: bool, is_plugin: bool) -> 
     return [each for each in words if is_file[each]], names
 
 
+def place_in_words(namespace: str, queue: str | None) -> str:
+    """Return " in namespace a in queue b", without the parts that are not given."""
+    return "".join(
+        f" in {noun} {name}" for noun, name in [("namespace", namespace), ("queue", queue)] if name
+    )
+
+
 def kind_words() -> Mapping[str, str]:
     return {word: kind for each in parts("naming") for word, kind in each.kinds.items()}
 
 
-class Names:
-    """The workloads of one cluster, by name."""
+class WorkloadNames:
+    """The workloads of one cluster, looked up by the names that a user of kubectl would type."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._state = state_of(cluster)
@@ -59,7 +68,10 @@ class Names:
         return self.whole(text, namespace) or naming.partial(self.listings, self.meanings(text, namespace))
 
     def key(self, text: str, namespace: str, may_be_a_file: bool = False) -> str:
-        """A plain name that matches nothing is left to the scheduler, which knows more kinds of name."""
+        """Return the scheduler's name for what the user typed.
+
+        A plain name that matches nothing is returned as it is, since the scheduler knows more kinds of name.
+        """
         if found := self.matching(text, namespace):
             if found[0].fault:
                 raise InputError(found[0].fault)
@@ -68,10 +80,9 @@ class Names:
         has_kind = any(each.kind in self._naming.kinds.values() for each in meanings)
         if not (namespace or self._queue or may_be_a_file or has_kind):
             return text
-        places = [("namespace", namespace * (meanings[0].namespace == namespace)), ("queue", self._queue)]
-        where = "".join(f" in {noun} {name}" for noun, name in places if name)
-        missing = f"{'No such file, and ' * may_be_a_file}no job or workload has this name{where}"
-        raise InputError(f"{text}: {missing}{self._hint(text)}")
+        where = place_in_words(namespace if meanings[0].namespace == namespace else "", self._queue)
+        missing = "No such file, and no job" if may_be_a_file else "no job"
+        raise InputError(f"{text}: {missing} or workload has this name{where}{self._hint(text)}")
 
     def keep_to(self, queue: str) -> None:
         known = {*self._naming.queues(self._state), *(name for each in self.listings for name in each.queues)}
@@ -84,11 +95,13 @@ class Names:
     def _hint(self, text: str) -> str:
         if os.path.lexists(text):
             return f"; for the file or folder, write ./{text}"
-        titles = {each.names[-1][1]: naming.title(each, each.names[-1]) for each in self.listings[:5000]}
+        titles = {
+            each.names[-1][1]: naming.title(each, each.names[-1]) for each in self.listings[:_MOST_COMPARED]
+        }
         name = text.rpartition("/")[2]
         near = [name] if name in titles else near_names(name, titles, 3)
         return did_you_mean(titles[each] for each in near)
 
 
 def full_name(cluster: Cluster, text: str, namespace: str = "") -> str:
-    return Names(cluster).key(text, namespace)
+    return WorkloadNames(cluster).key(text, namespace)

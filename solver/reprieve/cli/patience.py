@@ -1,4 +1,7 @@
-"""The options of patience, which `solve`, `simulate` and `control` share, and its advice in a terminal."""
+"""Declares the options for waiting before an eviction, and prints the advice that they lead to.
+
+`solve`, `simulate` and `control` share the options.
+"""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -7,6 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
+from reprieve.cli.arguments import bad_value, option
 from reprieve.cli.terminal import Terminal
 from reprieve.cluster import Cluster, state_as
 from reprieve.common.wording import clock_time, duration
@@ -16,54 +20,48 @@ from reprieve_models.hints import seconds_in
 from reprieve_models.patience import Advice
 
 
-def _option(text: str, *flags: str, metavar: str | None = None) -> Any:
-    return typer.Option(*flags, metavar=metavar, help=text, rich_help_panel="Patience")
-
-
 def _patience_of(
     patience: Annotated[
-        bool, _option("Wait before evicting, in proportion to the harm.", "--patience")
+        bool, typer.Option("--patience", help="Wait before evicting, in proportion to the harm.")
     ] = False,
     max_hold: Annotated[
         list[str] | None,
-        _option(
+        option(
+            "LIMIT",
             "The longest hold: TIME, top=TIME, class:NAME=TIME or queue:NAME=TIME. Repeatable. "
             "[default: 8h, top=30m]",
-            metavar="LIMIT",
         ),
     ] = None,
     wait_per_gpu_hour: Annotated[
-        str | None,
-        _option("What a job of one GPU waits for each GPU-hour of harm. [default: 20m]", metavar="TIME"),
+        str | None, option("TIME", "What a job of one GPU waits for each GPU-hour of harm. [default: 20m]")
     ] = None,
     eviction_cost: Annotated[
-        float | None, _option("The harm in an eviction itself. [default: 1]", metavar="GPU-HOURS")
+        float | None, option("GPU-HOURS", "The harm in an eviction itself. [default: 1]")
     ] = None,
     urgency: Annotated[
         float | None,
-        _option(
+        option(
+            "FACTOR",
             "The top priority, and jobs within nominal quota, wait this many times less. [default: 10]",
-            metavar="FACTOR",
         ),
     ] = None,
     top_priority: Annotated[
-        int | None,
-        _option("The least priority that counts as the top. [default: the highest class]", metavar="N"),
+        int | None, option("N", "The least priority that counts as the top. [default: the highest class]")
     ] = None,
     hold_strict_fifo: Annotated[
-        bool, _option("Hold in StrictFIFO queues too, though others then pass.", "--hold-strict-fifo")
+        bool,
+        typer.Option("--hold-strict-fifo", help="Hold in StrictFIFO queues too, though others then pass."),
     ] = False,
 ) -> Patience | None:
     given: dict[str, Any] = {
-        "wait_per_gpu_hour_s": None
-        if wait_per_gpu_hour is None
-        else _seconds("--wait-per-gpu-hour", wait_per_gpu_hour),
         "eviction_cost": eviction_cost,
         "urgency": urgency,
         "top_priority": top_priority,
         "hold_strict_fifo": hold_strict_fifo or None,
         **_limits(max_hold or []),
     }
+    if wait_per_gpu_hour is not None:
+        given["wait_per_gpu_hour_s"] = _seconds("--wait-per-gpu-hour", wait_per_gpu_hour)
     settings = {name: value for name, value in given.items() if value is not None}
     if settings and not patience:
         raise InputError("the settings of patience do nothing without --patience")
@@ -117,15 +115,12 @@ def _limits(limits: list[str]) -> dict[str, Any]:
         elif kind in ("", "top") and not name:
             found["top_max_hold_s" if kind else "max_hold_s"] = _seconds("--max-hold", time)
         else:
-            raise InputError(
-                f"expected TIME, top=TIME, class:NAME=TIME or queue:NAME=TIME, not {limit!r}",
-                field="--max-hold",
-            )
+            raise bad_value("--max-hold", "TIME, top=TIME, class:NAME=TIME or queue:NAME=TIME", limit)
     return found
 
 
 def _seconds(flag: str, text: str) -> float:
     seconds = seconds_in(text.strip())
     if seconds is None:
-        raise InputError(f"expected a duration such as 90s or 1h30m, not {text!r}", field=flag)
+        raise bad_value(flag, "a duration such as 90s or 1h30m", text)
     return seconds

@@ -1,4 +1,4 @@
-"""A plan in the terminal, beside the scheduler's."""
+"""Prints a plan in the terminal, beside the scheduler's own."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,7 +7,7 @@ from reprieve.cli.proof_view import proof_in_words
 from reprieve.cli.terminal import Terminal
 from reprieve.common.wording import count, duration, figure
 from reprieve.schedulers import title_of
-from reprieve_models import Notice, Plan, Victim
+from reprieve_models import Plan, Victim
 from reprieve_models.plans import RunningPod
 
 _MEASURES = {
@@ -22,6 +22,9 @@ _MEASURES = {
 _WEIGHTED = {"size": "GPU-equivalents", "lost-work": "Lost GPU-equivalent hours"}
 """The headings for when CPU, memory or weights make a victim's size differ from its devices."""
 _MOST_DOMAINS_SHOWN = 8
+"""The most topology domains that are named for one pod set."""
+_MOST_SHARES = 20
+"""The most fair shares that are listed in full. Of a longer list, only those that change are shown."""
 
 
 def loses_more_work(plan: Plan) -> bool:
@@ -30,7 +33,10 @@ def loses_more_work(plan: Plan) -> bool:
 
 
 def show_plan(terminal: Terminal, plan: Plan, gentler: Plan | None) -> None:
-    """`gentler` is the no-regret plan, for when ours loses more work than the scheduler's."""
+    """Print one plan beside the scheduler's.
+
+    `gentler` is the no-regret plan, for when ours loses more work than the scheduler's.
+    """
     plans = side_by_side(plan)
     headline = ", ".join(f"{name} {_in_short(each)}" for name, each in plans.items())
     terminal.say(f"{plan.pod or plan.workload}: {headline}", "bold")
@@ -55,11 +61,6 @@ def side_by_side(plan: Plan) -> dict[str, Plan]:
     return {scheduler: plan.baseline, ours: plan} if plan.baseline else {scheduler: plan}
 
 
-def show_victims(terminal: Terminal, plans: Mapping[str, Plan]) -> None:
-    _victims(terminal, plans)
-    _totals(terminal, plans)
-
-
 def show_summary(terminal: Terminal, plans: Sequence[Plan]) -> None:
     if not plans:
         terminal.say("No workload is pending.")
@@ -68,8 +69,7 @@ def show_summary(terminal: Terminal, plans: Sequence[Plan]) -> None:
     words = {"fits": "fit now", "preempt": "can preempt", "blocked": "blocked", "unknown": "undecided"}
     words |= {"delayed": "in their delay"}
     tally = ", ".join(f"{outcomes[key]} {word}" for key, word in words.items() if outcomes[key])
-    terminal.say()
-    terminal.say(f"{len(plans)} pending workloads, each taken alone: {tally}.", "bold")
+    terminal.heading(f"{len(plans)} pending workloads, each taken alone: {tally}.")
     both = [(plan, base) for plan in plans if (base := _legal_baseline(plan)) and base.victims]
     if both:
         ours, theirs = (sum(_value(pair[side], "victims") for pair in both) for side in (0, 1))
@@ -78,11 +78,6 @@ def show_summary(terminal: Terminal, plans: Sequence[Plan]) -> None:
             f"{count(theirs, 'eviction')} and reprieve {figure(ours)}. "
             "The plans are alternatives, not a sequence."
         )
-
-
-def show_warnings(terminal: Terminal, warnings: Sequence[Notice]) -> None:
-    for each in warnings:
-        terminal.say(f"Warning: {each.message}", "bold red" if each.code == "internal-error" else "yellow")
 
 
 def _legal_baseline(plan: Plan) -> Plan | None:
@@ -101,9 +96,8 @@ def _value(plan: Plan, measure: str) -> float:
 def _in_short(plan: Plan) -> str:
     if plan.outcome == "preempt":
         new = _value(plan, "victims")
-        what = (
-            f"evicts {figure(new)}" if new else f"waits for {count(len(plan.victims), 'draining workload')}"
-        )
+        draining = count(len(plan.victims), "draining workload")
+        what = f"evicts {figure(new)}" if new else f"waits for {draining}"
     else:
         what = {
             "fits": "admits it now",
@@ -113,7 +107,7 @@ def _in_short(plan: Plan) -> str:
     return f"{what} (not legal)" if any(each.rule != "protection" for each in plan.violations) else what
 
 
-def _victims(terminal: Terminal, plans: Mapping[str, Plan]) -> None:
+def show_victims(terminal: Terminal, plans: Mapping[str, Plan]) -> None:
     everyone: dict[str, list[Victim]] = {}
     for plan in plans.values():
         for victim in plan.victims:
@@ -130,6 +124,7 @@ def _victims(terminal: Terminal, plans: Mapping[str, Plan]) -> None:
         rows.append([*(mark if name in names else "" for names in taken), *described])
     noun, *last = ("Pod", "Node", "Note") if next(iter(plans.values())).kind else ("Workload", "Reason")
     terminal.table([*plans, noun, "Queue", ">Priority", ">GPUs", ">Running", *last], rows)
+    _totals(terminal, plans)
 
 
 def _about_pod(pod: RunningPod) -> tuple[str, str]:
@@ -140,9 +135,7 @@ def _about_pod(pod: RunningPod) -> tuple[str, str]:
 def _totals(terminal: Terminal, plans: Mapping[str, Plan]) -> None:
     first = next(iter(plans.values()))
     guarded_elsewhere = ("own-queue",) if first.kind else ()
-    shown = [
-        measure for measure in _MEASURES if measure in first.measures and measure not in guarded_elsewhere
-    ]
+    shown = [each for each in _MEASURES if each in first.measures and each not in guarded_elsewhere]
     shown += [measure for measure in first.measures if measure not in (*_MEASURES, "excess")]
     rows = [
         [name, *(figure(plan.measures.get(measure)) for measure in shown)]
@@ -159,7 +152,7 @@ def _shares(terminal: Terminal, plans: Mapping[str, Plan]) -> None:
     rows = [
         [f"{each[0].name} ({each[0].kind})", *map(_share, [each[0].before, *(one.after for one in each)])]
         for each in zip(*shown.values(), strict=True)
-        if any(one.before != one.after for one in each) or len(next(iter(shown.values()))) <= 20
+        if any(one.before != one.after for one in each) or len(next(iter(shown.values()))) <= _MOST_SHARES
     ]
     if rows:
         terminal.table(["Fair share (per mille)", ">Before", *(f">After {name}" for name in shown)], rows)

@@ -1,4 +1,4 @@
-"""`kubectl reprieve`: the same commands, on kubectl's current context and namespace."""
+"""The kubectl plug-in, which runs the same commands on kubectl's current context and namespace."""
 
 import io
 import os

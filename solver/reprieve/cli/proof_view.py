@@ -1,4 +1,4 @@
-"""What is proven about a plan, and by what means, in words."""
+"""Puts into words what is proven about a plan, and by which means."""
 
 from collections.abc import Sequence
 

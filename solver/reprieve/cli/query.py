@@ -1,4 +1,4 @@
-"""Which workloads a command is asked about, in kubectl's words: names, `-n` and `--queue`."""
+"""Selects the workloads that a command is about, as kubectl would: by name, `-n` and `--queue`."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from reprieve.cli import completion
+from reprieve.cli.arguments import option
 from reprieve.cli.inputs import Documents, Source, one_by_one
-from reprieve.cli.names import Names, files_and_names, kind_words
+from reprieve.cli.names import WorkloadNames, files_and_names, kind_words
 from reprieve.cluster import Cluster
 from reprieve.contract.naming import Stage, readings
 from reprieve_models import InputError
@@ -32,32 +33,32 @@ FilesAndNames = Annotated[
 ]
 Workloads = Annotated[
     list[str] | None,
-    typer.Option(
+    option(
+        "NAME",
+        "A job, a Workload or a YuniKorn ask: NAMESPACE/NAME, KIND/NAME, or a unique part of a name. "
+        "Repeatable. [default: each pending one]",
         "--workload",
         "-w",
-        metavar="NAME",
-        help="A job, a Workload or a YuniKorn ask: NAMESPACE/NAME, KIND/NAME, or a unique part of a name. "
-        "Repeatable. [default: each pending one]",
         autocompletion=completion.workloads,
     ),
 ]
 Namespace = Annotated[
     str | None,
-    typer.Option(
+    option(
+        "NAME",
+        "Only this namespace. [default: all; under kubectl, that of the context]",
         "--namespace",
         "-n",
-        metavar="NAME",
-        help="Only this namespace. [default: all; under kubectl, that of the context]",
         autocompletion=completion.namespaces,
     ),
 ]
 AllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A", help="Every namespace.")]
 Queue = Annotated[
     str | None,
-    typer.Option(
+    option(
+        "NAME",
+        "Only this LocalQueue, ClusterQueue or YuniKorn queue.",
         "--queue",
-        metavar="NAME",
-        help="Only this LocalQueue, ClusterQueue or YuniKorn queue.",
         autocompletion=completion.queues,
     ),
 ]
@@ -65,6 +66,8 @@ Queue = Annotated[
 
 @dataclass
 class Query(Source):
+    """The options that name a cluster, together with those that select workloads in it."""
+
     files: FilesAndNames = None
     workloads: Workloads = None
     namespace: Namespace = None
@@ -85,7 +88,7 @@ class Query(Source):
         return self.namespace or ""
 
     def named(self, cluster: Cluster) -> list[str]:
-        """Return the scheduler's name for each that was given."""
+        """Return the scheduler's name for each workload that the user named."""
         if not self.workloads:
             return []
         if not (self.scope or self.in_queue) and set(self.workloads) <= set(cluster.pending()):
@@ -108,12 +111,12 @@ class Query(Source):
         return [each for each in cluster.pending() if each in wanted]
 
     def over_max(self, cluster: Cluster) -> list[str]:
-        """A queue is in no namespace."""
+        """Return the YuniKorn queues above their max. They have no namespace, so `-n` leaves none."""
         queues = [] if self.scope else cluster.over_max()
         return [each for each in queues if not self.in_queue or f"{each}.".startswith(f"{self.in_queue}.")]
 
-    def _names(self, cluster: Cluster) -> Names:
-        names = Names(cluster)
+    def _names(self, cluster: Cluster) -> WorkloadNames:
+        names = WorkloadNames(cluster)
         if self.in_queue:
             names.keep_to(self.in_queue)
         return names
@@ -149,14 +152,14 @@ class Query(Source):
     def _jobs_without_workloads(
         self, cluster: Cluster, reading: "LiveReading"
     ) -> Iterator[Mapping[str, Any]]:
-        names = Names(cluster)
+        names = WorkloadNames(cluster)
         for text in self.workloads or ():
             if not names.whole(text, self.scope):
                 wanted = names.meanings(text, self.scope or reading.server.namespace)[0]
                 kind = wanted.kind or "Job"
-                found = (
-                    reading.job(kind, wanted.namespace, wanted.name) if kind in (*JOB_KINDS, "Pod") else []
-                )
+                if kind not in (*JOB_KINDS, "Pod"):
+                    continue
+                found = reading.job(kind, wanted.namespace, wanted.name)
                 if found and kind in JOB_KINDS and not as_job(found[0]):
                     raise InputError(f"{kind} {wanted} has no {QUEUE_LABEL} label, so it is in no queue")
                 yield from found
@@ -169,10 +172,10 @@ def _is_job(manifest: Mapping[str, Any]) -> bool:
 
 
 class ConfinedQuery(Query):
-    """One that makes do with what a user of one namespace may read."""
+    """A query that goes on where a live cluster lets the user read only one namespace."""
 
-    def sight(self, cluster: Cluster) -> "Sight | None":
-        """Say what a live cluster kept from us. Files hide nothing that we could know of."""
+    def visibility(self, cluster: Cluster) -> "Sight | None":
+        """Return what a live cluster hid from this user, or None if the input was files."""
         if self.reading is None:
             return None
         from reprieve.kueue.diagnosis.sight import Sight
@@ -183,7 +186,7 @@ class ConfinedQuery(Query):
     def _live(self, server: "ApiServer", added: Documents) -> Cluster:
         cluster = super()._live(server, added)
         refusal = self.reading.hidden.get("Workload") if self.reading else None
-        if refusal and not Names(cluster).listings:
+        if refusal and not WorkloadNames(cluster).listings:
             raise InputError(f"{refusal}. If your jobs are in another namespace, name it with -n")
         return cluster
 

@@ -1,4 +1,4 @@
-"""A quota change in the terminal: who goes, and how near that comes to the max."""
+"""Prints the evictions that bring a YuniKorn queue down to its max, and how near they come to it."""
 
 from collections.abc import Iterator
 
@@ -38,7 +38,7 @@ def _remarks(plan: Plan) -> Iterator[str]:
     if plan.proof == "none":
         return
     if plan.victims:
-        # With no excess left, that none has less goes without saying.
+        # A plan that leaves no excess need not be said to leave the least.
         measures = [each for each in plan.objective if each != "excess" or plan.excess]
         yield proof_in_words(plan.model_copy(update={"objective": measures}))
     if plan.excess and plan.reach_max and plan.outcome == "blocked":

@@ -1,4 +1,4 @@
-"""`reprieve record`."""
+"""The command `reprieve record`, which writes a live cluster's history for `reprieve audit`."""
 
 import math
 import signal
@@ -9,15 +9,13 @@ from typing import Annotated
 
 import typer
 
+from reprieve.cli.arguments import InCluster, option
 from reprieve.cli.inputs import AsGroups, AsUser, Context, Kubeconfig
 from reprieve.cli.names import PLUGIN
+from reprieve.cli.terminal import tell
 from reprieve.client.apiserver import ApiServer
-from reprieve.common.wording import count, printable
+from reprieve.common.wording import count
 from reprieve.kueue.live.recorder import Recorder
-
-InCluster = Annotated[
-    bool, typer.Option("--in-cluster", help="Read the cluster that this pod runs in, as its service account.")
-]
 
 
 def _days(value: float | None) -> float | None:
@@ -29,7 +27,10 @@ def _days(value: float | None) -> float | None:
 def run(
     invocation: typer.Context,
     folder: Annotated[
-        Path, typer.Argument(metavar="FOLDER", help="Where to write. A recording that is there goes on.")
+        Path,
+        typer.Argument(
+            metavar="FOLDER", help="Where to write. A recording that is already there is continued."
+        ),
     ],
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -37,18 +38,19 @@ def run(
     as_user: AsUser = None,
     as_groups: AsGroups = None,
     duration: Annotated[
-        float | None,
-        typer.Option(metavar="SECONDS", min=0, help="Stop after this long. [default: at Ctrl-C or SIGTERM]"),
+        float | None, option("SECONDS", "Stop after this long. [default: at Ctrl-C or SIGTERM]", min=0)
     ] = None,
     keep_days: Annotated[
-        float | None,
-        typer.Option(metavar="N", callback=_days, help="Forget what is older than this. [default: keep all]"),
+        float | None, option("N", "Forget what is older than this. [default: keep all]", callback=_days)
     ] = None,
 ) -> None:
-    """Follow a live Kueue cluster, and write the history that `audit` reads. It only reads the cluster."""
+    """Record what happens in a live Kueue cluster, for `reprieve audit` to read later.
+
+    It only reads the cluster, and runs until it is stopped.
+    """
     current = invocation.obj == PLUGIN
     server = ApiServer(kubeconfig, context, in_cluster, current=current, as_user=as_user, as_groups=as_groups)
-    recorder = Recorder(server, folder, _tell, timedelta(days=keep_days) if keep_days else None)
+    recorder = Recorder(server, folder, tell, timedelta(days=keep_days) if keep_days else None)
     end = time.monotonic() + (math.inf if duration is None else duration)
 
     def stop(number: int, _: object) -> None:
@@ -59,8 +61,4 @@ def run(
     signal.signal(signal.SIGINT, stop)
     signal.signal(signal.SIGTERM, stop)
     recorder.run(lambda: time.monotonic() >= end)
-    _tell(f"recorded {count(recorder.changes, 'change')} in {folder}")
-
-
-def _tell(message: str) -> None:
-    typer.echo(f"reprieve: {printable(message)}", err=True)
+    tell(f"recorded {count(recorder.changes, 'change')} in {folder}")

@@ -1,4 +1,4 @@
-"""`reprieve review`."""
+"""The command `reprieve review`, which checks that each queue can get the quota that it is promised."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -7,7 +7,7 @@ from typing import Annotated, TextIO
 
 import typer
 
-from reprieve.cli.arguments import FeatureGates, KueueVersion
+from reprieve.cli.arguments import FeatureGates, JsonFile, KueueVersion, option, parse_fail_on
 from reprieve.cli.formats import Format, Writers, output_option, write_answer
 from reprieve.cli.inputs import Source
 from reprieve.cli.markdown import Markdown
@@ -73,8 +73,7 @@ def run(
         ),
     ],
     base: Annotated[
-        list[str] | None,
-        typer.Option(metavar="OLD", help="The same before the change, or a dump of the cluster. Repeatable."),
+        list[str] | None, option("OLD", "The files before the change, or a cluster's dump. Repeatable.")
     ] = None,
     is_partial: Annotated[
         bool | None,
@@ -87,38 +86,30 @@ def run(
     ] = None,
     fail_on: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="WHAT,...",
-            help=f"Exit with 1 on any of: {', '.join(_FAILURES)}. With --base, a guarantee counts only if "
+        option(
+            "WHAT,...",
+            f"Exit with 1 on any of: {', '.join(_FAILURES)}. With --base, a guarantee counts only if "
             "the change broke it.",
         ),
     ] = None,
     export: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Write each counterexample as a file for solve and explain."),
+        Path | None, option("DIR", "Write each counterexample as a file for solve and explain.")
     ] = None,
-    markdown: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write the Markdown here.")
-    ] = None,
-    json: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the JSON here.")] = None,
+    markdown: Annotated[Path | None, option("FILE", "Also write the Markdown here.")] = None,
+    json: JsonFile = None,
     exclude: Exclude = None,
-    kubeconfig: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Read the base from this live cluster.")
-    ] = None,
-    context: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The same, by a kubeconfig context.")
-    ] = None,
+    kubeconfig: Annotated[str | None, option("FILE", "Read the base from this live cluster.")] = None,
+    context: Annotated[str | None, option("NAME", "Read the base from this kubeconfig context.")] = None,
     kueue_version: KueueVersion = None,
     feature_gates: FeatureGates = None,
-    time_limit: Annotated[
-        float, typer.Option(metavar="SECONDS", min=0, help="For all searches together.")
-    ] = 60.0,
+    time_limit: Annotated[float, option("SECONDS", "The time for all searches.", min=0)] = 60.0,
     output: Annotated[Format, output_option(_writers({}))] = Format.TEXT,
 ) -> None:
-    """Prove that each queue gets its quota back whatever the others run, or show how it does not."""
-    failures = [name.strip() for each in fail_on or () for name in each.split(",")]
-    if unknown := [name for name in failures if name not in _FAILURES]:
-        raise InputError(f"expected one of {', '.join(_FAILURES)}, not {unknown[0]!r}", field="--fail-on")
+    """Check that a queue configuration gives each queue its promised quota, whatever the others run.
+
+    Each guarantee is proven, or shown broken by an example. With --base, it says what a change does.
+    """
+    failures = parse_fail_on(fail_on, _FAILURES)
     old = Source(
         base,
         exclude=exclude,
@@ -127,9 +118,8 @@ def run(
         kueue_version=kueue_version,
         feature_gates=feature_gates,
     )
-    if not (base or old.names_a_server) and (
-        needing := [name for name in failures if name in ("loss", "eviction")]
-    ):
+    needing = [name for name in failures if name in ("loss", "eviction")]
+    if needing and not (base or old.names_a_server):
         raise InputError(f"{needing[0]} needs --base", field="--fail-on")
     outputs = Outputs(
         {"--markdown": markdown, "--json": json},

@@ -1,10 +1,12 @@
-"""A review as JSON, and its counterexamples as files.
+"""Writes a review as JSON, and its counterexamples as files.
 
-The counterexamples of one tree share its settings, which are most of each. So an object is spelled once.
+The counterexamples of one tree share its settings, which are most of each. Each object is therefore
+serialised only once.
 """
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TextIO
@@ -20,6 +22,7 @@ _MOST_INDENTED = 5000
 
 
 def _spelling(spell: Callable[[Json], str]) -> Callable[[Iterable[Json]], list[str]]:
+    """Return a function that serialises objects, and remembers the text of each by its identity."""
     texts: dict[int, str] = {}
     return lambda objects: [
         texts.get(id(each)) or texts.setdefault(id(each), spell(each)) for each in objects
@@ -27,10 +30,8 @@ def _spelling(spell: Callable[[Json], str]) -> Callable[[Iterable[Json]], list[s
 
 
 def write_json(found: Review, stream: TextIO) -> None:
-    if (
-        sum(len(each.counterexample.objects) for each in found.guarantees if each.counterexample)
-        <= _MOST_INDENTED
-    ):
+    objects = sum(len(each.counterexample.objects) for each in found.guarantees if each.counterexample)
+    if objects <= _MOST_INDENTED:
         stream.write(json.dumps(found.model_dump(mode="json"), indent=2) + "\n")
         return
     spelled = _spelling(json.dumps)
@@ -41,26 +42,26 @@ def write_json(found: Review, stream: TextIO) -> None:
             rest = _left_open(example.model_dump(exclude={"objects"}))
             text = f'{rest}"objects": [{", ".join(spelled(example.objects))}]}}'
         rest = _left_open(each.model_dump(exclude={"counterexample"}))
-        stream.write(f'{"," * bool(position)}\n{rest}"counterexample": {text}}}')
+        comma = "," if position else ""
+        stream.write(f'{comma}\n{rest}"counterexample": {text}}}')
     stream.write("\n]}\n")
 
 
 def _left_open(fields: Json) -> str:
-    """Spell an object to which one more field is yet to be added."""
+    """Serialise an object to which one more field is yet to be added."""
     return json.dumps(fields).removesuffix("}") + ", "
 
 
 def file_names(found: Review, folder: Path) -> dict[Key, Path]:
     names: dict[Key, Path] = {}
-    taken: dict[str, int] = {}
+    taken = Counter[str]()
     for key, guarantees in unmet(found).items():
         if guarantees[0].counterexample:
-            stem = (
-                re.sub(r"[^A-Za-z0-9.-]+", "-", "-".join(filter(None, key)))[:150].strip(".-").lower()
-                or "queue"
-            )
-            taken[stem] = taken.get(stem, 0) + 1
-            names[key] = folder / f"{stem}{f'_{taken[stem]}' * (taken[stem] > 1)}{SUFFIX}"
+            plain = re.sub(r"[^A-Za-z0-9.-]+", "-", "-".join(filter(None, key)))
+            stem = plain[:150].strip(".-").lower() or "queue"
+            taken[stem] += 1
+            number = f"_{taken[stem]}" if taken[stem] > 1 else ""
+            names[key] = folder / f"{stem}{number}{SUFFIX}"
     return names
 
 

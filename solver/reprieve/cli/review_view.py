@@ -1,10 +1,10 @@
-"""A review, for the terminal and for a pull request."""
+"""Writes out a review of queue settings, for the terminal or for a comment on a pull request."""
 
 from collections.abc import Mapping
 from pathlib import Path
 
-from reprieve.cli.markdown import Writer
-from reprieve.cli.what_if_view import heading, section, show_guarantee_changes, show_outcomes, show_running
+from reprieve.cli.what_if_view import show_guarantee_changes, show_outcomes, show_running
+from reprieve.cli.writer import Writer
 from reprieve.common.wording import count
 from reprieve.diagnosis.phrases import is_bytes, listed, number, quantities
 from reprieve.schedulers import title_of
@@ -27,14 +27,13 @@ def unmet(review: Review) -> dict[Key, list[Guarantee]]:
 def show_review(writer: Writer, review: Review, exported: Mapping[Key, Path]) -> None:
     scheduler, changes = title_of(review.scheduler), review.changes
     writer.say(_headline(review), "bold")
-    section(writer, f"{scheduler} would reject", map(_rejection, review.rejections))
+    writer.section(f"{scheduler} would reject", map(_rejection, review.rejections))
     if changes:
-        kinds = {
-            word: [each.object for each in changes.objects if each.change == word]
-            for word in ("added", "changed", "deleted")
-        }
-        lines = [f"{word.capitalize()}: {listed(names, 20)}." for word, names in kinds.items() if names]
-        section(writer, "Against the base", lines or ["No object differs."])
+        lines = []
+        for word in ("added", "changed", "deleted"):
+            if names := [each.object for each in changes.objects if each.change == word]:
+                lines.append(f"{word.capitalize()}: {listed(names, 20)}.")
+        writer.section("Against the base", lines or ["No object differs."])
         show_guarantee_changes(writer, changes)
         if changes.pending or changes.outcomes:
             show_outcomes(writer, changes)
@@ -42,14 +41,13 @@ def show_review(writer: Writer, review: Review, exported: Mapping[Key, Path]) ->
     groups = unmet(review)
     for holds, title in ((False, "Broken guarantees"), (None, "Neither proven nor refuted")):
         if own := {key: each for key, each in groups.items() if each[0].holds is holds}:
-            heading(writer, title)
+            writer.heading(title)
             for key, guarantees in own.items():
                 _show_unmet(writer, guarantees, exported.get(key))
     if not exported and any(each.counterexample for each in review.guarantees):
-        writer.say()
-        writer.say("`--export DIR` writes each example as a file for `solve` and `explain`.", "dim")
-    section(writer, "Settings that do not work as they read", (each.message for each in review.settings))
-    section(writer, "Assumptions and limits", (each.message for each in review.warnings))
+        writer.paragraph("`--export DIR` writes each example as a file for `solve` and `explain`.", "dim")
+    writer.section("Settings that do not work as they read", (each.message for each in review.settings))
+    writer.section("Assumptions and limits", (each.message for each in review.warnings))
     _show_table(writer, review.guarantees)
 
 
@@ -65,21 +63,20 @@ def _headline(review: Review) -> str:
     elif unproven:
         text = f"{len(promised) - unproven} of {total} {'holds' if len(promised) - unproven == 1 else 'hold'}"
     else:
-        text = {0: "No queue has a guarantee", 1: "The one guarantee holds"}.get(
-            len(promised), f"All {total} hold"
-        )
-    text += f", and {unproven} {'is' if unproven == 1 else 'are'} unproven" * bool(unproven)
+        few = {0: "No queue has a guarantee", 1: "The one guarantee holds"}
+        text = few.get(len(promised), f"All {total} hold")
+    if unproven:
+        text += f", and {unproven} {'is' if unproven == 1 else 'are'} unproven"
     if objects := {(each.file, each.object) for each in review.rejections}:
-        return (
-            f"{title_of(review.scheduler)} would reject {count(len(objects), 'object')}. Apart from "
-            f"that: {text[0].lower()}{text[1:]}."
-        )
+        rejected = f"{title_of(review.scheduler)} would reject {count(len(objects), 'object')}"
+        return f"{rejected}. Apart from that: {text[0].lower()}{text[1:]}."
     return f"{text}."
 
 
 def _rejection(rejection: Rejection) -> str:
     text = ": ".join(filter(None, [rejection.file, rejection.object, rejection.field, rejection.message]))
-    return f"{text.rstrip('.')}." + " The object is left out of this review." * (not rejection.is_reviewed)
+    note = "" if rejection.is_reviewed else " The object is left out of this review."
+    return f"{text.rstrip('.')}.{note}"
 
 
 def _show_unmet(writer: Writer, guarantees: list[Guarantee], file: Path | None) -> None:
@@ -99,20 +96,15 @@ def in_words(obstacle: Obstacle) -> str:
 
 
 def _show_table(writer: Writer, guarantees: list[Guarantee]) -> None:
-    skip = not any(each.flavor for each in guarantees)
-    rows = [
-        [
-            each.queue,
-            *[each.flavor or "", each.resource][skip:],
-            *(cell(each.resource, amount) for amount in (each.nominal, each.most, each.sure)),
-            _HOLDS[each.holds] if each.nominal else "",
-        ]
-        for each in guarantees
-    ]
+    has_flavors = any(each.flavor for each in guarantees)
+    rows = []
+    for each in guarantees:
+        names = [each.queue, each.flavor or ""] if has_flavors else [each.queue]
+        amounts = [cell(each.resource, amount) for amount in (each.nominal, each.most, each.sure)]
+        rows.append([*names, each.resource, *amounts, _HOLDS[each.holds] if each.nominal else ""])
     if rows:
-        writer.table(
-            ["Queue", *["Flavor", "Resource"][skip:], ">Nominal", ">Most ever", ">Sure of", "Holds"], rows
-        )
+        first = ["Queue", "Flavor"] if has_flavors else ["Queue"]
+        writer.table([*first, "Resource", ">Nominal", ">Most ever", ">Sure of", "Holds"], rows)
 
 
 def cell(resource: str, amount: int | None) -> str:

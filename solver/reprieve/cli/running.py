@@ -1,18 +1,15 @@
-"""Options that several subcommands share: what is left out, and where the work is done."""
+"""Declares the shared options that say which files are left out, and where the work is done."""
 
 from typing import Annotated
 
-import typer
+from reprieve.cli.arguments import option
 
 Exclude = Annotated[
-    list[str] | None,
-    typer.Option(metavar="GLOB", help="Leave out these files or subfolders, such as overlays. Repeatable."),
+    list[str] | None, option("GLOB", "Leave out these files or subfolders, such as overlays. Repeatable.")
 ]
 Jobs = Annotated[
-    int | None,
-    typer.Option("--jobs", "-j", metavar="N", min=1, help="Local processes. [default: one for each core]"),
+    int | None, option("N", "Local processes. [default: one for each core]", "--jobs", "-j", min=1)
 ]
 Scheduler = Annotated[
-    str | None,
-    typer.Option(metavar="ADDRESS", help="Work on this Dask cluster instead. Needs the extra `dask`."),
+    str | None, option("ADDRESS", "Work on this Dask cluster instead. Needs the extra `dask`.")
 ]

@@ -1,4 +1,4 @@
-"""`reprieve serve`."""
+"""The command `reprieve serve`, which runs the HTTP service and kube-scheduler's extender."""
 
 from enum import StrEnum
 from importlib.util import find_spec
@@ -7,18 +7,20 @@ from typing import Annotated, Any
 
 import typer
 
+from reprieve.cli.arguments import InCluster, option
 from reprieve.cli.inputs import Context, Kubeconfig
-from reprieve.cli.record import InCluster
 from reprieve.client.apiserver import ApiServer
 from reprieve.common.fanout import usable_cores
 from reprieve.service.limits import Limits
 from reprieve_models import InputError
 
 _MOST_WORKERS = 4
-"""By default. In a container, the cores that we see are the node's and not ours."""
+"""The most solver processes by default. In a container, the cores that we see are the whole node's."""
 
 
-class Mode(StrEnum):
+class ExtenderMode(StrEnum):
+    """A value of `--extender`: whether the extender only counts, or also chooses the victims."""
+
     SHADOW = "shadow"
     ACTIVE = "active"
 
@@ -29,40 +31,40 @@ def _positive(value: float) -> float:
     return value
 
 
-def _file(meaning: str) -> Any:
-    return typer.Option(metavar="FILE", help=meaning)
-
-
 def _amount(unit: str, meaning: str) -> Any:
-    return typer.Option(metavar=unit, callback=_positive, help=meaning)
+    return option(unit, meaning, callback=_positive)
 
 
 def run(
-    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes a free one.")] = 8080,
-    token_file: Annotated[Path | None, _file("Ask for this bearer token, except on /healthz.")] = None,
-    tls_cert: Annotated[Path | None, _file("Serve HTTPS with this certificate chain.")] = None,
-    tls_key: Annotated[Path | None, _file("The certificate's key.")] = None,
-    tls_client_ca: Annotated[Path | None, _file("Ask clients for a certificate that this CA signed.")] = None,
-    workers: Annotated[
-        int | None,
-        typer.Option(metavar="N", min=1, help=f"Solver processes. [default: cores, up to {_MOST_WORKERS}]"),
+    host: Annotated[str, option("ADDRESS", "Where to listen.")] = "127.0.0.1",
+    port: Annotated[int, option("N", "The port. 0 takes a free one.", min=0, max=65535)] = 8080,
+    token_file: Annotated[
+        Path | None, option("FILE", "Ask for this bearer token, except on /healthz.")
     ] = None,
-    max_queue: Annotated[
-        int, typer.Option(metavar="N", min=0, help="Requests that may wait.")
-    ] = Limits.queue,
+    tls_cert: Annotated[Path | None, option("FILE", "Serve HTTPS with this certificate chain.")] = None,
+    tls_key: Annotated[Path | None, option("FILE", "The certificate's key.")] = None,
+    tls_client_ca: Annotated[
+        Path | None, option("FILE", "Ask clients for a certificate that this CA signed.")
+    ] = None,
+    workers: Annotated[
+        int | None, option("N", f"Solver processes. [default: cores, up to {_MOST_WORKERS}]", min=1)
+    ] = None,
+    max_queue: Annotated[int, option("N", "Requests that may wait.", min=0)] = Limits.queue,
     max_body: Annotated[float, _amount("MIB", "The largest request.")] = Limits.body_mib,
     max_time: Annotated[float, _amount("SECONDS", "The largest time_limit of a request.")] = Limits.seconds,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     in_cluster: InCluster = False,
     extender: Annotated[
-        Mode | None,
+        ExtenderMode | None,
         typer.Option(help="With a cluster: whether the extender only counts, or steers. [default: shadow]"),
     ] = None,
-    extender_time_limit: Annotated[float, _amount("SECONDS", "For each call from the scheduler.")] = 1.0,
+    extender_time_limit: Annotated[float, _amount("SECONDS", "The time for each extender call.")] = 1.0,
 ) -> None:
-    """Answer solve and check over HTTP. Given a cluster, also be kube-scheduler's preemption extender."""
+    """Run an HTTP service that plans evictions and checks plans for other programs.
+
+    Given a cluster, it is also a preemption extender for kube-scheduler.
+    """
     if not all(map(find_spec, ("fastapi", "prometheus_client", "uvicorn"))):
         raise InputError('serve needs the extra `server`: pip install ".[server]"')
     from reprieve.service.server import Access, Steering, serve
@@ -72,5 +74,5 @@ def run(
     steering = None
     if extender or in_cluster or kubeconfig is not None or context is not None:
         server = ApiServer(kubeconfig, context, in_cluster)
-        steering = Steering(server, extender is Mode.ACTIVE, extender_time_limit)
+        steering = Steering(server, extender is ExtenderMode.ACTIVE, extender_time_limit)
     serve(access, limits, steering)

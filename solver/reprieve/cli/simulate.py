@@ -1,11 +1,10 @@
-"""`reprieve simulate`."""
+"""The command `reprieve simulate`, which replays jobs to compare policies or quotas."""
 
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from reprieve.cli.arguments import Weights, parse_weights
+from reprieve.cli.arguments import HtmlFile, JsonFile, Protections, Weights, option, parse_weights
 from reprieve.cli.formats import Format, Writers, output_option, write_answer, write_json
 from reprieve.cli.patience import with_patience
 from reprieve.cli.progress import progress_bar
@@ -25,17 +24,12 @@ _WRITERS: Writers[SimulationReport] = {
 }
 
 
-def _option(metavar: str, text: str, *flags: str, **limits: Any) -> Any:
-    return typer.Option(*flags, metavar=metavar, help=text, **limits)
-
-
 _Files = Annotated[
     list[str],
     typer.Argument(
         metavar="FILE...",
         help="A CSV of jobs or Slurm's sacct export, and the manifests of its queues; "
-        "the ITP or Alibaba trace; "
-        "or a history as `audit` takes it.",
+        "the ITP or Alibaba trace; or a history as `audit` takes it.",
     ),
 ]
 _Several = list[str] | None
@@ -44,12 +38,10 @@ _Several = list[str] | None
 @with_patience
 def run(
     files: _Files,
-    form: Annotated[
-        str, _option("FORMAT", "auto, csv, sacct, itp, alibaba or history.", "--format")
-    ] = "auto",
+    form: Annotated[str, option("FORMAT", "auto, csv, sacct, itp, alibaba or history.", "--format")] = "auto",
     objectives: Annotated[
         _Several,
-        _option(
+        option(
             "NAME",
             "A preset or measures to compare with the greedy. Repeatable. [default: fewest]",
             "--objective",
@@ -57,59 +49,57 @@ def run(
     ] = None,
     policies: Annotated[
         _Several,
-        _option(
+        option(
             "NAME", "largest-first or a plug-in to compare; or greedy for no other. Repeatable.", "--policy"
         ),
     ] = None,
-    protections: Annotated[
-        _Several, _option("LIMIT", "As in `solve`, for all but the greedy. Repeatable.", "--protect")
-    ] = None,
+    protections: Protections = None,
     overlay: Annotated[
         _Several,
-        _option("FILE", "Changed manifests: replay before and after them. Repeatable, for one change."),
+        option("FILE", "Changed manifests: replay before and after them. Repeatable, for one change."),
     ] = None,
     alternatives: Annotated[
         _Several,
-        _option("FILE", "An overlay of its own, to rank among the others. Repeatable.", "--alternative"),
+        option("FILE", "An overlay of its own, to rank among the others. Repeatable.", "--alternative"),
     ] = None,
     rank_by: Annotated[
         str | None,
-        _option(
+        option(
             "FIGURE", "evictions, lost-work or delay. [default: lost-work for policies, delay for overlays]"
         ),
     ] = None,
-    checkpoint: Annotated[str, _option("TIME", "Work between checkpoints, or none, or continuous.")] = "1h",
+    checkpoint: Annotated[str, option("TIME", "Work between checkpoints, or none, or continuous.")] = "1h",
     drain: Annotated[
-        str | None, _option("TIME", "How long a victim keeps its quota. [default: as recorded, or 0s]")
+        str | None, option("TIME", "How long a victim keeps its quota. [default: as recorded, or 0s]")
     ] = None,
-    restart: Annotated[str, _option("TIME", "How long a victim takes to resume.")] = "0s",
-    days: Annotated[float | None, _option("N", "Only the jobs that arrive in this many days.")] = None,
-    from_day: Annotated[float | None, _option("N", "Skip this many days of the input.")] = None,
+    restart: Annotated[str, option("TIME", "How long a victim takes to resume.")] = "0s",
+    days: Annotated[float | None, option("N", "Only the jobs that arrive in this many days.")] = None,
+    from_day: Annotated[float | None, option("N", "Skip this many days of the input.")] = None,
     load: Annotated[
-        float | None, _option("RATIO", "Mean demand over quota, where queues are assumed. [default: 0.85]")
+        float | None, option("RATIO", "Mean demand over quota, where queues are assumed. [default: 0.85]")
     ] = None,
     copies: Annotated[
-        int, _option("N", "Lay N copies of the jobs over one another, for N times the demand.")
+        int, option("N", "Lay N copies of the jobs over one another, for N times the demand.")
     ] = 1,
     priorities: Annotated[
-        str, _option("HOW", "auto: the input's own, or else drawn. equal: the same for every job.")
+        str, option("HOW", "auto: the input's own, or else drawn. equal: the same for every job.")
     ] = "auto",
-    seed: Annotated[int, _option("N", "The first seed.", min=0)] = 0,
+    seed: Annotated[int, option("N", "The first seed.", min=0)] = 0,
     seeds: Annotated[
-        int, _option("N", "How many seeds. Two or more give intervals.", min=1, max=MOST_SEEDS)
+        int, option("N", "How many seeds. Two or more give intervals.", min=1, max=MOST_SEEDS)
     ] = 1,
     output: Annotated[Format, output_option(_WRITERS)] = Format.TEXT,
-    html: Annotated[Path | None, _option("FILE", "Also write the page.")] = None,
-    json: Annotated[Path | None, _option("FILE", "Also write the JSON.")] = None,
+    html: HtmlFile = None,
+    json: JsonFile = None,
     exclude: Exclude = None,
     weights: Weights = None,
-    time_limit: Annotated[float, _option("SECONDS", "For each decision.", min=0)] = 10.0,
+    time_limit: Annotated[float, option("SECONDS", "The time for each decision.", min=0)] = 10.0,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     patience: Patience | None = None,
 ) -> None:
-    """Replay jobs through Kueue's queues, and compare what policies or quotas do over weeks."""
-    brief = Brief(
+    """Replay weeks of jobs through a model of Kueue, to compare preemption policies or quotas."""
+    request = Brief(
         files,
         form,
         overlays_of(overlay or (), alternatives or ()),
@@ -123,9 +113,9 @@ def run(
     )
     outputs = Outputs({"--html": html, "--json": json}, [*files, *(overlay or ()), *(alternatives or ())])
     with (
-        open_workers(min(jobs or usable_cores(), brief.run_count), scheduler) as workers,
+        open_workers(min(jobs or usable_cores(), request.run_count), scheduler) as workers,
         progress_bar("Reading") as show,
     ):
-        report = run_simulation(brief, workers, lambda part: show(part, f"{part:.0%} replayed"))
+        report = run_simulation(request, workers, lambda part: show(part, f"{part:.0%} replayed"))
     with outputs:
         write_answer(report, output, show_simulation, _WRITERS, outputs)

@@ -1,4 +1,4 @@
-"""`reprieve solve`."""
+"""The command `reprieve solve`, which shows the scheduler's victims beside the fewest that would do."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -10,12 +10,12 @@ import typer
 
 from reprieve.api import enforce_quota, plain_model, solve, solve_batch
 from reprieve.cli import arguments
-from reprieve.cli.arguments import Weights
+from reprieve.cli.arguments import Protections, Weights, option
 from reprieve.cli.batch_view import show_batch
 from reprieve.cli.formats import Format, TextOrJson, write_answer, write_json
 from reprieve.cli.inputs import Overlay, Running, staged, with_overlay, with_source
 from reprieve.cli.patience import advice_on, show_advice, with_patience
-from reprieve.cli.plan_view import loses_more_work, show_delay, show_plan, show_summary, show_warnings
+from reprieve.cli.plan_view import loses_more_work, show_delay, show_plan, show_summary
 from reprieve.cli.progress import progress_bar, tracked
 from reprieve.cli.proof_view import search_in_words
 from reprieve.cli.query import Query
@@ -38,11 +38,16 @@ def run(
         bool, typer.Option("--batch", help="Admit the workloads together, in priority order, as a sequence.")
     ] = False,
     policy: Annotated[
-        str, typer.Option(help="optimal, greedy (the scheduler's own choice), largest-first, or a plug-in.")
+        str,
+        option("NAME", "Who chooses: optimal, greedy (the scheduler itself), largest-first, or a plug-in."),
     ] = "optimal",
     objective: Annotated[
         str,
-        typer.Option(help=f"A preset ({', '.join(PRESETS)}), or measures ({', '.join(MEASURES)}, plug-ins)."),
+        option(
+            "NAME",
+            f"What to minimise. A preset ({', '.join(PRESETS)}), "
+            f"or measures ({', '.join(MEASURES)}, plug-ins).",
+        ),
     ] = "fewest",
     guard: Annotated[
         bool,
@@ -52,17 +57,9 @@ def run(
         ),
     ] = True,
     flavors: Annotated[
-        str, typer.Option(help="auto, keep (the scheduler's), any, or PODSET:RESOURCE=FLAVOR,...")
+        str, option("HOW", "Flavors to use: auto, keep (the scheduler's), any, or PODSET:RESOURCE=FLAVOR,...")
     ] = "auto",
-    protections: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--protect",
-            metavar="NAME=VALUE",
-            help="min-runtime=10m, do-not-evict=SELECTOR, max-evictions=3, queue-budget=2, or a plug-in. "
-            "Repeatable.",
-        ),
-    ] = None,
+    protections: Protections = None,
     rivals: Annotated[
         bool,
         typer.Option("--rivals", help="Kueue: name who would take the room first after evictions by hand."),
@@ -71,8 +68,7 @@ def run(
         bool, typer.Option("--strict", help="YuniKorn: take no queue below its guarantee.")
     ] = False,
     queue: Annotated[
-        str | None,
-        typer.Option("--enforce-quota", metavar="QUEUE", help="YuniKorn: evict from a queue above its max."),
+        str | None, option("QUEUE", "YuniKorn: evict from a queue above its max.", "--enforce-quota")
     ] = None,
     reach_max: Annotated[
         bool, typer.Option("--reach-max", help="YuniKorn: get under the max even where that crosses a share.")
@@ -80,16 +76,13 @@ def run(
     running: Running = None,
     overlay: Overlay = None,
     weights: Weights = None,
-    time_limit: Annotated[float, typer.Option(metavar="SECONDS", min=0, help="For each plan.")] = 10.0,
+    time_limit: Annotated[float, option("SECONDS", "The time for each plan.", min=0)] = 10.0,
     method: Annotated[
-        str, typer.Option(help="auto, or cp-sat: the whole decision in one CP-SAT model, with no shortcut.")
+        str, option("NAME", "auto, or cp-sat to solve the whole decision as one CP-SAT model.")
     ] = "auto",
     export_model: Annotated[
         Path | None,
-        typer.Option(
-            metavar="FILE",
-            help="Write that model for one decision: as text, or in binary if the name ends in .pb or .bin.",
-        ),
+        option("FILE", "Write one decision's CP-SAT model: as text, or in binary for a .pb or .bin file."),
     ] = None,
     verbose: Annotated[
         bool, typer.Option("--verbose", "-v", help="Say how each plan was proven, and what that took.")
@@ -97,7 +90,11 @@ def run(
     output: TextOrJson = Format.TEXT,
     patience: Patience | None = None,
 ) -> None:
-    """Show whom the scheduler would evict for a pending workload, and whether fewer would do."""
+    """Show whom the scheduler would evict for a pending workload, and whether fewer evictions would do.
+
+    It reads a dump of the cluster, or a live one, and changes nothing. Without a name, it answers for each
+    pending workload.
+    """
     if (source.workloads or batch) and (queue is not None or reach_max):
         raise InputError(
             "--workload and --batch are about asks, --enforce-quota and --reach-max about a queue; give one"
@@ -193,9 +190,9 @@ def _show(
             terminal.say(search_in_words(acted_on))
         if plan.patience:
             show_advice(terminal, plan.patience)
-        show_warnings(terminal, [each for each in acted_on.warnings if each not in general])
+        terminal.warn([each for each in acted_on.warnings if each not in general])
         shown.append(plan)
     asks = [plan for plan in shown if plan.kind != "quota-change"]
     if len(asks) > 1 or not shown:
         show_summary(terminal, asks)
-    show_warnings(terminal, general)
+    terminal.warn(general)

@@ -1,4 +1,7 @@
-"""Standard output whose failure is a message and a status of its own. Python's would be 1, for findings."""
+"""Turns a failed write to standard output into a message and an exit status of its own.
+
+Python would exit with 1, which here means that `--fail-on` found something.
+"""
 
 import io
 import sys
@@ -11,6 +14,8 @@ _READER_LEFT = 141
 
 
 class _Descriptor(io.FileIO):
+    """The file behind standard output. It raises on the first failed write, and drops all later ones."""
+
     _has_failed = False
 
     def write(self, data: Any, /) -> int:
@@ -26,7 +31,7 @@ class _Descriptor(io.FileIO):
 
 
 def guard_stdout() -> None:
-    """A stream that a host program has put in its place is left alone."""
+    """Replace standard output with a guarded one, unless a host program has replaced it already."""
     old = sys.stdout
     if old is sys.__stdout__ and isinstance(old, io.TextIOWrapper):
         old.reconfigure(errors="backslashreplace")

@@ -12,6 +12,7 @@ from itertools import zip_longest
 
 import typer
 
+from reprieve.cli.writer import Writer
 from reprieve.common.wording import printable
 
 _PROSE_WIDTH = 100
@@ -24,11 +25,13 @@ _MARGIN = "  "
 _GAP = 2
 
 
-class Terminal:
-    """Standard output as a person reads it, whether on a terminal or through a pipe.
+def tell(message: str) -> None:
+    """Print one line on standard error, under the program's name."""
+    typer.echo(f"reprieve: {printable(message)}", err=True)
 
-    A style is any of `bold`, `dim` and one colour's name.
-    """
+
+class Terminal(Writer):
+    """Standard output as a person reads it, whether on a terminal or through a pipe."""
 
     def __init__(self) -> None:
         is_terminal = bool(sys.stdout and sys.stdout.isatty())
@@ -37,11 +40,10 @@ class Terminal:
         self._is_styled = can_style and not os.environ.get("NO_COLOR")
 
     def say(self, text: str = "", style: str = "", indent: int = 0) -> None:
-        """Print a paragraph."""
         self.item("", text, style, indent)
 
     def item(self, bullet: str, text: str, style: str = "", indent: int = 0) -> None:
-        """Print a paragraph that hangs from a bullet. Lines break between words, and never within a name."""
+        """Lines break between words, and never within a name."""
         lead = " " * indent + (f"{bullet} " if bullet else "")
         width = max(min(self._width, _PROSE_WIDTH) - len(lead), 1)
         lines = textwrap.wrap(printable(text), width, break_long_words=False, break_on_hyphens=False)
@@ -54,7 +56,7 @@ class Terminal:
         self._print(" " * indent, printable(line), style)
 
     def table(self, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-        """Print a table that fits the terminal. A heading that starts with `>` aligns to the right."""
+        """On a terminal that is too narrow, the widest columns fold."""
         width = max(self._width - len(_MARGIN), _NARROWEST_COLUMN * len(headings))
         lines = self._laid_out(headings, rows, width, is_ruled=True)
         print("", *((_MARGIN + line).rstrip() for line in lines), sep="\n", flush=True)

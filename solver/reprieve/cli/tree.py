@@ -1,19 +1,16 @@
-"""`reprieve tree`."""
+"""The command `reprieve tree`, which draws cohorts and queues with their use of quota."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Annotated
 
-import typer
-
 from reprieve.cli import inputs
+from reprieve.cli.arguments import option
 from reprieve.cli.formats import Format, TextOrJson, write_answer
 from reprieve.cli.inputs import Overlay, Running, Source, with_source
-from reprieve.cli.plan_view import show_warnings
 from reprieve.cli.progress import progress_bar
 from reprieve.cli.review_view import cell, in_words
 from reprieve.cli.terminal import Terminal
-from reprieve.cli.what_if_view import section
 from reprieve.diagnosis.phrases import listed
 from reprieve.reviewing import queue_tree
 from reprieve_models import InputError
@@ -29,19 +26,23 @@ _AMOUNTS = {
     "Can reclaim": "reclaimable",
 }
 _MOST_DOUBTS = 10
+"""The most reasons that are listed for why queues may not get their quota back."""
 
 
 @with_source
 def run(
     source: Source,
     resources: Annotated[
-        list[str] | None, typer.Option("--resource", metavar="NAME", help="Draw only this one. Repeatable.")
+        list[str] | None, option("NAME", "Show only this resource. Repeatable.", "--resource")
     ] = None,
     running: Running = None,
     overlay: Overlay = None,
     output: TextOrJson = Format.TEXT,
 ) -> None:
-    """Draw cohorts and queues with what each uses, borrows and lends, and point out idle settings."""
+    """Show the tree of cohorts and queues, with the quota that each uses, borrows and lends.
+
+    It also points out settings that do not work as they read.
+    """
     cluster = inputs.staged(source.open(), running)
     with progress_bar("Adding up"):
         tree = queue_tree(inputs.with_overlay(cluster, overlay))
@@ -60,19 +61,20 @@ def _show(terminal: Terminal, tree: QueueTree, resources: Sequence[str]) -> None
         lines = [each for each in node.quotas if each.resource in (resources or known)]
         name = f"{node.name} (cohort)" if node.kind == "Cohort" else node.name
         heads = [[first + name, str(node.running), str(node.pending)], *[[rest, "", ""]] * len(lines)]
-        cells = [_cells(each)[not has_flavors :] for each in lines] or [[]]
+        cells = [_cells(each, has_flavors) for each in lines] or [[]]
         rows += [head + line for head, line in zip(heads, cells, strict=False)]
-    headings = ["Flavor", "Resource", *(f">{each}" for each in _AMOUNTS)][not has_flavors :]
+    headings = ["Flavor", "Resource"] if has_flavors else ["Resource"]
+    headings += [f">{each}" for each in _AMOUNTS]
     terminal.table(["Queue", ">Running", ">Pending", *headings], rows)
     doubts = [f"{node.name}: {in_words(each)}" for node, *_ in drawn for each in node.obstacles]
     if doubts[_MOST_DOUBTS:]:
         doubts[_MOST_DOUBTS:] = [f"And {len(doubts) - _MOST_DOUBTS} more. `reprieve review` has them all."]
-    section(terminal, "Quota that a queue is not sure to get back", doubts)
+    terminal.section("Quota that a queue is not sure to get back", doubts)
     findings = [each for node, *_ in drawn for each in node.findings]
-    section(terminal, "Settings that do not work as they read", (each.message for each in findings))
+    terminal.section("Settings that do not work as they read", (each.message for each in findings))
     if warnings := [each for each in tree.warnings if each not in findings]:
         terminal.say()
-        show_warnings(terminal, warnings)
+        terminal.warn(warnings)
 
 
 def _drawn(node: QueueNode, first: str, rest: str) -> Iterator[tuple[QueueNode, str, str]]:
@@ -83,10 +85,11 @@ def _drawn(node: QueueNode, first: str, rest: str) -> Iterator[tuple[QueueNode, 
         yield from _drawn(child, rest + ("└─ " if is_last else "├─ "), rest + ("   " if is_last else "│  "))
 
 
-def _cells(line: QuotaLine) -> list[str]:
+def _cells(line: QuotaLine, with_flavor: bool) -> list[str]:
     def spelled(field: str) -> str:
         amount = getattr(line, field)
         is_shown = amount or field in ("quota", "limit", "used") or (field == "sure" and line.quota)
         return cell(line.resource, amount) if is_shown else ""
 
-    return [line.flavor or "", line.resource, *map(spelled, _AMOUNTS.values())]
+    flavor = [line.flavor or ""] if with_flavor else []
+    return [*flavor, line.resource, *map(spelled, _AMOUNTS.values())]

@@ -1,10 +1,8 @@
-"""The effect of a change of settings, for `explain --overlay` and for `review --base`."""
-
-from collections.abc import Iterable
+"""Writes out the effect of a change of settings, for `explain --overlay` and for `review --base`."""
 
 from reprieve.cli.explanation_view import show_diff
-from reprieve.cli.markdown import Writer
 from reprieve.cli.terminal import Terminal
+from reprieve.cli.writer import Writer
 from reprieve.common.wording import count
 from reprieve.contract.reporting import starts
 from reprieve.diagnosis.phrases import evictions, listed, whereabouts
@@ -18,70 +16,48 @@ def show_what_if(terminal: Terminal, change: WhatIf) -> None:
     show_guarantee_changes(terminal, change)
     show_outcomes(terminal, change)
     if not (change.protection or change.running):
-        heading(terminal, "No running workload gains or loses protection")
+        terminal.heading("No running workload gains or loses protection")
     show_running(terminal, change)
 
 
-def heading(writer: Writer, text: str) -> None:
-    writer.say()
-    writer.say(text, "bold")
-
-
-def section(writer: Writer, title: str, items: Iterable[str]) -> None:
-    for position, text in enumerate(items):
-        if not position:
-            heading(writer, title)
-        writer.item("-", text, indent=2)
-
-
 def show_guarantee_changes(writer: Writer, change: WhatIf) -> None:
-    """One queue's quota moves what all its cohort could borrow, so those changes share a line."""
+    """List who gains and loses quota. Queues that differ only in what they could borrow share a line."""
     for word, way in (("loses", "less"), ("gains", "more")):
-        own = sorted(
-            (each for each in change.guarantees if each.change == word),
-            key=lambda each: not each.newly_broken,
-        )
+        own = [each for each in change.guarantees if each.change == word]
+        own.sort(key=lambda each: not each.newly_broken)
         minor = [each for each in own if _moves_only_most(each)]
         minor = minor if len(minor) > 3 else []
         lines = [each.message for each in own if not (minor and _moves_only_most(each))]
         if minor:
             lines.append(f"{listed(each.queue for each in minor)} could borrow {way} in an empty cluster.")
-        section(writer, f"Who {word}", lines)
+        writer.section(f"Who {word}", lines)
 
 
 def _moves_only_most(change: GuaranteeChange) -> bool:
     old, new = change.before, change.after
-    return bool(
-        old
-        and new
-        and old.most != new.most
-        and not change.newly_broken
-        and (old.nominal, old.sure, old.holds) == (new.nominal, new.sure, new.holds)
-    )
+    if not (old and new) or change.newly_broken:
+        return False
+    return old.most != new.most and (old.nominal, old.sure, old.holds) == (new.nominal, new.sure, new.holds)
 
 
 def show_outcomes(writer: Writer, change: WhatIf) -> None:
     asks = [each for each in change.outcomes if (p := each.after or each.before) and p.kind != "quota-change"]
-    heading(
-        writer,
+    writer.heading(
         f"The scheduler's answer changes for {len(asks)} of {count(change.pending, 'pending workload')}",
     )
     for position, each in enumerate(change.outcomes):
         if position == len(asks):
-            heading(writer, "Queues that come to be above their max, or within it")
+            writer.heading("Queues that come to be above their max, or within it")
         writer.item("-", each.workload, indent=2)
         writer.item("Before:", _answer(each.before, position < len(asks)), indent=6)
         writer.item("After: ", _answer(each.after, position < len(asks)), indent=6)
 
 
 def show_running(writer: Writer, change: WhatIf) -> None:
-    section(writer, "What becomes of running workloads", (each.message for each in change.running))
+    writer.section("What becomes of running workloads", (each.message for each in change.running))
     for word in ("loses", "gains"):
-        section(
-            writer,
-            f"Who {word} protection",
-            (each.message for each in change.protection if each.change == word),
-        )
+        messages = [each.message for each in change.protection if each.change == word]
+        writer.section(f"Who {word} protection", messages)
 
 
 def _answer(plan: Plan | None, is_ask: bool) -> str:

@@ -1,1 +1,1 @@
-"""Talking to a Kubernetes API server."""
+"""This package is a small client for the Kubernetes API server."""

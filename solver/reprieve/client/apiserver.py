@@ -1,4 +1,4 @@
-"""Lists, watches and writes of a Kubernetes API server. Only `send` makes a request other than GET."""
+"""Lists, watches and writes the objects of a Kubernetes API server. Only `send` can change anything."""
 
 import json
 import math
@@ -19,20 +19,33 @@ Manifest = dict[str, Any]
 _T = TypeVar("_T")
 
 PAGE = 500
+"""The most objects in one page of a list."""
 WATCH_S = 30
-"""The server ends each watch after this long, so that a silent connection is soon known to be dead."""
+"""The longest that one watch lasts. The server then ends it, so a silent connection is known to be dead."""
 _FIRST_WATCH_S = 2
-_PATIENCE_S = 15
+"""The longest that the first watch lasts, and the first after a failure, so that its success shows soon."""
+_GRACE_S = 15
+"""The longest wait for a watch to begin, or to end after its time is up."""
 _LONGEST_PAUSE_S = 10.0
+"""The longest pause between two tries of a watch, unless the server asks for more."""
 _FIRST_PAUSE_S = 0.2
+"""The shortest pause after a failure."""
 _HEALTHY_S = 5
+"""How long a watch must have lasted for the pauses after its failure to start again from the shortest."""
 _LIST_ATTEMPTS = 3
+"""The most times that a list is begun, if its pages keep expiring."""
 _RETRIES = 10
+"""The most times that a read is repeated because the server asked us to wait."""
 _LONGEST_RETRY_AFTER_S = 300
+"""The longest pause of a watch that the server can ask for with `Retry-After`."""
 _CONFIRM_S = 2.0
+"""The longest pause before the second try, which confirms a 401 or 403."""
 _OUTAGES = (0, 502, 503, 504)
 _RESTART_S = 10
-"""A server that has just started refuses everybody until it has read the roles."""
+"""How long a 401 or 403 is excused after an outage.
+
+A server that has just started refuses everybody until it has read the roles.
+"""
 _HINTS = {
     401: " (the credentials are wrong or have expired)",
     403: " (examples/deploy/rbac.yaml has the roles)",
@@ -40,7 +53,7 @@ _HINTS = {
 
 
 class ApiError(InputError):
-    """The server refused a request with this HTTP status, or with 0 could not be reached."""
+    """A request that failed. `code` is the HTTP status, or 0 if the server could not be reached."""
 
     def __init__(self, message: str, code: int = 0, retry_after: float | None = None) -> None:
         super().__init__(message)
@@ -51,6 +64,8 @@ class ApiError(InputError):
 
 @dataclass(frozen=True)
 class Resource:
+    """A collection of objects of one kind in the API, perhaps narrowed by namespace and selectors."""
+
     kind: str
     api_version: str
     plural: str
@@ -79,7 +94,7 @@ What = Literal["list", "item", "listed", "ADDED", "MODIFIED", "DELETED", "alive"
 
 
 class Event(NamedTuple):
-    """What happens while a kind is followed.
+    """One step in following a kind: a part of a list, a change from a watch, or a break in the watch.
 
     A list is `list`, each `item`, then `listed`; one that breaks off starts again. After `cut` the
     watch goes on from where it was, and loses nothing. After `gap` it cannot, and a list follows.
@@ -93,6 +108,8 @@ class Event(NamedTuple):
 
 
 class ApiServer:
+    """A client for one Kubernetes API server. Threads may share it."""
+
     def __init__(
         self,
         kubeconfig: str | None,
@@ -130,7 +147,7 @@ class ApiServer:
     ) -> Manifest:
         """Read, and wait as long as a busy server asks, for at most `seconds` in all."""
         seconds = min(seconds, self.longest_wait)
-        return self._patiently(
+        return self._retried(
             lambda: self.send("GET", path, None, query=query, seconds=seconds), seconds, stop
         )
 
@@ -144,7 +161,7 @@ class ApiServer:
         content_type: str = "application/json",
         seconds: float = 5,
     ) -> Manifest:
-        """Make one request, and never a second: the caller has deadlines. Threads may share the server."""
+        """Make one request, and never a second: the caller has deadlines."""
         content = None if body is None else (content_type, json.dumps(body).encode())
         with self._opened(path, query or {}, seconds, method, content) as chunks:
             text = b"".join(chunks)
@@ -165,13 +182,13 @@ class ApiServer:
 
     def require_watch(self, resource: Resource) -> None:
         """Fail now if the server will never let us follow this kind."""
-        version = _version(self.get(resource.path, resource.query | {"limit": "1"}))
+        version = version_of(self.get(resource.path, resource.query | {"limit": "1"}))
 
         def begin() -> None:
-            with self._opened(resource.path, _watch_query(resource, version, 1), _PATIENCE_S):
+            with self._opened(resource.path, _watch_query(resource, version, 1), _GRACE_S):
                 pass
 
-        self._patiently(begin, 60)
+        self._retried(begin, 60)
 
     def follow(
         self,
@@ -218,7 +235,7 @@ class ApiServer:
                     backoff, last_code = 0.0, None
                 seconds = watch_s
 
-    def _patiently(self, request: Callable[[], _T], seconds: float, stop: Flag | None = None) -> _T:
+    def _retried(self, request: Callable[[], _T], seconds: float, stop: Flag | None = None) -> _T:
         """Repeat a request that the server put off. After a 401, one more try may have a fresh token."""
         retries, may_renew = _RETRIES, True
         while True:
@@ -243,16 +260,16 @@ class ApiServer:
             if not (token := mapping(page.get("metadata")).get("continue")):
                 break
             page = self.get(resource.path, query | {"continue": token}, seconds, stop)
-        yield Event("listed", _version(page))
+        yield Event("listed", version_of(page))
 
     def _watch(self, resource: Resource, version: str, seconds: int) -> Iterator[Event]:
         query = _watch_query(resource, version, seconds)
-        with self._opened(resource.path, query, seconds + min(seconds + 2, _PATIENCE_S)) as chunks:
+        with self._opened(resource.path, query, seconds + min(seconds + 2, _GRACE_S)) as chunks:
             for event in map(self._parsed, _lines(chunks)):
                 what, manifest = event.get("type"), mapping(event.get("object"))
                 if what == "ERROR":
                     raise self._broken_watch(resource, manifest)
-                version = _version(manifest) or version
+                version = version_of(manifest) or version
                 if what in ("ADDED", "MODIFIED", "DELETED"):
                     yield Event(what, version, manifest)
                 elif what == "BOOKMARK":
@@ -293,7 +310,7 @@ class ApiServer:
         return ApiError(f"{self.address}{path}: HTTP {code}: {message}", code, wait)
 
     def _broken_watch(self, resource: Resource, status: Mapping[str, Any]) -> ApiError:
-        """A version that the server has not reached, as after a restore, is as lost as an old one."""
+        """Translate a watch's ERROR event. A version too new, as after a restore, counts as 410."""
         code, details = status.get("code"), mapping(status.get("details"))
         code, wait = code if isinstance(code, int) else 0, details.get("retryAfterSeconds")
         message = f"{self.address}{resource.path}: HTTP {code}: {status.get('message')}{_HINTS.get(code, '')}"
@@ -318,7 +335,7 @@ def _date(text: str) -> datetime | None:
 
 
 def _retry_after(code: int, header: str, now: datetime | None) -> float | None:
-    """The header holds seconds or a date. A 429 that names no time is tried again too."""
+    """Return the seconds to wait before a retry, or None for no retry. A 429 is always tried again."""
     if code != 429 and code < 500:
         return None
     if header.isascii() and header.isdecimal():
@@ -328,7 +345,7 @@ def _retry_after(code: int, header: str, now: datetime | None) -> float | None:
     return 1.0 if code == 429 else None
 
 
-def _version(manifest: Mapping[str, Any]) -> str:
+def version_of(manifest: Mapping[str, Any]) -> str:
     return str(mapping(manifest.get("metadata")).get("resourceVersion") or "")
 
 
@@ -338,7 +355,7 @@ def _watch_query(resource: Resource, version: str, seconds: int) -> dict[str, st
 
 
 def _lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """The client's own splitter also breaks at U+0085, which may stand inside a JSON string."""
+    """Split a stream at newlines only. The HTTP client also breaks at U+0085, which JSON allows."""
     rest = b""
     for chunk in chunks:
         *lines, rest = (rest + chunk).split(b"\n")

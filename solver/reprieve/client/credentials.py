@@ -1,4 +1,4 @@
-"""What proves who we are, kept fresh: tokens, client certificates, and the plug-ins that issue them."""
+"""Gets and renews what proves who we are: tokens, client certificates, and exec plug-ins' answers."""
 
 import json
 import os
@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 from pydantic import AwareDatetime, TypeAdapter, ValidationError
 
-from reprieve.client.kubeconfig import PlugIn, Server, Target, User, contents
+from reprieve.client.kubeconfig import PlugIn, ResolvedContext, Server, User, contents
 from reprieve_models import InputError
 from reprieve_models.record import at, record
 
@@ -22,6 +22,8 @@ _CLUSTER_EXTENSION = "client.authentication.k8s.io/exec"
 
 @dataclass(frozen=True, repr=False)
 class Credential:
+    """What one request shows to prove who sent it: an Authorization header, a client certificate, or both."""
+
     authorization: str = ""
     certificate: bytes = b""
     key: bytes = b""
@@ -35,9 +37,12 @@ class Credential:
 
 
 class Credentials:
-    """Files are read for each request, since they rotate. A plug-in's answer serves until it expires."""
+    """The source of the current `Credential` for one user of a kubeconfig.
 
-    def __init__(self, target: Target) -> None:
+    Files are read for each request, since they rotate. A plug-in's answer serves until it expires.
+    """
+
+    def __init__(self, target: ResolvedContext) -> None:
         self._target, self._lock = target, Lock()
         self._last: Credential | None = None
         self._is_issued = False
@@ -94,6 +99,8 @@ def _stated(user: User) -> Credential:
 
 @record
 class _ExecCredential:
+    """What an exec plug-in prints."""
+
     api_version: str = ""
     token: Annotated[str | None, at("status.token")] = None
     certificate: Annotated[str | None, at("status.clientCertificateData")] = None

@@ -1,4 +1,4 @@
-"""Which server to ask and as whom: from kubeconfig files, merged as kubectl does, or from a pod."""
+"""Works out which server to ask and as whom, from kubeconfig files or from a pod's service account."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -40,7 +40,9 @@ def _program(command: str, info: ValidationInfo) -> str:
 _File = Annotated[Path, AfterValidator(_beside_its_file)]
 
 
-class _Section(BaseModel):
+class _KubeconfigPart(BaseModel):
+    """A part of a kubeconfig, whose keys are written with hyphens."""
+
     model_config = ConfigDict(
         alias_generator=lambda name: name.replace("_", "-"),
         coerce_numbers_to_str=True,
@@ -57,17 +59,21 @@ class _Section(BaseModel):
         return {name: value for name, value in fields.items() if value not in (None, "")}
 
     def __repr_args__(self) -> Iterator[tuple[str, Any]]:
-        """Most fields are secret."""
+        """Show no field in `repr`, since most are secret."""
         yield from ()
 
 
-class Named(_Section):
+class Named(_KubeconfigPart):
+    """An entry in a kubeconfig's list of environment variables or of extensions."""
+
     name: str
     value: Text = ""
     extension: Any = None
 
 
-class Server(_Section):
+class Server(_KubeconfigPart):
+    """A `cluster` entry of a kubeconfig: the address of an API server, and how to trust it."""
+
     server: str
     tls_server_name: str = ""
     insecure_skip_tls_verify: bool = False
@@ -81,7 +87,9 @@ class Server(_Section):
         return contents(self.certificate_authority_data, self.certificate_authority)
 
 
-class PlugIn(_Section):
+class PlugIn(_KubeconfigPart):
+    """The `exec` section of a kubeconfig's user: a program that issues credentials."""
+
     model_config = ConfigDict(alias_generator=to_camel)
 
     api_version: Literal["client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1"]
@@ -93,12 +101,16 @@ class PlugIn(_Section):
     interactive_mode: Literal["Never", "IfAvailable", "Always"] = "IfAvailable"
 
 
-class Provider(_Section):
+class Provider(_KubeconfigPart):
+    """The `auth-provider` section of a kubeconfig's user. Only a stored OIDC token is used."""
+
     name: str
     config: dict[str, Text] = {}
 
 
-class User(_Section):
+class User(_KubeconfigPart):
+    """A `user` entry of a kubeconfig: credentials, and whom to impersonate."""
+
     token: str = ""
     token_file: _File | None = Field(None, alias="tokenFile")
     username: str = ""
@@ -115,14 +127,14 @@ class User(_Section):
     as_user_extra: dict[str, tuple[Text, ...]] = {}
 
 
-class _Context(_Section):
+class _Context(_KubeconfigPart):
     cluster: str
     user: str = ""
     namespace: str = "default"
 
 
-class Target(NamedTuple):
-    """One context, with what it names."""
+class ResolvedContext(NamedTuple):
+    """A context of a kubeconfig, with the server and the user that it names looked up."""
 
     server: Server
     user: User
@@ -142,7 +154,7 @@ class Login:
     as_user: str | None = None
     as_groups: Sequence[str] = ()
 
-    def target(self) -> Target:
+    def target(self) -> ResolvedContext:
         is_named = self.kubeconfig is not None or self.context is not None
         if (is_named and self.in_cluster) or not (is_named or self.in_cluster or self.current):
             raise InputError("name the cluster: with --kubeconfig or --context, or else with --in-cluster")
@@ -161,11 +173,14 @@ class Login:
         return _Merged([each for each in files if os.path.exists(each)] or files[:1])  # noqa: PTH110
 
 
-_S = TypeVar("_S", bound=_Section)
+_S = TypeVar("_S", bound=_KubeconfigPart)
 
 
 class _Merged:
-    """The first file to set the current context wins, and so does the first to define a name."""
+    """Several kubeconfig files, merged as kubectl merges them.
+
+    The first file to set the current context wins, and so does the first to define a name.
+    """
 
     def __init__(self, files: Sequence[Path]) -> None:
         self._origin = f"kubeconfig {os.pathsep.join(map(str, files))}"
@@ -192,7 +207,7 @@ class _Merged:
     def names(self, plural: str) -> list[str]:
         return [name for each, name in self._defined if each == plural]
 
-    def target(self, wanted: str | None) -> Target:
+    def target(self, wanted: str | None) -> ResolvedContext:
         name, known = self._current if wanted is None else wanted, self.names("contexts")
         if not self._defined:
             raise InputError(_EXPECTED, file=self._origin)
@@ -205,7 +220,7 @@ class _Merged:
                 fault = f"context {name!r} names {other!r}, which is not among its {plural}"
                 raise InputError(fault, file=self._origin)
         user = self._section("users", context.user, User) if context.user else User.model_validate({})
-        return Target(
+        return ResolvedContext(
             self._section("clusters", context.cluster, Server), user, context.namespace, self._origin
         )
 
@@ -230,7 +245,7 @@ def contents(data: bytes, file: Path | None) -> bytes:
         return file.read_bytes()
 
 
-def _service_account() -> Target:
+def _service_account() -> ResolvedContext:
     host, port = (os.environ.get(f"KUBERNETES_SERVICE_{each}") for each in ("HOST", "PORT"))
     if not host or not port:
         raise InputError(
@@ -241,4 +256,4 @@ def _service_account() -> Target:
     file = SERVICE_ACCOUNT / "namespace"
     namespace = file.read_text().strip() if file.is_file() else "default"
     user = User.model_validate({"tokenFile": SERVICE_ACCOUNT / "token"})
-    return Target(server, user, namespace, "--in-cluster")
+    return ResolvedContext(server, user, namespace, "--in-cluster")

@@ -1,4 +1,7 @@
-"""Manifests cut down to what scheduling reads. Fields are kept by name, so a new one is never leaked."""
+"""Cuts manifests down to the fields that scheduling reads.
+
+The fields to keep are listed by name, so one that Kubernetes adds later is never leaked.
+"""
 
 from collections.abc import Callable, Mapping
 from itertools import pairwise
@@ -95,8 +98,9 @@ def _manager_container(container: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _condition(condition: Mapping[str, Any]) -> dict[str, Any]:
-    """Only kube-scheduler's message is about scheduling."""
-    return _only(condition, *_CONDITION, *["message"] * (condition.get("type") == "PodScheduled"))
+    """Drop the message of every condition but kube-scheduler's."""
+    message = ["message"] if condition.get("type") == "PodScheduled" else []
+    return _only(condition, *_CONDITION, *message)
 
 
 def _status(status: Mapping[str, Any], *names: str) -> dict[str, Any]:

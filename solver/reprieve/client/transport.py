@@ -1,4 +1,7 @@
-"""HTTP to one API server, with a kubeconfig's TLS, proxy and identity. This needs the extra `cluster`."""
+"""Sends HTTP to an API server, with a kubeconfig's TLS, proxy and identity.
+
+It needs the extra `cluster`.
+"""
 
 import ssl
 import weakref
@@ -14,19 +17,22 @@ from urllib.request import getproxies_environment
 import httpx2
 
 from reprieve.client.credentials import Credential, Credentials, impersonation
-from reprieve.client.kubeconfig import Server, Target
+from reprieve.client.kubeconfig import ResolvedContext, Server
 from reprieve_models import InputError
 from reprieve_models.errors import located
 
 _CONNECT_S = 15
+"""The longest wait for a connection to open."""
 
 
 class Unreachable(Exception):
-    """No answer came, or it broke off."""
+    """A request to which no answer came, or whose answer broke off."""
 
 
 class Transport:
-    def __init__(self, target: Target) -> None:
+    """The HTTP connections to one API server, which add the user's credentials to each request."""
+
+    def __init__(self, target: ResolvedContext) -> None:
         self._target, self._credentials = target, Credentials(target)
         with located(file=target.origin):
             self._url = _url_of(target.server)
@@ -36,7 +42,7 @@ class Transport:
                 *([(b"Accept-Encoding", b"identity")] if target.server.disable_compression else []),
                 *impersonation(target.user),
             ]
-            self._pool = _Pool(target.server, self._url, Credential())
+            self._pool = _Connections(target.server, self._url, Credential())
         self.address = str(self._url.copy_with(userinfo=b"")).rstrip("/")
 
     def close(self) -> None:
@@ -59,7 +65,7 @@ class Transport:
         credential, pool = self.credential(), self._pool
         if pool.certificate != credential.certificate:
             with located(file=self._target.origin):
-                pool = self._pool = _Pool(self._target.server, self._url, credential)
+                pool = self._pool = _Connections(self._target.server, self._url, credential)
         more = {"Authorization": credential.authorization, "Content-Type": body[0] if body else ""}
         try:
             with pool.client.stream(
@@ -77,7 +83,7 @@ class Transport:
             raise Unreachable(f"no answer{pool.route}: {str(error) or type(error).__name__}") from error
 
 
-class _Pool:
+class _Connections:
     """The connections that show one client certificate. They close once no request holds this object."""
 
     def __init__(self, server: Server, url: httpx2.URL, credential: Credential) -> None:
@@ -98,7 +104,7 @@ class _Pool:
 
 
 class _Tls(ssl.SSLContext):
-    """Asks for and checks `tls-server-name`. The HTTP client's own setting is lost in a tunnel."""
+    """A TLS context that asks for and checks `tls-server-name`, even through a proxy's tunnel."""
 
     name = ""
 
@@ -147,7 +153,10 @@ def _url_of(server: Server) -> httpx2.URL:
 
 
 def _proxy_in_environment(url: httpx2.URL) -> str:
-    """As in Go, this machine is never reached through a proxy, and NO_PROXY may hold address ranges."""
+    """Return the proxy for this address, as Go's `http.ProxyFromEnvironment` chooses it.
+
+    This machine is never reached through a proxy, and NO_PROXY may hold address ranges.
+    """
     proxies = getproxies_environment()
     exempt = ["localhost", "127.0.0.0/8", "::1", *proxies.get("no", "").lower().split(",")]
     address = proxies.get(url.scheme, "")

@@ -1,1 +1,1 @@
-"""Small helpers that know nothing of scheduling."""
+"""This package holds small helpers that know nothing of scheduling."""

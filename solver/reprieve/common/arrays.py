@@ -1,4 +1,4 @@
-"""Names for the numpy array types."""
+"""Gives short names to the types of numpy arrays."""
 
 import numpy as np
 from numpy.typing import NDArray

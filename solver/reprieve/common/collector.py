@@ -1,4 +1,4 @@
-"""Python's cycle collector, kept from searching objects that are made in bulk and have no cycles."""
+"""Keeps Python's garbage collector from searching objects that are made in bulk and have no cycles."""
 
 import gc
 from collections.abc import Iterator
@@ -7,19 +7,20 @@ from typing import TypeVar
 
 _T = TypeVar("_T")
 _BULK = 50_000
+"""The most new objects that are left for the collector to search after a pause."""
 _kept: list[object] = []
-_kept.append(_kept)
+_kept.append(_kept)  # The cycle keeps Python from freeing the list at exit.
 
 
 def kept_to_the_end(value: _T) -> _T:
-    """Spare a command the freeing of a large value: it hangs on a cycle, which the exit leaves."""
+    """Keep a large value alive until the process ends, so that no time is spent on freeing it."""
     _kept.append(value)
     return value
 
 
 @contextmanager
 def collector_paused(bulk: int = _BULK) -> Iterator[None]:
-    """If more than `bulk` objects are made meanwhile, they are taken to be there to stay."""
+    """Turn the collector off for a block. If that makes over `bulk` objects, treat them as long-lived."""
     was_on = gc.isenabled()
     gc.disable()
     try:

@@ -1,4 +1,4 @@
-"""Independent pieces of work on a `concurrent.futures.Executor`: here, in processes, or on Dask."""
+"""Runs independent pieces of work in this process, in worker processes, or on a Dask cluster."""
 
 import os
 import pickle
@@ -12,20 +12,24 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
-from reprieve.common.processes import Pool
+from reprieve.common.processes import ProcessPool
 from reprieve.common.signals import unwound_by_sigterm
 from reprieve_models import InputError
 
 _T = TypeVar("_T")
 _CONNECT_S = 10
+"""The longest wait for a Dask scheduler to answer."""
 _POLL_S = 0.25
+"""The longest time between two readings of the workers' progress."""
 
 Progress = Callable[[float], None]
-"""Takes the part that is done."""
+"""A function that is told which fraction of the work is done."""
 
 
 @dataclass(frozen=True)
 class Workers:
+    """A place to run independent pieces of work, and the number that it runs at once."""
+
     executor: Executor | None = None
     """None does the work in this process."""
     count: int = 1
@@ -64,13 +68,13 @@ class Workers:
             progress(sum(parts) / len(parts))
 
         with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            gauges = [_Gauge(Path(folder, str(index))) for index in range(len(work))]
-            reports = gauges if self.executor else [partial(note, index) for index in range(len(work))]
+            files = [_ProgressFile(Path(folder, str(index))) for index in range(len(work))]
+            reports = files if self.executor else [partial(note, index) for index in range(len(work))]
             results: list[_T] = []
 
             def poll() -> None:
                 for index in range(len(results), min(len(results) + 2 * self.count + 1, len(work))):
-                    note(index, gauges[index].read())
+                    note(index, files[index].read())
 
             for result in self.results(map(partial, work, reports), poll):
                 note(len(results), 1.0)
@@ -79,8 +83,8 @@ class Workers:
 
 
 @dataclass(frozen=True)
-class _Gauge:
-    """Progress in a file, which any Executor can carry. A worker on another host finds no folder."""
+class _ProgressFile:
+    """A file through which a worker reports its progress. One on another host reports none."""
 
     path: Path
 
@@ -119,7 +123,7 @@ def open_workers(jobs: int | None = None, scheduler: str | None = None) -> Itera
         with unwound_by_sigterm():
             yield Workers()
     else:
-        with unwound_by_sigterm(), Pool(count) as pool:
+        with unwound_by_sigterm(), ProcessPool(count) as pool:
             try:
                 yield Workers(pool, count)
             except BrokenExecutor as error:
@@ -134,10 +138,9 @@ def _dask_client(address: str) -> Any:
     except ImportError:
         raise InputError("--scheduler needs the extra `dask`: pip install 'reprieve[dask]'") from None
     try:
-        client = Client(address, timeout=_CONNECT_S, set_as_default=False)
+        return Client(address, timeout=_CONNECT_S, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {address}: {error}", field="--scheduler") from error
-    return client
 
 
 def _run(work: bytes) -> Any:

@@ -1,4 +1,4 @@
-"""`cached_property` as Python 3.12 has it. In 3.11 all instances wait for one lock, at each first use."""
+"""Provides a `cached_property` with no lock. Python 3.11's makes all instances wait for a single one."""
 
 from typing import TYPE_CHECKING
 
@@ -8,6 +8,8 @@ else:
     _set = object.__setattr__
 
     class cached_property:
+        """A property that is computed on first use, and then stored on the instance."""
+
         def __init__(self, func):
             self.func, self.name, self.__doc__ = func, func.__name__, func.__doc__
 

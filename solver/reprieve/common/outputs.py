@@ -1,4 +1,4 @@
-"""Files that a command writes: checked before the work, and replaced whole or not at all."""
+"""Writes a command's output files, which are checked before the work and replaced whole or not at all."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from reprieve.common.signals import unwound_by_sigterm
 from reprieve_models import InputError
 
 _REPORT_START = re.compile(rb'\{\s*"schema_version"|<!doctype html>|"id","time",', re.IGNORECASE)
-"""An earlier report in a folder of inputs is no input, and may be written again."""
+"""How our own reports begin. One that lies in a folder of inputs may be overwritten."""
 _STDIN, _STDOUT = 0, 1
 _FileId = tuple[int, int]
 

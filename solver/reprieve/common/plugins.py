@@ -1,4 +1,4 @@
-"""Finding policies, measures and protections by name, and surviving their faults."""
+"""Finds policies, measures and protections by name, and turns their faults into errors of ours."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -33,12 +33,13 @@ def calling(kind: str, name: str) -> Iterator[None]:
 
 @dataclass(eq=False, repr=False)
 class Registry(Generic[_P]):
-    """One kind of plug-in. A name leads to an object, or to a class that makes one."""
+    """The plug-ins of one kind, by name. A name leads to an object, or to a class that makes one."""
 
     kind: str
     group: str
-    """Of entry points."""
+    """The group of Python entry points in which packages register them."""
     method: str
+    """The method that such a plug-in must have."""
     built_in: Mapping[str, Any]
 
     def names(self) -> list[str]:
@@ -52,23 +53,19 @@ class Registry(Generic[_P]):
         """Take an object, a name, or `name=argument`, where the class gets the argument as text."""
         found: Any = self._made(given) if isinstance(given, str) else given
         name = getattr(found, "name", None)
-        if isinstance(found, type) or not (
-            callable(getattr(found, self.method, None)) and isinstance(name, str)
-        ):
-            raise InputError(
-                f"expected a name, or an object with `name` and `{self.method}`, not {given!r}",
-                field=self.kind,
-            )
+        has_method = callable(getattr(found, self.method, None))
+        if isinstance(found, type) or not (has_method and isinstance(name, str)):
+            expected = f"a name, or an object with `name` and `{self.method}`"
+            raise InputError(f"expected {expected}, not {given!r}", field=self.kind)
         plugin: _P = found
         return plugin
 
     def _made(self, text: str) -> object:
         name, has_argument, argument = text.partition("=")
         if not self.has(name):
+            hint = did_you_mean(near_names(name, self.names()))
             raise InputError(
-                f"expected one of {', '.join(self.names())}, not {name!r}"
-                + did_you_mean(near_names(name, self.names())),
-                field=self.kind,
+                f"expected one of {', '.join(self.names())}, not {name!r}{hint}", field=self.kind
             )
         try:
             found = self.built_in.get(name) or entry_points(group=self.group)[name].load()

@@ -1,4 +1,4 @@
-"""Worker processes that end with their parent, however it ends."""
+"""Provides a pool of worker processes that end with their parent, however it ends."""
 
 import os
 import signal
@@ -11,12 +11,13 @@ from typing import Any, TypeVar
 
 _T = TypeVar("_T")
 _REPLY_S = 1.0
+"""The longest that a worker which must end waits for its last result to be sent."""
 _between_tasks = threading.Lock()
 """Held in a worker while it may be sending a result. Half of one would hang the parent."""
 
 
-class Pool(ProcessPoolExecutor):
-    """Leaves Ctrl-C to the parent, and stops work under way when its `with` block is left by an exception.
+class ProcessPool(ProcessPoolExecutor):
+    """A pool of worker processes that leave Ctrl-C to the parent, and stop when its `with` block ends.
 
     Each worker watches a pipe that only the parent holds open, so it also ends if the parent is killed.
     """
@@ -27,7 +28,7 @@ class Pool(ProcessPoolExecutor):
         super().__init__(count, context, _start_worker, (watched, prepare))
 
     def submit(self, fn: Callable[..., _T], /, *args: Any, **kwargs: Any) -> Future[_T]:
-        """A worker may start here. It inherits the mask, and so cannot be interrupted in its imports."""
+        """Block SIGINT meanwhile. A worker that starts here inherits that, and so finishes its imports."""
         if not hasattr(signal, "pthread_sigmask"):
             return super().submit(_work, fn, args, kwargs)
         before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])

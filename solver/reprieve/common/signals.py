@@ -1,4 +1,4 @@
-"""SIGTERM as an exception, for the stretches of work that have something to clean up."""
+"""Turns SIGTERM into an exception, during work that has something to clean up."""
 
 import signal
 import sys

@@ -1,4 +1,4 @@
-"""Small phrases that messages, the terminal and the pages share."""
+"""Formats the numbers, times and lists that messages, the terminal and the HTML pages show."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime

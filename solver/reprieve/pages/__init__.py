@@ -1,4 +1,4 @@
-"""Self-contained HTML pages. Each extends `base.html`, and whatever it shows is escaped."""
+"""Renders self-contained HTML pages. Each extends `base.html`, and whatever it shows is escaped."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,1 +1,1 @@
-"""Reading and recording a live Kueue cluster."""
+"""This package reads a live Kueue cluster once, or records its changes over time."""

@@ -1,4 +1,4 @@
-"""The kinds that we read from a live cluster, and where Kueue's manager keeps its settings."""
+"""Finds which kinds to read from a live cluster, and where Kueue's manager keeps its settings."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -16,7 +16,7 @@ MANAGER = Resource(
 """Where Kueue's own manifests and its chart put these two."""
 
 NODES_AND_PODS = (NODES, PODS)
-"""A decision needs them only where a flavor has a topology."""
+"""The kinds that a decision needs only where a flavor has a topology."""
 
 _KUEUE = "kueue.x-k8s.io"
 _KUEUE_VERSIONS = ("v1beta2", "v1beta1", "v1alpha1")
@@ -43,7 +43,11 @@ _MANAGER_SEARCHES = (
     replace(MANAGER, namespace=""),
     replace(MANAGER, namespace="", fields="", labels="control-plane=controller-manager"),
 )
-"""Tenants cannot write to `kueue-system`, so it comes first. `resourceNames` allow a search by name."""
+"""Where to look for Kueue's Deployment, in order.
+
+Tenants cannot write to `kueue-system`, so it comes first. A role with `resourceNames` allows only the
+searches by name.
+"""
 
 
 def resources_of(server: ApiServer) -> list[Resource]:
@@ -126,7 +130,7 @@ def is_stray(resource: Resource, manifest: Mapping[str, Any]) -> bool:
 
 
 def _precedence(manager: Mapping[str, Any]) -> tuple[bool, str]:
-    """One that runs comes first, and then the oldest, since Kueue is there before its tenants."""
+    """Rank Deployments: one that runs comes first, then the oldest, as Kueue precedes its tenants."""
     return mapping(manager.get("spec")).get("replicas") == 0, manager["metadata"].get("creationTimestamp", "")
 
 

@@ -1,4 +1,4 @@
-"""One reading of a live cluster: all of it, or as much as a user of one namespace may see."""
+"""Reads a live cluster once: all of it, or as much as a user of one namespace may see."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -28,7 +28,7 @@ Manifest = Mapping[str, Any]
 
 
 class LiveReading:
-    """Yields each object that a decision needs, after a word on where it came from.
+    """One read of a live cluster, yielding the server's address with each object that a decision needs.
 
     To explain a job, give its namespace. What is forbidden is then noted and not raised, and nodes and
     waiting pods are read as well, since they show why an admitted job does not run.
@@ -71,15 +71,12 @@ class LiveReading:
                     continue
                 placed |= has_topology(manifest)
                 if resource.kind == "LocalQueue":
-                    queues[manifest["metadata"]["name"]] = str(
-                        mapping(manifest.get("spec")).get("clusterQueue")
-                    )
+                    spec = mapping(manifest.get("spec"))
+                    queues[manifest["metadata"]["name"]] = str(spec.get("clusterQueue"))
                 yield manifest
         # A role may allow one object by its name, though not the list.
-        for kind, names in [
-            ("Namespace", [self.namespace or ""]),
-            ("ClusterQueue", sorted(set(queues.values()))),
-        ]:
+        by_name = {"Namespace": [self.namespace or ""], "ClusterQueue": sorted(set(queues.values()))}
+        for kind, names in by_name.items():
             for name in names if kind in self.hidden else ():
                 yield from self._named(resources[kind], name)
         if "Workload" in self.confined:
@@ -99,7 +96,8 @@ class LiveReading:
                 self.hidden[resource.kind] = str(error)
                 return []
         found = self._listed(replace(resource, namespace=self.namespace))
-        self.confined += [resource.kind] * (resource.kind not in self.hidden)
+        if resource.kind not in self.hidden:
+            self.confined.append(resource.kind)
         return found
 
     def _named(self, resource: Resource | None, name: str, namespace: str = "") -> list[Manifest]:
@@ -109,20 +107,18 @@ class LiveReading:
         return [_as_kubectl_shows(found)] if found else []
 
     def _places(self, queues: Iterable[str]) -> Iterator[tuple[str, int]]:
-        """Kueue's visibility API is open to the users of a LocalQueue. It may be absent, or down."""
+        """Yield each pending Workload's place from Kueue's visibility API, or nothing if that is down."""
         with suppress(ApiError):
             root = self.server.send("GET", _VISIBILITY, None).get("preferredVersion")
             scope = f"{_VISIBILITY}/{mapping(root).get('version')}/namespaces/{self.namespace}"
             for queue in queues:
                 line = self.server.send("GET", f"{scope}/localqueues/{queue}/pendingworkloads", None)
                 for each in line.get("items") or ():
-                    yield (
-                        f"{self.namespace}/{each['metadata']['name']}",
-                        each.get("positionInClusterQueue", 0) + 1,
-                    )
+                    place = each.get("positionInClusterQueue", 0) + 1
+                    yield f"{self.namespace}/{each['metadata']['name']}", place
 
     def _hardware(self, namespace: str) -> Iterator[Manifest]:
-        """The pods that run are many, and matter only where another finds no node."""
+        """Yield the nodes and the waiting pods. The many running pods are read only if one finds no node."""
         waiting = replace(PODS, fields="status.phase=Pending,spec.nodeName=")
         pods = self._if_allowed(waiting) or self._if_allowed(replace(waiting, namespace=namespace))
         yield from self._if_allowed(NODES)

@@ -1,4 +1,4 @@
-"""Follow a live cluster, and write what `audit` reads: one growing file for each kind."""
+"""Follows a live cluster, and writes the history that `audit` reads: one growing file for each kind."""
 
 import json
 import math
@@ -6,7 +6,7 @@ import mmap
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from queue import Empty, Queue
@@ -14,7 +14,7 @@ from threading import Event as Flag
 from threading import Thread
 from typing import Any, BinaryIO
 
-from reprieve.client.apiserver import ApiServer, Event, Resource
+from reprieve.client.apiserver import ApiServer, Event, Resource, version_of
 from reprieve.client.slimming import slim
 from reprieve.history.changes import mapping
 from reprieve.history.recordings import MARK
@@ -24,20 +24,21 @@ from reprieve.reading.files import blamed_on
 from reprieve_models import InputError
 
 _BACKLOG = 1000
+"""The most events that may wait to be written. Beyond that, the watches wait."""
 _LEAD = timedelta(minutes=5)
-"""The other kinds reach back this much further than the Workloads, in which the decisions show."""
+"""How much longer the other kinds are kept than the Workloads, so the oldest decision has its state."""
 _WATCHED = ("ADDED", "MODIFIED", "DELETED")
 
 
-class _Track:
-    """The file of one kind."""
+class _KindFile:
+    """The file in which one kind is recorded, with the state of its watch."""
 
     def __init__(self, resource: Resource, path: Path, files: ExitStack) -> None:
         self.resource, self._path, self._file = resource, path, path.open("a+b")
         files.callback(lambda: self._file.close())
         last = _last_line(self._file)
         self.is_new = not last
-        self.version = "" if last.get(MARK) == "item" else _version_in(last)
+        self.version = "" if last.get(MARK) == "item" else version_of(mapping(last.get("object")))
         self.is_live = False
         self.stop = Flag()
 
@@ -65,14 +66,17 @@ class _Track:
 
 
 class Recorder:
-    """One thread follows each kind. The caller's thread does all the writing."""
+    """A recorder of one cluster's changes into a folder.
+
+    One thread follows each kind. The caller's thread does all the writing.
+    """
 
     def __init__(
         self, server: ApiServer, folder: Path, tell: Callable[[str], None], keep: timedelta | None = None
     ) -> None:
         self._server, self._folder, self._tell, self._keep = server, folder, tell, keep
-        self._tracks: dict[Resource, _Track] = {}
-        self._events: Queue[tuple[_Track, Event | Exception]] = Queue(_BACKLOG)
+        self._kinds: dict[Resource, _KindFile] = {}
+        self._events: Queue[tuple[_KindFile, Event | Exception]] = Queue(_BACKLOG)
         self._files = ExitStack()
         self._newest = 0
         self._broken: set[str] = set()
@@ -91,31 +95,31 @@ class Recorder:
                 for resource in others:
                     self._follow(resource)
                 # Decisions show in the Workloads, so these come once the rest of the state is known.
-                self._write_until(lambda: stopping() or all(each.version for each in self._tracks.values()))
+                self._write_until(lambda: stopping() or all(each.version for each in self._kinds.values()))
                 self._follow(workloads)
                 self._forget(workloads)
-                self._write_until(lambda: stopping() or all(each.is_live for each in self._tracks.values()))
+                self._write_until(lambda: stopping() or all(each.is_live for each in self._kinds.values()))
                 if not stopping():
-                    self._tell(f"recording {len(self._tracks)} kinds of {self._server.address}")
+                    self._tell(f"recording {len(self._kinds)} kinds of {self._server.address}")
                 while not stopping():
                     self._write_until(lambda: stopping() or time.monotonic() >= self._forget_at)
                     self._forget(workloads)
                 self._finish()
             finally:
-                for track in self._tracks.values():
-                    track.stop.set()
+                for file in self._kinds.values():
+                    file.stop.set()
 
     def _forget(self, workloads: Resource) -> None:
-        """Each file is written anew, so this is done daily, or four times in a span of under four days."""
+        """Remove what is too old. That rewrites each file, so it is done daily, or four times in `keep`."""
         if self._keep is None or time.monotonic() < self._forget_at:
             return
-        if start := self._tracks[workloads].forget_before(datetime.now(UTC) - self._keep):
-            for resource in self._tracks.keys() - {workloads}:
-                self._tracks[resource].forget_before(start - _LEAD)
+        if start := self._kinds[workloads].forget_before(datetime.now(UTC) - self._keep):
+            for resource in self._kinds.keys() - {workloads}:
+                self._kinds[resource].forget_before(start - _LEAD)
         self._forget_at = time.monotonic() + min(self._keep / 4, timedelta(days=1)).total_seconds()
 
     def _cluster_uid(self) -> str:
-        """A cluster has no identity of its own. By custom, that of this namespace stands for it."""
+        """Return the UID of `kube-system`, which by custom identifies a cluster."""
         system = Resource("Namespace", "v1", "namespaces", fields="metadata.name=kube-system")
         return "".join(self._server.items(system, lambda each: str(each["metadata"]["uid"])))
 
@@ -123,66 +127,64 @@ class Recorder:
         return self._folder / f"{resource.plural}.jsonl"
 
     def _follow(self, resource: Resource, gap: str = "") -> None:
-        track = self._tracks[resource] = _Track(resource, self._path(resource), self._files)
+        file = self._kinds[resource] = _KindFile(resource, self._path(resource), self._files)
         if gap:
-            track.write(Event("gap", why=gap), self._newest)
-        elif not track.is_new:
-            track.write(Event("cut", track.version, why="the recorder was not running"))
-        Thread(target=self._feed, args=(track, track.version), daemon=True).start()
+            file.write(Event("gap", why=gap), self._newest)
+        elif not file.is_new:
+            file.write(Event("cut", file.version, why="the recorder was not running"))
+        Thread(target=self._feed, args=(file, file.version), daemon=True).start()
 
-    def _feed(self, track: _Track, version: str) -> None:
+    def _feed(self, file: _KindFile, version: str) -> None:
         try:
-            for event in self._server.follow(track.resource, track.stop, version):
-                self._events.put((track, event))
+            for event in self._server.follow(file.resource, file.stop, version):
+                self._events.put((file, event))
         except Exception as error:
-            self._events.put((track, error))
+            self._events.put((file, error))
 
     def _write_until(self, done: Callable[[], bool]) -> None:
         while not done():
-            try:
+            with suppress(Empty):
                 self._write(*self._events.get(timeout=0.1))
-            except Empty:
-                continue
 
-    def _write(self, track: _Track, event: Event | Exception) -> None:
-        if track.stop.is_set():
+    def _write(self, file: _KindFile, event: Event | Exception) -> None:
+        if file.stop.is_set():
             return
         if isinstance(event, Exception):
             raise event
-        kind = track.resource.kind
-        if is_stray(track.resource, event.manifest):
+        kind = file.resource.kind
+        if is_stray(file.resource, event.manifest):
             if kind == "Deployment":
                 self._move_to_manager()
             return
         if event.what == "cut" and kind in self._broken:
             return
-        track.write(event, self._newest if event.what == "alive" else None)
+        file.write(event, self._newest if event.what == "alive" else None)
         self.changes += event.what in _WATCHED
         if event.version.isdecimal():
             self._newest = max(self._newest, int(event.version))
-        self._report(track, event)
+        self._report(file, event)
         if has_topology(event.manifest):
             for resource in NODES_AND_PODS:
-                if resource not in self._tracks:
+                if resource not in self._kinds:
                     self._follow(resource, gap="no flavor had a topology until then")
 
     def _move_to_manager(self) -> None:
         """Follow the manager's own two objects, now that a Deployment of its name has appeared."""
         for resource in of_manager(self._server):
-            for old in [each for each in self._tracks if each.kind == resource.kind and each != resource]:
-                self._tracks.pop(old).stop.set()
+            for old in [each for each in self._kinds if each.kind == resource.kind and each != resource]:
+                self._kinds.pop(old).stop.set()
                 self._follow(resource, gap="Kueue's Deployment was not found until then")
 
-    def _report(self, track: _Track, event: Event) -> None:
-        """All watches tend to break and mend together, so that is said once."""
-        kind = track.resource.kind
+    def _report(self, file: _KindFile, event: Event) -> None:
+        """Tell the user of gaps and outages. Watches tend to break together, so an outage is told once."""
+        kind = file.resource.kind
         if event.what == "gap":
-            self._tell(f"{track.resource.plural}: marked a gap, and listing again: {event.why}")
+            self._tell(f"{file.resource.plural}: marked a gap, and listing again: {event.why}")
         elif event.what == "cut":
             if not self._broken:
                 self._tell(f"cut off, and trying again: {event.why}")
             self._broken.add(kind)
-        elif track.is_live and kind in self._broken:
+        elif file.is_live and kind in self._broken:
             self._broken.remove(kind)
             if not self._broken:
                 self._tell("recording again")
@@ -190,9 +192,9 @@ class Recorder:
     def _finish(self) -> None:
         for _ in range(self._events.qsize()):
             self._write(*self._events.get())
-        for track in self._tracks.values():
-            if track.is_live:
-                track.write(Event("alive", track.version), self._newest)
+        for file in self._kinds.values():
+            if file.is_live:
+                file.write(Event("alive", file.version), self._newest)
 
 
 @contextmanager
@@ -234,7 +236,3 @@ def _last_line(file: BinaryIO) -> dict[str, Any]:
         raise InputError(f"{Path(file.name).name} is damaged, or not from `record`; give a new folder")
     file.truncate(end)
     return line
-
-
-def _version_in(line: dict[str, Any]) -> str:
-    return str(mapping(mapping(line.get("object")).get("metadata")).get("resourceVersion") or "")

@@ -1,4 +1,4 @@
-"""Forgetting the old part of a recording, so that the rest still opens whole."""
+"""Removes the old part of a recording, in such a way that the rest still opens as a whole recording."""
 
 import json
 import shutil
@@ -12,8 +12,8 @@ from reprieve.history.recordings import MARK
 from reprieve_models import InputError
 
 
-class _State(NamedTuple):
-    """All the objects of a kind, at a line that vouches for them."""
+class _Checkpoint(NamedTuple):
+    """All the objects of a kind, at a line of the file up to which no change was missed."""
 
     objects: dict[tuple[str, str], Any]
     mark: dict[str, Any]
@@ -26,7 +26,7 @@ def forget_before(path: Path, cutoff: datetime) -> datetime | None:
     """Fold what happened up to a time into an opening list. Return the time of that list, if it is so old."""
     with path.open("rb") as file:
         try:
-            state = _last_state(file, cutoff)
+            state = _last_checkpoint(file, cutoff)
         except (ValueError, TypeError, KeyError):
             raise InputError(f"{path.name} is damaged, so its old part cannot be removed") from None
         if state and not state.is_opening:
@@ -38,8 +38,11 @@ def forget_before(path: Path, cutoff: datetime) -> datetime | None:
     return datetime.fromisoformat(state.mark["at"]) if state else None
 
 
-def _last_state(file: BinaryIO, cutoff: datetime) -> _State | None:
-    """Changes count once a later line says that the watch was whole. A list replaces all before it."""
+def _last_checkpoint(file: BinaryIO, cutoff: datetime) -> _Checkpoint | None:
+    """Return the last checkpoint before the cutoff.
+
+    Changes count only once a later line says that none was missed. A list replaces all before it.
+    """
     state, objects = None, dict[tuple[str, str], Any]()
     changes: list[dict[str, Any]] = []
     for text in iter(file.readline, b""):
@@ -58,11 +61,11 @@ def _last_state(file: BinaryIO, cutoff: datetime) -> _State | None:
                 objects[key := (metadata.get("namespace", ""), metadata["name"])] = change["object"]
                 if change["type"] == "DELETED":
                     del objects[key]
-            state, changes = _State(objects, line, file.tell(), state is None), []
+            state, changes = _Checkpoint(objects, line, file.tell(), state is None), []
     return state
 
 
-def _as_list(state: _State) -> list[dict[str, Any]]:
+def _as_list(state: _Checkpoint) -> list[dict[str, Any]]:
     end = {"type": "BOOKMARK", MARK: "listed", "at": state.mark["at"], "object": state.mark["object"]}
     start = end | {MARK: "list", "object": end["object"] | {"metadata": {"resourceVersion": ""}}}
     return [start, *({"type": "ADDED", MARK: "item", "object": each} for each in state.objects.values()), end]
