@@ -2,13 +2,13 @@
 
 import json
 import math
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from threading import Event as Flag
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from reprieve.client.kubeconfig import Login
@@ -143,7 +143,11 @@ class ApiServer:
         self._transport.credential()
 
     def get(
-        self, path: str, query: Mapping[str, str] | None = None, seconds: float = 60, stop: Flag | None = None
+        self,
+        path: str,
+        query: Mapping[str, str] | None = None,
+        seconds: float = 60,
+        stop: threading.Event | None = None,
     ) -> Manifest:
         """Read, and wait as long as a busy server asks, for at most `seconds` in all."""
         seconds = min(seconds, self.longest_wait)
@@ -193,7 +197,7 @@ class ApiServer:
     def follow(
         self,
         resource: Resource,
-        stop: Flag,
+        stop: threading.Event,
         version: str = "",
         *,
         watch_s: int = WATCH_S,
@@ -235,7 +239,7 @@ class ApiServer:
                     backoff, last_code = 0.0, None
                 seconds = watch_s
 
-    def _retried(self, request: Callable[[], _T], seconds: float, stop: Flag | None = None) -> _T:
+    def _retried(self, request: Callable[[], _T], seconds: float, stop: threading.Event | None = None) -> _T:
         """Repeat a request that the server put off. After a 401, one more try may have a fresh token."""
         retries, may_renew = _RETRIES, True
         while True:
@@ -246,11 +250,13 @@ class ApiServer:
                     may_renew = False
                     continue
                 wait = error.retry_after
-                if wait is None or wait > seconds or not retries or (stop or Flag()).wait(wait):
+                if wait is None or wait > seconds or not retries or (stop or threading.Event()).wait(wait):
                     raise
                 retries, seconds = retries - 1, seconds - wait
 
-    def _list(self, resource: Resource, seconds: float = 60, stop: Flag | None = None) -> Iterator[Event]:
+    def _list(
+        self, resource: Resource, seconds: float = 60, stop: threading.Event | None = None
+    ) -> Iterator[Event]:
         query = resource.query | {"limit": str(PAGE)}
         page = self.get(resource.path, query, seconds, stop)
         yield Event("list")

@@ -4,14 +4,13 @@ import json
 import math
 import mmap
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from queue import Empty, Queue
-from threading import Event as Flag
-from threading import Thread
 from typing import Any, BinaryIO
 
 from reprieve.client.apiserver import ApiServer, Event, Resource, version_of
@@ -40,7 +39,7 @@ class _KindFile:
         self.is_new = not last
         self.version = "" if last.get(MARK) == "item" else version_of(mapping(last.get("object")))
         self.is_live = False
-        self.stop = Flag()
+        self.stop = threading.Event()
 
     def write(self, event: Event, seen: int | None = None) -> None:
         """Hand each line to the system at once, so that a killed recorder loses none."""
@@ -132,7 +131,7 @@ class Recorder:
             file.write(Event("gap", why=gap), self._newest)
         elif not file.is_new:
             file.write(Event("cut", file.version, why="the recorder was not running"))
-        Thread(target=self._feed, args=(file, file.version), daemon=True).start()
+        threading.Thread(target=self._feed, args=(file, file.version), daemon=True).start()
 
     def _feed(self, file: _KindFile, version: str) -> None:
         try:
