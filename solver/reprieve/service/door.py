@@ -40,8 +40,6 @@ class Door:
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            return await self._app(scope, receive, send)
         started, route = time.monotonic(), scope["path"] if scope["path"] in self._routes else "other"
 
         async def counted(message: Message) -> None:

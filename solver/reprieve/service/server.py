@@ -16,7 +16,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from reprieve.client.apiserver import ApiServer
 from reprieve.reading.files import blamed_on
 from reprieve.service.app import create_app
-from reprieve.service.connections import HeaderDeadline
+from reprieve.service.connections import with_header_deadline
 from reprieve.service.extender.answers import Extender
 from reprieve.service.extender.view import View
 from reprieve.service.limits import Limits
@@ -93,14 +93,14 @@ def _listener(access: Access) -> socket.socket:
 
 
 def _config(app: FastAPI, access: Access, limits: Limits) -> uvicorn.Config:
-    timed = HeaderDeadline(app, limits.header_s)
     config = uvicorn.Config(
-        timed,
-        http=timed.protocol,
+        app,
+        http=with_header_deadline(limits.header_s),
         proxy_headers=False,
         log_config=None,
         access_log=False,
         ws="none",
+        lifespan="off",
         ssl_certfile=access.cert,
         ssl_keyfile=access.key,
         ssl_ca_certs=str(access.client_ca) if access.client_ca else None,
@@ -119,9 +119,5 @@ def _announce(listener: socket.socket, access: Access, steering: Steering | None
     if steering:
         mode = "active: it chooses victims" if steering.active else "in shadow mode: it changes nothing"
         _log.info("the extender for %s is %s", steering.server.address, mode)
-    _log.info(
-        "serving on %s://%s:%d",
-        "https" if access.cert else "http",
-        f"[{host}]" if ":" in host else host,
-        port,
-    )
+    address = f"[{host}]" if ":" in host else host
+    _log.info("serving on %s://%s:%d", "https" if access.cert else "http", address, port)

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, get_args
@@ -37,7 +36,7 @@ class Extender:
         self._view, self._active, self._time_limit = view, active, time_limit
         self._mode = "active" if active else "shadow"
         self._threads = ThreadPoolExecutor(2)
-        self._recent: OrderedDict[str, _Preemption] = OrderedDict()
+        self._recent: dict[str, _Preemption] = {}
         self._meters = _Meters(registry, self._mode, view)
         Model()  # Loads the solver, which would cost the first hard call half a second.
 
@@ -63,8 +62,9 @@ class Extender:
 
     async def _in_time(self, pod: SchedulerPod, call: PreemptionCall) -> Advice:
         now = time.monotonic()
-        while self._recent and next(iter(self._recent.values())).began < now - _ONE_PREEMPTION_S:
-            self._recent.popitem(last=False)
+        self._recent = {
+            uid: each for uid, each in self._recent.items() if now - each.began <= _ONE_PREEMPTION_S
+        }
         earlier = self._recent[pod.uid].sent if pod.uid in self._recent else None
         work = self._threads.submit(self._advice, pod, call, earlier, Cutoff(now + self._time_limit))
         try:

@@ -20,6 +20,7 @@ Budgets = dict[str, Sequence[DisruptionBudget]]
 
 _T = TypeVar("_T")
 _CATCH_UP_S = 0.2
+_RETRY_S = 10
 _log = logging.getLogger(__name__)
 
 
@@ -118,19 +119,16 @@ class View:
                         mirror.take(event)
                         self._changed.notify_all()
             except ApiError as error:
-                mirror.version = ""
                 _log.error("%s", printable(str(error)))
-                self._stop.wait(10)
             except Exception:
-                mirror.version = ""
                 _log.exception("BUG in reprieve: the watch of %s failed", mirror.resource.plural)
-                self._stop.wait(10)
+            mirror.version = ""
+            self._stop.wait(_RETRY_S)
 
 
 def _info(node: Node, pods: Sequence[Resident]) -> NodeInfo:
-    return NodeInfo(
-        node, {each.uid: each for each in pods if each.node}, [each for each in pods if not each.node]
-    )
+    bound = {each.uid: each for each in pods if each.node}
+    return NodeInfo(node, bound, [each for each in pods if not each.node])
 
 
 def _is_before(ours: str, theirs: str) -> bool:
