@@ -1,18 +1,11 @@
 """Resource vectors. A type that is absent is 0 in a usage, and unconstrained in a limit."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
+from reprieve.placement.requests import total as total
 from reprieve_models.quantities import format_amount
 
 Amounts = Mapping[str, int]
-
-
-def total(parts: Iterable[Amounts]) -> dict[str, int]:
-    summed: dict[str, int] = {}
-    for part in parts:
-        for name, amount in part.items():
-            summed[name] = summed.get(name, 0) + amount
-    return summed
 
 
 def lacking(have: Amounts, need: Amounts) -> dict[str, int]:

@@ -43,9 +43,7 @@ class AskDecision(PodDecision):
             )
             notices.append(Notice(code="placement-assumed", message=text))
         if not request.path[0].leaf:
-            text = (
-                f"YuniKorn tries only the asks of leaves. {request.ask.queue} is none, but was taken as one."
-            )
+            text = f"YuniKorn ignores asks in parent queues. {request.ask.queue} was treated as a leaf."
             notices.append(Notice(code="parent-queue", message=text))
         for queue in request.path:
             if any(limit.is_partly_modelled for limit in queue.limits):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 from reprieve.contract.naming import Listing, Naming, Stage
-from reprieve.yunikorn.partition import Ask, Pod
+from reprieve.yunikorn import partition
 from reprieve.yunikorn.state import YuniKornState
 
 
@@ -14,7 +14,7 @@ def _listings(state: YuniKornState) -> Iterator[Listing]:
         yield from (_listing(each, Stage.STARTED) for each in indexed.partition.pods)
 
 
-def _listing(claim: Ask | Pod, stage: Stage) -> Listing:
+def _listing(claim: partition.Ask | partition.Pod, stage: Stage) -> Listing:
     namespace, _, name = claim.name.rpartition("/")
     queues = list(accumulate(claim.queue.split("."), "{}.{}".format))
     return Listing(claim.key, namespace, [("Ask", claim.key), ("Pod", name)], queues, stage, claim.name)

@@ -67,16 +67,13 @@ class QuotaDecision(PodDecision):
         """The greedy takes whatever fits a share. Where it takes no one, no one can be taken."""
         if not (self.change.excess if self.reach_max else self._greedy.victims):
             return None
-        relief, pods = self._relief, self.change.partition.pods
+        relief = self._relief
         counts, start = Counts(relief, budget, work), self.rows(self._greedy.victims)
         start = start if all(cost.of(start) <= limit for cost, limit in budget) else []
         attained = counts.ending_all(cutoff) if self.reach_max else counts.best(start, cutoff)
         if attained is None or not (attained.victims or attained.most_points):
             return None
-        choice = Choice(
-            "preempt" if attained.victims else "fits",
-            tuple(pods[row].key for row in sorted(attained.victims)),
-        )
+        choice = self.table.choice(attained.victims)
         proven = attained.points >= attained.most_points
         bound = self._excess_left(choice) if proven else 1 - attained.most_points / relief.full
         return Goal("excess", bound, proven, choice, replace(self, attained=attained))

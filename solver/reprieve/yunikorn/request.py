@@ -127,6 +127,5 @@ class Request:
 
 def _is_full(queue: Queue, application: str) -> bool:
     starting = queue.starting_applications
-    return application not in starting and 0 < queue.max_applications <= queue.running_applications + len(
-        starting
-    )
+    counted = queue.running_applications + len(starting)
+    return application not in starting and 0 < queue.max_applications <= counted

@@ -1,7 +1,6 @@
 """A YuniKorn cluster as the engine sees it."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, ClassVar, NamedTuple, Self
@@ -16,12 +15,14 @@ from reprieve.yunikorn.draft import Draft, facts_without
 from reprieve.yunikorn.greedy import Ties
 from reprieve.yunikorn.partition import Ask, Partition
 from reprieve.yunikorn.placing import NodePods
+from reprieve.yunikorn.queues import Queue
 from reprieve.yunikorn.quota_decision import QuotaDecision
 from reprieve.yunikorn.reading.documents import CONFIG, DEFAULTS, DUMP, FACTS
 from reprieve.yunikorn.request import Request
 from reprieve.yunikorn.shares import QuotaChange
 from reprieve.yunikorn.table import Table
 from reprieve_models import InputError, Notice, Plan
+from reprieve_models.errors import located
 from reprieve_models.yunikorn import Facts, FactSheet, QueueConfig, StateDump, moment_of, nanoseconds_of
 from reprieve_models.yunikorn_config import QueueFile
 
@@ -66,10 +67,10 @@ class YuniKornState:
         dump, sheet = store.get(DUMP, "", StateDump), store.get(FACTS, "", FactSheet)
         if dump is None:
             raise InputError("a YuniKorn cluster cannot do without its state dump")
-        with _blaming(store, DUMP):
+        with located(file=_files_of(store, DUMP)):
             partitions = list(partitions_of(dump, sheet.facts if sheet else Facts()))
         if store.entries(CONFIG):
-            with _blaming(store, CONFIG):
+            with located(file=_files_of(store, CONFIG)):
                 partitions = _laid_over(partitions, queue_file(store))
         return cls(store, dump.timestamp, [Indexed(each, Table(each), NodePods(each)) for each in partitions])
 
@@ -85,7 +86,9 @@ class YuniKornState:
 
     def over_max(self) -> list[str]:
         """Name the queues that use more than their max, parents first."""
-        return [name for name, (each, path) in self._queues.items() if self._change(each, path).excess]
+        return [
+            name for name, (each, queue) in self._queues.items() if QuotaChange(each.partition, queue).excess
+        ]
 
     def notices(self) -> list[Notice]:
         own = (notice for each in self.partitions for notice in each.partition.notices)
@@ -115,10 +118,8 @@ class YuniKornState:
         if name.lower() not in self._queues:
             hint = _suggestion(name.lower(), list(self._queues)) or "; queues are named in full, as root.team"
             raise InputError(f"there is no queue {name!r} in the dump{hint}")
-        indexed, path = self._queues[name.lower()]
-        return QuotaDecision(
-            self._change(indexed, path), workload=name, now=now, table=indexed.table, ties=ties
-        )
+        (partition, table, _), queue = self._queues[name.lower()]
+        return QuotaDecision(QuotaChange(partition, queue), workload=name, now=now, table=table, ties=ties)
 
     def carried_out(self, plan: Plan, now: datetime) -> list[dict[str, Any]]:
         decision = self.decide(plan.workload, now)
@@ -138,23 +139,19 @@ class YuniKornState:
         taken = moment_of(self.timestamp)
         return self.timestamp if now in (taken, taken.replace(microsecond=0)) else nanoseconds_of(now)
 
-    @staticmethod
-    def _change(indexed: Indexed, path: str) -> QuotaChange:
-        return QuotaChange(indexed.partition, indexed.partition.queues[path])
-
     @cached_property
     def _asks(self) -> Mapping[str, tuple[Indexed, Ask]]:
         found = [(each, ask) for each in self.partitions for ask in each.partition.asks.values()]
         return {pair[1].name: pair for pair in found} | {pair[1].key: pair for pair in found}
 
     @cached_property
-    def _queues(self) -> Mapping[str, tuple[Indexed, str]]:
+    def _queues(self) -> Mapping[str, tuple[Indexed, Queue]]:
         """Beside the default partition, another's queues are written `[partition]root.team`."""
-        queues: dict[str, tuple[Indexed, str]] = {}
+        queues: dict[str, tuple[Indexed, Queue]] = {}
         for each in self.partitions:
             is_default = len(self.partitions) == 1 or each.partition.name == "default"
             prefix = "" if is_default else f"[{each.partition.name}]"
-            queues |= {prefix + path.lower(): (each, path) for path in each.partition.queues}
+            queues |= {prefix + path.lower(): (each, queue) for path, queue in each.partition.queues.items()}
         return queues
 
     def _not_an_ask(self, name: str) -> str:
@@ -170,13 +167,8 @@ def _suggestion(name: str, names: Sequence[str]) -> str:
     return did_you_mean(completions(name, names) or near_names(name, names, 3))
 
 
-@contextmanager
-def _blaming(store: Store, kind: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        origins = ", ".join(sorted({entry.origin for entry in store.entries(kind).values()}))
-        raise error.within(file=origins) from error
+def _files_of(store: Store, kind: str) -> str:
+    return ", ".join(sorted({entry.origin for entry in store.entries(kind).values()}))
 
 
 def queue_file(store: Store) -> QueueFile:

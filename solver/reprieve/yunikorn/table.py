@@ -8,6 +8,7 @@ import numpy as np
 from reprieve.common.arrays import Bools, Floats, Ints
 from reprieve.measures.candidates import Candidates
 from reprieve.measures.objectives import MARKS, weight_per_amount
+from reprieve.search.problem import Choice
 from reprieve.yunikorn.partition import Partition, Pod
 
 
@@ -106,6 +107,11 @@ class Table:
                 _ints(node.available.get(name, 0) for node in self.nodes),
             )
         return self._node_columns[name]
+
+    def choice(self, victims: Iterable[int], node: str | None = None) -> Choice:
+        """Return the answer that evicts the pods in these rows, or that fits if there are none."""
+        keys = tuple(self.partition.pods[row].key for row in sorted(victims))
+        return Choice("preempt" if keys else "fits", keys, node=node)
 
     def candidates(self, own_queue: str | None, now: int, weights: Mapping[str, float]) -> Candidates:
         return Candidates(

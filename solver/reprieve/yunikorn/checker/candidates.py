@@ -15,11 +15,9 @@ def protection(request: Request, pod: Pod) -> str | None:
         return _by_queue(request, pod) or _by_priority(request, pod)
     if pod.node != ask.required_node:
         return f"is not on the required node {ask.required_node}"
-    return (
-        f"has priority {pod.priority}, above the ask's {ask.priority}"
-        if pod.priority > ask.priority
-        else None
-    )
+    if pod.priority > ask.priority:
+        return f"has priority {pod.priority}, above the ask's {ask.priority}"
+    return None
 
 
 def _by_queue(request: Request, pod: Pod) -> str | None:

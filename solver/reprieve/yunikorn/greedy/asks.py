@@ -23,11 +23,9 @@ def nominate(preemptor: Preemptor, ties: Ties) -> Choice:
         return Choice("fits", node=node)
     if preemptor.request.barred:
         return _BLOCKED
-    return (
-        _clear_required_node(preemptor, ties)
-        if preemptor.ask.required_node
-        else _preempt_for_queue(preemptor, ties)
-    )
+    if preemptor.ask.required_node:
+        return _clear_required_node(preemptor, ties)
+    return _preempt_for_queue(preemptor, ties)
 
 
 def _free_node(preemptor: Preemptor) -> str | None:

@@ -7,7 +7,6 @@ spends its time on their symmetry.
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -97,13 +96,19 @@ class Counts:
         self, groups: _Groups, found: Attained, by_count: bool, cutoff: Cutoff
     ) -> tuple[list[int], int] | None:
         """Minimise the victims, or else minus the points. Return the victims and the objective's bound."""
-        with suppress(OutOfTimeError):
-            return self._solve_in(Model(cutoff.deadline, self._work), groups, found, by_count)
-        return None
+        try:
+            model = Model(cutoff.deadline, self._work)
+            counts = self._encode(model, groups, found, by_count)
+            solution = model.solve()
+        except OutOfTimeError:
+            return None
+        if solution.values is None:
+            return None
+        victims = [row for first, rows in groups.items() for row in rows[: solution[counts[first]]]]
+        return victims, solution.bound
 
-    def _solve_in(
-        self, model: Model, groups: _Groups, found: Attained, by_count: bool
-    ) -> tuple[list[int], int] | None:
+    def _encode(self, model: Model, groups: _Groups, found: Attained, by_count: bool) -> dict[int, int]:
+        """State the problem, and return each group's variable: how many of its pods are taken."""
         taken = set(found.victims)
         counts = {first: model.variable(len(rows)) for first, rows in groups.items()}
         self._relief.sums.encode(model, counts)
@@ -114,12 +119,7 @@ class Counts:
         model.minimise(dict.fromkeys(counts.values(), 1) if by_count else (points * -1).terms)
         if taken:
             model.hint({counts[first]: len(taken.intersection(rows)) for first, rows in groups.items()})
-        solution = model.solve()
-        if solution.values is None:
-            return None
-        return [
-            row for first, rows in groups.items() for row in rows[: solution[counts[first]]]
-        ], solution.bound
+        return counts
 
 
 def _part_of(cutoff: Cutoff, part: float) -> Cutoff:

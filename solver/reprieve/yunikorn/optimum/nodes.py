@@ -14,6 +14,7 @@ from reprieve.yunikorn.amounts import lacking
 from reprieve.yunikorn.optimum.order import Order
 from reprieve.yunikorn.optimum.problem import LoneVictim, NodeProblem, Rules
 from reprieve.yunikorn.optimum.sums import Sums
+from reprieve.yunikorn.placing import NO_TERMS
 from reprieve.yunikorn.preemptor import IMPOSSIBLE, Preemptor, Slot
 
 
@@ -21,25 +22,21 @@ def ask_problems(preemptor: Preemptor, options: Options, cutoff: Cutoff) -> Iter
     request = preemptor.request
     if request.skipped:
         return
+    rules = Rules(preemptor, Sums(preemptor.table), Order(preemptor))
     if not request.over_max:
         # Without victims no guarantee matters. The greedy misses this when a stale reservation is in the way.
         for index in np.flatnonzero(preemptor.roomy).tolist():
-            terms = request.terms.get(preemptor.table.nodes[index].name)
-            if terms is None or terms.met_without(frozenset()):
-                yield NodeProblem(
-                    Rules(preemptor, Sums(preemptor.table), Order(preemptor)), index, np.zeros(0, np.int64)
-                )
+            if request.terms.get(preemptor.table.nodes[index].name, NO_TERMS).met_without(frozenset()):
+                yield NodeProblem(rules, index, np.zeros(0, np.int64))
                 if ONE_NODE not in options.passes_off:
                     return
     if request.barred or not (preemptor.ask.required_node or preemptor.guarantees(preemptor.ask.queue)):
         return
-    sums = Sums(preemptor.table)
     if not preemptor.ask.required_node:
-        sums = Sums(
-            preemptor.table, _l3_l4_floors(preemptor), _s_ceilings(preemptor) if options.strict else {}
-        )
+        ceilings = _s_ceilings(preemptor) if options.strict else {}
+        rules = replace(rules, sums=Sums(preemptor.table, _l3_l4_floors(preemptor), ceilings))
     by_likeness = not (LIKENESS in options.passes_off or options.objective.added or options.protections)
-    split = _Split(Rules(preemptor, sums, Order(preemptor)), by_likeness)
+    split = _Split(rules, by_likeness)
     yield from split.node_by_node() if ONE_NODE in options.passes_off else split.problems(cutoff)
 
 

@@ -52,7 +52,7 @@ class NodeProblem:
         here = total(pod.resource for pod in pods if pod.node == self._node.name)
         if lacking(here, self._short) or self._terms.must_go - gone or not rules.sums.reaches_floors(freed):
             return Standing.SHORT
-        return Choice("preempt" if victims else "fits", tuple(sorted(gone)), node=self._node.name)
+        return self._table.choice(victims, self._node.name)
 
     def stands_in_for(self, row: int, others: Ints, most: int) -> Bools:
         if self._terms != NO_TERMS:
@@ -73,8 +73,7 @@ class NodeProblem:
             if stuck := order.stuck_leaves(victims):
                 order.encode(model, take, stuck)
                 return None
-            keys = tuple(self._partition.pods[row].key for row in sorted(victims))
-            return Choice("preempt" if keys else "fits", keys, node=self._node.name)
+            return self._table.choice(victims, self._node.name)
 
         return read
 

@@ -15,6 +15,7 @@ class QuotaProblem:
     def __init__(self, relief: Relief, points: int, fewest_victims: int = 0) -> None:
         """`fewest_victims` is a proven bound, which the search then need not prove again."""
         self._relief, self._points, self._tally = relief, points, Tally(relief.table)
+        self._table = relief.table
         self.rows = rows = relief.rows
         lines = [*relief.sums.cover(rows)]
         lines += [relief.points_each(rows) / points] if points else []
@@ -25,16 +26,12 @@ class QuotaProblem:
         freed = self._tally.of(victims)
         if self._relief.sums.passes_ceiling(freed):
             return Standing.DEAD
-        return self._choice(victims) if self._relief.points(freed) >= self._points else Standing.SHORT
+        return self._table.choice(victims) if self._relief.points(freed) >= self._points else Standing.SHORT
 
     def stands_in_for(self, row: int, others: Ints, most: int) -> Bools:
-        return twins(self._relief.table, row, others, list(self._relief.excess))
+        return twins(self._table, row, others, list(self._relief.excess))
 
     def encode(self, model: Model, take: Mapping[int, int], most: int) -> Reader:
         self._relief.sums.encode(model, take)
         model.at_least(self._relief.encode(model, take), self._points)
-        return lambda solution, victims: self._choice(victims)
-
-    def _choice(self, victims: Sequence[int]) -> Choice:
-        keys = tuple(self._relief.table.partition.pods[row].key for row in sorted(victims))
-        return Choice("preempt" if keys else "fits", keys)
+        return lambda solution, victims: self._table.choice(victims)
