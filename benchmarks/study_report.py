@@ -29,7 +29,8 @@ class Outcome(NamedTuple):
 
     @property
     def name(self):
-        return f"{self.policy.name}{' with patience' * self.policy.patient}{_VARIANTS[self.policy.variant]}"
+        patience = " with patience" if self.policy.patient else ""
+        return f"{self.policy.name}{patience}{_VARIANTS[self.policy.variant]}"
 
 
 def outcomes(rows, results):

@@ -63,7 +63,8 @@ def random_scenario(seed):
         arrivals.append(
             Arrival(f"job-{index}", f"{index:02}", ask, submitted, dice.randrange(150), checkpoint)
         )
-    return Scenario(b.cluster(*objects), arrivals, 0, dice.choice([0, 7]), dice.choice([0, 4]), {})
+    costs = {"drain": dice.choice([0, 7]), "restart": dice.choice([0, 4])}
+    return Scenario(b.cluster(*objects), [each._replace(**costs) for each in arrivals], 0, {})
 
 
 scenarios = st.integers(0, 10**9).map(random_scenario)

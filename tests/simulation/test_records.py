@@ -7,7 +7,10 @@ import pytest
 
 from reprieve import InputError
 from reprieve.simulation import conclusion, simulate
+from reprieve.simulation.deciding import GREEDY
+from reprieve.simulation.experiment import Experiment, Settings
 from reprieve.simulation.reading import read_trace
+from reprieve.simulation.replay import Replay
 from tests import builders as b
 from tests.kueue.auditing.histories import History
 from tests.shared import shared
@@ -50,6 +53,20 @@ def test_quota_changes_when_it_really_did_unless_an_overlay_fixes_it(tmp_path, o
     assert (run.evictions, report.recorded["q"].evictions, run.by_priority[0].jobs) == (evictions, 1, 2)
     assert run.by_priority[100].mean_delay_s == 7 * evictions  # The victim drains as it really did.
     assert report.runs[0].quota_gpus == 4
+
+
+@pytest.mark.parametrize("order", [("tied", "free"), ("free", "tied")])
+def test_one_workloads_annotations_do_not_bind_its_twin(tmp_path, order):
+    """Both once got the flavors of whichever came first, as only their annotations differ."""
+    jobs = {name: b.pending(f"q/{name}", 2, minutes=2 - place) for place, name in enumerate(order)}
+    jobs["tied"]["metadata"]["annotations"] = {"kueue.x-k8s.io/workload-allowed-resource-flavors": "b"}
+    queue = b.queue("q", {flavor: {b.GPU: 4} for flavor in "ab"})
+    gates = b.configuration(featureGates={"ConcurrentAdmission": True})
+    history = History(b.flavor("a"), b.flavor("b"), queue, *jobs.values(), config=gates).wait(100)
+    trace = read_trace(history.files(tmp_path), "auto")
+    replay = Replay(Experiment(trace, Settings()).scenario(0), GREEDY)
+    flavors = {job.name: [each.flavor for each in job.shape.options[0]] for job in replay.jobs}
+    assert flavors == {"q/tied": ["b"], "q/free": ["a", "b"]}
 
 
 def test_a_real_history_is_replayed_beside_its_true_counts():

@@ -58,9 +58,8 @@ class Prospects:
         self._own_below = preemptor.policies.own.highest_victim(shape.priority) + 1
         self._others_below = preemptor.policies.reclaim.highest_victim(shape.priority) + 1
         self._others = [each for each in preemptor.tree.queues.values() if each != self.queue]
-        self._stays_within_nominal = not (
-            preemptor.may_borrow or preemptor.strategies or len(preemptor.path) > 2
-        )
+        may_exceed_nominal = preemptor.may_borrow or preemptor.strategies or len(preemptor.path) > 2
+        self._stays_within_nominal = not may_exceed_nominal
         is_only_way = all(len(options) == 1 for options in shape.options)
         self._takes_first_fit = shape.is_plain and (is_only_way or fungibility == type(fungibility)())
         self.reserves = reserves(shape.request.queue)

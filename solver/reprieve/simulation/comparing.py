@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from statistics import fmean, stdev
 
-from reprieve_models.simulations import Comparison, Difference, Figures, SimulatedRun
+from reprieve_models.simulations import Comparison, Difference, Figures, SimulatedRun, SimulationReport, Tally
 
 Series = dict[tuple[str, str | None], list[SimulatedRun]]
 """Runs by their label and overlay."""
@@ -39,6 +39,11 @@ def mean_of(values: Sequence[float | None]) -> float | None:
     return fmean(known) if known else None
 
 
+def mean_field(records: Sequence[object], name: str) -> float | None:
+    """Return the mean of one field, over the records that have a value for it."""
+    return mean_of([getattr(each, name, None) for each in records])
+
+
 def series_of(runs: Sequence[SimulatedRun]) -> Series:
     """Group the runs that differ only in their seed."""
     series: Series = {}
@@ -58,6 +63,12 @@ def comparisons_of(runs: Sequence[SimulatedRun]) -> Iterator[Comparison]:
             for queue in (None, *queues_of([*before, *own])):
                 figures = differences(within(queue, before), within(queue, own))
                 yield compared(against="before", queue=queue, figures=figures)
+
+
+def greedy_tallies(report: SimulationReport, queue: str) -> list[Tally]:
+    """Return what the replayed greedy had done in a queue when the record ends, for each seed."""
+    runs = series_of(report.runs)["greedy", None]
+    return [run.at_end_of_record[queue] for run in runs if run.at_end_of_record]
 
 
 def queues_of(runs: Sequence[SimulatedRun]) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from reprieve.common.wording import count
-from reprieve.simulation.comparing import mean_of
+from reprieve.simulation.comparing import greedy_tallies, mean_field
 from reprieve.simulation.phrases import NOUNS, interval, name_of, seed_count, shift
 from reprieve_models.simulations import Comparison, Difference, QueueChange, Ranking, SimulationReport
 
@@ -13,7 +13,7 @@ _MOST_QUEUES = 3
 def headline(report: SimulationReport) -> str:
     """Name the best overlay, or else the best policy, and say how sure that is."""
     if not report.rankings:
-        evictions = round(mean_of([run.evictions for run in report.runs]) or 0)
+        evictions = round(mean_field(report.runs, "evictions") or 0)
         return f"The greedy makes {count(evictions, 'eviction')}."
     return _best(report, _main_rankings(report)[0])
 
@@ -59,11 +59,10 @@ def _best(report: SimulationReport, ranking: Ranking) -> str:
 
 def _fidelity(report: SimulationReport) -> Iterator[str]:
     """A replay that is far from what happened is poor evidence, so that is said before the comparisons."""
-    runs = [run.at_end_of_record or {} for run in report.runs if run.label == "greedy" and not run.overlay]
     if not report.recorded:
         return
     real = {queue: each.evictions for queue, each in report.recorded.items()}
-    replayed = {queue: round(mean_of([run[queue].evictions for run in runs]) or 0) for queue in real}
+    replayed = {queue: round(mean_field(greedy_tallies(report, queue), "evictions") or 0) for queue in real}
     worst = max(real, key=lambda queue: abs(real[queue] - replayed[queue]))
     yield (
         f"The record has {count(sum(real.values()), 'eviction')}, and the replayed greedy has "
@@ -91,13 +90,13 @@ def _phrase(difference: Difference, noun: str, down: str) -> str:
     if difference.base == difference.value:
         return f"the same {noun}" if difference.value else f"no {noun}"
     if difference.clear is False:
-        return f"no clear difference in {noun}{interval(difference, ' ({})')}"
+        return f"no clear difference in {noun}{interval(difference)}"
     if difference.change is None:
         return f"more {noun}" if difference.value else f"no {noun}"
     if abs(difference.change) < 0.005:
         return f"about the same {noun}"
     way = down if difference.change < 0 else "more"
-    return f"{abs(difference.change):.0%} {way} {noun}{interval(difference, ' ({})')}"
+    return f"{abs(difference.change):.0%} {way} {noun}{interval(difference)}"
 
 
 def _worse_off(report: SimulationReport, comparison: Comparison) -> str:
@@ -119,6 +118,5 @@ def _gravest(changes: Sequence[QueueChange]) -> str:
         f"{queue} ({NOUNS[each.figure]} {shift(each.figure, each.difference)})"
         for queue, each in firsts.items()
     ]
-    return ", ".join(named[:_MOST_QUEUES]) + (
-        f" and {len(named) - _MOST_QUEUES} more" if named[_MOST_QUEUES:] else ""
-    )
+    others = len(named) - _MOST_QUEUES
+    return ", ".join(named[:_MOST_QUEUES]) + (f" and {others} more" if others > 0 else "")

@@ -15,7 +15,7 @@ from reprieve.kueue.preemption.waiters import top_priority
 from reprieve.reading.manifests import identity
 from reprieve.simulation.assumed import assumed_queues, local_queue
 from reprieve.simulation.scenario import Arrival, Ask, Scenario, snapshot_of
-from reprieve.simulation.traces.jobs import Edit, Job, Trace
+from reprieve.simulation.traces.jobs import Annotations, Edit, Job, Trace
 from reprieve.simulation.traces.sheets import MOST_ROWS
 from reprieve_models import InputError, Notice
 from reprieve_models.hints import CHECKPOINT_INTERVAL, RESTART_COST, seconds_in
@@ -107,35 +107,34 @@ class Experiment:
         dice, settings, seen = random.Random(seed), self._settings, Counter[tuple[str, str]]()
         drawn = dice.choices(list(_PRIORITIES), list(_PRIORITIES.values()), k=len(self._jobs))
         ask_of, arrivals = cache(self._ask), []
-        hints_of = cache(partial(_queue_hints, self.clusters[overlay]))
+        defaults_of = cache(partial(_queue_defaults, self.clusters[overlay], settings))
         for job, priority in zip(self._jobs, drawn, strict=True):
             queue = job.queue or dice.choice(self._names)
             given = priority if job.priority is None else job.priority
-            ask = ask_of(queue, given, job.pod_sets, job.priority_class, job.max_hold)
+            ask = ask_of(queue, given, job.pod_sets, job.priority_class, job.annotations)
             name = job.name.replace("/", "-") or "job"
             while seen[ask.namespace, name]:
                 seen[ask.namespace, name] += 1
                 name = f"{name}.{seen[ask.namespace, name]}"
             seen[ask.namespace, name] = 1
-            interval, restart = hints_of(ask.namespace, ask.local_queue)
+            checkpoint, restart = defaults_of(ask.namespace, ask.local_queue)
             arrival = Arrival(
                 name,
                 f"{dice.getrandbits(64):016x}",
                 ask,
                 job.submitted,
                 job.duration,
-                checkpoint=(interval or settings.checkpoint) if job.checkpoint is None else job.checkpoint,
+                checkpoint=checkpoint if job.checkpoint is None else job.checkpoint,
                 metadata=job.metadata,
-                drain=job.drain if settings.drain is None else None,
+                drain=(job.drain or 0.0) if settings.drain is None else settings.drain,
                 restart=restart if job.restart is None else job.restart,
                 withdrawn=job.submitted + job.gives_up_after,
                 fate=job.fate,
             )
             arrivals.append(arrival)
-        costs = settings.drain or 0.0, settings.restart
         edits = self._edits_under(self._overlays[overlay] if overlay else ())
         return Scenario(
-            self.clusters[overlay], arrivals, self._start, *costs, self._weights, edits, self._record_ends
+            self.clusters[overlay], arrivals, self._start, self._weights, edits, self._record_ends
         )
 
     def _edits_under(self, overlay: Manifests) -> list[Edit]:
@@ -146,15 +145,16 @@ class Experiment:
         )
         return [each for each in edits if each.manifests]
 
-    def _ask(self, queue: str, priority: int | str, pod_sets: str, priority_class: str, max_hold: str) -> Ask:
+    def _ask(
+        self, queue: str, priority: int | str, pod_sets: str, priority_class: str, annotations: Annotations
+    ) -> Ask:
         if isinstance(priority, str):
             classes = snapshot_of(self.clusters[None]).settings.priority_classes
             if priority not in classes:
-                raise InputError(
-                    f"{priority[:60]!r} is no number, and no class in the manifests", field="priority"
-                )
+                message = f"{priority[:60]!r} is no number, and no class in the manifests"
+                raise InputError(message, field="priority")
             priority_class, priority = priority, classes[priority].value
-        return Ask(*(self._routes[queue] or (queue, queue)), priority, pod_sets, priority_class, max_hold)
+        return Ask(*(self._routes[queue] or (queue, queue)), priority, pod_sets, priority_class, annotations)
 
     def assumptions(self) -> list[Notice]:
         return [*self._notes, *(Notice(code=code, message=message) for code, message in self._assumed())]
@@ -261,13 +261,14 @@ def _routes(names: Sequence[str], cluster: Cluster) -> dict[str, tuple[str, str]
     return routes
 
 
-def _queue_hints(cluster: Cluster, namespace: str, local_queue: str) -> tuple[float | None, float | None]:
-    """Return the checkpoint interval and the restart cost that a job's queues give it."""
+def _queue_defaults(cluster: Cluster, settings: Settings, namespace: str, queue: str) -> tuple[float, float]:
+    """Return the checkpoint interval and the restart cost that a job's queues give it, or else the caller."""
     store = snapshot_of(cluster).store
-    local = store.get("LocalQueue", f"{namespace}/{local_queue}", LocalQueue)
+    local = store.get("LocalQueue", f"{namespace}/{queue}", LocalQueue)
     shared = local and store.get("ClusterQueue", local.cluster_queue, ClusterQueue)
     hints = {key: text for each in (shared, local) if each for key, text in (each.hints or {}).items()}
-    return seconds_in(hints.get(CHECKPOINT_INTERVAL, "")), seconds_in(hints.get(RESTART_COST, ""))
+    interval, restart = (seconds_in(hints.get(key, "")) for key in (CHECKPOINT_INTERVAL, RESTART_COST))
+    return interval or settings.checkpoint, settings.restart if restart is None else restart
 
 
 def _eviction_costs(settings: Settings, has_own_drains: bool) -> str:

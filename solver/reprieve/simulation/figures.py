@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import groupby
 from statistics import fmean
 from typing import Any, TypeVar
 
@@ -18,11 +19,12 @@ from reprieve_models import Notice
 from reprieve_models.simulations import DecisionTimes, Figures, HoldTotals, SimulatedRun, Tally, Waits
 
 _K = TypeVar("_K", int, str)
+_Jobs = Sequence[SimulatedJob]
 
 
 def run_of(replay: Replay, seed: int, overlay: str | None = None) -> SimulatedRun:
     contender, record_ends = replay.decider.contender, replay.scenario.record_ends
-    jobs, meter, quota = replay.jobs, replay.meter, quota_gpus(replay.scenario)
+    jobs, meter = replay.jobs, replay.meter
     offered = meter.gpus_offered_while_arriving
     milliseconds = np.array(replay.decider.seconds or [0.0]) * 1000
     return SimulatedRun(
@@ -33,7 +35,7 @@ def run_of(replay: Replay, seed: int, overlay: str | None = None) -> SimulatedRu
         seed=seed,
         side="after" if overlay else "before",
         used_gpu_hours=meter.used / 3600,
-        quota_gpus=quota,
+        quota_gpus=quota_gpus(replay.scenario),
         utilisation=meter.gpus_used_while_arriving / offered if offered else None,
         end_s=max(job.finished_at or 0 for job in jobs),
         decision_times=DecisionTimes(
@@ -60,9 +62,8 @@ def run_of(replay: Replay, seed: int, overlay: str | None = None) -> SimulatedRu
 
 def recorded_of(replay: Replay) -> dict[str, Tally] | None:
     """Return what really became of the jobs, if the trace says."""
-    return (
-        None if replay.scenario.record_ends is None else _tallies(replay.jobs, lambda job: job.arrival.fate)
-    )
+    has_record = replay.scenario.record_ends is not None
+    return _tallies(replay.jobs, lambda job: job.arrival.fate) if has_record else None
 
 
 def warnings_of(replay: Replay) -> Iterator[Notice]:
@@ -84,16 +85,11 @@ def warnings_of(replay: Replay) -> Iterator[Notice]:
         yield Notice(code="unfinished", message=message)
 
 
-def _groups(
-    jobs: Sequence[SimulatedJob], key: Callable[[SimulatedJob], _K]
-) -> list[tuple[_K, list[SimulatedJob]]]:
-    groups: dict[_K, list[SimulatedJob]] = {}
-    for job in jobs:
-        groups.setdefault(key(job), []).append(job)
-    return sorted(groups.items())
+def _groups(jobs: _Jobs, key: Callable[[SimulatedJob], _K]) -> Iterator[tuple[_K, _Jobs]]:
+    return ((name, list(own)) for name, own in groupby(sorted(jobs, key=key), key))
 
 
-def _grouped(jobs: Sequence[SimulatedJob], key: Callable[[SimulatedJob], _K]) -> dict[_K, Figures]:
+def _grouped(jobs: _Jobs, key: Callable[[SimulatedJob], _K]) -> dict[_K, Figures]:
     return {name: Figures(**_figures(own)) for name, own in _groups(jobs, key)}
 
 
@@ -103,14 +99,11 @@ def _fate_at(end: float, job: SimulatedJob) -> Fate:
         if job.first_started is None or job.first_started > end
         else job.first_started - job.arrival.submitted
     )
-    return Fate(
-        wait, job.finished_at is not None and job.finished_at <= end, bisect_right(job.evicted_when, end)
-    )
+    has_finished = job.finished_at is not None and job.finished_at <= end
+    return Fate(wait, has_finished, bisect_right(job.evicted_when, end))
 
 
-def _tallies(
-    jobs: Sequence[SimulatedJob], fate_of: Callable[[SimulatedJob], Fate | None]
-) -> dict[str, Tally]:
+def _tallies(jobs: _Jobs, fate_of: Callable[[SimulatedJob], Fate | None]) -> dict[str, Tally]:
     tallies = {}
     for queue, own in _groups(jobs, lambda job: job.queue):
         fates = list(filter(None, map(fate_of, own)))
@@ -125,7 +118,7 @@ def _tallies(
     return tallies
 
 
-def _waits(jobs: Sequence[SimulatedJob]) -> Waits:
+def _waits(jobs: _Jobs) -> Waits:
     waits = [job.first_started - job.arrival.submitted for job in jobs if job.first_started is not None]
     p95, p99 = np.percentile(waits, [95, 99]).tolist() if waits else [None] * 2
     return Waits(
@@ -147,7 +140,7 @@ def _hold_totals(log: HoldLog) -> HoldTotals:
     )
 
 
-def _figures(jobs: Sequence[SimulatedJob]) -> dict[str, Any]:
+def _figures(jobs: _Jobs) -> dict[str, Any]:
     delays = [
         max(0.0, job.finished_at - job.arrival.submitted - job.arrival.duration)
         for job in jobs

@@ -9,7 +9,6 @@ from reprieve.common.arrays import Bools, Floats
 from reprieve.kueue.api.checkpoints import unsaved_s
 from reprieve.simulation.accounts import Accounts, Prospects
 from reprieve.simulation.jobs import SimulatedJob
-from reprieve.simulation.scenario import Scenario
 from reprieve.simulation.shapes import Option
 
 _QUEUE, _PRIORITY, _RUNS, _SIZE, _STARTED, _INTERVAL, _WARM_UP, _RESTART, _FACTS = range(9)
@@ -25,8 +24,8 @@ class Guard(NamedTuple):
 class Harms:
     """The jobs that hold quota in one tree, as a policy knows them, in the columns of an array."""
 
-    def __init__(self, scenario: Scenario, accounts: Accounts, eviction_cost: float) -> None:
-        self._scenario, self._accounts, self._eviction_cost = scenario, accounts, eviction_cost
+    def __init__(self, accounts: Accounts, eviction_cost: float) -> None:
+        self._accounts, self._eviction_cost = accounts, eviction_cost
         self._pairs = {pair: _FACTS + index for index, pair in enumerate(accounts.ledger.used)}
         self._facts = np.zeros((_FACTS + len(self._pairs), 0))
         self._places: dict[SimulatedJob, int] = {}
@@ -45,7 +44,7 @@ class Harms:
             return
         if job not in self._places:
             self._places[job] = self._free_place()
-        interval, restart = self._scenario.reported_of(job.arrival)
+        interval, restart = job.arrival.reported
         self._facts[:, self._places[job]] = (
             *(self._accounts.tree.queues[job.queue], job.shape.priority, runs, job.shape.size, job.started),
             *(interval, restart if job.warm_up else 0.0, restart),

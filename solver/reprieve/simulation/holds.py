@@ -9,7 +9,6 @@ from reprieve.patience import RECHECK_S, Patience, Waiter, advise
 from reprieve.simulation.accounts import Accounts, Prospects
 from reprieve.simulation.harms import Guard, Harms
 from reprieve.simulation.jobs import Bid, SimulatedJob
-from reprieve.simulation.scenario import Scenario
 from reprieve.simulation.shapes import Shape
 from reprieve_models import Plan
 
@@ -48,11 +47,9 @@ class _LastPlan(NamedTuple):
 class Holds:
     """The controller plans again every `RECHECK_S`. A replay does so only where that may end a hold."""
 
-    def __init__(
-        self, patience: Patience, top: int, scenario: Scenario, accounts: Accounts, log: HoldLog
-    ) -> None:
+    def __init__(self, patience: Patience, top: int, accounts: Accounts, log: HoldLog) -> None:
         self._patience, self._top, self._ledger, self.log = patience, top, accounts.ledger, log
-        self.harms = Harms(scenario, accounts, patience.eviction_cost)
+        self.harms = Harms(accounts, patience.eviction_cost)
         self.until: dict[SimulatedJob, float] = {}
         """When each held job is next looked at."""
         self._since: dict[SimulatedJob, float] = {}
@@ -71,9 +68,8 @@ class Holds:
     def advised(self, prospects: Prospects, plan: Plan, bid: Bid, now: float) -> float | None:
         """Return when to look again, or None to carry this plan out."""
         job = bid.job
-        waiter = self._waiter(
-            job.shape, is_within_nominal(prospects.queue, bid.assignment.usage.items(), self._ledger)
-        )
+        within = is_within_nominal(prospects.queue, bid.assignment.usage.items(), self._ledger)
+        waiter = self._waiter(job.shape, within)
         advice = advise(plan, waiter, now - job.queued_at + _GRAIN_S, self._patience)
         self._last_plans.pop(job.shape, None)
         if not advice.holds:

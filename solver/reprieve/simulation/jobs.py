@@ -48,16 +48,17 @@ class SimulatedJob:
     def usage(self) -> Mapping[Pair, int]:
         return self.assignment.usage if self.assignment else {}
 
-    def start(self, now: float, assignment: Assignment, restart: float) -> float:
+    def start(self, now: float, assignment: Assignment) -> float:
         """Return when it will finish, if it is left alone."""
-        self.assignment, self.started, self.warm_up = assignment, now, restart if self.evictions else 0.0
+        self.assignment, self.started = assignment, now
+        self.warm_up = self.arrival.restart if self.evictions else 0.0
         self.first_started = now if self.first_started is None else self.first_started
         return now + self.warm_up + self.arrival.duration - self.saved
 
-    def evict(self, now: float, drain: float) -> float:
+    def evict(self, now: float) -> float:
         """Return the time that this run has wasted by the end of the drain."""
         kept = self.kept(now)
-        wasted = now - self.started - kept + drain
+        wasted = now - self.started - kept + self.arrival.drain
         self.saved, self.lost = self.saved + kept, self.lost + wasted
         self.evicted_at, self.evictions = now, self.evictions + 1
         self.evicted_when.append(now)

@@ -27,7 +27,7 @@ class Meter:
 
     def advance(self, now: float) -> None:
         while self._next_sample < now:
-            self._sample(self._next_sample)
+            self.sample(self._next_sample)
             # After the last arrival the steps grow, as one long job may run for months.
             self._next_sample += max(self._step, (self._next_sample - self.last_arrival) / 10)
         self.used += self._size * (now - self.now)
@@ -37,10 +37,7 @@ class Meter:
             self.gpus_offered_while_arriving += self.quota * span
         self.now = now
 
-    def close(self) -> None:
-        self._sample(self.now)
-
-    def _sample(self, time: float) -> None:
+    def sample(self, time: float) -> None:
         sample = Sample(
             time_s=round(time, 3),
             gpus_in_use=abs(round(self._gpus, 3)),

@@ -1,13 +1,14 @@
 """A simulation in tables, for the terminal and the page alike."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from reprieve.common.wording import some
-from reprieve.simulation.comparing import mean_of, series_of
+from reprieve.simulation.comparing import greedy_tallies, mean_field, series_of
 from reprieve.simulation.phrases import NOUNS, amount, change, name_of, seed_count, series_name, shift, shown
 from reprieve_models.simulations import (
     Difference,
+    Figures,
     QueueChange,
     Ranking,
     SimulatedRun,
@@ -15,7 +16,8 @@ from reprieve_models.simulations import (
     Urgency,
 )
 
-Series = Mapping[str, Sequence[SimulatedRun]]
+Series = Sequence[tuple[str, Sequence[SimulatedRun]]]
+"""The runs that differ only in their seed, each group after the name that it is shown under."""
 
 
 class Table(NamedTuple):
@@ -56,7 +58,7 @@ _HARM = ("evictions", "lost_gpu_hours", "mean_delay_s", "p99_delay_s")
 
 
 def named_series(report: SimulationReport) -> Series:
-    return {series_name(report, *key): runs for key, runs in series_of(report.runs).items()}
+    return [(series_name(report, *key), runs) for key, runs in series_of(report.runs).items()]
 
 
 def subject(report: SimulationReport) -> str:
@@ -81,7 +83,7 @@ def totals(report: SimulationReport) -> Iterator[Table]:
     work, times = ("useful_gpu_hours", "utilisation", "most_evictions"), ("mean_ms", "p99_ms")
     rows = [
         [name, *_means(runs, work), *_means([run.decision_times for run in runs], ("count", *times))]
-        for name, runs in series.items()
+        for name, runs in series
     ]
     yield Table(
         "Work, and time per decision", ["Policy", *_headings(work), ">Decisions", *_headings(times)], rows
@@ -90,10 +92,10 @@ def totals(report: SimulationReport) -> Iterator[Table]:
 
 def breakdowns(report: SimulationReport) -> Iterator[Table]:
     series = named_series(report)
-    yield _breakdown("Priority", series, lambda run: run.by_priority)
+    yield _breakdown("Priority", series, "by_priority")
     overlaid = [each for each in report.comparisons if each.against == "before"]
     if not overlaid:
-        yield _breakdown("Queue", series, lambda run: run.by_queue)
+        yield _breakdown("Queue", series, "by_queue")
     columns = ("evictions", "lost_gpu_hours", "mean_delay_s", "unfinished")
     for label, overlay in dict.fromkeys((each.label, each.overlay) for each in overlaid):
         rows = [
@@ -129,7 +131,7 @@ def _harm(report: SimulationReport, series: Series) -> Table:
     return Table(
         "Harm",
         ["Policy", *_headings(columns)],
-        [[name, *_means(runs, columns)] for name, runs in series.items()],
+        [[name, *_means(runs, columns)] for name, runs in series],
         f"Work is in GPU-hours{', weighted to include other resources' if is_weighted else ''}. "
         "Delay is the time from arrival to finish, less the job's own duration.",
     )
@@ -161,20 +163,15 @@ def _queues(changes: Sequence[QueueChange]) -> str:
 
 
 def _beside_the_record(report: SimulationReport) -> Iterator[Table]:
-    runs = [run.at_end_of_record or {} for run in report.runs if run.label == "greedy" and not run.overlay]
     columns = ("started", "finished", "evictions", "mean_wait_s")
     rows = []
     for queue, real in (report.recorded or {}).items():
-        pairs = zip(_means([real], columns), _means([run[queue] for run in runs], columns), strict=True)
+        pairs = zip(_means([real], columns), _means(greedy_tallies(report, queue), columns), strict=True)
         rows.append([queue, amount(real.jobs), *map(" / ".join, pairs)])
     if rows:
         note = "Both are counted until the record ends. The other tables go on until every job has ended."
-        yield Table(
-            "What really happened / the replayed greedy",
-            ["Queue", *_headings(("jobs", *columns))],
-            rows,
-            note,
-        )
+        headings = ["Queue", *_headings(("jobs", *columns))]
+        yield Table("What really happened / the replayed greedy", headings, rows, note)
 
 
 def _waits(series: Series) -> Iterator[Table]:
@@ -182,7 +179,7 @@ def _waits(series: Series) -> Iterator[Table]:
     rows = [
         ["" if index else title, name, *_means([run.waits.get(group) for run in runs], columns)]
         for group, title in _URGENT.items()
-        for index, (name, runs) in enumerate(series.items())
+        for index, (name, runs) in enumerate(series)
     ]
     note = (
         "From arrival to first start. A job is within quota if, when it came, all of its queue's jobs were."
@@ -191,24 +188,30 @@ def _waits(series: Series) -> Iterator[Table]:
     holds = ("without_eviction", "total_s", "longest_s")
     rows = [
         [name, *_means([run.holds for run in runs], ("count", *holds))]
-        for name, runs in series.items()
+        for name, runs in series
         if runs[0].holds
     ]
     if rows:
         yield Table("Holds", ["Policy", ">Holds", *_headings(holds)], rows)
 
 
-def _breakdown(what: str, series: Series, groups: Callable[[SimulatedRun], Mapping[Any, object]]) -> Table:
-    rows = []
-    for key in sorted({key for runs in series.values() for run in runs for key in groups(run)}):
-        for index, (name, runs) in enumerate(series.items()):
-            figures = _means([groups(run).get(key) for run in runs], ("jobs", *_HARM))
-            rows.append(["" if index else str(key), name, *figures])
+def by_group(series: Series, field: str) -> dict[Any, list[list[Figures | None]]]:
+    """Regroup `by_queue` or `by_priority`: for each queue or priority, each series' figures by seed."""
+    keys = sorted({key for _, runs in series for run in runs for key in getattr(run, field)})
+    return {key: [[getattr(run, field).get(key) for run in runs] for _, runs in series] for key in keys}
+
+
+def _breakdown(what: str, series: Series, field: str) -> Table:
+    rows = [
+        ["" if index else str(key), series[index][0], *_means(seeds, ("jobs", *_HARM))]
+        for key, figures in by_group(series, field).items()
+        for index, seeds in enumerate(figures)
+    ]
     return Table(f"By {what.lower()}", [what, "Policy", *_headings(("jobs", *_HARM))], rows)
 
 
 def _means(records: Sequence[object], names: Sequence[str]) -> list[str]:
-    return [shown(name, mean_of([getattr(each, name, None) for each in records])) for name in names]
+    return [shown(name, mean_field(records, name)) for name in names]
 
 
 def _headings(names: Sequence[str]) -> list[str]:

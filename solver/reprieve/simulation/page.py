@@ -1,19 +1,18 @@
 """A simulation as one HTML page that needs no network."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from reprieve.common.wording import duration
 from reprieve.pages import render
 from reprieve.simulation import conclusion, narration
-from reprieve.simulation.comparing import mean_of
+from reprieve.simulation.comparing import mean_field
 from reprieve.simulation.narration import Series
-from reprieve.simulation.phrases import amount, seed_count
-from reprieve_models.simulations import Figures, SimulatedRun, SimulationReport
+from reprieve.simulation.phrases import amount, seed_count, shown
+from reprieve_models.simulations import SimulatedRun, SimulationReport
 
 _CURVES = {
     "evictions": "Evictions so far",
@@ -50,33 +49,27 @@ def page_of(report: SimulationReport) -> Iterator[str]:
     """Yield the page in pieces."""
     series = narration.named_series(report)
     return render(
-        __package__,
+        "reprieve.simulation.report",
         "simulation.html",
         report=report,
         words=narration,
         conclusion=conclusion,
         seeds=seed_count(report),
-        names=list(series),
+        names=[name for name, _ in series],
         plots=[_plot(title, series, name) for name, title in _CURVES.items()],
         bars=[
-            _bars("Mean delay by priority", series, lambda run: run.by_priority, "mean_delay_s", duration),
-            _bars(
-                "Lost GPU-hours by queue",
-                series,
-                lambda run: run.by_queue,
-                "lost_gpu_hours",
-                amount,
-            ),
+            _bars("Mean delay by priority", series, "by_priority", "mean_delay_s"),
+            _bars("Lost GPU-hours by queue", series, "by_queue", "lost_gpu_hours"),
         ],
     )
 
 
 def _plot(title: str, series: Series, name: str) -> _Plot:
-    runs = [run for own in series.values() for run in own]
+    runs = [run for _, own in series for run in own]
     end = max(1.0, *map(_busy_until, runs))
     longest = max(runs, key=lambda run: len(run.timeline))
     times = [*(each.time_s for each in longest.timeline if each.time_s < end), end]
-    curves = [np.array([_values(run, name, times) for run in own]) for own in series.values()]
+    curves = [np.array([_values(run, name, times) for run in own]) for _, own in series]
     unit, seconds = next((each for each in _TIME_UNITS if end >= 3 * each[1]), _TIME_UNITS[-1])
     levels = _round_steps(max(float(each.max()) for each in curves) or 1)
 
@@ -125,24 +118,15 @@ def _round_steps(most: float) -> list[float]:
     return [index * step for index in range(math.ceil(most / step) + 1)]
 
 
-def _bars(
-    title: str,
-    series: Series,
-    groups: Callable[[SimulatedRun], Mapping[Any, Figures]],
-    name: str,
-    shown: Callable[[float], str],
-) -> _Bars:
-    keys = sorted({key for runs in series.values() for run in runs for key in groups(run)})
-    values = {
-        key: [
-            mean_of([getattr(groups(run).get(key), name, None) for run in runs]) or 0
-            for runs in series.values()
-        ]
-        for key in keys
-    }
-    largest = sorted(keys, key=lambda key: -max(values[key]))[:_MOST_GROUPS]
+def _bars(title: str, series: Series, field: str, name: str) -> _Bars:
+    groups = narration.by_group(series, field)
+    values = {key: [mean_field(seeds, name) or 0 for seeds in figures] for key, figures in groups.items()}
+    largest = sorted(values, key=lambda key: -max(values[key]))[:_MOST_GROUPS]
     most = max(values[largest[0]]) or 1
     return _Bars(
-        title if len(largest) == len(keys) else f"{title}: the {len(largest)} largest",
-        [(str(key), [(round(80 * v / most, 1), shown(v)) for v in values[key]]) for key in sorted(largest)],
+        title if len(largest) == len(values) else f"{title}: the {len(largest)} largest",
+        [
+            (str(key), [(round(80 * v / most, 1), shown(name, v)) for v in values[key]])
+            for key in sorted(largest)
+        ],
     )

@@ -35,18 +35,18 @@ def percent(change: float) -> str:
     return f"{round(change * 100):+}%" if round(change * 100) else "0%"
 
 
-def interval(difference: Difference, form: str) -> str:
-    return form.format(" to ".join(map(percent, difference.interval))) if difference.interval else ""
+def interval(difference: Difference) -> str:
+    return f" ({' to '.join(map(percent, difference.interval))})" if difference.interval else ""
 
 
 def change(difference: Difference) -> str:
     if difference.base == difference.value:
         return "same"
     if difference.clear is False:
-        return f"unclear{interval(difference, ' ({})')}"
+        return f"unclear{interval(difference)}"
     if difference.change is None:
         return "from 0" if difference.base == 0 else "-"
-    return f"{percent(difference.change)}{interval(difference, ' ({})')}"
+    return f"{percent(difference.change)}{interval(difference)}"
 
 
 def seed_count(report: SimulationReport) -> int:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from reprieve.simulation.comparing import differences, mean_of, queues_of, series_of, within
+from reprieve.simulation.comparing import differences, mean_field, queues_of, series_of, within
 from reprieve_models.simulations import QueueChange, Ranking, SimulatedRun, Standing
 
 RANKED_BY = {"evictions": "evictions", "lost-work": "lost_gpu_hours", "delay": "mean_delay_s"}
@@ -21,24 +21,19 @@ def rankings_of(runs: _Runs, rank_by: str | None) -> Iterator[Ranking]:
     series = series_of(runs)
     labels, overlays = (list(dict.fromkeys(each)) for each in zip(*series, strict=True))
     for overlay in overlays if labels[1:] else ():
-        yield _ranking(
-            "policies", [own for key, own in series.items() if key[1] == overlay], rank_by or "lost-work"
-        )
+        entrants = [series[label, overlay] for label in labels]
+        yield _ranking("policies", entrants, rank_by or "lost-work")
     for label in labels if overlays[1:] else ():
-        yield _ranking(
-            "overlays", [own for key, own in series.items() if key[0] == label], rank_by or "delay"
-        )
+        entrants = [series[label, overlay] for overlay in overlays]
+        yield _ranking("overlays", entrants, rank_by or "delay")
 
 
 def _ranking(among: Literal["policies", "overlays"], entrants: Sequence[_Runs], rank_by: str) -> Ranking:
     """The first entrant is what the others are compared with, and it wins a tie."""
     figure = RANKED_BY[rank_by]
 
-    def mean(runs: _Runs, name: str) -> float | None:
-        return mean_of([getattr(run, name) for run in runs])
-
     def harm(runs: _Runs) -> list[float]:
-        means = (mean(runs, name) for name in (figure, *RANKED_BY.values()))
+        means = (mean_field(runs, name) for name in (figure, *RANKED_BY.values()))
         return [
             sum(run.unfinished - run.withdrawn for run in runs),
             *(math.inf if each is None else each for each in means),
@@ -50,7 +45,7 @@ def _ranking(among: Literal["policies", "overlays"], entrants: Sequence[_Runs], 
         standing = Standing(
             label=runs[0].label,
             overlay=runs[0].overlay,
-            value=mean(runs, figure),
+            value=mean_field(runs, figure),
             behind_first=None if runs is ranked[0] else differences(ranked[0], runs)[figure],
             winners=sorted((each for each in changes if _rise(each) < 0), key=_gravity),
             losers=sorted((each for each in changes if _rise(each) > 0), key=_gravity),
@@ -64,9 +59,8 @@ def _changes(bases: _Runs, runs: _Runs) -> Iterator[QueueChange]:
         figures = differences(within(queue, bases), within(queue, runs))
         for name, least in _LEAST_CHANGE.items():
             change = QueueChange(queue=queue, figure=name, difference=figures[name])
-            if figures[name].clear is not False and abs(_rise(change)) > max(
-                least, _LEAST_PART * (figures[name].base or 0)
-            ):
+            noticeable = max(least, _LEAST_PART * (figures[name].base or 0))
+            if figures[name].clear is not False and abs(_rise(change)) > noticeable:
                 yield change
 
 

@@ -68,7 +68,7 @@ class Replay:
         snapshot, patience = self._current.snapshot, self.decider.contender.patience
         found: dict[str, Scheduler] = {}
         for accounts in map(Accounts, snapshot.forest.trees):
-            holds = Holds(patience, self.top, self.scenario, accounts, self.hold_log) if patience else None
+            holds = Holds(patience, self.top, accounts, self.hold_log) if patience else None
             scheduler = self.scheduler_type(
                 accounts, snapshot.settings, self.decider, holds, self, self._short_cuts
             )
@@ -87,7 +87,7 @@ class Replay:
             if moments % _MOMENTS_PER_TICK == 0:
                 progress(self._finished / len(self.jobs))
             self._step()
-        self.meter.close()
+        self.meter.sample(self.meter.now)
 
     def _step(self) -> None:
         """Take the next moment's events, and then cycle until nothing changes.
@@ -141,7 +141,7 @@ class Replay:
 
     def start(self, bid: Bid) -> None:
         job = bid.job
-        self._expect(job.start(self.now, bid.assignment, self.scenario.restart_of(job.arrival)), _FINISH, job)
+        self._expect(job.start(self.now, bid.assignment), _FINISH, job)
         del self._waiting[job]
         self._running[job] = None
         self.schedulers[job.queue].shift(job, +1)
@@ -149,12 +149,11 @@ class Replay:
         self.meter.waiting -= 1
 
     def evict(self, job: SimulatedJob) -> None:
-        drain = self.scenario.drain_of(job.arrival)
-        self.meter.lost += job.evict(self.now, drain) * job.shape.size
+        self.meter.lost += job.evict(self.now) * job.shape.size
         self.meter.evictions += 1
         self._streaks[job] += 1
         self.schedulers[job.queue].shift(job, 0)
-        self._expect(self.now + drain, _RELEASE, job)
+        self._expect(self.now + job.arrival.drain, _RELEASE, job)
 
     def remind(self, job: SimulatedJob, when: float) -> None:
         self._expect(when, _REVIEW, job)

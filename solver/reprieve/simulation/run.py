@@ -25,7 +25,7 @@ from reprieve.simulation.figures import recorded_of, run_of, warnings_of
 from reprieve.simulation.ranking import RANKED_BY, rankings_of
 from reprieve.simulation.reading import read_manifests, read_trace
 from reprieve.simulation.replay import Replay
-from reprieve.simulation.traces.cells import parse_duration
+from reprieve.simulation.traces.cells import parse_duration, parse_field
 from reprieve.simulation.traces.job_table import parse_checkpoint
 from reprieve_models import InputError, Notice
 from reprieve_models.simulations import SimulatedRun, SimulationReport, Tally
@@ -167,9 +167,7 @@ def run_simulation(
     results = workers.watched(work, progress)
     runs = [each.run for each in results]
     standing = [each for cluster in experiment.clusters.values() for each in cluster.warnings]
-    notices = list(
-        _distinct([*trace.warnings, *standing, *(each for one in results for each in one.warnings)])
-    )
+    notices = _distinct([*trace.warnings, *standing, *(each for one in results for each in one.warnings)])
     assumed = [each for each in notices if each.code == "default-configuration"]
     return SimulationReport(
         scheduler=SCHEDULER,
@@ -177,8 +175,7 @@ def run_simulation(
         assumptions=[
             *experiment.assumptions(),
             *assumed,
-            *_overlaid(overlays),
-            *_patient(brief.contenders[-1].patience),
+            *_changes_made(overlays, brief.contenders[-1].patience),
         ],
         warnings=[each for each in notices if each not in assumed],
         runs=runs,
@@ -223,34 +220,25 @@ def _patience_of(given: bool | Patience | None) -> Patience | None:
 
 
 def _seconds(name: str, span: Span, parse: Callable[[str], float]) -> float:
-    try:
-        return parse(str(span.total_seconds() if isinstance(span, timedelta) else span))
-    except ValueError as error:
-        raise InputError(error, field=name) from None
+    return parse_field(parse, str(span.total_seconds() if isinstance(span, timedelta) else span), name)
 
 
 def _named(paths: Sequence[StrPath]) -> str:
     return some(origin_of(os.fspath(path)) for path in paths)
 
 
-def _distinct(notices: Iterable[Notice]) -> Iterator[Notice]:
+def _distinct(notices: Iterable[Notice]) -> list[Notice]:
     """Of warnings that every run gives in its own words, keep the first."""
-    seen = set()
+    firsts: dict[str | Notice, Notice] = {}
     for each in notices:
-        key = each.code if each.code in ("unfinished", "eviction-loop") else each.message
-        if key not in seen:
-            seen.add(key)
-            yield each
+        firsts.setdefault(each.code if each.code in ("unfinished", "eviction-loop") else each, each)
+    return list(firsts.values())
 
 
-def _overlaid(overlays: Mapping[str, Manifests]) -> Iterator[Notice]:
+def _changes_made(overlays: Mapping[str, Manifests], patience: Patience | None) -> Iterator[Notice]:
     for name, overlay in overlays.items():
         names = (f"{each['kind']} {each.get('metadata', {}).get('name', '')}".strip() for each in overlay)
         yield Notice(code="overlay", message=f"From the first job on, {name} sets {some(names, 10)}.")
-
-
-def _patient(patience: Patience | None) -> Iterator[Notice]:
     if patience:
-        yield Notice(
-            code="patience", message=f"Every policy but the greedy has patience. {patience.summary()}"
-        )
+        message = f"Every policy but the greedy has patience. {patience.summary()}"
+        yield Notice(code="patience", message=message)

@@ -12,8 +12,8 @@ from reprieve.common.lazy import cached_property
 from reprieve.kueue.api.checkpoints import MOST_RESTART_S
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.state import KueueState
-from reprieve.simulation.traces.jobs import Edit, Fate
-from reprieve_models.hints import CHECKPOINT_INTERVAL, MAX_HOLD, RESTART_COST
+from reprieve.simulation.traces.jobs import Annotations, Edit, Fate
+from reprieve_models.hints import CHECKPOINT_INTERVAL, RESTART_COST
 
 API = "kueue.x-k8s.io/v1beta2"
 
@@ -26,8 +26,7 @@ class Ask(NamedTuple):
     priority: int
     pod_sets: str
     priority_class: str = ""
-    max_hold: str = ""
-    """Its annotation."""
+    annotations: Annotations = ()
 
 
 class Arrival(NamedTuple):
@@ -38,9 +37,10 @@ class Arrival(NamedTuple):
     duration: float
     checkpoint: float
     metadata: Mapping[str, Any] | None = None
-    drain: float | None = None
-    """Its own, in place of the scenario's. So is `restart`."""
-    restart: float | None = None
+    drain: float = 0.0
+    """How long it keeps its quota after an eviction."""
+    restart: float = 0.0
+    """How long it takes to resume."""
     withdrawn: float = math.inf
     """From this time on, nobody waits for it any more."""
     fate: Fate | None = None
@@ -48,6 +48,11 @@ class Arrival(NamedTuple):
     @property
     def key(self) -> str:
         return f"{self.ask.namespace}/{self.name}"
+
+    @property
+    def reported(self) -> tuple[float, float]:
+        """Its checkpoint interval and restart cost, as far as annotations can tell them to a policy."""
+        return max(self.checkpoint, 1e-6), min(self.restart, MOST_RESTART_S)
 
 
 @dataclass(frozen=True)
@@ -57,8 +62,6 @@ class Scenario:
     arrivals: Sequence[Arrival]
     """In order. Times are seconds from `start`, which is a Unix time."""
     start: float
-    drain: float
-    restart: float
     weights: Mapping[str, float]
     edits: Sequence[Edit] = ()
     record_ends: float | None = None
@@ -80,26 +83,13 @@ class Scenario:
             "uid": arrival.uid,
             "creationTimestamp": self.moment(arrival.submitted).isoformat(),
         }
-        said = zip((CHECKPOINT_INTERVAL, RESTART_COST), self.reported_of(arrival), strict=True)
+        said = zip((CHECKPOINT_INTERVAL, RESTART_COST), arrival.reported, strict=True)
         hints = {key: f"{seconds:.6f}s" for key, seconds in said if 0 < seconds < math.inf}
-        if ask.max_hold:
-            hints[MAX_HOLD] = ask.max_hold
-        if hints:
-            metadata["annotations"] = {**given.get("annotations", {}), **hints}
+        metadata["annotations"] = {**given.get("annotations", {}), **dict(ask.annotations), **hints}
         spec = {"queueName": ask.local_queue, "priority": ask.priority, "podSets": json.loads(ask.pod_sets)}
         if ask.priority_class:
             spec["priorityClassRef"] = {"name": ask.priority_class}
         return {"apiVersion": API, "kind": "Workload", "metadata": metadata, "spec": spec}
-
-    def restart_of(self, arrival: Arrival) -> float:
-        return self.restart if arrival.restart is None else arrival.restart
-
-    def drain_of(self, arrival: Arrival) -> float:
-        return self.drain if arrival.drain is None else arrival.drain
-
-    def reported_of(self, arrival: Arrival) -> tuple[float, float]:
-        """Return its checkpoint interval and restart cost, as far as annotations can tell a policy."""
-        return max(arrival.checkpoint, 1e-6), min(self.restart_of(arrival), MOST_RESTART_S)
 
 
 def snapshot_of(cluster: Cluster) -> Snapshot:

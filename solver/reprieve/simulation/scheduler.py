@@ -186,9 +186,8 @@ class Scheduler:
         return bid if until is None else Held(until)
 
     def _bid_for(self, job: SimulatedJob, answer: Plan | Choice, victims: Sequence[str]) -> Bid:
-        return Bid(
-            job, job.shape.assignment_of(answer), [self._decider.mirror.jobs[name] for name in victims]
-        )
+        jobs = self._decider.mirror.jobs
+        return Bid(job, job.shape.assignment_of(answer), [jobs[name] for name in victims])
 
     def _reservation(self, job: SimulatedJob, now: float) -> Bid | None:
         if self._prospects[job.shape].reserves and (plan := self._decider.nomination(job, now)).flavors:

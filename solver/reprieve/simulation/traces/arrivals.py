@@ -12,6 +12,7 @@ from reprieve.history.changes import Change, Hole, mapping
 from reprieve.history.merging import steps_of
 from reprieve.history.sources import Source
 from reprieve.kueue.auditing.evidence import is_preemption
+from reprieve.kueue.preemption.roster import preemptions
 from reprieve.simulation.traces.jobs import Durations, Edit, Fate, Job, Trace
 from reprieve.store import Entry
 from reprieve_models import Notice
@@ -20,6 +21,7 @@ from reprieve_models.workloads import Workload
 
 _POD_FIELDS = ("resources", "overhead", "runtimeClassName", "nodeSelector", "affinity", "tolerations")
 _EDITED = ("ClusterQueue", "Cohort")
+_KUEUES_OWN = "kueue.x-k8s.io/"
 _MOST_HOLES = 3
 
 
@@ -76,8 +78,8 @@ class _Life:
     def _note_preemption(self, workload: Workload, clock: float | None) -> None:
         evicted = workload.condition("Evicted")
         is_preempted = bool(evicted and evicted.holds and is_preemption(evicted))
-        counted = sum(each.count for each in workload.evictions if each.reason == "Preempted")
-        self.preemptions = max(self.preemptions + (is_preempted and self.since is not None), counted)
+        seen = self.preemptions + (1 if is_preempted and self.since is not None else 0)
+        self.preemptions = max(seen, preemptions(workload))
         if is_preempted and workload.admission:
             self.draining_since = self.draining_since or clock
         else:
@@ -177,11 +179,8 @@ def _jobs(lives: Sequence[_Life]) -> tuple[list[Job], str]:
 
 def _time_of(workload: Workload, kind: str) -> float | None:
     found = workload.condition(kind)
-    return (
-        found.last_transition_time.timestamp()
-        if found and found.holds and found.last_transition_time
-        else None
-    )
+    moment = found.last_transition_time if found and found.holds else None
+    return moment.timestamp() if moment else None
 
 
 def _job(life: _Life, durations: Durations, usual_drain: float | None) -> Job:
@@ -194,24 +193,26 @@ def _job(life: _Life, durations: Durations, usual_drain: float | None) -> Job:
         metadata["annotations"].pop(key, None)
     sources = (*(each.hints for each in workload.pod_sets), workload.hints)
     hints = {key: text for each in sources for key, text in (each or {}).items()}
+    scheduling = {key: text for key, text in metadata["annotations"].items() if key.startswith(_KUEUES_OWN)}
+    if hints.get(MAX_HOLD):
+        scheduling[MAX_HOLD] = hints[MAX_HOLD]
     created = life.workload.created.timestamp() if life.workload.created else 0
-    has_ended = life.has_ended
     wait = None if life.first_start is None else max(0.0, life.first_start - created)
     return Job(
         name=workload.name,
         submitted=created,
-        duration=(life.longest or 0) if has_ended else durations.beyond(life.longest or 0),
+        duration=(life.longest or 0) if life.has_ended else durations.beyond(life.longest or 0),
         pod_sets=json.dumps(list(_pod_sets(manifest, workload)), sort_keys=True),
         queue=f"{workload.namespace}/{workload.queue_name}",
         priority=(workload.priority_class or 0) if workload.priority is None else workload.priority,
         checkpoint=seconds_in(hints.get(CHECKPOINT_INTERVAL, "")) or None,
         metadata=metadata,
         priority_class=workload.priority_class,
-        max_hold=hints.get(MAX_HOLD, ""),
+        annotations=tuple(sorted((key, str(text)) for key, text in scheduling.items() if text is not None)),
         drain=fmean(life.drains) if life.drains else usual_drain,
         restart=seconds_in(hints.get(RESTART_COST, "")),
-        gives_up_after=math.inf if has_ended or life.left is None else max(0.0, life.left - created),
-        fate=Fate(wait, has_ended, life.preemptions),
+        gives_up_after=math.inf if life.has_ended or life.left is None else max(0.0, life.left - created),
+        fate=Fate(wait, life.has_ended, life.preemptions),
     )
 
 

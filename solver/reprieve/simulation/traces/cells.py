@@ -2,9 +2,14 @@
 
 import calendar
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import TypeVar
+
+from reprieve_models import InputError
+
+_T = TypeVar("_T")
 
 SECONDS = {
     name: seconds
@@ -34,6 +39,14 @@ _MONTHS = {
     for number, name in enumerate(names)
 }
 _WEEKDAYS = {name.lower() for name in (*calendar.day_name, *calendar.day_abbr)}
+
+
+def parse_field(parse: Callable[[str], _T], text: str, field: str, line: int | None = None) -> _T:
+    """Parse one cell or option, and turn a `ValueError` into an `InputError` that says where it is."""
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise InputError(error, object=f"line {line}" if line else None, field=field) from None
 
 
 def parse_number(text: str, separator: str = ",") -> float:
@@ -92,10 +105,17 @@ def parse_date(text: str, day_first: bool | None) -> datetime:
     raise ValueError(f"expected a time such as 2026-01-31 14:00:00, not {text[:60]!r}")
 
 
+def require_unix_time(seconds: float, text: str) -> float:
+    """Return the Unix time that was read from this text, unless it is too early or too late to be meant."""
+    if not 0 <= seconds <= LONGEST_S:
+        raise ValueError(f"expected a time from 1970 to 2069, not {text[:60]!r}")
+    return seconds
+
+
 def _clock(time: re.Match[str] | None) -> str:
     if time is None:
         return "00:00Z"
-    hour = int(time[1]) % 12 + 12 * (time[4] == "pm") if time[4] else int(time[1])
+    hour = int(time[1]) % 12 + (12 if time[4] == "pm" else 0) if time[4] else int(time[1])
     return f"{hour:02}:{time[2]}{time[3] or ''}{time[5] or 'Z'}"
 
 
@@ -115,4 +135,4 @@ def _day(text: str, day_first: bool | None) -> tuple[int, int, int] | None:
             raise ValueError(f"in {text!r} the day or the month may come first; write dates as 2026-01-31")
         if "." not in text and not day_first:
             day, month = month, day
-    return year + 2000 * (year < 100), month, day
+    return year + 2000 if year < 100 else year, month, day

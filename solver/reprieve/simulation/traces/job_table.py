@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
@@ -101,26 +101,21 @@ class _Table:
         return {"unit": cells.SECONDS.get(self._units.get(column, ""), 1), "separator": self._sheet.separator}
 
     def required(self, column: str, parse: Callable[[str], _T]) -> list[_T]:
-        return list(self._parsed(column, lambda text: parse(_filled(text))))
+        return self._parsed(column, lambda text: parse(_filled(text)))
 
     def optional(self, column: str, parse: Callable[[str], _T]) -> list[_T | None]:
         if column not in self.places:
             return [None] * len(self._sheet.rows)
-        return list(self._parsed(column, lambda text: parse(text) if text else None))
+        return self._parsed(column, lambda text: parse(text) if text else None)
 
-    def _parsed(self, column: str, parse: Callable[[str], _T]) -> Iterator[_T]:
+    def _parsed(self, column: str, parse: Callable[[str], _T]) -> list[_T]:
         if column not in self.places:
             raise InputError(
                 f"there is no column {column}, only {some(filter(None, self._sheet.headings), 12)}"
             )
         place = self.places[column]
-        for line, row in self._sheet.rows:
-            try:
-                yield parse(row[place])
-            except ValueError as error:
-                raise InputError(
-                    f"{error}", object=f"line {line}", field=self._sheet.headings[place]
-                ) from None
+        heading = self._sheet.headings[place]
+        return [cells.parse_field(parse, row[place], heading, line) for line, row in self._sheet.rows]
 
     def times(self, column: str) -> list[float]:
         """A column holds dates throughout, or else seconds from any origin."""
@@ -204,7 +199,4 @@ def _filled(text: str) -> str:
 
 
 def _unix_time(text: str, day_first: bool | None) -> float:
-    seconds = cells.parse_date(text, day_first).timestamp()
-    if not 0 <= seconds <= cells.LONGEST_S:
-        raise ValueError(f"expected a time from 1970 to 2069, not {text!r}")
-    return seconds
+    return cells.require_unix_time(cells.parse_date(text, day_first).timestamp(), text)

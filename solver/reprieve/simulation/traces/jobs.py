@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 from reprieve_models import Notice
 
+Annotations = tuple[tuple[str, str], ...]
+
 GPU = "nvidia.com/gpu"
 _UNKNOWN_S = 3600.0
 
@@ -46,7 +48,8 @@ class Job(NamedTuple):
     metadata: Mapping[str, Any] | None = None
     """Labels and annotations, for plug-ins to read."""
     priority_class: str = ""
-    max_hold: str = ""
+    annotations: Annotations = ()
+    """Those that can change how it is scheduled: Kueue's own, and the limit on a hold."""
     drain: float | None = None
     restart: float | None = None
     gives_up_after: float = math.inf

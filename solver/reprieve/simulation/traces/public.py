@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePath
 
 from reprieve.reading.files import blamed_on
-from reprieve.simulation.traces.cells import LONGEST_S, parse_number
+from reprieve.simulation.traces.cells import LONGEST_S, parse_field, parse_number
 from reprieve.simulation.traces.jobs import GPU, Job, Trace, one_pod_set
 from reprieve.simulation.traces.sheets import MOST_BYTES, read_sheet
 from reprieve_models import InputError, Notice
@@ -99,13 +99,12 @@ def _records(data: bytes, columns: Sequence[str]) -> Iterator[tuple[int, Mapping
     return sheet.records()
 
 
-def _whole_numbers(line: int, row: Mapping[str, str], columns: Sequence[str]) -> Iterator[int]:
-    for column in columns:
-        text = row[column]
-        try:
-            number = float(text) if text.isdecimal() else parse_number(text, ";")
-            if not (0 <= number <= LONGEST_S and number.is_integer()):
-                raise ValueError(f"expected a whole number from 0 to {LONGEST_S}, not {text[:60]!r}")
-        except ValueError as error:
-            raise InputError(f"{error}", object=f"line {line}", field=column) from None
-        yield int(number)
+def _whole_numbers(line: int, row: Mapping[str, str], columns: Sequence[str]) -> list[int]:
+    return [parse_field(_whole_number, row[column], column, line) for column in columns]
+
+
+def _whole_number(text: str) -> int:
+    number = float(text) if text.isdecimal() else parse_number(text, ";")
+    if not (0 <= number <= LONGEST_S and number.is_integer()):
+        raise ValueError(f"expected a whole number from 0 to {LONGEST_S}, not {text[:60]!r}")
+    return int(number)

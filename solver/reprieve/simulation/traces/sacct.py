@@ -60,13 +60,12 @@ def read_sacct(data: bytes, covered: Collection[str], gpus: Sequence[str], class
     runs: dict[str, list[_Record]] = {}
     for name, record in _records(data, {k: v for k, v in resources.items() if k not in unlimited}):
         runs.setdefault(name, []).append(record)
-    sizeless = [name for name, each in runs.items() if not any(run.pod_sets for run in each)]
-    for name in sizeless:
-        del runs[name]
     lives = {
         name: sorted(each, key=lambda run: (run.submitted, run.started or math.inf))
         for name, each in runs.items()
+        if any(run.pod_sets for run in each)
     }
+    sizeless = runs.keys() - lives.keys()
     records = [record for each in lives.values() for record in each]
     start = min((each.submitted for each in records), default=0)
     durations = Durations(
@@ -165,10 +164,7 @@ def _tasks(name: str) -> Iterator[str]:
 def _record(row: Mapping[str, str], resources: Mapping[str, str]) -> _Record:
     def cell(column: str, parse: Callable[[str], _T]) -> _T | None:
         text = row.get(column, "")
-        try:
-            return None if text.lower() in _NOT_YET else parse(text)
-        except ValueError as error:
-            raise InputError(error, field=column) from None
+        return None if text.lower() in _NOT_YET else cells.parse_field(parse, text, column)
 
     submitted, started, ended = (cell(each, _unix_time) for each in ("submit", "start", "end"))
     if submitted is None:
@@ -189,9 +185,7 @@ def _record(row: Mapping[str, str], resources: Mapping[str, str]) -> _Record:
 
 def _unix_time(text: str) -> float:
     seconds = float(text) if text.isdecimal() else cells.parse_date(text, None).timestamp()
-    if not 0 <= seconds <= cells.LONGEST_S:
-        raise ValueError(f"expected a time from 1970 to 2069, not {text[:60]!r}")
-    return seconds
+    return cells.require_unix_time(seconds, text)
 
 
 def _seconds(text: str) -> float:
