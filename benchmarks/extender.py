@@ -1,4 +1,4 @@
-"""The extender's work on full nodes from a seed, with the API server's part left out."""
+"""This module times the extender's search on full nodes made from a seed, without an API server."""
 
 import random
 import time
@@ -14,6 +14,7 @@ from tests import builders as b
 from tests.service.extender import pods as p
 
 CALLS = 30
+"""The calls that are timed for each size of cluster."""
 _OFFER = TypeAdapter(Offer)
 
 
@@ -40,7 +41,7 @@ def searches(nodes, pods):
     times, theirs, saved = [], 0, 0
     while len(times) < CALLS:
         pod = state.pod_of(p.pod("new", _requests(dice, dice.randint(3, 8)), 1000))
-        case = state.Case(pod, state.request_of(pod), infos, {}, [], b.NOW)
+        case = state.PreemptionCase(pod, state.request_of(pod), infos, {}, [], b.NOW)
         offers = {name: offer for name, info in infos.items() if (offer := _stock(case, info))}
         if not offers:
             continue
@@ -60,7 +61,7 @@ def _full_node(dice, name, count):
         p.pod(f"{name}-{n}", _requests(dice), dice.choice([0, 0, 100]), name, minutes=dice.randint(1, 720))
         for n in range(count)
     ]
-    residents = list(map(state.resident_of, manifests))
+    residents = list(map(state.pod_info_of, manifests))
     used = total(each.request for each in residents)
     node = state.node_of(p.node(name, cpu=f"{used['cpu']}m", memory=used["memory"]))
     return state.NodeInfo(node, {each.uid: each for each in residents})

@@ -1,33 +1,35 @@
-"""Two ways to go beyond patience, for the study alone. Both keep back jobs that fit, which no controller can.
+"""This module has two ways to go beyond patience, for the study alone.
 
-They are written for the ITP scenario, which has one flavor and one resource.
+Both keep back jobs that fit, which no controller can. They are written for the ITP scenario, which has one
+flavor and one resource.
 """
 
 from reprieve.kueue.preemption.waiters import is_within_nominal
-from reprieve.simulation.jobs import Bid
-from reprieve.simulation.replay import Replay
-from reprieve.simulation.scheduler import Scheduler
+from reprieve.simulation.replay.jobs import Nominee
+from reprieve.simulation.replay.loop import Replay
+from reprieve.simulation.replay.scheduler import Scheduler
 
 SPARE_GPUS = 8
+"""The GPUs that the variant `spare` keeps free for urgent jobs."""
 
 
 class _Headroom(Scheduler):
     """Blocks a job that is not urgent if it fits, but would leave less room than `wanted`."""
 
-    def bid(self, job, now):
-        bid = super().bid(job, now)
-        if not isinstance(bid, Bid) or bid.victims or job.shape.priority >= self._world.top:
-            return bid
-        [(pair, amount)], queue = bid.assignment.usage.items(), self.accounts.tree.queues[job.queue]
-        if is_within_nominal(queue, [(pair, amount)], self.accounts.ledger):
-            return bid
-        return bid if self.accounts.room(queue, pair) - amount >= self.wanted(job, queue, pair) else None
+    def nominate(self, job, now):
+        nominee = super().nominate(job, now)
+        if not isinstance(nominee, Nominee) or nominee.victims or job.shape.priority >= self._loop.top:
+            return nominee
+        [(pair, amount)], queue = nominee.assignment.usage.items(), self.cache.tree.queues[job.queue]
+        if is_within_nominal(queue, [(pair, amount)], self.cache.ledger):
+            return nominee
+        return nominee if self.cache.room(queue, pair) - amount >= self.wanted(job, queue, pair) else None
 
 
 class _Spare(_Headroom):
     def wanted(self, job, queue, pair):
         """Only jobs that have nobody to preempt leave the spare alone."""
-        return 0 if self.accounts.held(queue, pair, job.shape.priority) else SPARE_GPUS
+        return 0 if self.cache.held(queue, pair, job.shape.priority) else SPARE_GPUS
 
 
 class _Reserved(_Headroom):

@@ -1,4 +1,4 @@
-"""The tables and the plot of docs/study.md."""
+"""This module makes the tables and the plot of docs/study.md."""
 
 import re
 from typing import NamedTuple
@@ -9,8 +9,8 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 
 from benchmarks.speed_report import table
 from benchmarks.study_runs import GREEDY, Policy
-from reprieve.simulation.comparing import difference
-from reprieve.simulation.phrases import percent
+from reprieve.simulation.report.comparing import difference
+from reprieve.simulation.report.phrases import percent
 
 FIGURES = {"evictions": "Evictions", "lost": "Lost GPU-hours", "delay": "Mean delay"}
 BLOCKS = 5
@@ -20,6 +20,8 @@ _VARIANTS = {"": "", "spare": ", 8 GPUs spare", "reserved": ", room reserved"}
 
 
 class Outcome(NamedTuple):
+    """This is one row of the study's tables: a policy's jobs in one setting, beside the greedy's."""
+
     title: str
     policy: Policy
     jobs: dict

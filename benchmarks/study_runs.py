@@ -1,4 +1,4 @@
-"""The study's replays. What became of each job is kept in a file, so that a study can be resumed."""
+"""This module makes the study's replays. Each is kept in a file, so that a study can be resumed."""
 
 import sys
 import time
@@ -12,11 +12,11 @@ import numpy as np
 from benchmarks.study_headroom import HEADROOM
 from reprieve.patience import Patience
 from reprieve.simulation.deciding import contenders_of
-from reprieve.simulation.experiment import Experiment, Settings
-from reprieve.simulation.figures import warnings_of
-from reprieve.simulation.reading import read_trace
-from reprieve.simulation.replay import Replay
+from reprieve.simulation.experiment import Experiment, ReplaySettings
+from reprieve.simulation.replay.loop import Replay
+from reprieve.simulation.report.figures import warnings_of
 from reprieve.simulation.traces.job_table import parse_checkpoint
+from reprieve.simulation.traces.reading import read_trace
 
 SHARED = Path(__file__).parents[2] / "shared"
 TRACES = {
@@ -26,7 +26,9 @@ TRACES = {
     "venus": ["venus-jobs.csv.gz", "venus-queues.yaml"],
 }
 DAYS = 20
+"""The length of a window of a trace."""
 SMALL_COHORT = 3
+"""The queues that are kept in a setting with a small cohort."""
 _HARMLESS = {"default-configuration", "unfinished", "eviction-loop", "time-limit"}
 _FAIR_SHARING = {
     "apiVersion": "config.kueue.x-k8s.io/v1beta2",
@@ -36,6 +38,8 @@ _FAIR_SHARING = {
 
 
 class Setting(NamedTuple):
+    """This is a trace with the assumptions under which it is replayed."""
+
     trace: str = "itp"
     checkpoint: str = "1h"
     load: float | None = 0.85
@@ -48,6 +52,8 @@ class Setting(NamedTuple):
 
 
 class Policy(NamedTuple):
+    """This is one of the ways to choose victims that the study compares."""
+
     name: str
     """`greedy`, or a preset."""
     patient: bool = False
@@ -59,6 +65,8 @@ GREEDY = Policy("greedy")
 
 
 class Case(NamedTuple):
+    """This is one replay: a setting, a policy, a window of the trace and a seed."""
+
     setting: Setting
     policy: Policy
     first_day: int
@@ -89,7 +97,7 @@ def results(cases, folder, workers):
 
 def _replay(case):
     setting, policy, started = case.setting, case.policy, time.process_time()
-    settings = Settings(
+    settings = ReplaySettings(
         case.first_day,
         case.days,
         setting.load,

@@ -1,4 +1,4 @@
-"""An invented, nearly full YuniKorn cluster of GPU and CPU nodes, as a state dump."""
+"""This module invents a nearly full YuniKorn cluster of GPU and CPU nodes, as a state dump."""
 
 from collections import Counter
 from itertools import pairwise

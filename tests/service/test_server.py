@@ -14,7 +14,7 @@ import pytest
 
 from reprieve.service.limits import Limits
 from reprieve.service.replies import RefusalError
-from reprieve.service.workers import Pool
+from reprieve.service.workers import WorkerPool
 from tests.programs import certificate, metric, reprieve, serving, until
 from tests.service.test_questions import ASK
 
@@ -116,7 +116,7 @@ def test_work_and_waiting_both_have_an_end(site):
         asked = [pool.reply_to("solve", json.dumps(SLOW).encode()) for _ in range(2)]
         return await asyncio.gather(*asked, return_exceptions=True)
 
-    with closing(Pool(Limits(seconds=0.1, overrun_s=1, waiting_s=0.01))) as pool:
+    with closing(WorkerPool(Limits(seconds=0.1, overrun_s=1, waiting_s=0.01))) as pool:
         ended, waited = asyncio.run(ask_twice(pool))
     assert isinstance(waited, RefusalError)
     assert (ended.status, waited.reply.status) == (413, 429)

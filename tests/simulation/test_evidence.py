@@ -3,8 +3,8 @@
 import pytest
 
 from reprieve.simulation import conclusion, narration, simulate
-from reprieve.simulation.comparing import comparisons_of, difference
-from reprieve.simulation.ranking import rankings_of
+from reprieve.simulation.report.comparing import comparisons_of, difference
+from reprieve.simulation.report.ranking import rankings_of
 from tests import builders as b
 from tests.simulation.tables import files, manifests
 from tests.simulation.test_paper import RECLAIM, TWO_TEAMS

@@ -8,12 +8,12 @@ import pytest
 
 from reprieve import InputError
 from reprieve.simulation import simulate
-from reprieve.simulation.experiment import Experiment, Settings
-from reprieve.simulation.figures import quota_gpus
-from reprieve.simulation.reading import read_trace
+from reprieve.simulation.experiment import Experiment, ReplaySettings
+from reprieve.simulation.report.figures import quota_gpus
 from reprieve.simulation.traces import sheets
 from reprieve.simulation.traces.cells import parse_date, parse_duration, parse_number
 from reprieve.simulation.traces.job_table import read_job_table
+from reprieve.simulation.traces.reading import read_trace
 from tests import builders as b
 from tests.kueue.auditing.histories import History
 from tests.shared import shared
@@ -85,7 +85,7 @@ def test_a_table_as_spreadsheets_save_it_gives_the_clean_result(tmp_path, form):
         ("5400,4", "5400,", "line 3: the job asks for nothing"),
         ("5400,4,9", "5400,4,9,9", "line 3: there are 7 cells"),
         ("1800,1,0\n", "1800,1", "line 4: .* the file looks truncated"),
-        ("4,9", "4,urgent", "'urgent' is no number, and no class"),
+        ("4,9", "4,urgent", "'urgent' is neither a number nor a priority class"),
         (
             "claim,owner",
             "claim,ownr",
@@ -173,7 +173,9 @@ def test_an_itp_archive_gets_a_queue_for_each_cluster_and_drawn_priorities(tmp_p
 
 
 def test_the_first_20_days_of_itp_have_the_published_set_up():
-    experiment = Experiment(read_trace([shared("traces/itp-raw-traces.tar.gz")], "auto"), Settings(days=20))
+    experiment = Experiment(
+        read_trace([shared("traces/itp-raw-traces.tar.gz")], "auto"), ReplaySettings(days=20)
+    )
     scenario = experiment.scenario(0)
     assert (len(scenario.arrivals), quota_gpus(scenario)) == (23363, 1184)
 

@@ -2,6 +2,7 @@
 
 import math
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -14,11 +15,11 @@ from reprieve.kueue.preemption.waiters import advice_for
 from reprieve.patience import Waiter, advise
 from reprieve.simulation import simulate
 from reprieve.simulation.deciding import contenders_of
-from reprieve.simulation.harms import Guard
-from reprieve.simulation.holds import Holds
-from reprieve.simulation.replay import Replay
+from reprieve.simulation.replay.harms import VictimLimits
+from reprieve.simulation.replay.holds import HeldJobs
+from reprieve.simulation.replay.loop import Replay
 from tests import builders as b
-from tests.simulation.tables import HOUR, files, hinted, priority_class
+from tests.simulation.tables import HOUR, files, hinted, priority_class, timeless
 from tests.simulation.test_properties import scenarios
 
 PLAIN = Patience(wait_per_gpu_hour_s=300, eviction_cost=2, urgency=8, max_hold_s=4 * HOUR)
@@ -176,22 +177,35 @@ def test_others_pass_a_held_job_and_its_cap_holds(tmp_path):
     assert (run.by_priority[1].mean_delay_s, run.waits["top_priority"].p99_s) == (0, 1800)
 
 
+def test_a_run_does_not_depend_on_the_runs_before_it():
+    """All the runs in one process share the clusters of one experiment, and so their caches."""
+    given = [Path(__file__).parents[2] / "examples/simulate" / name for name in ("jobs.csv", "queues.yaml")]
+
+    def runs(objectives, seeds):
+        report = simulate(*given, days=2, patience=True, objectives=objectives, seeds=seeds)
+        return {(run["label"], run["seed"]): run for run in timeless(report)["runs"]}
+
+    forwards = runs(["fewest", "balanced"], [0, 1])
+    assert all(run["evictions"] for run in forwards.values())
+    assert forwards == runs(["balanced", "fewest"], [1, 0])
+
+
 HASTY = Patience(wait_per_gpu_hour_s=40, eviction_cost=1, urgency=2, max_hold_s=50, top_max_hold_s=15)
 
 
 @settings(max_examples=25)
 @given(scenarios)
 def test_in_a_replay_no_hold_outlasts_its_cap_and_no_plan_beats_the_bound(scenario):
-    advised = Holds.advised
+    advised = HeldJobs.advised
 
-    def checked(holds, prospects, plan, bid, now):
+    def checked(holds, bounds, plan, nominee, now):
         harm = sum(1 + each.lost_work for each in plan.victims if not each.already_evicted)
-        assert holds.harms.least(prospects, Guard(), now) <= harm + 1e-6
-        return advised(holds, prospects, plan, bid, now)
+        assert holds.harm_bound.least(bounds, VictimLimits(), now) <= harm + 1e-6
+        return advised(holds, bounds, plan, nominee, now)
 
     replay = Replay(scenario, contenders_of([], ["balanced"], patience=HASTY)[1])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Holds, "advised", checked)
+        patch.setattr(HeldJobs, "advised", checked)
         replay.run()
     assert not any(each.holds.until for each in replay.schedulers.values())
     for (job, _), seconds in replay.hold_log.seconds.items():

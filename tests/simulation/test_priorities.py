@@ -3,8 +3,8 @@
 import pytest
 
 import reprieve
-from reprieve.simulation.experiment import Experiment, Settings
-from reprieve.simulation.traces.jobs import Job, Trace, one_pod_set
+from reprieve.simulation.experiment import Experiment, ReplaySettings
+from reprieve.simulation.traces.jobs import Trace, TraceJob, one_pod_set
 from tests import builders as b
 from tests.cli.test_simulate import report_of
 from tests.simulation.tables import files, priority_class
@@ -25,10 +25,10 @@ def test_a_tables_own_priorities_give_way_and_every_job_counts_as_the_top(tmp_pa
 
 
 def test_none_are_drawn_and_the_seed_breaks_ties_as_before():
-    trace = Trace([Job(f"job-{n}", n, 60, one_pod_set(((b.GPU, "1"),)), "ours") for n in range(30)])
-    drawn, equal = (Experiment(trace, Settings(priorities=each)) for each in ("auto", "equal"))
+    trace = Trace([TraceJob(f"job-{n}", n, 60, one_pod_set(((b.GPU, "1"),)), "ours") for n in range(30)])
+    drawn, equal = (Experiment(trace, ReplaySettings(priorities=each)) for each in ("auto", "equal"))
     before, after = drawn.scenario(0).arrivals, equal.scenario(0).arrivals
-    assert [{each.ask.priority for each in jobs} for jobs in (before, after)] == [{0, 100, 1000}, {0}]
+    assert [{each.spec.priority for each in jobs} for jobs in (before, after)] == [{0, 100, 1000}, {0}]
     assert [each.uid for each in before] == [each.uid for each in after]
     assert "drawn-priorities" in codes(drawn.assumptions()) - codes(equal.assumptions())
 

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 import reprieve
 from reprieve.simulation.deciding import contenders_of
-from reprieve.simulation.figures import run_of, warnings_of
-from reprieve.simulation.replay import Replay
-from reprieve.simulation.scenario import Arrival, Ask, Scenario
+from reprieve.simulation.replay.loop import Replay
+from reprieve.simulation.report.figures import run_of, warnings_of
+from reprieve.simulation.scenario import Arrival, JobSpec, Scenario
 from reprieve.simulation.traces.jobs import one_pod_set
 from tests import builders as b
 
@@ -57,11 +57,11 @@ def random_scenario(seed):
     checkpoint, arrivals = dice.choice([0, 25, math.inf]), []
     for index, submitted in enumerate(sorted(dice.randrange(0, 200, 5) for _ in range(18))):
         requests = tuple((name, str(dice.choice([1, 1, 2, 3]))) for name in resources if name != "pods")
-        ask = Ask(
+        spec = JobSpec(
             dice.choice(names), "main", dice.randrange(3), one_pod_set(requests, dice.choice([1, 1, 2]))
         )
         arrivals.append(
-            Arrival(f"job-{index}", f"{index:02}", ask, submitted, dice.randrange(150), checkpoint)
+            Arrival(f"job-{index}", f"{index:02}", spec, submitted, dice.randrange(150), checkpoint)
         )
     costs = {"drain": dice.choice([0, 7]), "restart": dice.choice([0, 4])}
     return Scenario(b.cluster(*objects), [each._replace(**costs) for each in arrivals], 0, {})
@@ -83,16 +83,16 @@ class Watched(Replay):
         super().run()
         return self
 
-    def start(self, bid):
-        assignments = bid.assignment.admission["podSetAssignments"]
+    def start(self, nominee):
+        assignments = nominee.assignment.admission["podSetAssignments"]
         proposal = reprieve.Proposal(flavors={each["name"]: each["flavors"] for each in assignments})
-        cluster = self.decider.mirror.cluster(self.now, bid.job)
+        cluster = self.decider.mirror.cluster(self.now, nominee.job)
         assert set(self.decider.mirror.jobs.values()) == {
-            bid.job,
+            nominee.job,
             *(job for job in self.jobs if job.assignment),
         }
-        assert reprieve.check(cluster, bid.job.arrival.key, proposal).violations == []
-        super().start(bid)
+        assert reprieve.check(cluster, nominee.job.arrival.key, proposal).violations == []
+        super().start(nominee)
 
     def _finish(self, job):
         self.finishes.append(job.arrival.key)

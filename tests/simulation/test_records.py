@@ -8,9 +8,9 @@ import pytest
 from reprieve import InputError
 from reprieve.simulation import conclusion, simulate
 from reprieve.simulation.deciding import GREEDY
-from reprieve.simulation.experiment import Experiment, Settings
-from reprieve.simulation.reading import read_trace
-from reprieve.simulation.replay import Replay
+from reprieve.simulation.experiment import Experiment, ReplaySettings
+from reprieve.simulation.replay.loop import Replay
+from reprieve.simulation.traces.reading import read_trace
 from tests import builders as b
 from tests.kueue.auditing.histories import History
 from tests.shared import shared
@@ -64,7 +64,7 @@ def test_one_workloads_annotations_do_not_bind_its_twin(tmp_path, order):
     gates = b.configuration(featureGates={"ConcurrentAdmission": True})
     history = History(b.flavor("a"), b.flavor("b"), queue, *jobs.values(), config=gates).wait(100)
     trace = read_trace(history.files(tmp_path), "auto")
-    replay = Replay(Experiment(trace, Settings()).scenario(0), GREEDY)
+    replay = Replay(Experiment(trace, ReplaySettings()).scenario(0), GREEDY)
     flavors = {job.name: [each.flavor for each in job.shape.options[0]] for job in replay.jobs}
     assert flavors == {"q/tied": ["b"], "q/free": ["a", "b"]}
 
@@ -117,7 +117,7 @@ def test_sacct_gives_jobs_without_their_steps(tmp_path, text):
         ("4_3", "b", 3, 26, 1000),
     ]
     assert requests_of(jobs[0]) == (2, {"cpu": "16000m", "memory": "131072Mi", b.GPU: "4"})
-    assert (requests_of(jobs[1])[1][b.GPU], jobs[1].fate.evictions, jobs[2].gives_up_after) == ("1", 1, 60)
+    assert (requests_of(jobs[1])[1][b.GPU], jobs[1].outcome.evictions, jobs[2].gives_up_after) == ("1", 1, 60)
 
 
 def test_sacct_takes_classes_and_resources_from_the_manifests(tmp_path):

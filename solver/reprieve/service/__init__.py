@@ -1,1 +1,1 @@
-"""The HTTP service and the kube-scheduler extender."""
+"""This package is `reprieve serve`: the HTTP service and the kube-scheduler extender."""

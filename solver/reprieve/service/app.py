@@ -1,4 +1,4 @@
-"""The routes of `reprieve serve`. This needs the extra `server`."""
+"""This module defines the routes of `reprieve serve`. It needs the extra `server`."""
 
 import asyncio
 from importlib.metadata import version
@@ -10,16 +10,24 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, gen
 from pydantic import TypeAdapter
 from pydantic.json_schema import models_json_schema
 
-from reprieve.service.door import HEALTH, Door, Places, body_of, response_of, while_connected
 from reprieve.service.extender.answers import Extender
+from reprieve.service.intake import (
+    HEALTH,
+    AuthAndMetrics,
+    RequestLimit,
+    body_of,
+    response_of,
+    while_connected,
+)
 from reprieve.service.limits import Limits
 from reprieve.service.questions import QUESTIONS
 from reprieve.service.replies import Fault, RefusalError, parsed
-from reprieve.service.workers import Pool
+from reprieve.service.workers import WorkerPool
 from reprieve_models.extender import PreemptionCall
 
 _SCHEMAS = "#/components/schemas/{model}"
-_EXTENDER_PLACES = 8
+_MOST_EXTENDER_CALLS = 8
+"""The most calls from kube-scheduler that may be in progress at once."""
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     status: {"model": Fault, "description": meaning}
     for status, meaning in {
@@ -35,13 +43,17 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
 
 
 def create_app(
-    pool: Pool, limits: Limits, token: str | None, extender: Extender | None, registry: CollectorRegistry
+    pool: WorkerPool,
+    limits: Limits,
+    token: str | None,
+    extender: Extender | None,
+    registry: CollectorRegistry,
 ) -> FastAPI:
     # FastAPI's two documentation pages would load their scripts from other people's servers.
     app = FastAPI(title="reprieve", version=version("reprieve"), docs_url=None, redoc_url=None)
-    places = Places(limits.workers + limits.queue)
+    in_progress = RequestLimit(limits.workers + limits.queue)
     waiting = Gauge("reprieve_requests_in_progress", "Uploading, waiting or at work", registry=registry)
-    waiting.set_function(lambda: places.taken)
+    waiting.set_function(lambda: in_progress.taken)
 
     @app.exception_handler(RefusalError)
     async def refuse(_: Request, refusal: RefusalError) -> Response:
@@ -56,16 +68,18 @@ def create_app(
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
     for name in QUESTIONS:
-        _add_question(app, name, pool, places, limits)
+        _add_question(app, name, pool, in_progress, limits)
     if extender:
         _add_extender(app, extender, limits)
     _describe(app, token is not None)
-    app.add_middleware(Door, token, set(app.openapi()["paths"]), registry)
+    app.add_middleware(AuthAndMetrics, token, set(app.openapi()["paths"]), registry)
     return app
 
 
-def _add_question(app: FastAPI, name: str, pool: Pool, places: Places, limits: Limits) -> None:
-    """The body goes to a worker unread, as parsing a large one here would hold up the health check."""
+def _add_question(
+    app: FastAPI, name: str, pool: WorkerPool, in_progress: RequestLimit, limits: Limits
+) -> None:
+    """Add one route. Its body goes to a worker unparsed, as parsing here would hold up the health check."""
     question = QUESTIONS[name]
     content = {"application/json": {"schema": {"$ref": _SCHEMAS.format(model=question.__name__)}}}
 
@@ -78,14 +92,14 @@ def _add_question(app: FastAPI, name: str, pool: Pool, places: Places, limits: L
         openapi_extra={"requestBody": {"required": True, "content": content}},
     )
     async def ask(request: Request) -> Response:
-        with places.one():
+        with in_progress.one():
             body = await body_of(request, limits)
             return response_of(await while_connected(request, pool.reply_to(name, body)))
 
 
 def _add_extender(app: FastAPI, extender: Extender, limits: Limits) -> None:
-    """The scheduler has places of its own, so that a full queue of questions does not turn it away."""
-    places, adapter = Places(_EXTENDER_PLACES), TypeAdapter(PreemptionCall)
+    """Add kube-scheduler's route. It has a limit of its own, so a full queue does not turn it away."""
+    in_progress, adapter = RequestLimit(_MOST_EXTENDER_CALLS), TypeAdapter(PreemptionCall)
 
     @app.post(
         "/extender/preempt",
@@ -95,7 +109,7 @@ def _add_extender(app: FastAPI, extender: Extender, limits: Limits) -> None:
         openapi_extra={"requestBody": {"content": {"application/json": {"schema": {"type": "object"}}}}},
     )
     async def preempt(request: Request) -> Response:
-        with places.one():
+        with in_progress.one():
             call = await asyncio.to_thread(parsed, adapter, await body_of(request, limits))
             return JSONResponse(await extender.answer(call))
 

@@ -1,4 +1,7 @@
-"""The bodies of requests. Each is data for one function of the library: never a path, code or a URL."""
+"""This module defines the bodies of requests.
+
+Each is data for one function of the library, and never holds a path, code or a URL.
+"""
 
 import re
 from collections.abc import Callable
@@ -39,8 +42,8 @@ def _option(meaning: str) -> Any:
     return Field(None, description=meaning)
 
 
-class Question(BaseModel):
-    """An option that is absent or null has the library's default."""
+class RequestBody(BaseModel):
+    """This is what all requests share. An option that is absent or null has the library's default."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
     function: ClassVar[Callable[..., BaseModel]]
@@ -81,7 +84,7 @@ class _Ruled(BaseModel):
     strict: bool | None = _option("YuniKorn: take no queue below its guarantee")
 
 
-class Solve(_Planned, _Ruled, Question):
+class Solve(_Planned, _Ruled, RequestBody):
     """Decide whom to evict so that a pending workload can start."""
 
     function, answer = api.solve, Plan
@@ -89,14 +92,14 @@ class Solve(_Planned, _Ruled, Question):
     rivals: bool | None = _option("Also name those who would get the freed room first")
 
 
-class SolveBatch(_Timed, _Ruled, Question):
+class SolveBatch(_Timed, _Ruled, RequestBody):
     """Admit as many of several workloads as can be, and then evict fewest."""
 
     function, answer, subject = api.solve_batch, Batch, "workloads"
     workloads: list[str]
 
 
-class EnforceQuota(_Planned, Question):
+class EnforceQuota(_Planned, RequestBody):
     """Decide whom to evict from a YuniKorn queue that is above its max."""
 
     function, answer, subject = api.enforce_quota, Plan, "queue"
@@ -105,7 +108,7 @@ class EnforceQuota(_Planned, Question):
 
 
 class BareProposal(Proposal):
-    """A misspelt key would otherwise pass as a proposal to evict nobody."""
+    """This is a proposal that refuses unknown keys, so that a typo cannot mean "evict nobody"."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -114,7 +117,7 @@ def _form_of(plan: object) -> str:
     return "whole" if isinstance(plan, dict) and "outcome" in plan else "bare"
 
 
-class Check(_Measured, _Ruled, Question):
+class Check(_Measured, _Ruled, RequestBody):
     """Say which rules a plan breaks."""
 
     function, answer = api.check, Verdict
@@ -124,7 +127,7 @@ class Check(_Measured, _Ruled, Question):
     ]
 
 
-QUESTIONS: dict[str, type[Question]] = {
+QUESTIONS: dict[str, type[RequestBody]] = {
     "solve": Solve,
     "solve-batch": SolveBatch,
     "check": Check,

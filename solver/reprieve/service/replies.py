@@ -1,4 +1,4 @@
-"""From the bytes of a request to those of its reply. This runs in a worker process."""
+"""This module turns the bytes of a request into those of its reply. It runs in a worker process."""
 
 import codecs
 import json
@@ -11,7 +11,7 @@ from reprieve.cluster import from_objects
 from reprieve.contract.options import Options
 from reprieve.contract.protections import parse_protections
 from reprieve.reading.manifests import describe
-from reprieve.service.questions import QUESTIONS, Question
+from reprieve.service.questions import QUESTIONS, RequestBody
 from reprieve_models import InputError
 
 _T = TypeVar("_T")
@@ -21,18 +21,22 @@ _UNION_ARM = re.compile(r"(?<=^objects)\.list\[any\]|(?<=^plan)\.(whole|bare)|(?
 
 
 class Fault(BaseModel):
-    """Why a request was refused."""
+    """This is the body of a refusal, which says why the request was refused."""
 
     detail: str
     field: str | None = Field(None, description="The part of the request that is at fault")
 
 
 class Reply(NamedTuple):
+    """This is an HTTP status with its JSON body, in a form that can be sent between processes."""
+
     status: int
     body: bytes
 
 
 class RefusalError(Exception):
+    """This is raised to answer a request with an error status."""
+
     def __init__(self, status: int, detail: str, field: str | None = None) -> None:
         super().__init__(detail)
         self.reply = Reply(status, json.dumps({"detail": detail[:2000], "field": field}).encode())
@@ -57,7 +61,7 @@ def parsed(adapter: TypeAdapter[_T], body: bytes) -> _T:
         raise RefusalError(422, _UNION_ARM.sub("", describe(error), 1), field) from None
 
 
-def _options(question: Question, most_seconds: float) -> dict[str, Any]:
+def _options(question: RequestBody, most_seconds: float) -> dict[str, Any]:
     options = question.options()
     if "time_limit" in type(question).model_fields:
         asked = options.setdefault("time_limit", min(Options.time_limit, most_seconds))
@@ -67,8 +71,11 @@ def _options(question: Question, most_seconds: float) -> dict[str, Any]:
     return options
 
 
-def _answer(question: Question, options: dict[str, Any]) -> BaseModel:
-    """Most of the library's messages start with the argument at fault. For the rest, the step tells."""
+def _answer(question: RequestBody, options: dict[str, Any]) -> BaseModel:
+    """Call the library, and name the field at fault if it refuses.
+
+    That is the field which the error starts with, or else the one that was being used at the time.
+    """
     subject = "protections"
     try:
         options["protections"] = parse_protections(options.get("protections", ()))

@@ -1,4 +1,4 @@
-"""Run the service until a signal. This is a program's top, so it alone takes signals and sets up a log."""
+"""This module runs the service until a signal. It alone handles signals and sets up the log."""
 
 import logging
 import signal
@@ -18,9 +18,9 @@ from reprieve.reading.files import blamed_on
 from reprieve.service.app import create_app
 from reprieve.service.connections import with_header_deadline
 from reprieve.service.extender.answers import Extender
-from reprieve.service.extender.view import View
+from reprieve.service.extender.watcher import ClusterWatcher
 from reprieve.service.limits import Limits
-from reprieve.service.workers import Pool
+from reprieve.service.workers import WorkerPool
 from reprieve_models import InputError
 from reprieve_models.errors import located
 
@@ -29,6 +29,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Access:
+    """This says where the server listens, and which token and certificates it uses."""
+
     host: str
     port: int
     token_file: Path | None = None
@@ -52,34 +54,34 @@ class Access:
 
 @dataclass(frozen=True)
 class Steering:
-    """The extender's settings."""
+    """These are the extender's settings: its cluster, whether it chooses victims, and its time per call."""
 
     server: ApiServer
     active: bool
     time_limit: float
 
 
-def serve(access: Access, limits: Limits, steering: Steering | None = None) -> None:
+def serve(access: Access, limits: Limits, settings: Steering | None = None) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("reprieve").setLevel(logging.INFO)
     token, registry, extender = access.token(), CollectorRegistry(), None
     ProcessCollector(registry=registry)
     with ExitStack() as stack:
         listener = stack.enter_context(_listener(access))
-        if steering:
-            view = View(steering.server)
-            view.start()
-            stack.callback(view.stop)
+        if settings:
+            watcher = ClusterWatcher(settings.server)
+            watcher.start()
+            stack.callback(watcher.stop)
             extender = Extender(
-                view, active=steering.active, time_limit=steering.time_limit, registry=registry
+                watcher, active=settings.active, time_limit=settings.time_limit, registry=registry
             )
-        pool = stack.enter_context(closing(Pool(limits)))
+        pool = stack.enter_context(closing(WorkerPool(limits)))
         app = create_app(pool, limits, token, extender, registry)
         server = uvicorn.Server(_config(app, access, limits))
         # uvicorn raises a signal again once it has drained. With its own handler there, that is no error.
         signal.signal(signal.SIGTERM, server.handle_exit)
         signal.signal(signal.SIGINT, server.handle_exit)
-        _announce(listener, access, steering)
+        _announce(listener, access, settings)
         server.run([listener])
 
 
@@ -112,12 +114,12 @@ def _config(app: FastAPI, access: Access, limits: Limits) -> uvicorn.Config:
     return config
 
 
-def _announce(listener: socket.socket, access: Access, steering: Steering | None) -> None:
+def _announce(listener: socket.socket, access: Access, settings: Steering | None) -> None:
     host, port = listener.getsockname()[:2]
     if not ip_address(host).is_loopback and not (access.token_file or access.client_ca):
         _log.warning("anyone who can reach this port may use it; consider --token-file")
-    if steering:
-        mode = "active: it chooses victims" if steering.active else "in shadow mode: it changes nothing"
-        _log.info("the extender for %s is %s", steering.server.address, mode)
+    if settings:
+        mode = "active: it chooses victims" if settings.active else "in shadow mode: it changes nothing"
+        _log.info("the extender for %s is %s", settings.server.address, mode)
     address = f"[{host}]" if ":" in host else host
     _log.info("serving on %s://%s:%d", "https" if access.cert else "http", address, port)

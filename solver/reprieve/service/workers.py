@@ -1,4 +1,4 @@
-"""Processes that answer questions, so that a slow one holds up nothing else and a stuck one can be ended."""
+"""This module answers requests in processes, so that a slow one holds up no other and can be ended."""
 
 import asyncio
 import logging
@@ -19,10 +19,12 @@ from reprieve.service.replies import RefusalError, Reply, reply_to
 
 _log = logging.getLogger(__name__)
 _GRACE_S = 1.0
-"""For work that nobody waits for. Starting another worker takes about as long."""
+"""How long a worker may go on after its client has left. Starting another takes about as long."""
 
 
-class Pool:
+class WorkerPool:
+    """This is a fixed number of worker processes, each of which answers one request at a time."""
+
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self._workers = [_Worker() for _ in range(limits.workers)]
@@ -55,6 +57,8 @@ class Pool:
 
 
 class _Worker:
+    """This is one process and its pipe. It is replaced when it dies, overruns or loses its client."""
+
     def __init__(self) -> None:
         self._closed = False
         self._start()
@@ -106,7 +110,11 @@ class _Worker:
 
 
 def _work(pipe: Connection, is_ready: Any) -> None:
-    """A signal may reach the whole process group. The server ends its workers once they have answered."""
+    """Answer requests until the pipe closes.
+
+    Signals are ignored, as they may reach the whole process group. The server ends its workers itself, once
+    they have answered.
+    """
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     Model()  # Loads the solver before the first request.

@@ -1,4 +1,4 @@
-"""Queues for jobs that come without any, sized by what the jobs ask for."""
+"""This module makes up queues for jobs that come without any, sized by what the jobs ask for."""
 
 import json
 from collections import defaultdict
@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from reprieve.simulation.scenario import API
-from reprieve.simulation.traces.jobs import Job
+from reprieve.simulation.traces.jobs import TraceJob
 from reprieve.simulation.traces.public import GPU_MILLI
 from reprieve_models.quantities import format_amount, parse_quantity, to_amount
 
@@ -15,12 +15,13 @@ FLAVOR = "default"
 _STEPS = {"cpu": 1000, "memory": 2**30, GPU_MILLI: 1000}
 """Quotas are multiples of a core, a GiB or a shared GPU. Whole GPUs come by the node."""
 _NODE_GPUS = 8
+"""The GPUs of one node. An assumed quota of whole GPUs is a multiple of this."""
 
 
 def assumed_queues(
-    jobs: Sequence[Job], names: Sequence[str], span: float, load: float
+    jobs: Sequence[TraceJob], names: Sequence[str], span: float, load: float
 ) -> list[dict[str, Any]]:
-    """Each queue's quota is its mean demand over `span` seconds, divided by `load`."""
+    """Return a flavor and the ClusterQueues. A quota is the mean demand over `span` seconds, over `load`."""
     demand: dict[str | None, dict[str, float]] = {name: defaultdict(float) for name in (None, *names)}
     requests = cache(_requests)
     for job in jobs:
@@ -35,7 +36,7 @@ def assumed_queues(
 
 
 def local_queue(cluster_queue: str) -> dict[str, Any]:
-    """Each has a namespace of its ClusterQueue's name."""
+    """Return a LocalQueue for a ClusterQueue, in a namespace of the same name."""
     manifest = _manifest("LocalQueue", cluster_queue, {"clusterQueue": cluster_queue})
     manifest["metadata"]["namespace"] = cluster_queue
     return manifest

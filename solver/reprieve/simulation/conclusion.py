@@ -1,13 +1,14 @@
-"""What a simulation shows, in sentences that claim no more than its seeds do."""
+"""This module says what a simulation shows, in sentences that claim no more than its seeds support."""
 
 from collections.abc import Iterator, Sequence
 
 from reprieve.common.wording import count
-from reprieve.simulation.comparing import greedy_tallies, mean_field
-from reprieve.simulation.phrases import NOUNS, interval, name_of, seed_count, shift
+from reprieve.simulation.report.comparing import greedy_tallies, mean_field
+from reprieve.simulation.report.phrases import NOUNS, interval, name_of, seed_count, shift
 from reprieve_models.simulations import Comparison, Difference, QueueChange, Ranking, SimulationReport
 
 _MOST_QUEUES = 3
+"""The most queues that a sentence names as worse off."""
 
 
 def headline(report: SimulationReport) -> str:

@@ -1,4 +1,4 @@
-"""The policies that a simulation compares, and the calls to them."""
+"""This module holds the policies that a simulation compares, and puts a replay's questions to them."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -13,13 +13,15 @@ from reprieve.measures.objectives import PRESETS, ObjectiveOption, parse_objecti
 from reprieve.patience import Patience
 from reprieve.policies import POLICIES, Policy
 from reprieve.search.problem import Choice
-from reprieve.simulation.jobs import SimulatedJob
+from reprieve.simulation.replay.jobs import SimulatedJob
 from reprieve.simulation.scenario import Scenario
 from reprieve_models import InputError, Notice, Plan
 
 
 @dataclass(frozen=True)
 class Contender:
+    """This is one of the things that a simulation compares: a policy with its objective and patience."""
+
     policy: str
     objective: str | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -35,6 +37,8 @@ GREEDY = Contender("greedy", options={"policy": "greedy"})
 
 
 class Mirror:
+    """This is the cluster that a policy sees. It catches up with the replay only when a policy is asked."""
+
     def __init__(self, scenario: Scenario) -> None:
         self._scenario, self._cluster = scenario, scenario.queues
         self.jobs: dict[str, SimulatedJob] = {}
@@ -42,6 +46,7 @@ class Mirror:
         self._changed: dict[SimulatedJob, None] = {}
 
     def note(self, job: SimulatedJob) -> None:
+        """Remember that a job has changed since the policy was last asked."""
         self._changed[job] = None
 
     def cluster(self, now: float, pending: SimulatedJob) -> Cluster:
@@ -75,6 +80,8 @@ class Mirror:
 
 
 class Decider:
+    """This asks one contender what to do for a job, and keeps the time and the warnings of each answer."""
+
     def __init__(self, scenario: Scenario, contender: Contender) -> None:
         self.contender = contender
         self._options = {"weights": scenario.weights, **contender.options}
@@ -93,7 +100,11 @@ class Decider:
         return plan
 
     def nomination(self, job: SimulatedJob, now: float) -> Choice:
-        """Return Kueue's own answer, unchecked as in Kueue. It has flavors even for some that are blocked."""
+        """Return Kueue's own answer, without running our checker on it.
+
+        Even for a blocked job it may name flavors, on which Kueue then reserves quota for the rest of the
+        cycle.
+        """
         cluster = self.mirror.cluster(now, job)
         started = time.perf_counter()
         choice = decide(cluster, job.name).greedy()
@@ -109,7 +120,10 @@ def contenders_of(
     time_limit: float = 10.0,
     patience: Patience | None = None,
 ) -> list[Contender]:
-    """The greedy comes first, with no protections or patience. Each objective is one optimal policy."""
+    """Return what to compare: first the greedy, then each policy, then the optimum for each objective.
+
+    The greedy stands for Kueue as it is, so it has no protections and no patience.
+    """
     if isinstance(policies, str) or isinstance(objectives, str):
         raise InputError("policies and objectives: expected a list of them, not one name")
     shared = {

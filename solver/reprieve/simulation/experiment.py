@@ -1,4 +1,4 @@
-"""A trace and the caller's settings, with what the trace lacks filled in and written down."""
+"""This module turns a trace and the caller's settings into scenarios, and lists what it had to assume."""
 
 import math
 import random
@@ -14,8 +14,8 @@ from reprieve.contract.options import Options
 from reprieve.kueue.preemption.waiters import top_priority
 from reprieve.reading.manifests import identity
 from reprieve.simulation.assumed import assumed_queues, local_queue
-from reprieve.simulation.scenario import Arrival, Ask, Scenario, snapshot_of
-from reprieve.simulation.traces.jobs import Annotations, Edit, Job, Trace
+from reprieve.simulation.scenario import Arrival, JobSpec, Scenario, snapshot_of
+from reprieve.simulation.traces.jobs import Annotations, QueueEdit, Trace, TraceJob
 from reprieve.simulation.traces.sheets import MOST_ROWS
 from reprieve_models import InputError, Notice
 from reprieve_models.hints import CHECKPOINT_INTERVAL, RESTART_COST, seconds_in
@@ -24,15 +24,21 @@ from reprieve_models.queues import ClusterQueue, LocalQueue
 Manifests = Sequence[Mapping[str, Any]]
 
 MOST_COPIES = 100
+"""The most copies of a trace that may be laid over one another."""
 
 _DAY = 86400
 _PRIORITIES = {0: 50, 100: 35, 1000: 15}
+"""The priorities that are drawn for jobs that have none, each with its chance in percent."""
 _USUAL_LOAD = 0.85
+"""The mean demand over nominal quota that assumed queues are sized for, unless the caller gives one."""
 
 
 @dataclass(frozen=True)
-class Settings:
-    """Durations are in seconds."""
+class ReplaySettings:
+    """These are the caller's choices of which jobs to replay, and of what an eviction costs them.
+
+    Durations are in seconds.
+    """
 
     from_day: float | None = None
     days: float | None = None
@@ -59,8 +65,10 @@ class Settings:
 
 
 class Experiment:
+    """This is a trace with its queues and overlays. It makes one scenario for each seed and overlay."""
+
     def __init__(
-        self, trace: Trace, settings: Settings, overlays: Mapping[str, Manifests] | None = None
+        self, trace: Trace, settings: ReplaySettings, overlays: Mapping[str, Manifests] | None = None
     ) -> None:
         self._settings, self._notes = settings, list(trace.assumptions)
         self._first_day = trace.first_day if settings.from_day is None else settings.from_day
@@ -103,25 +111,25 @@ class Experiment:
         return cluster
 
     def scenario(self, seed: int, overlay: str | None = None) -> Scenario:
-        """The seed draws what the trace lacks, and the UIDs by which Kueue breaks ties."""
+        """Return a scenario. The seed draws what the trace lacks, and the UIDs by which Kueue breaks ties."""
         dice, settings, seen = random.Random(seed), self._settings, Counter[tuple[str, str]]()
         drawn = dice.choices(list(_PRIORITIES), list(_PRIORITIES.values()), k=len(self._jobs))
-        ask_of, arrivals = cache(self._ask), []
+        spec_of, arrivals = cache(self._spec), []
         defaults_of = cache(partial(_queue_defaults, self.clusters[overlay], settings))
         for job, priority in zip(self._jobs, drawn, strict=True):
             queue = job.queue or dice.choice(self._names)
             given = priority if job.priority is None else job.priority
-            ask = ask_of(queue, given, job.pod_sets, job.priority_class, job.annotations)
+            spec = spec_of(queue, given, job.pod_sets, job.priority_class, job.annotations)
             name = job.name.replace("/", "-") or "job"
-            while seen[ask.namespace, name]:
-                seen[ask.namespace, name] += 1
-                name = f"{name}.{seen[ask.namespace, name]}"
-            seen[ask.namespace, name] = 1
-            checkpoint, restart = defaults_of(ask.namespace, ask.local_queue)
+            while seen[spec.namespace, name]:
+                seen[spec.namespace, name] += 1
+                name = f"{name}.{seen[spec.namespace, name]}"
+            seen[spec.namespace, name] = 1
+            checkpoint, restart = defaults_of(spec.namespace, spec.local_queue)
             arrival = Arrival(
                 name,
                 f"{dice.getrandbits(64):016x}",
-                ask,
+                spec,
                 job.submitted,
                 job.duration,
                 checkpoint=checkpoint if job.checkpoint is None else job.checkpoint,
@@ -129,7 +137,7 @@ class Experiment:
                 drain=(job.drain or 0.0) if settings.drain is None else settings.drain,
                 restart=restart if job.restart is None else job.restart,
                 withdrawn=job.submitted + job.gives_up_after,
-                fate=job.fate,
+                outcome=job.outcome,
             )
             arrivals.append(arrival)
         edits = self._edits_under(self._overlays[overlay] if overlay else ())
@@ -137,24 +145,27 @@ class Experiment:
             self.clusters[overlay], arrivals, self._start, self._weights, edits, self._record_ends
         )
 
-    def _edits_under(self, overlay: Manifests) -> list[Edit]:
-        """What an overlay replaces stays so throughout."""
+    def _edits_under(self, overlay: Manifests) -> list[QueueEdit]:
+        """Return the recorded changes to queues, without those to objects that the overlay replaces."""
         fixed = set(map(identity, overlay))
         edits = (
-            Edit(time, [each for each in edit if identity(each) not in fixed]) for time, edit in self._edits
+            QueueEdit(time, [each for each in edit if identity(each) not in fixed])
+            for time, edit in self._edits
         )
         return [each for each in edits if each.manifests]
 
-    def _ask(
+    def _spec(
         self, queue: str, priority: int | str, pod_sets: str, priority_class: str, annotations: Annotations
-    ) -> Ask:
+    ) -> JobSpec:
         if isinstance(priority, str):
             classes = snapshot_of(self.clusters[None]).settings.priority_classes
             if priority not in classes:
-                message = f"{priority[:60]!r} is no number, and no class in the manifests"
+                message = f"{priority[:60]!r} is neither a number nor a priority class in the manifests"
                 raise InputError(message, field="priority")
             priority_class, priority = priority, classes[priority].value
-        return Ask(*(self._routes[queue] or (queue, queue)), priority, pod_sets, priority_class, annotations)
+        return JobSpec(
+            *(self._routes[queue] or (queue, queue)), priority, pod_sets, priority_class, annotations
+        )
 
     def assumptions(self) -> list[Notice]:
         return [*self._notes, *(Notice(code=code, message=message) for code, message in self._assumed())]
@@ -202,7 +213,7 @@ class Experiment:
         )
 
 
-def _copied(trace: Trace, copies: int) -> Sequence[Job]:
+def _copied(trace: Trace, copies: int) -> Sequence[TraceJob]:
     """Lay copies of a trace over one another, as if the cluster had that many times its users."""
     if copies == 1:
         return trace.jobs
@@ -218,7 +229,7 @@ def _copied(trace: Trace, copies: int) -> Sequence[Job]:
     ]
 
 
-def _window(jobs: Sequence[Job], first_day: float, days: float | None) -> list[Job]:
+def _window(jobs: Sequence[TraceJob], first_day: float, days: float | None) -> list[TraceJob]:
     start, length = first_day * _DAY, days * _DAY if days else math.inf
     within = [
         job._replace(submitted=job.submitted - start) for job in jobs if 0 <= job.submitted - start < length
@@ -233,8 +244,8 @@ def _window(jobs: Sequence[Job], first_day: float, days: float | None) -> list[J
     return sorted(within, key=lambda job: (job.submitted, job.name))
 
 
-def _span(jobs: Sequence[Job]) -> float:
-    """Jobs that all come at once still make a demand, for as long as a typical one runs."""
+def _span(jobs: Sequence[TraceJob]) -> float:
+    """Return the time over which demand is averaged: at least as long as the median job runs."""
     durations = sorted(job.duration for job in jobs)
     return max(jobs[-1].submitted, durations[len(jobs) // 2], 1)
 
@@ -261,7 +272,9 @@ def _routes(names: Sequence[str], cluster: Cluster) -> dict[str, tuple[str, str]
     return routes
 
 
-def _queue_defaults(cluster: Cluster, settings: Settings, namespace: str, queue: str) -> tuple[float, float]:
+def _queue_defaults(
+    cluster: Cluster, settings: ReplaySettings, namespace: str, queue: str
+) -> tuple[float, float]:
     """Return the checkpoint interval and the restart cost that a job's queues give it, or else the caller."""
     store = snapshot_of(cluster).store
     local = store.get("LocalQueue", f"{namespace}/{queue}", LocalQueue)
@@ -271,7 +284,7 @@ def _queue_defaults(cluster: Cluster, settings: Settings, namespace: str, queue:
     return interval or settings.checkpoint, settings.restart if restart is None else restart
 
 
-def _eviction_costs(settings: Settings, has_own_drains: bool) -> str:
+def _eviction_costs(settings: ReplaySettings, has_own_drains: bool) -> str:
     kept = {0: "keeps all its work", math.inf: "starts over, as there are no checkpoints"}.get(
         settings.checkpoint
     ) or f"resumes from its last checkpoint, saved after every {duration(settings.checkpoint)} of work"

@@ -1,11 +1,20 @@
-"""A simulation in tables, for the terminal and the page alike."""
+"""This module lays a simulation out in tables, for the terminal and the page alike."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from reprieve.common.wording import some
-from reprieve.simulation.comparing import greedy_tallies, mean_field, series_of
-from reprieve.simulation.phrases import NOUNS, amount, change, name_of, seed_count, series_name, shift, shown
+from reprieve.simulation.report.comparing import greedy_tallies, mean_field, series_of
+from reprieve.simulation.report.phrases import (
+    NOUNS,
+    amount,
+    change,
+    name_of,
+    seed_count,
+    series_name,
+    shift,
+    shown,
+)
 from reprieve_models.simulations import (
     Difference,
     Figures,
@@ -20,7 +29,9 @@ Series = Sequence[tuple[str, Sequence[SimulatedRun]]]
 """The runs that differ only in their seed, each group after the name that it is shown under."""
 
 
-class Table(NamedTuple):
+class ReportTable(NamedTuple):
+    """This is one table of the report, with its cells already written as text."""
+
     title: str
     headings: Sequence[str]
     """One that starts with `>` is above numbers."""
@@ -68,7 +79,7 @@ def subject(report: SimulationReport) -> str:
     return f"{report.source}: {first.jobs:,} jobs, {quotas} GPUs of quota, {report.scheduler}, {which}"
 
 
-def totals(report: SimulationReport) -> Iterator[Table]:
+def totals(report: SimulationReport) -> Iterator[ReportTable]:
     series = named_series(report)
     yield from (_ranked(report, each) for each in report.rankings if each.among == "overlays")
     yield from _beside_the_record(report)
@@ -78,19 +89,19 @@ def totals(report: SimulationReport) -> Iterator[Table]:
             [series_name(report, each.label, each.overlay), *(change(each.figures[name]) for name in _HARM)]
             for each in found
         ]
-        yield Table("Against the greedy", ["Policy", *_headings(_HARM)], rows, _certainty(report))
+        yield ReportTable("Against the greedy", ["Policy", *_headings(_HARM)], rows, _certainty(report))
     yield from _waits(series)
     work, times = ("useful_gpu_hours", "utilisation", "most_evictions"), ("mean_ms", "p99_ms")
     rows = [
         [name, *_means(runs, work), *_means([run.decision_times for run in runs], ("count", *times))]
         for name, runs in series
     ]
-    yield Table(
+    yield ReportTable(
         "Work, and time per decision", ["Policy", *_headings(work), ">Decisions", *_headings(times)], rows
     )
 
 
-def breakdowns(report: SimulationReport) -> Iterator[Table]:
+def breakdowns(report: SimulationReport) -> Iterator[ReportTable]:
     series = named_series(report)
     yield _breakdown("Priority", series, "by_priority")
     overlaid = [each for each in report.comparisons if each.against == "before"]
@@ -108,7 +119,7 @@ def breakdowns(report: SimulationReport) -> Iterator[Table]:
         ]
         title = f"Before and after {overlay}, under {name_of(report, label)}"
         note = "A question mark means no clear difference." if seed_count(report) > 1 else ""
-        yield Table(title, ["Queue", *_headings(columns)], rows, note)
+        yield ReportTable(title, ["Queue", *_headings(columns)], rows, note)
 
 
 def _doubt(difference: Difference) -> str:
@@ -121,14 +132,14 @@ def _certainty(report: SimulationReport) -> str:
     return "In brackets are 95% intervals, paired by seed. Unclear means no clear difference."
 
 
-def _harm(report: SimulationReport, series: Series) -> Table:
+def _harm(report: SimulationReport, series: Series) -> ReportTable:
     is_weighted = any(
         run.lost_device_hours is not None and amount(run.lost_device_hours) != amount(run.lost_gpu_hours)
         for run in report.runs
     )
     devices = ["lost_device_hours"] if is_weighted else []
     columns = ("evictions", "repeated_evictions", "lost_gpu_hours", *devices, *_HARM[2:], "unfinished")
-    return Table(
+    return ReportTable(
         "Harm",
         ["Policy", *_headings(columns)],
         [[name, *_means(runs, columns)] for name, runs in series],
@@ -137,7 +148,7 @@ def _harm(report: SimulationReport, series: Series) -> Table:
     )
 
 
-def _ranked(report: SimulationReport, ranking: Ranking) -> Table:
+def _ranked(report: SimulationReport, ranking: Ranking) -> ReportTable:
     label, columns = ranking.standings[0].label, _HARM[:3]
     changes = {
         each.overlay: [change(each.figures[name]) for name in columns]
@@ -155,14 +166,14 @@ def _ranked(report: SimulationReport, ranking: Ranking) -> Table:
     ]
     title = f"Overlays under {name_of(report, label)}, ranked by {NOUNS[ranking.by]}"
     note = f"{_certainty(report)} A queue can win on one figure and lose on another."
-    return Table(title, ["Overlay", *_headings(columns), "Wins", "Loses"], rows, note)
+    return ReportTable(title, ["Overlay", *_headings(columns), "Wins", "Loses"], rows, note)
 
 
 def _queues(changes: Sequence[QueueChange]) -> str:
     return some({each.queue for each in changes}, 4)
 
 
-def _beside_the_record(report: SimulationReport) -> Iterator[Table]:
+def _beside_the_record(report: SimulationReport) -> Iterator[ReportTable]:
     columns = ("started", "finished", "evictions", "mean_wait_s")
     rows = []
     for queue, real in (report.recorded or {}).items():
@@ -171,10 +182,10 @@ def _beside_the_record(report: SimulationReport) -> Iterator[Table]:
     if rows:
         note = "Both are counted until the record ends. The other tables go on until every job has ended."
         headings = ["Queue", *_headings(("jobs", *columns))]
-        yield Table("What really happened / the replayed greedy", headings, rows, note)
+        yield ReportTable("What really happened / the replayed greedy", headings, rows, note)
 
 
-def _waits(series: Series) -> Iterator[Table]:
+def _waits(series: Series) -> Iterator[ReportTable]:
     columns = ("jobs", "mean_s", "p95_s", "p99_s", "longest_s", "never_started")
     rows = [
         ["" if index else title, name, *_means([run.waits.get(group) for run in runs], columns)]
@@ -184,7 +195,7 @@ def _waits(series: Series) -> Iterator[Table]:
     note = (
         "From arrival to first start. A job is within quota if, when it came, all of its queue's jobs were."
     )
-    yield Table("Waits of urgent jobs", ["Group", "Policy", *_headings(columns)], rows, note)
+    yield ReportTable("Waits of urgent jobs", ["Group", "Policy", *_headings(columns)], rows, note)
     holds = ("without_eviction", "total_s", "longest_s")
     rows = [
         [name, *_means([run.holds for run in runs], ("count", *holds))]
@@ -192,7 +203,7 @@ def _waits(series: Series) -> Iterator[Table]:
         if runs[0].holds
     ]
     if rows:
-        yield Table("Holds", ["Policy", ">Holds", *_headings(holds)], rows)
+        yield ReportTable("Holds", ["Policy", ">Holds", *_headings(holds)], rows)
 
 
 def by_group(series: Series, field: str) -> dict[Any, list[list[Figures | None]]]:
@@ -201,13 +212,13 @@ def by_group(series: Series, field: str) -> dict[Any, list[list[Figures | None]]
     return {key: [[getattr(run, field).get(key) for run in runs] for _, runs in series] for key in keys}
 
 
-def _breakdown(what: str, series: Series, field: str) -> Table:
+def _breakdown(what: str, series: Series, field: str) -> ReportTable:
     rows = [
         ["" if index else str(key), series[index][0], *_means(seeds, ("jobs", *_HARM))]
         for key, figures in by_group(series, field).items()
         for index, seeds in enumerate(figures)
     ]
-    return Table(f"By {what.lower()}", [what, "Policy", *_headings(("jobs", *_HARM))], rows)
+    return ReportTable(f"By {what.lower()}", [what, "Policy", *_headings(("jobs", *_HARM))], rows)
 
 
 def _means(records: Sequence[object], names: Sequence[str]) -> list[str]:

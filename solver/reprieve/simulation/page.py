@@ -1,4 +1,4 @@
-"""A simulation as one HTML page that needs no network."""
+"""This module renders a simulation as one HTML page that needs no network."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,9 +9,9 @@ import numpy as np
 
 from reprieve.pages import render
 from reprieve.simulation import conclusion, narration
-from reprieve.simulation.comparing import mean_field
 from reprieve.simulation.narration import Series
-from reprieve.simulation.phrases import amount, seed_count, shown
+from reprieve.simulation.report.comparing import mean_field
+from reprieve.simulation.report.phrases import amount, seed_count, shown
 from reprieve_models.simulations import SimulatedRun, SimulationReport
 
 _CURVES = {
@@ -22,10 +22,13 @@ _CURVES = {
 }
 _TIME_UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
 _MOST_GROUPS = 8
+"""The most queues or priorities that a bar chart shows."""
 
 
 @dataclass(frozen=True)
 class _Plot:
+    """This is one figure over time, in the coordinates of its SVG."""
+
     title: str
     curves: list[tuple[str, str]]
     """For each series, the points of its mean over the seeds, and those around all its seeds."""

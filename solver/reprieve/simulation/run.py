@@ -1,4 +1,4 @@
-"""`simulate`: read the jobs, replay them under each policy and seed on workers, and compare."""
+"""This module is `simulate`: it reads the jobs, replays them under each policy and seed, and compares."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -18,15 +18,15 @@ from reprieve.measures.objectives import ObjectiveOption
 from reprieve.patience import Patience
 from reprieve.policies import Policy
 from reprieve.reading.files import StrPath, origin_of
-from reprieve.simulation.comparing import comparisons_of
 from reprieve.simulation.deciding import Contender, contenders_of
-from reprieve.simulation.experiment import Experiment, Manifests, Settings
-from reprieve.simulation.figures import recorded_of, run_of, warnings_of
-from reprieve.simulation.ranking import RANKED_BY, rankings_of
-from reprieve.simulation.reading import read_manifests, read_trace
-from reprieve.simulation.replay import Replay
+from reprieve.simulation.experiment import Experiment, Manifests, ReplaySettings
+from reprieve.simulation.replay.loop import Replay
+from reprieve.simulation.report.comparing import comparisons_of
+from reprieve.simulation.report.figures import recorded_of, run_of, warnings_of
+from reprieve.simulation.report.ranking import RANKED_BY, rankings_of
 from reprieve.simulation.traces.cells import parse_duration, parse_field
 from reprieve.simulation.traces.job_table import parse_checkpoint
+from reprieve.simulation.traces.reading import read_manifests, read_trace
 from reprieve_models import InputError, Notice
 from reprieve_models.simulations import SimulatedRun, SimulationReport, Tally
 
@@ -34,6 +34,7 @@ Span = str | float | timedelta
 """Text such as `90m`, or seconds."""
 
 MOST_SEEDS = 1000
+"""The most seeds that one simulation may have."""
 
 
 def simulate(
@@ -84,7 +85,7 @@ def simulate(
         exclude: Globs of files or subfolders to leave out of `paths`.
         priorities: `auto` for the input's own, or else drawn ones; or `equal` to give every job the same.
     """
-    brief = Brief(
+    request = Brief(
         paths,
         format,
         overlays_of(_listed(overlay), _listed(alternatives)),
@@ -94,15 +95,17 @@ def simulate(
         rank_by,
         exclude,
     )
-    return run_simulation(brief, Workers(executor, usable_cores()))
+    return run_simulation(request, Workers(executor, usable_cores()))
 
 
 @dataclass(frozen=True)
 class Brief:
+    """This is all that the caller asks of one simulation, from the command line or from Python."""
+
     paths: Sequence[StrPath]
     format: str
     overlays: Mapping[str, Sequence[StrPath]]
-    settings: Settings
+    settings: ReplaySettings
     contenders: Sequence[Contender]
     seeds: Sequence[int]
     rank_by: str | None = None
@@ -118,7 +121,10 @@ class Brief:
 
 
 def overlays_of(overlay: Sequence[StrPath], alternatives: Sequence[StrPath]) -> dict[str, Sequence[StrPath]]:
-    """The files of `overlay` are one change together. Each is named by its files, as briefly as can be."""
+    """Name each overlay by its files, with their folders only where the bare names would clash.
+
+    The files of `overlay` are one change together, and each of the `alternatives` is another.
+    """
     groups = [*([overlay] if overlay else []), *([each] for each in alternatives)]
     for is_brief in (True, False):
         names = (
@@ -141,11 +147,11 @@ def settings_of(
     weights: Mapping[str, float],
     copies: int,
     priorities: str,
-) -> Settings:
+) -> ReplaySettings:
     between = _seconds("checkpoint", "none" if checkpoint is None else checkpoint, parse_checkpoint)
     drain_s = None if drain is None else _seconds("drain", drain, parse_duration)
     restart_s = _seconds("restart", restart, parse_duration)
-    return Settings(from_day, days, load, between, drain_s, restart_s, weights, copies, priorities)
+    return ReplaySettings(from_day, days, load, between, drain_s, restart_s, weights, copies, priorities)
 
 
 def seeds_of(seeds: int | Iterable[int]) -> Sequence[int]:
@@ -156,13 +162,13 @@ def seeds_of(seeds: int | Iterable[int]) -> Sequence[int]:
 
 
 def run_simulation(
-    brief: Brief, workers: Workers, progress: Callable[[float], None] | None = None
+    request: Brief, workers: Workers, progress: Callable[[float], None] | None = None
 ) -> SimulationReport:
-    """`progress` takes the part of all the runs that is done."""
-    trace = read_trace(brief.paths, brief.format, brief.exclude)
-    overlays = {name: _overlay(paths) for name, paths in brief.overlays.items()}
-    experiment = Experiment(trace, brief.settings, overlays)
-    cases = product(experiment.clusters, brief.contenders, brief.seeds)
+    """Make every run and compare them. `progress` is told which part of all the runs is done."""
+    trace = read_trace(request.paths, request.format, request.exclude)
+    overlays = {name: _overlay(paths) for name, paths in request.overlays.items()}
+    experiment = Experiment(trace, request.settings, overlays)
+    cases = product(experiment.clusters, request.contenders, request.seeds)
     work = [partial(_replayed, experiment, contender, seed, overlay) for overlay, contender, seed in cases]
     results = workers.watched(work, progress)
     runs = [each.run for each in results]
@@ -171,16 +177,16 @@ def run_simulation(
     assumed = [each for each in notices if each.code == "default-configuration"]
     return SimulationReport(
         scheduler=SCHEDULER,
-        source=_named(brief.paths),
+        source=_named(request.paths),
         assumptions=[
             *experiment.assumptions(),
             *assumed,
-            *_changes_made(overlays, brief.contenders[-1].patience),
+            *_changes_made(overlays, request.contenders[-1].patience),
         ],
         warnings=[each for each in notices if each not in assumed],
         runs=runs,
         comparisons=list(comparisons_of(runs)),
-        rankings=list(rankings_of(runs, brief.rank_by)),
+        rankings=list(rankings_of(runs, request.rank_by)),
         recorded=results[0].recorded,
     )
 

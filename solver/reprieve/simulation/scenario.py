@@ -1,4 +1,4 @@
-"""All that one replay needs: the queues, the jobs, and how jobs behave when they are evicted."""
+"""This module holds all that one replay needs: the queues, the jobs, and what an eviction costs each."""
 
 import json
 import math
@@ -12,14 +12,14 @@ from reprieve.common.lazy import cached_property
 from reprieve.kueue.api.checkpoints import MOST_RESTART_S
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.state import KueueState
-from reprieve.simulation.traces.jobs import Annotations, Edit, Fate
+from reprieve.simulation.traces.jobs import Annotations, JobOutcome, QueueEdit
 from reprieve_models.hints import CHECKPOINT_INTERVAL, RESTART_COST
 
 API = "kueue.x-k8s.io/v1beta2"
 
 
-class Ask(NamedTuple):
-    """What a scheduler can tell about a job. Jobs with equal asks are interchangeable to it."""
+class JobSpec(NamedTuple):
+    """This is all that a scheduler can tell about a job. Jobs with equal specs are interchangeable to it."""
 
     namespace: str
     local_queue: str
@@ -30,9 +30,11 @@ class Ask(NamedTuple):
 
 
 class Arrival(NamedTuple):
+    """This is one job of a scenario, with all that its trace lacked filled in. Times are in seconds."""
+
     name: str
     uid: str
-    ask: Ask
+    spec: JobSpec
     submitted: float
     duration: float
     checkpoint: float
@@ -43,11 +45,11 @@ class Arrival(NamedTuple):
     """How long it takes to resume."""
     withdrawn: float = math.inf
     """From this time on, nobody waits for it any more."""
-    fate: Fate | None = None
+    outcome: JobOutcome | None = None
 
     @property
     def key(self) -> str:
-        return f"{self.ask.namespace}/{self.name}"
+        return f"{self.spec.namespace}/{self.name}"
 
     @property
     def reported(self) -> tuple[float, float]:
@@ -57,13 +59,15 @@ class Arrival(NamedTuple):
 
 @dataclass(frozen=True)
 class Scenario:
+    """This is the whole input of one replay. Every contender gets the same one for the same seed."""
+
     queues: Cluster
-    """It has no Workloads."""
+    """The cluster without any Workloads."""
     arrivals: Sequence[Arrival]
     """In order. Times are seconds from `start`, which is a Unix time."""
     start: float
     weights: Mapping[str, float]
-    edits: Sequence[Edit] = ()
+    edits: Sequence[QueueEdit] = ()
     record_ends: float | None = None
 
     @cached_property
@@ -75,21 +79,25 @@ class Scenario:
 
     def workload(self, arrival: Arrival) -> dict[str, Any]:
         """Return a job's manifest. It does not say how long the job will run."""
-        ask, given = arrival.ask, arrival.metadata or {}
+        spec, given = arrival.spec, arrival.metadata or {}
         metadata = {
             **given,
             "name": arrival.name,
-            "namespace": ask.namespace,
+            "namespace": spec.namespace,
             "uid": arrival.uid,
             "creationTimestamp": self.moment(arrival.submitted).isoformat(),
         }
         said = zip((CHECKPOINT_INTERVAL, RESTART_COST), arrival.reported, strict=True)
         hints = {key: f"{seconds:.6f}s" for key, seconds in said if 0 < seconds < math.inf}
-        metadata["annotations"] = {**given.get("annotations", {}), **dict(ask.annotations), **hints}
-        spec = {"queueName": ask.local_queue, "priority": ask.priority, "podSets": json.loads(ask.pod_sets)}
-        if ask.priority_class:
-            spec["priorityClassRef"] = {"name": ask.priority_class}
-        return {"apiVersion": API, "kind": "Workload", "metadata": metadata, "spec": spec}
+        metadata["annotations"] = {**given.get("annotations", {}), **dict(spec.annotations), **hints}
+        body = {
+            "queueName": spec.local_queue,
+            "priority": spec.priority,
+            "podSets": json.loads(spec.pod_sets),
+        }
+        if spec.priority_class:
+            body["priorityClassRef"] = {"name": spec.priority_class}
+        return {"apiVersion": API, "kind": "Workload", "metadata": metadata, "spec": body}
 
 
 def snapshot_of(cluster: Cluster) -> Snapshot:

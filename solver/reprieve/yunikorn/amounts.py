@@ -1,4 +1,4 @@
-"""Resource vectors. A type that is absent is 0 in a usage, and unconstrained in a limit."""
+"""This module does arithmetic on resources. An absent type is 0 in a usage, and unconstrained in a limit."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""One ask, put to the greedy, the checker and the optimum on the engine's behalf."""
+"""This module puts one ask to the greedy, the checker and the optimum, on the engine's behalf."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -26,6 +26,8 @@ from reprieve_models.yunikorn import moment_of
 
 @dataclass
 class AskDecision(PodDecision):
+    """This is the engine's `Decision` for one ask: on which node it starts, and whom it evicts."""
+
     request: Request
     node_pods: NodePods
     strict: bool = False
@@ -109,7 +111,10 @@ class AskDecision(PodDecision):
         yield ask_problems(self._preemptor, replace(options, strict=self.strict), cutoff)
 
     def completed(self, proposal: Proposal, cutoff: Cutoff) -> Choice:
-        """Only the node depends on rule L2, and only a node with victims or with room can meet it."""
+        """Give a proposal that names no node the one that breaks the fewest rules on room.
+
+        Only a node that has victims or free room can meet those rules, so no other is tried.
+        """
         keys, request = tuple(proposal.victims), self.request
         choice = Choice(
             "preempt" if keys else "fits", keys, node=proposal.node or request.ask.required_node or None

@@ -1,4 +1,4 @@
-"""A dump, the facts about it and a `queues.yaml`, put together as partitions."""
+"""This module builds partitions from a state dump, the facts about it and a `queues.yaml`."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -67,7 +67,7 @@ def reconfigured(partition: Partition, section: PartitionSection) -> Partition:
 
 
 def _bare(partition: str) -> str:
-    """Some sections put the cluster's name in brackets first."""
+    """Return a partition's name without the cluster's, which some sections put first in brackets."""
     return partition.rpartition("]")[2].lower()
 
 
@@ -92,7 +92,7 @@ def _by_key(items: list[tuple[str, _T]], noun: str) -> dict[str, _T]:
 
 
 def _require_countable(partition: Partition) -> None:
-    """YuniKorn counts in 64 bits, and so may we."""
+    """Refuse totals beyond 64 bits. YuniKorn cannot count them, and neither can our arrays."""
     for name, amount in total(pod.resource for pod in partition.pods).items():
         if amount > INT64_MAX:
             raise InputError(
@@ -101,7 +101,7 @@ def _require_countable(partition: Partition) -> None:
 
 
 class _PodReader:
-    """Joins a claim with what the facts say of it, or else the shim's cache."""
+    """This adds to an allocation or an ask what the facts, or else the shim's cache, say of its pod."""
 
     def __init__(self, cache: Cache | None, facts: Facts) -> None:
         self._cache, self._facts = cache or Cache(), facts

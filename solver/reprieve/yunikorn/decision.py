@@ -1,4 +1,4 @@
-"""What the decisions for an ask and for a quota change have in common."""
+"""This module holds what the decisions for an ask and for a quota change have in common."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -18,6 +18,8 @@ REASON = "PREEMPTED_BY_SCHEDULER"
 
 @dataclass(kw_only=True)
 class PodDecision(Extended):
+    """This is the base of YuniKorn's decisions, whose victims are the pods of one partition."""
+
     workload: str
     now: datetime
     table: Table

@@ -1,4 +1,4 @@
-"""A state dump being edited, with its totals kept right: to carry out a plan, or to follow events."""
+"""This module edits a state dump and keeps its totals right, to carry out a plan or to follow events."""
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
@@ -11,7 +11,7 @@ _KEPT_ON_START = ("allocationKey", "allocationTags", "resource", "priority", "or
 
 
 class Draft:
-    """It owns the manifest that it is given, which must have been read without fault."""
+    """This is a state dump that is being edited in place. The dump must have been read without fault."""
 
     def __init__(self, manifest: Json, partition: str | None = None) -> None:
         """Without a partition, names are looked up in all of them."""

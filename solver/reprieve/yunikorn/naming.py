@@ -1,4 +1,4 @@
-"""The names by which people know an ask: its pod's, its key, and its queues'."""
+"""This module lists the names by which people know an ask: its pod's, its key, and its queues'."""
 
 from collections.abc import Iterator
 from itertools import accumulate

@@ -1,4 +1,4 @@
-"""What is assumed about a partition as a whole."""
+"""This module warns of what had to be assumed about a partition as a whole."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,7 +14,7 @@ _MODELLED_CORE = "be3bb48"
 
 
 def build_notices(clusters: Sequence[ClusterInfo]) -> Iterator[Notice]:
-    """The shim reports its version, and the commit of the core that it was built with."""
+    """Warn if the dump is from another build. The shim reports its version, and its commit of the core."""
     builds = (build for each in clusters for build in each.rm_build_information)
     named = (each for each in builds if each.version or each.core)
     if build := next((each for each in named if not each.core.startswith(_MODELLED_CORE)), None):
@@ -29,7 +29,7 @@ def build_notices(clusters: Sequence[ClusterInfo]) -> Iterator[Notice]:
 def partition_notices(
     partition: Partition, info: PartitionInfo, strays: Sequence[Application]
 ) -> Iterator[Notice]:
-    """`strays` are the applications whose queue the partition does not have."""
+    """Yield a partition's warnings. `strays` are the applications whose queue it does not have."""
     if info.preemption_enabled is None:
         yield Notice(
             code="older-release",
@@ -66,7 +66,7 @@ def _opt_outs(partition: Partition) -> Iterator[Notice]:
 
 
 def _unknown_in_facts(partition: Partition) -> Iterator[Notice]:
-    """A misspelt key would otherwise protect nothing, in silence."""
+    """Warn of names in the facts that the dump lacks, as a misspelt one would silently protect nothing."""
     facts = partition.facts
     keys = {*(facts.allow_preempt_self or ()), *(facts.allow_preempt_other or ())}
     unknown = keys - partition.rows.keys() - partition.asks.keys() if keys else set()

@@ -1,4 +1,4 @@
-"""A `queues.yaml` laid over the queues of a dump: new settings, the same usage."""
+"""This module lays a `queues.yaml` over the queues of a dump, for new settings with the same usage."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -12,6 +12,8 @@ _Properties = Mapping[str, str]
 
 
 class Overlay:
+    """This is a partition's queues as a `queues.yaml` would leave them, with warnings about that file."""
+
     def __init__(self, dumped: Mapping[str, Queue], partition: PartitionSection) -> None:
         self.queues = dict(dumped)
         self.notices: list[Notice] = []
@@ -87,7 +89,7 @@ class Overlay:
             self.notices.append(Notice(code="template-applied", message=text))
 
     def _rejections(self, queue: Queue) -> Iterator[Notice]:
-        """A question may be worth an answer even if YuniKorn would refuse to load the file."""
+        """Warn of what would make YuniKorn refuse the file, but still answer questions about it."""
         for what, excess in self._contradictions(queue):
             if excess:
                 text = f"YuniKorn would reject queues.yaml: in {queue.path}, {what} by {spelled(excess)}."

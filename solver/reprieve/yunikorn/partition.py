@@ -1,4 +1,4 @@
-"""One partition of a cluster: its queues, nodes, running pods and asks. Times are Unix nanoseconds."""
+"""This module defines a partition with its running pods and its asks. Times are Unix nanoseconds."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from reprieve_models.yunikorn_pods import Cache
 
 @dataclass(frozen=True, slots=True)
 class Pod:
-    """An allocation."""
+    """This is a running pod, which YuniKorn calls an allocation."""
 
     key: str
     name: str
@@ -36,6 +36,8 @@ class Pod:
 
 @dataclass(frozen=True, slots=True)
 class Ask:
+    """This is a pending pod, with the application and the request that the dump has for it."""
+
     key: str
     name: str
     queue: str
@@ -50,6 +52,8 @@ class Ask:
 
 @dataclass(frozen=True)
 class Partition:
+    """This is one partition of a cluster: its queues, nodes, running pods and asks."""
+
     name: str
     preempts: bool
     enforces_quotas: bool

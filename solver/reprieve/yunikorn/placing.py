@@ -1,7 +1,8 @@
-"""What the shim's placement checks ask of each node, as far as the facts and the dump's pod data tell.
+"""This module works out where an ask may run, as far as the facts and the dump's pod data tell.
 
-The shim's cache has labels, selectors and affinity. It has no ports, volumes or spread constraints,
-and leaves tolerations empty, so those verdicts can only come from the facts.
+The shim is the part of YuniKorn that runs Kubernetes' placement checks. Its cache has labels, selectors and
+affinity. It has no ports, volumes or spread constraints, and leaves tolerations empty, so those verdicts
+can only come from the facts.
 """
 
 from collections import defaultdict
@@ -19,10 +20,11 @@ _HOSTNAME = "kubernetes.io/hostname"
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 
 
-class Terms(NamedTuple):
-    """What it takes for the ask to run on one node. Pods are known by their keys.
+class PlacementTerms(NamedTuple):
+    """This is what placement requires for an ask to run on one node: which pods must go, and which stay.
 
-    One that must go and is no allocation, such as a static pod, closes the node.
+    Pods are known by their keys. One that must go but is no allocation, such as a static pod, rules the
+    node out.
     """
 
     denied: bool = False
@@ -34,7 +36,7 @@ class Terms(NamedTuple):
         return not self.denied and self.must_go <= gone and not any(each <= gone for each in self.companions)
 
 
-NO_TERMS = Terms()
+NO_TERMS = PlacementTerms()
 
 
 class _Resident(NamedTuple):
@@ -45,7 +47,7 @@ class _Resident(NamedTuple):
 
 
 class NodePods:
-    """The pods on a partition's nodes, other schedulers' included."""
+    """This is the pods on a partition's nodes, other schedulers' included, for judging affinity."""
 
     def __init__(self, partition: Partition) -> None:
         self._partition, self._cache = partition, partition.cache or Cache()
@@ -69,24 +71,24 @@ class NodePods:
         is_tainted = any(taint.effect != "PreferNoSchedule" and taint not in known for taint in own)
         return is_tainted and not (spec and spec.tolerations)
 
-    def terms(self, ask: Ask) -> Mapping[str, Terms]:
+    def terms(self, ask: Ask) -> Mapping[str, PlacementTerms]:
         """Return the terms of each node that has any."""
         terms = dict(self._from_pod_data(ask)) if ask.name in self._cache.pods else {}
         if stated := self._partition.facts.predicates:
             for node, keys in stated.must_evict.items():
                 old = terms.get(node, NO_TERMS)
                 terms[node] = old._replace(must_go=old.must_go | keys)
-            terms |= dict.fromkeys(stated.denied_nodes, Terms(denied=True))
+            terms |= dict.fromkeys(stated.denied_nodes, PlacementTerms(denied=True))
         return {node: each for node, each in terms.items() if each != NO_TERMS and node in self._nodes}
 
-    def _from_pod_data(self, ask: Ask) -> Iterator[tuple[str, Terms]]:
+    def _from_pod_data(self, ask: Ask) -> Iterator[tuple[str, PlacementTerms]]:
         spec = self._cache.pods[ask.name]
         asker = _Resident(ask.key, ask.name.partition("/")[0], "", spec)
         conflicts, company = self._conflicts(asker), self._company(asker)
         for name, node in self._nodes.items():
             unjudged = name not in self._cache.nodes
             if not unjudged and not may_run_on(spec, node if spec.tolerations else self._untainted[name]):
-                yield name, Terms(denied=True)
+                yield name, PlacementTerms(denied=True)
             elif conflicts or spec.attracted_by:
                 yield name, _terms_at(node.labels, spec, conflicts, company)
 
@@ -137,15 +139,15 @@ def _terms_at(
     spec: CachedPod,
     conflicts: Mapping[str, Mapping[str, set[str]]],
     company: Mapping[str, Mapping[str, set[str]]] | None,
-) -> Terms:
+) -> PlacementTerms:
     topologies = [term.topology_key for term in spec.attracted_by]
     if any(label not in labels for label in topologies):
-        return Terms(denied=True)
+        return PlacementTerms(denied=True)
     companions = [] if company is None else [company.get(at, {}).get(labels[at], ()) for at in topologies]
     if not all(companions):
-        return Terms(denied=True)
+        return PlacementTerms(denied=True)
     clashing = [domains.get(labels[at], ()) for at, domains in conflicts.items() if at in labels]
-    return Terms(False, frozenset[str]().union(*clashing), tuple(map(frozenset, companions)))
+    return PlacementTerms(False, frozenset[str]().union(*clashing), tuple(map(frozenset, companions)))
 
 
 def _matches(term: AffinityTerm, owner: _Resident, other: _Resident, in_doubt: bool) -> bool:

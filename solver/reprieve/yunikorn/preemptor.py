@@ -1,4 +1,7 @@
-"""Whom an ask may evict and where it may run, for the greedy and the optimum. The checker has its own."""
+"""This module finds whom an ask may evict and where it may run, for the greedy and the optimum.
+
+The checker has its own reading of the same rules.
+"""
 
 from typing import NamedTuple
 
@@ -12,6 +15,7 @@ from reprieve.yunikorn.request import Request
 from reprieve.yunikorn.table import Table
 
 _ANYONE = 2**62
+"""A priority ceiling that every pod is below. `_NO_ONE` is one that none is below."""
 _NO_ONE = -(2**62)
 IMPOSSIBLE = 2**40
 """The number of victims for a node that all of them together do not clear."""
@@ -21,12 +25,16 @@ Slot = tuple[str, str]
 
 
 class Guarantee(NamedTuple):
+    """This is what is left of one queue's guarantee of one resource type."""
+
     slot: Slot
     left: int
     """Negative when the queue uses more than it is guaranteed."""
 
 
 class Preemptor:
+    """This is one ask with its candidates for eviction, and the nodes that it could use."""
+
     def __init__(self, request: Request, table: Table) -> None:
         self.request, self.table = request, table
         self.ask, self.partition = request.ask, request.partition
@@ -45,7 +53,10 @@ class Preemptor:
         return self._guarantees[path]
 
     def _is_hidden(self, path: str) -> bool:
-        """YuniKorn takes a queue for an ancestor when its name is a mere prefix of the asker's."""
+        """Whether YuniKorn ignores this queue's guarantee, as it does above an asker that has its own.
+
+        It takes a queue for the asker's ancestor whenever its name is a prefix of the asker's.
+        """
         asker = self.request.path[0]
         return bool(asker.guaranteed) and path != asker.path and asker.path.startswith(path)
 

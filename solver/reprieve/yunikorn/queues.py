@@ -1,4 +1,4 @@
-"""The queue tree, with every policy resolved."""
+"""This module reads the tree of queues, with every queue's properties resolved."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,11 +12,12 @@ from reprieve_models.yunikorn import Configured, LimitInfo, QueueInfo
 from reprieve_models.yunikorn_config import Limit, parse_amounts, parse_duration
 
 DEFAULT_DELAY = 30 * 10**9
+"""How long an ask waits before it may preempt, in nanoseconds, unless its queue says otherwise."""
 _OFFSET = re.compile(r"[+-]?[0-9]{1,10}")
 
 
-class Policy(NamedTuple):
-    """A queue's properties. Delays are in nanoseconds."""
+class QueuePolicy(NamedTuple):
+    """These are a queue's properties for preemption and priority. Delays are in nanoseconds."""
 
     disabled: bool = False
     fence: bool = False
@@ -28,6 +29,8 @@ class Policy(NamedTuple):
 
 @dataclass(frozen=True)
 class UserLimit:
+    """This is the most that each of some users may hold in a queue."""
+
     users: tuple[str, ...]
     resources: Amounts
     is_partly_modelled: bool
@@ -36,6 +39,8 @@ class UserLimit:
 
 @dataclass(frozen=True)
 class Queue:
+    """This is one queue with its settings and its usage."""
+
     path: str
     leaf: bool
     managed: bool = True
@@ -44,7 +49,7 @@ class Queue:
     guaranteed: Amounts = field(default_factory=dict)
     allocated: Amounts = field(default_factory=dict)
     preempting: Amounts = field(default_factory=dict)
-    policy: Policy = field(default_factory=Policy)
+    policy: QueuePolicy = field(default_factory=QueuePolicy)
     limits: tuple[UserLimit, ...] = ()
     max_applications: int = 0
     running_applications: int = 0
@@ -92,7 +97,7 @@ def read_tree(root: QueueInfo, configured: Sequence[Configured]) -> dict[str, Qu
 
 
 def unless_zero(limit: Amounts) -> Amounts:
-    """A max or guarantee that is zero throughout is no limit."""
+    """Return a max or a guarantee, or none if it is zero in every type, as YuniKorn then ignores it."""
     return limit if any(limit.values()) else {}
 
 
@@ -104,8 +109,8 @@ def user_limit(limit: Limit | LimitInfo) -> UserLimit:
     return UserLimit(limit.users, resources, bool(limit.groups or limit.max_applications))
 
 
-def policy_of(properties: Mapping[str, str]) -> tuple[Policy, list[str]]:
-    """Also return the keys whose values YuniKorn cannot read, and so replaces by the default."""
+def policy_of(properties: Mapping[str, str]) -> tuple[QueuePolicy, list[str]]:
+    """Parse a queue's properties. Also return the keys that YuniKorn cannot read, and so defaults."""
     preemption = properties.get("preemption.policy", "").lower()
     priority = properties.get("priority.policy", "").lower()
     offset = _offset(properties.get("priority.offset", "0"))
@@ -118,7 +123,7 @@ def policy_of(properties: Mapping[str, str]) -> tuple[Policy, list[str]]:
         "preemption.delay": bool(delay),
         "quota.preemption.delay": quota_delay is not None,
     }
-    policy = Policy(
+    policy = QueuePolicy(
         disabled=preemption == "disabled",
         fence=preemption == "fence",
         priority_fence=priority == "fence",
@@ -141,10 +146,10 @@ def _duration(text: str) -> int | None:
     return nanoseconds if nanoseconds >= 0 else None
 
 
-def _policy_in(info: QueueInfo) -> Policy:
+def _policy_in(info: QueueInfo) -> QueuePolicy:
     if info.is_preemption_fence is None and info.properties:
         return policy_of(info.properties)[0]
-    return Policy(
+    return QueuePolicy(
         disabled=not info.preemption_enabled,
         fence=bool(info.is_preemption_fence),
         priority_fence=info.is_priority_fence,

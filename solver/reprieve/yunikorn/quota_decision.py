@@ -1,4 +1,4 @@
-"""One queue above its max, put to the greedy, the checker and the optimum on the engine's behalf."""
+"""This module puts a queue above its max to the greedy, the checker and the optimum, for the engine."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -14,15 +14,17 @@ from reprieve.yunikorn import checker
 from reprieve.yunikorn.amounts import Amounts, lacking, spelled
 from reprieve.yunikorn.decision import PodDecision, identities
 from reprieve.yunikorn.greedy import quota_victims
-from reprieve.yunikorn.optimum import Attained, Counts, QuotaProblem, Relief
-from reprieve.yunikorn.shares import QuotaChange
+from reprieve.yunikorn.optimum import Attained, CountingModel, QuotaProblem, Relief
+from reprieve.yunikorn.shares import OverMaxQueue
 from reprieve_models import Notice, Proposal, Violation
 from reprieve_models.yunikorn import nanoseconds_of
 
 
 @dataclass
 class QuotaDecision(PodDecision):
-    change: QuotaChange
+    """This is the engine's `Decision` for a queue above its max: which pods go to bring it down."""
+
+    change: OverMaxQueue
     reach_max: bool = False
     enough: Amounts | None = None
     """Ending this much of the excess counts as ending all of it."""
@@ -45,7 +47,7 @@ class QuotaDecision(PodDecision):
                 f"fires: once, {change.queue.policy.quota_delay / 1e9:g}s after the max is lowered."
             )
             notices.append(Notice(code="quota-timer-assumed", message=text))
-        for other in (QuotaChange(partition, queue) for queue in partition.path(change.queue.path)[1:]):
+        for other in (OverMaxQueue(partition, queue) for queue in partition.path(change.queue.path)[1:]):
             if other.excess and other.queue.policy.quota_delay and not other.barred:
                 text = f"{other.queue.path} is above its max too. If its timer has expired, it goes first."
                 notices.append(Notice(code="ancestor-first", message=text))
@@ -64,11 +66,14 @@ class QuotaDecision(PodDecision):
         return None
 
     def goal(self, budget: Budget, cutoff: Cutoff, work: Work) -> Goal | None:
-        """The greedy takes whatever fits a share. Where it takes no one, no one can be taken."""
+        """Find the most of the excess that can be ended, which ranks above every measure of harm.
+
+        The greedy takes any pod that fits a share. So if it takes none, none can be taken.
+        """
         if not (self.change.excess if self.reach_max else self._greedy.victims):
             return None
         relief = self._relief
-        counts, start = Counts(relief, budget, work), self.rows(self._greedy.victims)
+        counts, start = CountingModel(relief, budget, work), self.rows(self._greedy.victims)
         start = start if all(cost.of(start) <= limit for cost, limit in budget) else []
         attained = counts.ending_all(cutoff) if self.reach_max else counts.best(start, cutoff)
         if attained is None or not (attained.victims or attained.most_points):

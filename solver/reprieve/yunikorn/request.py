@@ -1,4 +1,4 @@
-"""One ask at one moment, and whether YuniKorn lets it preempt at all (rule L0)."""
+"""This module says whether YuniKorn lets an ask preempt at all, at a given moment (rule L0)."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -6,21 +6,24 @@ from dataclasses import dataclass
 from reprieve.common.lazy import cached_property
 from reprieve.yunikorn.amounts import above, spelled, total
 from reprieve.yunikorn.partition import Ask, Partition
-from reprieve.yunikorn.placing import Terms
+from reprieve.yunikorn.placing import PlacementTerms
 from reprieve.yunikorn.queues import Queue
 from reprieve_models import Notice
 from reprieve_models.yunikorn import Node, moment_of
 
 _RESERVATION_LIFE = (2 * 3600 + 2) * 10**9
+"""The age, in nanoseconds, past which a lower-priority ask's reservation of a node gives way."""
 DELAY = "delay-running"
 
 
 @dataclass(frozen=True)
 class Request:
+    """This is one try at scheduling an ask: the ask, its partition, the time, and where it may run."""
+
     partition: Partition
     ask: Ask
     now: int
-    terms: Mapping[str, Terms]
+    terms: Mapping[str, PlacementTerms]
 
     @cached_property
     def path(self) -> list[Queue]:

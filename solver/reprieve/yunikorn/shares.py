@@ -1,4 +1,4 @@
-"""One queue above its max: what YuniKorn sets out to free, and each leaf's share of that."""
+"""This module works out what YuniKorn sets out to free in a queue above its max, and from which leaves."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -12,7 +12,9 @@ from reprieve_models import Notice
 
 
 @dataclass(frozen=True)
-class QuotaChange:
+class OverMaxQueue:
+    """This is a queue that may be above its max, with its excess and each leaf's share of that."""
+
     partition: Partition
     queue: Queue
 

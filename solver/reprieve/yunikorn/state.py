@@ -1,4 +1,4 @@
-"""A YuniKorn cluster as the engine sees it."""
+"""This module presents a YuniKorn cluster to the engine."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from reprieve.yunikorn.queues import Queue
 from reprieve.yunikorn.quota_decision import QuotaDecision
 from reprieve.yunikorn.reading.documents import CONFIG, DEFAULTS, DUMP, FACTS
 from reprieve.yunikorn.request import Request
-from reprieve.yunikorn.shares import QuotaChange
+from reprieve.yunikorn.shares import OverMaxQueue
 from reprieve.yunikorn.table import Table
 from reprieve_models import InputError, Notice, Plan
 from reprieve_models.errors import located
@@ -30,6 +30,8 @@ _BY_NAME = Ties()
 
 
 class Indexed(NamedTuple):
+    """This is a partition with the indexes that are built once for all its decisions."""
+
     partition: Partition
     table: Table
     node_pods: NodePods
@@ -37,6 +39,8 @@ class Indexed(NamedTuple):
 
 @dataclass(frozen=True)
 class YuniKornState:
+    """This is the engine's `State` for YuniKorn: the partitions of one dump, under any `queues.yaml`."""
+
     store: Store
     timestamp: int
     partitions: Sequence[Indexed]
@@ -49,7 +53,10 @@ class YuniKornState:
 
     @staticmethod
     def stray(store: Store, others_claim: bool) -> str | None:
-        """Our ConfigMap among another scheduler's objects is let pass: a cluster may run both."""
+        """Name what we were given that needs a dump, if anything.
+
+        YuniKorn's ConfigMap among another scheduler's objects is no fault, as a cluster may run both.
+        """
         if store.entries(FACTS):
             return "facts describe"
         return "queues.yaml is laid over" if store.entries(CONFIG) and not others_claim else None
@@ -87,7 +94,7 @@ class YuniKornState:
     def over_max(self) -> list[str]:
         """Name the queues that use more than their max, parents first."""
         return [
-            name for name, (each, queue) in self._queues.items() if QuotaChange(each.partition, queue).excess
+            name for name, (each, queue) in self._queues.items() if OverMaxQueue(each.partition, queue).excess
         ]
 
     def notices(self) -> list[Notice]:
@@ -119,7 +126,7 @@ class YuniKornState:
             hint = _suggestion(name.lower(), list(self._queues)) or "; queues are named in full, as root.team"
             raise InputError(f"there is no queue {name!r} in the dump{hint}")
         (partition, table, _), queue = self._queues[name.lower()]
-        return QuotaDecision(QuotaChange(partition, queue), workload=name, now=now, table=table, ties=ties)
+        return QuotaDecision(OverMaxQueue(partition, queue), workload=name, now=now, table=table, ties=ties)
 
     def carried_out(self, plan: Plan, now: datetime) -> list[dict[str, Any]]:
         decision = self.decide(plan.workload, now)

@@ -1,4 +1,4 @@
-"""A partition's pods and nodes as columns, for the steps that touch all of them."""
+"""This module keeps a partition's pods and nodes in numpy columns, for the steps that touch all of them."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -29,6 +29,8 @@ def weight_of(name: str, weights: Mapping[str, float]) -> float:
 
 @dataclass(frozen=True)
 class Roster:
+    """This looks up, by row, the facts about a pod that only plug-ins and protections ask for."""
+
     pods: Sequence[Pod]
 
     def name(self, row: int) -> str:
@@ -45,6 +47,8 @@ class Roster:
 
 
 class Table:
+    """This is a partition's pods as columns, with one row for each pod, and its nodes in name order."""
+
     def __init__(self, partition: Partition) -> None:
         self.partition, pods = partition, partition.pods
         self.nodes = list(partition.nodes.values())

@@ -26,15 +26,17 @@ def test_the_checker_agrees_on_every_set(seed):
 def scene(nominated=(), unschedulable=False, asked=2, **big):
     """The scheduler would take two small pods, where the big one alone would do."""
     pods = {
-        name: state.resident_of(p.pod(name, gpus, 0, "n"))
+        name: state.pod_info_of(p.pod(name, gpus, 0, "n"))
         for name, gpus in {"a": 1, "b": 1, "big": 2}.items()
     }
     pods["big"] = replace(pods["big"], **big)
     node = p.node("n", 4) | {"spec": {"unschedulable": unschedulable}}
-    ahead = [state.resident_of(p.pod(*each)) for each in nominated]
+    ahead = [state.pod_info_of(p.pod(*each)) for each in nominated]
     info = state.NodeInfo(state.node_of(node), {each.uid: each for each in pods.values()}, ahead)
     pod = state.pod_of(p.pod("new", asked, 100))
-    return state.Case(pod, state.request_of(pod), {"n": info}, {}, [(pods["a"], pods["b"])], b.NOW), pods
+    return state.PreemptionCase(
+        pod, state.request_of(pod), {"n": info}, {}, [(pods["a"], pods["b"])], b.NOW
+    ), pods
 
 
 @pytest.mark.parametrize(
@@ -72,7 +74,7 @@ def test_a_budget_may_be_overdrawn_as_far_as_the_scheduler_would(theirs, broken)
 
 
 def test_a_victim_must_run_on_the_node():
-    stranger = state.resident_of(p.pod("stranger", 2, 0, "other"))
+    stranger = state.pod_info_of(p.pod("stranger", 2, 0, "other"))
     assert [each.rule for each in violations(scene()[0], state.Eviction("n", (stranger,)))] == ["victims"]
 
 

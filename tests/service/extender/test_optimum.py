@@ -88,13 +88,13 @@ class Puzzle:
         for name in self.offers:
             room, pods = self.room[name], [resident(name, each) for each in self.nodes[name]]
             node = state.node_of(p.node(name, room[b.GPU], cpu=room["cpu"], pods=room["pods"]))
-            ahead = [state.resident_of(p.pod("ahead", 1, 100))] * self.promised[name]
+            ahead = [state.pod_info_of(p.pod("ahead", 1, 100))] * self.promised[name]
             infos[name] = state.NodeInfo(node, {each.uid: each for each in pods}, ahead)
         self.residents = {uid: pod for info in infos.values() for uid, pod in info.pods.items()}
         budgets = [state.budget_of(p.budget(app, {app: "yes"}, most)) for app, most in self.allowed.items()]
         pod = state.pod_of(p.pod("new", {b.GPU: self.asks[b.GPU], "cpu": self.asks["cpu"]}, 100))
         baselines = list(map(self.named, self.baselines))
-        return state.Case(pod, state.request_of(pod), infos, {"team": budgets}, baselines, b.NOW)
+        return state.PreemptionCase(pod, state.request_of(pod), infos, {"team": budgets}, baselines, b.NOW)
 
     def named(self, pods):
         return tuple(self.residents[each["name"]] for each in pods)
@@ -104,7 +104,7 @@ def resident(node, pod):
     requests, labels = {b.GPU: pod[b.GPU], "cpu": pod["cpu"]}, dict.fromkeys(pod["apps"], "yes")
     manifest = p.pod(pod["name"], requests, pod["priority"], node, labels, pod["minutes"])
     manifest["metadata"] |= {"deletionTimestamp": b.ago(-1)} if pod["leaving"] else {}
-    return state.resident_of(manifest)
+    return state.pod_info_of(manifest)
 
 
 def new(victims):

@@ -1,1 +1,1 @@
-"""A preemption extender for kube-scheduler: the fewest victims, or else the scheduler's own."""
+"""This package is a preemption extender for kube-scheduler, which takes fewer victims where it can."""

@@ -1,4 +1,4 @@
-"""From the scheduler's offers to an eviction of fewer pods, or to the reason why there is none."""
+"""This module goes from the scheduler's offers to an eviction of fewer pods, or to why there is none."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,8 +9,15 @@ from reprieve.search.problem import Cutoff
 from reprieve.service.extender.checker import violations
 from reprieve.service.extender.doubts import DoubtError, Reason, doubt_about, unmodelled_in
 from reprieve.service.extender.optimum import fewest
-from reprieve.service.extender.state import Case, Eviction, NodeInfo, Resident, newly_evicted, request_of
-from reprieve.service.extender.view import View
+from reprieve.service.extender.state import (
+    Eviction,
+    NodeInfo,
+    PodInfo,
+    PreemptionCase,
+    newly_evicted,
+    request_of,
+)
+from reprieve.service.extender.watcher import ClusterWatcher
 from reprieve_models.extender import Offer, SchedulerPod
 
 _READING_BACK = 0.25
@@ -18,7 +25,9 @@ _READING_BACK = 0.25
 
 
 @dataclass(frozen=True)
-class Advice:
+class Recommendation:
+    """This is what we make of one call: victims of our own, or the reason why the scheduler's stand."""
+
     reason: Reason
     message: str
     eviction: Eviction | None = None
@@ -28,11 +37,16 @@ class Advice:
     saved: int = 0
 
 
-def advise(view: View, pod: SchedulerPod, offers: Mapping[str, Offer], cutoff: Cutoff) -> Advice:
-    """Raises `DoubtError`, `OutOfTimeError` or `ApiError` where the scheduler's choice must stand."""
+def advise(
+    watcher: ClusterWatcher, pod: SchedulerPod, offers: Mapping[str, Offer], cutoff: Cutoff
+) -> Recommendation:
+    """Look for an eviction that takes fewer pods than the scheduler's, and confirm it with the API server.
+
+    Raises `DoubtError`, `OutOfTimeError` or `ApiError` where the scheduler's choice must stand.
+    """
     if uses := list(unmodelled_in(pod)):
         raise DoubtError("unmodelled", f"the pod has {' and '.join(uses)}")
-    infos, budgets = view.watched(offers, pod.version)
+    infos, budgets = watcher.watched(offers, pod.version)
     offered = {name: _victims_in(infos.get(name), name, offer) for name, offer in offers.items()}
     now = datetime.now(UTC)
     ranks = {name: _rank(offers[name], victims, now) for name, victims in offered.items()}
@@ -40,7 +54,7 @@ def advise(view: View, pod: SchedulerPod, offers: Mapping[str, Offer], cutoff: C
     baselines = [offered[name] for name, rank in ranks.items() if rank == best]
     theirs = min(len(newly_evicted(each)) for each in baselines)
 
-    case = Case(pod, request_of(pod), infos, budgets, baselines, now)
+    case = PreemptionCase(pod, request_of(pod), infos, budgets, baselines, now)
     doubts = {name: doubt for name in offers if (doubt := doubt_about(case, infos[name], offered[name]))}
     case = replace(case, infos={name: info for name, info in infos.items() if name not in doubts})
     eviction = fewest(case, cutoff.deadline - _READING_BACK * cutoff.seconds_left())
@@ -48,30 +62,32 @@ def advise(view: View, pod: SchedulerPod, offers: Mapping[str, Offer], cutoff: C
         if doubts:
             raise doubts[min(doubts, key=ranks.__getitem__)]
         message = f"nothing within the guard beats the scheduler's {count(theirs, 'victim')}"
-        return Advice("no-saving", message, scheduler_victims=theirs)
+        return Recommendation("no-saving", message, scheduler_victims=theirs)
     if faults := violations(case, eviction):
         raise DoubtError("error", f"BUG in reprieve: the answer failed its check ({faults[0].message})")
-    _confirm(view, case, eviction, offered[eviction.node], cutoff)
+    _confirm(watcher, case, eviction, offered[eviction.node], cutoff)
     ours = newly_evicted(eviction.victims)
     names = some(each.key for each in ours) or "only pods that are terminating"
     message = f"{names} on {eviction.node} in place of the scheduler's {count(theirs, 'victim')}"
-    return Advice("fewer", message, eviction, _over_budget(case, ours), theirs, theirs - len(ours))
+    return Recommendation("fewer", message, eviction, _over_budget(case, ours), theirs, theirs - len(ours))
 
 
-def repeated(view: View, earlier: Eviction, cutoff: Cutoff) -> Advice | None:
-    """Hold the scheduler to an eviction that it has begun.
+def repeated(watcher: ClusterWatcher, earlier: Eviction, cutoff: Cutoff) -> Recommendation | None:
+    """Return our earlier answer again if the scheduler has begun to carry it out, or else None.
 
-    It may ask again while it deletes. Its own victims are then other pods than ours, and both
-    would go. The last victim is deleted last, so a scheduler that asks still knows of it.
+    The scheduler may ask again while it deletes. It then offers other pods than ours, and both sets would
+    go. We always keep our last victim in the answer: it is deleted last, so the scheduler still knows it.
     """
-    present = view.read_node(earlier.node, cutoff).pods
+    present = watcher.read_node(earlier.node, cutoff).pods
     if all(pod.uid in present and present[pod.uid].is_doomed == pod.is_doomed for pod in earlier.victims):
         return None
     victims = (*(pod for pod in earlier.victims[:-1] if pod.uid in present), earlier.victims[-1])
-    return Advice("repeat", f"the eviction on {earlier.node} is under way", Eviction(earlier.node, victims))
+    return Recommendation(
+        "repeat", f"the eviction on {earlier.node} is under way", Eviction(earlier.node, victims)
+    )
 
 
-def _victims_in(info: NodeInfo | None, name: str, offer: Offer) -> list[Resident]:
+def _victims_in(info: NodeInfo | None, name: str, offer: Offer) -> list[PodInfo]:
     """Without every offered victim, we cannot tell which node the scheduler would pick."""
     if info is None or any(each.uid not in info.pods for each in offer.pods):
         raise DoubtError("stale", f"we do not know {name}, or one of the scheduler's victims on it")
@@ -81,18 +97,27 @@ def _victims_in(info: NodeInfo | None, name: str, offer: Offer) -> list[Resident
     return victims
 
 
-def _rank(offer: Offer, victims: Sequence[Resident], now: datetime) -> tuple[int, int, int, int, float]:
-    """The scheduler's order of nodes, best first. To it, a pod with no start time starts now."""
+def _rank(offer: Offer, victims: Sequence[PodInfo], now: datetime) -> tuple[int, int, int, int, float]:
+    """Return a key that sorts nodes as kube-scheduler's `pickOneNodeForPreemption` does, the best first.
+
+    To the scheduler, a pod with no start time starts now.
+    """
     highest = max(each.priority for each in victims)
     oldest = min(each.started or now for each in victims if each.priority == highest)
     weight = sum(each.priority + 2**31 for each in victims)
     return offer.violations, victims[0].priority, weight, len(victims), -oldest.timestamp()
 
 
-def _confirm(view: View, case: Case, eviction: Eviction, offered: Sequence[Resident], cutoff: Cutoff) -> None:
+def _confirm(
+    watcher: ClusterWatcher,
+    case: PreemptionCase,
+    eviction: Eviction,
+    offered: Sequence[PodInfo],
+    cutoff: Cutoff,
+) -> None:
     """Check the eviction again, on the node and the budgets as the API server has them now."""
-    info = view.read_node(eviction.node, cutoff)
-    budgets = view.read_budgets(sorted({each.namespace for each in eviction.victims}), cutoff)
+    info = watcher.read_node(eviction.node, cutoff)
+    budgets = watcher.read_budgets(sorted({each.namespace for each in eviction.victims}), cutoff)
     case = replace(case, infos={eviction.node: info}, budgets=budgets)
     if doubt := doubt_about(case, info, offered):
         raise doubt
@@ -100,7 +125,7 @@ def _confirm(view: View, case: Case, eviction: Eviction, offered: Sequence[Resid
         raise DoubtError("stale", f"the cluster has changed: {faults[0].message}")
 
 
-def _over_budget(case: Case, victims: Sequence[Resident]) -> int:
+def _over_budget(case: PreemptionCase, victims: Sequence[PodInfo]) -> int:
     left: dict[str, int] = {}
     over = set()
     for pod in victims:

@@ -1,4 +1,4 @@
-"""Answer the scheduler in time, whatever happens, and count what came of it."""
+"""This module answers the scheduler in time, whatever happens, and counts what came of each call."""
 
 import asyncio
 import logging
@@ -14,15 +14,15 @@ from reprieve.common.wording import printable
 from reprieve.search.cpsat import Model
 from reprieve.search.deadline import OutOfTimeError
 from reprieve.search.problem import Cutoff
-from reprieve.service.extender.advice import Advice, advise, repeated
+from reprieve.service.extender.advice import Recommendation, advise, repeated
 from reprieve.service.extender.doubts import DoubtError, Reason
 from reprieve.service.extender.state import Eviction, pod_of
-from reprieve.service.extender.view import View
+from reprieve.service.extender.watcher import ClusterWatcher
 from reprieve_models.extender import PreemptionCall, SchedulerPod
 
 _ONE_PREEMPTION_S = 10.0
 """Calls for one pod that lie this close together belong to one preemption."""
-_LATE = Advice("time", "time ran out")
+_LATE = Recommendation("time", "time ran out")
 _log = logging.getLogger(__name__)
 
 
@@ -32,19 +32,23 @@ class _Preemption(NamedTuple):
 
 
 class Extender:
-    def __init__(self, view: View, *, active: bool, time_limit: float, registry: CollectorRegistry) -> None:
-        self._view, self._active, self._time_limit = view, active, time_limit
+    """This answers kube-scheduler's preemption calls. In shadow mode it only counts what it would save."""
+
+    def __init__(
+        self, watcher: ClusterWatcher, *, active: bool, time_limit: float, registry: CollectorRegistry
+    ) -> None:
+        self._watcher, self._active, self._time_limit = watcher, active, time_limit
         self._mode = "active" if active else "shadow"
         self._threads = ThreadPoolExecutor(2)
         self._recent: dict[str, _Preemption] = {}
-        self._meters = _Meters(registry, self._mode, view)
+        self._meters = _Meters(registry, self._mode, watcher)
         Model()  # Loads the solver, which would cost the first hard call half a second.
 
     async def answer(self, call: PreemptionCall) -> dict[str, Any]:
-        """Every reply has a node, and every node a victim: the call's own were validated so."""
+        """Return the victims by node. There is always one node with a victim, as every valid call has one."""
         pod = pod_of(call.pod)
         if pod is None:
-            advice = Advice("unmodelled", "the pod cannot be read")
+            advice = Recommendation("unmodelled", "the pod cannot be read")
         else:
             advice = await self._in_time(pod, call)
             self._note(pod, advice)
@@ -60,7 +64,7 @@ class Extender:
             }
         return {"NodeNameToMetaVictims": nodes}
 
-    async def _in_time(self, pod: SchedulerPod, call: PreemptionCall) -> Advice:
+    async def _in_time(self, pod: SchedulerPod, call: PreemptionCall) -> Recommendation:
         now = time.monotonic()
         self._recent = {
             uid: each for uid, each in self._recent.items() if now - each.began <= _ONE_PREEMPTION_S
@@ -74,13 +78,13 @@ class Extender:
 
     def _advice(
         self, pod: SchedulerPod, call: PreemptionCall, earlier: Eviction | None, cutoff: Cutoff
-    ) -> Advice:
-        advice = _or_doubt(lambda: advise(self._view, pod, call.offers, cutoff))
+    ) -> Recommendation:
+        advice = _or_doubt(lambda: advise(self._watcher, pod, call.offers, cutoff))
         if earlier is None or earlier == advice.eviction:
             return advice
-        return _or_doubt(lambda: repeated(self._view, earlier, cutoff) or advice)
+        return _or_doubt(lambda: repeated(self._watcher, earlier, cutoff) or advice)
 
-    def _note(self, pod: SchedulerPod, advice: Advice) -> None:
+    def _note(self, pod: SchedulerPod, advice: Recommendation) -> None:
         """Count the victims of a preemption once, and remember what we told the scheduler."""
         known = self._recent.get(pod.uid)
         if known is None and advice.scheduler_victims:
@@ -92,7 +96,7 @@ class Extender:
 
 
 class _Meters:
-    def __init__(self, registry: CollectorRegistry, mode: str, view: View) -> None:
+    def __init__(self, registry: CollectorRegistry, mode: str, watcher: ClusterWatcher) -> None:
         def counter(name: str, meaning: str, *labels: str) -> Counter:
             return Counter(f"reprieve_extender_{name}", meaning, ["mode", *labels], registry=registry)
 
@@ -100,25 +104,25 @@ class _Meters:
         self.victims = counter("scheduler_victims", "The scheduler's own victims, where we could compare")
         self.saved = counter("victims_saved", "How many fewer we took, or in shadow mode would have")
         current = Gauge("reprieve_extender_view_current", "Whether all watches are up", registry=registry)
-        current.set_function(lambda: view.is_current)
+        current.set_function(lambda: watcher.is_current)
         for reason in get_args(Reason):
             self.calls.labels(mode, reason)
         self.victims.labels(mode)
         self.saved.labels(mode)
 
 
-def _or_doubt(work: Callable[[], Advice]) -> Advice:
+def _or_doubt(work: Callable[[], Recommendation]) -> Recommendation:
     try:
         return work()
     except DoubtError as doubt:
-        return Advice(doubt.reason, str(doubt))
+        return Recommendation(doubt.reason, str(doubt))
     except OutOfTimeError:
         return _LATE
     except ApiError as error:
-        return Advice("stale", str(error))
+        return Recommendation("stale", str(error))
     except Exception:
         _log.exception("BUG in reprieve: the extender failed")
-        return Advice("error", "the extender failed")
+        return Recommendation("error", "the extender failed")
 
 
 def _victims(uids: Iterable[str], violations: int) -> dict[str, Any]:

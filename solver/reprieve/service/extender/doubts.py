@@ -1,11 +1,11 @@
-"""When we cannot be sure that an answer of ours is right. The scheduler's own then stands."""
+"""This module finds the cases in which our answer might be wrong, and the scheduler's own must stand."""
 
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from reprieve.placement.matching import may_run_on, selects
 from reprieve.service.extender.checker import is_just_enough
-from reprieve.service.extender.state import Case, NodeInfo, Resident
+from reprieve.service.extender.state import NodeInfo, PodInfo, PreemptionCase
 from reprieve_models.extender import SchedulerPod
 
 Reason = Literal["fewer", "repeat", "no-saving", "unmodelled", "stale", "time", "error"]
@@ -21,10 +21,12 @@ _LOCAL_VOLUMES = {
     "projected",
     "secret",
 }
-"""Sources that no filter of the scheduler reads, and the key that is no source."""
+"""The keys of a volume that no filter of the scheduler reads: its name, and these sources."""
 
 
 class DoubtError(Exception):
+    """This is raised where we cannot be sure of an answer. Its reason is a label of the metrics."""
+
     def __init__(self, reason: Reason, message: str) -> None:
         super().__init__(message)
         self.reason = reason
@@ -45,7 +47,7 @@ def unmodelled_in(pod: SchedulerPod) -> Iterator[str]:
     return (name for name, used in uses.items() if used)
 
 
-def doubt_about(case: Case, info: NodeInfo, offered: Sequence[Resident]) -> DoubtError | None:
+def doubt_about(case: PreemptionCase, info: NodeInfo, offered: Sequence[PodInfo]) -> DoubtError | None:
     """Return what keeps us from choosing victims on a node, where the scheduler offers these."""
     name = info.node.name
     for pod in [*info.pods.values(), *info.nominated]:

@@ -1,4 +1,7 @@
-"""The fewest victims on any node, within the guard. Each node is one problem for the shared search."""
+"""This module finds the fewest victims on any node, reaching no higher priority than the scheduler does.
+
+Each node is one problem for the shared search.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,11 +16,13 @@ from reprieve.search.deadline import OutOfTimeError
 from reprieve.search.incumbent import Incumbent
 from reprieve.search.problem import Choice, Cutoff, Reader, Standing
 from reprieve.search.stages import minimise
-from reprieve.service.extender.state import Case, Eviction, NodeInfo, Resident, newly_evicted
+from reprieve.service.extender.state import Eviction, NodeInfo, PodInfo, PreemptionCase, newly_evicted
 from reprieve_models.quantities import to_amounts
 
 
-def fewest(case: Case, deadline: float, passes_off: frozenset[str] = frozenset()) -> Eviction | None:
+def fewest(
+    case: PreemptionCase, deadline: float, passes_off: frozenset[str] = frozenset()
+) -> Eviction | None:
     """Return the best eviction that takes fewer than the scheduler's, or None if there is none.
 
     Raises `OutOfTimeError` unless the number of victims is proven least.
@@ -39,7 +44,7 @@ def fewest(case: Case, deadline: float, passes_off: frozenset[str] = frozenset()
     return Eviction(victims[0].node, tuple(victims))
 
 
-def _takeable(case: Case, info: NodeInfo) -> list[Resident]:
+def _takeable(case: PreemptionCase, info: NodeInfo) -> list[PodInfo]:
     return sorted(
         (
             pod
@@ -51,7 +56,7 @@ def _takeable(case: Case, info: NodeInfo) -> list[Resident]:
     )
 
 
-def _candidates(case: Case, pods: Sequence[Resident]) -> Candidates:
+def _candidates(case: PreemptionCase, pods: Sequence[PodInfo]) -> Candidates:
     running, unsaved = [], []
     for pod in pods:
         started = min(pod.started or case.now, case.now)
@@ -69,8 +74,8 @@ def _candidates(case: Case, pods: Sequence[Resident]) -> Candidates:
     )
 
 
-def _problems(case: Case, pods: Sequence[Resident]) -> Iterator["_NodeProblem"]:
-    on_node: dict[str, dict[int, Resident]] = {}
+def _problems(case: PreemptionCase, pods: Sequence[PodInfo]) -> Iterator["_NodeProblem"]:
+    on_node: dict[str, dict[int, PodInfo]] = {}
     for row, pod in enumerate(pods):
         on_node.setdefault(pod.node, {})[row] = pod
     spent = [Counter(each.key for pod in one for each in case.budgets_of(pod)) for one in case.baselines]
@@ -85,7 +90,7 @@ def _problems(case: Case, pods: Sequence[Resident]) -> Iterator["_NodeProblem"]:
             yield _NodeProblem(here, shortage, draws, caps)
 
 
-def _shortage(case: Case, info: NodeInfo) -> dict[str, int]:
+def _shortage(case: PreemptionCase, info: NodeInfo) -> dict[str, int]:
     preemptor, allocatable = case.preemptor, to_amounts(info.node.allocatable)
     ahead = [each for each in info.nominated if each.priority >= preemptor.priority]
     holders = [each for each in [*info.pods.values(), *ahead] if each.uid != preemptor.uid]
@@ -100,7 +105,7 @@ def _shortage(case: Case, info: NodeInfo) -> dict[str, int]:
 class _NodeProblem:
     def __init__(
         self,
-        pods: Mapping[int, Resident],
+        pods: Mapping[int, PodInfo],
         shortage: Mapping[str, int],
         draws: Mapping[int, set[str]],
         caps: Mapping[str, int],

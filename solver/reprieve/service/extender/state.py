@@ -1,4 +1,4 @@
-"""Pods, nodes and disruption budgets, as one preemption sees them."""
+"""This module holds pods, nodes and disruption budgets as one preemption sees them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,8 +20,8 @@ _RESIZING = ("PodResizePending", "PodResizeInProgress")
 
 
 @dataclass(frozen=True, slots=True)
-class Resident:
-    """What is kept of a pod. A large cluster has a hundred thousand."""
+class PodInfo:
+    """This is the little that we keep of a pod, as a large cluster has a hundred thousand."""
 
     uid: str
     namespace: str
@@ -51,25 +51,29 @@ class Resident:
 
 @dataclass(frozen=True)
 class NodeInfo:
+    """This is a node with the pods that are bound to it or nominated for it."""
+
     node: Node
-    pods: Mapping[str, Resident]
+    pods: Mapping[str, PodInfo]
     """By UID."""
-    nominated: Sequence[Resident] = ()
+    nominated: Sequence[PodInfo] = ()
     """Pending pods that were promised this node."""
 
 
 @dataclass(frozen=True)
-class Case:
+class PreemptionCase:
+    """This is one preemption: the pending pod, the nodes on offer, and what the scheduler would evict."""
+
     preemptor: SchedulerPod
     request: Mapping[str, int]
     infos: Mapping[str, NodeInfo]
     budgets: Mapping[str, Sequence[DisruptionBudget]]
     """By namespace."""
-    baselines: Sequence[Sequence[Resident]]
+    baselines: Sequence[Sequence[PodInfo]]
     """The victims that the scheduler would take. Among several such sets it picks at random."""
     now: datetime
 
-    def budgets_of(self, pod: Resident) -> list[DisruptionBudget]:
+    def budgets_of(self, pod: PodInfo) -> list[DisruptionBudget]:
         """Return the budgets that evicting this pod draws on. An empty selector covers the namespace."""
         return [
             each
@@ -81,11 +85,13 @@ class Case:
 
 @dataclass(frozen=True)
 class Eviction:
+    """This is an answer to a preemption: a node, and the pods to delete from it in order."""
+
     node: str
-    victims: tuple[Resident, ...]
+    victims: tuple[PodInfo, ...]
 
 
-def newly_evicted(victims: Sequence[Resident]) -> list[Resident]:
+def newly_evicted(victims: Sequence[PodInfo]) -> list[PodInfo]:
     return [each for each in victims if each.leaves is None]
 
 
@@ -107,15 +113,15 @@ def budget_of(manifest: Mapping[str, Any]) -> DisruptionBudget:
     return _read(_BUDGET, manifest) or _BUDGET.validate_python(strictest)
 
 
-def resident_of(manifest: Mapping[str, Any]) -> Resident:
+def pod_info_of(manifest: Mapping[str, Any]) -> PodInfo:
     pod = pod_of(manifest)
     if pod is None:
         uid, namespace, name = (str(manifest["metadata"].get(each)) for each in ("uid", "namespace", "name"))
         node = str(mapping(manifest.get("spec")).get("nodeName") or "")
         nominated = str(mapping(manifest.get("status")).get("nominatedNodeName") or "")
-        return Resident(uid, namespace, name, node, nominated, unknown="cannot be read")
+        return PodInfo(uid, namespace, name, node, nominated, unknown="cannot be read")
     resizing = pod.resize or any(map(pod.has, _RESIZING))
-    return Resident(
+    return PodInfo(
         uid=pod.uid,
         namespace=pod.namespace,
         name=pod.name,

@@ -1,1 +1,1 @@
-"""Jobs to replay, from tables, public traces and histories."""
+"""This package reads the jobs to replay, from tables, public traces and a cluster's history."""

@@ -1,4 +1,4 @@
-"""The jobs in a Kueue cluster's history: when each came, what it asked for, and how long it ran."""
+"""This module finds the jobs in a Kueue cluster's history: their arrivals, requests and durations."""
 
 import json
 import math
@@ -13,7 +13,7 @@ from reprieve.history.merging import steps_of
 from reprieve.history.sources import Source
 from reprieve.kueue.auditing.evidence import is_preemption
 from reprieve.kueue.preemption.roster import preemptions
-from reprieve.simulation.traces.jobs import Durations, Edit, Fate, Job, Trace
+from reprieve.simulation.traces.jobs import Durations, JobOutcome, QueueEdit, Trace, TraceJob
 from reprieve.store import Entry
 from reprieve_models import Notice
 from reprieve_models.hints import CHECKPOINT_INTERVAL, HINTS, MAX_HOLD, RESTART_COST, seconds_in
@@ -23,11 +23,12 @@ _POD_FIELDS = ("resources", "overhead", "runtimeClassName", "nodeSelector", "aff
 _EDITED = ("ClusterQueue", "Cohort")
 _KUEUES_OWN = "kueue.x-k8s.io/"
 _MOST_HOLES = 3
+"""The most gaps in a history that get a warning each."""
 
 
 @dataclass
-class _Life:
-    """One Workload, as far as the history has gone."""
+class _WorkloadHistory:
+    """This is what the history has shown of one Workload so far."""
 
     entry: Entry
     workload: Workload
@@ -98,7 +99,7 @@ class _Life:
 
 
 class _Objects:
-    """The objects other than Workloads. Queues start as first seen, and the rest stay as last seen."""
+    """These are the objects other than Workloads. Queues start as first seen; the rest are as last seen."""
 
     def __init__(self) -> None:
         self.initial: dict[tuple[str, str], Entry] = {}
@@ -118,7 +119,7 @@ class _Objects:
 
 
 def read_arrivals(sources: Sequence[Source]) -> Trace:
-    lives: dict[tuple[str, str], _Life] = {}
+    histories: dict[tuple[str, str], _WorkloadHistory] = {}
     objects, holes, clock = _Objects(), list[Notice](), 0.0
     for step in steps_of(sources):
         if isinstance(step, Hole) and len(holes) < _MOST_HOLES:
@@ -128,14 +129,14 @@ def read_arrivals(sources: Sequence[Source]) -> Trace:
         if step.kind in ("Workload", *_EDITED):
             clock = max(clock, moment.timestamp() if (moment := step.time or step.stamp) else 0)
         if step.kind == "Workload":
-            _follow(lives, step, clock)
+            _follow(histories, step, clock)
         elif step.entry and step.kind != "Pod":
             objects.follow(step.entry, clock)
-    for life in lives.values():
-        life.stop(clock)
-    jobs, told = _jobs([life for life in lives.values() if life.workload.created])
+    for history in histories.values():
+        history.stop(clock)
+    jobs, told = _jobs([history for history in histories.values() if history.workload.created])
     start = min((job.submitted for job in jobs), default=0)
-    edits = [Edit(time - start, list(each.values())) for time, each in objects.edits.items()]
+    edits = [QueueEdit(time - start, list(each.values())) for time, each in objects.edits.items()]
     message = (
         f"{told} Queues and cohorts change when they really did ({count(len(edits), 'time')}). "
         "Nodes stay as they were last seen."
@@ -151,27 +152,28 @@ def read_arrivals(sources: Sequence[Source]) -> Trace:
     )
 
 
-def _follow(lives: dict[tuple[str, str], _Life], change: Change, clock: float) -> None:
+def _follow(histories: dict[tuple[str, str], _WorkloadHistory], change: Change, clock: float) -> None:
     identity = change.key, change.uid
     if change.entry and isinstance(workload := change.entry.model, Workload):
-        life = lives.setdefault(identity, _Life(change.entry, workload))
-        life.follow(workload, clock, change.how in ("created", "written"))
-    elif identity in lives:
-        lives[identity].leave(clock)
+        history = histories.setdefault(identity, _WorkloadHistory(change.entry, workload))
+        history.follow(workload, clock, change.how in ("created", "written"))
+    elif identity in histories:
+        histories[identity].leave(clock)
 
 
-def _jobs(lives: Sequence[_Life]) -> tuple[list[Job], str]:
+def _jobs(histories: Sequence[_WorkloadHistory]) -> tuple[list[TraceJob], str]:
     """Return the jobs, and what was assumed about them."""
     durations = Durations(
-        (life.longest or 0 for life in lives if life.finished), (life.longest or 0 for life in lives)
+        (history.longest or 0 for history in histories if history.finished),
+        (history.longest or 0 for history in histories),
     )
-    drains = [each for life in lives for each in life.drains]
+    drains = [each for history in histories for each in history.drains]
     usual_drain = fmean(drains) if drains else None
-    guessed = [life for life in lives if not life.has_ended]
-    return [_job(life, durations, usual_drain) for life in lives], (
+    guessed = [history for history in histories if not history.has_ended]
+    return [_job(history, durations, usual_drain) for history in histories], (
         "A job arrives when its Workload was created, with the pods that it was admitted with, and needs as "
         f"long as the run that ended it took. For {count(len(guessed), 'Workload')}, of which "
-        f"{sum(life.first_start is None for life in guessed):,} never ran, that is not known: each gets the "
+        f"{sum(each.first_start is None for each in guessed):,} never ran, that is not known: each gets the "
         "median of the jobs that took longer than it ever ran. One that was deleted or deactivated while it "
         "waited gives up at that time."
     )
@@ -183,8 +185,8 @@ def _time_of(workload: Workload, kind: str) -> float | None:
     return moment.timestamp() if moment else None
 
 
-def _job(life: _Life, durations: Durations, usual_drain: float | None) -> Job:
-    manifest, workload = life.entry.manifest(), life.admitted or life.workload
+def _job(history: _WorkloadHistory, durations: Durations, usual_drain: float | None) -> TraceJob:
+    manifest, workload = history.entry.manifest(), history.admitted or history.workload
     metadata = {key: dict(mapping(manifest["metadata"].get(key))) for key in ("labels", "annotations")}
     for pod_set in manifest["spec"]["podSets"]:
         labels = mapping(mapping(pod_set["template"].get("metadata")).get("labels"))
@@ -196,12 +198,12 @@ def _job(life: _Life, durations: Durations, usual_drain: float | None) -> Job:
     scheduling = {key: text for key, text in metadata["annotations"].items() if key.startswith(_KUEUES_OWN)}
     if hints.get(MAX_HOLD):
         scheduling[MAX_HOLD] = hints[MAX_HOLD]
-    created = life.workload.created.timestamp() if life.workload.created else 0
-    wait = None if life.first_start is None else max(0.0, life.first_start - created)
-    return Job(
+    created = history.workload.created.timestamp() if history.workload.created else 0
+    wait = None if history.first_start is None else max(0.0, history.first_start - created)
+    return TraceJob(
         name=workload.name,
         submitted=created,
-        duration=(life.longest or 0) if life.has_ended else durations.beyond(life.longest or 0),
+        duration=(history.longest or 0) if history.has_ended else durations.beyond(history.longest or 0),
         pod_sets=json.dumps(list(_pod_sets(manifest, workload)), sort_keys=True),
         queue=f"{workload.namespace}/{workload.queue_name}",
         priority=(workload.priority_class or 0) if workload.priority is None else workload.priority,
@@ -209,10 +211,12 @@ def _job(life: _Life, durations: Durations, usual_drain: float | None) -> Job:
         metadata=metadata,
         priority_class=workload.priority_class,
         annotations=tuple(sorted((key, str(text)) for key, text in scheduling.items() if text is not None)),
-        drain=fmean(life.drains) if life.drains else usual_drain,
+        drain=fmean(history.drains) if history.drains else usual_drain,
         restart=seconds_in(hints.get(RESTART_COST, "")),
-        gives_up_after=math.inf if life.has_ended or life.left is None else max(0.0, life.left - created),
-        fate=Fate(wait, life.has_ended, life.preemptions),
+        gives_up_after=math.inf
+        if history.has_ended or history.left is None
+        else max(0.0, history.left - created),
+        outcome=JobOutcome(wait, history.has_ended, history.preemptions),
     )
 
 

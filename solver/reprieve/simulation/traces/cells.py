@@ -1,4 +1,7 @@
-"""Numbers, durations and dates as people type them. What has two readings raises `ValueError`."""
+"""This module parses numbers, durations and dates as people type them into a table.
+
+Text that has two readings, such as `1,234` or `03/04/2026`, raises `ValueError`.
+"""
 
 import calendar
 import re
@@ -24,6 +27,7 @@ SECONDS = {
     for name in names.split()
 }
 LONGEST_S = 100 * 365 * 86400
+"""The longest duration, and the latest Unix time, that a cell may have: a hundred years."""
 
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?", re.IGNORECASE | re.ASCII)
 _ONE_GROUP = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
@@ -50,7 +54,7 @@ def parse_field(parse: Callable[[str], _T], text: str, field: str, line: int | N
 
 
 def parse_number(text: str, separator: str = ",") -> float:
-    """In a table that is separated by commas, a point is a decimal point."""
+    """Parse a number. `separator` is the table's: unless it is `;`, a point is always a decimal point."""
     text = text.replace("\N{MINUS SIGN}", "-")
     if (group := _ONE_GROUP.fullmatch(text)) and (group[1] == "," or separator == ";"):
         raise ValueError(f"the {group[1]!r} in {text!r} may mark thousands or decimals; write it without")
@@ -93,7 +97,7 @@ def day_comes_first(dates: Iterable[str]) -> bool | None:
 
 
 def parse_date(text: str, day_first: bool | None) -> datetime:
-    """A time without a zone is taken as UTC."""
+    """Parse a date with or without a time of day. A time without a zone is taken as UTC."""
     with suppress(ValueError):
         moment = datetime.fromisoformat(text)
         return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

@@ -1,4 +1,4 @@
-"""A user's own table of jobs. docs/simulate.md lists the columns."""
+"""This module reads a user's own table of jobs. docs/simulate.md lists the columns."""
 
 import math
 import re
@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from reprieve.common.wording import some
 from reprieve.simulation.traces import cells
-from reprieve.simulation.traces.jobs import GPU, Job, Trace, one_pod_set
+from reprieve.simulation.traces.jobs import GPU, Trace, TraceJob, one_pod_set
 from reprieve.simulation.traces.sheets import Sheet, read_sheet
 from reprieve_models import InputError, Notice
 from reprieve_models.quantities import parse_quantity
@@ -46,7 +46,7 @@ _SPREADSHEET_DAYS = 36_526, 55_000
 
 
 def read_job_table(data: bytes, gpu_resources: Sequence[str]) -> Trace:
-    """`gpu_resources` are those that the queues cover. The column `gpus` needs there to be just one."""
+    """Read a table. The queues cover `gpu_resources`, and a column `gpus` needs that to be just one."""
     table = _Table(read_sheet(data, HEADINGS))
     if "gpus" in table.places and len(gpu_resources) > 1:
         raise InputError(f"the queues cover {some(gpu_resources)}; name the column gpus after its resource")
@@ -63,7 +63,7 @@ def read_job_table(data: bytes, gpu_resources: Sequence[str]) -> Trace:
         strict=True,
     )
     jobs = [
-        Job(name or f"row-{row}", time - start, duration, pod_sets, queue, priority or 0, checkpoint)
+        TraceJob(name or f"row-{row}", time - start, duration, pod_sets, queue, priority or 0, checkpoint)
         for row, (name, time, duration, pod_sets, queue, priority, checkpoint) in enumerate(columns, 1)
     ]
     ignored = Notice(code="unread-columns", message=f"These columns were not read: {some(table.unread)}.")
@@ -80,6 +80,8 @@ def parse_checkpoint(text: str, unit: float = 1, separator: str = ",") -> float:
 
 
 class _Table:
+    """This is a sheet whose headings have been matched to the columns that we know."""
+
     def __init__(self, sheet: Sheet) -> None:
         self._sheet = sheet
         self.places: dict[str, int] = {}
@@ -118,7 +120,7 @@ class _Table:
         return [cells.parse_field(parse, row[place], heading, line) for line, row in self._sheet.rows]
 
     def times(self, column: str) -> list[float]:
-        """A column holds dates throughout, or else seconds from any origin."""
+        """Return a column of times. It holds dates throughout, or else seconds from any origin."""
         texts = self.required(column, str)
         if texts and not cells.is_number(texts[0]):
             dated = (self.optional(each, str) for each in ("submitted", "started", "finished"))

@@ -1,4 +1,4 @@
-"""Jobs to replay, whichever kind of file they came from."""
+"""This module defines the jobs to replay, whichever kind of file they came from."""
 
 import json
 import math
@@ -14,10 +14,11 @@ Annotations = tuple[tuple[str, str], ...]
 
 GPU = "nvidia.com/gpu"
 _UNKNOWN_S = 3600.0
+"""The duration that is assumed when no job of the trace ever ran."""
 
 
-class Fate(NamedTuple):
-    """What really became of a job, as far as the record goes."""
+class JobOutcome(NamedTuple):
+    """This is what had become of a job by the end of the record, in reality or in a replay."""
 
     wait: float | None
     """Until its first start."""
@@ -25,15 +26,18 @@ class Fate(NamedTuple):
     evictions: int
 
 
-class Edit(NamedTuple):
-    """Queues that change in the course of a trace."""
+class QueueEdit(NamedTuple):
+    """This is a change to ClusterQueues or Cohorts in the course of a trace."""
 
     time: float
     manifests: Sequence[Mapping[str, Any]]
 
 
-class Job(NamedTuple):
-    """Times are in seconds. What the file does not say is None."""
+class TraceJob(NamedTuple):
+    """This is one job as a file describes it.
+
+    Times are in seconds. What the file does not say is None.
+    """
 
     name: str
     submitted: float
@@ -54,12 +58,14 @@ class Job(NamedTuple):
     restart: float | None = None
     gives_up_after: float = math.inf
     """It was deleted or cancelled while it waited, this long after it came."""
-    fate: Fate | None = None
+    outcome: JobOutcome | None = None
 
 
 @dataclass(frozen=True)
 class Trace:
-    jobs: Sequence[Job]
+    """This is the jobs of one input, with whatever else the input says about their cluster."""
+
+    jobs: Sequence[TraceJob]
     """Submission times count from the start of the trace."""
     start: float = 0.0
     """That start, as a Unix time, if the file has dates."""
@@ -72,13 +78,13 @@ class Trace:
     """Where a replay begins, unless it is told otherwise."""
     assumptions: Sequence[Notice] = ()
     warnings: Sequence[Notice] = ()
-    edits: Sequence[Edit] = ()
+    edits: Sequence[QueueEdit] = ()
     record_ends: float | None = None
-    """Until when the jobs' fates are known."""
+    """Until when the jobs' outcomes are known."""
 
 
 class Durations:
-    """Guesses how long a job would take that was never seen to finish."""
+    """This guesses how long a job would take that was never seen to finish."""
 
     def __init__(self, finished: Iterable[float], others: Iterable[float] = ()) -> None:
         """`others` are the longest runs of unfinished jobs. They serve if no job finished."""

@@ -1,4 +1,4 @@
-"""Two public traces: Microsoft's ITP training jobs, and Alibaba's cluster-trace-gpu-v2023 pods."""
+"""This module reads two public traces: Microsoft's ITP jobs, and Alibaba's cluster-trace-gpu-v2023 pods."""
 
 import io
 import tarfile
@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from reprieve.reading.files import blamed_on
 from reprieve.simulation.traces.cells import LONGEST_S, parse_field, parse_number
-from reprieve.simulation.traces.jobs import GPU, Job, Trace, one_pod_set
+from reprieve.simulation.traces.jobs import GPU, Trace, TraceJob, one_pod_set
 from reprieve.simulation.traces.sheets import MOST_BYTES, read_sheet
 from reprieve_models import InputError, Notice
 
@@ -32,7 +32,9 @@ def read_itp(files: Mapping[str, bytes]) -> Trace:
         with blamed_on(origin):
             for line, row in _records(data, ITP_COLUMNS):
                 submitted, duration, gpus = _whole_numbers(line, row, ITP_COLUMNS[1:])
-                jobs.append(Job(row["job_id"], submitted, duration, one_pod_set(((GPU, str(gpus)),)), queue))
+                jobs.append(
+                    TraceJob(row["job_id"], submitted, duration, one_pod_set(((GPU, str(gpus)),)), queue)
+                )
     message = "Each of the trace's clusters is one queue. A job needs quota for its GPUs, but no nodes."
     return Trace(jobs, queues=sorted(set(queues)), assumptions=[Notice(code="trace", message=message)])
 
@@ -57,7 +59,7 @@ def read_alibaba(origin: str, data: bytes) -> Trace:
     )
 
 
-def _pod(line: int, row: Mapping[str, str]) -> Job:
+def _pod(line: int, row: Mapping[str, str]) -> TraceJob:
     numbers = _whole_numbers(line, row, (*_ALIBABA_NUMBERS, "scheduled_time"))
     cpu, memory, gpus, share, created, deleted, scheduled = numbers
     if row["qos"] not in _QOS:
@@ -67,7 +69,9 @@ def _pod(line: int, row: Mapping[str, str]) -> Job:
     if deleted < scheduled:
         raise InputError("deletion_time is before scheduled_time", object=f"line {line}")
     requests = ("cpu", f"{cpu}m"), ("memory", f"{memory}Mi"), (GPU_MILLI, str(gpus * share))
-    return Job(row["name"], created, deleted - scheduled, one_pod_set(requests), priority=_QOS[row["qos"]])
+    return TraceJob(
+        row["name"], created, deleted - scheduled, one_pod_set(requests), priority=_QOS[row["qos"]]
+    )
 
 
 def _tables(files: Mapping[str, bytes]) -> Iterator[tuple[str, str, bytes]]:
@@ -88,7 +92,7 @@ def _tables(files: Mapping[str, bytes]) -> Iterator[tuple[str, str, bytes]]:
 
 
 def _stem(name: str) -> str:
-    """It is empty for a hidden file."""
+    """Return a file's name without its suffixes, which is empty for a hidden file."""
     return PurePath(name).name.partition(".")[0]
 
 

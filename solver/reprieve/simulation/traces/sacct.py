@@ -1,4 +1,4 @@
-"""Slurm's accounting records, as `sacct --parsable2` prints them."""
+"""This module reads Slurm's accounting records, as `sacct --parsable2` prints them."""
 
 import math
 import re
@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from reprieve.common.wording import count, some
 from reprieve.simulation.traces import cells
-from reprieve.simulation.traces.jobs import GPU, Durations, Fate, Job, Trace, one_pod_set
+from reprieve.simulation.traces.jobs import GPU, Durations, JobOutcome, Trace, TraceJob, one_pod_set
 from reprieve.simulation.traces.sheets import MOST_ROWS, read_sheet
 from reprieve_models import InputError, Notice
 from reprieve_models.errors import located
@@ -30,6 +30,7 @@ _COMMAND = "sacct -aXP -o JobID,Account,Submit,Start,End,Elapsed,AllocTRES,ReqTR
 _NOT_YET = ("", "unknown", "none")
 _INTERRUPTED = ("RUNNING", "SUSPENDED", "PREEMPTED", "REQUEUED", "PENDING", "RESIZING")
 _USUAL_PRIORITY = 100
+"""The priority of a QOS whose name suggests neither a low nor a high one."""
 _PRIORITIES = {
     0: re.compile("low|scav|preempt|best.?effort|spot|standby|background|idle", re.IGNORECASE),
     1000: re.compile("high|urgent|premium|priority|expedite|critical", re.IGNORECASE),
@@ -39,7 +40,7 @@ _PENDING_TASKS = re.compile(r"(\d+)_\[([\d,:-]+)(?:%\d+)?\]")
 
 
 class _Record(NamedTuple):
-    """One row. A job that was requeued has several. Times are Unix seconds."""
+    """This is one row of the export. A job that was requeued has several. Times are Unix seconds."""
 
     submitted: float
     started: float | None
@@ -52,7 +53,10 @@ class _Record(NamedTuple):
 
 
 def read_sacct(data: bytes, covered: Collection[str], gpus: Sequence[str], classes: Collection[str]) -> Trace:
-    """The queues have the resources `covered`, with `gpus` among them. `classes` name priorities."""
+    """Read an export. The queues cover the resources `covered`, with `gpus` among them.
+
+    A QOS that is among the priority `classes` gets that class's priority.
+    """
     if len(gpus) > 1:
         raise InputError(f"the queues cover {some(gpus)}, and it is not known which of them gres/gpu is")
     resources = {"cpu": "cpu", "mem": "memory", "gres/gpu": gpus[0] if gpus else GPU}
@@ -60,23 +64,23 @@ def read_sacct(data: bytes, covered: Collection[str], gpus: Sequence[str], class
     runs: dict[str, list[_Record]] = {}
     for name, record in _records(data, {k: v for k, v in resources.items() if k not in unlimited}):
         runs.setdefault(name, []).append(record)
-    lives = {
+    histories = {
         name: sorted(each, key=lambda run: (run.submitted, run.started or math.inf))
         for name, each in runs.items()
         if any(run.pod_sets for run in each)
     }
-    sizeless = runs.keys() - lives.keys()
-    records = [record for each in lives.values() for record in each]
+    sizeless = runs.keys() - histories.keys()
+    records = [record for each in histories.values() for record in each]
     start = min((each.submitted for each in records), default=0)
     durations = Durations(
-        (each[-1].elapsed for each in lives.values() if _has_ended(each[-1])),
+        (each[-1].elapsed for each in histories.values() if _has_ended(each[-1])),
         (each.elapsed for each in records),
     )
     priorities = {qos: qos if qos in classes else _guessed(qos) for qos in {each.qos for each in records}}
-    jobs = [_job(name, each, start, durations, priorities[each[-1].qos]) for name, each in lives.items()]
+    jobs = [_job(name, each, start, durations, priorities[each[-1].qos]) for name, each in histories.items()]
     message = (
         "Each account is a queue, and each node of a job is a pod. Steps are left out. A job that never "
-        f"ran to an end ({sum(not _has_ended(each[-1]) for each in lives.values()):,} here) gets the median "
+        f"ran to an end ({sum(not _has_ended(each[-1]) for each in histories.values()):,} here) gets the median "
         "duration of those that took longer than it ever ran. One that was cancelled before "
         "it started gives up at that time."
         + (f" The queues do not cover {' or '.join(unlimited)}, which is left out." if unlimited else "")
@@ -103,11 +107,13 @@ def _guessed(qos: str) -> int:
     return next((value for value, words in _PRIORITIES.items() if words.search(qos)), _USUAL_PRIORITY)
 
 
-def _job(name: str, runs: Sequence[_Record], start: float, durations: Durations, priority: int | str) -> Job:
+def _job(
+    name: str, runs: Sequence[_Record], start: float, durations: Durations, priority: int | str
+) -> TraceJob:
     first, last = runs[0], runs[-1]
     began = next((each.started for each in runs if each.started is not None), None)
     was_cancelled = last.started is None and last.ended is not None
-    return Job(
+    return TraceJob(
         name,
         first.submitted - start,
         last.elapsed if _has_ended(last) else durations.beyond(max(each.elapsed for each in runs)),
@@ -116,7 +122,7 @@ def _job(name: str, runs: Sequence[_Record], start: float, durations: Durations,
         priority,
         priority_class=last.qos,
         gives_up_after=max(0.0, (last.ended or 0) - first.submitted) if was_cancelled else math.inf,
-        fate=Fate(
+        outcome=JobOutcome(
             None if began is None else max(0.0, began - first.submitted),
             _has_ended(last),
             sum(each.state == "PREEMPTED" for each in runs),

@@ -1,4 +1,4 @@
-"""Tables as spreadsheets save them: any usual separator, a title above the header, blank rows."""
+"""This module reads tables as spreadsheets save them, with any usual separator, titles and blank rows."""
 
 import csv
 import gzip
@@ -13,13 +13,18 @@ from pathlib import Path
 from reprieve_models import InputError
 
 MOST_BYTES = 256 * 1024**2
+"""The largest table, after unpacking."""
 MOST_ROWS = 1_000_000
+"""The most rows of a table, and the most jobs of a replay."""
 _HEADER_WITHIN = 30
+"""The header must be among this many first rows."""
 _SEPARATORS = ",;\t|"
 
 
 @dataclass(frozen=True)
 class Sheet:
+    """This is a table's text cells under its headings. Every row is as wide as the header."""
+
     headings: Sequence[str]
     """In lower case, with `_` between words."""
     rows: Sequence[tuple[int, Sequence[str]]]
@@ -45,7 +50,7 @@ def read_bytes(file: str) -> bytes:
 
 
 def read_sheet(data: bytes, known: Collection[str]) -> Sheet:
-    """The header is the early row with the most `known` headings."""
+    """Split a table into cells. The header is the early row with the most `known` headings."""
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:

@@ -1,4 +1,4 @@
-"""The specification: YuniKorn's rules on plain values, with no search and no shortcuts."""
+"""This package is the specification: YuniKorn's rules on plain values, with no search and no shortcuts."""
 
 from reprieve.yunikorn.checker.asks import Case, below_guarantee, eviction_order, room_violations, violations
 from reprieve.yunikorn.checker.quota import crossed_guarantees, quota_violations

@@ -1,4 +1,4 @@
-"""Rules L0 to L5 and condition S, for queue and required-node preemption."""
+"""This module checks rules L0 to L5 and condition S, for queue and required-node preemption."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ from reprieve_models import Notice, Violation
 
 @dataclass(frozen=True)
 class Case:
+    """This is a plan to be checked: an ask, the keys of its victims, and its node."""
+
     request: Request
     keys: Sequence[str]
     node: str | None

@@ -1,4 +1,4 @@
-"""Rule L1: why one running pod may not be taken for an ask."""
+"""This module checks rule L1: it says why one running pod may not be taken for an ask."""
 
 from reprieve.yunikorn.amounts import above, total
 from reprieve.yunikorn.checker.usage import Usage

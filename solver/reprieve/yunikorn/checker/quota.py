@@ -1,15 +1,15 @@
-"""Rules Q0 to Q2, for quota-change preemption."""
+"""This module checks rules Q0 to Q2, for quota-change preemption."""
 
 from collections.abc import Iterator, Sequence
 
 from reprieve.yunikorn.amounts import above, spelled
 from reprieve.yunikorn.checker.usage import Usage, unavailable
 from reprieve.yunikorn.partition import Pod
-from reprieve.yunikorn.shares import QuotaChange
+from reprieve.yunikorn.shares import OverMaxQueue
 from reprieve_models import Violation
 
 
-def quota_violations(change: QuotaChange, keys: Sequence[str], with_shares: bool = True) -> list[Violation]:
+def quota_violations(change: OverMaxQueue, keys: Sequence[str], with_shares: bool = True) -> list[Violation]:
     """Without the shares, any pod under the queue may go that preemption can take at all."""
     victims = change.partition.named(keys)
     found = [("Q1", text) for text in unavailable(change.partition, keys)]
@@ -25,7 +25,7 @@ def quota_violations(change: QuotaChange, keys: Sequence[str], with_shares: bool
     return [Violation(rule=rule, message=text) for rule, text in sorted(found)]
 
 
-def _q1_in_a_share(change: QuotaChange, victims: Sequence[Pod]) -> Iterator[str]:
+def _q1_in_a_share(change: OverMaxQueue, victims: Sequence[Pod]) -> Iterator[str]:
     for pod in victims:
         if not change.shares.get(pod.queue):
             yield f"{pod.key} is in {pod.queue}, which has no share"
@@ -33,13 +33,13 @@ def _q1_in_a_share(change: QuotaChange, victims: Sequence[Pod]) -> Iterator[str]
             yield f"{pod.key} holds no resource type of the share of {pod.queue}"
 
 
-def _q2_within_shares(change: QuotaChange, victims: Sequence[Pod]) -> Iterator[str]:
+def _q2_within_shares(change: OverMaxQueue, victims: Sequence[Pod]) -> Iterator[str]:
     freed = Usage(change.partition, victims).freed
     for leaf, share in change.shares.items():
         if gap := above(freed[leaf], share):
             yield f"{leaf} gives {spelled(gap)} more than its share"
 
 
-def crossed_guarantees(change: QuotaChange, keys: Sequence[str]) -> Iterator[str]:
+def crossed_guarantees(change: OverMaxQueue, keys: Sequence[str]) -> Iterator[str]:
     for queue, lack in Usage(change.partition, change.partition.named(keys)).fallen_below_guarantee():
         yield f"{queue.path} ends {spelled(lack)} below its guarantee"

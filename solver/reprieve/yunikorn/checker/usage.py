@@ -1,4 +1,4 @@
-"""What queues use once some pods are gone."""
+"""This module tells the checker what queues use once some pods are gone."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,6 +8,8 @@ from reprieve.yunikorn.queues import Queue
 
 
 class Usage:
+    """This is the usage of a partition's queues without some of its pods."""
+
     def __init__(self, partition: Partition, gone: Iterable[Pod] = ()) -> None:
         self._partition = partition
         self.freed: defaultdict[str, Counter[str]] = defaultdict(Counter)

@@ -1,4 +1,4 @@
-"""YuniKorn's own choices, quirks included."""
+"""This package makes the choices that YuniKorn itself makes, quirks included."""
 
 from reprieve.yunikorn.greedy.asks import nominate
 from reprieve.yunikorn.greedy.quota import quota_victims

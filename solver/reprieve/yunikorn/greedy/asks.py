@@ -1,4 +1,4 @@
-"""What YuniKorn does for one ask: start it, preempt for its queue, or clear its required node."""
+"""This module does what YuniKorn does for an ask: start it, preempt for its queue, or clear its node."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from reprieve.common.arrays import Ints
 from reprieve.search.problem import Choice
 from reprieve.yunikorn.amounts import Amounts, lacking, total
 from reprieve.yunikorn.greedy.ledger import Ledger
-from reprieve.yunikorn.greedy.nodes import Offer, best_offer
+from reprieve.yunikorn.greedy.nodes import CandidateNode, best_offer
 from reprieve.yunikorn.greedy.ties import Ties
 from reprieve.yunikorn.partition import Pod
 from reprieve.yunikorn.placing import NO_TERMS
@@ -67,7 +67,7 @@ def _clear_required_node(preemptor: Preemptor, ties: Ties) -> Choice:
 
 
 class Collected(NamedTuple):
-    """Queue preemption's victims, before its last check."""
+    """These are the victims that queue preemption has collected, before it checks that they are enough."""
 
     node: str
     had_room: bool
@@ -129,8 +129,8 @@ def _extras(preemptor: Preemptor, ordered: Ints, chosen: Sequence[Pod]) -> list[
     return extras if not extras or ledger.asker_has_room(dict.fromkeys(preemptor.ask.resource, 0)) else None
 
 
-def _trimmed(asked: Amounts, offer: Offer, extras: Sequence[Pod]) -> Collected:
-    """Keep all of the node's victims, and extras while the ask looks larger."""
+def _trimmed(asked: Amounts, offer: CandidateNode, extras: Sequence[Pod]) -> Collected:
+    """Keep all of the node's victims, and further ones for as long as `_looks_larger` holds."""
     had_room = not lacking(offer.node.available, asked)
     victims, cut, freed = list(offer.victims), list[Pod](), total(pod.resource for pod in offer.victims)
     for pod in extras:
@@ -144,6 +144,9 @@ def _trimmed(asked: Amounts, offer: Offer, extras: Sequence[Pod]) -> Collected:
 
 
 def _looks_larger(asked: Amounts, freed: Amounts) -> bool:
-    """One type of which more is freed than asked ends the trimming, and `pods` soon is one."""
+    """Whether YuniKorn thinks that the ask needs more than is freed.
+
+    It stops thinking so once more is freed than asked of any one type, which soon happens with `pods`.
+    """
     gaps = [asked[name] - freed[name] for name in asked.keys() & freed.keys()]
     return not gaps or (min(gaps) >= 0 and max(gaps) > 0)

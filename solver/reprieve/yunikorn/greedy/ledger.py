@@ -1,4 +1,4 @@
-"""The guarantees that count for an ask, as victims are tried."""
+"""This module follows the guarantees that count for an ask while the greedy tries victims."""
 
 from reprieve.yunikorn.amounts import Amounts
 from reprieve.yunikorn.partition import Pod
@@ -6,6 +6,8 @@ from reprieve.yunikorn.preemptor import Preemptor, Slot
 
 
 class Ledger:
+    """This is a scratch account of what the victims so far free under each guarantee."""
+
     def __init__(self, preemptor: Preemptor) -> None:
         self._guarantees, self._ask = preemptor.guarantees, preemptor.ask
         self._freed: dict[Slot, int] = {}

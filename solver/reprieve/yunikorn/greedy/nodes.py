@@ -1,4 +1,4 @@
-"""Queue preemption's choice of a node, and of the victims on it."""
+"""This module makes queue preemption's choice of a node, and of the victims on it."""
 
 import heapq
 from collections.abc import Iterator, Sequence
@@ -16,10 +16,11 @@ from reprieve.yunikorn.preemptor import IMPOSSIBLE, Preemptor
 from reprieve_models.yunikorn import Node
 
 _BATCH = 10
+"""The nodes that YuniKorn puts to the shim's placement checks at a time."""
 
 
-class Offer(NamedTuple):
-    """One node's answer."""
+class CandidateNode(NamedTuple):
+    """This is a node on which the ask could run, with the victims that YuniKorn would take there."""
 
     node: Node
     victims: list[Pod]
@@ -28,10 +29,10 @@ class Offer(NamedTuple):
     candidates: list[Pod]
 
 
-def best_offer(preemptor: Preemptor, ordered: Ints, ties: Ties) -> Offer | None:
+def best_offer(preemptor: Preemptor, ordered: Ints, ties: Ties) -> CandidateNode | None:
     """Ask the shim about ten nodes at a time, until one needs no protected pod."""
     offers = _shortest_first(preemptor, ordered)
-    passed: list[Offer] = []
+    passed: list[CandidateNode] = []
     while batch := list(islice(offers, _BATCH)):
         passed += filter(None, (_placed(preemptor, each) for each in batch))
         passed = sorted(
@@ -42,14 +43,17 @@ def best_offer(preemptor: Preemptor, ordered: Ints, ties: Ties) -> Offer | None:
     return passed[0] if passed else None
 
 
-def _drawbacks(offer: Offer) -> tuple[bool, bool, bool]:
-    """YuniKorn reads the marks off the node's first candidates, whether or not those are the victims."""
+def _drawbacks(offer: CandidateNode) -> tuple[bool, bool, bool]:
+    """Return whether a node has no candidates, would lose an opted-out pod, or would lose an originator.
+
+    YuniKorn looks at the node's first candidates for this, whether or not those are the victims.
+    """
     first = offer.candidates[: len(offer.victims)]
     return not offer.candidates, any(pod.opted_out for pod in first), any(pod.originator for pod in first)
 
 
-def _placed(preemptor: Preemptor, offer: Offer) -> Offer | None:
-    """The shim lengthens the list until its checks pass. A node that had room has no list."""
+def _placed(preemptor: Preemptor, offer: CandidateNode) -> CandidateNode | None:
+    """Add victims until the shim's placement checks pass, or return None if they never do."""
     terms, victims = preemptor.request.terms.get(offer.node.name, NO_TERMS), list(offer.victims)
     while not terms.met_without(frozenset(pod.key for pod in victims)):
         if terms.denied or (pod := next(offer.spares, None)) is None:
@@ -58,7 +62,7 @@ def _placed(preemptor: Preemptor, offer: Offer) -> Offer | None:
     return offer._replace(victims=victims)
 
 
-def _shortest_first(preemptor: Preemptor, ordered: Ints) -> Iterator[Offer]:
+def _shortest_first(preemptor: Preemptor, ordered: Ints) -> Iterator[CandidateNode]:
     """Yield offers by length and node name. A node is worked out only once its bound comes up."""
     table, pods = preemptor.table, preemptor.partition.pods
     rows, starts = preemptor.by_node(ordered)
@@ -66,7 +70,7 @@ def _shortest_first(preemptor: Preemptor, ordered: Ints) -> Iterator[Offer]:
     # With headroom to spare, a node with room has already refused the ask.
     wanted = np.flatnonzero((fewest < IMPOSSIBLE) & (bool(preemptor.request.over_max) | ~preemptor.roomy))
     heap = sorted(zip(fewest[wanted].tolist(), wanted.tolist(), strict=True))
-    known: dict[int, Offer] = {}
+    known: dict[int, CandidateNode] = {}
     while heap:
         _, index = heapq.heappop(heap)
         if index in known:
@@ -78,21 +82,24 @@ def _shortest_first(preemptor: Preemptor, ordered: Ints) -> Iterator[Offer]:
             heapq.heappush(heap, (len(offer.victims), index))
 
 
-def _offer(preemptor: Preemptor, node: Node, candidates: list[Pod]) -> Offer | None:
+def _offer(preemptor: Preemptor, node: Node, candidates: list[Pod]) -> CandidateNode | None:
     short = {name: amount - node.available.get(name, 0) for name, amount in preemptor.ask.resource.items()}
     if max(short.values()) <= 0:
-        return Offer(node, [], iter(()), candidates)
+        return CandidateNode(node, [], iter(()), candidates)
     victims, listed = [], _still_above_guarantee(preemptor, _helpful_first(preemptor, node, candidates))
     for pod in listed:
         victims.append(pod)
         short = {name: amount - pod.resource.get(name, 0) for name, amount in short.items()}
         if max(short.values()) <= 0:
-            return Offer(node, victims, listed, candidates)
+            return CandidateNode(node, victims, listed, candidates)
     return None
 
 
 def _helpful_first(preemptor: Preemptor, node: Node, candidates: Sequence[Pod]) -> Iterator[Pod]:
-    """The scan ends at the first victim that is larger than what is left of the asker's guarantee."""
+    """Yield a node's candidates, first those that free a type which the node lacks.
+
+    The scan ends at the first victim that is larger than what is left of the asker's guarantee.
+    """
     ledger, asked, free = Ledger(preemptor), preemptor.ask.resource, dict(node.available)
     unhelpful = []
     for pod in candidates:

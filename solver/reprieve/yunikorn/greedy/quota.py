@@ -1,4 +1,4 @@
-"""Quota-change preemption: in each leaf, take whatever still fits the share."""
+"""This module is YuniKorn's quota-change preemption: in each leaf, it takes whatever still fits the share."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -7,12 +7,12 @@ from functools import partial
 from reprieve.yunikorn.amounts import Amounts, above
 from reprieve.yunikorn.greedy.ties import Ties
 from reprieve.yunikorn.partition import Pod
-from reprieve.yunikorn.shares import QuotaChange
+from reprieve.yunikorn.shares import OverMaxQueue
 
 _HOUR = 3600 * 10**9
 
 
-def quota_victims(change: QuotaChange, ties: Ties) -> list[Pod]:
+def quota_victims(change: OverMaxQueue, ties: Ties) -> list[Pod]:
     if change.barred:
         return []
     candidates = defaultdict(list)

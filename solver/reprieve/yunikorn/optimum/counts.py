@@ -1,7 +1,7 @@
-"""The most relief, then the fewest victims for it, in a model that counts pods that are alike.
+"""This module finds the most of a queue's excess that can be ended, and the fewest victims for that.
 
-A large queue has thousands of pods and a few hundred sizes. With a Boolean for each pod, CP-SAT
-spends its time on their symmetry.
+Its model counts pods that are alike. A large queue has thousands of pods and a few hundred sizes. With a
+Boolean for each pod, CP-SAT spends its time on their symmetry.
 """
 
 import time
@@ -19,13 +19,16 @@ from reprieve.search.work import Work
 from reprieve.yunikorn.optimum.relief import Relief
 from reprieve.yunikorn.optimum.sums import rows_of, weighted
 
+_FOR_POINTS = 0.7
+"""The part of the time that may go to the most points. The rest is for the fewest victims."""
+
 _Groups = Mapping[int, Sequence[int]]
 """Pods that are alike, the cheapest first, under the row of that one."""
 
 
 @dataclass(frozen=True)
 class Attained:
-    """The most relief found, and what is proven about it."""
+    """These are the victims with the most of `Relief`'s points so far, and what is proven of them."""
 
     victims: Sequence[int]
     points: int
@@ -34,7 +37,9 @@ class Attained:
     """No plan with this many points has fewer."""
 
 
-class Counts:
+class CountingModel:
+    """This is the CP-SAT model of a quota change, with one integer for each group of like pods."""
+
     def __init__(self, relief: Relief, budget: Budget, work: Work) -> None:
         self._work = work
         self._relief, self._limits = relief, [(cost, left) for cost, left in budget if cost.summed]
@@ -81,7 +86,7 @@ class Counts:
     def _together(self, groups: _Groups, start: Sequence[int], cutoff: Cutoff) -> Attained:
         found = Attained(start, self._relief.points_of(start), self._relief.full)
         if found.points < found.most_points and (
-            best := self._solve(groups, found, False, _part_of(cutoff, 0.7))
+            best := self._solve(groups, found, False, _part_of(cutoff, _FOR_POINTS))
         ):
             found = Attained(best[0], self._relief.points_of(best[0]), min(-best[1], found.most_points))
         return self._fewest(groups, found, cutoff)

@@ -1,4 +1,4 @@
-"""Split an ask's decision by node, so that the search weighs nodes and victims together."""
+"""This module splits an ask's decision by node, so that the search weighs nodes and victims together."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,9 +11,9 @@ from reprieve.contract.options import Options
 from reprieve.search.passes import LIKENESS, ONE_NODE
 from reprieve.search.problem import Cutoff, Problem
 from reprieve.yunikorn.amounts import lacking
-from reprieve.yunikorn.optimum.order import Order
+from reprieve.yunikorn.optimum.order import EvictionOrder
 from reprieve.yunikorn.optimum.problem import LoneVictim, NodeProblem, Rules
-from reprieve.yunikorn.optimum.sums import Sums
+from reprieve.yunikorn.optimum.sums import FreedLimits
 from reprieve.yunikorn.placing import NO_TERMS
 from reprieve.yunikorn.preemptor import IMPOSSIBLE, Preemptor, Slot
 
@@ -22,7 +22,7 @@ def ask_problems(preemptor: Preemptor, options: Options, cutoff: Cutoff) -> Iter
     request = preemptor.request
     if request.skipped:
         return
-    rules = Rules(preemptor, Sums(preemptor.table), Order(preemptor))
+    rules = Rules(preemptor, FreedLimits(preemptor.table), EvictionOrder(preemptor))
     if not request.over_max:
         # Without victims no guarantee matters. The greedy misses this when a stale reservation is in the way.
         for index in np.flatnonzero(preemptor.roomy).tolist():
@@ -34,7 +34,7 @@ def ask_problems(preemptor: Preemptor, options: Options, cutoff: Cutoff) -> Iter
         return
     if not preemptor.ask.required_node:
         ceilings = _s_ceilings(preemptor) if options.strict else {}
-        rules = replace(rules, sums=Sums(preemptor.table, _l3_l4_floors(preemptor), ceilings))
+        rules = replace(rules, sums=FreedLimits(preemptor.table, _l3_l4_floors(preemptor), ceilings))
     by_likeness = not (LIKENESS in options.passes_off or options.objective.added or options.protections)
     split = _Split(rules, by_likeness)
     yield from split.node_by_node() if ONE_NODE in options.passes_off else split.problems(cutoff)
@@ -63,6 +63,8 @@ def _s_ceilings(preemptor: Preemptor) -> dict[Slot, int]:
 
 
 class _Split:
+    """This makes the problems of an ask that needs victims, the most promising nodes first."""
+
     def __init__(self, rules: Rules, by_likeness: bool) -> None:
         self._by_likeness = by_likeness
         self._rules, self._preemptor, self._table = rules, rules.preemptor, rules.preemptor.table

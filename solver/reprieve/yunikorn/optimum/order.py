@@ -1,8 +1,8 @@
-"""Rule L5: victims have an order in which each goes while its queue is above a guarantee.
+"""This module is rule L5: the victims need an order in which each goes while its queue is above a guarantee.
 
-If one victim of a leaf can go last, the leaf's other victims can go just before it. So the rule is
-about leaves: in every set of them, some victim can be the last of that set's victims. The model
-states this for single leaves at once, and for a larger set when a solution is stuck on it.
+If one victim of a leaf can go last, the leaf's other victims can go just before it. So the rule is about
+leaves: in every set of them, some victim can be the last of that set's victims. The model states this for
+single leaves at once, and for a larger set when a solution is stuck on it.
 """
 
 from collections import defaultdict
@@ -17,7 +17,9 @@ from reprieve.yunikorn.partition import Pod
 from reprieve.yunikorn.preemptor import Preemptor, Slot
 
 
-class Order:
+class EvictionOrder:
+    """This tests whether a set of victims has a legal order, and states the same for CP-SAT."""
+
     def __init__(self, preemptor: Preemptor) -> None:
         self._preemptor, asked = preemptor, preemptor.ask.resource
         self._surpluses = {

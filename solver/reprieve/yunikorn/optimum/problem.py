@@ -1,4 +1,4 @@
-"""The problems of one ask: a node with the victims for it, or one victim on any node."""
+"""This module has the two problems of an ask: the victims for one node, or one victim on any node."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,29 +9,31 @@ from reprieve.common.arrays import Bools, Ints
 from reprieve.search.cpsat import Model, Solution, negated
 from reprieve.search.problem import Choice, Reader, Standing
 from reprieve.yunikorn.amounts import lacking, total
-from reprieve.yunikorn.optimum.order import Order
-from reprieve.yunikorn.optimum.sums import Sums, Tally, rows_of, twins, weighted
+from reprieve.yunikorn.optimum.order import EvictionOrder
+from reprieve.yunikorn.optimum.sums import FreedAmounts, FreedLimits, rows_of, twins, weighted
 from reprieve.yunikorn.placing import NO_TERMS
 from reprieve.yunikorn.preemptor import Preemptor
 
 
 @dataclass(frozen=True)
 class Rules:
-    """What is the same on every node."""
+    """These are the rules for an ask's victims that do not depend on the node."""
 
     preemptor: Preemptor
-    sums: Sums
-    order: Order
+    sums: FreedLimits
+    order: EvictionOrder
 
 
 class NodeProblem:
+    """This is the search's `Problem` of starting an ask on one node."""
+
     def __init__(self, rules: Rules, index: int, rows: Ints) -> None:
         self._rules, self._index, self._table = rules, index, rules.preemptor.table
         self._node, self._partition = self._table.nodes[index], rules.preemptor.partition
         self._short = lacking(self._node.available, rules.preemptor.ask.resource)
         self._terms = rules.preemptor.request.terms.get(self._node.name, NO_TERMS)
         self._needed = sorted(self._partition.rows[key] for key in self._terms.must_go)
-        self._tally = Tally(self._table)
+        self._freed = FreedAmounts(self._table)
         lines = [
             *(self._on_node(name, rows) / float(amount) for name, amount in self._short.items()),
             *(rows == row for row in self._needed),
@@ -42,7 +44,7 @@ class NodeProblem:
         self.rows, self.cover = rows[useful], cover[:, useful]
 
     def judge(self, victims: Sequence[int]) -> Choice | Standing:
-        rules, freed = self._rules, self._tally.of(victims)
+        rules, freed = self._rules, self._freed.of(victims)
         pods = [self._partition.pods[row] for row in victims]
         gone = frozenset(pod.key for pod in pods)
         if rules.sums.passes_ceiling(freed) or any(each <= gone for each in self._terms.companions):
@@ -95,7 +97,10 @@ class NodeProblem:
 
 
 class LoneVictim:
-    """Pods that are a whole plan by themselves. In a large cluster this stands for most of the nodes."""
+    """This is the `Problem` of the pods that are each a whole plan, on whichever node.
+
+    In a large cluster it saves making a problem for most of the nodes.
+    """
 
     def __init__(self, preemptor: Preemptor, rows: Ints) -> None:
         self._pods = preemptor.partition.pods

@@ -1,4 +1,4 @@
-"""The problem of a quota change: victims anywhere under the queue that give a set relief."""
+"""This module has the search's problem for a quota change."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,13 +8,15 @@ from reprieve.common.arrays import Bools, Ints
 from reprieve.search.cpsat import Model
 from reprieve.search.problem import Choice, Reader, Standing
 from reprieve.yunikorn.optimum.relief import Relief
-from reprieve.yunikorn.optimum.sums import Tally, twins
+from reprieve.yunikorn.optimum.sums import FreedAmounts, twins
 
 
 class QuotaProblem:
+    """This is the `Problem` of ending a set part of a queue's excess, with victims anywhere under it."""
+
     def __init__(self, relief: Relief, points: int, fewest_victims: int = 0) -> None:
         """`fewest_victims` is a proven bound, which the search then need not prove again."""
-        self._relief, self._points, self._tally = relief, points, Tally(relief.table)
+        self._relief, self._points, self._freed = relief, points, FreedAmounts(relief.table)
         self._table = relief.table
         self.rows = rows = relief.rows
         lines = [*relief.sums.cover(rows)]
@@ -23,7 +25,7 @@ class QuotaProblem:
         self.cover = np.array(lines, dtype=float).reshape(len(lines), len(rows))
 
     def judge(self, victims: Sequence[int]) -> Choice | Standing:
-        freed = self._tally.of(victims)
+        freed = self._freed.of(victims)
         if self._relief.sums.passes_ceiling(freed):
             return Standing.DEAD
         return self._table.choice(victims) if self._relief.points(freed) >= self._points else Standing.SHORT

@@ -1,4 +1,4 @@
-"""How much of a queue's excess a set of victims ends, as one integer."""
+"""This module measures how much of a queue's excess a set of victims ends, as one integer."""
 
 from collections.abc import Mapping, Sequence
 from math import gcd, lcm
@@ -8,9 +8,9 @@ import numpy as np
 from reprieve.common.arrays import Ints
 from reprieve.search.cpsat import Linear, Model
 from reprieve.yunikorn.amounts import Amounts
-from reprieve.yunikorn.optimum.sums import Sums, Tally, rows_of, weighted
+from reprieve.yunikorn.optimum.sums import FreedAmounts, FreedLimits, rows_of, weighted
 from reprieve.yunikorn.preemptor import Slot
-from reprieve.yunikorn.shares import QuotaChange
+from reprieve.yunikorn.shares import OverMaxQueue
 from reprieve.yunikorn.table import Table
 
 _FINEST = 2**44
@@ -18,17 +18,19 @@ _FINEST = 2**44
 
 
 class Relief:
-    """Points for the excess that victims end. Each type's whole excess is worth the same."""
+    """This gives points for the excess that victims end. Each type's whole excess is worth the same."""
 
-    def __init__(self, change: QuotaChange, table: Table, excess: Amounts, reach_max: bool) -> None:
+    def __init__(self, change: OverMaxQueue, table: Table, excess: Amounts, reach_max: bool) -> None:
         """`excess` is what counts: the queue's whole excess, or a part of it."""
         self._path, self.table, self.excess = change.queue.path, table, excess
         if reach_max:
-            self.sums = Sums(table, floors={(self._path, name): each for name, each in self.excess.items()})
+            self.sums = FreedLimits(
+                table, floors={(self._path, name): each for name, each in self.excess.items()}
+            )
             self.rows = self._candidates({self._path: self.excess})
         else:
             shares = change.shares
-            self.sums = Sums(
+            self.sums = FreedLimits(
                 table, ceilings={(at, name): shares[at][name] for at in shares for name in shares[at]}
             )
             self.rows = self._candidates(shares)
@@ -57,7 +59,7 @@ class Relief:
         )
 
     def points_of(self, victims: Sequence[int]) -> int:
-        return self.points(Tally(self.table).of(victims))
+        return self.points(FreedAmounts(self.table).of(victims))
 
     def points_each(self, rows: Ints) -> Ints:
         each = np.zeros(len(rows), dtype=np.int64)
@@ -79,7 +81,10 @@ class Relief:
         return Linear.sum(parts)
 
     def may_pass_excess(self, name: str, rows: Ints) -> bool:
-        """A leaf may free a type without limit when that type is not in its share."""
+        """Whether these pods could free more of a type than its excess, while keeping within the shares.
+
+        A leaf may free a type without limit when that type is not in its share.
+        """
         pods, ceilings = self.table.partition.pods, self.sums.ceilings
         slots = {(pods[row].queue, name) for row in rows.tolist() if name in pods[row].resource}
         return not slots <= ceilings.keys() or sum(ceilings[slot] for slot in slots) > self.excess[name]

@@ -1,4 +1,4 @@
-"""Floors and ceilings on what victims free in queues: rules L3, L4 and Q2, and condition S."""
+"""This module bounds what victims free in each queue, for rules L3, L4 and Q2, and condition S."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,8 +21,11 @@ def weighted(take: Mapping[int, int], amounts: Ints) -> Linear:
     )
 
 
-class Tally:
-    """What sets of victims free. The search adds one victim at a time, so the last sum is kept."""
+class FreedAmounts:
+    """This adds up what victims free in each queue.
+
+    The search adds one victim at a time, so the last sum is kept and extended.
+    """
 
     def __init__(self, table: Table) -> None:
         self._partition = table.partition
@@ -43,7 +46,9 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Sums:
+class FreedLimits:
+    """These are the least (floors) and the most (ceilings) that victims may free, by queue and type."""
+
     table: Table
     floors: Mapping[Slot, int] = field(default_factory=dict)
     ceilings: Mapping[Slot, int] = field(default_factory=dict)

@@ -1,15 +1,19 @@
-"""Totals over the time of a replay, kept apart from each job's own."""
+"""This module measures the whole cluster over the time of a replay, apart from each job's own figures."""
 
+from reprieve.simulation.replay.shapes import JobShape, gpus_in
 from reprieve.simulation.scenario import Scenario
-from reprieve.simulation.shapes import Shape, gpus_in
 from reprieve_models.quantities import to_amount
 from reprieve_models.simulations import Sample
 
 _SAMPLES = 200
+"""The samples that the timeline takes until the last job arrives."""
 
 
-class Meter:
-    """Amounts of work are in GPU-seconds."""
+class UsageMeter:
+    """This adds up the cluster's usage over time, and samples it for the timeline.
+
+    Amounts of work are in GPU-seconds.
+    """
 
     def __init__(self, scenario: Scenario) -> None:
         self.last_arrival = scenario.arrivals[-1].submitted
@@ -21,7 +25,7 @@ class Meter:
         self._size = self._gpus = self._next_sample = 0.0
         self._step = max(self.last_arrival / _SAMPLES, 1.0)
 
-    def shift(self, shape: Shape, sign: int) -> None:
+    def shift(self, shape: JobShape, sign: int) -> None:
         self._size += sign * shape.size
         self._gpus += sign * shape.gpus
 

@@ -1,4 +1,4 @@
-"""Paired comparisons: a policy against the greedy, and the time after an overlay against that before."""
+"""This module compares runs seed by seed: a policy with the greedy, and an overlay with no overlay."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -11,13 +11,18 @@ Series = dict[tuple[str, str | None], list[SimulatedRun]]
 """Runs by their label and overlay."""
 
 COMPARED = ("evictions", "repeated_evictions", "lost_gpu_hours", "mean_delay_s", "p99_delay_s", "unfinished")
+"""The fields of `Figures` that get a comparison."""
 _ROUNDING = 1e-9
+"""An interval must be further than this from zero for a difference to count as clear."""
 _T_975 = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262)
 """Student's t for a 95% interval, from one degree of freedom on."""
 
 
 def difference(bases: Sequence[float | None], values: Sequence[float | None]) -> Difference:
-    """The change is the ratio of the means. Its interval is the delta method's, on the log scale."""
+    """Compare one figure of two series, paired by seed.
+
+    The change is the ratio of the means. Its 95% interval comes from the delta method, on the log scale.
+    """
     pairs = [(x, y) for x, y in zip(bases, values, strict=True) if x is not None and y is not None]
     base, value = (mean_of(each) for each in (zip(*pairs, strict=True) if pairs else (bases, values)))
     change = value / base - 1 if base and value is not None else None
@@ -76,6 +81,7 @@ def queues_of(runs: Sequence[SimulatedRun]) -> list[str]:
 
 
 def within(queue: str | None, runs: Sequence[SimulatedRun]) -> list[Figures | None]:
+    """Return each run's figures for one queue, or its totals if no queue is named."""
     return [run if queue is None else run.by_queue.get(queue) for run in runs]
 
 

@@ -1,4 +1,4 @@
-"""What every request passes before any work is done: the token, the queue and the size of its body."""
+"""This module checks a request before any work is done: its token, the queue and the size of its body."""
 
 import asyncio
 import hmac
@@ -18,17 +18,18 @@ from reprieve.service.replies import RefusalError, Reply
 
 HEALTH = "/healthz"
 _CLIENT_LEFT = 499
-"""nginx's status for it. Only the metrics see it."""
+"""The status for a client that left before its reply, as in nginx. Only the metrics see it."""
 _ADVICE = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+"""The upper bounds, in seconds, of the histogram of reply times."""
 
 
 def response_of(reply: Reply) -> Response:
     return Response(reply.body, reply.status, _ADVICE.get(reply.status), "application/json")
 
 
-class Door:
-    """Middleware that asks for the token, and counts and times each request."""
+class AuthAndMetrics:
+    """This is the middleware that asks for the token, and counts and times each request."""
 
     def __init__(
         self, app: ASGIApp, token: str | None, routes: set[str], registry: CollectorRegistry
@@ -68,8 +69,8 @@ class Door:
         return hmac.compare_digest(secret.strip(), self._token.encode())
 
 
-class Places:
-    """Room for so many requests at once. Only the event loop touches it."""
+class RequestLimit:
+    """This is a limit on the requests that are in progress at once. Only the event loop may use it."""
 
     def __init__(self, most: int) -> None:
         self._most, self.taken = most, 0

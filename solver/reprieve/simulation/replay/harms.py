@@ -1,4 +1,7 @@
-"""What the cheapest plan for a held job would cost, told without making a plan."""
+"""This module bounds the harm of the cheapest plan for a held job, without making a plan.
+
+Harm is what patience weighs against waiting: a fixed cost for each victim, plus the work that it loses.
+"""
 
 import math
 from typing import NamedTuple
@@ -7,35 +10,38 @@ import numpy as np
 
 from reprieve.common.arrays import Bools, Floats
 from reprieve.kueue.api.checkpoints import unsaved_s
-from reprieve.simulation.accounts import Accounts, Prospects
-from reprieve.simulation.jobs import SimulatedJob
-from reprieve.simulation.shapes import Option
+from reprieve.simulation.replay.cache import FitBounds, QuotaCache
+from reprieve.simulation.replay.jobs import SimulatedJob
+from reprieve.simulation.replay.shapes import FlavorOption
 
 _QUEUE, _PRIORITY, _RUNS, _SIZE, _STARTED, _INTERVAL, _WARM_UP, _RESTART, _FACTS = range(9)
 
 
-class Guard(NamedTuple):
-    """Limits on the victims, beyond the queue's policies."""
+class VictimLimits(NamedTuple):
+    """These limit the victims beyond the queue's policies: by priority, and to other queues."""
 
     priority: float = math.inf
     own_queue: bool = True
 
 
-class Harms:
-    """The jobs that hold quota in one tree, as a policy knows them, in the columns of an array."""
+class HarmBound:
+    """This is a lower bound on the harm of making room in one cohort tree.
 
-    def __init__(self, accounts: Accounts, eviction_cost: float) -> None:
-        self._accounts, self._eviction_cost = accounts, eviction_cost
-        self._pairs = {pair: _FACTS + index for index, pair in enumerate(accounts.ledger.used)}
+    It keeps one column of an array for each job that holds quota, with only what a policy could know of it.
+    """
+
+    def __init__(self, cache: QuotaCache, eviction_cost: float) -> None:
+        self._cache, self._eviction_cost = cache, eviction_cost
+        self._pairs = {pair: _FACTS + index for index, pair in enumerate(cache.ledger.used)}
         self._facts = np.zeros((_FACTS + len(self._pairs), 0))
         self._places: dict[SimulatedJob, int] = {}
         self._free: list[int] = []
-        self._known: dict[tuple[Prospects, Guard], float] = {}
+        self._known: dict[tuple[FitBounds, VictimLimits], float] = {}
         self._known_at = -1.0
         self.draining = 0
 
     def shift(self, job: SimulatedJob, sign: int) -> None:
-        """As for `Accounts`."""
+        """Add (+1) or remove (-1) a job that holds quota. 0 is for one that has begun to drain."""
         self._known_at, runs = -1.0, job.evicted_at is None
         self.draining += 0 if runs else sign or 1
         if sign < 0:
@@ -46,7 +52,7 @@ class Harms:
             self._places[job] = self._free_place()
         interval, restart = job.arrival.reported
         self._facts[:, self._places[job]] = (
-            *(self._accounts.tree.queues[job.queue], job.shape.priority, runs, job.shape.size, job.started),
+            *(self._cache.tree.queues[job.queue], job.shape.priority, runs, job.shape.size, job.started),
             *(interval, restart if job.warm_up else 0.0, restart),
             *(job.usage.get(pair, 0) for pair in self._pairs),
         )
@@ -60,35 +66,35 @@ class Harms:
             self._facts = np.hstack([self._facts, more])
         return self._free.pop()
 
-    def least(self, prospects: Prospects, guard: Guard, now: float) -> float:
-        """Return a lower bound on the harm of every plan within the guard."""
+    def least(self, bounds: FitBounds, limits: VictimLimits, now: float) -> float:
+        """Return a lower bound on the harm of every plan within the limits."""
         if self._known_at != now:
             self._known, self._known_at = {}, now
-        if (prospects, guard) not in self._known:
-            self._known[prospects, guard] = max(
-                min((self._least_on(each, prospects, guard, now) for each in options), default=0.0)
-                for options in prospects.shape.options
+        if (bounds, limits) not in self._known:
+            self._known[bounds, limits] = max(
+                min((self._least_on(each, bounds, limits, now) for each in options), default=0.0)
+                for options in bounds.shape.options
             )
-        return self._known[prospects, guard]
+        return self._known[bounds, limits]
 
-    def _least_on(self, option: Option, prospects: Prospects, guard: Guard, now: float) -> float:
-        if not (shortages := list(prospects.shortages(option))):
+    def _least_on(self, option: FlavorOption, bounds: FitBounds, limits: VictimLimits, now: float) -> float:
+        if not (shortages := list(bounds.shortages(option))):
             return 0.0
-        facts = self._facts[:, self._may_go(option, prospects, guard)]
+        facts = self._facts[:, self._may_go(option, bounds, limits)]
         lost = unsaved_s(now - facts[_STARTED], facts[_INTERVAL], facts[_WARM_UP]) + facts[_RESTART]
         harms = (self._eviction_cost + facts[_SIZE] * lost / 3600) * facts[_RUNS]
         return max(_cheapest_cover(harms, facts[self._pairs[pair]], short) for pair, short in shortages)
 
-    def _may_go(self, option: Option, prospects: Prospects, guard: Guard) -> Bools:
-        below = np.minimum(prospects.victims_below(option), guard.priority + 1)
-        if not guard.own_queue:
-            below[prospects.queue] = -math.inf
+    def _may_go(self, option: FlavorOption, bounds: FitBounds, limits: VictimLimits) -> Bools:
+        below = np.minimum(bounds.victims_below(option), limits.priority + 1)
+        if not limits.own_queue:
+            below[bounds.queue] = -math.inf
         found: Bools = self._facts[_PRIORITY] < below[self._facts[_QUEUE].astype(int)]
         return found
 
 
 def _cheapest_cover(harms: Floats, amounts: Floats, short: int) -> float:
-    """Return the least harm that frees this much, if part of a victim did only part of its harm."""
+    """Return the least harm that frees this much, as a fractional knapsack: victims may go in part."""
     parts = np.minimum(amounts[amounts > 0], short)
     rates = harms[amounts > 0] / parts
     order = rates.argsort()

@@ -1,4 +1,4 @@
-"""The files of a simulation, told apart and read."""
+"""This module tells a simulation's files apart, and hands each kind to its reader."""
 
 import os
 import re
@@ -32,7 +32,7 @@ _ANY = re.compile(f"{_TABLE.pattern}|{_KUBERNETES.pattern}", re.IGNORECASE)
 
 
 def read_trace(paths: Sequence[StrPath], form: str, exclude: Sequence[str] = ()) -> Trace:
-    """Manifests beside a table of jobs become the trace's objects."""
+    """Read a history or a table of jobs. Manifests beside a table become the trace's objects."""
     if form not in FORMATS:
         raise InputError(f"expected one of {', '.join(FORMATS)}, not {form!r}", field="format")
     files = list(dict.fromkeys(file for path in paths for file in files_at(os.fspath(path), _ANY, exclude)))
@@ -50,7 +50,7 @@ def read_trace(paths: Sequence[StrPath], form: str, exclude: Sequence[str] = ())
 
 
 def read_manifests(paths: Iterable[StrPath]) -> list[Entry]:
-    """Workloads are left out, as the jobs come from the trace."""
+    """Return the objects in these files but for Workloads, as the jobs come from the trace."""
     found = collect(entries(read_paths(paths)))
     _require_kueue(scheduler_of(Store({}).changed(found)).scheduler)
     return [each for kind in found if kind != "Workload" for each in found[kind].values() if each]

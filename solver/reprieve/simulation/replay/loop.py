@@ -1,4 +1,4 @@
-"""The event loop: jobs arrive, start, are held, are evicted, drain, come back and finish."""
+"""This module is the event loop, in which jobs arrive, start, are evicted, come back and finish."""
 
 import math
 from collections import Counter, defaultdict
@@ -8,14 +8,14 @@ from heapq import heappop, heappush
 from itertools import count
 
 from reprieve.kueue.preemption.waiters import top_priority
-from reprieve.simulation.accounts import Accounts
 from reprieve.simulation.deciding import Contender, Decider
-from reprieve.simulation.holds import HoldLog, Holds
-from reprieve.simulation.jobs import Bid, SimulatedJob
-from reprieve.simulation.meter import Meter, quota_gpus
-from reprieve.simulation.scenario import Arrival, Ask, Scenario
-from reprieve.simulation.scheduler import Scheduler
-from reprieve.simulation.shapes import Shape
+from reprieve.simulation.replay.cache import QuotaCache
+from reprieve.simulation.replay.holds import HeldJobs, HoldLog
+from reprieve.simulation.replay.jobs import Nominee, SimulatedJob
+from reprieve.simulation.replay.meter import UsageMeter, quota_gpus
+from reprieve.simulation.replay.scheduler import Scheduler
+from reprieve.simulation.replay.shapes import JobShape
+from reprieve.simulation.scenario import Arrival, JobSpec, Scenario
 
 RETRY_S = 1.0
 """Kueue retries parked Workloads in a batch, this long after quota is released."""
@@ -27,20 +27,25 @@ _FINISH, _RELEASE, _ARRIVE, _WITHDRAW, _RETRY, _REVIEW = range(6)
 """Events at the same moment come in this order, and all before the scheduler looks."""
 
 _MOMENTS_PER_TICK = 500
+"""The steps of a replay between two reports of its progress."""
 
 
 class Replay:
+    """This is one run of one scenario under one contender. It owns the clock and the jobs."""
+
     scheduler_type = Scheduler
 
     def __init__(self, scenario: Scenario, contender: Contender, short_cuts: bool = True) -> None:
-        self.scenario, self.decider, self.meter = scenario, Decider(scenario, contender), Meter(scenario)
+        self.scenario, self.decider, self.meter = scenario, Decider(scenario, contender), UsageMeter(scenario)
         self._current, self._short_cuts = scenario, short_cuts
-        self.shapes: dict[Ask, Shape] = {}
+        self.shapes: dict[JobSpec, JobShape] = {}
         self.jobs = [
-            SimulatedJob(each, self._shape(each), (-each.ask.priority, each.submitted, each.uid))
+            SimulatedJob(each, self._shape(each), (-each.spec.priority, each.submitted, each.uid))
             for each in scenario.arrivals
         ]
-        self.top = top_priority(scenario.snapshot, contender.patience, (ask.priority for ask in self.shapes))
+        self.top = top_priority(
+            scenario.snapshot, contender.patience, (spec.priority for spec in self.shapes)
+        )
         self.hold_log = HoldLog()
         self.looping: set[str] = set()
         self.now = 0.0
@@ -54,25 +59,25 @@ class Replay:
         self._running: dict[SimulatedJob, None] = {}
         self._demand: dict[str, Counter[str]] = defaultdict(Counter)
         """What each queue's jobs ask for, whether they run or wait."""
-        self._streaks: Counter[SimulatedJob] = Counter()
-        self._benched: list[SimulatedJob] = []
+        self._recent_evictions: Counter[SimulatedJob] = Counter()
+        self._sidelined: list[SimulatedJob] = []
         self._finished = 0
 
-    def _shape(self, arrival: Arrival) -> Shape:
-        if arrival.ask not in self.shapes:
-            self.shapes[arrival.ask] = Shape(self._current, arrival)
-        return self.shapes[arrival.ask]
+    def _shape(self, arrival: Arrival) -> JobShape:
+        if arrival.spec not in self.shapes:
+            self.shapes[arrival.spec] = JobShape(self._current, arrival)
+        return self.shapes[arrival.spec]
 
     def _schedulers(self) -> dict[str, Scheduler]:
-        """Return each queue's, which is that of its cohort tree."""
+        """Return the scheduler of each queue. The queues of a cohort tree share one."""
         snapshot, patience = self._current.snapshot, self.decider.contender.patience
         found: dict[str, Scheduler] = {}
-        for accounts in map(Accounts, snapshot.forest.trees):
-            holds = Holds(patience, self.top, accounts, self.hold_log) if patience else None
+        for cache in map(QuotaCache, snapshot.forest.trees):
+            holds = HeldJobs(patience, self.top, cache, self.hold_log) if patience else None
             scheduler = self.scheduler_type(
-                accounts, snapshot.settings, self.decider, holds, self, self._short_cuts
+                cache, snapshot.settings, self.decider, holds, self, self._short_cuts
             )
-            found |= dict.fromkeys(accounts.tree.queues, scheduler)
+            found |= dict.fromkeys(cache.tree.queues, scheduler)
         return found
 
     def run(self, progress: Callable[[float], None] = lambda part: None) -> None:
@@ -118,14 +123,14 @@ class Replay:
         job.within_nominal = job.shape.is_within_nominal(self._demand[job.queue])
         self._wait(job)
         self._enqueue(job)
-        self._break_streaks()
+        self._note_progress()
 
     def _wait(self, job: SimulatedJob) -> None:
         job.queued_at, self._waiting[job] = self.now, None
         self.meter.waiting += 1
 
     def _withdraw(self, job: SimulatedJob) -> None:
-        """A job that runs goes on, but does not come back from an eviction."""
+        """Take a waiting job away. One that runs goes on, but does not come back from an eviction."""
         if job in self._waiting:
             del self._waiting[job]
             job.withdrawn = True
@@ -139,9 +144,9 @@ class Replay:
             scheduler.enqueue(job)
             self._due[scheduler] = None
 
-    def start(self, bid: Bid) -> None:
-        job = bid.job
-        self._expect(job.start(self.now, bid.assignment), _FINISH, job)
+    def start(self, nominee: Nominee) -> None:
+        job = nominee.job
+        self._expect(job.start(self.now, nominee.assignment), _FINISH, job)
         del self._waiting[job]
         self._running[job] = None
         self.schedulers[job.queue].shift(job, +1)
@@ -151,7 +156,7 @@ class Replay:
     def evict(self, job: SimulatedJob) -> None:
         self.meter.lost += job.evict(self.now) * job.shape.size
         self.meter.evictions += 1
-        self._streaks[job] += 1
+        self._recent_evictions[job] += 1
         self.schedulers[job.queue].shift(job, 0)
         self._expect(self.now + job.arrival.drain, _RELEASE, job)
 
@@ -169,10 +174,10 @@ class Replay:
         self._wait(job)
         if self.now >= job.arrival.withdrawn:
             self._withdraw(job)
-        elif self._streaks[job] < LOOP_EVICTIONS:
+        elif self._recent_evictions[job] < LOOP_EVICTIONS:
             self._enqueue(job)
         else:
-            self._benched.append(job)
+            self._sidelined.append(job)
             self.looping.add(job.name)
 
     def _finish(self, job: SimulatedJob) -> None:
@@ -181,7 +186,7 @@ class Replay:
         self._finished += 1
         self._demand[job.queue].subtract(job.shape.demand)
         self._vacate(job)
-        self._break_streaks()
+        self._note_progress()
 
     def _vacate(self, job: SimulatedJob) -> None:
         scheduler = self.schedulers[job.queue]
@@ -200,10 +205,10 @@ class Replay:
         scheduler.wake()
         self._due[scheduler] = None
 
-    def _break_streaks(self) -> None:
-        self._streaks.clear()
-        while self._benched:
-            self._enqueue(self._benched.pop())
+    def _note_progress(self) -> None:
+        self._recent_evictions.clear()
+        while self._sidelined:
+            self._enqueue(self._sidelined.pop())
 
     def _edit(self) -> None:
         """Change the queues, and give every job that runs or waits to the schedulers of the new trees."""
@@ -215,7 +220,7 @@ class Replay:
         self._current = replace(self._current, queues=self._current.queues.update(manifests))
         self.decider.mirror.edit(manifests)
         self.meter.quota, self.shapes = quota_gpus(self._current), {}
-        self.schedulers, self._due, self._benched = self._schedulers(), {}, []
+        self.schedulers, self._due, self._sidelined = self._schedulers(), {}, []
         for job in (*self._running, *self._waiting):
             job.shape = self._shape(job.arrival).sized_like(job.shape)
             if job.assignment:

@@ -1,20 +1,23 @@
-"""A job's life in a replay: what it has done, saved and lost."""
+"""This module follows a job through a replay: what it has done, saved and lost."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from reprieve.kueue.cache.holdings import Pair
+from reprieve.simulation.replay.shapes import Assignment, JobShape
 from reprieve.simulation.scenario import Arrival
-from reprieve.simulation.shapes import Assignment, Shape
 
 
 @dataclass(eq=False, slots=True)
 class SimulatedJob:
-    """Times are in seconds."""
+    """This is the changing state of one job in a replay.
+
+    Times are in seconds.
+    """
 
     arrival: Arrival
-    shape: Shape
+    shape: JobShape
     rank: tuple[int, float, str]
     """Its place in its queue: by priority, then by age. An eviction does not change it."""
     assignment: Assignment | None = None
@@ -68,15 +71,15 @@ class SimulatedJob:
         self.saved, self.lost, self.finished_at = self.arrival.duration, self.lost + self.warm_up, now
 
     def kept(self, now: float) -> float:
-        """Checkpoints come at whole intervals of work in each run."""
+        """Return the work of this run that is saved. Checkpoints come at whole intervals of work."""
         worked, interval = now - self.started - self.warm_up, self.arrival.checkpoint
         if worked < interval:
             return 0.0
         return worked - worked % interval if interval else worked
 
 
-class Bid(NamedTuple):
-    """What a head would take, and from whom."""
+class Nominee(NamedTuple):
+    """This is a queue's head with the flavors and victims that it would take, as from Kueue's `nominate`."""
 
     job: SimulatedJob
     assignment: Assignment

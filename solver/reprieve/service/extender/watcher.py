@@ -1,4 +1,4 @@
-"""The extender's own picture of the cluster, kept current by watches."""
+"""This module keeps the extender's own copy of the pods, nodes and budgets current, by watches."""
 
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,7 +11,7 @@ from reprieve.client.apiserver import NODES, PODS, ApiError, ApiServer, Event, R
 from reprieve.common.wording import printable
 from reprieve.search.problem import Cutoff
 from reprieve.service.extender.doubts import DoubtError
-from reprieve.service.extender.state import NodeInfo, Resident, budget_of, node_of, resident_of
+from reprieve.service.extender.state import NodeInfo, PodInfo, budget_of, node_of, pod_info_of
 from reprieve_models.extender import DisruptionBudget
 from reprieve_models.kubernetes import Node
 
@@ -20,12 +20,14 @@ Budgets = dict[str, Sequence[DisruptionBudget]]
 
 _T = TypeVar("_T")
 _CATCH_UP_S = 0.2
+"""How long a call waits for the watch of pods to reach the version that the scheduler has seen."""
 _RETRY_S = 10
+"""The pause before a watch that was refused, or that failed, is started again."""
 _log = logging.getLogger(__name__)
 
 
 class _Mirror(Generic[_T]):
-    """The objects of one kind, in groups: by node, or by namespace."""
+    """This is the watched objects of one kind, grouped by node or by namespace."""
 
     def __init__(
         self, resource: Resource, read: Callable[[Mapping[str, Any]], _T], group_of: Callable[[_T], str]
@@ -56,10 +58,12 @@ class _Mirror(Generic[_T]):
         return list(self.groups.get(name, {}).values())
 
 
-class View:
+class ClusterWatcher:
+    """This is the cluster as the watches show it. It can also read a node afresh from the API server."""
+
     def __init__(self, server: ApiServer) -> None:
         self._server, self._stop, self._changed = server, Flag(), Condition()
-        self._pods = _Mirror(PODS, resident_of, lambda pod: pod.node or pod.nominated)
+        self._pods = _Mirror(PODS, pod_info_of, lambda pod: pod.node or pod.nominated)
         self._nodes = _Mirror(NODES, node_of, lambda node: node.name if node else "")
         self._budgets = _Mirror(BUDGETS, budget_of, lambda budget: budget.namespace)
         self._mirrors: list[_Mirror[Any]] = [self._pods, self._nodes, self._budgets]
@@ -94,7 +98,7 @@ class View:
     def read_node(self, name: str, cutoff: Cutoff) -> NodeInfo:
         """Ask the API server itself, as a watch may lag or hang without a sign."""
         nodes = self._read(replace(NODES, fields=f"metadata.name={name}"), node_of, cutoff)
-        pods = self._read(replace(PODS, fields=f"{PODS.fields},spec.nodeName={name}"), resident_of, cutoff)
+        pods = self._read(replace(PODS, fields=f"{PODS.fields},spec.nodeName={name}"), pod_info_of, cutoff)
         if not nodes or nodes[0] is None:
             raise DoubtError("stale", f"{name} is gone")
         bound = {each.uid for each in pods}
@@ -126,11 +130,11 @@ class View:
             self._stop.wait(_RETRY_S)
 
 
-def _info(node: Node, pods: Sequence[Resident]) -> NodeInfo:
+def _info(node: Node, pods: Sequence[PodInfo]) -> NodeInfo:
     bound = {each.uid: each for each in pods if each.node}
     return NodeInfo(node, bound, [each for each in pods if not each.node])
 
 
 def _is_before(ours: str, theirs: str) -> bool:
-    """Versions are numbers of any length."""
+    """Whether our resource version is older than theirs. Versions are numbers of any length."""
     return bool(ours) and (len(ours), ours) < (len(theirs), theirs)

@@ -1,4 +1,8 @@
-"""The quota in use in one cohort tree, and the answers that are certain without asking a policy."""
+"""This module tracks the quota in use in one cohort tree, and what follows from it for a waiting job.
+
+Most tries of a job surely fit or surely fail. Answering those here, without asking a policy, is what makes
+a replay of weeks take seconds.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -8,11 +12,13 @@ from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.cycle import reserves
 from reprieve.kueue.preemption.preemptor import Preemptor
-from reprieve.simulation.jobs import SimulatedJob
-from reprieve.simulation.shapes import Assignment, Option, Shape
+from reprieve.simulation.replay.jobs import SimulatedJob
+from reprieve.simulation.replay.shapes import Assignment, FlavorOption, JobShape
 
 
-class Accounts:
+class QuotaCache:
+    """This is the quota in use in one cohort tree: the replay's counterpart of Kueue's scheduler cache."""
+
     def __init__(self, tree: Tree) -> None:
         covered = {
             (flavor.name, resource)
@@ -29,6 +35,7 @@ class Accounts:
         self._room: dict[tuple[int, Pair], int] = {}
 
     def shift(self, job: SimulatedJob, sign: int) -> None:
+        """Charge (+1) or release (-1) the quota that a job holds."""
         queue, usage = self.tree.queues[job.queue], job.usage
         self.ledger.shift(queue, usage, sign)
         for pair, amount in usage.items():
@@ -36,6 +43,7 @@ class Accounts:
         self._room.clear()
 
     def room(self, queue: int, pair: Pair) -> int:
+        """Return how much more of a flavor's resource a queue can get, borrowing included."""
         room = self._room.get((queue, pair))
         if room is None:
             room = self._room[queue, pair] = self.ledger.available(queue, pair)
@@ -49,12 +57,15 @@ class Accounts:
         return sum([amount for priority, amount in self._held[queue, pair].items() if priority < below])
 
 
-class Prospects:
-    """Bounds on what one shape can get. Every policy must agree with an answer given here."""
+class FitBounds:
+    """This tells whether jobs of one shape surely fit, or surely cannot start whoever is evicted.
 
-    def __init__(self, shape: Shape, accounts: Accounts) -> None:
+    Every policy must agree with an answer given here. In doubt there is no answer, and the policy is asked.
+    """
+
+    def __init__(self, shape: JobShape, cache: QuotaCache) -> None:
         preemptor, fungibility = Preemptor(shape.request), shape.request.queue.fungibility
-        self.shape, self._accounts, self.queue = shape, accounts, preemptor.queue
+        self.shape, self._cache, self.queue = shape, cache, preemptor.queue
         self._own_below = preemptor.policies.own.highest_victim(shape.priority) + 1
         self._others_below = preemptor.policies.reclaim.highest_victim(shape.priority) + 1
         self._others = [each for each in preemptor.tree.queues.values() if each != self.queue]
@@ -64,13 +75,13 @@ class Prospects:
         self._takes_first_fit = shape.is_plain and (is_only_way or fungibility == type(fungibility)())
         self.reserves = reserves(shape.request.queue)
         self.is_simple = shape.is_plain and is_only_way and self._stays_within_nominal and not self.reserves
-        """If it is not hopeless, it can all but surely start."""
+        """For such a shape, a job that is not hopeless almost always has a plan."""
 
     def first_fit(self) -> Assignment | None:
         """Return Kueue's flavors for a job that surely fits."""
         if not self._takes_first_fit:
             return None
-        room, queue = self._accounts.room, self.queue
+        room, queue = self._cache.room, self.queue
         picks: tuple[str, ...] = ()
         taken: dict[Pair, int] = {}
         for options in self.shape.options:
@@ -88,25 +99,25 @@ class Prospects:
         return self.shape.assignment(picks)
 
     def is_hopeless(self) -> bool:
-        """Whether some slot surely gets no flavor, whoever is evicted."""
+        """Whether some resource group of some pod set surely gets no flavor, whoever is evicted."""
         if self.shape.is_plain:
             for options in self.shape.options:
                 if not any(map(self._might_get, options)):
                     return True
         return False
 
-    def shortages(self, option: Option) -> Iterator[tuple[Pair, int]]:
+    def shortages(self, option: FlavorOption) -> Iterator[tuple[Pair, int]]:
         for pair, amount in option.asked:
-            if (short := amount - self._accounts.room(self.queue, pair)) > 0:
+            if (short := amount - self._cache.room(self.queue, pair)) > 0:
                 yield pair, short
 
     def is_short(self) -> bool:
-        """Whether some slot has no flavor with room."""
+        """Whether some resource group of some pod set has no flavor with room now."""
         return any(all(any(self.shortages(each)) for each in options) for options in self.shape.options)
 
-    def victims_below(self, option: Option) -> list[float]:
-        """Return for each member of the tree a priority that its victims are below, if it gives any."""
-        ledger, pairs = self._accounts.ledger, [pair for pair, _ in option.asked]
+    def victims_below(self, option: FlavorOption) -> list[float]:
+        """Return, for each member of the tree, a priority that all its possible victims are below."""
+        ledger, pairs = self._cache.ledger, [pair for pair, _ in option.asked]
         below = [float("-inf")] * len(ledger.tree.members)
         below[self.queue] = self._own_below
         for queue in self._others:
@@ -114,23 +125,23 @@ class Prospects:
                 below[queue] = self._others_below
         return below
 
-    def _might_get(self, option: Option) -> bool:
-        accounts, queue, reclaims = self._accounts, self.queue, False
+    def _might_get(self, option: FlavorOption) -> bool:
+        cache, queue, reclaims = self._cache, self.queue, False
         for pair, short in self.shortages(option):
-            beyond_own = short - accounts.held(queue, pair, self._own_below)
+            beyond_own = short - cache.held(queue, pair, self._own_below)
             if self._stays_within_nominal and pair[1] != "pods":
-                if short + accounts.room(queue, pair) > accounts.tree.quota(pair).total[queue]:
-                    return False  # K0: it is more than the nominal quota.
-                if beyond_own > 0 and accounts.ledger.surplus(queue, pair) >= 0:
-                    return False  # K2: it may not reclaim.
+                if short + cache.room(queue, pair) > cache.tree.quota(pair).total[queue]:
+                    return False  # Rule K0: it asks for more than the nominal quota.
+                if beyond_own > 0 and cache.ledger.surplus(queue, pair) >= 0:
+                    return False  # Rule K2: it may not reclaim.
                 reclaims |= beyond_own > 0
             if beyond_own > 0 and beyond_own > sum(
-                accounts.held(q, pair, self._others_below) for q in self._others
+                cache.held(q, pair, self._others_below) for q in self._others
             ):
                 return False
-        return not reclaims or not any(map(self._must_borrow, option.asked))  # K4
+        return not reclaims or not any(map(self._must_borrow, option.asked))  # Rule K4.
 
     def _must_borrow(self, asked: tuple[Pair, int]) -> bool:
-        (pair, amount), accounts = asked, self._accounts
-        surplus = accounts.ledger.surplus(self.queue, pair) + amount
-        return pair[1] != "pods" and surplus > accounts.held(self.queue, pair, self._own_below)
+        (pair, amount), cache = asked, self._cache
+        surplus = cache.ledger.surplus(self.queue, pair) + amount
+        return pair[1] != "pods" and surplus > cache.held(self.queue, pair, self._own_below)

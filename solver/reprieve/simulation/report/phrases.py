@@ -1,4 +1,4 @@
-"""How a simulation's figures and series are written."""
+"""This module writes a simulation's figures, and names its series of runs."""
 
 from collections.abc import Callable
 
@@ -18,7 +18,7 @@ def amount(value: float) -> str:
 
 
 def shown(name: str, value: float | None) -> str:
-    """A field's name ends in its unit."""
+    """Write a figure in the unit that its field's name ends with, as `mean_delay_s` is in seconds."""
     writers: dict[str, Callable[[float], str]] = {
         "s": duration,
         "ms": "{:.1f}".format,

@@ -1,10 +1,10 @@
-"""Which policy or overlay is best, how surely, and which queues win and lose by it."""
+"""This module ranks policies and overlays, and finds the queues that win and lose by each."""
 
 import math
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from reprieve.simulation.comparing import differences, mean_field, queues_of, series_of, within
+from reprieve.simulation.report.comparing import differences, mean_field, queues_of, series_of, within
 from reprieve_models.simulations import QueueChange, Ranking, SimulatedRun, Standing
 
 RANKED_BY = {"evictions": "evictions", "lost-work": "lost_gpu_hours", "delay": "mean_delay_s"}
@@ -12,12 +12,16 @@ RANKED_BY = {"evictions": "evictions", "lost-work": "lost_gpu_hours", "delay": "
 _LEAST_CHANGE = {"unfinished": 0.0, "mean_delay_s": 1.0, "lost_gpu_hours": 0.01, "evictions": 0.0}
 """What a queue can win or lose, the gravest first. Smaller changes than these make no winner or loser."""
 _LEAST_PART = 0.05
+"""A change below this part of a queue's own figure makes it no winner or loser either."""
 
 _Runs = Sequence[SimulatedRun]
 
 
 def rankings_of(runs: _Runs, rank_by: str | None) -> Iterator[Ranking]:
-    """Quota shows in delay above all, and a choice of victims in lost work."""
+    """Rank the policies under each overlay, and the overlays under each policy.
+
+    By default policies are ranked by lost work and overlays by delay, which is where each matters most.
+    """
     series = series_of(runs)
     labels, overlays = (list(dict.fromkeys(each)) for each in zip(*series, strict=True))
     for overlay in overlays if labels[1:] else ():

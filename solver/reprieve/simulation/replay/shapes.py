@@ -1,4 +1,4 @@
-"""What is worked out once for all the jobs that ask for the same."""
+"""This module works out, once for all the jobs with the same spec, what they ask of their queue."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -19,29 +19,32 @@ from reprieve_models.plans import Flavors, Placement
 from reprieve_models.quantities import to_amount
 
 
-class Option(NamedTuple):
-    """One flavor for one slot."""
+class FlavorOption(NamedTuple):
+    """This is one flavor that a pod set may get for a resource group, with the quota that it would use."""
 
     flavor: str
     asked: tuple[tuple[Pair, int], ...]
 
 
 class Assignment(NamedTuple):
-    """Flavors for a whole job, with the quota that it then uses and its `status.admission`."""
+    """This is the flavors of a whole job, as the quota that it then uses and its `status.admission`."""
 
     usage: Mapping[Pair, int]
     admission: Mapping[str, Any]
     placed: bool
+    """It has a topology assignment."""
 
 
-class Shape:
+class JobShape:
+    """This is what all the jobs with one spec share: their queue, their size and their choice of flavors."""
+
     def __init__(self, scenario: Scenario, example: Arrival) -> None:
         now = scenario.moment(0)
         snapshot = snapshot_of(scenario.queues.update([scenario.workload(example)]))
         workload = snapshot.pending[example.key]
         queue = cluster_queue(snapshot, workload)
-        self.priority = example.ask.priority
-        self.queue = queue.name if queue else f"{example.ask.namespace}/{example.ask.local_queue}"
+        self.priority = example.spec.priority
+        self.queue = queue.name if queue else f"{example.spec.namespace}/{example.spec.local_queue}"
         self.refusal = refusal(snapshot, workload)
         self.size = self.gpus = self.devices = 0.0
         self.demand = Counter[str]()
@@ -57,7 +60,7 @@ class Shape:
         self.notices = list(workload_notices(self.request, now))
         needs = self.request.needs
         self._slots = [(slot, need.count) for need in needs for slot in need.slots]
-        self.options: Sequence[Sequence[Option]] = [_options(*each) for each in self._slots]
+        self.options: Sequence[Sequence[FlavorOption]] = [_options(*each) for each in self._slots]
         self.is_plain = not any(need.placed or need.uncovered or not need.count for need in needs)
         """Quota alone decides whether it fits."""
         for slot, count in self._slots:
@@ -67,8 +70,8 @@ class Shape:
                 self.demand[resource] += amount * count
         self.devices = devices_in(self.demand.items())
 
-    def sized_like(self, earlier: "Shape") -> "Shape":
-        """A job stays as large as it was when its queue changes, or stops."""
+    def sized_like(self, earlier: "JobShape") -> "JobShape":
+        """Take over the size from before a change of the queues, so that a job stays as large as it was."""
         if earlier.demand:
             self.size, self.gpus, self.devices = earlier.size, earlier.gpus, earlier.devices
             self.demand = earlier.demand
@@ -79,7 +82,7 @@ class Shape:
         return not self.refusal and all(demand[name] <= self._nominal[name] for name in self.demand)
 
     def assignment(self, picks: tuple[str, ...]) -> Assignment:
-        """`picks` has a flavor for each slot."""
+        """Return the assignment that gives these flavors to the pod sets' resource groups, in order."""
         if picks not in self._assignments:
             flavors: Flavors = {need.name: {} for need in self.request.needs}
             for (slot, _), flavor in zip(self._slots, picks, strict=True):
@@ -102,13 +105,15 @@ class Shape:
 
 
 def gpus_in(resource: str, amount: int, weights: Mapping[str, float]) -> float:
-    """Utilisation leaves out CPU and memory, whose quotas are often set too high to matter."""
+    """Return an amount in GPU-equivalents. CPU and memory are 0, as their quotas are often far too high."""
     return 0.0 if resource in ("cpu", "memory") else amount * weight_per_amount(resource, weights)
 
 
-def _options(slot: Slot, count: int) -> list[Option]:
+def _options(slot: Slot, count: int) -> list[FlavorOption]:
     return [
-        Option(flavor, tuple(((flavor, name), each * count) for name, each in slot.per_pod.items() if each))
+        FlavorOption(
+            flavor, tuple(((flavor, name), each * count) for name, each in slot.per_pod.items() if each)
+        )
         for flavor in slot.flavors
         if flavor not in slot.refusals
     ]

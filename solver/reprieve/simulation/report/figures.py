@@ -1,4 +1,4 @@
-"""From a replay that has ended to its figures and warnings."""
+"""This module works out the figures and the warnings of a replay that has ended."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from reprieve.common.wording import some
-from reprieve.simulation.holds import HoldLog
-from reprieve.simulation.jobs import SimulatedJob
-from reprieve.simulation.meter import quota_gpus
-from reprieve.simulation.replay import LOOP_EVICTIONS, Replay
-from reprieve.simulation.traces.jobs import Fate
+from reprieve.simulation.replay.holds import HoldLog
+from reprieve.simulation.replay.jobs import SimulatedJob
+from reprieve.simulation.replay.loop import LOOP_EVICTIONS, Replay
+from reprieve.simulation.replay.meter import quota_gpus
+from reprieve.simulation.traces.jobs import JobOutcome
 from reprieve_models import Notice
 from reprieve_models.simulations import DecisionTimes, Figures, HoldTotals, SimulatedRun, Tally, Waits
 
@@ -56,14 +56,14 @@ def run_of(replay: Replay, seed: int, overlay: str | None = None) -> SimulatedRu
             "within_nominal": _waits([job for job in jobs if job.within_nominal]),
             "urgent": _waits([job for job in jobs if job.within_nominal or job.shape.priority >= replay.top]),
         },
-        at_end_of_record=None if record_ends is None else _tallies(jobs, partial(_fate_at, record_ends)),
+        at_end_of_record=None if record_ends is None else _tallies(jobs, partial(_outcome_at, record_ends)),
     )
 
 
 def recorded_of(replay: Replay) -> dict[str, Tally] | None:
     """Return what really became of the jobs, if the trace says."""
     has_record = replay.scenario.record_ends is not None
-    return _tallies(replay.jobs, lambda job: job.arrival.fate) if has_record else None
+    return _tallies(replay.jobs, lambda job: job.arrival.outcome) if has_record else None
 
 
 def warnings_of(replay: Replay) -> Iterator[Notice]:
@@ -93,26 +93,26 @@ def _grouped(jobs: _Jobs, key: Callable[[SimulatedJob], _K]) -> dict[_K, Figures
     return {name: Figures(**_figures(own)) for name, own in _groups(jobs, key)}
 
 
-def _fate_at(end: float, job: SimulatedJob) -> Fate:
+def _outcome_at(end: float, job: SimulatedJob) -> JobOutcome:
     wait = (
         None
         if job.first_started is None or job.first_started > end
         else job.first_started - job.arrival.submitted
     )
     has_finished = job.finished_at is not None and job.finished_at <= end
-    return Fate(wait, has_finished, bisect_right(job.evicted_when, end))
+    return JobOutcome(wait, has_finished, bisect_right(job.evicted_when, end))
 
 
-def _tallies(jobs: _Jobs, fate_of: Callable[[SimulatedJob], Fate | None]) -> dict[str, Tally]:
+def _tallies(jobs: _Jobs, outcome_of: Callable[[SimulatedJob], JobOutcome | None]) -> dict[str, Tally]:
     tallies = {}
     for queue, own in _groups(jobs, lambda job: job.queue):
-        fates = list(filter(None, map(fate_of, own)))
-        waits = [each.wait for each in fates if each.wait is not None]
+        outcomes = list(filter(None, map(outcome_of, own)))
+        waits = [each.wait for each in outcomes if each.wait is not None]
         tallies[queue] = Tally(
             jobs=len(own),
             started=len(waits),
-            finished=sum(each.finished for each in fates),
-            evictions=sum(each.evictions for each in fates),
+            finished=sum(each.finished for each in outcomes),
+            evictions=sum(each.evictions for each in outcomes),
             mean_wait_s=fmean(waits) if waits else None,
         )
     return tallies

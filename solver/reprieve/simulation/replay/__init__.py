@@ -1,0 +1,1 @@
+"""This package replays one scenario under one policy: the event loop, the jobs and the scheduling cycles."""

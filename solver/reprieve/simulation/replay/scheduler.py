@@ -1,0 +1,206 @@
+"""This module runs Kueue's scheduling cycles in one cohort tree, with a policy choosing the victims."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from reprieve.kueue.api.settings import Settings
+from reprieve.kueue.cycle import Entry, Line, is_strict, turns
+from reprieve.search.problem import Choice
+from reprieve.simulation.deciding import Decider
+from reprieve.simulation.replay.cache import FitBounds, QuotaCache
+from reprieve.simulation.replay.holds import HeldJobs
+from reprieve.simulation.replay.jobs import Nominee, SimulatedJob
+from reprieve.simulation.replay.shapes import JobShape
+from reprieve_models import Plan
+
+
+class Held(NamedTuple):
+    """This is the answer for a job that could preempt, but that patience keeps waiting until a time."""
+
+    until: float
+
+
+class EventLoop(Protocol):
+    """This is what a scheduler needs of the replay: its clock, and ways to start and evict jobs."""
+
+    now: float
+
+    def start(self, nominee: Nominee) -> None: ...
+
+    def evict(self, job: SimulatedJob) -> None: ...
+
+    def remind(self, job: SimulatedJob, when: float) -> None:
+        """Have `review` called for a held job."""
+
+
+class Scheduler:
+    """This is the queues of one cohort tree, and the cycle that admits from them.
+
+    `cycle` follows `Scheduler.schedule` in Kueue's `pkg/scheduler/scheduler.go`.
+    """
+
+    def __init__(
+        self,
+        cache: QuotaCache,
+        settings: Settings,
+        decider: Decider,
+        holds: HeldJobs | None,
+        loop: EventLoop,
+        short_cuts: bool,
+    ) -> None:
+        """Without `short_cuts`, every try is put to the policy."""
+        self.cache, self.holds, self._decider, self._loop = cache, holds, decider, loop
+        self._settings, self._short_cuts = settings, short_cuts
+        self._lines = {
+            each.name: Line[SimulatedJob](is_strict(each.queue)) for each in cache.tree.members if each.queue
+        }
+        self._active: dict[str, Line[SimulatedJob]] = {}
+        """The queues that may have a head."""
+        self._bounds: dict[JobShape, FitBounds] = {}
+        self._answers: dict[SimulatedJob, Nominee | None] = {}
+        """The policy's, until any quota changes hands."""
+
+    def enqueue(self, job: SimulatedJob) -> None:
+        if job.shape not in self._bounds:
+            self._bounds[job.shape] = FitBounds(job.shape, self.cache)
+        line = self._active[job.queue] = self._lines[job.queue]
+        line.add(job)
+
+    def shift(self, job: SimulatedJob, sign: int) -> None:
+        """Charge (+1) or release (-1) what a job holds. 0 is for a job that has begun to drain."""
+        self.cache.shift(job, sign)
+        self._answers.clear()
+        if self.holds:
+            self.holds.harm_bound.shift(job, sign)
+        self._decider.mirror.note(job)
+
+    def wake(self) -> None:
+        """Give the parked jobs another try, and the held ones."""
+        for name, line in self._lines.items():
+            line.wake()
+            if line.head():
+                self._active[name] = line
+        for job in list(self.holds.until) if self.holds else ():
+            self.review(job)
+
+    def review(self, job: SimulatedJob) -> None:
+        """Put a held job back in line, unless it would surely be held again."""
+        holds, now = self.holds, self._loop.now
+        if holds is None or job not in holds.until:
+            return
+        bounds = self._bounds[job.shape]
+        is_sure = self._short_cuts and not job.withdrawn and not bounds.is_hopeless()
+        if not is_sure or (until := holds.foreseen(bounds, job, now)) is None:
+            holds.lift(job, now)
+            self.enqueue(job)
+        elif not now < holds.until[job] <= until:
+            self._hold(holds, job, until)
+
+    def _hold(self, holds: HeldJobs, job: SimulatedJob, until: float) -> None:
+        holds.place(job, until, self._loop.now)
+        self._loop.remind(job, until)
+
+    def cycle(self) -> bool:
+        """Try the head of each queue once. Return whether anything changed."""
+        nominees, blocked, now = [], [], self._loop.now
+        for name, line in list(self._active.items()):
+            head, nominee = self._head_of(line, now)
+            if head is None:
+                del self._active[name]
+            elif nominee:
+                nominees.append(nominee)
+            else:
+                blocked.append(head)
+        changed = False
+        for nominee in self._granted(nominees, blocked, now) if nominees else ():
+            changed |= self._evict_for(nominee) if nominee.victims else self._admit(nominee, changed)
+        for job in blocked:
+            changed |= self._lines[job.queue].after(job, "blocked")
+        return changed
+
+    def _head_of(self, line: Line[SimulatedJob], now: float) -> tuple[SimulatedJob | None, Nominee | None]:
+        """Return a queue's head and its nomination. Jobs that are withdrawn or held leave the queue first."""
+        while head := line.head():
+            nominee = None if head.withdrawn else self.nominate(head, now)
+            if isinstance(nominee, Held) and self.holds:
+                self._hold(self.holds, head, nominee.until)
+            elif not head.withdrawn and not isinstance(nominee, Held):
+                return head, nominee
+            line.take(head)
+        return None, None
+
+    def _granted(self, nominees: list[Nominee], blocked: list[SimulatedJob], now: float) -> list[Nominee]:
+        """Return the nominees that may go ahead, once the blocked heads have reserved their quota."""
+        kept = [self._entry(nominee, True) for job in blocked if (nominee := self._reservation(job, now))]
+        if len(nominees) == 1 and not kept and not nominees[0].victims:
+            return nominees
+        named = {nominee.job.name: nominee for nominee in nominees}
+        done = turns([*map(self._entry, nominees), *kept], self.cache.ledger, self._settings)
+        return [named[turn.entry.name] for turn in done if turn.starts]
+
+    def _entry(self, nominee: Nominee, blocked: bool = False) -> Entry:
+        job = nominee.job
+        queue = self._bounds[job.shape].queue
+        return Entry(job.name, queue, job.rank, nominee.assignment.usage, nominee.victims, blocked)
+
+    def _admit(self, nominee: Nominee, is_stale: bool) -> bool:
+        """Start a job if its quota is free now, which it is not while its victims still drain.
+
+        A placement on nodes is stale once anything has changed in this cycle, and then waits for the next.
+        """
+        queue = self._bounds[nominee.job.shape].queue
+        if (is_stale and nominee.assignment.placed) or not self.cache.has_room(
+            queue, nominee.assignment.usage
+        ):
+            return False
+        self._lines[nominee.job.queue].after(nominee.job, "admitted")
+        self._loop.start(nominee)
+        return True
+
+    def _evict_for(self, nominee: Nominee) -> bool:
+        self._lines[nominee.job.queue].after(nominee.job, "preempts")
+        running = [victim for victim in nominee.victims if victim.evicted_at is None]
+        for victim in running:
+            self._loop.evict(victim)
+        self._answers[nominee.job] = nominee
+        if self.holds and running:
+            self.holds.log.preempted.add((nominee.job, nominee.job.evictions))
+        return bool(running)
+
+    def nominate(self, job: SimulatedJob, now: float) -> Nominee | Held | None:
+        """Return what a job would take, or that it is held. Return None for a job that is blocked."""
+        bounds = self._bounds[job.shape]
+        if self._short_cuts:
+            if assignment := bounds.first_fit():
+                return Nominee(job, assignment)
+            if bounds.is_hopeless():
+                return None
+        if job in self._answers:
+            return self._answers[job]
+        may_foresee = self._short_cuts and bounds.is_simple
+        if self.holds and may_foresee and (until := self.holds.foreseen(bounds, job, now)):
+            return Held(until)
+        answer = self._asked(job, now)
+        if not isinstance(answer, Held):
+            self._answers[job] = answer
+        return answer
+
+    def _asked(self, job: SimulatedJob, now: float) -> Nominee | Held | None:
+        if self._decider.contender.policy == "greedy":
+            choice = self._decider.nomination(job, now)
+            return self._nominee_of(job, choice, choice.victims) if choice.admits else None
+        plan = self._decider.plan(job, now)
+        if plan.outcome not in ("fits", "preempt"):
+            return None
+        nominee = self._nominee_of(job, plan, [each.name for each in plan.victims])
+        until = self.holds.advised(self._bounds[job.shape], plan, nominee, now) if self.holds else None
+        return nominee if until is None else Held(until)
+
+    def _nominee_of(self, job: SimulatedJob, answer: Plan | Choice, victims: Sequence[str]) -> Nominee:
+        jobs = self._decider.mirror.jobs
+        return Nominee(job, job.shape.assignment_of(answer), [jobs[name] for name in victims])
+
+    def _reservation(self, job: SimulatedJob, now: float) -> Nominee | None:
+        if self._bounds[job.shape].reserves and (plan := self._decider.nomination(job, now)).flavors:
+            return Nominee(job, job.shape.assignment_of(plan))
+        return None
