@@ -123,11 +123,13 @@ class ClusterWatcher:
                         mirror.take(event)
                         self._changed.notify_all()
             except ApiError as error:
+                mirror.version = ""
                 _log.error("%s", printable(str(error)))
+                self._stop.wait(_RETRY_S)
             except Exception:
+                mirror.version = ""
                 _log.exception("BUG in reprieve: the watch of %s failed", mirror.resource.plural)
-            mirror.version = ""
-            self._stop.wait(_RETRY_S)
+                self._stop.wait(_RETRY_S)
 
 
 def _info(node: Node, pods: Sequence[PodInfo]) -> NodeInfo:

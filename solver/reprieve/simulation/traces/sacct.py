@@ -78,9 +78,10 @@ def read_sacct(data: bytes, covered: Collection[str], gpus: Sequence[str], class
     )
     priorities = {qos: qos if qos in classes else _guessed(qos) for qos in {each.qos for each in records}}
     jobs = [_job(name, each, start, durations, priorities[each[-1].qos]) for name, each in histories.items()]
+    unended = sum(not _has_ended(each[-1]) for each in histories.values())
     message = (
         "Each account is a queue, and each node of a job is a pod. Steps are left out. A job that never "
-        f"ran to an end ({sum(not _has_ended(each[-1]) for each in histories.values()):,} here) gets the median "
+        f"ran to an end ({unended:,} here) gets the median "
         "duration of those that took longer than it ever ran. One that was cancelled before "
         "it started gives up at that time."
         + (f" The queues do not cover {' or '.join(unlimited)}, which is left out." if unlimited else "")
