@@ -2,8 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
-from reprieve_models import Notice
+if TYPE_CHECKING:
+    from reprieve_models import Notice
 
 
 class Writer(ABC):
@@ -36,6 +38,6 @@ class Writer(ABC):
                 self.heading(title)
             self.item("-", text, indent=2)
 
-    def warn(self, warnings: Iterable[Notice]) -> None:
+    def warn(self, warnings: Iterable["Notice"]) -> None:
         for each in warnings:
             self.say(f"Warning: {each.message}", "bold red" if each.code == "internal-error" else "yellow")
