@@ -41,7 +41,7 @@ def searches(nodes, pods):
     times, theirs, saved = [], 0, 0
     while len(times) < CALLS:
         pod = state.pod_of(p.pod("new", _requests(dice, dice.randint(3, 8)), 1000))
-        case = state.PreemptionCase(pod, state.request_of(pod), infos, {}, [], b.NOW)
+        case = state.CallState(pod, state.request_of(pod), infos, {}, [], b.NOW)
         offers = {name: offer for name, info in infos.items() if (offer := _stock(case, info))}
         if not offers:
             continue

@@ -11,14 +11,7 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import models_json_schema
 
 from reprieve.service.extender.answers import Extender
-from reprieve.service.intake import (
-    HEALTH,
-    AuthAndMetrics,
-    RequestLimit,
-    body_of,
-    response_of,
-    while_connected,
-)
+from reprieve.service.intake import HEALTH, Middleware, RequestLimit, body_of, response_of, while_connected
 from reprieve.service.limits import Limits
 from reprieve.service.questions import QUESTIONS
 from reprieve.service.replies import Fault, RefusalError, parsed
@@ -72,7 +65,7 @@ def create_app(
     if extender:
         _add_extender(app, extender, limits)
     _describe(app, token is not None)
-    app.add_middleware(AuthAndMetrics, token, set(app.openapi()["paths"]), registry)
+    app.add_middleware(Middleware, token, set(app.openapi()["paths"]), registry)
     return app
 
 

@@ -28,7 +28,7 @@ def response_of(reply: Reply) -> Response:
     return Response(reply.body, reply.status, _ADVICE.get(reply.status), "application/json")
 
 
-class AuthAndMetrics:
+class Middleware:
     """This is the middleware that asks for the token, and counts and times each request."""
 
     def __init__(
@@ -55,7 +55,7 @@ class AuthAndMetrics:
         return await response_of(refusal.reply)(scope, receive, counted)
 
     def _admits(self, header: bytes) -> bool:
-        """kube-scheduler cannot send a bearer token, so it may give it as the password in its URL."""
+        """Whether the header has the token. kube-scheduler can give it only as a password in its URL."""
         if self._token is None:
             return True
         scheme, _, secret = header.partition(b" ")

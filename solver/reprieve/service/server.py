@@ -18,7 +18,7 @@ from reprieve.reading.files import blamed_on
 from reprieve.service.app import create_app
 from reprieve.service.connections import with_header_deadline
 from reprieve.service.extender.answers import Extender
-from reprieve.service.extender.watcher import ClusterWatcher
+from reprieve.service.extender.watcher import Watcher
 from reprieve.service.limits import Limits
 from reprieve.service.workers import WorkerPool
 from reprieve_models import InputError
@@ -69,7 +69,7 @@ def serve(access: Access, limits: Limits, settings: Steering | None = None) -> N
     with ExitStack() as stack:
         listener = stack.enter_context(_listener(access))
         if settings:
-            watcher = ClusterWatcher(settings.server)
+            watcher = Watcher(settings.server)
             watcher.start()
             stack.callback(watcher.stop)
             extender = Extender(

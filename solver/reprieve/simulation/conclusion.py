@@ -59,7 +59,7 @@ def _best(report: SimulationReport, ranking: Ranking) -> str:
 
 
 def _fidelity(report: SimulationReport) -> Iterator[str]:
-    """A replay that is far from what happened is poor evidence, so that is said before the comparisons."""
+    """Say how near the replayed greedy comes to the record, as a replay far from it is poor evidence."""
     if not report.recorded:
         return
     real = {queue: each.evictions for queue, each in report.recorded.items()}

@@ -4,17 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from reprieve.common.wording import some
+from reprieve.simulation.report import phrases
 from reprieve.simulation.report.comparing import greedy_tallies, mean_field, series_of
-from reprieve.simulation.report.phrases import (
-    NOUNS,
-    amount,
-    change,
-    name_of,
-    seed_count,
-    series_name,
-    shift,
-    shown,
-)
+from reprieve.simulation.report.phrases import amount, change, name_of, seed_count, series_name
 from reprieve_models.simulations import (
     Difference,
     Figures,
@@ -112,7 +104,7 @@ def breakdowns(report: SimulationReport) -> Iterator[ReportTable]:
         rows = [
             [
                 each.queue or "(all)",
-                *(shift(name, each.figures[name]) + _doubt(each.figures[name]) for name in columns),
+                *(phrases.shift(name, each.figures[name]) + _doubt(each.figures[name]) for name in columns),
             ]
             for each in overlaid
             if (each.label, each.overlay) == (label, overlay)
@@ -164,7 +156,7 @@ def _ranked(report: SimulationReport, ranking: Ranking) -> ReportTable:
         ]
         for place, each in enumerate(ranking.standings, 1)
     ]
-    title = f"Overlays under {name_of(report, label)}, ranked by {NOUNS[ranking.by]}"
+    title = f"Overlays under {name_of(report, label)}, ranked by {phrases.NOUNS[ranking.by]}"
     note = f"{_certainty(report)} A queue can win on one figure and lose on another."
     return ReportTable(title, ["Overlay", *_headings(columns), "Wins", "Loses"], rows, note)
 
@@ -222,7 +214,7 @@ def _breakdown(what: str, series: Series, field: str) -> ReportTable:
 
 
 def _means(records: Sequence[object], names: Sequence[str]) -> list[str]:
-    return [shown(name, mean_field(records, name)) for name in names]
+    return [phrases.shown(name, mean_field(records, name)) for name in names]
 
 
 def _headings(names: Sequence[str]) -> list[str]:

@@ -90,11 +90,8 @@ class Scenario:
         said = zip((CHECKPOINT_INTERVAL, RESTART_COST), arrival.reported, strict=True)
         hints = {key: f"{seconds:.6f}s" for key, seconds in said if 0 < seconds < math.inf}
         metadata["annotations"] = {**given.get("annotations", {}), **dict(spec.annotations), **hints}
-        body = {
-            "queueName": spec.local_queue,
-            "priority": spec.priority,
-            "podSets": json.loads(spec.pod_sets),
-        }
+        pod_sets = json.loads(spec.pod_sets)
+        body = {"queueName": spec.local_queue, "priority": spec.priority, "podSets": pod_sets}
         if spec.priority_class:
             body["priorityClassRef"] = {"name": spec.priority_class}
         return {"apiVersion": API, "kind": "Workload", "metadata": metadata, "spec": body}

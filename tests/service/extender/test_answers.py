@@ -13,7 +13,7 @@ from reprieve.client.apiserver import Event
 from reprieve.service.extender import advice
 from reprieve.service.extender.answers import Extender
 from reprieve.service.extender.state import Eviction
-from reprieve.service.extender.watcher import ClusterWatcher
+from reprieve.service.extender.watcher import Watcher
 from reprieve.service.replies import RefusalError, parsed
 from reprieve_models.extender import PreemptionCall
 from tests import builders as b
@@ -31,7 +31,7 @@ class Scene:
         self.objects = {each["metadata"]["name"]: each for each in objects}
         for name, each in self.objects.items():
             each["metadata"].setdefault("uid", name)
-        self._registry, view = CollectorRegistry(), ClusterWatcher(self)
+        self._registry, view = CollectorRegistry(), Watcher(self)
         self._extender = Extender(view, active=active, time_limit=seconds, registry=self._registry)
         view.start()
         until(lambda: view.is_current)

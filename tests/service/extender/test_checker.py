@@ -34,9 +34,7 @@ def scene(nominated=(), unschedulable=False, asked=2, **big):
     ahead = [state.pod_info_of(p.pod(*each)) for each in nominated]
     info = state.NodeInfo(state.node_of(node), {each.uid: each for each in pods.values()}, ahead)
     pod = state.pod_of(p.pod("new", asked, 100))
-    return state.PreemptionCase(
-        pod, state.request_of(pod), {"n": info}, {}, [(pods["a"], pods["b"])], b.NOW
-    ), pods
+    return state.CallState(pod, state.request_of(pod), {"n": info}, {}, [(pods["a"], pods["b"])], b.NOW), pods
 
 
 @pytest.mark.parametrize(

@@ -94,7 +94,7 @@ class Puzzle:
         budgets = [state.budget_of(p.budget(app, {app: "yes"}, most)) for app, most in self.allowed.items()]
         pod = state.pod_of(p.pod("new", {b.GPU: self.asks[b.GPU], "cpu": self.asks["cpu"]}, 100))
         baselines = list(map(self.named, self.baselines))
-        return state.PreemptionCase(pod, state.request_of(pod), infos, {"team": budgets}, baselines, b.NOW)
+        return state.CallState(pod, state.request_of(pod), infos, {"team": budgets}, baselines, b.NOW)
 
     def named(self, pods):
         return tuple(self.residents[each["name"]] for each in pods)

@@ -9,15 +9,8 @@ from reprieve.search.problem import Cutoff
 from reprieve.service.extender.checker import violations
 from reprieve.service.extender.doubts import DoubtError, Reason, doubt_about, unmodelled_in
 from reprieve.service.extender.optimum import fewest
-from reprieve.service.extender.state import (
-    Eviction,
-    NodeInfo,
-    PodInfo,
-    PreemptionCase,
-    newly_evicted,
-    request_of,
-)
-from reprieve.service.extender.watcher import ClusterWatcher
+from reprieve.service.extender.state import CallState, Eviction, NodeInfo, PodInfo, newly_evicted, request_of
+from reprieve.service.extender.watcher import Watcher
 from reprieve_models.extender import Offer, SchedulerPod
 
 _READING_BACK = 0.25
@@ -38,7 +31,7 @@ class Recommendation:
 
 
 def advise(
-    watcher: ClusterWatcher, pod: SchedulerPod, offers: Mapping[str, Offer], cutoff: Cutoff
+    watcher: Watcher, pod: SchedulerPod, offers: Mapping[str, Offer], cutoff: Cutoff
 ) -> Recommendation:
     """Look for an eviction that takes fewer pods than the scheduler's, and confirm it with the API server.
 
@@ -54,7 +47,7 @@ def advise(
     baselines = [offered[name] for name, rank in ranks.items() if rank == best]
     theirs = min(len(newly_evicted(each)) for each in baselines)
 
-    case = PreemptionCase(pod, request_of(pod), infos, budgets, baselines, now)
+    case = CallState(pod, request_of(pod), infos, budgets, baselines, now)
     doubts = {name: doubt for name in offers if (doubt := doubt_about(case, infos[name], offered[name]))}
     case = replace(case, infos={name: info for name, info in infos.items() if name not in doubts})
     eviction = fewest(case, cutoff.deadline - _READING_BACK * cutoff.seconds_left())
@@ -72,7 +65,7 @@ def advise(
     return Recommendation("fewer", message, eviction, _over_budget(case, ours), theirs, theirs - len(ours))
 
 
-def repeated(watcher: ClusterWatcher, earlier: Eviction, cutoff: Cutoff) -> Recommendation | None:
+def repeated(watcher: Watcher, earlier: Eviction, cutoff: Cutoff) -> Recommendation | None:
     """Return our earlier answer again if the scheduler has begun to carry it out, or else None.
 
     The scheduler may ask again while it deletes. It then offers other pods than ours, and both sets would
@@ -82,13 +75,12 @@ def repeated(watcher: ClusterWatcher, earlier: Eviction, cutoff: Cutoff) -> Reco
     if all(pod.uid in present and present[pod.uid].is_doomed == pod.is_doomed for pod in earlier.victims):
         return None
     victims = (*(pod for pod in earlier.victims[:-1] if pod.uid in present), earlier.victims[-1])
-    return Recommendation(
-        "repeat", f"the eviction on {earlier.node} is under way", Eviction(earlier.node, victims)
-    )
+    message = f"the eviction on {earlier.node} is under way"
+    return Recommendation("repeat", message, Eviction(earlier.node, victims))
 
 
 def _victims_in(info: NodeInfo | None, name: str, offer: Offer) -> list[PodInfo]:
-    """Without every offered victim, we cannot tell which node the scheduler would pick."""
+    """Return the offered victims as we know them. Unless we know all, we cannot rank the nodes."""
     if info is None or any(each.uid not in info.pods for each in offer.pods):
         raise DoubtError("stale", f"we do not know {name}, or one of the scheduler's victims on it")
     victims = [info.pods[each.uid] for each in offer.pods]
@@ -109,11 +101,7 @@ def _rank(offer: Offer, victims: Sequence[PodInfo], now: datetime) -> tuple[int,
 
 
 def _confirm(
-    watcher: ClusterWatcher,
-    case: PreemptionCase,
-    eviction: Eviction,
-    offered: Sequence[PodInfo],
-    cutoff: Cutoff,
+    watcher: Watcher, case: CallState, eviction: Eviction, offered: Sequence[PodInfo], cutoff: Cutoff
 ) -> None:
     """Check the eviction again, on the node and the budgets as the API server has them now."""
     info = watcher.read_node(eviction.node, cutoff)
@@ -125,7 +113,7 @@ def _confirm(
         raise DoubtError("stale", f"the cluster has changed: {faults[0].message}")
 
 
-def _over_budget(case: PreemptionCase, victims: Sequence[PodInfo]) -> int:
+def _over_budget(case: CallState, victims: Sequence[PodInfo]) -> int:
     left: dict[str, int] = {}
     over = set()
     for pod in victims:

@@ -17,7 +17,7 @@ from reprieve.search.problem import Cutoff
 from reprieve.service.extender.advice import Recommendation, advise, repeated
 from reprieve.service.extender.doubts import DoubtError, Reason
 from reprieve.service.extender.state import Eviction, pod_of
-from reprieve.service.extender.watcher import ClusterWatcher
+from reprieve.service.extender.watcher import Watcher
 from reprieve_models.extender import PreemptionCall, SchedulerPod
 
 _ONE_PREEMPTION_S = 10.0
@@ -35,7 +35,7 @@ class Extender:
     """This answers kube-scheduler's preemption calls. In shadow mode it only counts what it would save."""
 
     def __init__(
-        self, watcher: ClusterWatcher, *, active: bool, time_limit: float, registry: CollectorRegistry
+        self, watcher: Watcher, *, active: bool, time_limit: float, registry: CollectorRegistry
     ) -> None:
         self._watcher, self._active, self._time_limit = watcher, active, time_limit
         self._mode = "active" if active else "shadow"
@@ -96,7 +96,7 @@ class Extender:
 
 
 class _Meters:
-    def __init__(self, registry: CollectorRegistry, mode: str, watcher: ClusterWatcher) -> None:
+    def __init__(self, registry: CollectorRegistry, mode: str, watcher: Watcher) -> None:
         def counter(name: str, meaning: str, *labels: str) -> Counter:
             return Counter(f"reprieve_extender_{name}", meaning, ["mode", *labels], registry=registry)
 

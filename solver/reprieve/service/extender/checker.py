@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from reprieve.placement.matching import may_run_on
 from reprieve.placement.requests import total
-from reprieve.service.extender.state import Eviction, NodeInfo, PodInfo, PreemptionCase, newly_evicted
+from reprieve.service.extender.state import CallState, Eviction, NodeInfo, PodInfo, newly_evicted
 from reprieve_models import Violation
 from reprieve_models.quantities import to_amounts
 
 
-def violations(case: PreemptionCase, eviction: Eviction) -> list[Violation]:
+def violations(case: CallState, eviction: Eviction) -> list[Violation]:
     info = case.infos.get(eviction.node)
     if info is None:
         return [Violation(rule="node", message=f"{eviction.node} is not among the nodes on offer")]
@@ -28,7 +28,7 @@ def violations(case: PreemptionCase, eviction: Eviction) -> list[Violation]:
     return [Violation(rule=rule, message=message) for rule, faults in rules.items() for message in faults]
 
 
-def is_just_enough(case: PreemptionCase, info: NodeInfo, victims: Sequence[PodInfo]) -> bool:
+def is_just_enough(case: CallState, info: NodeInfo, victims: Sequence[PodInfo]) -> bool:
     """Whether the victims make room and none can be spared, as is true of the scheduler's own."""
     spare = _spare(case, info, victims)
     return min(spare.values()) >= 0 and all(
@@ -38,12 +38,12 @@ def is_just_enough(case: PreemptionCase, info: NodeInfo, victims: Sequence[PodIn
     )
 
 
-def _node(case: PreemptionCase, info: NodeInfo) -> Iterator[str]:
+def _node(case: CallState, info: NodeInfo) -> Iterator[str]:
     if info.node.unschedulable or not may_run_on(case.preemptor.spec, info.node):
         yield f"the pod may not run on {info.node.name}"
 
 
-def _victims(case: PreemptionCase, victims: Sequence[PodInfo]) -> Iterator[str]:
+def _victims(case: CallState, victims: Sequence[PodInfo]) -> Iterator[str]:
     for pod in victims:
         if pod.priority >= case.preemptor.priority:
             yield f"{pod.key} has no lower priority than the preemptor"
@@ -51,13 +51,13 @@ def _victims(case: PreemptionCase, victims: Sequence[PodInfo]) -> Iterator[str]:
             yield f"deleting {pod.key} frees nothing: it is a static pod, or stuck in terminating"
 
 
-def _room(case: PreemptionCase, info: NodeInfo, victims: Sequence[PodInfo]) -> Iterator[str]:
+def _room(case: CallState, info: NodeInfo, victims: Sequence[PodInfo]) -> Iterator[str]:
     for name, left in _spare(case, info, victims).items():
         if left < 0:
             yield f"{info.node.name} still lacks {-left} of {name}"
 
 
-def _spare(case: PreemptionCase, info: NodeInfo, victims: Sequence[PodInfo]) -> dict[str, int]:
+def _spare(case: CallState, info: NodeInfo, victims: Sequence[PodInfo]) -> dict[str, int]:
     """Return what is left of each resource that the preemptor asks for, once it runs."""
     gone = {each.uid for each in victims}
     staying = [pod for uid, pod in info.pods.items() if uid not in gone]
@@ -71,7 +71,7 @@ def _spare(case: PreemptionCase, info: NodeInfo, victims: Sequence[PodInfo]) -> 
     return {name: allocatable.get(name, 0) - used[name] for name, asked in case.request.items() if asked}
 
 
-def _guard(case: PreemptionCase, victims: Sequence[PodInfo]) -> Iterator[str]:
+def _guard(case: CallState, victims: Sequence[PodInfo]) -> Iterator[str]:
     new = newly_evicted(victims)
     for baseline in map(newly_evicted, case.baselines):
         if len(new) >= len(baseline):
@@ -81,7 +81,7 @@ def _guard(case: PreemptionCase, victims: Sequence[PodInfo]) -> Iterator[str]:
                 yield f"{pod.key} has a higher priority than any of the scheduler's victims"
 
 
-def _budgets(case: PreemptionCase, victims: Sequence[PodInfo]) -> Iterator[str]:
+def _budgets(case: CallState, victims: Sequence[PodInfo]) -> Iterator[str]:
     budgets = {each.key: each for pod in victims for each in case.budgets_of(pod)}
     ours = _drawn(case, victims)
     for baseline in case.baselines:
@@ -91,5 +91,5 @@ def _budgets(case: PreemptionCase, victims: Sequence[PodInfo]) -> Iterator[str]:
                 yield f"it takes {ours[key]} pods under the budget {key}, which allows {budget.allowed}"
 
 
-def _drawn(case: PreemptionCase, victims: Sequence[PodInfo]) -> Counter[str]:
+def _drawn(case: CallState, victims: Sequence[PodInfo]) -> Counter[str]:
     return Counter(budget.key for pod in victims for budget in case.budgets_of(pod))

@@ -5,7 +5,7 @@ from typing import Literal
 
 from reprieve.placement.matching import may_run_on, selects
 from reprieve.service.extender.checker import is_just_enough
-from reprieve.service.extender.state import NodeInfo, PodInfo, PreemptionCase
+from reprieve.service.extender.state import CallState, NodeInfo, PodInfo
 from reprieve_models.extender import SchedulerPod
 
 Reason = Literal["fewer", "repeat", "no-saving", "unmodelled", "stale", "time", "error"]
@@ -47,7 +47,7 @@ def unmodelled_in(pod: SchedulerPod) -> Iterator[str]:
     return (name for name, used in uses.items() if used)
 
 
-def doubt_about(case: PreemptionCase, info: NodeInfo, offered: Sequence[PodInfo]) -> DoubtError | None:
+def doubt_about(case: CallState, info: NodeInfo, offered: Sequence[PodInfo]) -> DoubtError | None:
     """Return what keeps us from choosing victims on a node, where the scheduler offers these."""
     name = info.node.name
     for pod in [*info.pods.values(), *info.nominated]:

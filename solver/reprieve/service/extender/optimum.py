@@ -16,13 +16,11 @@ from reprieve.search.deadline import OutOfTimeError
 from reprieve.search.incumbent import Incumbent
 from reprieve.search.problem import Choice, Cutoff, Reader, Standing
 from reprieve.search.stages import minimise
-from reprieve.service.extender.state import Eviction, NodeInfo, PodInfo, PreemptionCase, newly_evicted
+from reprieve.service.extender.state import CallState, Eviction, NodeInfo, PodInfo, newly_evicted
 from reprieve_models.quantities import to_amounts
 
 
-def fewest(
-    case: PreemptionCase, deadline: float, passes_off: frozenset[str] = frozenset()
-) -> Eviction | None:
+def fewest(case: CallState, deadline: float, passes_off: frozenset[str] = frozenset()) -> Eviction | None:
     """Return the best eviction that takes fewer than the scheduler's, or None if there is none.
 
     Raises `OutOfTimeError` unless the number of victims is proven least.
@@ -44,7 +42,7 @@ def fewest(
     return Eviction(victims[0].node, tuple(victims))
 
 
-def _takeable(case: PreemptionCase, info: NodeInfo) -> list[PodInfo]:
+def _takeable(case: CallState, info: NodeInfo) -> list[PodInfo]:
     return sorted(
         (
             pod
@@ -56,7 +54,7 @@ def _takeable(case: PreemptionCase, info: NodeInfo) -> list[PodInfo]:
     )
 
 
-def _candidates(case: PreemptionCase, pods: Sequence[PodInfo]) -> Candidates:
+def _candidates(case: CallState, pods: Sequence[PodInfo]) -> Candidates:
     running, unsaved = [], []
     for pod in pods:
         started = min(pod.started or case.now, case.now)
@@ -74,7 +72,7 @@ def _candidates(case: PreemptionCase, pods: Sequence[PodInfo]) -> Candidates:
     )
 
 
-def _problems(case: PreemptionCase, pods: Sequence[PodInfo]) -> Iterator["_NodeProblem"]:
+def _problems(case: CallState, pods: Sequence[PodInfo]) -> Iterator["_NodeProblem"]:
     on_node: dict[str, dict[int, PodInfo]] = {}
     for row, pod in enumerate(pods):
         on_node.setdefault(pod.node, {})[row] = pod
@@ -90,7 +88,7 @@ def _problems(case: PreemptionCase, pods: Sequence[PodInfo]) -> Iterator["_NodeP
             yield _NodeProblem(here, shortage, draws, caps)
 
 
-def _shortage(case: PreemptionCase, info: NodeInfo) -> dict[str, int]:
+def _shortage(case: CallState, info: NodeInfo) -> dict[str, int]:
     preemptor, allocatable = case.preemptor, to_amounts(info.node.allocatable)
     ahead = [each for each in info.nominated if each.priority >= preemptor.priority]
     holders = [each for each in [*info.pods.values(), *ahead] if each.uid != preemptor.uid]

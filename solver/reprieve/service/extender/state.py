@@ -61,8 +61,8 @@ class NodeInfo:
 
 
 @dataclass(frozen=True)
-class PreemptionCase:
-    """This is one preemption: the pending pod, the nodes on offer, and what the scheduler would evict."""
+class CallState:
+    """This is what one call is about: the pending pod, the nodes on offer, and the scheduler's victims."""
 
     preemptor: SchedulerPod
     request: Mapping[str, int]

@@ -58,7 +58,7 @@ class _Mirror(Generic[_T]):
         return list(self.groups.get(name, {}).values())
 
 
-class ClusterWatcher:
+class Watcher:
     """This is the cluster as the watches show it. It can also read a node afresh from the API server."""
 
     def __init__(self, server: ApiServer) -> None:
@@ -96,7 +96,7 @@ class ClusterWatcher:
             return infos, {namespace: self._budgets.group(namespace) for namespace in self._budgets.groups}
 
     def read_node(self, name: str, cutoff: Cutoff) -> NodeInfo:
-        """Ask the API server itself, as a watch may lag or hang without a sign."""
+        """Read a node and its pods from the API server, as a watch may lag or hang without a sign."""
         nodes = self._read(replace(NODES, fields=f"metadata.name={name}"), node_of, cutoff)
         pods = self._read(replace(PODS, fields=f"{PODS.fields},spec.nodeName={name}"), pod_info_of, cutoff)
         if not nodes or nodes[0] is None:

@@ -86,9 +86,8 @@ class HeldJobs:
         if not advice.holds:
             return None
         taken = [*plan.victims, *(plan.baseline.victims if plan.baseline else ())]
-        limits = VictimLimits(
-            max(each.priority for each in taken), any(each.queue == job.queue for each in taken)
-        )
+        highest = max(each.priority for each in taken)
+        limits = VictimLimits(highest, any(each.queue == job.queue for each in taken))
         if bound := self.harm_bound.least(bounds, limits, now):
             victims = [(each, each.started) for each in nominee.victims]
             self._last_plans[job.shape] = _LastPlan(now, limits, advice.harm / bound, victims)

@@ -43,9 +43,8 @@ class Replay:
             SimulatedJob(each, self._shape(each), (-each.spec.priority, each.submitted, each.uid))
             for each in scenario.arrivals
         ]
-        self.top = top_priority(
-            scenario.snapshot, contender.patience, (spec.priority for spec in self.shapes)
-        )
+        priorities = (spec.priority for spec in self.shapes)
+        self.top = top_priority(scenario.snapshot, contender.patience, priorities)
         self.hold_log = HoldLog()
         self.looping: set[str] = set()
         self.now = 0.0

@@ -148,10 +148,8 @@ class Scheduler:
 
         A placement on nodes is stale once anything has changed in this cycle, and then waits for the next.
         """
-        queue = self._bounds[nominee.job.shape].queue
-        if (is_stale and nominee.assignment.placed) or not self.cache.has_room(
-            queue, nominee.assignment.usage
-        ):
+        queue, assignment = self._bounds[nominee.job.shape].queue, nominee.assignment
+        if (is_stale and assignment.placed) or not self.cache.has_room(queue, assignment.usage):
             return False
         self._lines[nominee.job.queue].after(nominee.job, "admitted")
         self._loop.start(nominee)

@@ -110,10 +110,9 @@ def gpus_in(resource: str, amount: int, weights: Mapping[str, float]) -> float:
 
 
 def _options(slot: Slot, count: int) -> list[FlavorOption]:
+    asked = [(name, each * count) for name, each in slot.per_pod.items() if each]
     return [
-        FlavorOption(
-            flavor, tuple(((flavor, name), each * count) for name, each in slot.per_pod.items() if each)
-        )
+        FlavorOption(flavor, tuple(((flavor, name), amount) for name, amount in asked))
         for flavor in slot.flavors
         if flavor not in slot.refusals
     ]

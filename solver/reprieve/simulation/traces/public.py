@@ -32,9 +32,8 @@ def read_itp(files: Mapping[str, bytes]) -> Trace:
         with blamed_on(origin):
             for line, row in _records(data, ITP_COLUMNS):
                 submitted, duration, gpus = _whole_numbers(line, row, ITP_COLUMNS[1:])
-                jobs.append(
-                    TraceJob(row["job_id"], submitted, duration, one_pod_set(((GPU, str(gpus)),)), queue)
-                )
+                pod_sets = one_pod_set(((GPU, str(gpus)),))
+                jobs.append(TraceJob(row["job_id"], submitted, duration, pod_sets, queue))
     message = "Each of the trace's clusters is one queue. A job needs quota for its GPUs, but no nodes."
     return Trace(jobs, queues=sorted(set(queues)), assumptions=[Notice(code="trace", message=message)])
 
@@ -68,10 +67,8 @@ def _pod(line: int, row: Mapping[str, str]) -> TraceJob:
         )
     if deleted < scheduled:
         raise InputError("deletion_time is before scheduled_time", object=f"line {line}")
-    requests = ("cpu", f"{cpu}m"), ("memory", f"{memory}Mi"), (GPU_MILLI, str(gpus * share))
-    return TraceJob(
-        row["name"], created, deleted - scheduled, one_pod_set(requests), priority=_QOS[row["qos"]]
-    )
+    pod_sets = one_pod_set((("cpu", f"{cpu}m"), ("memory", f"{memory}Mi"), (GPU_MILLI, str(gpus * share))))
+    return TraceJob(row["name"], created, deleted - scheduled, pod_sets, priority=_QOS[row["qos"]])
 
 
 def _tables(files: Mapping[str, bytes]) -> Iterator[tuple[str, str, bytes]]:

@@ -23,17 +23,10 @@ class Relief:
     def __init__(self, change: OverMaxQueue, table: Table, excess: Amounts, reach_max: bool) -> None:
         """`excess` is what counts: the queue's whole excess, or a part of it."""
         self._path, self.table, self.excess = change.queue.path, table, excess
-        if reach_max:
-            self.sums = FreedLimits(
-                table, floors={(self._path, name): each for name, each in self.excess.items()}
-            )
-            self.rows = self._candidates({self._path: self.excess})
-        else:
-            shares = change.shares
-            self.sums = FreedLimits(
-                table, ceilings={(at, name): shares[at][name] for at in shares for name in shares[at]}
-            )
-            self.rows = self._candidates(shares)
+        shares = {self._path: excess} if reach_max else change.shares
+        amounts = {(at, name): amount for at, share in shares.items() for name, amount in share.items()}
+        self.sums = FreedLimits(table, floors=amounts) if reach_max else FreedLimits(table, ceilings=amounts)
+        self.rows = self._candidates(shares)
         self._unit = {
             name: gcd(amount, *set(table.amounts(name)[self.rows].tolist()))
             for name, amount in self.excess.items()
