@@ -14,12 +14,16 @@ Strategy = Literal["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
 
 @record
 class FairSharing:
+    """The `fairSharing` section of the manager's Configuration."""
+
     enable: bool | None = None
     preemption_strategies: tuple[Strategy, ...] = ()
 
 
 @record
 class WaitForPodsReady:
+    """The `waitForPodsReady` section of the manager's Configuration."""
+
     enable: bool | None = None
     block_admission: bool | None = None
     timestamp: Annotated[Literal["Eviction", "Creation"], at("requeuingStrategy.timestamp")] = "Eviction"
@@ -27,6 +31,8 @@ class WaitForPodsReady:
 
 @record
 class Transformation:
+    """A rule that turns a requested resource into the resources that quota is counted in."""
+
     input: str
     strategy: Literal["", "Retain", "Replace"] = "Retain"
     multiply_by: str = ""
@@ -35,22 +41,30 @@ class Transformation:
 
 @record
 class AdmissionFairSharing:
+    """The `admissionFairSharing` section of the manager's Configuration."""
+
     resource_weights: dict[str, Annotated[float, Field(allow_inf_nan=False)]] = field(default_factory=dict)
 
 
 @record
 class Meter:
+    """A counter or a capacity of a DRA driver, by which devices are charged to quota."""
+
     driver: str = ""
 
 
 @record
 class DeviceSource:
+    """One of the `sources` of a device class mapping."""
+
     counter: Meter | None = None
     capacity: Meter | None = None
 
 
 @record
 class DeviceClassMapping:
+    """A quota resource, and the DeviceClasses whose devices are charged to it."""
+
     name: str
     device_class_names: tuple[str, ...] = ()
     sources: tuple[DeviceSource, ...] = ()
@@ -58,6 +72,8 @@ class DeviceClassMapping:
 
 @record
 class Configuration:
+    """The Kueue manager's own configuration file."""
+
     api_version: str = "config.kueue.x-k8s.io/v1beta2"
     fair_sharing: FairSharing | None = None
     wait_for_pods_ready: WaitForPodsReady | None = None

@@ -1,4 +1,4 @@
-"""A line of the controller's log. Users store this shape: fields may be added, never changed."""
+"""The model of a line in the controller's log. Users store it: fields may be added, never changed."""
 
 from typing import Literal
 

@@ -10,16 +10,22 @@ from reprieve_models.record import at, record
 
 @record
 class DeviceSelector:
+    """A CEL expression that narrows the devices of a request."""
+
     expression: Annotated[str, at("cel.expression")] = ""
 
 
 @record
 class DeviceClass(Object):
+    """A Kubernetes DeviceClass, with the extended resource that it stands for."""
+
     extended_resource_name: Annotated[str, at("spec.extendedResourceName")] = ""
 
 
 @record
 class Alternative:
+    """One of the choices in a device request's `firstAvailable` list."""
+
     device_class_name: str = ""
 
 
@@ -30,6 +36,8 @@ def _exactly(name: str) -> object:
 
 @record
 class DeviceRequest:
+    """A request for devices in a ResourceClaimTemplate."""
+
     device_class_name: Annotated[str, _exactly("deviceClassName")] = ""
     allocation_mode: Annotated[str, _exactly("allocationMode")] = "ExactCount"
     count: Annotated[int, Field(ge=0, lt=2**63), _exactly("count")] = 1
@@ -40,4 +48,6 @@ class DeviceRequest:
 
 @record
 class ResourceClaimTemplate(Namespaced):
+    """A Kubernetes ResourceClaimTemplate: the devices that each pod claims."""
+
     requests: Annotated[tuple[DeviceRequest, ...], at("spec.spec.devices.requests")] = ()

@@ -19,6 +19,8 @@ class Restart(Result):
 
 
 class Displaced(Result):
+    """A running workload that a drain evicts, with what it loses and what becomes of it."""
+
     name: str
     queue: str
     priority: int
@@ -32,7 +34,10 @@ class Displaced(Result):
 
 
 class QuotaTarget(Result):
-    """Millicores for CPU, bytes for memory, else whole units. No flavor stands for all together."""
+    """A quota that a drain brings a queue within.
+
+    Amounts are millicores for CPU, bytes for memory, else whole units. With no flavor, they cover all.
+    """
 
     queue: str
     flavor: str | None
@@ -43,6 +48,8 @@ class QuotaTarget(Result):
 
 
 class Drain(Result):
+    """The result of `drain`: which nodes to empty, or which quota to reach, and whom that evicts."""
+
     schema_version: Literal[1] = 1
     now: AwareDatetime
     scheduler: str

@@ -1,4 +1,4 @@
-"""Durations as Go spells them."""
+"""A parser of durations in Go's spelling, such as `1m30s`."""
 
 import re
 from fractions import Fraction

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 
 class InputError(ValueError):
-    """The input cannot be used. The message starts with the place of the fault, as far as it has one.
+    """The error for input that cannot be used. Its message starts with the place of the fault.
 
     Attributes:
         file: The path as it was given, `standard input`, or the argument, such as `objects[3]`.

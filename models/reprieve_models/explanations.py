@@ -1,4 +1,4 @@
-"""Why a workload waits, and what would start it."""
+"""The result of `explain`: why a workload waits, and what would start it."""
 
 from typing import Any, Literal
 
@@ -12,7 +12,7 @@ Role = Literal["owner", "admin"]
 
 
 class Reason(Result):
-    """One cause, in words. `details` has its numbers, a line for each flavor, queue or pod set."""
+    """One cause of a wait. `details` has its numbers, a line for each flavor, queue or pod set."""
 
     code: str
     message: str
@@ -20,12 +20,14 @@ class Reason(Result):
 
 
 class Change(Result):
+    """One edit within a fix, as a code and in words."""
+
     code: str
     message: str
 
 
 class Fix(Result):
-    """Changes after which the stock scheduler starts the workload. It needs every one, in full."""
+    """A set of changes after which the stock scheduler starts the workload. It needs every one, in full."""
 
     by: Role = Field(description="owner, if the job's owner can make all the changes alone")
     changes: list[Change]
@@ -37,7 +39,7 @@ class Fix(Result):
 
 
 class VictimAccount(Result):
-    """Why one running workload is taken or spared."""
+    """An account of why one running workload is evicted or spared."""
 
     name: str
     chosen: bool = Field(description="The scheduler's own answer evicts it")
@@ -46,7 +48,7 @@ class VictimAccount(Result):
 
 
 class Explanation(Result):
-    """docs/explain.md describes each field."""
+    """The result of `explain` for one workload. docs/explain.md describes each field."""
 
     schema_version: Literal[1] = 1
     workload: str

@@ -13,22 +13,28 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 @record
 class PodTerm:
+    """A required term of a pod's affinity or anti-affinity to other pods."""
+
     label_selector: LabelSelector | None = None
 
 
 @record
 class Spread:
+    """One of a pod's topology spread constraints."""
+
     when_unsatisfiable: str = "DoNotSchedule"
 
 
 @record
 class Port:
+    """A container's port, which may take a port of the node."""
+
     host_port: int = 0
 
 
 @record
 class Listener:
-    """A container, for its ports."""
+    """A container, of which only the ports are read."""
 
     ports: tuple[Port, ...] = ()
 
@@ -53,6 +59,8 @@ class SchedulerPod(Pod):
 
 @record
 class DisruptionBudget(Namespaced):
+    """A Kubernetes PodDisruptionBudget."""
+
     selector: Annotated[LabelSelector | None, at("spec.selector")] = None
     allowed: Annotated[Int32, at("status.disruptionsAllowed")] = 0
     disrupted: Annotated[dict[str, Any], at("status.disruptedPods")] = field(default_factory=dict)
@@ -75,7 +83,7 @@ class Offer:
 
 @record
 class PreemptionCall:
-    """A call that can be answered with its own offers. One with no victims to give back is invalid."""
+    """kube-scheduler's request to the extender (`ExtenderPreemptionArgs`). It must offer a node."""
 
     pod: Annotated[Any, at("Pod")] = None
     whole: Annotated[dict[Name, Offer] | None, at("NodeNameToVictims")] = None

@@ -26,6 +26,8 @@ class Party(Result):
 
 
 class Eviction(Party):
+    """A workload that was preempted, with the work that it lost."""
+
     reason: str = Field(description="The scheduler's own word")
     size: float | None = Field(default=None, description="GPU-equivalents")
     running_s: float | None = None
@@ -43,7 +45,7 @@ class OtherEviction(Party):
 
 
 class Alternative(Result):
-    """The best plan in the state that the scheduler saw."""
+    """The best plan in the state that the scheduler saw, to set beside what it did."""
 
     victims: list[Victim]
     flavors: Flavors = {}
@@ -54,7 +56,7 @@ class Alternative(Result):
 
 
 class Saving(Result):
-    """What a smaller plan spares. It may evict fewer and yet lose more work: then hours are negative."""
+    """The evictions and hours that a smaller plan spares. Hours are negative if it loses more work."""
 
     certainty: Certainty
     flavors: Literal["same", "other"] = "same"
@@ -123,7 +125,7 @@ class Finding(Result):
 
 
 class Flow(Result):
-    """What the workloads of one queue did to those of another, or of their own."""
+    """The evictions that the workloads of one queue caused in another queue, or in their own."""
 
     by_queue: str
     queue: str
@@ -133,7 +135,7 @@ class Flow(Result):
 
 
 class Losses(Result):
-    """Some evictions, and what they cost. The needless ones are net of what the smaller plans evict."""
+    """A count of evictions and their cost. The needless ones are net of what the smaller plans evict."""
 
     evictions: int = 0
     lost_device_hours: float = 0.0
@@ -146,7 +148,10 @@ class Losses(Result):
 
 
 class Group(Result):
-    """A queue, a namespace, a label's value or a workload. An empty name stands for those without one."""
+    """The losses of a queue, a namespace, a label's value or a workload.
+
+    An empty name stands for the workloads that have none.
+    """
 
     name: str
     suffered: Losses
@@ -154,7 +159,7 @@ class Group(Result):
 
 
 class Totals(Result):
-    """Sums over single decisions. They are no forecast: another choice changes all that follows it."""
+    """The sums over all audited decisions. They are no forecast, since one choice changes the next."""
 
     decisions: int
     evictions: int
@@ -167,7 +172,7 @@ class Totals(Result):
 
 
 class AuditReport(Result):
-    """docs/audit.md describes each field."""
+    """The result of `audit`. docs/audit.md describes each field."""
 
     schema_version: Literal[1] = 1
     scheduler: str

@@ -15,7 +15,7 @@ HINTS = (LAST_CHECKPOINT, CHECKPOINT_INTERVAL, RESTART_COST, MAX_HOLD)
 
 
 class Restart(NamedTuple):
-    """What the hints say of a running job's way back from an eviction."""
+    """The cost of restarting a running job after an eviction, as its annotations state it."""
 
     interval_s: float
     """Between its checkpoints. Infinite if that is not known, or if it reports each one."""
@@ -26,7 +26,7 @@ class Restart(NamedTuple):
 
 
 def hints_in(annotations: object) -> dict[str, str] | None:
-    """They stay text until they are used, so that one tenant's typo cannot make a cluster unreadable."""
+    """Pick out our annotations. They stay text, so that one typo cannot make a cluster unreadable."""
     given = annotations if isinstance(annotations, dict) else {}
     return {key: str(given[key]).strip() for key in HINTS if given.get(key) is not None} or None
 

@@ -8,6 +8,8 @@ from reprieve_models.kubernetes import Object
 
 
 class JobKind(NamedTuple):
+    """One kind of job that Kueue has an integration for."""
+
     group: str
     model: type[jobs.Job]
     integration: str

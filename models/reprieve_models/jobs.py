@@ -16,7 +16,7 @@ Path = tuple[str | int, ...]
 
 
 class Part(NamedTuple):
-    """The equal pods of a job. There are `replicas` times `pods_each` of them."""
+    """A group of equal pods in a job, which becomes one pod set of `replicas` times `pods_each` pods."""
 
     name: str
     template: Path | None
@@ -30,6 +30,8 @@ class Part(NamedTuple):
 
 @record
 class Template:
+    """A pod template."""
+
     labels: Annotated[Labels, at("metadata.labels")] = field(default_factory=dict)
     annotations: Annotated[Labels, at("metadata.annotations")] = field(default_factory=dict)
     spec: PodSpec
@@ -37,6 +39,8 @@ class Template:
 
 @record
 class Job(Submitted):
+    """The base of every kind of job from which Kueue makes a Workload."""
+
     kind: str
 
     labels_at: ClassVar[Path] = ("metadata",)
@@ -65,6 +69,8 @@ class Job(Submitted):
 
 @record
 class BatchSpec:
+    """The spec of a `batch/v1` Job."""
+
     parallelism: Count = 1
     completions: Count | None = None
     template: Template
@@ -76,6 +82,8 @@ class BatchSpec:
 
 @record
 class BatchJob(Job):
+    """A `batch/v1` Job."""
+
     spec: BatchSpec
     active: Annotated[Count, at("status.active")] = 0
 
@@ -89,7 +97,7 @@ class BatchJob(Job):
 
 @record
 class CronJob(Job):
-    """It stands for the next Job that it starts."""
+    """A CronJob, which stands for the next Job that it starts."""
 
     labels: Annotated[Labels, at("spec.jobTemplate.metadata.labels")] = field(default_factory=dict)
     annotations: Annotated[Labels, at("spec.jobTemplate.metadata.annotations")] = field(default_factory=dict)
@@ -104,12 +112,16 @@ class CronJob(Job):
 
 @record
 class Replicas:
+    """A pod template and its number of replicas."""
+
     replicas: Count = 1
     template: Template
 
 
 @record
 class StatefulSet(Job):
+    """A StatefulSet, which Kueue admits as one group of pods."""
+
     spec: Replicas
     ready: Annotated[Count, at("status.readyReplicas")] = 0
 
@@ -127,7 +139,7 @@ class StatefulSet(Job):
 
 @record
 class Deployment(StatefulSet):
-    """Kueue takes each pod alone, so the labels of the pods count as well."""
+    """A Deployment. Kueue admits each of its pods alone, so the labels of the pods count as well."""
 
     def parts(self) -> list[Part]:
         return [Part("main", ("spec", "template"))]
@@ -142,13 +154,15 @@ class Deployment(StatefulSet):
 
 @record
 class LeaderWorkerSet(Job):
+    """A LeaderWorkerSet. Kueue makes one Workload for each of its groups."""
+
     groups: Annotated[Count, at("spec.replicas")] = 1
     size: Annotated[Count, Field(ge=1), at("spec.leaderWorkerTemplate.size")] = 1
     leader: Annotated[Template | None, at("spec.leaderWorkerTemplate.leaderTemplate")] = None
     worker: Annotated[Template, at("spec.leaderWorkerTemplate.workerTemplate")]
 
     def parts(self) -> list[Part]:
-        """The size of a group counts its leader, so it is no field for the number of workers."""
+        """A group's size includes its leader, so no field holds the number of workers alone."""
         root = ("spec", "leaderWorkerTemplate")
         if self.leader is None:
             return [Part("main", (*root, "workerTemplate"), self.size, (*root, "size"))]
@@ -168,6 +182,8 @@ class LeaderWorkerSet(Job):
 
 @record
 class ReplicatedJob:
+    """One of the replicated Jobs of a JobSet."""
+
     name: Name
     replicas: Count = 1
     job: Annotated[BatchSpec, at("template.spec")]
@@ -175,6 +191,8 @@ class ReplicatedJob:
 
 @record
 class JobSet(Job):
+    """A JobSet, which has one pod set for each of its replicated Jobs."""
+
     jobs: Annotated[tuple[ReplicatedJob, ...], Field(min_length=1), at("spec.replicatedJobs")]
 
     def parts(self) -> list[Part]:
@@ -211,17 +229,24 @@ class ComposedJob(Job):
 
 @record
 class ClusterTrainingRuntime(Object):
+    """Kubeflow Trainer's cluster-wide description of the pods of a TrainJob."""
+
     spec: dict[str, Any]
 
 
 @record
 class TrainingRuntime(Namespaced):
+    """Kubeflow Trainer's description of the pods of a TrainJob, for one namespace."""
+
     spec: dict[str, Any]
 
 
 @record
 class OtherJob(Namespaced):
-    """Stands for an object of another kind that names a queue. Its name is `Kind/name`."""
+    """A stand-in for an object that names a queue, of a kind that Kueue does not manage.
+
+    Its name is `Kind/name`.
+    """
 
     api_version: Annotated[str, at("spec.apiVersion")]
     queue_at: Annotated[str, at("spec.queueAt")]

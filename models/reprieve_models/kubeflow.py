@@ -25,6 +25,8 @@ def _role_fields(spec: object) -> object:
 
 @record
 class KubeflowJob(Job):
+    """A PyTorchJob, an MPIJob or their like, which has one pod set for each role."""
+
     spec: Annotated[dict[str, dict[str, Replicas]], BeforeValidator(_role_fields)]
     priority_class: Annotated[str, at("spec.runPolicy.schedulingPolicy.priorityClass")] = ""
 

@@ -15,6 +15,8 @@ Resources = dict[str, Quantity]
 
 @record
 class Condition:
+    """One of the conditions in an object's status."""
+
     type: str
     status: Text
     reason: str = ""
@@ -28,7 +30,7 @@ class Condition:
 
 @record
 class Object:
-    """What all API objects share."""
+    """The base of every API object: its name, its labels, its times and its conditions."""
 
     name: Annotated[Name, at("metadata.name")]
     uid: Annotated[str, at("metadata.uid")] = ""
@@ -64,6 +66,8 @@ class Object:
 
 @record
 class Namespaced(Object):
+    """The base of the API objects that live in a namespace."""
+
     namespace: Annotated[str, at("metadata.namespace")] = "default"
 
     @property
@@ -73,6 +77,8 @@ class Namespaced(Object):
 
 @record
 class Owner:
+    """One of an object's owner references."""
+
     kind: str = ""
     name: str = ""
     uid: str = ""
@@ -89,6 +95,8 @@ class Submitted(Namespaced):
 
 @record
 class Requirement:
+    """One of the match expressions of a label selector or a node selector term."""
+
     key: str
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
     values: tuple[Text, ...] = ()
@@ -96,18 +104,24 @@ class Requirement:
 
 @record
 class LabelSelector:
+    """A Kubernetes label selector."""
+
     match_labels: Labels = field(default_factory=dict)
     match_expressions: tuple[Requirement, ...] = ()
 
 
 @record
 class NodeSelectorTerm:
+    """One term of a pod's required node affinity."""
+
     match_expressions: tuple[Requirement, ...] = ()
     match_fields: tuple[Requirement, ...] = ()
 
 
 @record
 class Taint:
+    """A taint of a Node or a ResourceFlavor."""
+
     key: str
     value: Text = ""
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
@@ -115,6 +129,8 @@ class Taint:
 
 @record
 class Toleration:
+    """A toleration of a pod or a ResourceFlavor."""
+
     key: str = ""
     operator: Literal["", "Equal", "Exists", "Gt", "Lt"] = "Equal"
     value: Text = ""
@@ -123,18 +139,24 @@ class Toleration:
 
 @record
 class Requirements:
+    """The resource requests and limits of a container or a pod."""
+
     requests: Resources = field(default_factory=dict)
     limits: Resources = field(default_factory=dict)
 
 
 @record
 class Container:
+    """A container, with what decides its share of the pod's request."""
+
     resources: Requirements | None = None
     restart_policy: str = ""
 
 
 @record
 class ResourceClaim:
+    """A pod's reference to a claim for devices, or to a template of one."""
+
     name: str = ""
     resource_claim_name: str = ""
     resource_claim_template_name: str = ""
@@ -145,6 +167,8 @@ _NODE_TERMS = "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecut
 
 @record
 class PodSpec:
+    """The parts of a pod's spec that decide what it requests and where it may run."""
+
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
     resources: Requirements | None = None
@@ -160,12 +184,16 @@ class PodSpec:
 
 @record
 class Pod(Submitted):
+    """A Kubernetes Pod."""
+
     spec: PodSpec
     phase: Annotated[str, at("status.phase")] = ""
 
 
 @record
 class Node(Object):
+    """A Kubernetes Node."""
+
     unschedulable: Annotated[bool, at("spec.unschedulable")] = False
     taints: Annotated[tuple[Taint, ...], at("spec.taints")] = ()
     allocatable: Annotated[Resources, at("status.allocatable", "status.capacity")] = field(
@@ -175,11 +203,13 @@ class Node(Object):
 
 @record
 class Namespace(Object):
-    pass
+    """A Kubernetes Namespace, whose labels a ClusterQueue's `namespaceSelector` tests."""
 
 
 @record
 class LimitRangeItem:
+    """The bounds and defaults that a LimitRange sets for containers, or for pods."""
+
     type: str
     max: Resources = field(default_factory=dict)
     min: Resources = field(default_factory=dict)
@@ -189,15 +219,21 @@ class LimitRangeItem:
 
 @record
 class LimitRange(Namespaced):
+    """A Kubernetes LimitRange."""
+
     limits: Annotated[tuple[LimitRangeItem, ...], at("spec.limits")] = ()
 
 
 @record
 class RuntimeClass(Object):
+    """A Kubernetes RuntimeClass, with the overhead that it adds to each pod."""
+
     overhead: Annotated[Resources, at("overhead.podFixed")] = field(default_factory=dict)
 
 
 @record
 class PriorityClass(Object):
+    """A Kubernetes PriorityClass, or Kueue's WorkloadPriorityClass."""
+
     value: Int32
     global_default: bool = False

@@ -1,4 +1,4 @@
-"""Whether to evict now or to wait. Users store this shape: fields may be added, never changed."""
+"""The advice on whether to evict now or to wait. Users store it: fields may be added, never changed."""
 
 from typing import Literal
 
@@ -8,7 +8,7 @@ Reason = Literal["no-evictions", "waited-enough", "longest-hold", "strict-fifo",
 
 
 class Advice(BaseModel, frozen=True, defer_build=True):
-    """What patience says of one plan. docs/patience.md has the rule."""
+    """The advice on whether to carry out a plan now or to wait. `reprieve.patience` has the rule."""
 
     evict: Literal["now", "not-before"]
     not_before: AwareDatetime = Field(description="When waiting has paid for today's harm, or now")

@@ -17,11 +17,13 @@ Amounts = dict[str, int]
 
 
 class Result(BaseModel):
+    """The base of every result: a frozen pydantic model, whose validator is built on first use."""
+
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
 class Notice(Result):
-    """Something that was assumed, or that is not modelled."""
+    """A warning about something that was assumed, or that is not modelled."""
 
     code: str
     message: str
@@ -35,7 +37,7 @@ class Violation(Result):
 
 
 class Verdict(Result):
-    """The checker's answer."""
+    """The checker's answer on whether a plan is legal."""
 
     violations: list[Violation] = []
     warnings: list[Notice] = []
@@ -47,14 +49,14 @@ class Verdict(Result):
 
 
 class PlacedPods(Result):
-    """Pods of one pod set in one node or lowest domain."""
+    """The pods of one pod set in one node or lowest domain."""
 
     values: list[str]
     count: int
 
 
 class PodSetPlacement(Result):
-    """Where a pod set runs. Each domain has one value for each of `levels`."""
+    """The placement of a pod set. Each domain has one value for each of `levels`."""
 
     levels: list[str]
     domains: list[PlacedPods]
@@ -74,7 +76,7 @@ class Proposal(Result):
 
 
 class RunningPod(Result):
-    """What YuniKorn knows of a victim, beyond what every scheduler does."""
+    """The details of a victim that only YuniKorn has."""
 
     name: str = Field(description="namespace/name, or the allocation key where the dump has no name")
     application: str
@@ -84,6 +86,8 @@ class RunningPod(Result):
 
 
 class Victim(Result):
+    """A running workload that a plan evicts."""
+
     name: str
     uid: str
     queue: str
@@ -107,7 +111,7 @@ class FairShare(Result):
 
 
 class Search(Result):
-    """How a plan was proven, and the work that this took."""
+    """An account of how a plan was proven, and of the work that this took."""
 
     method: str
     proven_by: dict[str, Prover] = Field(description="For each measure that is proven, the means")
@@ -163,7 +167,7 @@ class Plan(Result):
 
 
 class Batch(Result):
-    """Plans to carry out in order. It is also a sequence of them."""
+    """The plans for several workloads, to carry out in order. It is also a sequence of them."""
 
     schema_version: Literal[1] = 1
     plans: list[Plan]

@@ -21,6 +21,8 @@ def _distinct(names: list[str], what: str) -> None:
 
 @record
 class ResourceQuota:
+    """The quota of one resource in one flavor, with its borrowing and lending limits."""
+
     name: Name
     nominal_quota: Quantity
     borrowing_limit: Quantity | None = None
@@ -29,12 +31,16 @@ class ResourceQuota:
 
 @record
 class FlavorQuotas:
+    """The quotas of one flavor within a resource group."""
+
     name: Name
     resources: Annotated[tuple[ResourceQuota, ...], Field(max_length=256)] = ()
 
 
 @record
 class ResourceGroup:
+    """A set of resources that take their flavor together, and the flavors in the order of trial."""
+
     covered_resources: Annotated[tuple[str, ...], Field(max_length=256)] = ()
     flavors: Annotated[tuple[FlavorQuotas, ...], Field(max_length=256)] = ()
 
@@ -53,7 +59,7 @@ def _one_group_per_resource(groups: tuple[ResourceGroup, ...]) -> tuple[Resource
 
 @record
 class QuotaHolder(Object):
-    """A node of a cohort tree."""
+    """The base of ClusterQueue and Cohort: a member of a cohort tree, with its quotas."""
 
     resource_groups: Annotated[
         tuple[ResourceGroup, ...],
@@ -67,6 +73,8 @@ class QuotaHolder(Object):
 
 @record
 class Cohort(QuotaHolder):
+    """Kueue's Cohort."""
+
     parent: Annotated[str, at("spec.parentName", "spec.parent")] = ""
 
 
@@ -77,6 +85,8 @@ BorrowWithinCohort = Literal["Never", "LowerPriority"]
 
 @record
 class Preemption:
+    """The preemption policies of a ClusterQueue."""
+
     within_cluster_queue: WithinClusterQueue = "Never"
     reclaim_within_cohort: ReclaimWithinCohort = "Never"
     borrow_within_cohort: Annotated[BorrowWithinCohort, at("borrowWithinCohort.policy")] = "Never"
@@ -92,6 +102,8 @@ Search = Annotated[Literal["MayStopSearch", "TryNextFlavor"], BeforeValidator(_c
 
 @record
 class Fungibility:
+    """A ClusterQueue's `flavorFungibility`: when the search for a flavor goes on to the next."""
+
     when_can_borrow: Search = "MayStopSearch"
     when_can_preempt: Search = "TryNextFlavor"
     preference: Literal["BorrowingOverPreemption", "PreemptionOverBorrowing"] | None = None
@@ -99,6 +111,8 @@ class Fungibility:
 
 @record
 class CheckRule:
+    """An AdmissionCheck that a ClusterQueue requires, and the flavors that it applies to."""
+
     name: str
     on_flavors: tuple[str, ...] = ()
     """Empty for all of the queue's flavors."""
@@ -111,6 +125,8 @@ def _as_rule(rule: object) -> object:
 
 @record
 class ClusterQueue(QuotaHolder):
+    """Kueue's ClusterQueue."""
+
     parent: Annotated[str, at("spec.cohortName", "spec.cohort")] = ""
     namespace_selector: Annotated[LabelSelector | None, at("spec.namespaceSelector")] = None
     preemption: Annotated[Preemption, at("spec.preemption")] = field(default_factory=Preemption)
@@ -136,6 +152,8 @@ _USAGE = "status.fairSharing.admissionFairSharingStatus"
 
 @record
 class LocalQueue(Namespaced):
+    """Kueue's LocalQueue."""
+
     cluster_queue: Annotated[str, at("spec.clusterQueue")]
     stop_policy: Annotated[StopPolicy, at("spec.stopPolicy")] = "None"
     weight: Annotated[Quantity, at("spec.fairSharing.weight")] = NANO
@@ -146,6 +164,8 @@ class LocalQueue(Namespaced):
 
 @record
 class ResourceFlavor(Object):
+    """Kueue's ResourceFlavor."""
+
     node_labels: Annotated[Labels, at("spec.nodeLabels")] = field(default_factory=dict)
     node_taints: Annotated[tuple[Taint, ...], at("spec.nodeTaints")] = ()
     tolerations: Annotated[tuple[Toleration, ...], at("spec.tolerations")] = ()
@@ -154,14 +174,20 @@ class ResourceFlavor(Object):
 
 @record
 class TopologyLevel:
+    """One level of a Topology, such as a rack, known by its node label."""
+
     node_label: Name
 
 
 @record
 class Topology(Object):
+    """Kueue's Topology: the levels of a data centre, from the widest down."""
+
     levels: Annotated[tuple[TopologyLevel, ...], Field(min_length=1, max_length=16), at("spec.levels")]
 
 
 @record
 class AdmissionCheck(Object):
+    """Kueue's AdmissionCheck."""
+
     controller: Annotated[str, at("spec.controllerName")] = ""

@@ -10,12 +10,16 @@ from reprieve_models.record import Count, Name, at, record
 
 @record
 class WorkerGroup(Replicas):
+    """One group of workers in a Ray cluster."""
+
     group_name: Name
     num_of_hosts: Count = 1
 
 
 @record
 class RaySpec:
+    """The spec of a Ray cluster: its head, its workers, and the options that add containers."""
+
     head: Annotated[Template, at("headGroupSpec.template")]
     worker_group_specs: tuple[WorkerGroup, ...] = ()
     enable_in_tree_autoscaling: bool = False
@@ -25,6 +29,8 @@ class RaySpec:
 
 @record
 class RayCluster(Job):
+    """A RayCluster, and the base of the kinds that hold one."""
+
     cluster: Annotated[RaySpec | None, at("spec")]
     stage: Annotated[str, at("status.state")] = ""
 
@@ -45,6 +51,8 @@ class RayCluster(Job):
 
 @record
 class RayService(RayCluster):
+    """A RayService, whose pod sets are those of its Ray cluster."""
+
     cluster: Annotated[RaySpec | None, at("spec.rayClusterConfig")]
 
     cluster_at: ClassVar[Path] = ("spec", "rayClusterConfig")
@@ -55,6 +63,8 @@ SubmissionMode = Literal["K8sJobMode", "HTTPMode", "InteractiveMode", "SidecarMo
 
 @record
 class RayJob(RayCluster):
+    """A RayJob, whose pod sets are those of its Ray cluster and of the pod that submits to it."""
+
     cluster: Annotated[RaySpec | None, at("spec.rayClusterSpec")] = None
     cluster_selector: Annotated[Labels, at("spec.clusterSelector")] = field(default_factory=dict)
     submission_mode: Annotated[SubmissionMode, at("spec.submissionMode")] = "K8sJobMode"

@@ -1,4 +1,7 @@
-"""The base of every model of an API object: unchanging, slotted, camel case, blind to other fields."""
+"""The `record` decorator, which makes the model of an API object, and the marks for its fields.
+
+A record has slots, reads its fields in camel case, and ignores the fields that it does not name.
+"""
 
 from collections.abc import Callable
 from dataclasses import MISSING, dataclass, fields
@@ -36,6 +39,8 @@ def record(cls: type[_T]) -> type[_T]:
 
 
 class _Methods:
+    """The methods that `record` gives to every class."""
+
     __pydantic_config__ = _CONFIG
 
     def __init__(self: Any, **given: object) -> None:

@@ -12,6 +12,7 @@ from reprieve_models.record import Text, at, record
 API_VERSION = "reprieve.dev/v1"
 
 _ANY_PATCH = 10**6
+"""Stands for a patch that is not named. It is above every real one."""
 _VERSION = re.compile(r"v?([0-9]{1,4})\.([0-9]{1,4})(?:\.([0-9]{1,4}))?(?:[-+_].*)?")
 _TAG = re.compile(r":([^:/]+)$")
 _IMAGE = re.compile(r"(?:^|/)kueue(?:[:@][^/]*)?$")
@@ -19,7 +20,7 @@ _BOOLEANS = dict.fromkeys(("1", "t", "true"), True) | dict.fromkeys(("0", "f", "
 
 
 class Version(NamedTuple):
-    """One that names no patch sorts after all the patches of its line."""
+    """A version of Kueue. One that names no patch sorts after all the patches of its minor release."""
 
     major: int
     minor: int
@@ -33,7 +34,7 @@ class Version(NamedTuple):
 
     @classmethod
     def of_build(cls, text: str) -> "Version | None":
-        """A custom build has a tag of its own, or none, and then calls itself v0.0.0."""
+        """Read an image's tag. Return None for a custom build, which has its own tag or says v0.0.0."""
         found = cls.parse(text) if _VERSION.fullmatch(text) else None
         return found if found and found.is_exact and found.major < 2 and found.line != (0, 0) else None
 
@@ -62,7 +63,7 @@ def parse_gates(text: str) -> dict[str, bool]:
 
 @record
 class KueueRelease(Object):
-    """Our own kind. It states what `--kueue-version` and `--feature-gates` do."""
+    """Our own kind of object, which states what `--kueue-version` and `--feature-gates` do."""
 
     named: Annotated[
         Annotated[str, AfterValidator(lambda text: str(Version.parse(text)))] | None, at("spec.version")
@@ -76,6 +77,8 @@ class KueueRelease(Object):
 
 @record
 class ManagerContainer:
+    """A container of Kueue's controller manager, whose image and flags show the version and gates."""
+
     name: str = ""
     image: str = ""
     command: tuple[Text, ...] = ()

@@ -27,7 +27,10 @@ class Counterexample(Result):
 
 
 class Guarantee(Result):
-    """One resource of one queue: millicores for CPU, bytes for memory, else whole units."""
+    """The verdict on whether a queue can always get its quota of one resource.
+
+    Amounts are millicores for CPU, bytes for memory, else whole units.
+    """
 
     queue: str
     flavor: str | None = None
@@ -42,7 +45,10 @@ class Guarantee(Result):
 
 
 class GuaranteeChange(Result):
-    """`before` is null for a guarantee that is new, and `after` for one that is deleted."""
+    """A guarantee that a change of settings strengthens or weakens.
+
+    `before` is null for a guarantee that is new, and `after` for one that is deleted.
+    """
 
     queue: str
     flavor: str | None = None
@@ -55,12 +61,14 @@ class GuaranteeChange(Result):
 
 
 class ObjectChange(Result):
+    """An object that a change of settings adds, edits or deletes."""
+
     object: str = Field(description="The kind and the name")
     change: Literal["added", "changed", "deleted"]
 
 
 class OutcomeChange(Result):
-    """The scheduler's own answer for a workload. Null where it is not pending."""
+    """A workload for which the scheduler's own answer changes. A side is null if it is not pending."""
 
     workload: str
     before: Plan | None
@@ -86,6 +94,8 @@ class RunningChange(Result):
 
 
 class WhatIf(Result):
+    """The effects of a change of settings on pending workloads, running ones and guarantees."""
+
     schema_version: Literal[1] = 1
     diff: str
     pending: int = Field(description="How many pending workloads were compared")
@@ -98,7 +108,7 @@ class WhatIf(Result):
 
 
 class Rejection(Result):
-    """Something that the scheduler's validation refuses."""
+    """A field of an object that the scheduler's validation refuses."""
 
     file: str
     object: str
@@ -110,6 +120,8 @@ class Rejection(Result):
 
 
 class Review(Result):
+    """The result of `review`: which guarantees hold, and which settings are refused or cannot work."""
+
     schema_version: Literal[1] = 1
     scheduler: str
     guarantees: list[Guarantee]
@@ -134,6 +146,8 @@ class QuotaLine(Result):
 
 
 class QueueNode(Result):
+    """A queue or a cohort in the result of `tree`, with its quotas and its children."""
+
     name: str
     kind: Literal["Cohort", "ClusterQueue", "Queue"]
     running: int
@@ -145,6 +159,8 @@ class QueueNode(Result):
 
 
 class QueueTree(Result):
+    """The result of `tree`: every queue and cohort, with what it is promised and what it uses."""
+
     schema_version: Literal[1] = 1
     roots: list[QueueNode]
     warnings: list[Notice] = []

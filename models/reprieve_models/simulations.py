@@ -14,7 +14,7 @@ Urgency = Literal["top_priority", "within_nominal", "urgent"]
 
 
 class Figures(Result):
-    """What became of a group of jobs. Delays are those of finished jobs, and null if there are none."""
+    """The outcome for a group of jobs. Delays are those of finished jobs, and null if there are none."""
 
     jobs: int
     unfinished: int
@@ -36,7 +36,7 @@ class Figures(Result):
 
 
 class Waits(Result):
-    """From arrival to first start, for the jobs of a group that started."""
+    """The waits from arrival to first start, for the jobs of a group that started."""
 
     jobs: int
     never_started: int
@@ -47,7 +47,10 @@ class Waits(Result):
 
 
 class HoldTotals(Result):
-    """What patience did. A job that is held again after its own eviction counts twice."""
+    """The totals of the times that patience held a job back before it evicted.
+
+    A job that is held again after its own eviction counts twice.
+    """
 
     count: int
     without_eviction: int = Field(description="Holds after which the job evicted nobody")
@@ -56,7 +59,7 @@ class HoldTotals(Result):
 
 
 class Tally(Result):
-    """What had become of a queue's jobs when the record of a history ended."""
+    """The state of a queue's jobs at the moment when the record of a history ended."""
 
     jobs: int
     started: int
@@ -66,7 +69,7 @@ class Tally(Result):
 
 
 class DecisionTimes(Result):
-    """Wall time of the calls to the policy. Nothing else in a run differs from one try to the next."""
+    """The wall time of the calls to the policy. Nothing else differs when a run is repeated."""
 
     count: int
     mean_ms: float
@@ -85,7 +88,7 @@ class Sample(Result):
 
 
 class SimulatedRun(Figures):
-    """One policy, on one seed."""
+    """The outcome of replaying the jobs under one policy, with one seed."""
 
     label: str = Field(description="The objective of the optimal policy, or else the policy")
     policy: str
@@ -121,7 +124,7 @@ class Difference(Result):
 
 
 class Comparison(Result):
-    """A policy against the greedy, or a policy after the overlay against itself before it."""
+    """A comparison of a policy with the greedy, or with itself before the overlay."""
 
     label: str
     side: Side
@@ -140,7 +143,10 @@ class QueueChange(Result):
 
 
 class Standing(Result):
-    """A policy under an overlay. Its winners and losers are against the greedy, or against no overlay."""
+    """One place in a ranking: a policy under an overlay.
+
+    Its winners and losers are against the greedy, or against no overlay.
+    """
 
     label: str
     overlay: str | None
@@ -151,7 +157,7 @@ class Standing(Result):
 
 
 class Ranking(Result):
-    """The policies under one overlay, or the overlays under one policy. The best is first."""
+    """A ranking of the policies under one overlay, or of the overlays under one policy, best first."""
 
     among: Literal["policies", "overlays"]
     by: str = Field(description="The figure that decides, after the count of unfinished jobs")
@@ -159,7 +165,7 @@ class Ranking(Result):
 
 
 class SimulationReport(Result):
-    """docs/simulate.md describes each field."""
+    """The result of `simulate`. docs/simulate.md describes each field."""
 
     schema_version: Literal[1] = 1
     scheduler: str

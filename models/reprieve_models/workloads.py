@@ -12,6 +12,7 @@ from reprieve_models.kubernetes import Labels, Namespaced, Owner, PodSpec, Resou
 from reprieve_models.record import Count, Int32, Text, at, record, shared
 
 MOST_POD_SETS = 64
+"""The most pod sets that we read in one Workload."""
 ASSUMED = "reprieve/assumed"
 """On a Workload that we derive from a job: what the input left open."""
 _ALLOWED_FLAVORS = "kueue.x-k8s.io/workload-allowed-resource-flavors"
@@ -20,12 +21,16 @@ _INTEGER = re.compile(r"([+-]?)0*([0-9]{1,10})")
 
 @record
 class SliceConstraint:
+    """A demand that each slice of `size` pods lie within one domain of a topology level."""
+
     topology: str
     size: Int32 = 0
 
 
 @record
 class TopologyRequest:
+    """The demands of a pod set on topology-aware placement."""
+
     required: str | None = None
     preferred: str | None = None
     unconstrained: bool | None = None
@@ -54,6 +59,8 @@ class TopologyRequest:
 
 @record
 class PodSet:
+    """A group of equal pods in a Workload."""
+
     name: str = "main"
     count: Count = 1
     min_count: Count | None = None
@@ -75,6 +82,8 @@ class PodSet:
 
 @record
 class Domain:
+    """A topology domain, and how many pods of a pod set were assigned to it."""
+
     values: tuple[Text, ...]
     count: Count
 
@@ -110,12 +119,16 @@ def _slice_value(level: dict[str, dict[str, list[object]]], index: int) -> objec
 
 @record
 class TopologyAssignment:
+    """The topology domains to which the pods of an admitted pod set were assigned."""
+
     levels: tuple[str, ...]
     domains: tuple[Domain, ...]
 
 
 @record
 class PodSetAssignment:
+    """The flavors, the quota and the domains that an admission gives to one pod set."""
+
     name: str = "main"
     count: Count | None = None
     flavors: dict[str, str] = field(default_factory=dict)
@@ -126,18 +139,24 @@ class PodSetAssignment:
 
 @record
 class Admission:
+    """A Workload's `status.admission`: its ClusterQueue, and what each pod set holds there."""
+
     cluster_queue: str
     pod_set_assignments: Annotated[tuple[PodSetAssignment, ...], shared()]
 
 
 @record
 class ReclaimablePods:
+    """The number of a pod set's pods that have ended, and whose quota is free again."""
+
     name: str
     count: Count
 
 
 @record
 class PodSetUpdate:
+    """The node selector and tolerations that an admission check adds to a pod set."""
+
     name: str = "main"
     node_selector: Labels = field(default_factory=dict)
     tolerations: tuple[Toleration, ...] = ()
@@ -145,6 +164,8 @@ class PodSetUpdate:
 
 @record
 class CheckState:
+    """The state of one admission check on a Workload."""
+
     name: str
     state: str = ""
     pod_set_updates: tuple[PodSetUpdate, ...] = ()
@@ -152,23 +173,31 @@ class CheckState:
 
 @record
 class PodSetRequest:
+    """The total request of a pod set, as Kueue reports it on a pending Workload."""
+
     name: str = "main"
     resources: Resources = field(default_factory=dict)
 
 
 @record
 class PreemptionGate:
+    """A gate that keeps a Workload from preempting until it is opened."""
+
     name: str
     position: str = "Closed"
 
 
 @record
 class UnhealthyNode:
+    """A failed node on which pods of an admitted Workload were placed."""
+
     name: str
 
 
 @record
 class EvictionCount:
+    """The number of times that a Workload was evicted for one reason."""
+
     reason: str
     count: Count
 
@@ -179,6 +208,8 @@ def _annotation(name: str) -> object:
 
 @record
 class Workload(Namespaced):
+    """Kueue's Workload: the unit that is admitted and evicted."""
+
     queue_name: Annotated[str, at("spec.queueName")] = ""
     priority: Annotated[Int32 | None, at("spec.priority")] = None
     priority_class: Annotated[str, at("spec.priorityClassRef.name", "spec.priorityClassName")] = ""

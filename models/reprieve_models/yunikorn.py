@@ -50,7 +50,7 @@ Duration = Annotated[int, PlainValidator(parse_duration)]
 
 @record
 class Claim:
-    """What a request and the allocation that it becomes have in common."""
+    """The base of a request and of the allocation that it becomes."""
 
     key: Annotated[Name, at("allocationKey")]
     resource: Size = field(default_factory=dict)
@@ -64,6 +64,8 @@ class Claim:
 
 @record
 class Allocation(Claim):
+    """A pod that YuniKorn has placed on a node."""
+
     created: Annotated[Int64, at("allocationTime", "requestTime")]
     node_id: str = ""
     preempted: bool = False
@@ -74,12 +76,16 @@ class Allocation(Claim):
 
 @record
 class LogEntry:
+    """One line of a request's allocation log, which says why it was not placed."""
+
     message: str = ""
     last_occurrence: Int64 = 0
 
 
 @record
 class Request(Claim):
+    """An ask: a pod that was submitted to YuniKorn."""
+
     created: Annotated[Int64, at("requestTime")]
     required_node_id: str = ""
     task_group_name: str = ""
@@ -89,6 +95,8 @@ class Request(Claim):
 
 @record
 class Placeholders:
+    """The counts of the placeholder pods of one task group in a gang."""
+
     task_group_name: str = ""
     count: int = 0
     replaced: int = 0
@@ -97,6 +105,8 @@ class Placeholders:
 
 @record
 class Application:
+    """A YuniKorn application, with its asks and its allocations."""
+
     name: Annotated[str, at("applicationID")]
     queue_name: str = ""
     partition: str = ""
@@ -109,6 +119,8 @@ class Application:
 
 @record
 class Node:
+    """A node as YuniKorn sees it."""
+
     name: Annotated[Name, at("nodeID")]
     capacity: Amounts = field(default_factory=dict)
     allocated: Amounts = field(default_factory=dict)
@@ -119,12 +131,16 @@ class Node:
 
 @record
 class Nodes:
+    """The nodes of one partition."""
+
     partition_name: str = ""
     nodes_info: tuple[Node, ...] = ()
 
 
 @record
 class QueueInfo:
+    """A queue in a state dump, with its quotas, its usage and its children."""
+
     path: Annotated[Name, at("queuename")]
     partition: str = ""
     is_leaf: bool | None = None
@@ -149,6 +165,8 @@ class QueueInfo:
 
 @record
 class PartitionInfo:
+    """A partition in a state dump, with its switches for preemption."""
+
     name: str = "default"
     preemption_enabled: bool | None = None
     quota_preemption_enabled: bool = False
@@ -156,6 +174,8 @@ class PartitionInfo:
 
 @record
 class LimitInfo:
+    """A limit on what some users or groups may run in a queue."""
+
     users: Annotated[tuple[str, ...], at("Users")] = ()
     groups: Annotated[tuple[str, ...], at("Groups")] = ()
     max_resources: Annotated[dict[str, str], at("MaxResources")] = field(default_factory=dict)
@@ -180,17 +200,23 @@ class Document(Object):
 
 @record
 class Build:
+    """The version of a YuniKorn shim and of its core."""
+
     version: Annotated[Text, at("buildVersion")] = ""
     core: Annotated[Text, at("coreSHA")] = ""
 
 
 @record
 class ClusterInfo:
+    """The part of a state dump that says which build of YuniKorn wrote it."""
+
     rm_build_information: tuple[Build, ...] = ()
 
 
 @record
 class StateDump(Document):
+    """YuniKorn's full state dump, from `/ws/v1/fullstatedump`."""
+
     timestamp: Annotated[Int64, Field(gt=0)]
     partitions: Annotated[tuple[PartitionInfo, ...], Field(min_length=1)]
     queues: Annotated[tuple[QueueInfo, ...], Field(min_length=1)]
@@ -213,7 +239,7 @@ class QueueConfig(Document):
 
 
 class _Stated(BaseModel):
-    """People write these by hand, so a misspelt key is an error and not a fact left out."""
+    """The base of facts. People write them by hand, so a misspelt key is an error."""
 
     model_config = ConfigDict(
         frozen=True, extra="forbid", alias_generator=to_camel, coerce_numbers_to_str=True, defer_build=True
@@ -221,12 +247,14 @@ class _Stated(BaseModel):
 
 
 class Predicates(_Stated):
+    """The stated results of Kubernetes' node checks: nodes that are ruled out, and pods that must go."""
+
     denied_nodes: frozenset[str] = frozenset()
     must_evict: dict[str, frozenset[str]] = {}
 
 
 class Facts(_Stated):
-    """What a dump does not carry. None means that nothing is known."""
+    """The facts that a dump lacks and that a user may state. None means that nothing is known."""
 
     allow_preempt_self: dict[str, bool] | None = None
     allow_preempt_other: dict[str, bool] | None = None
@@ -237,4 +265,6 @@ class Facts(_Stated):
 
 @record
 class FactSheet(Document):
+    """The document in which a cluster stores its `Facts`."""
+
     facts: Facts

@@ -37,7 +37,7 @@ Quantities = Annotated[dict[str, str], AfterValidator(_readable)]
 
 
 class _Section(BaseModel):
-    """YuniKorn rejects a file that has an unknown key, so we do."""
+    """The base of the sections of `queues.yaml`. Like YuniKorn, it refuses an unknown key."""
 
     model_config = ConfigDict(
         frozen=True,
@@ -49,11 +49,15 @@ class _Section(BaseModel):
 
 
 class Resources(_Section):
+    """The guaranteed and the maximum resources of a queue."""
+
     guaranteed: Quantities = {}
     max: Quantities = {}
 
 
 class Limit(_Section):
+    """A limit on what some users or groups may run in a queue."""
+
     limit: Text = ""
     users: tuple[Text, ...] = ()
     groups: tuple[Text, ...] = ()
@@ -62,12 +66,16 @@ class Limit(_Section):
 
 
 class Template(_Section):
+    """The settings that a queue has, or gives to the children that are created on demand."""
+
     resources: Resources = Field(default_factory=Resources)
     properties: dict[str, Text] = {}
     max_applications: Count = 0
 
 
 class QueueSection(Template):
+    """A queue in `queues.yaml`, with its children."""
+
     name: Annotated[Text, Field(pattern=r"^[a-zA-Z0-9_:#/@-]{1,64}$"), AfterValidator(str.lower)]
     parent: bool = False
     submit_acl: Text = ""
@@ -83,11 +91,15 @@ class QueueSection(Template):
 
 
 class Switches(_Section):
+    """The `preemption` section of a partition."""
+
     enabled: bool = True
     quota_preemption_enabled: bool = False
 
 
 class PartitionSection(_Section):
+    """A partition in `queues.yaml`, with its tree of queues."""
+
     name: Text = "default"
     queues: Annotated[tuple[QueueSection, ...], Field(min_length=1)]
     preemption: Switches = Field(default_factory=Switches)
@@ -112,6 +124,8 @@ class PartitionSection(_Section):
 
 
 class QueueFile(_Section):
+    """A whole `queues.yaml`."""
+
     partitions: Annotated[tuple[PartitionSection, ...], Field(min_length=1)]
     # The REST API adds the rest when it prints the configuration.
     checksum: Any = None

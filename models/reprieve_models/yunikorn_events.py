@@ -14,7 +14,7 @@ _SET, _ADD, _REMOVE = 1, 2, 3
 
 
 class Happening(Enum):
-    """The records that change what preemption sees, by their type, change and detail."""
+    """A type of event that bears on preemption, as YuniKorn's numbers for type, change and detail."""
 
     MESSAGE = _REQUEST, 0, 0
     ASKED = _APPLICATION, _ADD, 201
@@ -47,12 +47,16 @@ _BY_NUMBERS = {each.value: each for each in Happening}
 
 @record
 class EventAmount:
+    """The amount of one resource in an event."""
+
     value: Int64 = 0
 
 
 @record
 class EventRecord:
-    time: Annotated[Annotated[Int64, Field(gt=0)], at("timestampNano")]
+    """One event from YuniKorn's events API."""
+
+    time: Annotated[Int64, Field(gt=0), at("timestampNano")]
     type: int = 0
     event_change_type: int = 0
     event_change_detail: int = 0

@@ -11,6 +11,8 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 @record
 class AffinityTerm:
+    """A required term of a pod's affinity or anti-affinity to other pods."""
+
     topology_key: str
     label_selector: LabelSelector | None = None
     namespaces: tuple[str, ...] = ()
@@ -19,12 +21,11 @@ class AffinityTerm:
 
 @record
 class CachedPod(PodSpec):
-    """The shim flattens a pod, so its spec's fields stand beside its metadata."""
+    """A pod in the shim's cache, where the fields of its spec stand beside its metadata."""
 
     uid: str = ""
     labels: Labels = field(default_factory=dict)
     annotations: Labels = field(default_factory=dict)
-    priority_class_name: str = ""
     preemption_policy: str = ""
     phase: Annotated[str, at("status.phase")] = ""
     attracted_by: Annotated[tuple[AffinityTerm, ...], at(f"affinity.podAffinity.{_REQUIRED}")] = ()
@@ -33,17 +34,23 @@ class CachedPod(PodSpec):
 
 @record
 class CachedNode:
+    """A node in the shim's cache."""
+
     labels: Labels = field(default_factory=dict)
     taints: tuple[Taint, ...] = ()
 
 
 @record
 class CachedPriorityClass:
+    """A PriorityClass in the shim's cache. Its annotations may opt its pods out of preemption."""
+
     annotations: Labels = field(default_factory=dict)
 
 
 @record
 class Cache:
+    """The Kubernetes objects that the shim has cached."""
+
     pods: dict[str, CachedPod] = field(default_factory=dict)
     """By `namespace/name`."""
     nodes: dict[str, CachedNode] = field(default_factory=dict)

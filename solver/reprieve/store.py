@@ -12,7 +12,8 @@ from reprieve_models.configuration import Configuration
 from reprieve_models.kubernetes import Object
 
 Model = Object | Configuration
-_MOST_SLIPS = 20
+_MOST_UNKNOWN_FIELDS = 20
+"""How many unknown fields get a warning each. The rest are only counted."""
 _V = TypeVar("_V")
 _D = TypeVar("_D")
 _M = TypeVar("_M", bound=Model)
@@ -22,6 +23,7 @@ class SharedMap(Mapping[str, _V]):
     """An immutable map whose update copies only the shards that it touches. It has no order."""
 
     _SHARDS = 128
+    """The number of parts. Changing one key copies one of them."""
 
     def __init__(self, shards: Mapping[int, dict[str, _V]] | None = None) -> None:
         self._shards = shards or {}
@@ -161,21 +163,25 @@ def _conflict(first: Entry, second: Entry) -> InputError:
 
 @dataclass(frozen=True)
 class Store:
+    """All the objects of a cluster, by kind and key. It is immutable, and a change returns a new one."""
+
     kinds: Mapping[str, SharedMap[Entry]]
     remarks: tuple[Notice, ...] = ()
-    """On the reading of the input as a whole."""
-    _flawed: Mapping[tuple[str, str], Entry] = field(default_factory=dict)
+    """Warnings about the input as a whole, such as the files that were passed over."""
+    _with_unknown: Mapping[tuple[str, str], Entry] = field(default_factory=dict)
     """The entries with fields that were ignored."""
 
     def notices(self) -> list[Notice]:
-        """Say what was left unread. Objects with the same slip share one warning."""
+        """Say what was left unread. Objects with the same unknown field share one warning."""
         having: dict[str, list[Entry]] = {}
-        for _, entry in sorted(self._flawed.items()):
+        for _, entry in sorted(self._with_unknown.items()):
             for sentence in entry.ignored:
                 having.setdefault(sentence, []).append(entry)
         messages = [f"{some(each.title for each in found)}: {said}" for said, found in having.items()]
-        if messages[_MOST_SLIPS:]:
-            messages[_MOST_SLIPS:] = [f"Unknown fields besides these: {len(messages) - _MOST_SLIPS}."]
+        if messages[_MOST_UNKNOWN_FIELDS:]:
+            messages[_MOST_UNKNOWN_FIELDS:] = [
+                f"Unknown fields besides these: {len(messages) - _MOST_UNKNOWN_FIELDS}."
+            ]
         return [*self.remarks, *(Notice(code="unknown-field", message=each) for each in messages)]
 
     def entries(self, kind: str) -> Mapping[str, Entry]:
@@ -194,11 +200,11 @@ class Store:
         fresh = {
             kind: self.kinds.get(kind, SharedMap()).changed(entries) for kind, entries in changes.items()
         }
-        flawed = dict(self._flawed)
+        with_unknown = dict(self._with_unknown)
         for kind, entries in changes.items():
             for key, entry in entries.items():
                 if entry and entry.ignored:
-                    flawed[kind, key] = entry
-                elif flawed:
-                    flawed.pop((kind, key), None)
-        return replace(self, kinds={**self.kinds, **fresh}, _flawed=flawed)
+                    with_unknown[kind, key] = entry
+                elif with_unknown:
+                    with_unknown.pop((kind, key), None)
+        return replace(self, kinds={**self.kinds, **fresh}, _with_unknown=with_unknown)

@@ -1,4 +1,4 @@
-"""Where a command gets its cluster: from files, or from an API server."""
+"""The options by which a command gets its cluster, from files or from an API server."""
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping

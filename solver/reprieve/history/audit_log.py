@@ -1,4 +1,4 @@
-"""kube-apiserver audit logs to changes, in the order in which the writes were stored."""
+"""The reader of kube-apiserver audit logs. It yields changes in the order in which they were stored."""
 
 import heapq
 from collections import OrderedDict
@@ -17,10 +17,10 @@ from reprieve.history.changes import (
     moment_of,
     version_of,
 )
-from reprieve.history.clouds import Logged, cloud_of, events_in, salvaged
-from reprieve.history.journal import Journal, Line, open_journal
+from reprieve.history.clouds import LoggedEvent, cloud_of, events_in, salvaged
+from reprieve.history.journal import Journal, JournalLine, open_journal
 from reprieve.history.sources import Source
-from reprieve.history.writes import KUEUE, Lost, Stored, writes_in
+from reprieve.history.writes import KUEUE, LostWrite, StoredWrite, writes_in
 from reprieve.reading.manifests import identity
 from reprieve_models import InputError
 
@@ -28,9 +28,11 @@ _DISORDER = timedelta(seconds=60)
 """How late a write may be logged. This is the API server's default time-out for a request."""
 
 _SILENCE = timedelta(seconds=30)
-_DAWN = datetime(1970, 1, 1, tzinfo=UTC)
+"""The shortest pause between two files that may mean that a rotated part is missing."""
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NOWHERE: Position = (0, 1)
 _RECORDS_PER_TICK = 2000
+"""How many records are read between two updates of the progress line."""
 
 
 def audit_steps(sources: Sequence[Source], tick: Callable[[], None]) -> Iterator[Change | Hole]:
@@ -49,20 +51,20 @@ def audit_steps(sources: Sequence[Source], tick: Callable[[], None]) -> Iterator
 
 
 class _Part:
-    """One file, on its way into the journal."""
+    """One file of an audit log, which it reads into the journal."""
 
     def __init__(self, index: int, source: Source, journal: Journal) -> None:
         self.source, self._index, self._journal = source, index, journal
-        self.start = self.end = self._time = self._first = _DAWN
+        self.start = self.end = self._time = self._first = _EPOCH
         self.longest_pause = timedelta()
         self.clusters: set[str] = set()
         self._cloud = cloud_of(source.first)
         self._versions: list[int] = []
-        """The first and the latest that were read."""
-        self._cut: tuple[Hole, Logged] | None = None
+        """The first and the latest resourceVersion that were read."""
+        self._cut: tuple[Hole, LoggedEvent] | None = None
 
     def read(self, tick: Callable[[], None]) -> None:
-        self._move_to(next(events_in(self.source.first), Logged({})))  # For a damaged first line.
+        self._move_to(next(events_in(self.source.first), LoggedEvent({})))  # For a damaged first line.
         for count, (place, record) in enumerate(self.source.records()):
             if isinstance(record, Unreadable) or not (self._cloud or _is_event(record)):
                 self._damaged(record, place)
@@ -75,7 +77,7 @@ class _Part:
         self._journal.end_part(self._index, self.start, min(first, last), newest_first)
 
     def note(self, time: datetime, hole: Hole) -> None:
-        self._journal.add(self._index, Line(time, self.source.origin, hole))
+        self._journal.add(self._index, JournalLine(time, self.source.origin, hole))
 
     def note_cut(self, parts: Sequence["_Part"]) -> None:
         """Any number of writes may follow a cut end, unless the history goes on elsewhere."""
@@ -91,17 +93,17 @@ class _Part:
         logged = salvaged(record.text if isinstance(record, Unreadable) else b"")
         self._move_to(logged)
         writes = list(writes_in(logged))
-        self._take(logged, place, [each for each in writes if isinstance(each, Stored)])
-        lost = next((each for each in writes if isinstance(each, Lost)), Lost("", None))
+        self._take(logged, place, [each for each in writes if isinstance(each, StoredWrite)])
+        lost = next((each for each in writes if isinstance(each, LostWrite)), LostWrite("", None))
         if hole.code == "cut-file":
             self._cut = _about(hole, lost), logged
         else:
             self._add(_about(hole, lost), logged, place)
 
-    def _take(self, logged: Logged, place: str, writes: Iterable[Stored] | None = None) -> None:
+    def _take(self, logged: LoggedEvent, place: str, writes: Iterable[StoredWrite] | None = None) -> None:
         self._move_to(logged)
         for write in writes_in(logged) if writes is None else writes:
-            if isinstance(write, Lost):
+            if isinstance(write, LostWrite):
                 self._add(_about(self._bodiless(write, logged, place), write), logged, place)
                 continue
             self._add(write, logged, place, " ".join(identity(write.manifest)))
@@ -110,22 +112,22 @@ class _Part:
             if logged.cluster and str(write.manifest.get("apiVersion")).startswith(KUEUE):
                 self.clusters.add(logged.cluster.lower())
 
-    def _add(self, content: Stored | Hole, logged: Logged, place: str, name: str = "") -> None:
+    def _add(self, content: StoredWrite | Hole, logged: LoggedEvent, place: str, name: str = "") -> None:
         request = logged.event.get("auditID")
-        line = Line(self._time, place, content)
+        line = JournalLine(self._time, place, content)
         self._journal.add(
             self._index, line, name, f"{request} {logged.event.get('verb')}" if request else None
         )
 
-    def _move_to(self, logged: Logged) -> None:
+    def _move_to(self, logged: LoggedEvent) -> None:
         times = logged.event.get("stageTimestamp"), logged.event.get("requestReceivedTimestamp"), logged.time
         if time := next(filter(None, map(moment_of, times)), None):
-            if self._first == _DAWN:
+            if self._first == _EPOCH:
                 self.start = self._first = self._time = time
             self.longest_pause = max(self.longest_pause, abs(time - self._time))
             self.start, self.end, self._time = min(self.start, time), max(self.end, time), time
 
-    def _bodiless(self, lost: Lost, logged: Logged, place: str) -> Hole:
+    def _bodiless(self, lost: LostWrite, logged: LoggedEvent, place: str) -> Hole:
         if lost.is_truncated or logged.is_cut:
             name = f" of {lost.key}" if lost.key else ""
             message = f"{place}: the event{name} was truncated, so the outcome of that write is not known."
@@ -145,12 +147,12 @@ def _is_event(record: object) -> bool:
     return "verb" in mapping(record) or mapping(record).get("kind") == "EventList"
 
 
-def _about(hole: Hole, lost: Lost) -> Hole:
+def _about(hole: Hole, lost: LostWrite) -> Hole:
     return replace(hole, kind=lost.kind, is_one_write=True, key=lost.key, is_delete=lost.is_delete)
 
 
 def _refuse_several_clusters(parts: Sequence[_Part]) -> None:
-    """Their versions would interleave. `gcloud logging read` covers a whole project unless told otherwise."""
+    """Two clusters' resourceVersions have no common order. By default, gcloud exports a whole project."""
     origins = {cluster: part.source.origin for part in parts for cluster in sorted(part.clusters)}
     if len(origins) > 1:
         one, other, *_ = origins
@@ -160,7 +162,7 @@ def _refuse_several_clusters(parts: Sequence[_Part]) -> None:
 
 def _note_missing_parts(parts: Sequence[_Part]) -> None:
     end, longest = None, timedelta()
-    for part in sorted((each for each in parts if each.end > _DAWN), key=lambda each: each.start):
+    for part in sorted((each for each in parts if each.end > _EPOCH), key=lambda each: each.start):
         silence = part.start - (end or part.start)
         if end and longest and silence > max(_SILENCE, 10 * longest):
             message = (
@@ -194,9 +196,9 @@ def _steps(journal: Journal) -> Iterator[tuple[datetime, Change | Hole]]:
             yield line.time, step
 
 
-def _change(line: Line, after: Position) -> Change | None:
+def _change(line: JournalLine, after: Position) -> Change | None:
     """A removal has no version of its own, so it follows the highest one logged before it."""
-    if not isinstance(write := line.content, Stored):
+    if not isinstance(write := line.content, StoredWrite):
         return None
     if write.is_removal:
         position = max(after[0], version_of(write.manifest, line.place) or 0), 1
@@ -219,7 +221,7 @@ def _in_stored_order(steps: Iterable[tuple[datetime, Change | Hole]]) -> Iterato
         time = earliest()
         _, number, step = heapq.heappop(heap)
         del times[number]
-        return replace(step, time=time if time > _DAWN else None)
+        return replace(step, time=time if time > _EPOCH else None)
 
     for number, (time, step) in enumerate(steps):
         heapq.heappush(heap, (step.position, number, step))

@@ -43,7 +43,7 @@ class Change:
 
 @dataclass(frozen=True, slots=True)
 class Listing:
-    """All the objects of a kind that existed at one point."""
+    """The keys of all the objects of a kind that existed at one point."""
 
     position: Position
     kind: str
@@ -53,7 +53,7 @@ class Listing:
 
 @dataclass(frozen=True, slots=True)
 class Hole:
-    """Writes may be missing from here on."""
+    """A point in a history from which writes may be missing."""
 
     position: Position
     code: str
@@ -74,7 +74,7 @@ Step = Change | Listing | Hole
 
 @dataclass(frozen=True)
 class Unreadable:
-    """Stands where a record should."""
+    """A marker in the place of a record that could not be parsed."""
 
     is_last: bool
     text: bytes = b""

@@ -1,4 +1,4 @@
-"""Audit events out of the records in which GKE, EKS and AKS export them. See docs/audit-logs.md."""
+"""The audit events within the records that GKE, EKS and AKS export. See docs/audit.md."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -33,7 +33,9 @@ _AKS_COLUMNS = {
 _AKS_OBJECTS = ("ObjectRef", "ResponseStatus", "RequestObject", "ResponseObject", "Annotations")
 
 
-class Logged(NamedTuple):
+class LoggedEvent(NamedTuple):
+    """One audit event, with what the cloud's record around it adds."""
+
     event: Mapping[str, Any]
     """In the API server's own form."""
     is_cut: bool = False
@@ -67,11 +69,11 @@ def cloud_of(record: object) -> str | None:
     return next((cloud_of(each) for each in _inner(fields)), None)
 
 
-def events_in(record: object, cluster: str = "") -> Iterator[Logged]:
+def events_in(record: object, cluster: str = "") -> Iterator[LoggedEvent]:
     """Yield the audit events of one record. Exports hold other logs too, and those yield nothing."""
     fields = mapping(record)
     if "verb" in fields:
-        yield Logged(fields, cluster=cluster)
+        yield LoggedEvent(fields, cluster=cluster)
     elif "protoPayload" in fields:
         yield from _of_log_entry(fields)
     elif "AuditId" in fields:
@@ -84,15 +86,17 @@ def events_in(record: object, cluster: str = "") -> Iterator[Logged]:
             yield from events_in(each, str(fields.get("logGroup") or cluster))
 
 
-def salvaged(line: bytes) -> Logged:
+def salvaged(line: bytes) -> LoggedEvent:
     """Return as much of an event as stands before the cut in a line."""
     record = start_of(line)
     if "verb" in record:
-        return Logged(record, is_cut=True)
+        return LoggedEvent(record, is_cut=True)
     if "protoPayload" in record:
-        event = next(_of_log_entry(record), Logged({})).event
-        return Logged({**event, "responseObject": None} if event.get("objectRef") else {})
-    return next(_of_message(_message(start_of(line, "trailing-strings")), "", None), Logged({}, is_cut=True))
+        event = next(_of_log_entry(record), LoggedEvent({})).event
+        return LoggedEvent({**event, "responseObject": None} if event.get("objectRef") else {})
+    return next(
+        _of_message(_message(start_of(line, "trailing-strings")), "", None), LoggedEvent({}, is_cut=True)
+    )
 
 
 def target_at(path: str) -> dict[str, str]:
@@ -118,15 +122,15 @@ def _message(fields: Mapping[str, Any]) -> object:
     return next(filter(None, map(fields.get, keys)), None) or _object(fields.get("properties")).get("log")
 
 
-def _of_message(message: object, cluster: str, time: object) -> Iterator[Logged]:
+def _of_message(message: object, cluster: str, time: object) -> Iterator[LoggedEvent]:
     event = _object(message)
     if "verb" in event:
-        yield Logged(event, False, cluster, time)
+        yield LoggedEvent(event, False, cluster, time)
     elif not event and isinstance(message, str) and message.startswith("{"):
-        yield Logged(start_of(_CUT_MARK.sub("", message)), True, cluster, time)
+        yield LoggedEvent(start_of(_CUT_MARK.sub("", message)), True, cluster, time)
 
 
-def _of_log_entry(entry: Mapping[str, Any]) -> Iterator[Logged]:
+def _of_log_entry(entry: Mapping[str, Any]) -> Iterator[LoggedEvent]:
     """Cloud Logging keeps no audit event, but the same facts under other names. A dry run is not marked."""
     payload, piece = mapping(entry["protoPayload"]), mapping(entry.get("split"))
     if payload.get("serviceName", "k8s.io") != "k8s.io" or piece.get("index") or "methodName" not in payload:
@@ -152,16 +156,16 @@ def _of_log_entry(entry: Mapping[str, Any]) -> Iterator[Logged]:
     }
     labels = mapping(mapping(entry.get("resource")).get("labels"))
     cluster = "/".join(str(labels[k]) for k in ("project_id", "location", "cluster_name") if k in labels)
-    yield Logged(event, False, cluster, entry.get("timestamp"))
+    yield LoggedEvent(event, False, cluster, entry.get("timestamp"))
 
 
-def _of_table_row(row: Mapping[str, Any]) -> Logged:
+def _of_table_row(row: Mapping[str, Any]) -> LoggedEvent:
     """A row of AKSAudit or AKSAuditAdmin. The `az` command gives its objects as text."""
     event = {name: row[column] for column, name in _AKS_COLUMNS.items() if column in row}
     event |= {column[0].lower() + column[1:]: _object(row.get(column)) for column in _AKS_OBJECTS}
     if "too-big" in str(row.get("ResponseObject"))[:40]:
         event["annotations"] = {TRUNCATED: "true"}
-    return Logged(event, False, str(row.get("_ResourceId") or ""), row.get("TimeGenerated"))
+    return LoggedEvent(event, False, str(row.get("_ResourceId") or ""), row.get("TimeGenerated"))
 
 
 def _time_around(fields: Mapping[str, Any]) -> object:

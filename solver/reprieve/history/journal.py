@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from reprieve.history.changes import Hole
-from reprieve.history.writes import Stored
+from reprieve.history.writes import StoredWrite
 from reprieve_models import InputError
 
 _SCHEMA = """
@@ -26,22 +26,27 @@ _IN_ORDER = """
 """
 
 
-class Line(NamedTuple):
+class JournalLine(NamedTuple):
+    """One write or gap of an audit log, with its time and its place in the file."""
+
     time: datetime
     place: str
-    content: Stored | Hole
+    content: StoredWrite | Hole
 
 
 class Journal:
-    """Clouds export in any order, and a week of writes does not fit in memory."""
+    """A temporary SQLite database that sorts the lines of an audit log.
+
+    Clouds export in any order, and a week of writes does not fit in memory.
+    """
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
         database.executescript(_SCHEMA)
 
-    def add(self, part: int, line: Line, name: str = "", request: str | None = None) -> None:
+    def add(self, part: int, line: JournalLine, name: str = "", request: str | None = None) -> None:
         """`name` is that of the object if the line has it whole, and `request` the audit ID."""
-        row = line.time.timestamp(), part, name, request, isinstance(line.content, Stored)
+        row = line.time.timestamp(), part, name, request, isinstance(line.content, StoredWrite)
         self._database.execute("INSERT INTO writes VALUES (?,?,?,?,?,?)", (*row, pickle.dumps(line)))
 
     def end_part(self, part: int, start: datetime, version: int, newest_first: bool) -> None:
@@ -49,16 +54,16 @@ class Journal:
         row = part, start.timestamp(), float(version), -1 if newest_first else 1
         self._database.execute("INSERT INTO parts VALUES (?,?,?,?)", row)
 
-    def lines(self) -> Iterator[tuple[int, Line]]:
+    def lines(self) -> Iterator[tuple[int, JournalLine]]:
         """Yield each line after its number. A cut one is left out where another part has it whole."""
         self._database.executescript(_IN_ORDER)
         return self._select("ORDER BY sequence.rowid")
 
-    def next_whole(self, name: str, after: int) -> Line | None:
+    def next_whole(self, name: str, after: int) -> JournalLine | None:
         clause = "WHERE sequence.object = ? AND sequence.rowid > ? ORDER BY sequence.rowid LIMIT 1"
         return next((line for _, line in self._select(clause, name, after)), None)
 
-    def _select(self, clause: str, *values: object) -> Iterator[tuple[int, Line]]:
+    def _select(self, clause: str, *values: object) -> Iterator[tuple[int, JournalLine]]:
         query = (
             f"SELECT sequence.rowid, content FROM sequence CROSS JOIN writes ON writes.rowid = write {clause}"
         )

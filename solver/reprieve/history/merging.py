@@ -19,7 +19,7 @@ from reprieve.history.changes import (
     mapping,
     moment_of,
 )
-from reprieve.history.recordings import MARK, Recording
+from reprieve.history.recordings import MARK, RecordedWatch
 from reprieve.history.sources import Source
 from reprieve.reading.files import blamed_on
 from reprieve.reading.objects import api_objects
@@ -56,7 +56,7 @@ def watched_kind(source: Source) -> str:
 
 def _watch_steps(source: Source) -> Iterator[Step]:
     is_recording = MARK in mapping(source.first)
-    return (Recording if is_recording else _Watch)(source, watched_kind(source)).steps()
+    return (RecordedWatch if is_recording else _Watch)(source, watched_kind(source)).steps()
 
 
 def _dump_steps(source: Source) -> list[Step]:

@@ -1,7 +1,7 @@
 """The files of `reprieve record`, as steps of a history.
 
 Each holds one kind's watch events, one to a line. Lines with a mark say where a list starts and ends
-and where the watch broke off, so nothing has to be guessed. docs/live.md has the format.
+and where the watch broke off, so nothing has to be guessed. docs/audit.md has the format.
 """
 
 from collections.abc import Iterator, Mapping
@@ -23,13 +23,16 @@ from reprieve.history.changes import (
 from reprieve.history.sources import Source
 
 MARK = "reprieve"
+"""The key of the lines that the recorder adds to the watch events."""
 
 _STORED_AS = {"ConfigMap": "Configuration", "Deployment": "KueueManager"}
 _SHORT_LIVED = ("Workload", "Pod")
 """One of these may come and go within a gap, so a list that shows no change proves nothing."""
 
 
-class Recording:
+class RecordedWatch:
+    """The reader of one file of `reprieve record`, which holds the watch of one kind."""
+
     def __init__(self, source: Source, kind: str) -> None:
         self._source = source
         self._kind = _STORED_AS.get(kind, kind)
@@ -56,9 +59,9 @@ class Recording:
                     yield from self._written(line, place)
                 case "alive":
                     self._break = None
-                    self._preemptor(line)
+                    self._catch_up(line)
                 case "cut" | "gap":
-                    self._preemptor(line)
+                    self._catch_up(line)
                     self._break = self._break or (place, line)
                 case _:
                     yield hole_for(record, place, self._after, self._kind)
@@ -91,8 +94,8 @@ class Recording:
             yield Change(self._after, self._kind, key, before[key][0], how="listed")
         yield Listing(self._after, self._kind, frozenset(self._known), is_dump=False)
 
-    def _preemptor(self, line: Mapping[str, Any]) -> None:
-        """A quiet kind has no versions of its own, so it notes how far the others had come."""
+    def _catch_up(self, line: Mapping[str, Any]) -> None:
+        """Move on to the version that the other kinds had reached, which the recorder notes in `seen`."""
         if isinstance(seen := line.get("seen"), int):
             self._after = max(self._after, (seen, 1))
 

@@ -27,10 +27,13 @@ Form = Literal["audit", "watch", "dump"]
 _NAMES = re.compile(r"\.(ya?ml|(nd)?jsonl?|log)([.-][0-9-]+)?(\.gz)?$|^[0-9]{6}\.gz$", re.IGNORECASE)
 _WATCH_TYPES = ("ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR")
 _HEAD_LINES = 5
+"""How many lines at the top of a file are read to tell what it holds."""
 
 
 @dataclass
 class Source:
+    """One file of a history: an audit log, a watch stream or a dump."""
+
     path: Path
     origin: str
     form: Form = "dump"

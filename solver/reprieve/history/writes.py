@@ -1,11 +1,11 @@
-"""What one audit event says was stored."""
+"""The writes that one audit event shows: the objects that were stored, or that their bodies are missing."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs
 
 from reprieve.history.changes import key_of, mapping
-from reprieve.history.clouds import TRUNCATED, Logged, target_at
+from reprieve.history.clouds import TRUNCATED, LoggedEvent, target_at
 from reprieve.reading.objects import as_list_item
 
 KUEUE = "kueue.x-k8s.io"
@@ -30,8 +30,8 @@ _KINDS = {
 }
 
 
-class Stored(NamedTuple):
-    """A version of an object, or its last one."""
+class StoredWrite(NamedTuple):
+    """A write that the log shows whole: a new version of an object, or its removal."""
 
     manifest: Mapping[str, Any]
     is_removal: bool
@@ -39,7 +39,7 @@ class Stored(NamedTuple):
     agent: str = ""
 
 
-class Lost(NamedTuple):
+class LostWrite(NamedTuple):
     """A write whose outcome the log does not show."""
 
     kind: str
@@ -50,11 +50,11 @@ class Lost(NamedTuple):
     """The body was too large. Otherwise the policy leaves it out, or the record is damaged."""
 
 
-_UNKNOWN = Lost("Workload", None)
+_UNKNOWN = LostWrite("Workload", None)
 """Stands for a record that may have been any write. Most are to Workloads."""
 
 
-def writes_in(logged: Logged) -> Iterator[Stored | Lost]:
+def writes_in(logged: LoggedEvent) -> Iterator[StoredWrite | LostWrite]:
     """Yield nothing for a read, a refused request, a dry run, or a kind that we do not follow."""
     event = dict(list(logged.event.items())[:-1]) if logged.is_cut else logged.event
     if not _may_have_stored(event):
@@ -73,20 +73,20 @@ def writes_in(logged: Logged) -> Iterator[Stored | Lost]:
         yield from (_stored(as_list_item(mapping(each), body), event) for each in body.get("items") or ())
     elif body.get("kind") == "Status" and event["verb"] == "delete":
         uid = mapping(body.get("details")).get("uid")
-        yield Stored({"kind": kind, "metadata": {**target, "uid": uid}}, is_removal=True)
+        yield StoredWrite({"kind": kind, "metadata": {**target, "uid": uid}}, is_removal=True)
     elif target.get("apiGroup") == KUEUE:
         is_read = kind == "Workload" or not target.get("subresource")
         is_truncated = logged.is_cut or TRUNCATED in mapping(event.get("annotations"))
         if is_read or is_truncated:
             bodies = (mapping(logged.event.get(name)) for name in ("responseObject", "requestObject"))
             key = key_of(kind, target, *(each.get("metadata") for each in bodies))
-            yield Lost(kind if is_read else "", key, event["verb"] == "delete", is_truncated)
+            yield LostWrite(kind if is_read else "", key, event["verb"] == "delete", is_truncated)
 
 
-def _stored(manifest: Mapping[str, Any], event: Mapping[str, Any]) -> Stored:
+def _stored(manifest: Mapping[str, Any], event: Mapping[str, Any]) -> StoredWrite:
     verb, metadata = event["verb"], mapping(manifest.get("metadata"))
     lingers = metadata.get("finalizers") or metadata.get("deletionGracePeriodSeconds")
-    return Stored(
+    return StoredWrite(
         manifest,
         is_removal=bool(metadata.get("deletionTimestamp") or verb.startswith("delete")) and not lingers,
         is_creation=verb == "create" or mapping(event.get("responseStatus")).get("code") == 201,

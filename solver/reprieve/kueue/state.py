@@ -26,6 +26,8 @@ from reprieve_models.workloads import Workload
 
 @dataclass(eq=False, repr=False)
 class KueueState:
+    """Kueue's index of a cluster, from which the engine gets the decision for each pending Workload."""
+
     snapshot: Snapshot
     scheduler: ClassVar[str] = "kueue"
     needs: ClassVar[str] = "Kueue objects"

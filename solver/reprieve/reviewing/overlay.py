@@ -18,7 +18,7 @@ Documents = Iterable[tuple[str, Any]]
 
 
 class Pile:
-    """Manifests by kind and name. A later layer replaces, patches or deletes what is under it."""
+    """Layers of manifests over a store. A later layer replaces, patches or deletes what is under it."""
 
     def __init__(self, under: Store) -> None:
         self._under = under
@@ -92,7 +92,7 @@ def _merged(old: Any, patch: Any) -> Any:
 
 
 def as_applied(store: Store, changes: Changes) -> Changes:
-    """An object keeps its status, and the metadata that the API server gave it."""
+    """Return the changes as `kubectl apply` stores them: an object keeps its status, UID and times."""
     return {
         kind: {key: entry and _applied(entry, store.entries(kind).get(key)) for key, entry in own.items()}
         for kind, own in changes.items()
@@ -115,16 +115,16 @@ def _applied(entry: Entry, known: Entry | None) -> Entry:
 
 
 def with_overlay(cluster: Cluster, documents: Documents) -> Cluster:
-    """The moment stays, so that only the objects differ."""
-    state, pile = state_of(cluster), Pile(state_of(cluster).store)
-    pile.add(documents)
-    if not (changes := pile.changes()):
+    """Return the cluster with the documents laid over it. Its time stays, so only the objects differ."""
+    state, layers = state_of(cluster), Pile(state_of(cluster).store)
+    layers.add(documents)
+    if not (changes := layers.changes()):
         raise InputError("found no object of a kind that bears on scheduling", field="overlay")
     for entry in (each for own in changes.values() for each in own.values() if each):
         if not state.reads(entry.kind):
             message = f"a {entry.kind} has no effect on this {title_of(state.scheduler)} cluster"
             raise InputError(message, file=entry.origin)
     changes = state.implied(state.store, as_applied(state.store, changes))
-    store = replace(state.store.changed(changes), remarks=(*state.store.remarks, *pile.notices))
+    store = replace(state.store.changed(changes), remarks=(*state.store.remarks, *layers.notices))
     scheduler_of(store, "overlay")
     return Cluster(state.changed(store, changes), cluster.now, True)

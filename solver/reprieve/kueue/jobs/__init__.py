@@ -1,1 +1,1 @@
-"""From job manifests to the Workloads that Kueue makes of them."""
+"""The Workloads that Kueue would make of job manifests. It follows Kueue's `pkg/controller/jobs`."""

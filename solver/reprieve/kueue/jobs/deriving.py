@@ -1,4 +1,4 @@
-"""The Workload that Kueue would make for one job."""
+"""The Workload that Kueue would make for one job, as in `jobframework.ConstructWorkload`."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from reprieve_models.kubernetes import PriorityClass, Submitted
 from reprieve_models.workloads import ASSUMED
 
 MOST_COPIES = 200
-"""Of the Workloads of one Deployment or LeaderWorkerSet."""
+"""The most Workloads that are derived from one Deployment or LeaderWorkerSet."""
 
 _GROUP_SIZE = "kueue.x-k8s.io/pod-group-total-count"
 _COPIED = ("kueue.x-k8s.io/elastic-job", "kueue.x-k8s.io/admission-gated-by", *HINTS)
@@ -24,8 +24,8 @@ _GROUPS_OF_PODS = ("LeaderWorkerSet", "StatefulSet")
 _VERSION = "kueue.x-k8s.io/v1beta2"
 
 
-class Unit(NamedTuple):
-    """What is submitted as one: a job, a pod, or the pods of a group."""
+class Submission(NamedTuple):
+    """The objects that are submitted as one: a job, a pod, or the pods of a group."""
 
     job: Submitted
     entries: list[Entry]
@@ -39,34 +39,38 @@ class Unit(NamedTuple):
         return self.job.copies if isinstance(self.job, Job) else 1
 
 
-def derived(store: Store, unit: Unit, name: str) -> Entry:
-    job = unit.job
-    owners = [each.model for each in unit.entries if isinstance(each.model, Submitted)]
+def derived(store: Store, submission: Submission, name: str) -> Entry:
+    job = submission.job
+    owners = [each.model for each in submission.entries if isinstance(each.model, Submitted)]
     annotations = {key: job.annotations[key] for key in _COPIED if key in job.annotations}
-    if group_of(job) or unit.kind in _GROUPS_OF_PODS:
+    if group_of(job) or submission.kind in _GROUPS_OF_PODS:
         annotations["kueue.x-k8s.io/is-group-workload"] = "true"
     metadata = {
         "name": name,
         "namespace": job.namespace,
         "annotations": annotations,
-        "ownerReferences": [{"kind": unit.kind, "name": each.name, "uid": each.uid} for each in owners],
-        **({"creationTimestamp": job.created.isoformat()} if job.created and unit.kind != "CronJob" else {}),
+        "ownerReferences": [{"kind": submission.kind, "name": each.name, "uid": each.uid} for each in owners],
+        **(
+            {"creationTimestamp": job.created.isoformat()}
+            if job.created and submission.kind != "CronJob"
+            else {}
+        ),
     }
-    return _completed(store, unit, {"metadata": metadata})
+    return _completed(store, submission, {"metadata": metadata})
 
 
-def revised(store: Store, unit: Unit, workload: Entry) -> Entry:
+def revised(store: Store, submission: Submission, workload: Entry) -> Entry:
     """Kueue carries a change of a waiting job over to its Workload."""
     manifest = workload.manifest()
     active = {key: value for key, value in manifest["spec"].items() if key == "active"}
-    return _completed(store, unit, {**manifest, "spec": active})
+    return _completed(store, submission, {**manifest, "spec": active})
 
 
-def _completed(store: Store, unit: Unit, start: Mapping[str, Json]) -> Entry:
+def _completed(store: Store, submission: Submission, start: Mapping[str, Json]) -> Entry:
     """Complete the start of a Workload's manifest from the job."""
-    job, first, assumed = unit.job, unit.entries[0], _remarks(unit)
+    job, first, assumed = submission.job, submission.entries[0], _remarks(submission)
     with located(file=first.origin, object=first.title):
-        pod_sets = _group_pod_sets(unit, assumed) if group_of(job) else job_pod_sets(store, first)
+        pod_sets = _group_pod_sets(submission, assumed) if group_of(job) else job_pod_sets(store, first)
     spec = {"queueName": queue_name(store, job), **_priority(store, job, pod_sets, assumed)}
     metadata = start["metadata"]
     if assumed:
@@ -77,28 +81,29 @@ def _completed(store: Store, unit: Unit, start: Mapping[str, Json]) -> Entry:
     return next(entries([(f"{first.origin}: {first.title}", manifest)]))
 
 
-def _remarks(unit: Unit) -> list[str]:
-    title, remarks = unit.entries[0].title, []
-    if isinstance(unit.job, Job) and unit.job.started:
+def _remarks(submission: Submission) -> list[str]:
+    title, copies, remarks = submission.entries[0].title, submission.copies, []
+    if isinstance(submission.job, Job) and submission.job.started:
         remarks.append(f"{title} is running, but the input lacks its Workload. It was taken as pending.")
-    if unit.kind == "CronJob":
+    if submission.kind == "CronJob":
         remarks.append(f"This is the Workload of the next Job that {title} starts.")
-    if unit.copies > 1:
+    if copies > 1:
         remarks.append(
-            f"Kueue admits each of the {unit.copies} replicas of {title} alone, and this is one of them."
+            f"Kueue admits each of the {copies} replicas of {title} alone, and this is one of them."
         )
-    if unit.copies > MOST_COPIES:
+    if copies > MOST_COPIES:
         remarks.append(f"Only the first {MOST_COPIES} were given a Workload.")
     return remarks
 
 
-def _group_pod_sets(unit: Unit, assumed: list[str]) -> list[Json]:
-    pod_sets, size = group_pod_sets(unit.entries), unit.job.annotations.get(_GROUP_SIZE, "")
-    missing = int(size) - len(unit.entries) if size.isdecimal() and len(size) < 10 else 0
+def _group_pod_sets(submission: Submission, assumed: list[str]) -> list[Json]:
+    pod_sets, size = group_pod_sets(submission.entries), submission.job.annotations.get(_GROUP_SIZE, "")
+    given = len(submission.entries)
+    missing = int(size) - given if size.isdecimal() and len(size) < 10 else 0
     if missing > 0:
         pod_sets[-1]["count"] += missing
         assumed.append(
-            f"The input has {len(unit.entries)} of the {size} pods of group {group_of(unit.job)}. "
+            f"The input has {given} of the {size} pods of group {group_of(submission.job)}. "
             f"Assumed that the rest are like {pod_sets[-1]['name']}."
         )
     return pod_sets

@@ -1,4 +1,4 @@
-"""Which jobs get a Workload, why the others do not, and which job a Workload stands for."""
+"""The rules for which jobs get a Workload, why the others do not, and which job a Workload stands for."""
 
 import re
 from collections.abc import Iterator
@@ -70,7 +70,7 @@ def exemption(store: Store, job: Submitted) -> str | None:
         return f"it has no {QUEUE_LABEL} label, so it is in none of Kueue's queues"
     if owner := parent_of(job):
         return f"it is part of {owner.kind} {owner.name}"
-    if prebuilt := job.labels.get(_PREBUILT) or job.annotations.get(_PREBUILT):
+    if prebuilt := _prebuilt_name(job):
         return f"it uses the prebuilt Workload {prebuilt}"
     if isinstance(job, Pod):
         return "it has already started" if job.spec.node_name or job.phase not in ("", "Pending") else None
@@ -103,8 +103,11 @@ def misspelt_queue_label(job: Submitted) -> str | None:
 
 def is_prebuilt(store: Store, job: Submitted) -> bool:
     """Whether it names a Workload that is in the input."""
-    name = job.labels.get(_PREBUILT) or job.annotations.get(_PREBUILT)
-    return f"{job.namespace}/{name}" in store.entries("Workload")
+    return f"{job.namespace}/{_prebuilt_name(job)}" in store.entries("Workload")
+
+
+def _prebuilt_name(job: Submitted) -> str | None:
+    return job.labels.get(_PREBUILT) or job.annotations.get(_PREBUILT)
 
 
 def _missing_runtime(store: Store, job: ComposedJob) -> str | None:
@@ -114,5 +117,6 @@ def _missing_runtime(store: Store, job: ComposedJob) -> str | None:
     namespace, _, name = key.rpartition("/")
     if not name:
         return "it names no runtime in spec.runtimeRef"
-    command = f"kubectl get {kind.lower()} {name}{f' -n {namespace}' * bool(namespace)} -o yaml"
+    scope = f" -n {namespace}" if namespace else ""
+    command = f"kubectl get {kind.lower()} {name}{scope} -o yaml"
     return f"its pods are described in the {kind} {key}, which is not in the input; add it with `{command}`"

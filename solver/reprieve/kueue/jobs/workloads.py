@@ -1,10 +1,10 @@
-"""Keep the Workloads that we derive in step with their jobs."""
+"""The upkeep of derived Workloads: each is added, revised or removed when its job changes."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import count, islice
 
-from reprieve.kueue.jobs.deriving import MOST_COPIES, Unit, derived, revised
+from reprieve.kueue.jobs.deriving import MOST_COPIES, Submission, derived, revised
 from reprieve.kueue.jobs.eligibility import SUBMITTED, exemption, group_of, submitters, why_none
 from reprieve.kueue.jobs.notices import advice
 from reprieve.store import Changes, Entry, Store
@@ -18,7 +18,7 @@ _SURROUNDINGS = ("Configuration", "LocalQueue", "PriorityClass", "WorkloadPriori
 
 
 class Derived(Entry):
-    """A Workload that was not in the input. It follows its job, until something replaces it."""
+    """A Workload that we made from a job. It follows the job, until a real Workload replaces it."""
 
     __slots__ = ()
 
@@ -29,10 +29,10 @@ def with_workloads(before: Store, changes: Changes) -> Changes:
     if not _bear_on_jobs(before, changes):
         return changes
     store = before.changed(changes)
-    units = list(_units(store))
-    if not units and not any(before.entries(kind) for kind in SUBMITTED):
+    submissions = list(_submissions(store))
+    if not submissions and not any(before.entries(kind) for kind in SUBMITTED):
         return changes
-    found = dict(_differences(before, store, units, changes.keys().isdisjoint(_SURROUNDINGS)))
+    found = dict(_differences(before, store, submissions, changes.keys().isdisjoint(_SURROUNDINGS)))
     return {**changes, "Workload": {**changes.get("Workload", {}), **found}} if found else changes
 
 
@@ -87,63 +87,67 @@ def _without_jobs_of_removed(before: Store, changes: Changes) -> Changes:
     return changes
 
 
-def _units(store: Store) -> Iterator[Unit]:
-    groups: dict[tuple[str, str], Unit] = {}
+def _submissions(store: Store) -> Iterator[Submission]:
+    groups: dict[tuple[str, str], Submission] = {}
     for kind in SUBMITTED:
         found = store.entries(kind)
         jobs = (each.model for each in found.values() if isinstance(each.model, Submitted))
         for job in sorted((each for each in jobs if not exemption(store, each)), key=lambda each: each.key):
             if name := group_of(job):
-                groups.setdefault((job.namespace, name), Unit(job, [])).entries.append(found[job.key])
+                groups.setdefault((job.namespace, name), Submission(job, [])).entries.append(found[job.key])
             else:
-                yield Unit(job, [found[job.key]])
+                yield Submission(job, [found[job.key]])
     yield from groups.values()
 
 
 def _differences(
-    before: Store, store: Store, units: Sequence[Unit], same_surroundings: bool
+    before: Store, store: Store, submissions: Sequence[Submission], same_surroundings: bool
 ) -> Iterator[tuple[str, Entry | None]]:
     present = dict(store.entries("Workload").items())
     given = {key: each.model for key, each in present.items() if not isinstance(each, Derived)}
     owned: dict[tuple[str, str], list[tuple[str, Workload]]] = defaultdict(list)
-    for workload in given.values() if units else ():
+    for workload in given.values() if submissions else ():
         if isinstance(workload, Workload):
             for owner in submitters(workload):
                 owned[owner.kind, f"{workload.namespace}/{owner.name}"].append((owner.uid, workload))
     taken = set(given)
-    for unit in units:
-        job, old = unit.job, [before.entries(unit.kind).get(each.model.key) for each in unit.entries]
+    for submission in submissions:
+        job, old = (
+            submission.job,
+            [before.entries(submission.kind).get(each.model.key) for each in submission.entries],
+        )
         known = [
             each
-            for uid, each in owned.get((unit.kind, job.key), ())
+            for uid, each in owned.get((submission.kind, job.key), ())
             if (uid == job.uid if uid and job.uid else not each.has("Finished"))
         ]
         if group_of(job) and f"{job.namespace}/{group_of(job)}" in given:
             continue
-        if old[0] and old[0].model != job and not group_of(job) and unit.kind != "CronJob":
+        if old[0] and old[0].model != job and not group_of(job) and submission.kind != "CronJob":
             waiting = (each for each in known if not (each.has("QuotaReserved") or each.has("Finished")))
-            yield from ((each.key, revised(store, unit, present[each.key])) for each in waiting)
-        for name in _names(unit, known, taken):
+            yield from ((each.key, revised(store, submission, present[each.key])) for each in waiting)
+        for name in _names(submission, known, taken):
             was = present.get(key := f"{job.namespace}/{name}")
-            if not (same_surroundings and old == unit.entries and _is_of(was, unit)):
-                entry = Derived(*derived(store, unit, name))
-                yield from [(key, entry)] * (entry != was)
+            if not (same_surroundings and old == submission.entries and _is_of(was, submission)):
+                entry = Derived(*derived(store, submission, name))
+                if entry != was:
+                    yield key, entry
     yield from ((key, None) for key in present.keys() - taken)
 
 
-def _names(unit: Unit, known: Sequence[Workload], taken: set[str]) -> Iterator[str]:
+def _names(submission: Submission, known: Sequence[Workload], taken: set[str]) -> Iterator[str]:
     """Name the Workloads that a job still lacks: `web`, `web-2` and so on. A clash adds its kind."""
-    stem, own = group_of(unit.job) or unit.job.name.rstrip("-"), {each.name for each in known}
+    stem, own = group_of(submission.job) or submission.job.name.rstrip("-"), {each.name for each in known}
     names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
-    missing = min(unit.copies, MOST_COPIES) - len(known)
+    missing = min(submission.copies, MOST_COPIES) - len(known)
     for name in islice((each for each in names if each not in own), max(missing, 0)):
-        while f"{unit.job.namespace}/{name}" in taken:
-            name = f"{unit.kind.lower()}-{name}"
-        taken.add(f"{unit.job.namespace}/{name}")
+        while f"{submission.job.namespace}/{name}" in taken:
+            name = f"{submission.kind.lower()}-{name}"
+        taken.add(f"{submission.job.namespace}/{name}")
         yield name
 
 
-def _is_of(workload: Entry | None, unit: Unit) -> bool:
+def _is_of(workload: Entry | None, submission: Submission) -> bool:
     owners = workload.model.owners if workload and isinstance(workload.model, Workload) else ()
-    named = [(each.kind, f"{unit.job.namespace}/{each.name}") for each in owners]
-    return named == [(each.kind, each.model.key) for each in unit.entries]
+    named = [(each.kind, f"{submission.job.namespace}/{each.name}") for each in owners]
+    return named == [(each.kind, each.model.key) for each in submission.entries]

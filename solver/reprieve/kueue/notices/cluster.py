@@ -1,6 +1,6 @@
-"""What we assumed, and what the input uses that we do not model. docs/features.md lists these."""
+"""The warnings on what we assumed of a cluster or a Workload. docs/features.md lists them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 
 from reprieve.kueue.cache.admissibility import labels_unknown
@@ -63,11 +63,11 @@ def _queues(snapshot: Snapshot) -> Iterator[Notice]:
         if member.inactive and member.queue and member.queue.stop_policy == "None"
     ]
     if broken:
-        message = f"These ClusterQueues admit nothing and give no victims: {_some(broken)}."
+        message = f"These ClusterQueues admit nothing and give no victims: {_in_order(broken)}."
         yield Notice(code="inactive-queue", message=message)
     unknown = sorted(snapshot.books.keys() - snapshot.forest.queues.keys())
     if lost := [name for name in unknown if snapshot.books[name].holdings]:
-        message = f"Workloads hold quota in ClusterQueues that are not in the input: {_some(lost)}."
+        message = f"Workloads hold quota in ClusterQueues that are not in the input: {_in_order(lost)}."
         yield Notice(code="missing-queue", message=f"{message} They were left out.")
 
 
@@ -105,6 +105,6 @@ def _gaps(request: Request) -> Iterator[Notice]:
             yield Notice(code="missing-pods", message=message)
 
 
-def _some(names: Iterable[str]) -> str:
-    listed = list(names)
-    return ", ".join(listed[:5]) + (f" and {len(listed) - 5} more" if listed[5:] else "")
+def _in_order(names: list[str]) -> str:
+    """Like `wording.some`, but the names keep their order."""
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if names[5:] else "")

@@ -1,4 +1,4 @@
-"""What a Workload's features mean for its plan, and where they rest on something that no object shows."""
+"""The warnings on Kueue features that bear on a plan, or that rest on something that no object shows."""
 
 from collections.abc import Iterator
 
@@ -25,7 +25,7 @@ def feature_notices(request: Request) -> Iterator[Notice]:
     if request.workload.allowed_flavors is not None and request.snapshot.settings.on("ConcurrentAdmission"):
         message = "Its other variants are not followed: Kueue skips it, or migrates one, if one is admitted."
         yield Notice(code="concurrent-admission", message=f"{request.workload.key} is a variant. {message}")
-    yield from _standing(request)
+    yield from _special_cases(request)
 
 
 def choice_notices(request: Request, choice: Choice) -> Iterator[Notice]:
@@ -52,7 +52,7 @@ def choice_notices(request: Request, choice: Choice) -> Iterator[Notice]:
         yield Notice(code="pods-ready", message=message)
 
 
-def _standing(request: Request) -> Iterator[Notice]:
+def _special_cases(request: Request) -> Iterator[Notice]:
     name, reservation = request.workload.key, request.reservation
     if reservation and reservation.kind == "node-replacement":
         message = (

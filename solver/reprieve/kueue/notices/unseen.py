@@ -1,4 +1,4 @@
-"""What a ClusterQueue's own status shows, and the input lacks."""
+"""The detection of Workloads that a ClusterQueue's status counts, but that are missing from the input."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -19,7 +19,7 @@ from reprieve_models.workloads import Workload
 COLLECT = "kubectl get workloads -A -o yaml"
 _NOTHING = Book()
 _LAG = timedelta(minutes=1)
-"""A queue's status is written after its Workloads', so it may still count one that has just left."""
+"""How long a queue's status may go on counting a Workload that has left, since it is written later."""
 
 
 @record
@@ -42,12 +42,14 @@ class _Status:
 
 
 class Unseen(NamedTuple):
+    """The quota that a ClusterQueue's status shows as held, beyond what the input's Workloads hold."""
+
     queue: str
     reported: Mapping[Pair, int]
     """All the usage that the status shows, in the pairs where the input has less."""
     lacking: Mapping[Pair, int]
     workloads: int
-    """0 if the status does not say."""
+    """How many Workloads are missing, or 0 if the status does not say."""
 
 
 def reserved_by_status(snapshot: Snapshot, queue: str) -> dict[Pair, int]:
@@ -88,7 +90,7 @@ def _status(snapshot: Snapshot, queue: str) -> _Status:
 
 @lru_cache(maxsize=4096)
 def _status_in(source: bytes) -> _Status:
-    """It is no part of the queue's model, as it changes with every admission and decides nothing."""
+    """The queue's model leaves the status out, as it changes with every admission and decides nothing."""
     if b'"status"' in source:
         with suppress(InputError):
             return model_of(_Status, without_nulls(source))

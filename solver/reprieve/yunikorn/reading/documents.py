@@ -1,21 +1,20 @@
-"""YuniKorn's documents have no `kind`, so they are recognised by their keys."""
+"""The reader of YuniKorn's dumps, queue files and facts. They have no `kind`, so their keys identify them."""
 
 import base64
 import gzip
 import io
-import json
 import zlib
 from collections.abc import Mapping, Sequence
-from functools import cache
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from reprieve.reading import limits
-from reprieve.reading.decoding import as_json, invalid, set_fields
+from reprieve.reading.decoding import as_json, invalid, without_nulls
 from reprieve.reading.parsing import parse_text
 from reprieve.store import Entry
 from reprieve_models import InputError
+from reprieve_models.record import validated
 
 DUMP, CONFIG, FACTS = "StateDump", "QueueConfig", "Facts"
 KINDS = (DUMP, CONFIG, FACTS)
@@ -48,22 +47,21 @@ def identity(document: Mapping[str, Any]) -> tuple[str, str] | None:
 def entry_of(kind: str, document: Mapping[str, Any], origin: str) -> Entry:
     source, shaped = as_json(document), _shaped(kind, document)
     try:
-        # Validating a large dump from its text would hold a second tree of it in memory.
+        # A large dump is parsed again only if it has nulls to drop, as that holds a second copy in memory.
         text = source if shaped is document else as_json(shaped)
-        plain = json.loads(text, object_hook=set_fields) if b":null" in text else shaped
-        return Entry(kind, _adapter(kind).validate_python(plain), source, origin)
+        fields = without_nulls(text) if b":null" in text else shaped
+        return Entry(kind, validated(_model(kind), fields), source, origin)
     except ValidationError as error:
         name = _culprit(shaped, error.errors()[0]["loc"])
         fault = invalid(error, ("files..", "files.", "facts."))
         raise fault.within(object=name) from error
 
 
-@cache
-def _adapter(kind: str) -> TypeAdapter[Any]:
-    """Every file is shown to this module, and most never need the models."""
+def _model(kind: str) -> Any:
+    """The models are imported late, since every run loads this module and most have no YuniKorn files."""
     from reprieve_models.yunikorn import FactSheet, QueueConfig, StateDump
 
-    return TypeAdapter({DUMP: StateDump, CONFIG: QueueConfig, FACTS: FactSheet}[kind])
+    return {DUMP: StateDump, CONFIG: QueueConfig, FACTS: FactSheet}[kind]
 
 
 def _key_of(document: Mapping[str, Any]) -> str:

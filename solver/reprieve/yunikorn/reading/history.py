@@ -3,24 +3,26 @@
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from itertools import islice
 from typing import Any, NamedTuple
 
-from pydantic import TypeAdapter, ValidationError
-
 from reprieve.history.changes import Unreadable
 from reprieve.history.sources import Source
-from reprieve.reading.manifests import describe, entries
+from reprieve.reading.decoding import model_of, set_fields
+from reprieve.reading.manifests import entries
 from reprieve.store import Entry, collect
 from reprieve.yunikorn.reading.documents import CONFIG, DUMP, FACTS, kind_of
 from reprieve_models import InputError, Notice
+from reprieve_models.errors import located
 from reprieve_models.yunikorn_events import EventRecord, Happening
 
 _RECORDS_PER_TICK = 5000
+"""How many events are read between two updates of the progress line."""
 
 
 class Event(NamedTuple):
+    """One of YuniKorn's events, cut down to what an audit reads."""
+
     time: int
     what: Happening
     subject: str
@@ -44,7 +46,7 @@ class Span:
 
 
 class DumpAt(NamedTuple):
-    """Where a dump is. Dumps are large, so each is read again when it is needed."""
+    """The time of a state dump and its place in a file. Dumps are large, so each is read again on demand."""
 
     time: int
     source: Source
@@ -60,6 +62,8 @@ def is_yunikorns(source: Source) -> bool:
 
 @dataclass
 class Recording:
+    """All that was read of a YuniKorn history: its dumps, its events and its facts."""
+
     dumps: list[DumpAt] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     spans: list[Span] = field(default_factory=list)
@@ -124,11 +128,8 @@ class _Reader:
             self._add(f"{place}: EventRecords[{index}]", each)
 
     def _add(self, place: str, given: Any) -> None:
-        fields = {k: v for k, v in given.items() if v is not None} if isinstance(given, Mapping) else given
-        try:
-            record = _adapter().validate_python(fields)
-        except ValidationError as error:
-            raise InputError(f"{describe(error)}", file=place) from error
+        with located(file=place):
+            record = model_of(EventRecord, set_fields(given) if isinstance(given, Mapping) else given)
         if self._span is None:
             self._span = Span(self._instance, record.time, record.time)
             self.recording.spans.append(self._span)
@@ -161,8 +162,3 @@ def _is_events(document: object) -> bool:
 
 def _opens_stream(document: Mapping[str, Any]) -> bool:
     return "timestampNano" in document or document.keys() == {"InstanceUUID"}
-
-
-@cache
-def _adapter() -> TypeAdapter[EventRecord]:
-    return TypeAdapter(EventRecord)
