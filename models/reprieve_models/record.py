@@ -4,9 +4,8 @@ A record has slots, reads its fields in camel case, and ignores the fields that 
 """
 
 from collections.abc import Callable
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import dataclass
 from functools import cache
-from operator import attrgetter
 from typing import Annotated, Any, TypeVar, cast, dataclass_transform
 
 from msgspec.json import encode
@@ -27,64 +26,11 @@ def record(cls: type[_T]) -> type[_T]:
 
     Records share their parts, so never change one. The type checker enforces that, at no cost to loading.
 
-    Slots matter: a large cluster holds half a million of these. So do shared methods: compiling them
-    for each class, as `dataclass` would, takes longer than a small cluster takes to solve.
+    Slots matter, since a large cluster holds half a million of these.
     """
-    cls.__doc__ = cls.__doc__ or cls.__name__
-    made = dataclass(init=False, repr=False, eq=False, match_args=False, slots=True, kw_only=True)(cls)
-    for name, member in vars(_Methods).items():
-        if callable(member) or name == "__pydantic_config__":
-            setattr(made, name, member)
+    made = dataclass(slots=True, kw_only=True, unsafe_hash=True)(cls)
+    made.__pydantic_config__ = _CONFIG  # type: ignore[attr-defined]
     return made
-
-
-class _Methods:
-    """The methods that `record` gives to every class."""
-
-    __pydantic_config__ = _CONFIG
-
-    def __init__(self: Any, **given: object) -> None:
-        for each in fields(self):
-            value = given.pop(each.name, each.default)
-            if value is MISSING:
-                if each.default_factory is MISSING:
-                    raise TypeError(f"{type(self).__name__} needs {each.name}")
-                value = each.default_factory()
-            setattr(self, each.name, value)
-        if given:
-            raise TypeError(f"{type(self).__name__} has no field {min(given)}")
-
-    def __eq__(self: Any, other: object) -> bool:
-        return type(other) is type(self) and _values(self) == _values(other)
-
-    def __hash__(self: Any) -> int:
-        return hash(_values(self))
-
-    def __repr__(self: Any) -> str:
-        listed = ", ".join(f"{each.name}={getattr(self, each.name)!r}" for each in fields(self))
-        return f"{type(self).__name__}({listed})"
-
-    def __getstate__(self: Any) -> object:
-        return _values(self)
-
-    def __setstate__(self: Any, state: tuple[object, ...]) -> None:
-        for name, value in zip(_names(self.__class__), state, strict=False):
-            setattr(self, name, value)
-
-
-def _values(each: Any) -> tuple[object, ...]:
-    return _reader(each.__class__)(each)
-
-
-@cache
-def _names(cls: Any) -> list[str]:
-    return [each.name for each in fields(cls)]
-
-
-@cache
-def _reader(cls: Any) -> Callable[[object], tuple[object, ...]]:
-    """The class comes last, so that even one field gives a tuple."""
-    return attrgetter(*_names(cls), "__class__")
 
 
 @cache

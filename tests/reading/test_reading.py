@@ -187,6 +187,7 @@ BAD = {
     ),
     "items.json": (f'{{"kind": "List", "items": {as_json(ITEMS)}, "items": []}}', "items is given twice"),
     "comma.json": (as_json(ITEMS, indent=1).replace(",", "", 1), "line 4: not valid JSON"),
+    "comment.json": (f'{{\n// saved today\n"items": {as_json(ITEMS)}}}', "line 2: not valid JSON"),
     "latin.json": (as_json(ITEMS).encode().replace(b"speech", b"\xe9t\xe9"), "not valid JSON: .*UTF-8"),
     "chain.json": (as_json([b.cohort(f"c{n}", f"c{n + 1}") for n in range(5000)]), "limit of 100"),
 }

@@ -22,7 +22,8 @@ from reprieve.reading.streams import CHUNK_BYTES, Stream, chunks_of, syntax_erro
 from reprieve.reading.yaml_events import Event, yaml_events
 from reprieve_models import InputError
 
-_JSON_START = re.compile(rb'[\s\[]*\{\s*"(?P<key>\w*)')
+_JSON_START = re.compile(rb'\s*/[/*]|[\s\[]*\{\s*(?:/[/*]|"(?P<key>\w*))')
+"""A comment in JavaScript's style counts too, so that its error speaks of JSON and not of YAML."""
 _TRUNCATED = "the JSON stops in the middle; the file looks truncated"
 _RECENT_BYTES = 2 * CHUNK_BYTES
 """How much of the text before a syntax error is kept, to find its line and any message of kubectl's."""
@@ -42,7 +43,8 @@ def parse(stream: "Stream[Any]", is_yaml: bool, lists: Collection[str] | None = 
     start = _JSON_START.match(stream.peek())
     if is_yaml or not start:
         return _streamed(stream, _yaml_events, lists or ())
-    if lists is not None or any(start["key"].decode() in each.first_keys for each in readers()):
+    first_key = (start["key"] or b"").decode()
+    if lists is not None or any(first_key in each.first_keys for each in readers()):
         return _streamed(stream, _json_events, lists or ())
     return _JsonObjects(stream).documents()
 
