@@ -1,4 +1,4 @@
-"""Why a workload waits, and what would start it."""
+"""The parts of `explain` that all schedulers share: why a workload waits, and what would start it."""
 
 from collections.abc import Iterable
 

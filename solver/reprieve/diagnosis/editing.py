@@ -1,11 +1,12 @@
-"""Changes to manifests that can be made by degrees, and their diffs."""
+"""Patches, which are the changes to manifests that a fix is made of, with their ranking and their diffs."""
 
 import difflib
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache
+from math import ceil
 from typing import Any, NamedTuple
 
 import yaml
@@ -20,14 +21,19 @@ from reprieve_models.quantities import format_amount
 
 Json = dict[str, Any]
 MOST_FIXES = 8
+"""The most fixes that an explanation offers."""
+HIGHEST_PRIORITY = 2**31 - 1
+"""The highest priority that a fix may ask for, which is the largest int32."""
+SMALLEST_POD = 0.25
+"""The part of its size below which a pod is cut only when nothing else helps."""
 
 
-class Draft:
-    """The manifests that some changes touch."""
+class WorkingCopy:
+    """A working copy of the manifests that some patches write in. The cluster itself stays as it is."""
 
-    def __init__(self, store: Store, subject: tuple[str, str] | None = None) -> None:
-        """With a `subject`, the changes that were made for one job are written into that one instead."""
-        self._store, self.subject = store, subject
+    def __init__(self, store: Store, job: tuple[str, str] | None = None) -> None:
+        """`job` is a kind and a key. Patches that were made for a twin of that job are written into it."""
+        self._store, self.job = store, job
         self.objects: dict[tuple[str, str], Json] = {}
 
     def edit(self, kind: str, key: str, new: Callable[[], Json] = dict) -> Json:
@@ -42,7 +48,7 @@ class Draft:
 
 
 class Size(IntEnum):
-    """How much a change changes, the least first."""
+    """A rank for how far a patch reaches, by which fixes are ordered. The smallest comes first."""
 
     CORRECTION = 0
     """It brings back what was meant: a name's spelling, a queue that runs."""
@@ -56,35 +62,43 @@ class Size(IntEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Knob:
-    """One change. Its value runs from 1, the mildest, to `most`."""
+class Patch:
+    """One change to the manifests, which can be made by degrees: from 1, the mildest, to `most`.
+
+    `write` makes the change at a degree, and `words` describes it. `units` are the round numbers, the
+    coarsest first, in which the least degree that works is looked for.
+    """
 
     code: str
     by: Role
-    write: Callable[[Draft, int], object]
+    write: Callable[[WorkingCopy, int], object]
     words: Callable[[int], str]
     most: int = 1
     units: tuple[int, ...] = (1,)
     note: str | None = None
     reorders: bool = False
-    """It moves items of a list, so it is written after the knobs that count on their places."""
+    """It moves items of a list, so it is written after the patches that count on their places."""
     size: Size = Size.POLICY
     whole: int = 0
     """The amount that its value adds to or takes from. Of two such changes, the smaller part is smaller."""
     doubtful: bool = False
     """It satisfies the scheduler, but promises what is not there."""
 
+    setting: Hashable = None
+    """The field that it sets, where several patches may set the same one."""
+
     def weight(self, value: int) -> float:
         return Size.AMOUNT + value / (value + self.whole) if self.whole else self.size
 
 
-Turns = Mapping[Knob, int]
+PatchSet = Mapping[Patch, int]
+"""Patches that are applied together, each with its degree."""
 
 
-class Solution(NamedTuple):
-    """Changes with which the greedy has started a workload."""
+class Remedy(NamedTuple):
+    """Patches with which the scheduler was seen to start a workload, and its plan. It becomes a `Fix`."""
 
-    turns: Turns
+    patch_set: PatchSet
     plan: Plan
     notes: Sequence[str | None] = ()
     doubtful: bool = False
@@ -92,16 +106,19 @@ class Solution(NamedTuple):
     passed: int = 0
     """How many waiting workloads it overtakes."""
     priority: int = 0
-    subject: tuple[str, str] | None = None
+    """The workload's priority once the patches are applied."""
+    job: tuple[str, str] | None = None
+    """The kind and key of the manifest that the owner's patches go into."""
 
 
-def words_of(turns: Turns) -> frozenset[str]:
-    return frozenset(knob.words(value) for knob, value in turns.items())
+def spare_of(amount: int, at_least: float) -> int:
+    """Return how much a request can be cut by, if this part of it must stay, and never nothing."""
+    return amount - max(1, ceil(amount * at_least))
 
 
-def switch(code: str, by: Role, words: str, write: Callable[[Draft], object], **rest: Any) -> Knob:
+def switch(code: str, by: Role, words: str, write: Callable[[WorkingCopy], object], **rest: Any) -> Patch:
     """Return a change that has no degrees."""
-    return Knob(code, by, lambda draft, _: write(draft), lambda _: words, **rest)
+    return Patch(code, by, lambda draft, _: write(draft), lambda _: words, **rest)
 
 
 def units_of(resource: str) -> tuple[int, ...]:
@@ -123,39 +140,39 @@ def section(manifest: Any, *path: str | int) -> Any:
     return manifest
 
 
-def written(store: Store, turns: Turns, subject: tuple[str, str] | None = None) -> list[Json]:
-    draft = Draft(store, subject)
-    for knob in sorted(turns, key=lambda knob: knob.reorders):
-        knob.write(draft, turns[knob])
+def written(store: Store, patch_set: PatchSet, job: tuple[str, str] | None = None) -> list[Json]:
+    draft = WorkingCopy(store, job)
+    for patch in sorted(patch_set, key=lambda patch: patch.reorders):
+        patch.write(draft, patch_set[patch])
     return list(draft.objects.values())
 
 
-def fix_of(solution: Solution, objects: list[Json], diff: str) -> Fix:
-    turns, plan, notes, *_ = solution
+def fix_of(remedy: Remedy, objects: list[Json], diff: str) -> Fix:
+    patch_set, plan, notes, *_ = remedy
     return Fix(
-        by="owner" if all(knob.by == "owner" for knob in turns) else "admin",
-        changes=[Change(code=knob.code, message=knob.words(value)) for knob, value in turns.items()],
+        by="owner" if all(patch.by == "owner" for patch in patch_set) else "admin",
+        changes=[Change(code=patch.code, message=patch.words(value)) for patch, value in patch_set.items()],
         objects=objects,
         diff=diff,
         victims=plan.victims,
         plan=plan,
-        notes=list(dict.fromkeys(filter(None, [*(knob.note for knob in turns), *notes]))),
+        notes=list(dict.fromkeys(filter(None, [*(patch.note for patch in patch_set), *notes]))),
     )
 
 
-def ranked(solutions: Sequence[Solution]) -> list[Solution]:
+def ranked(remedies: Sequence[Remedy]) -> list[Remedy]:
     """What harms others least comes first, then the smallest change. Of each kind only the best is kept."""
 
-    def rank(each: Solution) -> tuple[float, ...]:
+    def rank(each: Remedy) -> tuple[float, ...]:
         victims, highest, lost = (
             each.plan.measures.get(name) or 0 for name in ("victims", "priority", "lost-work")
         )
-        size = sum(knob.weight(value) for knob, value in each.turns.items())
-        return victims, highest, lost, each.passed, len(each.turns), size
+        size = sum(patch.weight(value) for patch, value in each.patch_set.items())
+        return victims, highest, lost, each.passed, len(each.patch_set), size
 
-    kinds: dict[frozenset[str], Solution] = {}
-    for each in sorted([each for each in solutions if not each.doubtful] or solutions, key=rank):
-        kinds.setdefault(frozenset(knob.code for knob in each.turns), each)
+    kinds: dict[frozenset[str], Remedy] = {}
+    for each in sorted([each for each in remedies if not each.doubtful] or remedies, key=rank):
+        kinds.setdefault(frozenset(patch.code for patch in each.patch_set), each)
     return list(kinds.values())[:MOST_FIXES]
 
 

@@ -1,4 +1,4 @@
-"""Whether any plan exists: the exact search, stopped at its first plan."""
+"""The test of whether any legal plan exists: the exact search, stopped at its first plan."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -11,7 +11,7 @@ from reprieve.search.stages import minimise
 
 
 class _First(Incumbent):
-    """The first plan ends the search, by leaving it no time."""
+    """An incumbent that ends the search at its first plan, by leaving it no time."""
 
     def offer(self, choice: Choice, rows: Sequence[int]) -> None:
         super().offer(choice, rows)

@@ -1,4 +1,4 @@
-"""Amounts, names and plans as they read in a sentence."""
+"""The wording of amounts, lists of names and plans, as they read in a sentence."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
@@ -43,6 +43,11 @@ def quantities(amounts: Mapping[str, int]) -> str:
     return listed([quantity(name, amount) for name, amount in amounts.items()], most=6)
 
 
+def in_flavor(pair: tuple[str, str], amount: int) -> str:
+    """Spell an amount of a flavor and a resource: 8 GPUs in flavor h100."""
+    return f"{quantity(pair[1], amount)} in flavor {pair[0]}"
+
+
 def noun(resource: str) -> str:
     """GPU, as in "GPU quota"."""
     return _NOUNS.get(resource, resource)
@@ -75,20 +80,22 @@ def evictions(victims: Sequence[Victim]) -> str:
     """What a plan does to others: "evicts a and b", "waits for c to drain", "evicts nobody"."""
     new = [victim_name(each) for each in victims if not each.already_evicted]
     draining = [victim_name(each) for each in victims if each.already_evicted]
-    parts = [f"evicts {listed(new)}"] if new or not draining else []
+    parts = [f"evicts {listed(new)}"] if new else []
     parts += [f"waits for {listed(draining)} (already evicted) to stop"] if draining else []
-    return ", and ".join(parts) if victims else "evicts nobody"
+    return ", and ".join(parts) or "evicts nobody"
 
 
 def whereabouts(plan: Plan) -> str:
     """on node n1; in flavor h100; with master in flavor a and worker in flavor b."""
     if plan.node:
         return f"on node {plan.node}"
-    places = {name: flavor_list(each.values()) for name, each in plan.flavors.items() if each}
-    if len(set(places.values())) <= 1:
-        return f"in {next(iter(places.values()), 'no flavor')}"
-    sharing = {place: [name for name in places if places[name] == place] for place in places.values()}
-    return "with " + listed(f"{listed(names)} in {place}" for place, names in sharing.items())
+    sharing: dict[tuple[str, ...], list[str]] = {}
+    for name, flavors in plan.flavors.items():
+        if flavors:
+            sharing.setdefault(tuple(dict.fromkeys(flavors.values())), []).append(name)
+    if len(sharing) > 1:
+        return "with " + listed(f"{listed(names)} in {flavor_list(each)}" for each, names in sharing.items())
+    return f"in {flavor_list(*sharing)}" if sharing else "in no flavor"
 
 
 def flavor_list(names: Iterable[str]) -> str:

@@ -10,6 +10,8 @@ from reprieve_models.explanations import Explanation, Waiting
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """The two functions by which a scheduler explains a workload: in full, and as one row of a list."""
+
     explain: Callable[[Cluster, str, str | None, float], Explanation]
     """Takes the pending workload's name, that of a running one to ask about, and the time limit."""
     in_brief: Callable[[Cluster, str, float], Waiting]

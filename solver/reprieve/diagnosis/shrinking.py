@@ -1,14 +1,15 @@
-"""Making a set of rules, or of changes, as small as it can be."""
+"""The searches that make a set of blocking rules, or a set of patches, as small as it can be."""
 
-import time
 from collections.abc import Callable, Sequence
 
-from reprieve.diagnosis.editing import Knob, Turns
+from reprieve.diagnosis.assessment import part_of
+from reprieve.diagnosis.editing import Patch, PatchSet
 from reprieve.search.problem import Cutoff
 
 _FIRST_ROUND_PARTS = 2
+"""The first round over the rules may use one part in this many of the time."""
 _SCANNED = 16
-"""Up to here every value is tried, since a greedy that fails with one value may succeed with a lower."""
+"""The most degrees that are tried one by one. A patch with more is bisected, which may miss a lower one."""
 
 
 def blocking(
@@ -24,39 +25,40 @@ def blocking(
     for parts in (_FIRST_ROUND_PARTS, 1):
         waiting, undecided = undecided, []
         for position, rule in enumerate(waiting):
-            share = cutoff.seconds_left() / (parts * (len(waiting) - position))
-            found = has_plan(kept - {rule}, Cutoff(time.monotonic() + share))
-            undecided += [rule] * (found is None)
-            kept -= {rule} if found is False else set()
+            found = has_plan(kept - {rule}, part_of(cutoff, 1 / (parts * (len(waiting) - position))))
+            if found is None:
+                undecided.append(rule)
+            elif not found:
+                kept -= {rule}
     return [rule for rule in rules if rule in kept], not undecided
 
 
-def smallest(knobs: Sequence[Knob], works: Callable[[Turns], bool]) -> Turns | None:
-    """Turn every knob fully. If that works, turn them back, the last first, until none can go further."""
-    turns = {knob: knob.most for knob in knobs}
-    if not turns or not works(turns):
+def smallest(patches: Sequence[Patch], works: Callable[[PatchSet], bool]) -> PatchSet | None:
+    """Apply every patch in full. If that works, drop or lower each, the last first, while it still does."""
+    patch_set = {patch: patch.most for patch in patches}
+    if not patch_set or not works(patch_set):
         return None
-    settled: Turns = {}
-    while turns != settled:
-        settled = turns
-        for knob in reversed(settled):
-            fewer = {each: value for each, value in turns.items() if each is not knob}
-            turns = fewer if works(fewer) else turns
-        for knob in reversed(list(turns)):
-            turns = {**turns, knob: _least(turns, knob, works)}
-    return turns
+    settled: PatchSet = {}
+    while patch_set != settled:
+        settled = patch_set
+        for patch in reversed(settled):
+            fewer = {each: value for each, value in patch_set.items() if each is not patch}
+            patch_set = fewer if works(fewer) else patch_set
+        for patch in reversed(list(patch_set)):
+            patch_set = {**patch_set, patch: _least(patch_set, patch, works)}
+    return patch_set
 
 
-def _least(turns: Turns, knob: Knob, works: Callable[[Turns], bool]) -> int:
+def _least(patch_set: PatchSet, patch: Patch, works: Callable[[PatchSet], bool]) -> int:
     """Bisect in the coarsest unit first: the answer is usually a round number."""
 
     def enough(value: int) -> bool:
-        return works({**turns, knob: value})
+        return works({**patch_set, patch: value})
 
-    low, high = 0, turns[knob]
+    low, high = 0, patch_set[patch]
     if high <= _SCANNED:
         return next(filter(enough, range(1, high)), high)
-    for unit in knob.units:
+    for unit in patch.units:
         if high - low == 1 or not enough(high - 1):
             break
         high -= 1

@@ -1,4 +1,4 @@
-"""Setting the scene for a question: jobs taken as running."""
+"""The option `--running`, which takes a pending job as running before a question is put."""
 
 from reprieve.api import solve
 from reprieve.cluster import Cluster

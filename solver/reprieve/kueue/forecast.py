@@ -1,4 +1,4 @@
-"""One cycle after another: who starts before whom, if nothing arrives and nothing finishes.
+"""A forecast of Kueue's next cycles: who starts before whom, if nothing arrives and nothing finishes.
 
 A preemptor's victims are taken to stop at once and to stay away. A Workload that its queue has set aside
 is not tried again.
@@ -39,24 +39,27 @@ from reprieve_models.workloads import Workload
 _NO_BEARING = frozenset(
     {"name", "uid", "created", "labels", "conditions", "owners", "evictions", "checkpoint", "requeue_at"}
 )
+"""The fields of a Workload that a shape leaves out. `Waiter.of` adds what Kueue reads of them."""
 
 
 class Waiter(NamedTuple):
+    """A Workload that waits for a turn, with its place in line, much like Kueue's `workload.Info`."""
+
     workload: Workload
     queue: str
     line: str
     """Its queue; or its own name on a second pass, which stands in no line."""
     rank: Place
     shape: Hashable
-    """Equal for Workloads to which Kueue gives the same answer."""
+    """Equal for Workloads to which Kueue gives the same answer in the cluster as it is now."""
 
     @classmethod
     def of(cls, request: Request) -> "Waiter":
-        workload, by_age = request.workload, policies_of(request.queue).own.by_age
-        asked = [_bearing(each, _NO_BEARING - {"name"}) for each in workload.pod_sets]
-        newer = int(Preemptor(request).allowed.sum()) if by_age else 0
-        shape = repr((asked, _bearing(workload, _NO_BEARING | {"pod_sets"}), newer))
+        workload = request.workload
         line = workload.key if request.second_pass else request.queue.name
+        asked = [_bearing(each, _NO_BEARING - {"name"}) for each in workload.pod_sets]
+        rest, owners = _bearing(workload, _NO_BEARING | {"pod_sets"}), [each.kind for each in workload.owners]
+        shape = repr((line, asked, rest, owners, _evictable_by_age(request)))
         return cls(workload, request.queue.name, line, place(request.snapshot, workload), shape)
 
     @property
@@ -64,11 +67,16 @@ class Waiter(NamedTuple):
         return self.workload.key
 
 
+def _evictable_by_age(request: Request) -> int:
+    """Count the possible victims where the policy goes by age. Twins with the same count have the same."""
+    return int(Preemptor(request).by_policy.sum()) if policies_of(request.queue).own.by_age else 0
+
+
 def _bearing(record: object, left_out: frozenset[str]) -> list[object]:
     return [getattr(record, each.name) for each in fields(record) if each.name not in left_out]  # type: ignore[arg-type]
 
 
-def waiters(snapshot: Snapshot, now: datetime, queue: str) -> list[Waiter]:
+def competitors(snapshot: Snapshot, now: datetime, queue: str) -> list[Waiter]:
     """Return all who wait for the same quota as this ClusterQueue's Workloads, or for the same nodes."""
     forest = snapshot.forest
     placed = forest.levels.keys() & flavor_names(forest.queues[queue])
@@ -90,7 +98,7 @@ _Cycle = tuple[Sequence[Turn], Sequence[Head]]
 
 
 class Moment:
-    """A snapshot that remembers its nominations and what follows it, so that forecasts share their start."""
+    """The cluster between two cycles. It remembers what follows it, so that forecasts share their start."""
 
     def __init__(self, snapshot: Snapshot, now: datetime) -> None:
         self.snapshot, self._now = snapshot, now
@@ -98,29 +106,34 @@ class Moment:
         self._cycles: dict[Hashable, _Cycle] = {}
         self._next: dict[str, Moment] = {}
 
-    def head(self, waiter: Waiter) -> Head:
-        if waiter.shape not in self._heads:
-            request = request_of(self.snapshot, waiter.workload, waiter.queue)
-            self._heads[waiter.shape] = request, entry_of(request)
-        request, entry = self._heads[waiter.shape]
-        return request, entry._replace(name=waiter.name, rank=rank(self.snapshot.settings, waiter.workload))
+    def head(self, queued: Waiter) -> Head:
+        """Nominate it as if it were alone. The request may be that of a twin.
 
-    def cycle(self, waiters: Sequence[Waiter], cutoff: Cutoff) -> _Cycle:
+        A shape may date from before a change of policy or an admission, so age is counted again here.
+        """
+        snapshot, workload = self.snapshot, queued.workload
+        by_age = policies_of(snapshot.forest.queues[queued.queue]).own.by_age
+        key = queued.shape, by_age and _evictable_by_age(request_of(snapshot, workload, queued.queue))
+        if key not in self._heads:
+            request = request_of(snapshot, workload, queued.queue)
+            self._heads[key] = request, entry_of(request)
+        request, entry = self._heads[key]
+        return request, entry._replace(name=queued.name, rank=rank(snapshot.settings, workload))
+
+    def cycle(self, waiting: Sequence[Waiter], cutoff: Cutoff) -> _Cycle:
         """Give these heads their turns."""
-        if (key := tuple((each.name, each.shape) for each in waiters)) not in self._cycles:
+        if (key := tuple((each.name, each.rank, each.shape) for each in waiting)) not in self._cycles:
             heads = {}
-            for waiter in waiters:
+            for each in waiting:
                 cutoff.check_time()
-                heads[waiter.name] = self.head(waiter)
+                heads[each.name] = self.head(each)
             done = turns_of(self.snapshot, list(heads.values()))
-            self._cycles[key] = (
-                done,
-                [(heads[each.entry.name][0], each.entry) for each in done if each.starts],
-            )
+            self._cycles[key] = done, [(heads[e.entry.name][0], e.entry) for e in done if e.starts]
         return self._cycles[key]
 
     def after(self, starting: Sequence[Head]) -> "Moment":
-        key = repr([(entry.name, entry.nomination) for _, entry in starting])
+        """Return the moment at which these heads are admitted, and their victims are gone."""
+        key = repr([(entry.name, entry.usage, entry.nomination) for _, entry in starting])
         if key not in self._next:
             store = self.snapshot.store
             sources = store.entries("Workload")
@@ -133,8 +146,8 @@ class Moment:
         return self._next[key]
 
 
-class Fate(NamedTuple):
-    """What becomes of a Workload that is in line."""
+class Prediction(NamedTuple):
+    """What a forecast says will become of one Workload that is in line."""
 
     head: Turn
     """Its own last turn; or, if it gets none, that of the head which stays in front of it."""
@@ -150,7 +163,7 @@ _Tried = tuple[Turn, int, Sequence[Turn]]
 
 
 class Forecast:
-    """It runs only as many cycles as the questions need."""
+    """A run of Kueue's cycles over some waiting Workloads. It runs only as many as the questions need."""
 
     def __init__(self, moment: Moment, waiting: Iterable[Waiter]) -> None:
         self._moment, self._waiting = moment, {each.name: each for each in waiting}
@@ -167,13 +180,13 @@ class Forecast:
         self._latest: dict[str, _Tried] = {}
         self._moving = True
 
-    def fate(self, name: str, cutoff: Cutoff) -> Fate:
-        waiter = self._waiting[name]
-        while not (own := self._settled.get(name) or self._settled.get(waiter.shape)) and self._moving:
+    def predict(self, name: str, cutoff: Cutoff) -> Prediction:
+        queued = self._waiting[name]
+        while not (own := self._settled.get(name) or self._settled.get(queued.shape)) and self._moving:
             self._cycle(cutoff)
-        turn, started, reserving = own or self._latest[waiter.line]
+        turn, started, reserving = own or self._latest[queued.line]
         turn = turn._replace(entry=turn.entry._replace(name=name)) if own else turn
-        return Fate(turn, self.started[:started], reserving, turn.starts)
+        return Prediction(turn, self.started[:started], reserving, turn.starts)
 
     def finish(self, cutoff: Cutoff) -> None:
         while self._moving:
@@ -187,11 +200,13 @@ class Forecast:
         done, self._starting = self._moment.cycle(heads, cutoff)
         self._moving, reserving = False, list[Turn]()
         for turn in done:
-            waiter, entry = self._waiting[turn.entry.name], turn.entry
+            queued, entry = self._waiting[turn.entry.name], turn.entry
             in_the_way = [each for each in reserving if each.taken.keys() & entry.usage.keys()]
-            tried = self._latest[waiter.line] = turn, len(self.started), in_the_way
-            if self._lines[waiter.line].after(waiter, "admitted" if turn.starts else turn.outcome):
-                self._settled[waiter.name if turn.starts else waiter.shape] = tried
+            tried = self._latest[queued.line] = turn, len(self.started), in_the_way
+            if self._lines[queued.line].after(queued, "admitted" if turn.starts else turn.outcome):
+                self._settled[queued.name if turn.starts else queued.shape] = tried
                 self._moving = True
-            self.started += [entry] * turn.starts
-            reserving += [turn] * (turn.outcome == "reserves")
+            if turn.starts:
+                self.started.append(entry)
+            elif turn.outcome == "reserves":
+                reserving.append(turn)

@@ -1,4 +1,7 @@
-"""One cycle on a snapshot: each head's nomination, and the nodes that the heads compete for."""
+"""One scheduling cycle on a snapshot: each head is nominated, and then competes for quota and nodes.
+
+This follows `schedule` and `nominate` in Kueue's `scheduler/scheduler.go`.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -39,6 +42,7 @@ def request_of(snapshot: Snapshot, workload: Workload, queue: str) -> Request:
 
 
 def entry_of(request: Request, first_flavor: Mapping[tuple[str, str], int] | None = None) -> Entry:
+    """Pick flavors and victims for a head as if it were alone, as Kueue's `nominate` does."""
     found = nominate(View(Preemptor(request), first_flavor=first_flavor or {}))
     whole = len(found.flavors) == len(request.needs)
     gangs = request.gangs(found.flavors, found.counts) if found.placement else None
@@ -72,7 +76,7 @@ def turns_of(snapshot: Snapshot, heads: Sequence[Head]) -> list[Turn]:
 
 
 class _Nodes:
-    """What the turns so far put on the nodes, and take off them."""
+    """The pods that the turns of this cycle have so far put on the nodes, and taken off them."""
 
     def __init__(self, requests: Mapping[str, Request]) -> None:
         self._requests = requests
@@ -87,9 +91,8 @@ class _Nodes:
         if placer and placer.gangs:
             placement = found.placement or placer.place({})
             if self._coming and not entry.blocked:
-                used = with_pods(
-                    request.snapshot.topology.usage(request.node_usage, leaving, -1), self._coming
-                )
+                staying = request.snapshot.topology.usage(request.node_usage, leaving, -1)
+                used = with_pods(staying, self._coming)
                 if not (placement and _has_room(_new_pods(placer.gangs, placement), used)):
                     placement = placer.place(used)
             if placement is None:

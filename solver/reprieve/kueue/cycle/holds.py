@@ -1,21 +1,21 @@
-"""What keeps a pending Workload out of its queue's line, whatever the quota."""
+"""The holds that keep a pending Workload out of its queue's line, whatever the quota."""
 
 from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
 from reprieve.common.wording import clock_time, duration
+from reprieve.kueue.api.marks import HELD_BY_REPRIEVE
 from reprieve.kueue.api.settings import Settings
 from reprieve_models.workloads import Workload
-
-HELD_BY_REPRIEVE = "Held by reprieve"
-"""How the controller's message on the `Requeued` condition begins."""
 
 _LIFTED_AT_REQUEUE_TIME = ("PodsReadyTimeout", "AdmissionCheck")
 _LIFTED_WITH_THE_CAUSE = ("Deactivated", "ClusterQueueStopped", "LocalQueueStopped")
 
 
 class Hold(NamedTuple):
+    """One reason why Kueue does not try a pending Workload, such as a back-off or a deactivation."""
+
     code: str
     message: str
     until: datetime | None = None

@@ -1,8 +1,12 @@
-"""Who waits in a ClusterQueue, who is its head, and when one that failed is tried again."""
+"""A ClusterQueue's line: who waits in it, who is its head, and when one that failed is tried again.
+
+This follows Kueue's `cache/queue/cluster_queue.go`.
+"""
 
 from collections.abc import Hashable
 from datetime import datetime
 from heapq import heapify, heappop, heappush
+from itertools import count
 from typing import Generic, Protocol, TypeVar
 
 from reprieve.kueue.api.settings import Settings
@@ -55,9 +59,8 @@ def in_line(snapshot: Snapshot, now: datetime, tree: Tree | None = None) -> dict
             lines.setdefault(queue.name, []).append(workload)
     for name, line in lines.items():
         line.sort(key=lambda each: (place(snapshot, each), each.key))
-        if not is_strict(snapshot.forest.queues[name]) and (
-            sticky := next(filter(is_preempting, line), None)
-        ):
+        sticky = next(filter(is_preempting, line), None)
+        if sticky and not is_strict(snapshot.forest.queues[name]):
             line[:] = [sticky, *(each for each in line if each is not sticky)]
     return dict(sorted(lines.items()))
 
@@ -70,7 +73,9 @@ def second_passes(snapshot: Snapshot) -> list[tuple[str, Workload]]:
     return sorted((each for each in found if not refusal(snapshot, each[1])), key=lambda each: each[1].key)
 
 
-class Waiter(Protocol):
+class Queueable(Protocol):
+    """Anything that can stand in a `Line`, such as a pending Workload or a simulated job."""
+
     @property
     def rank(self) -> Rank | Place: ...
 
@@ -79,14 +84,17 @@ class Waiter(Protocol):
         """Equal for those that ask for the same at the same priority."""
 
 
-_W = TypeVar("_W", bound=Waiter)
+_W = TypeVar("_W", bound=Queueable)
 
 
 class Line(Generic[_W]):
-    """One ClusterQueue's line from cycle to cycle: what Kueue remembers and no object shows."""
+    """One ClusterQueue's line from cycle to cycle, with what Kueue remembers and no object shows.
+
+    A shape is parked when its head was blocked: Kueue calls such Workloads inadmissible.
+    """
 
     def __init__(self, strict: bool) -> None:
-        self.strict = strict
+        self.strict, self._arrivals = strict, count()
         self._alike: dict[Hashable, list[tuple[Rank | Place, int, _W]]] = {}
         self._parked: set[Hashable] = set()
         self._fronts: list[tuple[Rank | Place, int, _W]] = []
@@ -94,23 +102,23 @@ class Line(Generic[_W]):
         self._sticky: _W | None = None
         """A preemptor stays the head until it starts or is blocked, and meanwhile is in no heap."""
 
-    def add(self, waiter: _W, *, preempting: bool = False) -> None:
+    def add(self, queued: _W, *, preempting: bool = False) -> None:
         if preempting and not self.strict and self._sticky is None:
-            self._sticky = waiter
+            self._sticky = queued
             return
-        alike = self._alike.setdefault(waiter.shape, [])
-        heappush(alike, (waiter.rank, id(waiter), waiter))
-        if alike[0][2] is waiter and waiter.shape not in self._parked:
+        alike = self._alike.setdefault(queued.shape, [])
+        heappush(alike, (queued.rank, next(self._arrivals), queued))
+        if alike[0][2] is queued and queued.shape not in self._parked:
             heappush(self._fronts, alike[0])
 
     def head(self) -> _W | None:
         if self._sticky is not None:
             return self._sticky
         while self._fronts:
-            waiter = self._fronts[0][2]
-            alike = self._alike.get(waiter.shape)
-            if alike and alike[0][2] is waiter and waiter.shape not in self._parked:
-                return waiter
+            queued = self._fronts[0][2]
+            alike = self._alike.get(queued.shape)
+            if alike and alike[0][2] is queued and queued.shape not in self._parked:
+                return queued
             heappop(self._fronts)
         return None
 

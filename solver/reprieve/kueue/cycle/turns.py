@@ -1,4 +1,7 @@
-"""One cycle in one cohort tree: the order among the queues' heads, and what becomes of each."""
+"""One scheduling cycle in one cohort tree: the order among the queues' heads, and what becomes of each.
+
+This follows `schedule` in Kueue's `scheduler/scheduler.go`, and `fair_sharing_iterator.go`.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol
@@ -15,8 +18,8 @@ Rank = tuple[int, float, str]
 Outcome = Literal["admitted", "preempts", "skipped", "reserves", "blocked"]
 
 
-class Target(Protocol):
-    """A victim. A `Holding` is one."""
+class Evictee(Protocol):
+    """A running Workload that a head would evict, which Kueue calls a target. A `Holding` is one."""
 
     @property
     def name(self) -> str: ...
@@ -29,14 +32,14 @@ class Target(Protocol):
 
 
 class Entry(NamedTuple):
-    """What a head would take, and from whom, judged as if it were alone."""
+    """A head with what it would take, and from whom, if it were alone. It is Kueue's `entry`."""
 
     name: str
     queue: int
     rank: Rank
     usage: Mapping[Pair, int]
     """Empty if no flavor could ever do."""
-    victims: Sequence[Target] = ()
+    victims: Sequence[Evictee] = ()
     blocked: bool = False
     nomination: Nomination = Nomination("blocked")
     """The flavors, counts and placement behind `usage`. `turns` only passes it on."""
@@ -46,6 +49,8 @@ class Entry(NamedTuple):
 
 
 class Turn(NamedTuple):
+    """What becomes of one head in one cycle."""
+
     entry: Entry
     outcome: Outcome
     """`skipped` is tried again at once: an earlier head has its room or a victim, or the last check of
@@ -72,7 +77,7 @@ def turns(
     entries: Sequence[Entry], today: Ledger, settings: Settings, on_nodes: OnNodes = lambda entry: entry
 ) -> list[Turn]:
     """Give each head its turn. `today` is left as it is, and with fair sharing must follow every pair."""
-    ledger, leaving, done = today.copy(), dict[str, Target](), []
+    ledger, leaving, done = today.copy(), dict[str, Evictee](), []
     for entry in _in_order(entries, ledger, settings):
         turn = Turn(entry, "blocked" if entry.blocked else "skipped", {})
         if entry.blocked:
@@ -91,7 +96,7 @@ def turns(
     return done
 
 
-def _without(victims: Sequence[Target], ledger: Ledger) -> Ledger:
+def _without(victims: Sequence[Evictee], ledger: Ledger) -> Ledger:
     ledger = ledger.copy() if victims else ledger
     for victim in victims:
         ledger.shift(ledger.tree.queues[victim.queue], victim.usage, -1)
@@ -153,11 +158,8 @@ def _winner(entries: Sequence[Entry], ledger: Ledger, settings: Settings, depth:
         ledger.shift(entry.queue, entry.usage, +1)
         borrows, share = ledger.is_over(child, entry.usage), ledger.share(child)
         ledger.shift(entry.queue, entry.usage, -1)
-        return (
-            borrows and settings.on("FairSharingPrioritizeNonBorrowing"),
-            share,
-            _seniority(entry, settings),
-        )
+        goes_last = borrows and settings.on("FairSharingPrioritizeNonBorrowing")
+        return goes_last, share, _seniority(entry, settings)
 
     sent = {child: _winner(own, ledger, settings, depth + 1) for child, own in children.items()}
     return sent[min(sent, key=standing)]

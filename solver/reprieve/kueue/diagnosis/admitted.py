@@ -1,10 +1,10 @@
-"""A Workload that no longer waits for quota, and why its pods may still not run."""
+"""The assessment of a Workload that no longer waits for quota, and of why its pods may still not run."""
 
 from collections import Counter
 from collections.abc import Iterator
 
 from reprieve.common.wording import count
-from reprieve.diagnosis.finding import Finding
+from reprieve.diagnosis.assessment import Assessment
 from reprieve.diagnosis.phrases import capped, listed
 from reprieve.kueue.cache.holdings import admitted_count
 from reprieve.kueue.cache.snapshot import Snapshot
@@ -17,85 +17,62 @@ from reprieve_models.quantities import to_amounts
 from reprieve_models.workloads import Workload
 
 
-def past_waiting(snapshot: Snapshot, workload: Workload) -> Finding | None:
+def past_waiting(snapshot: Snapshot, workload: Workload) -> Assessment | None:
+    """Assess a Workload that has finished or holds quota. Return None for one that still waits."""
     name = workload.key
     if workload.has("Finished"):
-        return Finding("finished", f"{name} has finished.")
-    if not (workload.active and workload.has("QuotaReserved")) or awaits_second_pass(
-        snapshot.settings, workload
-    ):
+        return Assessment("finished", name, "has finished.")
+    has_quota = workload.active and workload.has("QuotaReserved")
+    if not has_quota or awaits_second_pass(snapshot.settings, workload):
         return None
     queue = f" in ClusterQueue {workload.admission.cluster_queue}" if workload.admission else ""
     if workload.has("Evicted"):
-        return Finding(
-            "held", f"{name} has been evicted, and holds its quota{queue} until its pods have stopped."
-        )
+        verdict = f"has been evicted, and holds its quota{queue} until its pods have stopped."
+        return Assessment("held", name, verdict)
     if drained := drained_by(snapshot, workload):
         message = f"{drained} has stopPolicy: HoldAndDrain, so Kueue evicts its workloads and admits no more."
-        return Finding("held", f"{name} is about to be evicted.", [Reason(code="draining", message=message)])
-    if (
-        waiting := [each for each in workload.admission_checks if each.state != "Ready"]
-    ) and not workload.has("Admitted"):
+        reason = Reason(code="draining", message=message)
+        return Assessment("held", name, "is about to be evicted.", [reason])
+    waiting = [each for each in workload.admission_checks if each.state != "Ready"]
+    if waiting and not workload.has("Admitted"):
         states = listed(f"{each.name} is {each.state or 'Pending'}" for each in waiting)
-        message = (
-            f"Every admission check must be Ready, and {states}. Quota and preemption cannot change that."
-        )
+        message = f"Every admission check must be Ready, but {states}. No quota or eviction can change that."
         manifest = snapshot.store.entries("Workload")[name].manifest()
         checks = (each for each in manifest["status"]["admissionChecks"] if each.get("state") != "Ready")
         said = [f'{each["name"]} says: "{each["message"]}"' for each in checks if each.get("message")]
-        summary = f"{name} has its quota{queue}, and waits for an admission check."
-        return Finding("held", summary, [Reason(code="admission-check", message=message, details=said)])
+        reason = Reason(code="admission-check", message=message, details=said)
+        return Assessment("held", name, f"has its quota{queue}, and waits for an admission check.", [reason])
     return _running(snapshot, workload, queue)
 
 
-def _running(snapshot: Snapshot, workload: Workload, queue: str) -> Finding:
+def _running(snapshot: Snapshot, workload: Workload, queue: str) -> Assessment:
     name, ready, pods = workload.key, workload.condition("PodsReady"), pods_of(snapshot, workload)
     unbound = [each for each in pods if not each.spec.node_name]
     if not unbound and ready and ready.holds:
-        return Finding("running", f"{name} is already admitted{queue}.")
-    refusals = Counter(
-        e.message or e.reason for pod in unbound if (e := pod.condition("PodScheduled")) and not e.holds
-    )
-    reasons = []
+        return Assessment("running", name, f"is already admitted{queue}.")
+    conditions = filter(None, (pod.condition("PodScheduled") for pod in unbound))
+    refusals = Counter(each.message or each.reason for each in conditions if not each.holds)
+    reasons, lacking = [], None
     if unbound:
         message = f"No node has taken {listed(each.key for each in unbound)}."
-        said = [
-            f'Of {count(n, "pod")}, kube-scheduler says: "{words}"' for words, n in refusals.most_common()
-        ]
+        said = [f'Of {count(n, "pod")}, kube-scheduler says: "{text}"' for text, n in refusals.most_common()]
         reasons.append(Reason(code="unschedulable", message=message, details=capped(said, 3)))
-    lacking = (
-        beyond_hardware(snapshot, workload, list(_pod_sets(snapshot, workload)))
-        if unbound or not pods
-        else None
-    )
-    reasons += filter(None, [lacking])
-    if refusals:
-        return Finding(
-            "running",
-            f"{name} is admitted{queue}, but {count(refusals.total(), 'pod')} of it cannot be scheduled.",
-            reasons,
-        )
-    if lacking:
-        return Finding(
-            "running",
-            f"{name} is admitted{queue}, but the nodes lack room for all that is admitted.",
-            reasons,
-        )
+    if unbound or not pods:
+        lacking = beyond_hardware(snapshot, workload, list(_pod_sets(snapshot, workload)))
+        reasons += filter(None, [lacking])
+    if refusals or lacking:
+        stuck = f"{count(refusals.total(), 'pod')} of it cannot be scheduled"
+        but = stuck if refusals else "the nodes lack room for all that is admitted"
+        return Assessment("running", name, f"is admitted{queue}, but {but}.", reasons)
     if not pods:
         collect = f"kubectl get pods -n {workload.namespace} -o yaml"
         message = f"The input has none of its pods. If they do not run, add `{collect}` and the Nodes."
         reasons.append(Reason(code="admitted", message=message))
     elif waiting := [each.key for each in pods if each.spec.node_name and each.phase == "Pending"]:
-        reasons.append(
-            Reason(
-                code="admitted", message=f"Nodes have taken {listed(waiting)}, still in the phase Pending."
-            )
-        )
-    return Finding(
-        "running",
-        f"{name} is already admitted{queue}{', but its pods are not ready' * bool(ready)}.",
-        reasons,
-    )
+        message = f"These pods have a node, but are still in the phase Pending: {listed(waiting)}."
+        reasons.append(Reason(code="admitted", message=message))
+    but = ", but its pods are not ready" if ready else ""
+    return Assessment("running", name, f"is already admitted{queue}{but}.", reasons)
 
 
 def _pod_sets(snapshot: Snapshot, workload: Workload) -> Iterator[Pods]:

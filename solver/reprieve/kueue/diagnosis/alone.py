@@ -1,20 +1,24 @@
-"""What Kueue would do for a Workload if nobody else waited, and why."""
+"""The assessment of a Workload as if nobody else waited: what Kueue would do for it, and why."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
+from functools import partial
 
-from reprieve.diagnosis.finding import Finding, fewer_would_do, half_of, optimum
+from reprieve.diagnosis.assessment import Assessment, Diagnoser, optimum
 from reprieve.diagnosis.phrases import evictions, fewer_pods, listed, whereabouts
+from reprieve.diagnosis.shrinking import blocking
 from reprieve.kueue.decision import KueueDecision
+from reprieve.kueue.diagnosis.analysis import Analysis
 from reprieve.kueue.diagnosis.causes.blockers import blockers
 from reprieve.kueue.diagnosis.causes.borrowing import borrowing
 from reprieve.kueue.diagnosis.causes.faults import broken_nomination, fixed_later, runs_alone
-from reprieve.kueue.diagnosis.causes.hardware import beyond_hardware
+from reprieve.kueue.diagnosis.causes.hardware import beyond_hardware, pods_of
 from reprieve.kueue.diagnosis.causes.leaving import waits_for_leavers
 from reprieve.kueue.diagnosis.causes.misses import why_missed
-from reprieve.kueue.diagnosis.causes.rules import blocking_rules
-from reprieve.kueue.diagnosis.causes.shortage import Shortage
-from reprieve.kueue.diagnosis.outlook import Outlook
+from reprieve.kueue.diagnosis.causes.rules import RULES, has_plan
+from reprieve.kueue.diagnosis.causes.shortage import QuotaShortage
+from reprieve.kueue.forecast import Waiter
+from reprieve.kueue.notices.cluster import workload_notices
 from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.kueue.request import Request
 from reprieve.search.problem import Cutoff
@@ -22,39 +26,66 @@ from reprieve_models import Plan
 from reprieve_models.explanations import Reason
 
 
-class Alone:
-    """It is worked out for one Workload, and holds for all that are alike."""
+def plan_alone(analysis: Analysis, name: str, cutoff: Cutoff, aside: bool = False) -> Plan:
+    """Return the best plan for a Workload, with Kueue's own choice as its baseline.
 
-    def __init__(self, outlook: Outlook, name: str, cutoff: Cutoff) -> None:
-        self._cluster, self._name = outlook.cluster, name
-        self.request = outlook.state.request(name)
-        self._plan = optimum(outlook.cluster, name, cutoff)
-        self._greedy = self._plan.baseline or self._plan
-        self._runs = self._greedy.outcome != "blocked" and runs_alone(outlook.moment, outlook.waiter(name))
-        self._findings: dict[bool, Finding] = {}
+    `aside` marks work for another Workload's explanation. It has only the time that is left over there, so it
+    is kept apart, and never becomes this one's own answer.
+    """
+    first = analysis.twins(analysis.queued(name), _traits)[0].name
+    plan = analysis.once(("plan", first, aside), lambda: optimum(analysis.cluster, first, cutoff))
+    baseline = plan.baseline and plan.baseline.model_copy(update={"workload": name})
+    return plan.model_copy(update={"workload": name, "baseline": baseline})
 
-    def serves(self, name: str) -> bool:
-        return name == self._name or not any(self._name in each.message for each in self._plan.warnings)
 
-    def plan(self, name: str) -> Plan:
-        return renamed(self._plan, name)
+def assess_alone(
+    analysis: Analysis, name: str, cutoff: Cutoff, in_full: bool, aside: bool = False
+) -> Assessment:
+    """The status is the same either way. Only the full assessment has every reason."""
+    first = analysis.twins(analysis.queued(name), _traits)[0].name
+    diagnoser = _Diagnoser(analysis, plan_alone(analysis, first, cutoff, aside), in_full)
+    found = analysis.once(("assessment", first, in_full, aside), lambda: diagnoser.assess(cutoff))
+    return replace(found, name=name)
 
-    def finding(self, name: str, in_full: bool, cutoff: Cutoff) -> Finding:
-        """The status is the same either way. Only the full finding has every reason."""
-        if in_full not in self._findings:
-            self._findings[in_full] = self._finding(in_full, cutoff)
-        found = self._findings[in_full]
-        return replace(found, summary=name + found.summary.removeprefix(self._name))
 
-    def _finding(self, in_full: bool, cutoff: Cutoff) -> Finding:
-        found = self._starting() if self._runs else self._stuck(in_full, cutoff)
-        return replace(found, reasons=[*found.reasons, *_particulars(self.request, self._greedy, self._runs)])
+def _traits(analysis: Analysis, queued: Waiter) -> Hashable:
+    """Return what an assessment reads beside the shape: the plan's warnings, and pods of an earlier run."""
+    snapshot, workload = analysis.snapshot, queued.workload
+    pods = pods_of(snapshot, workload) if workload.condition("Evicted") else []
+    notices = workload_notices(analysis.state.request(queued.name), analysis.cluster.now)
+    return *notices, *(pod.key for pod in pods if pod.spec.node_name)
 
-    def _starting(self) -> Finding:
-        name, request, greedy, reasons = self._name, self.request, self._greedy, []
-        if partial := fewer_pods(greedy, request.full_counts):
-            reasons.append(Reason(code="partial-admission", message=partial))
-        where = whereabouts(greedy)
+
+class _Diagnoser(Diagnoser):
+    scheduler = "Kueue"
+
+    def __init__(self, analysis: Analysis, plan: Plan, in_full: bool) -> None:
+        super().__init__(plan.workload, plan)
+        self._analysis, self._request, self._in_full = analysis, analysis.state.request(self.name), in_full
+
+    def assess(self, cutoff: Cutoff) -> Assessment:
+        found, request, plan = super().assess(cutoff), self._request, self.plan
+        codes = {each.code for each in found.reasons}
+        if "hardware" in codes:
+            found = replace(found, verdict=f"{found.verdict} But its pods would find no room on the nodes.")
+        if found.status == "missed":
+            way = f"runs it {whereabouts(plan)} and {evictions(plan.victims)}"
+            found = replace(found, cause=f"Kueue misses a plan that {way}")
+        elif not found.starts:
+            found = replace(found, cause=QuotaShortage(Preemptor(request)).in_brief())
+        if not found.starts and self._in_full and (later := fixed_later(self._analysis.cluster, self.name)):
+            found = replace(found, reasons=[later, *found.reasons])
+        if not found.starts and "stranded-leader" not in codes:
+            found = waits_for_leavers(request, found)
+        return found.adding(*_particulars(request, self.greedy, found.starts))
+
+    def how_it_starts(self) -> tuple[str, list[Reason]] | None:
+        analysis = self._analysis
+        if self.greedy.outcome == "blocked" or not runs_alone(analysis.moment, analysis.queued(self.name)):
+            return None
+        request, greedy, where, reasons = self._request, self.greedy, whereabouts(self.greedy), []
+        if fewer := fewer_pods(greedy, request.full_counts):
+            reasons.append(Reason(code="partial-admission", message=fewer))
         if borrowed := borrowing(request, greedy):
             reasons.append(borrowed)
             where += " by borrowing"
@@ -63,85 +94,41 @@ class Alone:
             for need in request.needs
         ]
         gone = [each.name for each in greedy.victims]
-        lacking = beyond_hardware(request.snapshot, request.workload, pods, gone)
-        reasons += filter(None, [lacking])
-        but = " But its pods would find no room on the nodes." if lacking else ""
+        reasons += filter(None, [beyond_hardware(request.snapshot, request.workload, pods, gone)])
         if greedy.outcome == "fits":
-            if not any(greedy.flavors.values()):
-                where = "as it is charged no quota"
-            return Finding("fits", f"{name} fits now, {where}, with no eviction.{but}", reasons)
+            return where if any(greedy.flavors.values()) else "as it is charged no quota", reasons
         if not greedy.scheduler_would_admit:
-            message = (
-                "Once those are gone, Kueue decides anew and does not admit it at once. It may evict more."
-            )
-            reasons.append(Reason(code="decides-anew", message=message))
-        reasons += [*broken_nomination(request, greedy), *fewer_would_do(self._plan, greedy)]
-        deed = f"Kueue {evictions(greedy.victims)}, and runs it {where}"
-        return Finding("preempts", f"{name} can start by preempting: {deed}.{but}", reasons, cause=deed)
+            anew = "Once those are gone, Kueue decides anew and does not admit it at once. It may evict more."
+            reasons.append(Reason(code="decides-anew", message=anew))
+        return where, [*reasons, *self.faults()]
 
-    def _stuck(self, in_full: bool, cutoff: Cutoff) -> Finding:
-        name, request, plan = self._name, self.request, self._plan
-        faults = list(broken_nomination(request, self._greedy))
-        if plan.outcome in ("fits", "preempt"):
-            found = self._missed(faults)
-        elif plan.outcome == "unknown":
-            summary = f"{name} stays pending. Time ran out before a plan was found or ruled out."
-            found = Finding("unknown", summary, faults, cause=Shortage(Preemptor(request)).in_brief())
-        else:
-            found = Finding(
-                "blocked", f"{name} cannot start, and no legal eviction would change that.", faults
-            )
-            found = replace(found, cause=Shortage(Preemptor(request)).in_brief())
-            if in_full:
-                decision = KueueDecision(request, self._cluster.now, [])
-                rules, proven = blocking_rules(request, decision, half_of(cutoff))
-                reasons = blockers(request, rules)
-                codes = [each.code for each in reasons if each.code != "side-resource"]
-                found = replace(found, reasons=[*reasons, *faults], blocking_rules=codes, minimal=proven)
-        if in_full and (later := fixed_later(self._cluster, name)):
-            found = replace(found, reasons=[later, *found.reasons])
-        return (
-            found
-            if any(each.code == "stranded-leader" for each in faults)
-            else waits_for_leavers(request, found)
-        )
+    def faults(self) -> list[Reason]:
+        return list(broken_nomination(self._request, self.greedy))
 
-    def _missed(self, faults: list[Reason]) -> Finding:
-        plan, request = self._plan, self.request
-        way = f"A legal plan runs it {whereabouts(plan)}, and {evictions(plan.victims)}."
-        by_hand = (
-            "would start it"
-            if plan.scheduler_would_admit
-            else "would not help: Kueue would still not start it"
-        )
-        details = [f"Evicting by hand {by_hand}."] if plan.victims else []
-        details += filter(None, [fewer_pods(plan, request.full_counts)])
-        reasons = [
-            *(faults or [why_missed(request, plan)]),
-            Reason(code="legal-plan", message=way, details=details),
-        ]
-        cause = f"Kueue misses a plan that runs it {whereabouts(plan)} and {evictions(plan.victims)}"
-        return Finding(
-            "missed", f"{self._name} could start, but Kueue's search misses the way.", reasons, cause=cause
-        )
+    def why_missed(self) -> Reason:
+        return why_missed(self._request, self.plan)
 
+    def plan_details(self) -> list[str]:
+        plan = self.plan
+        effect = "start it" if plan.scheduler_would_admit else "not help: Kueue would still not start it"
+        by_hand = f"Evicting by hand would {effect}." if plan.victims else None
+        return list(filter(None, [by_hand, fewer_pods(plan, self._request.full_counts)]))
 
-def renamed(plan: Plan, name: str) -> Plan:
-    if plan.workload == name:
-        return plan
-    return plan.model_copy(
-        update={"workload": name, "baseline": plan.baseline and renamed(plan.baseline, name)}
-    )
+    def blockers(self, cutoff: Cutoff) -> tuple[list[Reason], list[str], bool]:
+        if not self._in_full:
+            return [], [], True
+        decision = KueueDecision(self._request, self._analysis.cluster.now, [])
+        rules, minimal = blocking(RULES, partial(has_plan, self._request, decision), cutoff)
+        reasons = blockers(self._request, rules)
+        return reasons, [each.code for each in reasons if each.code != "side-resource"], minimal
 
 
 def _particulars(request: Request, greedy: Plan, runs: bool) -> Iterator[Reason]:
-    """Yield what its own features mean for this answer."""
+    """Yield what the Workload's own features, such as a priority boost or an admission check, mean here."""
     workload, queue = request.workload, request.queue
     if request.old_slice:
-        message = (
-            f"It replaces the elastic slice {request.old_slice}: it keeps its flavors, and needs "
-            "only the difference."
-        )
+        keeps = "it keeps its flavors, and needs only the difference"
+        message = f"It replaces the elastic slice {request.old_slice}: {keeps}."
         yield Reason(code="elastic-slice", message=message)
     if workload.boost and request.snapshot.settings.on("PriorityBoost"):
         message = f"Its priority counts as {request.priority}, with a priority-boost of {workload.boost:+}."
@@ -158,12 +145,9 @@ def _particulars(request: Request, greedy: Plan, runs: bool) -> Iterator[Reason]
         )
         yield Reason(code="no-requests", message=message)
     chosen = {flavor for each in greedy.flavors.values() for flavor in each.values()}
-    if checks := [
-        rule.name for rule in queue.check_rules if not rule.on_flavors or chosen & {*rule.on_flavors}
-    ]:
+    checks = [rule.name for rule in queue.check_rules if not rule.on_flavors or chosen & {*rule.on_flavors}]
+    if checks:
         late = request.needs_nodes and any(map(request.is_delayed, chosen))
-        message = (
-            f"It gets its quota first, and runs only once the admission check {listed(checks)} is Ready."
-        )
-        details = ["Its pods are placed only after that, so the nodes play no part yet."] * late
+        message = f"It gets quota first, and runs only once the admission check {listed(checks)} is Ready."
+        details = ["Its pods are placed only after that, so the nodes play no part yet."] if late else []
         yield Reason(code="checks-follow", message=message, details=details)

@@ -1,19 +1,21 @@
-"""What remains of an explanation when a live cluster shows the user only a part of itself."""
+"""The part of an explanation that still holds when RBAC lets the user read only some of a live cluster."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from reprieve.cluster import Cluster, state_as
 from reprieve.common.wording import count
-from reprieve.diagnosis.finding import Finding
+from reprieve.diagnosis.assessment import HELD, Assessment
 from reprieve.diagnosis.phrases import capped, listed, number, quantities
 from reprieve.kueue.cache.admissibility import cluster_queue, local_queue
 from reprieve.kueue.cycle import holds, rank
-from reprieve.kueue.diagnosis.words import Names, kueues_words
+from reprieve.kueue.diagnosis.causes.line import hold_reasons
+from reprieve.kueue.diagnosis.words import UidNames, kueues_words
 from reprieve.kueue.jobs.workloads import Derived
 from reprieve.kueue.notices.unseen import reserved_by_status, unseen_pending
 from reprieve.kueue.state import KueueState
-from reprieve.placement.requests import pod_request, total
+from reprieve.placement.requests import pod_request
 from reprieve_models import Notice
 from reprieve_models.explanations import Explanation, Reason, Status, Waiting
 from reprieve_models.quantities import to_amounts
@@ -23,11 +25,12 @@ from reprieve_models.workloads import Workload
 _QUOTAS = ("AdmissionCheck", "ClusterQueue", "Cohort", "Node", "Pod", "ResourceFlavor", "Topology")
 """Without any one of these, no verdict on quota or placement can be trusted."""
 _RIVALS = ("LocalQueue", "Workload")
+"""Without these from every namespace, others may hold quota or wait ahead unseen."""
 
 
 @dataclass(frozen=True)
 class Sight:
-    """What a user could not read of a cluster."""
+    """What a user could and could not read of a live cluster. It cuts an explanation down to what is sure."""
 
     cluster: Cluster
     namespace: str
@@ -52,24 +55,22 @@ class Sight:
             for kinds, where in [(self.confined, f" outside namespace {self.namespace}"), (self.hidden, "")]
             if kinds
         ]
-        more = " Someone who may list them can get the whole answer, with fixes." * self.is_partial
-        own = [Notice(code="hidden", message=f"Hidden from you (forbidden): {'; '.join(parts)}.{more}")]
-        kept = [
-            each for each in self.cluster.warnings if not self._lacks(*_QUOTAS) or each.code == "unread-job"
-        ]
-        return [*kept, *own[: bool(parts)]]
+        more = " Someone who may list them can get the whole answer, with fixes." if self.is_partial else ""
+        hidden = Notice(code="hidden", message=f"Hidden from you (forbidden): {'; '.join(parts)}.{more}")
+        kept = [e for e in self.cluster.warnings if not self._lacks(*_QUOTAS) or e.code == "unread-job"]
+        return [*kept, hidden] if parts else kept
 
     def explanation(self, whole: Explanation) -> Explanation:
         """Take what was worked out as if all were visible, and keep of it what holds in any case."""
         own = [each for each in whole.warnings if each not in self.cluster.warnings]
         found = self._instead(whole.workload, whole.status)
         if found is None:
-            note = ["Checked without what is hidden from you."] * self.is_partial
+            note = ["Checked without what is hidden from you."] if self.is_partial else []
             fixes = [each.model_copy(update={"notes": [*each.notes, *note]}) for each in whole.fixes]
             return whole.model_copy(update={"fixes": fixes, "warnings": [*own, *self.notices()]})
         history = [each for each in whole.reasons if each.code == "evicted"]
         fields = {name: getattr(whole, name) for name in ("workload", "now", "scheduler", "scheduler_says")}
-        return replace(found, reasons=[*found.reasons, *history]).explanation(self.notices(), **fields)
+        return found.adding(*history).explanation(self.notices(), **fields)
 
     def row(self, whole: Waiting) -> Waiting:
         workload = self._state.snapshot.workload(whole.workload)
@@ -83,7 +84,8 @@ class Sight:
     def _state(self) -> KueueState:
         return state_as(self.cluster, KueueState)
 
-    def _instead(self, name: str, status: Status) -> Finding | None:
+    def _instead(self, name: str, status: Status) -> Assessment | None:
+        """Return the assessment to give in place of the full one, or None if that one stands."""
         workload = self._state.snapshot.workload(name)
         if workload is None or workload.has("Finished") or workload.has("QuotaReserved"):
             return None
@@ -96,7 +98,10 @@ class Sight:
         return self._held(workload) or self._refused(workload) or self._waiting(workload, status)
 
     def _stands(self, workload: Workload, status: Status) -> bool:
-        """Hidden Workloads only take room. That none is in the way shows in the queues' status alone."""
+        """Whether this status is sure. Hidden Workloads only take room, so `blocked` and `behind` are.
+
+        That it starts is sure only if the queues' status shows nothing held or pending that we do not see.
+        """
         snapshot, queue = self._state.snapshot, cluster_queue(self._state.snapshot, workload)
         if queue is None or self._lacks(*_QUOTAS):
             return False
@@ -107,72 +112,54 @@ class Sight:
             )
         return status in ("blocked", "behind")
 
-    def _without_workload(self, workload: Workload) -> Finding:
-        owner = workload.owners[0]
-        cause = (
-            "you may not read Workloads" if "Workload" in self.hidden else "Kueue has made no Workload for it"
+    def _without_workload(self, workload: Workload) -> Assessment:
+        owner, cause, reasons = (
+            workload.owners[0],
+            "you may not read Workloads",
+            list(self._own_queue(workload)),
         )
+        if "Workload" not in self.hidden:
+            cause = "Kueue has made no Workload for it"
+            usual = "its priority class does not exist, its integration is off, or Kueue's manager is down"
+            reasons.insert(0, Reason(code="no-workload", message=f"Kueue makes none for a job if {usual}."))
         command = f"kubectl describe {owner.kind.lower()} {owner.name} -n {workload.namespace}"
-        causes = "a priority class that does not exist, an integration that is off, or a manager that is down"
-        reasons = [Reason(code="no-workload", message=f"Kueue makes none for {causes}.")] * (
-            "Workload" not in self.hidden
-        )
-        summary = f"{owner.kind} {workload.key} names a queue, but {cause}. `{command}` shows its events."
-        return Finding("unknown", summary, [*reasons, *self._own_queue(workload)], cause=cause)
+        verdict = f"names a queue, but {cause}. `{command}` shows its events."
+        return Assessment("unknown", f"{owner.kind} {workload.key}", verdict, reasons, cause=cause)
 
-    def _held(self, workload: Workload) -> Finding | None:
-        found = holds(self._state.snapshot.settings, workload, self.cluster.now)
-        reasons = [Reason(code=each.code, message=each.message) for each in found]
-        summary = f"{workload.key} is held back by something other than quota."
-        return Finding("held", summary, reasons, cause=reasons[0].message) if reasons else None
+    def _held(self, workload: Workload) -> Assessment | None:
+        reasons = hold_reasons(self._state.snapshot, workload, self.cluster.now)
+        return Assessment("held", workload.key, HELD, reasons, cause=reasons[0].message) if reasons else None
 
-    def _refused(self, workload: Workload) -> Finding | None:
+    def _refused(self, workload: Workload) -> Assessment | None:
         """A user's own LocalQueues are seen whole, and their status tells of the ClusterQueue behind them."""
-        local, store = local_queue(self._state.snapshot, workload), self._state.store
+        local, namespace = local_queue(self._state.snapshot, workload), workload.namespace
         if local is None and "LocalQueue" not in self.hidden:
-            others = [
-                e.name
-                for e in store.models("LocalQueue", LocalQueue).values()
-                if e.namespace == workload.namespace
-            ]
-            code, cause = (
-                "missing-queue",
-                f"namespace {workload.namespace} has no LocalQueue {workload.queue_name}",
-            )
+            queues = self._state.store.models("LocalQueue", LocalQueue).values()
+            others = [each.name for each in queues if each.namespace == namespace]
+            cause = f"namespace {namespace} has no LocalQueue {workload.queue_name}"
             cause += f", only {listed(others)}" if others else ""
         elif local and local.stop_policy != "None":
-            code, cause = (
-                "inactive-queue",
-                f"LocalQueue {local.key} is stopped (stopPolicy: {local.stop_policy})",
-            )
+            cause = f"LocalQueue {local.key} is stopped (stopPolicy: {local.stop_policy})"
         elif local and (active := local.condition("Active")) and not active.holds:
-            code, cause = (
-                "inactive-queue",
-                f"LocalQueue {local.key} is not active: {active.message or active.reason}",
-            )
+            cause = f"LocalQueue {local.key} is not active: {active.message or active.reason}"
         else:
             return None
+        code, verdict = "inactive-queue" if local else "missing-queue", f"cannot start: {cause.rstrip('.')}."
         reason = Reason(code=code, message="Kueue does not try it until that is put right.")
-        return Finding(
-            "blocked", f"{workload.key} cannot start: {cause.rstrip('.')}.", [reason], [code], cause=cause
-        )
+        return Assessment("blocked", workload.key, verdict, [reason], [code], cause=cause)
 
-    def _waiting(self, workload: Workload, status: Status) -> Finding:
+    def _waiting(self, workload: Workload, status: Status) -> Assessment:
         snapshot = self._state.snapshot
-        local, words = local_queue(snapshot, workload), kueues_words(workload, Names(snapshot.store))
+        local, words = local_queue(snapshot, workload), kueues_words(workload, UidNames(snapshot.store))
         where = f"ClusterQueue {local.cluster_queue}" if local else f"LocalQueue {workload.queue_name}"
         said = "Kueue's own reason is below" if words else "Kueue has given no reason yet"
-        summary = f"{workload.key} waits for {where}. {said}. What is hidden from you decides when it starts."
+        verdict = f"waits for {where}. {said}. What is hidden from you decides when it starts."
         reasons = [*self._place(workload), *self._own_queue(workload), *self._cluster_queue(workload)]
         if status in ("fits", "preempts") and not self._lacks(*_QUOTAS):
             alone = "fit" if status == "fits" else "start by preempting"
             reasons.append(Reason(code="if-alone", message=f"Without other namespaces, it would {alone}."))
-        return Finding(
-            "unknown",
-            summary,
-            reasons,
-            cause=f"Kueue says: {words}" if words else "Kueue has given no reason yet",
-        )
+        cause = f"Kueue says: {words}" if words else said
+        return Assessment("unknown", workload.key, verdict, reasons, cause=cause)
 
     def _place(self, workload: Workload) -> Iterator[Reason]:
         snapshot = self._state.snapshot
@@ -185,12 +172,11 @@ class Sight:
             and not holds(snapshot.settings, each, self.cluster.now)
         ]
         place = self.places.get(workload.key)
-        sentences = [
-            f"Kueue has it at place {place} in its ClusterQueue's line." * bool(place),
-            f"In its LocalQueue it ranks behind {listed(sorted(ahead))}." * bool(ahead),
-        ]
-        if any(sentences):
-            yield Reason(code="place", message=" ".join(filter(None, sentences)))
+        sentences = [f"Kueue has it at place {place} in its ClusterQueue's line."] if place else []
+        if ahead:
+            sentences.append(f"In its LocalQueue it ranks behind {listed(sorted(ahead))}.")
+        if sentences:
+            yield Reason(code="place", message=" ".join(sentences))
 
     def _own_queue(self, workload: Workload) -> Iterator[Reason]:
         snapshot = self._state.snapshot
@@ -218,22 +204,16 @@ class Sight:
                 f"of a quota of {number(pair[1], tree.quota(pair).total[tree.queues[queue.name]])}"
                 for pair, amount in reserved.items()
             ]
-            yield Reason(
-                code="queue-usage",
-                message=f"The status of ClusterQueue {queue.name} shows this.",
-                details=capped(lines),
-            )
+            message = f"The status of ClusterQueue {queue.name} shows how much of its quota is reserved."
+            yield Reason(code="queue-usage", message=message, details=capped(lines))
 
     def _asks(self, workload: Workload) -> str:
-        defaults = self._state.snapshot.settings.defaults
-        each_pod = [
-            (e.count, to_amounts(pod_request(e.spec, defaults(workload.namespace, e.spec))))
-            for e in workload.pod_sets
-        ]
-        return (
-            quantities(total({name: pods * n for name, n in one.items()} for pods, one in each_pod))
-            or "nothing"
-        )
+        asked: Counter[str] = Counter()
+        for each in workload.pod_sets:
+            defaults = self._state.snapshot.settings.defaults(workload.namespace, each.spec)
+            pod = to_amounts(pod_request(each.spec, defaults))
+            asked.update({name: each.count * amount for name, amount in pod.items()})
+        return quantities(asked) or "nothing"
 
 
 def _plural(kind: str) -> str:

@@ -1,17 +1,18 @@
-"""Why Kueue takes, or spares, one running Workload for a pending one."""
+"""The answer to `--victim`: why Kueue takes, or spares, one running Workload for a pending one."""
 
 from collections.abc import Iterator
 
 from reprieve.contract.reporting import starts
-from reprieve.diagnosis.finding import what_the_optimum_does
-from reprieve.diagnosis.phrases import evictions, listed, noun, quantity, sentence
+from reprieve.diagnosis.assessment import what_the_optimum_does
+from reprieve.diagnosis.phrases import evictions, in_flavor, listed, noun, sentence
 from reprieve.kueue import checker
+from reprieve.kueue.api.marks import is_ours
 from reprieve.kueue.cache.holdings import Holding, Pair
 from reprieve.kueue.cache.local_usage import shares_by_usage
 from reprieve.kueue.diagnosis.causes.blockers import policy_in_words, share_in_words
 from reprieve.kueue.diagnosis.causes.leaving import drained_by
-from reprieve.kueue.diagnosis.causes.shortage import Shortage, title
-from reprieve.kueue.diagnosis.words import Names
+from reprieve.kueue.diagnosis.causes.shortage import QuotaShortage, title
+from reprieve.kueue.diagnosis.words import UidNames
 from reprieve.kueue.preemption.policies import policies_of
 from reprieve.kueue.preemption.preemptor import (
     FAIR_SHARING,
@@ -26,14 +27,13 @@ from reprieve_models.explanations import VictimAccount
 from reprieve_models.workloads import Workload
 
 
-def not_weighed(other: Workload, workload: Workload, names: Names) -> VictimAccount:
-    """Kueue is not looking for victims for the Workload, but may have done so before."""
+def not_weighed(other: Workload, workload: Workload, names: UidNames) -> VictimAccount:
+    """Answer for a Workload that needs no victims now. Kueue may have evicted this one for it earlier."""
     preempted = other.condition("Preempted")
     if preempted and workload.uid and workload.uid in preempted.message:
-        who = "reprieve" if "chosen by reprieve" in preempted.message else "Kueue"
-        message = (
-            f"{who} evicted {other.key} for {workload.key}, and said: {names.spelled(preempted.message)}"
-        )
+        who = "reprieve" if is_ours(preempted) else "Kueue"
+        said = names.spelled(preempted.message)
+        message = f"{who} evicted {other.key} for {workload.key}, and said: {said}"
         return VictimAccount(name=other.key, chosen=True, message=message)
     message = f"Kueue does not evict {other.key}, as it is not looking for room for {workload.key}."
     return VictimAccount(name=other.key, chosen=False, message=message)
@@ -42,39 +42,36 @@ def not_weighed(other: Workload, workload: Workload, names: Names) -> VictimAcco
 def is_our_victim(other: Workload, workload: Workload) -> bool:
     """Return whether our controller has evicted one for the other. Kueue's rules need not explain that."""
     preempted = other.condition("Preempted")
-    said = preempted.message if preempted and preempted.holds else ""
-    return "chosen by reprieve" in said and f"(UID: {workload.uid}," in said
+    ours = preempted if preempted and preempted.holds and is_ours(preempted) else None
+    return ours is not None and f"(UID: {workload.uid}," in ours.message
 
 
 def account_of(request: Request, name: str, plan: Plan) -> VictimAccount:
     holding, workload, greedy = request.snapshot.holding(name), request.workload.key, plan.baseline or plan
     if holding is None:
-        return VictimAccount(
-            name=name, chosen=False, message=f"{name} holds no quota, so there is nothing to evict."
-        )
-    story = _Story(request, holding, greedy)
+        message = f"{name} holds no quota, so there is nothing to evict."
+        return VictimAccount(name=name, chosen=False, message=message)
+    account = _Account(request, holding, greedy)
     taken = next((each for each in greedy.victims if each.name == name and starts(greedy)), None)
-    details = list(story.chosen(taken.reason) if taken else story.spared())
+    details = list(account.chosen(taken.reason) if taken else account.spared())
     details += what_the_optimum_does(name, bool(taken), plan)
     message = f"Kueue {'evicts' if taken else 'does not evict'} {name} for {workload}."
     return VictimAccount(name=name, chosen=bool(taken), message=message, details=details)
 
 
-class _Story:
+class _Account:
+    """The sentences that say why one running Workload is chosen as a victim, or spared."""
+
     def __init__(self, request: Request, holding: Holding, greedy: Plan) -> None:
         self._request, self._holding, self._greedy = request, holding, greedy
         self._preemptor = Preemptor(request)
-        self._shortage = Shortage(self._preemptor)
+        self._shortage = QuotaShortage(self._preemptor)
         self._contested: list[Pair] = greedy.contested or [each.pair for each in self._shortage.obstacles]
         self._own = holding.queue == request.queue.name
 
     def chosen(self, reason: str) -> Iterator[str]:
         holding, request = self._holding, self._request
-        held = [
-            f"{quantity(p[1], holding.usage[p])} in flavor {p[0]}"
-            for p in self._contested
-            if p in holding.usage
-        ]
+        held = [in_flavor(pair, holding.usage[pair]) for pair in self._contested if pair in holding.usage]
         yield f"It holds {listed(held)}, which the newcomer is short of."
         priorities = f"its priority is {holding.priority} against {request.priority}"
         theirs, ours = f"ClusterQueue {holding.queue}", request.queue.name
@@ -87,11 +84,8 @@ class _Story:
             "evict it even in order to borrow (borrowWithinCohort).",
             FAIR_SHARING: f"{theirs} borrows more than its fair share, compared with {ours}.",
         }[reason]
-        yield (
-            "It was evicted before, and Kueue counts on such workloads first."
-            if holding.draining
-            else self._order()
-        )
+        draining = "It is already being evicted, and Kueue takes such workloads first."
+        yield draining if holding.draining else self._order()
 
     def spared(self) -> Iterator[str]:
         greedy = self._greedy
@@ -106,19 +100,13 @@ class _Story:
             yield self._order()
 
     def _order(self) -> str:
-        first = (
-            "the queue with the highest share"
-            if self._preemptor.strategies
-            else "other queues before its own"
-        )
-        by_usage = shares_by_usage(
-            self._request.snapshot, self._request.snapshot.forest.queues[self._holding.queue]
-        )
-        usage = "the LocalQueue that has used most lately, then " * by_usage
+        snapshot, fair = self._request.snapshot, self._preemptor.strategies
+        first = "the queue with the highest share first" if fair else "other queues before its own"
+        by_usage = shares_by_usage(snapshot, snapshot.forest.queues[self._holding.queue])
+        usage = "the LocalQueue that has used most lately, then " if by_usage else ""
         return (
-            f"Kueue tries {first}, and there {usage}the lowest priority and the latest to "
-            "start. It stops once "
-            "there is room, and gives back those that it turns out not to need."
+            f"Kueue tries {first}. Within a queue it takes {usage}the lowest priority, then the latest to "
+            "start. It stops once there is room, and gives back those that it turns out not to need."
         )
 
     def _protection(self) -> str | None:
@@ -126,9 +114,8 @@ class _Story:
         if holding.queue not in preemptor.tree.queues:
             return f"Its ClusterQueue {holding.queue} shares no cohort with {request.queue.name}."
         member = preemptor.tree.members[preemptor.tree.queues[holding.queue]]
-        if (other := request.snapshot.workload(holding.name)) and (
-            queue := drained_by(request.snapshot, other)
-        ):
+        other = request.snapshot.workload(holding.name)
+        if other and (queue := drained_by(request.snapshot, other)):
             return f"It is evicted all the same: {queue} has stopPolicy: HoldAndDrain."
         if holding.name == request.old_slice:
             return "It is the slice that the newcomer replaces, so it finishes and is no victim."
@@ -137,7 +124,7 @@ class _Story:
         if member.inactive:
             return f"Kueue evicts nothing from ClusterQueue {member.name}: {member.inactive}."
         if not preemptor.allowed[preemptor.table.row(holding)]:
-            rule = policy_in_words(request, self._own).replace(" it may", " the newcomer may")
+            rule = policy_in_words(request, self._own, "the newcomer")
             by_priority = preemptor.policies.towards(member.index == preemptor.queue).evicts
             return f"Its priority is {holding.priority}. {rule}" if by_priority else rule
         if not self._contested:
@@ -149,14 +136,10 @@ class _Story:
         for index in preemptor.branch(member.index):
             borrows = preemptor.strategies and index != member.index and today.borrows(index)
             if not (borrows or today.is_over(index, self._contested)):
-                return sentence(
-                    f"{title(preemptor.tree.members[index])} is within its own quota for {wanted}"
-                )
-        return (
-            None
-            if self._own or len(self._greedy.flavors) < len(request.needs)
-            else self._from_another_queue()
-        )
+                owner = title(preemptor.tree.members[index])
+                return sentence(f"{owner} is within its own quota for {wanted}")
+        has_flavors = len(self._greedy.flavors) >= len(request.needs)
+        return self._from_another_queue() if has_flavors and not self._own else None
 
     def _from_another_queue(self) -> str | None:
         greedy, holding, preemptor = self._greedy, self._holding, self._preemptor
@@ -164,13 +147,11 @@ class _Story:
         case = checker.Case(self._request, [*own, holding.name], greedy.flavors, greedy.counts, None)
         broken = {each.rule for each in checker.violations(case)}
         if broken & {"K2", "K4"}:
-            may = (
-                "evict from other queues only at a lower priority, up to its maxPriorityThreshold"
-                if preemptor.may_borrow
-                else "not evict from other queues (borrowWithinCohort is off)"
-            )
-            queue_name = self._request.queue.name
-            return f"The newcomer would take ClusterQueue {queue_name} over its own quota, so it may {may}."
+            rule = f"The newcomer would take ClusterQueue {self._request.queue.name} over its own quota, so"
+            if preemptor.may_borrow:
+                whom = "only at a lower priority, up to its maxPriorityThreshold"
+                return f"{rule} it may evict from other queues {whom}."
+            return f"{rule} it may not evict from other queues (borrowWithinCohort is off)."
         if "K5" in broken and preemptor.strategies:
             ledger, queue = preemptor.ledger(case.asked), preemptor.tree.queues[holding.queue]
             ledger.shift(preemptor.queue, case.asked_without_pods, +1)

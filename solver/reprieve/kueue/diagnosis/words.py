@@ -1,10 +1,11 @@
-"""What Kueue itself says of a Workload, with names in place of UIDs."""
+"""Kueue's own messages on a Workload: what they say, with names for UIDs, and where we disagree."""
 
 import re
 
 from reprieve.common.lazy import cached_property
 from reprieve.common.wording import clock_time, count
 from reprieve.diagnosis.phrases import listed
+from reprieve.kueue.api import marks
 from reprieve.kueue.preemption.preemptor import FAIR_SHARING, OWN_QUEUE, RECLAIM, RECLAIM_WHILE_BORROWING
 from reprieve.store import Store
 from reprieve_models.explanations import Reason, Status
@@ -28,13 +29,16 @@ _CAUSES = {
     "FlavorMigration": "another variant of it got a better flavor",
 }
 _GROUNDS = {
-    "it passed a held job": "which it had passed while that was held",
-    "in place of a victim": "in place of a victim that did not stop",
+    marks.PASSED: "which it had passed while that was held",
+    marks.PUT_OFF: "which Kueue had chosen it for before a hold put that off",
+    marks.IN_PLACE: "in place of a victim that did not stop",
 }
 """What our controller may say in its message. That is then the cause, whatever the condition's reason."""
 
 
-class Names:
+class UidNames:
+    """The names of the objects in the input by their UIDs, which is how Kueue refers to them in messages."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
 
@@ -58,7 +62,7 @@ class Names:
         return next(filter(None, map(self._by_uid.get, uids)), unknown)
 
 
-def eviction(workload: Workload, names: Names) -> Reason | None:
+def eviction(workload: Workload, names: UidNames) -> Reason | None:
     """Say by whom, when and why it was last evicted."""
     evicted, preempted = workload.condition("Evicted"), workload.condition("Preempted")
     if evicted is None or not (evicted.holds or evicted.message.startswith("Previously")):
@@ -67,49 +71,43 @@ def eviction(workload: Workload, names: Names) -> Reason | None:
     when = f" at {clock_time(evicted.last_transition_time)}" if evicted.last_transition_time else ""
     if evicted.reason == "Preempted" or said.startswith("Preempted"):
         told = said if "UID" in said or not preempted else preempted.message
-        why = (
-            preempted and preempted.reason in _CAUSES and f"{_CAUSES[preempted.reason]} ({preempted.reason})"
-        )
-        why = next((words for ground, words in _GROUNDS.items() if ground in told), why)
-        why = why or "".join(f"due to {each}" for each in re.findall(r"due to ([^;]+)", told)[:1])
-        chosen = ", as reprieve chose" if "chosen by reprieve" in told else ""
+        why = _GROUNDS.get(marks.ground_of(told))
+        if not why and preempted and preempted.reason in _CAUSES:
+            why = f"{_CAUSES[preempted.reason]} ({preempted.reason})"
+        why = why or "".join(re.findall(r"due to [^;]+", told)[:1])
+        chosen = ", as reprieve chose" if marks.CHOSEN in told else ""
         cause = f" to make room for {names.preemptor(told)}{f', {why}' if why else ''}{chosen}"
     else:
         known = next((words for reason, words in _CAUSES.items() if evicted.reason.startswith(reason)), None)
         cause = f" because {known}" if known else f" ({evicted.reason})" if evicted.holds else ""
         cause += f': "{names.spelled(said)}"' if said else ""
-    message = (
-        f"It was evicted{when}{cause}."
-        if evicted.holds
-        else f"It was evicted{cause}, and got quota again{when}."
-    )
+    what = f"{when}{cause}" if evicted.holds else f"{cause}, and got quota again{when}"
     times = [f"{count(each.count, 'time')} for {each.reason}" for each in workload.evictions]
-    often = [f"In all it was evicted {listed(times)}."] * (sum(each.count for each in workload.evictions) > 1)
-    return Reason(code="evicted", message=message, details=often)
+    often = sum(each.count for each in workload.evictions) > 1
+    details = [f"In all it was evicted {listed(times)}."] if often else []
+    return Reason(code="evicted", message=f"It was evicted{what}.", details=details)
 
 
-def kueues_words(workload: Workload, names: Names) -> str | None:
+def kueues_words(workload: Workload, names: UidNames) -> str | None:
     """Return the message of the condition that tells most about why it does not run."""
     for kind, state in (("Finished", True), ("QuotaReserved", False), ("Evicted", True), ("Admitted", False)):
         condition = workload.condition(kind)
         if condition and condition.holds == state and condition.message:
-            is_ours = kind == "Evicted" and "chosen by reprieve" in condition.message
-            return None if is_ours else names.spelled(condition.message)
+            by_us = kind == "Evicted" and marks.is_ours(condition)
+            return None if by_us else names.spelled(condition.message)
     return None
 
 
 def disagreement(words: str | None, status: Status, refused: bool, has_configuration: bool) -> str | None:
     if not words or status not in ("fits", "preempts", "missed", "blocked"):
         return None
-    preempting = "Pending the preemption" in words
+    preempting, no_room = "Pending the preemption" in words, any(e in words for e in _SIGNS_OF_NO_ROOM)
     if any(sign in words for sign in _SIGNS_OF_REFUSAL) and not refused:
         clash = "Kueue found its queue unusable, but the input shows nothing wrong with the queue"
     elif preempting and status != "preempts":
         ours = "fits without that" if status == "fits" else "cannot"
         clash = f"Kueue says that it is preempting for this workload, but by the input it {ours}"
-    elif (
-        not preempting and any(sign in words for sign in _SIGNS_OF_NO_ROOM) and status in ("fits", "preempts")
-    ):
+    elif not preempting and no_room and status in ("fits", "preempts"):
         clash = f"Kueue found no room, but by the input it {'fits' if status == 'fits' else 'can preempt'}"
     else:
         return None

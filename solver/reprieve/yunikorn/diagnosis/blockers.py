@@ -1,19 +1,23 @@
-"""Each rule that blocks an ask as a sentence, with the cluster's own names and numbers."""
+"""The wording of each rule that blocks an ask, with the names and numbers of the cluster at hand."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from reprieve.diagnosis.phrases import capped, listed, noun, number, quantities, quantity
+from reprieve.diagnosis.assessment import reasons_of
+from reprieve.diagnosis.phrases import listed, noun, number, quantities, quantity
 from reprieve.yunikorn.amounts import lacking
 from reprieve.yunikorn.ask_decision import AskDecision
 from reprieve.yunikorn.checker.candidates import protection
-from reprieve.yunikorn.diagnosis.rules import Relaxations
+from reprieve.yunikorn.diagnosis.rules import RULES, Relaxations
 from reprieve.yunikorn.partition import Pod
 from reprieve.yunikorn.placing import NO_TERMS
 from reprieve.yunikorn.preemptor import Preemptor
 from reprieve.yunikorn.queues import Queue
 from reprieve_models.explanations import Reason
+
+_MOST_PODS = 50
+"""The most pods that are looked at for an example of how offsets and fences protect one."""
 
 
 def blockers(decision: AskDecision, relaxations: Relaxations, rules: Sequence[str]) -> list[Reason]:
@@ -32,15 +36,9 @@ def blockers(decision: AskDecision, relaxations: Relaxations, rules: Sequence[st
         "own-queue": told.own_queue,
         "pinned-pods": told.pinned,
     }
-    found = {rule: list(write()) for rule, write in writers.items() if rule in rules}
-    reasons = [
-        Reason(code=rule, message=first, details=capped(rest)) for rule, (first, *rest) in found.items()
-    ]
-    required = decision.request.ask.required_node
-    nowhere = (
-        f"Its required node {required} is not in the dump." if required else "The partition has no nodes."
-    )
-    return reasons or [Reason(code="no-node", message=nowhere)]
+    node = decision.request.ask.required_node
+    nowhere = f"Its required node {node} is not in the dump." if node else "The partition has no nodes."
+    return reasons_of(writers, rules) or [Reason(code="no-node", message=nowhere)]
 
 
 def usage_in_words(queue: Queue, name: str) -> str:
@@ -49,7 +47,7 @@ def usage_in_words(queue: Queue, name: str) -> str:
 
 
 class _Sentences:
-    """Each method yields a rule's message, and then its details."""
+    """The sentences for one ask's blocking rules. Each method yields a message, and then its details."""
 
     def __init__(self, decision: AskDecision, relaxations: Relaxations, rules: frozenset[str]) -> None:
         self._request, self._relaxations, self._rules = decision.request, relaxations, rules
@@ -155,15 +153,15 @@ class _Sentences:
 
     def priority(self) -> Iterator[str]:
         policies = [queue.policy for queue in self._partition.queues.values()]
-        adjusted = not self._ask.required_node and any(
-            each.offset or each.priority_fence for each in policies
-        )
+        adjusted = not self._ask.required_node and any(e.offset or e.priority_fence for e in policies)
         after = ", after the queues' priority offsets and fences" if adjusted else ""
         yield f"It may evict only pods whose priority is at most its own {self._ask.priority}{after}."
         pods = self._protected_by("priority")
         yield f"That protects {listed(f'{pod.name} (priority {pod.priority})' for pod in pods)}."
-        reasons = ((pod, protection(self._request, pod) or "") for pod in pods[:50] if adjusted)
-        yield from [f"{pod.name} {why}." for pod, why in reasons if "priority" in why][:1]
+        if adjusted:
+            lifted = self._relaxations.preemptor(frozenset(RULES) - {"priority"}).request
+            by_priority = (pod for pod in pods[:_MOST_PODS] if not protection(lifted, pod))
+            yield from [f"{e.name} {why}." for e in by_priority if (why := protection(self._request, e))][:1]
 
     def own_queue(self) -> Iterator[str]:
         yield f"YuniKorn never evicts from the ask's own queue, {self._ask.queue}, whatever the priorities."

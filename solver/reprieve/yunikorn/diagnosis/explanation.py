@@ -1,10 +1,12 @@
 """The explanation of one YuniKorn ask: causes outside quota first, then quota, then fixes."""
 
 from dataclasses import replace
+from typing import Any
 
 from reprieve.cluster import Cluster, state_as
-from reprieve.diagnosis.finding import Finding, fewer_would_do, half_of, in_time, optimum, within
-from reprieve.diagnosis.phrases import evictions, whereabouts
+from reprieve.diagnosis.assessment import HELD, Assessment, Diagnoser, not_tried, optimum, within
+from reprieve.diagnosis.phrases import whereabouts
+from reprieve.diagnosis.shrinking import blocking
 from reprieve.search.problem import Cutoff
 from reprieve.yunikorn.ask_decision import AskDecision
 from reprieve.yunikorn.decision import SCHEDULER
@@ -12,12 +14,12 @@ from reprieve.yunikorn.diagnosis.blockers import blockers
 from reprieve.yunikorn.diagnosis.faults import in_vain, older_build, why_missed
 from reprieve.yunikorn.diagnosis.fixes import find_fixes
 from reprieve.yunikorn.diagnosis.quirks import quirks
-from reprieve.yunikorn.diagnosis.rules import Relaxations
+from reprieve.yunikorn.diagnosis.rules import RULES, Relaxations
 from reprieve.yunikorn.diagnosis.victim import account_of, pod_named
 from reprieve.yunikorn.request import DELAY, Request
 from reprieve.yunikorn.state import YuniKornState
 from reprieve_models import InputError, Plan
-from reprieve_models.explanations import Explanation, Reason, VictimAccount, Waiting
+from reprieve_models.explanations import Explanation, Fix, Reason, VictimAccount, Waiting
 
 _SIGNS_OF_FAILURE = ("does not help", "guarantees check failed", "short of resources")
 
@@ -27,24 +29,23 @@ def explain_ask(cluster: Cluster, name: str, victim: str | None, time_limit: flo
     other = None if victim is None else pod_named(state, victim)
     if victim is not None and other is None:
         raise InputError(f"there is no running pod {victim!r} in the dump")
-    common = {"workload": name, "now": cluster.now, "scheduler": SCHEDULER}
+    common: dict[str, Any] = {"workload": name, "now": cluster.now, "scheduler": SCHEDULER}
     if not state.has_ask(name) and (running := pod_named(state, name)):
         message = f"YuniKorn is not looking for room for {running.name}."
         account = other and VictimAccount(name=other.name, chosen=False, message=message)
-        found = Finding("running", f"{running.name} is already allocated, on node {running.node}.")
+        found = Assessment("running", running.name, f"is already allocated, on node {running.node}.")
         return found.explanation(cluster.warnings, victim=account, **common)
 
     decision, plan, found = _waiting(cluster, name, cutoff)
-    request, later, words = (
-        state.ask_decision(name, cluster.now).request,
-        plan.after_delay or plan,
-        _words(decision),
-    )
-    if found.status not in ("fits", "preempts", "held"):
-        found = in_time(found, *find_fixes(cluster, decision, cutoff))
+    request, later = state.ask_decision(name, cluster.now).request, plan.after_delay or plan
+    fixes, all_tried, words = list[Fix](), True, _words(decision)
+    if not found.starts and found.status != "held":
+        fixes, all_tried = find_fixes(cluster, decision, cutoff)
         common["settings"] = [each for queue in request.path for each in quirks(request.partition, queue)]
     return found.explanation(
         [each for each in later.warnings if each not in (request.barred, decision.request.barred)],
+        fixes,
+        all_tried,
         plan=plan,
         scheduler_says=words,
         disagreement=_disagreement(request, words or "", found),
@@ -55,86 +56,77 @@ def explain_ask(cluster: Cluster, name: str, victim: str | None, time_limit: flo
 
 def in_brief(cluster: Cluster, name: str, time_limit: float) -> Waiting:
     decision, _, found = _waiting(cluster, name, within(time_limit))
-    cause = found.cause or (found.reasons[0].message if found.status in ("blocked", "missed") else "")
+    own = found.cause if found.status == "held" else ""
+    cause = found.reasons[0].message if found.status in ("blocked", "missed") else own
     return replace(found, cause=cause).waiting(decision.request.ask.name, decision.request.ask.queue)
 
 
-def _waiting(cluster: Cluster, name: str, cutoff: Cutoff) -> tuple[AskDecision, Plan, Finding]:
-    """The decision is for the moment at which the ask's delay is over."""
-    decision, plan = (
-        state_as(cluster, YuniKornState).ask_decision(name, cluster.now),
-        optimum(cluster, name, cutoff),
-    )
-    request = decision.request
+def _waiting(cluster: Cluster, name: str, cutoff: Cutoff) -> tuple[AskDecision, Plan, Assessment]:
+    """Assess a pending ask. The decision that is returned is for the moment at which its delay is over."""
+    decision = state_as(cluster, YuniKornState).ask_decision(name, cluster.now)
+    request, plan = decision.request, optimum(cluster, name, cutoff)
     decision = replace(decision, request=replace(request, now=max(request.now, request.delay_ends)))
-    found = _by_rules(decision, plan.after_delay or plan, cutoff)
+    found = _Diagnoser(decision, plan.after_delay or plan).assess(cutoff)
     if plan.after_delay and request.barred:
         delay = Reason(code=DELAY, message=request.barred.message)
         if found.status == "preempts":
-            return decision, plan, found.held(f"{request.ask.name} waits for its preemption delay.", [delay])
-        found = replace(found, reasons=[*found.reasons, delay])
+            return decision, plan, found.held([delay], "waits for its preemption delay.")
+        found = found.adding(delay)
     return decision, plan, found
 
 
 def _words(decision: AskDecision) -> str | None:
-    latest = max(
-        decision.request.ask.request.allocation_log, key=lambda each: each.last_occurrence, default=None
-    )
-    return latest.message if latest else None
+    log = decision.request.ask.request.allocation_log
+    return max(log, key=lambda each: each.last_occurrence).message if log else None
 
 
-def _by_rules(decision: AskDecision, plan: Plan, cutoff: Cutoff) -> Finding:
-    request, greedy = decision.request, plan.baseline or plan
-    name, barred = request.ask.name, request.barred
-    if greedy.outcome != "blocked" and greedy.scheduler_would_admit:
-        return _starting(decision, plan, greedy)
-    if barred and barred.code in ("replaces-placeholder", "already-preempted"):
-        more = " It waits for its victims to end." if barred.code == "already-preempted" else ""
-        reason = Reason(code=barred.code, message=barred.message + more)
-        return Finding("held", f"{name} is held back by something other than quota.", [reason])
-    if request.skipped:
-        reason = Reason(code=request.skipped.code, message=request.skipped.message)
-        return Finding(
-            "blocked", f"{name} cannot start: YuniKorn does not even try it.", [reason], [reason.code]
-        )
-    wasted = [in_vain(decision, greedy)] if greedy.victims else []
-    if plan.outcome in ("fits", "preempt"):
-        way = f"A legal plan runs it {whereabouts(plan)}, and {evictions(plan.victims)}."
-        cause = wasted or [why_missed(decision, plan)]
-        summary = f"{name} could start, but YuniKorn's search misses the way."
-        return Finding("missed", summary, [*cause, Reason(code="legal-plan", message=way)])
-    if plan.outcome == "unknown":
-        return Finding(
-            "unknown", f"YuniKorn leaves {name} pending. Time ran out before a plan was found or ruled out."
-        )
-    relaxations = Relaxations(decision)
-    rules, proven = relaxations.blocking_rules(half_of(cutoff))
-    reasons = blockers(decision, relaxations, rules)
-    summary = f"{name} cannot start, and no legal eviction would change that."
-    return Finding("blocked", summary, [*reasons, *wasted], [each.code for each in reasons], minimal=proven)
+class _Diagnoser(Diagnoser):
+    scheduler = "YuniKorn"
+
+    def __init__(self, decision: AskDecision, plan: Plan) -> None:
+        super().__init__(decision.request.ask.name, plan)
+        self._decision = decision
+        self._starts = self.greedy.outcome != "blocked" and self.greedy.scheduler_would_admit
+
+    def assess(self, cutoff: Cutoff) -> Assessment:
+        barred, skipped = self._decision.request.barred, self._decision.request.skipped
+        if not self._starts and barred and barred.code in ("replaces-placeholder", "already-preempted"):
+            more = " It waits for its victims to end." if barred.code == "already-preempted" else ""
+            reason = Reason(code=barred.code, message=barred.message + more)
+            return Assessment("held", self.name, HELD, [reason])
+        if not self._starts and skipped:
+            return not_tried(self.scheduler, self.name, skipped)
+        return super().assess(cutoff)
+
+    def how_it_starts(self) -> tuple[str, list[Reason]] | None:
+        reasons: list[Reason] = []
+        if self._starts and self.greedy.outcome != "fits":
+            for each in self.greedy.violations[:1]:
+                message = f"That goes against YuniKorn's own rules: {each.message}."
+                reasons.append(Reason(code="breaks-a-rule", message=message))
+            reasons += older_build(self._decision, _words(self._decision) or "")
+        return (whereabouts(self.greedy), reasons) if self._starts else None
+
+    def faults(self) -> list[Reason]:
+        return [in_vain(self._decision, self.greedy)] if self.greedy.victims else []
+
+    def why_missed(self) -> Reason:
+        return why_missed(self._decision, self.plan)
+
+    def blockers(self, cutoff: Cutoff) -> tuple[list[Reason], list[str], bool]:
+        relaxations = Relaxations(self._decision)
+        rules, minimal = blocking(RULES, relaxations.has_plan, cutoff)
+        reasons = blockers(self._decision, relaxations, rules)
+        return reasons, [each.code for each in reasons], minimal
 
 
-def _starting(decision: AskDecision, plan: Plan, greedy: Plan) -> Finding:
-    name = decision.request.ask.name
-    if greedy.outcome == "fits":
-        return Finding("fits", f"{name} fits now, {whereabouts(greedy)}, with no eviction.")
-    reasons = [
-        Reason(code="breaks-a-rule", message=f"That goes against YuniKorn's own rules: {each.message}.")
-        for each in greedy.violations[:1]
-    ]
-    reasons += [*older_build(decision, _words(decision) or ""), *fewer_would_do(plan, greedy)]
-    deed = f"YuniKorn {evictions(greedy.victims)}, and runs it {whereabouts(greedy)}"
-    return Finding("preempts", f"{name} can start by preempting: {deed}.", reasons)
-
-
-def _disagreement(request: Request, words: str, found: Finding) -> str | None:
-    status = found.status
+def _disagreement(request: Request, words: str, found: Assessment) -> str | None:
     if any(each.code == "older-build" for each in found.reasons):
         return "By the dump the ask can preempt, so this YuniKorn may be a build without YUNIKORN-3449."
     if words == "Not enough queue quota" and not request.over_max:
         clash = "YuniKorn found a queue at its max, but by the dump every max has room"
-    elif any(sign in words for sign in _SIGNS_OF_FAILURE) and status in ("fits", "preempts"):
-        ours = "fits" if status == "fits" else "can preempt"
+    elif any(sign in words for sign in _SIGNS_OF_FAILURE) and found.starts:
+        ours = "fits" if found.status == "fits" else "can preempt"
         clash = f"YuniKorn found that preemption does not help, but by the dump the ask {ours}"
     else:
         return None

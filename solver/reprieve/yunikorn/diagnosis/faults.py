@@ -1,4 +1,4 @@
-"""Where YuniKorn's own search goes wrong for one ask, and the upstream reports of that."""
+"""The places where YuniKorn's own search goes wrong for one ask, with the upstream reports of them."""
 
 from collections.abc import Iterator, Sequence
 
@@ -23,9 +23,7 @@ def _less(asked: Amounts, pods: Sequence[Pod]) -> str:
     """Say in which type these pods alone hold less than is asked, if in any."""
     freed = total(pod.resource for pod in pods)
     short = (name for name in asked if name in freed and freed[name] < asked[name])
-    return next(
-        (f"{quantity(each, freed[each])} against the ask's {number(each, asked[each])}" for each in short), ""
-    )
+    return next((f"{quantity(e, freed[e])} against the ask's {number(e, asked[e])}" for e in short), "")
 
 
 def in_vain(decision: AskDecision, greedy: Plan) -> Reason:
@@ -38,21 +36,10 @@ def in_vain(decision: AskDecision, greedy: Plan) -> Reason:
             for name in asked
             if freed.get(name, 0) > asked[name]
         ]
-        why = (
-            f"they pass the ask in one resource type, here {listed(passed)}"
-            if passed
-            else "they match the ask"
-        )
-        details += [
-            (
-                f"It had collected {listed(pod.name for pod in found.cut)} too, but cuts its list of "
-                f"victims as soon as {why}."
-            ),
-            (
-                "YUNIKORN-3442 ended this only for the victims that clear a node, not for those that "
-                "make room in a queue."
-            ),
-        ]
+        why = f"exceed the ask in one resource type, here {listed(passed)}" if passed else "match the ask"
+        cut = listed(pod.name for pod in found.cut)
+        details.append(f"It had collected {cut} too, but cuts its list of victims as soon as they {why}.")
+        details.append("YUNIKORN-3442 ended this for victims that clear a node, but not for the others.")
     message = f"YuniKorn {evictions(greedy.victims)}, but in vain: the ask still cannot start."
     return Reason(code="in-vain", message=message, details=details)
 
@@ -62,26 +49,20 @@ def older_build(decision: AskDecision, words: str) -> Iterator[Reason]:
     found = _collected(decision) if "short of resources" in words else None
     if found and not found.had_room and (less := _less(decision.request.ask.resource, found.victims)):
         message = (
-            "Its log shows a shortfall that builds without YUNIKORN-3449 find here: they "
-            "count only the victims "
-            f"({less}), and leave out what is free on node {found.node}. On such a build it stays pending."
+            "Its log shows a shortfall that builds without YUNIKORN-3449 find here: they count only the "
+            f"victims ({less}), and not what is free on node {found.node}. On such a build it stays pending."
         )
-        fix = (
-            "That fix (yunikorn-core pull request 1157) came after v1.9.0 was cut, so it takes a later build."
-        )
+        fix = "That fix (yunikorn-core pull request 1157) came after v1.9.0, so it needs a later build."
         yield Reason(code="older-build", message=message, details=[fix])
 
 
 def why_missed(decision: AskDecision, plan: Plan) -> Reason:
     found, request = _collected(decision), decision.request
     if found and found.falls_short and (less := _less(request.ask.resource, [*found.victims, *found.cut])):
-        room = (
-            "the room that its queue still has under its max" if found.had_room else "victims on other nodes"
-        )
+        room = "the room that its queue has under its max" if found.had_room else "victims on other nodes"
         message = (
-            f"YuniKorn picks {listed(pod.name for pod in found.victims)}, and then drops the "
-            "plan. Its last check "
-            f"finds that the victims alone are too little ({less}), as it leaves out {room}."
+            f"YuniKorn picks {listed(pod.name for pod in found.victims)}, and then drops the plan. Its last "
+            f"check finds that the victims alone are too little ({less}), as it leaves out {room}."
         )
         left = [
             f"{queue.path} has {quantity(name, most - queue.allocated.get(name, 0))} free under its max."
@@ -90,7 +71,7 @@ def why_missed(decision: AskDecision, plan: Plan) -> Reason:
             if 0 < most - queue.allocated.get(name, 0) < request.ask.resource.get(name, 0)
         ]
         known = ["This is YUNIKORN-3450. The modelled build lacks its fix, yunikorn-core pull request 1163."]
-        return Reason(code="shortfall", message=message, details=[*left, *known] * found.had_room)
+        return Reason(code="shortfall", message=message, details=[*left, *known] if found.had_room else [])
     return Reason(code="victim-order", message=next(_misses(decision, plan, found)))
 
 
@@ -111,7 +92,5 @@ def _misses(decision: AskDecision, plan: Plan, found: Collected | None) -> Itera
                     f"{usage_in_words(request.partition.queues[path], name)}."
                 )
     took = listed(pod.name for pod in found.victims) if found else ""
-    outcome = (
-        f"In that order it gets to {took}, which is not enough" if took else "In that order it clears no node"
-    )
-    yield f"YuniKorn tries pods in a fixed order, the newest first, whatever their size. {outcome}."
+    outcome = f"gets to {took}, which is not enough" if took else "clears no node"
+    yield f"YuniKorn tries the newest pods first, whatever their size. In that order it {outcome}."

@@ -1,4 +1,4 @@
-"""Settings of a YuniKorn queue that cannot work as they read."""
+"""The settings of a YuniKorn queue that cannot work as they read."""
 
 from collections.abc import Iterator
 
@@ -20,10 +20,8 @@ def _of_root(partition: Partition, root: Queue) -> Iterator[tuple[str, str]]:
     if excess := above(promised, root.max):
         yield "over-promised", f"The guarantees under {root.path} exceed the nodes by {quantities(excess)}"
     if not partition.preempts and any(each.guaranteed for each in queues):
-        yield (
-            "guarantees-unenforced",
-            f"Preemption is off in partition {partition.name}, so no guarantee is won back",
-        )
+        text = f"Preemption is off in partition {partition.name}, so no guarantee is won back"
+        yield "guarantees-unenforced", text
 
 
 def _of_queue(partition: Partition, queue: Queue) -> Iterator[tuple[str, str]]:
@@ -33,10 +31,8 @@ def _of_queue(partition: Partition, queue: Queue) -> Iterator[tuple[str, str]]:
     if policy.fence and queue.leaf:
         yield "fenced-leaf", f"{path} is a leaf with a preemption fence, so its asks can never evict anyone"
     if policy.quota_delay and queue.max and not partition.enforces_quotas:
-        yield (
-            "quota-delay-unused",
-            f"{path} has a quota.preemption.delay, but the partition lacks quotapreemptionenabled",
-        )
+        text = f"{path} has a quota.preemption.delay, but the partition lacks quotapreemptionenabled"
+        yield "quota-delay-unused", text
     for other in partition.queues.values() if queue.guaranteed and queue.leaf else ():
         if other.guaranteed and path.startswith(other.path) and other.path not in queue.lineage:
             yield (

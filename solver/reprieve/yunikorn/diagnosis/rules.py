@@ -1,4 +1,4 @@
-"""The rules of a legal plan for an ask, each with a switch. Most are lifted by changing the partition."""
+"""The rules that a legal plan for an ask must keep. Most are lifted by changing a copy of the partition."""
 
 from dataclasses import replace
 
@@ -6,7 +6,6 @@ from reprieve.common.arrays import Bools
 from reprieve.common.lazy import cached_property
 from reprieve.contract.options import Options
 from reprieve.diagnosis.existence import any_plan
-from reprieve.diagnosis.shrinking import blocking
 from reprieve.search.problem import Cutoff
 from reprieve.yunikorn.amounts import total
 from reprieve.yunikorn.ask_decision import AskDecision
@@ -33,10 +32,11 @@ RULES = (
 """Where several sets block, the later rules are kept, as they are the easier to understand."""
 
 _ABOVE_ALL = 2**40
+"""A priority that no pod reaches, even with the offsets of its queues."""
 
 
 class RelaxedPreemptor(Preemptor):
-    """Whom the ask could evict if only some rules held."""
+    """A `Preemptor` that is bound by only some of the rules, and so may have more victims."""
 
     def __init__(self, request: Request, table: Table, rules: frozenset[str]) -> None:
         super().__init__(request, table)
@@ -53,9 +53,8 @@ class RelaxedPreemptor(Preemptor):
         table, ask = self.table, self.ask
         able = table.holds_any(ask.resource) & (table.movable | ("pinned-pods" not in self._rules))
         if ask.required_node:
-            allowed = (table.node == table.node_index.get(ask.required_node, -1)) & (
-                table.priority <= ask.priority
-            )
+            on_node = table.node == table.node_index.get(ask.required_node, -1)
+            allowed = on_node & (table.priority <= ask.priority)
         else:
             allowed = table.priority <= self.highest_priorities()[table.queue]
             if "own-queue" not in self._rules:
@@ -65,12 +64,11 @@ class RelaxedPreemptor(Preemptor):
 
 
 class Relaxations:
+    """One ask's decision with any choice of rules lifted, to find out which of them block it."""
+
     def __init__(self, decision: AskDecision) -> None:
         self._decision, self._request = decision, decision.request
         self._tables = {(True, True): decision.table}
-
-    def blocking_rules(self, cutoff: Cutoff) -> tuple[list[str], bool]:
-        return blocking(RULES, self.has_plan, cutoff)
 
     def has_plan(self, rules: frozenset[str], cutoff: Cutoff) -> bool | None:
         preemptor = self.preemptor(rules)

@@ -1,8 +1,8 @@
-"""Why YuniKorn takes, or spares, one running pod for an ask."""
+"""The answer to `--victim`: why YuniKorn takes, or spares, one running pod for an ask."""
 
 from collections.abc import Iterator
 
-from reprieve.diagnosis.finding import what_the_optimum_does
+from reprieve.diagnosis.assessment import what_the_optimum_does
 from reprieve.diagnosis.phrases import evictions, quantities
 from reprieve.yunikorn.checker.candidates import protection
 from reprieve.yunikorn.partition import Pod
@@ -47,11 +47,8 @@ def _spared(request: Request, pod: Pod, greedy: Plan) -> Iterator[str]:
     elif why := protection(request, pod):
         yield f"It {why}."
     elif not greedy.victims:
-        yield (
-            request.barred.message
-            if request.barred
-            else "It could be evicted, but YuniKorn finds no victims that make room."
-        )
+        in_vain = "It could be evicted, but YuniKorn finds no victims that make room."
+        yield request.barred.message if request.barred else in_vain
     else:
         yield f"It could be evicted, but YuniKorn uses node {greedy.node}, and {evictions(greedy.victims)}."
         yield _order(request)

@@ -1,19 +1,21 @@
-"""Each blocking rule as a sentence, with the cluster's own names and numbers."""
+"""The wording of each blocking rule, with the names and numbers of the cluster at hand."""
 
 from collections.abc import Iterator, Sequence
+from itertools import starmap
 
 import numpy as np
 
 from reprieve.common.arrays import Ints
 from reprieve.common.lazy import cached_property
 from reprieve.common.wording import figure
-from reprieve.diagnosis.phrases import capped, listed, noun, number, quantity, sentence
+from reprieve.diagnosis.assessment import reasons_of
+from reprieve.diagnosis.phrases import capped, in_flavor, listed, noun, number, quantity, sentence
 from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.cache.ledger import Share
 from reprieve.kueue.diagnosis.causes import nodes
 from reprieve.kueue.diagnosis.causes.occupants import room_lines
 from reprieve.kueue.diagnosis.causes.rules import RelaxedPreemptor
-from reprieve.kueue.diagnosis.causes.shortage import Shortage, Want, title, uses
+from reprieve.kueue.diagnosis.causes.shortage import QuotaShortage, Want, title, uses
 from reprieve.kueue.preemption.policies import policies_of
 from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.kueue.request import Request
@@ -37,14 +39,11 @@ def blockers(request: Request, rules: Sequence[str]) -> list[Reason]:
         "stay-within-quota": told.stay_within_quota,
         "fair-share": told.fair_share,
     }
-    found = {rule: list(write()) for rule, write in writers.items() if rule in rules}
-    reasons = [
-        Reason(code=rule, message=first, details=capped(rest, 7)) for rule, (first, *rest) in found.items()
-    ]
+    reasons = reasons_of(writers, rules, most=7)
     return [*reasons, *told.side_resource()] if reasons else [nodes.no_flavor(request)]
 
 
-def policy_in_words(request: Request, own: bool) -> str:
+def policy_in_words(request: Request, own: bool, who: str = "it") -> str:
     queue, policy = f"ClusterQueue {request.queue.name}", policies_of(request.queue).towards(own)
     setting = f"({policy.setting})"
     if not policy.evicts:
@@ -53,7 +52,7 @@ def policy_in_words(request: Request, own: bool) -> str:
     newer = ", or equal and newer" if policy.by_age else ""
     where = f"Inside {queue}" if own else "In other queues"
     below = f"below its own {request.priority}{newer}"
-    return f"{where}, it may evict only workloads whose priority is {below} {setting}."
+    return f"{where}, {who} may evict only workloads whose priority is {below} {setting}."
 
 
 def share_in_words(share: Share) -> str:
@@ -62,12 +61,12 @@ def share_in_words(share: Share) -> str:
 
 
 class _Sentences:
-    """Each method yields a rule's message, and then its details."""
+    """The sentences for one Workload's blocking rules. Each method yields a message, and then its details."""
 
     def __init__(self, request: Request, rules: frozenset[str]) -> None:
         self._request, self._rules = request, rules
         self._preemptor = RelaxedPreemptor(request, rules)
-        self._shortage = Shortage(self._preemptor)
+        self._shortage = QuotaShortage(self._preemptor)
         self._tree, self._table, self._today = self._preemptor.tree, request.table, self._shortage.today
         self._queue = f"ClusterQueue {request.queue.name}"
 
@@ -78,9 +77,8 @@ class _Sentences:
         wants = shortage.obstacles if "quota" in self._rules else []
         if "nodes" in self._rules:
             wants = [*wants, *(want for choice in shortage.choices for want in choice)]
-        return list(
-            {each.pair: each for each in reversed(wants) if not shortage.is_beyond_ever(each)}.values()
-        )[::-1]
+        reachable = {each.pair: each for each in reversed(wants) if not shortage.is_beyond_ever(each)}
+        return list(reversed(reachable.values()))
 
     @cached_property
     def _pairs(self) -> list[Pair]:
@@ -101,11 +99,8 @@ class _Sentences:
     def quota(self) -> Iterator[str]:
         obstacles = self._shortage.obstacles
         never = "nodes" not in self._rules and all(map(self._shortage.is_beyond_ever, obstacles))
-        yield (
-            "It is too large for its queue, even if nothing else ran."
-            if never
-            else "There is not enough free quota."
-        )
+        too_large = "It is too large for its queue, even if nothing else ran."
+        yield too_large if never else "There is not enough free quota."
         yield from map(self._shortage.in_words, obstacles)
         yield from nodes.topology_lines(self._request)
         on_nodes = {name for need in self._request.needs for name in need.on_node} | {"pods"}
@@ -145,14 +140,11 @@ class _Sentences:
     def _protected(self, rule: str, by_priority: bool) -> Iterator[str]:
         rows = self._holders[self._preemptor.protected_by(rule)[self._holders]]
         held = [self._table.holdings[row] for row in rows.tolist()]
-        if held:
-            names = listed(
-                f"{each.name} (priority {each.priority}{self._boost(each.name)})"
-                if by_priority
-                else each.name
-                for each in held
-            )
-            yield f"That protects {names}."
+        if held and by_priority:
+            names = (f"{each.name} (priority {each.priority}{self._boost(each.name)})" for each in held)
+            yield f"That protects {listed(names)}."
+        elif held:
+            yield f"That protects {listed(each.name for each in held)}."
 
     def _boost(self, name: str) -> str:
         snapshot = self._request.snapshot
@@ -175,12 +167,10 @@ class _Sentences:
             held = [pair for pair in self._pairs if self._today.used[pair][queue]]
             safe = next((each for each in branch if not self._today.is_over(each.index, self._pairs)), None)
             if safe and held:
-                within.append(
-                    sentence(f"{title(safe)} {self._usage(safe.index, held[0])}, so it borrows none")
-                )
+                usage = self._usage(safe.index, held[0])
+                within.append(sentence(f"{title(safe)} {usage}, so it borrows none"))
             elif borrowed := [(p, n) for p in self._pairs if (n := self._today.surplus(queue, p)) > 0]:
-                amounts = listed(f"{quantity(name, n)} in flavor {flavor}" for (flavor, name), n in borrowed)
-                borrowing.append(f"{title(branch[0])} borrows only {amounts}.")
+                borrowing.append(f"{title(branch[0])} borrows only {listed(starmap(in_flavor, borrowed))}.")
         yield from capped(within, 3)
         yield from capped(borrowing, 2)
 
@@ -214,10 +204,9 @@ class _Sentences:
         """The queue has room of its own for all that is short, and is over its quota in something else."""
         shortage, queue = self._shortage, self._preemptor.queue
         for wants in shortage.choices if "stay-within-quota" in self._rules else ():
-            over = [
-                e for e in wants if e.pair[1] != "pods" and self._today.surplus(queue, e.pair) + e.amount > 0
-            ]
-            short = [each for each in wants if each.amount > shortage.free(each.pair)]
+            counted = (each for each in wants if each.pair[1] != "pods")
+            over = [each for each in counted if self._today.surplus(queue, each.pair) + each.amount > 0]
+            short = shortage.short(wants)
             if over and short and not set(over) & set(short):
                 side, main = (listed(noun(each.pair[1]) for each in group) for group in (over, short))
                 message = f"Only its {side} quota keeps it from taking back its own {main} quota."
@@ -249,18 +238,12 @@ class _Sentences:
 
     def _share_from_elsewhere(self, index: int) -> Iterator[str]:
         today, member = self._today, self._tree.members[index]
-        others = [
-            p for p in self._tree.declared[index] if p not in self._pairs and today.surplus(index, p) > 0
-        ]
-        if others:
-            borrowed = listed(f"{quantity(p[1], today.surplus(index, p))} in flavor {p[0]}" for p in others)
+        over = {pair: today.surplus(index, pair) for pair in self._tree.declared[index]}
+        if others := [in_flavor(pair, n) for pair, n in over.items() if n > 0 and pair not in self._pairs]:
             here = "".join(f" It {self._usage(index, pair)}." for pair in self._pairs[:1])
-            part = "part of it" if today.is_over(index, self._pairs) else "all of it today"
-            yield (
-                f"A share counts every flavor and resource, and for {title(member)} {part} "
-                "comes from borrowing "
-                f"{borrowed}.{here}"
-            )
+            part = "Part" if today.is_over(index, self._pairs) else "All"
+            source = f"of the share that {title(member)} has now comes from borrowing {listed(others)}"
+            yield f"A share counts every flavor and resource. {part} {source}.{here}"
 
     def _least_share(self, index: int) -> Share:
         """Return a member's share with the Workload in, under the choice of flavors that suits it best."""

@@ -1,8 +1,8 @@
-"""What a Workload that starts has only on loan, and who may take that back."""
+"""The quota that a Workload which starts has only borrowed, and who may take that back."""
 
 from collections.abc import Iterator
 
-from reprieve.diagnosis.phrases import capped, listed, number, quantity
+from reprieve.diagnosis.phrases import capped, in_flavor, listed, number
 from reprieve.kueue.cache.hierarchy import Member
 from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.cache.ledger import Ledger
@@ -26,10 +26,7 @@ def borrowing(request: Request, plan: Plan) -> Reason | None:
     if not borrowed:
         return None
     parts = (
-        (
-            f"{'all' if n == asked[pair] else f'{number(pair[1], n)} of'} its "
-            f"{quantity(pair[1], asked[pair])} in flavor {pair[0]}"
-        )
+        f"{'all' if n == asked[pair] else f'{number(pair[1], n)} of'} its {in_flavor(pair, asked[pair])}"
         for pair, n in borrowed.items()
     )
     lenders = [
@@ -39,11 +36,8 @@ def borrowing(request: Request, plan: Plan) -> Reason | None:
     ]
     source = f", from the idle quota of {listed(lenders)}" if lenders else ""
     takers = capped(list(_takers(preemptor, after, list(borrowed))), 4)
-    return Reason(
-        code="borrows",
-        message=f"It borrows {listed(parts)}{source}.",
-        details=takers or ["No other ClusterQueue's policy lets it take that back by evicting."],
-    )
+    details = takers or ["No other ClusterQueue's policy lets it take that back by evicting."]
+    return Reason(code="borrows", message=f"It borrows {listed(parts)}{source}.", details=details)
 
 
 def _lends(after: Ledger, member: Member, pair: Pair) -> bool:
@@ -53,22 +47,18 @@ def _lends(after: Ledger, member: Member, pair: Pair) -> bool:
 
 
 def _takers(preemptor: Preemptor, after: Ledger, pairs: list[Pair]) -> Iterator[str]:
-    """A queue may evict it for as long as our whole side of their common cohort borrows."""
+    """Say which queues may evict it. One may for as long as our whole side of their common cohort borrows."""
     ours = preemptor.request.priority
     for member in preemptor.tree.members:
         if not member.queue or member.inactive or member.index == preemptor.queue:
             continue
-        policies, listed_pairs = policies_of(member.queue), [pair for pair in pairs if pair in member.quotas]
+        policies, theirs = policies_of(member.queue), [pair for pair in pairs if pair in member.quotas]
         our_side = preemptor.path[: preemptor.member_level[member.index]]
-        if not policies.reclaim.evicts or not all(after.is_over(each, listed_pairs) for each in our_side):
+        if not policies.reclaim.evicts or not all(after.is_over(each, theirs) for each in our_side):
             continue
-        owed = any(
-            after.surplus(each, p) < 0 for each in preemptor.branch(member.index) for p in listed_pairs
-        )
-        anyone = owed or preemptor.strategies
-        whom = (
-            "any job" if policies.reclaim.ignores_priority and anyone else f"a job of priority above {ours}"
-        )
+        owed = any(after.surplus(each, p) < 0 for each in preemptor.branch(member.index) for p in theirs)
+        anyone = policies.reclaim.ignores_priority and (owed or preemptor.strategies)
+        whom = "any job" if anyone else f"a job of priority above {ours}"
         setting = policies.reclaim.setting
         threshold = policies.max_priority_threshold
         if owed:

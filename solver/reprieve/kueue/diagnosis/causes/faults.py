@@ -1,4 +1,4 @@
-"""Faults of Kueue's own that keep a Workload from running, and the releases that fix them."""
+"""The faults of Kueue's own that keep a Workload from running, and the releases that fix them."""
 
 from collections.abc import Iterator
 
@@ -17,9 +17,9 @@ from reprieve_models import Plan
 from reprieve_models.explanations import Reason
 
 
-def runs_alone(moment: Moment, waiter: Waiter) -> bool:
+def runs_alone(moment: Moment, queued: Waiter) -> bool:
     """Whether a cycle with no other head starts the Workload, and its pods can run where Kueue puts them."""
-    request, entry = head = moment.head(waiter)
+    request, entry = head = moment.head(queued)
     if entry.blocked or not turns_of(moment.snapshot, [head])[0].starts:
         return False
     return not _stranded_leader(request, entry.nomination)
@@ -31,9 +31,8 @@ def broken_nomination(request: Request, greedy: Plan) -> Iterator[Reason]:
     if left_out := [need.name for need in scanned if greedy.flavors and need.name not in greedy.flavors]:
         last = scanned[len(greedy.flavors) - 1]
         message = (
-            f"Pod set {last.name} names only {listed(last.charged)}, for which the queue has "
-            "no quota. That ends "
-            f"Kueue's scan, so {listed(left_out)} gets no flavor, and the API server refuses the admission."
+            f"Pod set {last.name} names only {listed(last.charged)}, for which the queue has no quota. Kueue "
+            f"stops there, so {listed(left_out)} gets no flavor, and the API server refuses the admission."
         )
         yield Reason(code="scan-ends", message=message)
     elif greedy.outcome != "blocked" and greedy.violations:
@@ -44,10 +43,9 @@ def broken_nomination(request: Request, greedy: Plan) -> Iterator[Reason]:
             yield _misplaced(request, greedy)
         else:
             message = f"That goes against Kueue's own rules: {greedy.violations[0].message}."
-            known = ["This is Kueue issue 14543."] * bool(
-                request.snapshot.settings.strategies and "K5" in rules
-            )
-            yield Reason(code="breaks-a-rule", message=message, details=known)
+            known = request.snapshot.settings.strategies and "K5" in rules
+            details = ["This is Kueue issue 14543."] if known else []
+            yield Reason(code="breaks-a-rule", message=message, details=details)
 
 
 def _failed_last_check(greedy: Plan) -> Reason:
@@ -78,21 +76,14 @@ def _stranded_leader(request: Request, plan: Plan | Nomination) -> str | None:
 def _misplaced(request: Request, greedy: Plan) -> Reason:
     if seat := _stranded_leader(request, greedy):
         message = (
-            "Kueue places a pod set group by the workers' selectors and tolerations alone. "
-            "It admits this one "
-            f"with {seat}, where that leader may not run, so that pod stays pending."
+            "Kueue places a pod set group by the workers' selectors and tolerations alone. It admits this "
+            f"one with {seat}, where that leader may not run, so that pod stays pending."
         )
-        fix = (
-            "This is Kueue issue 15373. Releases after v0.19.4 fix it, with the gate "
-            "TASLeaderPodSetFeasibility."
-        )
+        fix = "This is Kueue issue 15373. Releases after v0.19.4 fix it (gate TASLeaderPodSetFeasibility)."
         return Reason(code="stranded-leader", message=message, details=[fix])
     details = [f"It finds that {each.message}." for each in greedy.violations if each.rule == "K6"]
-    return Reason(
-        code="last-check",
-        message="Kueue picks a placement, and its last check then refuses that.",
-        details=details,
-    )
+    message = "Kueue picks a placement, and its last check then refuses that."
+    return Reason(code="last-check", message=message, details=details)
 
 
 def fixed_later(cluster: Cluster, name: str) -> Reason | None:
@@ -106,16 +97,10 @@ def fixed_later(cluster: Cluster, name: str) -> Reason | None:
 
     if not later or not starts_in(-1):
         return None
-    row = later[next(filter(starts_in, range(len(later))))]
-    before = release.row.values
-    changed = [
-        each for key, each in switches().items() if row.values.get(key, False) != before.get(key, False)
-    ]
-    newest = [
-        e
-        for e in changed
-        if all(r.values.get(e.name) == before.get(e.name) for r in later[: later.index(row)])
-    ]
+    first = next(filter(starts_in, range(len(later))))
+    row, before = later[first], release.row.values
+    changed = [e for key, e in switches().items() if row.values.get(key, False) != before.get(key, False)]
+    newest = [e for e in changed if all(r.values.get(e.name) == before.get(e.name) for r in later[:first])]
     details = [
         sentence(f"before that, {each.what}")
         if each.what

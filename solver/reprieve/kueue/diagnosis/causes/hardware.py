@@ -1,4 +1,4 @@
-"""Quota against the nodes, in flavors without a topology. There Kueue itself never looks at a node."""
+"""A comparison of quota with the nodes, for flavors without a topology, where Kueue never looks at a node."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
@@ -25,30 +25,26 @@ def installed(snapshot: Snapshot, pair: Pair) -> dict[str, int] | None:
     (flavor, resource), nodes = pair, snapshot.store.models("Node", Node).values()
     if flavor not in snapshot.forest.flavors or not any(resource in each.allocatable for each in nodes):
         return None
-    usable = (each for each in nodes if each.has("Ready") and not each.unschedulable)
     labels = snapshot.forest.flavors[flavor].node_labels
-    return {
-        e.name: to_amount(resource, e.allocatable.get(resource, 0))
-        for e in usable
-        if has_labels(e.labels, labels)
-    }
+    usable = (e for e in nodes if e.has("Ready") and not e.unschedulable and has_labels(e.labels, labels))
+    return {each.name: to_amount(resource, each.allocatable.get(resource, 0)) for each in usable}
+
+
+def in_use(snapshot: Snapshot, pair: Pair) -> int:
+    return sum(book.usage.get(pair, 0) for book in snapshot.books.values())
 
 
 def promised(snapshot: Snapshot, pair: Pair) -> int:
+    """Return the nominal quota that all queues and cohorts together have of a flavor and a resource."""
     members = (member for tree in snapshot.forest.trees for member in tree.members)
     return sum(to_amount(pair[1], each.quotas[pair].nominal_quota) for each in members if pair in each.quotas)
 
 
 def against_quota(snapshot: Snapshot, pair: Pair, nodes: Mapping[str, int]) -> str:
-    (flavor, resource), have = pair, sum(nodes.values())
-    own = (
-        f"its {count(len(nodes), 'usable node')} {'has' if len(nodes) == 1 else 'have'} "
-        f"{number(resource, have)}"
-    )
-    own = own if nodes else "no ready, schedulable node has its labels"
-    return (
-        f"The quota of flavor {flavor} adds up to {quantity(resource, promised(snapshot, pair))}, but {own}."
-    )
+    (flavor, resource), verb = pair, "has" if len(nodes) == 1 else "have"
+    have = f"its {count(len(nodes), 'usable node')} {verb} {number(resource, sum(nodes.values()))}"
+    quota = f"The quota of flavor {flavor} adds up to {quantity(resource, promised(snapshot, pair))}"
+    return f"{quota}, but {have if nodes else 'no ready, schedulable node has its labels'}."
 
 
 def pods_of(snapshot: Snapshot, workload: Workload) -> list[Pod]:
@@ -83,7 +79,7 @@ def beyond_hardware(
     lines = [
         line for pair in asked for line in _lacks(snapshot, workload, pair, asked[pair], victims, ignored)
     ]
-    message = "Kueue admits by quota alone here, and evicts nobody while quota is left. The nodes have less."
+    message = "The nodes have less room than the quota. Here Kueue looks only at quota, to admit or to evict."
     return Reason(code="hardware", message=message, details=capped(lines, 6)) if lines else None
 
 
@@ -99,23 +95,16 @@ def _lacks(
     if nodes is None:
         return
     gone = filter(None, map(snapshot.holding, [workload.key, *victims]))
-    others = sum(book.usage.get(pair, 0) for book in snapshot.books.values()) - sum(
-        e.usage.get(pair, 0) for e in gone
-    )
+    others = in_use(snapshot, pair) - sum(each.usage.get(pair, 0) for each in gone)
     ours, largest = sum(each * pods for each, pods in asked), max(each for each, _ in asked)
     if others + ours > sum(nodes.values()):
         yield against_quota(snapshot, pair, nodes)
         if nodes and others:
-            yield (
-                f"Other workloads hold {number(resource, others)} of that, and it needs "
-                f"{number(resource, ours)}."
-            )
+            taken, needed = number(resource, others), number(resource, ours)
+            yield f"Other workloads hold {taken} of that, and it needs {needed}."
     if nodes and largest > max(nodes.values()):
-        most = number(resource, max(nodes.values()))
-        yield (
-            f"One pod needs {quantity(resource, largest)}, and the largest node of flavor "
-            f"{flavor} has {most}."
-        )
+        needed, most = quantity(resource, largest), number(resource, max(nodes.values()))
+        yield f"One pod needs {needed}, and the largest node of flavor {flavor} has {most}."
         return
     held = {name: _held(snapshot, name, resource, ignored) for name in nodes}
     free = {name: max(0, nodes[name] - sum(held[name].values())) for name in nodes}

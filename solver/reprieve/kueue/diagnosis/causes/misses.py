@@ -1,5 +1,6 @@
-"""Why Kueue's own search does not find a plan that exists. Each cause comes from replaying that search."""
+"""The reason why Kueue's own search misses a plan that exists, found by replaying that search."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from reprieve.diagnosis.phrases import flavor_list, listed, noun, quantities, quantity, whereabouts
@@ -26,9 +27,8 @@ def why_missed(request: Request, plan: Plan) -> Reason:
     if any(
         plan.flavors[s.pod_set][next(iter(s.per_pod))] != flavor for scan, flavor in picks for s in scan.slots
     ):
-        chosen = listed(
-            f"flavor {flavor}" + f" for {_names(scan)}" * (len(request.needs) > 1) for scan, flavor in picks
-        )
+        several = len(request.needs) > 1
+        chosen = listed(f"flavor {f} for {_names(scan)}" if several else f"flavor {f}" for scan, f in picks)
         message = (
             f"Kueue settles on flavors first, by quota and one resource at a time, and picks {chosen}. It "
             f"then cannot make room there, and does not go back to try it {whereabouts(plan)}."
@@ -53,39 +53,26 @@ def _victim_order(preemptor: Preemptor, plan: Plan) -> str:
             f"Kueue places {order} in a fixed order and never goes back. That way it finds no room "
             f"for every pod{even}."
         )
-    found = nominate(view)
-    if plan.counts != request.full_counts and not (victims and found.flavors):
-        pods = sum(plan.counts.values())
-        return (
-            f"Kueue tries only some pod counts between count and minCount. {pods} would do, and "
-            "it settles on none."
-        )
+    pods, some = sum(plan.counts.values()), "Kueue tries only some pod counts between count and minCount"
+    if plan.counts != request.full_counts and not (victims and nominate(view).flavors):
+        return f"{some}. {pods} would do, and it settles on none."
     trials: list[Trial] = []
 
     def begin() -> Trial:
-        trials.append(
-            Trial(view, request.amounts(plan.flavors, plan.counts, pods=False), plan.contested, placer)
-        )
+        asked = request.amounts(plan.flavors, plan.counts, pods=False)
+        trials.append(Trial(view, asked, plan.contested, placer))
         return trials[-1]
 
     if fair_search(begin()) if preemptor.strategies else classical_search(begin):
-        return (
-            "Kueue tries only some pod counts between count and minCount, and not the "
-            f"{sum(plan.counts.values())} that would do."
-        )
+        return f"{some}, and not the {pods} that would do."
     trial = max(trials, key=lambda each: len(each.victims))
     taken = [preemptor.table.holdings[row] for row in trial.victims]
-    first = (
-        f"It takes {listed(each.name for each in taken)}, which is not enough"
-        if taken
-        else "It finds nobody to take"
-    )
+    names = listed(each.name for each in taken)
+    first = f"It takes {names}, which is not enough" if taken else "It finds nobody to take"
     passed = next((each for each in victims if each not in taken), None)
     then = f", and passes over {passed.name}{_why_passed(trial, passed)}" if passed else ""
-    return (
-        "Kueue tries victims in a fixed order: the lowest priority first, then the latest to "
-        f"start. {first}{then}."
-    )
+    order = "Kueue tries victims in a fixed order: the lowest priority first, then the latest to start"
+    return f"{order}. {first}{then}."
 
 
 def _why_passed(trial: Trial, holding: Holding) -> str:
@@ -95,20 +82,19 @@ def _why_passed(trial: Trial, holding: Holding) -> str:
     branch = preemptor.branch(tree.queues[holding.queue])
     if settled := [index for index in branch if not trial.ledger.is_over(index, trial.contested)]:
         return f", as by then {title(tree.members[settled[0]])} no longer borrows"
-    return ", which the shares protect at its turn" if preemptor.strategies and branch else ""
+    return ", which fair sharing protects by then" if preemptor.strategies and branch else ""
 
 
 def _scanned(preemptor: Preemptor, plan: Plan) -> tuple[_Picks, Scan | None]:
     """Replay Kueue's scan with the plan's counts: its picks, and the scan for which it finds none."""
     scanner, picks = Scanner(View(preemptor)), list[tuple[Scan, str]]()
-    taken: dict[Pair, int] = {}
+    taken: Counter[Pair] = Counter()
     for scan in preemptor.request.scans:
         pick = scanner.pick(scan, plan.counts, taken)
         if pick is None:
             return picks, scan
         picks.append((scan, pick.flavor))
-        for name, amount in scan.amounts(plan.counts).items():
-            taken[pick.flavor, name] = taken.get((pick.flavor, name), 0) + amount
+        taken.update({(pick.flavor, name): amount for name, amount in scan.amounts(plan.counts).items()})
     return picks, None
 
 

@@ -1,9 +1,9 @@
-"""What keeps a pod set off a flavor, or off its nodes."""
+"""The taints, selectors and topology requests that keep a pod set off a flavor, or off its nodes."""
 
 from collections.abc import Iterator, Mapping
 
 from reprieve.diagnosis.phrases import capped, listed
-from reprieve.kueue.diagnosis.causes.shortage import open_flavors
+from reprieve.kueue.diagnosis.causes.shortage import open_flavors, uncovered
 from reprieve.kueue.request import Need, Request
 from reprieve.placement.layout import Gang
 from reprieve.placement.matching import may_run_on, meets, tolerates
@@ -106,43 +106,32 @@ def gangs_of(request: Request, counts: Mapping[str, int]) -> Iterator[Gang]:
     """Yield each pod set that needs nodes, once for each flavor that it could take."""
     layouts = request.snapshot.topology.layouts
     for party in request.parties:
-        for flavor in dict.fromkeys(
-            name for scan in party.scans for name in open_flavors(scan) if name in layouts
-        ):
-            members = [
-                (need, flavor, counts[need.name]) for need in party.needs if need.placed and counts[need.name]
-            ]
+        flavors = (name for scan in party.scans for name in open_flavors(scan) if name in layouts)
+        placed = [need for need in party.needs if need.placed and counts[need.name]]
+        for flavor in dict.fromkeys(flavors):
+            members = [(need, flavor, counts[need.name]) for need in placed]
             if members and not request.is_delayed(flavor):
                 yield from (each for each in request.gang_maker.party(members) if each.count)
 
 
 def no_flavor(request: Request) -> Reason:
     """With every rule lifted there is still no plan, so the queue does not offer what is asked."""
-    if missing := [name for need in request.needs if need.count for name in need.uncovered]:
+    queue = f"ClusterQueue {request.queue.name}"
+    if missing := uncovered(request):
         offered = [name for group in request.queue.resource_groups for name in group.covered_resources]
-        return Reason(
-            code="resource-not-offered",
-            message=f"It asks for {listed(missing)}, for which ClusterQueue {request.queue.name} lists no "
-            f"quota, not even 0. The queue covers {listed(offered, 8) or 'no resources'}.",
-        )
+        message = f"It asks for {listed(missing)}, for which {queue} lists no quota, not even 0."
+        covers = f"The queue covers {listed(offered, 8) or 'no resources'}."
+        return Reason(code="resource-not-offered", message=f"{message} {covers}")
     if barred := [each for each in gangs_of(request, request.full_counts) if each.barred]:
-        return Reason(
-            code="no-placement", message=f"Pod set {barred[0].name} can never be placed: {barred[0].barred}."
-        )
-    closed = [
-        f"Flavor {name}: {why}."
-        for scan in request.scans
-        if not open_flavors(scan)
-        for name, why in scan.refusals.items()
-    ]
-    if not topology_lines(request) and closed:
-        return Reason(
-            code="no-flavor",
-            message=f"No flavor of ClusterQueue {request.queue.name} is open to it.",
-            details=capped(closed),
-        )
-    lines = topology_lines(request) or ["Its resources must come from exactly one flavor with a topology."]
-    message = f"No flavor of ClusterQueue {request.queue.name} suits its topology request."
+        message = f"Pod set {barred[0].name} can never be placed: {barred[0].barred}."
+        return Reason(code="no-placement", message=message)
+    refusals = (each for scan in request.scans if not open_flavors(scan) for each in scan.refusals.items())
+    closed, lines = [f"Flavor {name}: {why}." for name, why in refusals], topology_lines(request)
+    if closed and not lines:
+        message = f"No flavor of {queue} is open to it."
+        return Reason(code="no-flavor", message=message, details=capped(closed))
+    lines = lines or ["Its resources must come from exactly one flavor with a topology."]
+    message = f"No flavor of {queue} suits its topology request."
     return Reason(code="no-flavor", message=message, details=capped(lines))
 
 

@@ -1,14 +1,13 @@
-"""Why a topology has no room for a pod set: what the nodes lack, and who fills them."""
+"""The reasons why a topology has no room for a pod set: what the nodes lack, and who fills them."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from reprieve.common.wording import count
-from reprieve.diagnosis.phrases import listed, noun, number, quantities, quantity
-from reprieve.kueue.cache.holdings import Holding
+from reprieve.diagnosis.phrases import listed, noun, number, quantities, quantity, sentence
 from reprieve.kueue.diagnosis.causes.hardware import against_quota, installed, promised
 from reprieve.kueue.diagnosis.causes.nodes import gangs_of
 from reprieve.kueue.preemption.preemptor import Preemptor
@@ -20,6 +19,7 @@ from reprieve_models.kubernetes import Node
 from reprieve_models.quantities import to_amounts
 
 _MOST_NODES = 3
+"""The most nodes whose occupants an explanation lists."""
 
 
 def room_lines(preemptor: Preemptor, counts: Mapping[str, int]) -> Iterator[str]:
@@ -41,7 +41,8 @@ def room_lines(preemptor: Preemptor, counts: Mapping[str, int]) -> Iterator[str]
 def _wish(gang: Gang) -> str:
     size, levels = quantities({k: v for k, v in gang.pod.items() if k != "pods"}), gang.layout.levels
     parts = [f"{count(gang.count, 'pod')} of {size}{' each' if gang.count > 1 else ''}"]
-    parts += [f"all in one {levels[gang.level]}"] * (gang.required and gang.count > 1)
+    if gang.required and gang.count > 1:
+        parts.append(f"all in one {levels[gang.level]}")
     parts += [f"each slice of {layer.size} in one {levels[layer.level]}" for layer in gang.layers]
     return ", ".join(parts)
 
@@ -61,9 +62,12 @@ def _together(gangs: Sequence[Gang], used: Mapping[LeafKey, Amounts]) -> str:
 
 def _roomy(gang: Gang, used: Mapping[LeafKey, Amounts]) -> list[str]:
     domains = _by_domain(gang)
-    return [
-        path[-1] for path, own in domains.items() if most_pods(replace(gang, leaves=own), used) >= gang.count
-    ]
+    return [path[-1] for path, own in domains.items() if _room(gang, own, used) >= gang.count]
+
+
+def _room(gang: Gang, leaves: Iterable[LeafKey], used: Mapping[LeafKey, Amounts]) -> int:
+    """Return how many of the pods fit on these leaves alone."""
+    return most_pods(replace(gang, leaves={key: gang.leaves[key] for key in leaves}), used)
 
 
 def _by_domain(gang: Gang) -> dict[tuple[str, ...], dict[LeafKey, Leaf]]:
@@ -74,37 +78,27 @@ def _by_domain(gang: Gang) -> dict[tuple[str, ...], dict[LeafKey, Leaf]]:
 
 
 class _Nodes:
+    """One flavor's nodes as a pod set finds them: now, with every possible victim gone, and empty."""
+
     def __init__(self, preemptor: Preemptor, gang: Gang) -> None:
         self._gang, self._request, self._snapshot = gang, preemptor.request, preemptor.request.snapshot
         flavor, table = gang.layout.name, preemptor.table
         asked = [(flavor, name) for need in self._request.needs if need.placed for name in need.charged]
         self._within_policy = {table.holdings[row].name for row in np.flatnonzero(preemptor.allowed)}
-        evictable = [
-            table.holdings[row] for row in np.flatnonzero(preemptor.allowed & table.holds_any(asked))
-        ]
+        rows = np.flatnonzero(preemptor.allowed & table.holds_any(asked))
+        evictable = [table.holdings[row] for row in rows]
         self._evictable = {each.name for each in evictable}
         self._at_best = self._snapshot.topology.usage(self._request.node_usage, evictable, -1)
         labels = self._snapshot.forest.flavors[flavor].node_labels
-        self._all = [
-            each
-            for each in self._snapshot.store.models("Node", Node).values()
-            if has_labels(each.labels, labels)
-        ]
+        nodes = self._snapshot.store.models("Node", Node).values()
+        self._all = [each for each in nodes if has_labels(each.labels, labels)]
         self._members: dict[LeafKey, list[Node]] = {}
-        for node in filter(self._is_usable, self._all):
-            self._members.setdefault(
-                gang.layout.key([node.labels[e] for e in gang.layout.levels]), []
-            ).append(node)
-        self._bare = replace(
-            gang, leaves={k: e._replace(capacity=self._allocatable(k)) for k, e in gang.leaves.items()}
-        )
-
-    def _is_usable(self, node: Node) -> bool:
-        return (
-            node.has("Ready")
-            and not node.unschedulable
-            and all(map(node.labels.__contains__, self._gang.layout.levels))
-        )
+        for node in self._all:
+            if not self._why_out(node):
+                key = gang.layout.key([node.labels[level] for level in gang.layout.levels])
+                self._members.setdefault(key, []).append(node)
+        empty = {key: leaf._replace(capacity=self._allocatable(key)) for key, leaf in gang.leaves.items()}
+        self._bare = replace(gang, leaves=empty)
 
     def _allocatable(self, key: LeafKey) -> Amounts:
         return total(to_amounts(node.allocatable) for node in self._members[key])
@@ -113,46 +107,34 @@ class _Nodes:
         gang = self._gang
         if not gang.layout.leaves:
             return "No ready, schedulable node has the labels of this flavor and its topology."
-        where = (
-            f"The best {gang.layout.levels[gang.level]} has"
-            if gang.required and gang.count > 1
-            else "The nodes have"
-        )
-        now, best, ever = (
-            most_pods(gang, self._request.node_usage),
-            most_pods(gang, self._at_best),
-            most_pods(self._bare, {}),
-        )
-        evicting = f", and for {best} without all whom it may evict" if now < best < gang.count else ""
-        empty = f", and for {'only ' if ever else ''}{ever or 'none'} when empty" if ever < gang.count else ""
-        return f"{where} room for {now or 'none'} now{evicting}{empty}."
+        together = gang.required and gang.count > 1
+        where = f"The best {gang.layout.levels[gang.level]} has" if together else "The nodes have"
+        now, best = most_pods(gang, self._request.node_usage), most_pods(gang, self._at_best)
+        text = f"{where} room for {now or 'none'} of its pods now."
+        if now < best < gang.count:
+            text += f" If every workload that it may evict were gone, only {best} would fit."
+        if (ever := most_pods(self._bare, {})) < gang.count:
+            text += f" Even on empty nodes, {f'only {ever}' if ever else 'none'} would fit."
+        return text
 
     def obstacles(self) -> Iterator[str]:
-        gang, out = self._gang, [each for each in self._all if not self._is_usable(each)]
+        gang, out = self._gang, [each for each in self._all if self._why_out(each)]
         if most_pods(self._bare, {}) < gang.count:
             yield from self._too_small()
         else:
-            domains = _by_domain(self._bare)
-            able = [
-                own
-                for own in domains.values()
-                if most_pods(replace(self._bare, leaves=own), {}) >= gang.count
-            ]
-            best = max(
-                able,
-                key=lambda own: most_pods(
-                    replace(gang, leaves={k: gang.leaves[k] for k in own}), self._at_best
-                ),
-            )
+            able = [own for own in _by_domain(gang).values() if _room(self._bare, own, {}) >= gang.count]
+            best = max(able, key=lambda own: _room(gang, own, self._at_best))
             filled = [(key, name) for key in best if (name := self._limit(key))]
             for key, name in filled[:_MOST_NODES]:
                 yield self._filled(key, name)
         if out:
             yield f"Kueue leaves out {listed(f'node {each.name} ({self._why_out(each)})' for each in out)}."
 
-    def _why_out(self, node: Node) -> str:
-        missing = [level for level in self._gang.layout.levels if level not in node.labels]
-        return f"no label {missing[0]}" if missing else "cordoned" if node.unschedulable else "not ready"
+    def _why_out(self, node: Node) -> str | None:
+        """Say why Kueue places no pod on a node, if that is so."""
+        if missing := [level for level in self._gang.layout.levels if level not in node.labels]:
+            return f"no label {missing[0]}"
+        return "cordoned" if node.unschedulable else None if node.has("Ready") else "not ready"
 
     def _too_small(self) -> Iterator[str]:
         gang, leaves = self._gang, list(self._bare.leaves.values())
@@ -167,7 +149,11 @@ class _Nodes:
                 yield against_quota(self._snapshot, pair, nodes)
 
     def _limit(self, key: LeafKey) -> str | None:
-        """Return the resource that keeps pods off a leaf: without all who may go, or if that does, today."""
+        """Return the resource that keeps pods off a leaf, if any does.
+
+        The leaf is taken with every possible victim gone. But if the pod set would then fit, it is taken as
+        it is now.
+        """
         gang, leaf = self._gang, self._gang.leaves[key]
         short_at_best = most_pods(gang, self._at_best) < gang.count
         free = free_at(leaf, self._at_best if short_at_best else self._request.node_usage)
@@ -178,37 +164,25 @@ class _Nodes:
     def _has(self, key: LeafKey, resource: str) -> str:
         layout, amount = self._gang.layout, self._allocatable(key).get(resource, 0)
         place = f"{'node' if layout.by_host else layout.levels[-1]} {layout.values(key)[-1]}"
-        return (
-            f"{place} has a pod limit of {amount}"
-            if resource == "pods"
-            else f"{place} has {quantity(resource, amount)}"
-        )
+        has = f"a pod limit of {amount}" if resource == "pods" else quantity(resource, amount)
+        return f"{place} has {has}"
 
     def _filled(self, key: LeafKey, resource: str) -> str:
         topology = self._snapshot.topology
         pods = (pod for node in self._members[key] for pod in topology.outside(node.name))
-        foreign = Counter(
-            {pod.key: (to_amounts(pod_request(pod.spec)) | {"pods": 1}).get(resource, 0) for pod in pods}
-        )
+        requests = {pod.key: to_amounts(pod_request(pod.spec)) | {"pods": 1} for pod in pods}
+        foreign = Counter({name: each.get(resource, 0) for name, each in requests.items()})
         held = Counter[str]()
-        for holding in self._holdings():
-            held[holding.name] += sum(
-                e.amounts.get(resource, 0) for e in topology.leaf_requests(holding) if e.leaf == key
-            )
+        for holding in (each for book in self._snapshot.books.values() for each in book.holdings.values()):
+            here = (each for each in topology.leaf_requests(holding) if each.leaf == key)
+            held[holding.name] += sum(each.amounts.get(resource, 0) for each in here)
         users = [f"pod {name} ({number(resource, n)})" for name, n in (+foreign).most_common()]
         stay_first = sorted((+held).items(), key=lambda each: (each[0] in self._evictable, -each[1], each[0]))
         users += [f"{name} ({number(resource, n)})" for name, n in stay_first]
-        has = self._has(key, resource)
-        sentences = [f"{has[0].upper()}{has[1:]}, taken up by {listed(users)}."]
+        sentences = [sentence(f"{self._has(key, resource)}, taken up by {listed(users)}")]
         if +foreign:
-            sentences.append(
-                "Kueue does not manage such a pod's place, and never evicts it, whatever its priority."
-            )
+            sentences.append("Kueue did not place such a pod, and never evicts it, whatever its priority.")
         if idle := [name for name, _ in stay_first if name in self._within_policy - self._evictable]:
             wanted = listed((noun(name) for name in self._gang.pod if name != "pods"), last="or")
             sentences.append(f"Kueue does not weigh {listed(idle)} as a victim, as that holds no {wanted}.")
         return " ".join(sentences)
-
-    def _holdings(self) -> Iterator[Holding]:
-        books = self._snapshot.books.values()
-        return (each for book in books for each in book.holdings.values() if each.domain_requests)

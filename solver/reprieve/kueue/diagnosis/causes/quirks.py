@@ -1,4 +1,4 @@
-"""Settings of a queue or cohort that cannot work as they read."""
+"""The settings of a ClusterQueue or a cohort that cannot work as they read."""
 
 from collections.abc import Iterator
 
@@ -32,14 +32,10 @@ def _pairs(pairs: list[Pair]) -> str:
 def _limits(tree: Tree, member: Member) -> Iterator[tuple[str, str]]:
     name, stated = title(member), member.quotas
     if not member.index:
-        if any(
-            each.borrowing_limit is not None or each.lending_limit is not None for each in stated.values()
-        ):
+        if any(e.borrowing_limit is not None or e.lending_limit is not None for e in stated.values()):
             above = "is in no cohort" if member.queue else "has no parent"
-            yield (
-                "limit-without-cohort",
-                f"{name} has a borrowing or lending limit but {above}, which Kueue rejects",
-            )
+            text = f"{name} has a borrowing or lending limit but {above}, which Kueue rejects"
+            yield "limit-without-cohort", text
         return
     dry = [
         pair
@@ -54,17 +50,12 @@ def _limits(tree: Tree, member: Member) -> Iterator[tuple[str, str]]:
         yield "nothing-to-borrow", f"the borrowing limits of {name} ({_pairs(dry)}) give nothing: {why}"
     lending = [pair for pair, each in stated.items() if each.lending_limit is not None]
     if idle := [pair for pair in lending if not _has_taker(tree, member, pair)]:
-        yield (
-            "nobody-to-lend-to",
-            f"the lending limits of {name} ({_pairs(idle)}) do nothing: no other queue lists that",
-        )
-    if member.queue and (
-        over := [p for p in lending if (stated[p].lending_limit or 0) > stated[p].nominal_quota]
-    ):
-        yield (
-            "lends-more-than-it-has",
-            f"{name} lends more than its nominalQuota ({_pairs(over)}), which Kueue rejects",
-        )
+        text = f"the lending limits of {name} ({_pairs(idle)}) do nothing: no other queue lists that"
+        yield "nobody-to-lend-to", text
+    over = [pair for pair in lending if (stated[pair].lending_limit or 0) > stated[pair].nominal_quota]
+    if member.queue and over:
+        text = f"{name} lends more than its nominalQuota ({_pairs(over)}), which Kueue rejects"
+        yield "lends-more-than-it-has", text
 
 
 def _has_taker(tree: Tree, lender: Member, pair: Pair) -> bool:
@@ -74,9 +65,7 @@ def _has_taker(tree: Tree, lender: Member, pair: Pair) -> bool:
 def _unusable_quota(tree: Tree, member: Member) -> Iterator[tuple[str, str]]:
     if not member.queue:
         listing = {pair for each in tree.members if each.queue for pair in each.quotas}
-        if unused := [
-            pair for pair, each in member.quotas.items() if each.nominal_quota and pair not in listing
-        ]:
+        if unused := [p for p, each in member.quotas.items() if each.nominal_quota and p not in listing]:
             text = f"no ClusterQueue lists the quota of {title(member)} ({_pairs(unused)})"
             yield "quota-unreachable", f"{text}, so none can borrow it. A nominalQuota of 0 would do"
 
@@ -88,16 +77,12 @@ def _policies(snapshot: Snapshot, tree: Tree, queue: ClusterQueue) -> Iterator[t
         settings = "reclaimWithinCohort and borrowWithinCohort" if borrows else "reclaimWithinCohort"
         yield "nobody-to-reclaim-from", f"{name} sets {settings}, but there is no other queue to evict from"
     if borrows and not reclaims:
-        yield (
-            "borrow-without-reclaim",
-            f"{name} sets borrowWithinCohort with reclaimWithinCohort: Never, which Kueue rejects",
-        )
+        text = f"{name} sets borrowWithinCohort with reclaimWithinCohort: Never, which Kueue rejects"
+        yield "borrow-without-reclaim", text
     elif borrows and snapshot.settings.strategies:
         yield "borrow-policy-unused", f"{name} sets borrowWithinCohort, which has no effect with fair sharing"
     elif not borrows and policies.max_priority_threshold is not None:
-        yield (
-            "threshold-unused",
-            f"{name} sets maxPriorityThreshold, but its borrowWithinCohort policy is Never",
-        )
+        text = f"{name} sets maxPriorityThreshold, but its borrowWithinCohort policy is Never"
+        yield "threshold-unused", text
     if queue.fungibility.when_can_preempt == "MayStopSearch" and not reclaims and not policies.own.evicts:
         yield "never-preempts", f"{name} sets whenCanPreempt, but both of its preemption policies are Never"

@@ -1,7 +1,9 @@
-"""The rules of a legal plan, cut as finely as the settings that users know, each with a switch."""
+"""The rules that a legal plan must keep, cut as finely as the settings that users know.
+
+Each can be lifted, so that the exact search shows which of them block a Workload.
+"""
 
 from collections.abc import Collection, Iterable
-from functools import partial
 
 import numpy as np
 
@@ -9,7 +11,6 @@ from reprieve.common.arrays import Bools
 from reprieve.common.lazy import cached_property
 from reprieve.contract.options import Options
 from reprieve.diagnosis.existence import any_plan
-from reprieve.diagnosis.shrinking import blocking
 from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.decision import KueueDecision
@@ -43,10 +44,11 @@ _SEARCH_RULES = {
     "borrowers-only": "K5",
     "nodes": "K6",
 }
+"""The rules that are lifted in the search itself, with their numbers in docs/rules.md."""
 
 
 class RelaxedPreemptor(Preemptor):
-    """Whom the Workload could evict if only some rules held."""
+    """A `Preemptor` that is bound by only some of the rules, and so may have more victims."""
 
     def __init__(self, request: Request, rules: frozenset[str]) -> None:
         super().__init__(request)
@@ -79,10 +81,6 @@ class RelaxedPreemptor(Preemptor):
         return "fair-share" not in self._rules or super().reclaims_freely(admitted, contested)
 
 
-def blocking_rules(request: Request, decision: KueueDecision, cutoff: Cutoff) -> tuple[list[str], bool]:
-    return blocking(RULES, partial(has_plan, request, decision), cutoff)
-
-
 def has_plan(request: Request, decision: KueueDecision, rules: frozenset[str], cutoff: Cutoff) -> bool | None:
     """Whether some plan keeps these rules, whatever it does to the others."""
     options = Options(rules_off=frozenset(name for rule, name in _SEARCH_RULES.items() if rule not in rules))
@@ -100,7 +98,5 @@ def _unconfined(request: Request, rules: frozenset[str]) -> Request:
         spec = pod_set["template"]["spec"]
         spec |= {} if "taints" in rules else {"tolerations": [{"operator": "Exists"}]}
         spec |= {} if "selector" in rules else {"nodeSelector": {}, "affinity": {}}
-    [workload] = (
-        each.model for each in entries([(entry.origin, manifest)]) if isinstance(each.model, Workload)
-    )
+    [workload] = (e.model for e in entries([(entry.origin, manifest)]) if isinstance(e.model, Workload))
     return Request(request.snapshot, workload, request.queue, request.table)

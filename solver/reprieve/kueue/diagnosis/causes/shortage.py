@@ -1,6 +1,6 @@
-"""Where a Workload's quota falls short, and the numbers that show it."""
+"""The quota that a Workload is short of, and the numbers that show it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import islice, product
 from typing import NamedTuple
 
@@ -15,10 +15,11 @@ from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.kueue.request import Request, Scan, Slot
 
 _MOST_CHOICES = 256
+"""The most combinations of flavors that are looked at for a Workload with several pod sets."""
 
 
 class Want(NamedTuple):
-    """What some pod sets ask of one pair."""
+    """The amount that some pod sets together ask of one flavor and resource."""
 
     pair: Pair
     amount: int
@@ -29,12 +30,20 @@ def title(member: Member) -> str:
     return f"{'ClusterQueue' if member.queue else 'cohort'} {member.name}"
 
 
+def uncovered(request: Request) -> list[str]:
+    """Return the resources that it asks for and for which its queue lists no quota."""
+    return [name for need in request.needs if need.count for name in need.uncovered]
+
+
 def open_flavors(slot: Slot | Scan) -> list[str]:
     return [name for name in slot.flavors if name not in slot.refusals]
 
 
-class Shortage:
-    """`preemptor` says who could be evicted. Partial admission is taken at its fewest pods."""
+class QuotaShortage:
+    """What a Workload asks for under each choice of flavors, against what its queue has free.
+
+    `preemptor` says who could be evicted. With partial admission, the Workload is taken at its fewest pods.
+    """
 
     def __init__(self, preemptor: Preemptor) -> None:
         self.preemptor, self.request = preemptor, preemptor.request
@@ -71,7 +80,7 @@ class Shortage:
             hopeless = self._hopeless(wants)
             if any(each.pair in found and found[each.pair].amount <= each.amount for each in hopeless):
                 continue
-            for want in hopeless[:1] or self._short(wants):
+            for want in hopeless[:1] or self.short(wants):
                 if want.pair not in found or want.amount < found[want.pair].amount:
                     found[want.pair] = want
         return list(found.values())
@@ -84,18 +93,19 @@ class Shortage:
         asks = f"In flavor {flavor}, {self.who_needs(want)} {quantity(resource, want.amount)}"
         if self.is_beyond_ever(want):
             return f"{asks}, but {ceiling_in_words(self.request, want.pair)}."
-        left = f"only {number(resource, free)} {'is' if number(resource, free) == '1' else 'are'}"
-        left = "none is" if not free else left if resource != "memory" else left.replace("are", "is")
+        amount = number(resource, free)
+        verb = "is" if amount == "1" or resource == "memory" else "are"
+        left = f"only {amount} {verb}" if free else "none is"
         return f"{asks}, and {left} free: {self._usage(want.pair)}."
 
     def in_brief(self) -> str:
         """Name the first thing that is lacking, in a few words."""
         request = self.request
-        if missing := [name for need in request.needs if need.count for name in need.uncovered]:
+        if missing := uncovered(request):
             return f"its queue has no quota for {listed(missing)}"
         if closed := [scan for scan in request.scans if not open_flavors(scan)]:
             return listed((f"flavor {name}: {why}" for name, why in closed[0].refusals.items()), 2)
-        if not all(map(self._short, self.choices)) or not self.obstacles:
+        if not all(map(self.short, self.choices)) or not self.obstacles:
             return "the nodes have no room for it" if request.needs_nodes else "no flavor suits it"
         want = min(self.obstacles, key=self.is_beyond_ever)
         (flavor, resource), most = want.pair, self.preemptor.tree.most_ever(self.preemptor.queue, want.pair)
@@ -105,11 +115,8 @@ class Shortage:
         return f"{needs}, has {number(resource, self.free(want.pair))} free and may not evict enough"
 
     def who_needs(self, want: Want) -> str:
-        least = (
-            " at least"
-            if self.counts != self.request.full_counts
-            else " a further" * bool(self.request.old_slice)
-        )
+        further = " a further" if self.request.old_slice else ""
+        least = " at least" if self.counts != self.request.full_counts else further
         if len(self.request.needs) == 1:
             return f"it needs{least}"
         if want.pod_sets[1:]:
@@ -125,12 +132,12 @@ class Shortage:
                     found[pair] = Want(pair, earlier + amount, (*names, slot.pod_set))
         return list(found.values())
 
-    def _short(self, wants: Sequence[Want]) -> list[Want]:
+    def short(self, wants: Sequence[Want]) -> list[Want]:
         return [each for each in wants if each.amount > self.free(each.pair)]
 
     def _hopeless(self, wants: Sequence[Want]) -> list[Want]:
         """Return what stays short with every candidate gone, and first what could never fit."""
-        short = self._short(wants)
+        short = self.short(wants)
         contested = tuple(each.pair for each in short)
         return [each for each in short if self.is_beyond_ever(each)] or [
             each for each in short if each.amount > self._free_at_best(each.pair, contested)
@@ -140,12 +147,10 @@ class Shortage:
         if (pair, contested) not in self._freed:
             preemptor, table, ledger = self.preemptor, self.preemptor.table, self.today.copy([pair])
             watched = preemptor.tree.declared[0] if preemptor.strategies else contested
-            rows = np.flatnonzero(
-                preemptor.allowed & preemptor.along_branches(preemptor.over(self.today, watched))[table.queue]
-            )
-            for queue, amount in zip(
-                table.queue[rows].tolist(), table.amounts(pair, rows).tolist(), strict=True
-            ):
+            borrowing = preemptor.along_branches(preemptor.over(self.today, watched))
+            rows = np.flatnonzero(preemptor.allowed & borrowing[table.queue])
+            amounts = table.amounts(pair, rows).tolist()
+            for queue, amount in zip(table.queue[rows].tolist(), amounts, strict=True):
                 ledger.shift(queue, {pair: amount}, -1)
             self._freed[pair, contested] = ledger.available(preemptor.queue, pair)
         return self._freed[pair, contested]
@@ -155,7 +160,7 @@ class Shortage:
         quota, used = tree.quota(pair), self.today.used[pair]
         own = f"ClusterQueue {self.request.queue.name} {uses(resource, used[path[0]], quota.total[path[0]])}"
         tightest = tree.members[self._tightest(pair)]
-        if not any(_lenders(tree, path[0], pair)) and used[path[0]] >= used[0]:
+        if not _has_lender(tree, path[0], pair) and used[path[0]] >= used[0]:
             return own
         if tightest.index:
             limit = number(resource, (quota.ceiling[tightest.index] or 0) - quota.total[tightest.index])
@@ -164,11 +169,8 @@ class Shortage:
             usage = uses(resource, used[tightest.index], quota.total[tightest.index])
             return f"{own}, and its cohort {tightest.name} {usage} and has a borrowingLimit of {limit}"
         shared = f"the queues of cohort {tree.name} use {number(resource, used[0])}"
-        idle = [
-            each.name
-            for each in tree.members
-            if each.index not in path and quota.kept[each.index] > used[each.index]
-        ]
+        others = (each for each in tree.members if each.index not in path)
+        idle = [each.name for each in others if quota.kept[each.index] > used[each.index]]
         kept = f" (the lendingLimit of {listed(idle)} keeps idle quota back)" if idle else ""
         return f"{own}, and {shared} of the {number(resource, quota.total[0])} that they share{kept}"
 
@@ -184,13 +186,12 @@ class Shortage:
 
 
 def uses(resource: str, used: int, quota: int) -> str:
+    usage, limit = number(resource, used), number(resource, quota)
     if not quota:
-        return (
-            f"uses {number(resource, used)} with no quota of its own" if used else "has no quota of its own"
-        )
+        return f"uses {usage} with no quota of its own" if used else "has no quota of its own"
     if used > quota:
-        return f"uses {number(resource, used)} against a quota of {number(resource, quota)}"
-    return f"uses {number(resource, used) if used else 'none'} of its quota of {number(resource, quota)}"
+        return f"uses {usage} against a quota of {limit}"
+    return f"uses {usage if used else 'none'} of its quota of {limit}"
 
 
 def ceiling_in_words(request: Request, pair: Pair) -> str:
@@ -200,16 +201,13 @@ def ceiling_in_words(request: Request, pair: Pair) -> str:
     limited = [each for each in request.member.path[:-1] if quota.ceiling[each] == tree.most_ever(each, pair)]
     if not index:
         why = "it is in no cohort, so it cannot borrow"
-    elif not any(_lenders(tree, index, pair)):
+    elif not _has_lender(tree, index, pair):
         why = f"nobody else in cohort {tree.name} has any to lend"
     elif limited:
         member = tree.members[limited[0]]
         limit = number(resource, (quota.ceiling[member.index] or 0) - quota.total[member.index])
-        why = (
-            f"its borrowingLimit is {limit}"
-            if member.queue
-            else f"{title(member)} has a borrowingLimit of {limit}"
-        )
+        whose = "its borrowingLimit is" if member.queue else f"{title(member)} has a borrowingLimit of"
+        why = f"{whose} {limit}"
     else:
         why = f"the rest of cohort {tree.name} lends at most {number(resource, most - quota.total[index])}"
     return (
@@ -218,8 +216,6 @@ def ceiling_in_words(request: Request, pair: Pair) -> str:
     )
 
 
-def _lenders(tree: Tree, index: int, pair: Pair) -> Iterator[Member]:
-    """Yield the other members that have quota of their own in the pair."""
-    for member in tree.members:
-        if member.index != index and pair in member.quotas and member.quotas[pair].nominal_quota:
-            yield member
+def _has_lender(tree: Tree, index: int, pair: Pair) -> bool:
+    """Whether another member of the tree has quota of its own in the pair."""
+    return any(e.index != index and pair in e.quotas and e.quotas[pair].nominal_quota for e in tree.members)

@@ -1,10 +1,10 @@
-"""What keeps a job from becoming a Workload at all."""
+"""The mistakes that keep a job from becoming a Workload at all, such as a misplaced queue label."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from reprieve.diagnosis.editing import Draft, Knob, Size, section, switch
-from reprieve.diagnosis.finding import Finding
+from reprieve.diagnosis.assessment import Assessment
+from reprieve.diagnosis.editing import Patch, Size, WorkingCopy, section, switch
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.jobs.eligibility import (
     SUBMITTED,
@@ -27,18 +27,18 @@ _ON_PODS = ("deployment", "statefulset", "leaderworkerset.x-k8s.io/leaderworkers
 
 
 class Misplaced(NamedTuple):
-    finding: Finding
-    repair: Knob
+    """A job whose queue name stands where Kueue does not look, with the patch that moves it."""
+
+    assessment: Assessment
+    repair: Patch
 
 
 def misplaced_name(snapshot: Snapshot, name: str) -> Misplaced | None:
     """Explain a job that has no Workload because its queue name stands where Kueue does not look."""
     store = snapshot.store
-    entry = (
-        None
-        if snapshot.workload(name)
-        else next(filter(None, (store.entries(k).get(name) for k in SUBMITTED)), None)
-    )
+    if snapshot.workload(name):
+        return None
+    entry = next(filter(None, (store.entries(kind).get(name) for kind in SUBMITTED)), None)
     if not (entry and isinstance(job := entry.model, Submitted)) or queue_name(store, job) or parent_of(job):
         return None
     place = job.labels_at if isinstance(job, Job) else ("metadata",)
@@ -47,25 +47,20 @@ def misplaced_name(snapshot: Snapshot, name: str) -> Misplaced | None:
     if not queue:
         return None
 
-    def write(draft: Draft) -> None:
+    def write(draft: WorkingCopy) -> None:
         manifest = draft.edit(entry.kind, name)
         if misspelt:
             del manifest["metadata"]["labels"][misspelt]
         _taken_out(manifest)
         section(manifest, *place, "labels")[QUEUE_LABEL] = queue
 
-    why, words = (
-        why_none(store, entry, job),
-        f"Put the label {QUEUE_LABEL}: {queue} in {'.'.join(map(str, place))}.labels.",
-    )
-    plural = f"{entry.kind.lower()} {job.name} -n {job.namespace}"
-    reason = Reason(
-        code="queue-name",
-        message="Kueue does not manage the job: it makes no Workload, and lifts no suspension.",
-    )
-    summary = f"{name} is in no queue: {why}. `kubectl get {plural} --show-labels` shows what Kueue sees."
-    finding = Finding("blocked", summary, [reason], [reason.code], cause=str(why))
-    return Misplaced(finding, switch("queue-name", "owner", words, write, size=Size.CORRECTION))
+    why, command = why_none(store, entry, job), f"get {entry.kind.lower()} {job.name} -n {job.namespace}"
+    message = "Kueue does not manage the job: it makes no Workload, and lifts no suspension."
+    reason = Reason(code="queue-name", message=message)
+    verdict = f"is in no queue: {why}. `kubectl {command} --show-labels` shows what Kueue sees."
+    found = Assessment("blocked", name, verdict, [reason], [reason.code], cause=str(why))
+    words = f"Put the label {QUEUE_LABEL}: {queue} in {'.'.join(map(str, place))}.labels."
+    return Misplaced(found, switch("queue-name", "owner", words, write, size=Size.CORRECTION))
 
 
 def _taken_out(value: Any) -> str:
@@ -92,9 +87,8 @@ def _frameworks(snapshot: Snapshot) -> list[str] | None:
 
 def _lacking(entry: Entry, frameworks: list[str]) -> str | None:
     needed = JOB_KINDS[entry.kind].integration if entry.kind in JOB_KINDS else "pod"
-    by_template = (
-        needed == "deployment" and isinstance(entry.model, Job) and QUEUE_LABEL not in entry.model.labels
-    )
+    job = entry.model
+    by_template = needed == "deployment" and isinstance(job, Job) and QUEUE_LABEL not in job.labels
     enough = ("pod", *_ON_PODS) if needed == "pod" or by_template else (needed,)
     return None if any(each in frameworks for each in enough) else needed
 
@@ -116,8 +110,8 @@ def unstated_integration(snapshot: Snapshot, workload: Workload) -> Iterator[Rea
         yield Reason(code="integration-unstated", message=message)
 
 
-def integrating(framework: str) -> Knob:
-    def write(draft: Draft) -> None:
+def integrating(framework: str) -> Patch:
+    def write(draft: WorkingCopy) -> None:
         draft.edit("Configuration", "")["integrations"]["frameworks"].append(framework)
 
     words = f"Add {framework} to integrations.frameworks in Kueue's Configuration."

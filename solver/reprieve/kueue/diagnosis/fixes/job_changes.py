@@ -1,4 +1,4 @@
-"""What the owner of a job can change. The changes go into the job itself, where we were given that."""
+"""The patches that the owner of a job can make. They go into the job itself, if that is in the input."""
 
 from collections.abc import Iterator, Sequence
 from itertools import product
@@ -6,7 +6,18 @@ from math import gcd
 from typing import Any
 
 from reprieve.common.wording import count
-from reprieve.diagnosis.editing import Draft, Json, Knob, Size, restate, section, switch, units_of
+from reprieve.diagnosis.editing import (
+    HIGHEST_PRIORITY,
+    Json,
+    Patch,
+    Size,
+    WorkingCopy,
+    restate,
+    section,
+    spare_of,
+    switch,
+    units_of,
+)
 from reprieve.diagnosis.phrases import listed, number, quantity
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.jobs.pod_sets import FEWEST_PODS, TOPOLOGY_ANNOTATIONS, parts_of
@@ -17,11 +28,10 @@ from reprieve_models.kubernetes import PriorityClass
 from reprieve_models.quantities import to_amount
 from reprieve_models.workloads import Workload
 
-_HIGHEST_PRIORITY = 2**31 - 1
 _REORDERABLE = ("JobSet",)
 
 
-class Subject:
+class JobManifest:
     """The manifest that stands for a Workload, and where in it each pod set is written."""
 
     def __init__(self, snapshot: Snapshot, workload: Workload) -> None:
@@ -31,9 +41,8 @@ class Subject:
         sizes = [(each.name, each.replicas * each.pods_each) for each in parts]
         is_derived = isinstance(snapshot.store.entries("Workload")[workload.key], Derived)
         self.is_job = is_derived and sizes == [(each.name, each.count) for each in workload.pod_sets]
-        self._labels_at = (
-            jobs[0].model.labels_at if self.is_job and isinstance(jobs[0].model, Job) else ("metadata",)
-        )
+        model = jobs[0].model if self.is_job else None
+        self._labels_at = model.labels_at if isinstance(model, Job) else ("metadata",)
         self.target = (jobs[0].kind, jobs[0].model.key) if self.is_job else ("Workload", workload.key)
         self.parts = {each.name: each for each in (parts if self.is_job else self._own_parts())}
         self.form = self.target[0], tuple(self.parts.values())
@@ -48,28 +57,24 @@ class Subject:
         movable = all(each.kind in _REORDERABLE for each in self.workload.owners)
         for index, each in enumerate(self.workload.pod_sets):
             path: Path = ("spec", "podSets", index)
-            yield Part(
-                each.name, (*path, "template"), each.count, (*path, "count"), 1, path if movable else None
-            )
+            listed_at = path if movable else None
+            yield Part(each.name, (*path, "template"), each.count, (*path, "count"), 1, listed_at)
 
-    def manifest(self, draft: Draft) -> Json:
-        return draft.edit(*(draft.subject or self.target))
+    def manifest(self, draft: WorkingCopy) -> Json:
+        return draft.edit(*(draft.job or self.target))
 
-    def labels(self, draft: Draft) -> Json:
+    def labels(self, draft: WorkingCopy) -> Json:
         labels: Json = section(self.manifest(draft), *self._labels_at, "labels")
         return labels
 
-    def annotations(self, draft: Draft) -> Json:
+    def annotations(self, draft: WorkingCopy) -> Json:
         return section(self.manifest(draft), *self._labels_at).get("annotations") or {}
 
-    def pod_spec(self, draft: Draft, pod_set: str) -> Json:
+    def pod_spec(self, draft: WorkingCopy, pod_set: str) -> Json:
         spec: Json = section(self.manifest(draft), *self.parts[pod_set].template or (), "spec")
         return spec
 
-    def knob(self, code: str, *rest: Any, **more: Any) -> Knob:
-        return Knob(code, "owner", *rest, **more)
-
-    def switch(self, code: str, *rest: Any, size: Size = Size.STEERING, **more: Any) -> Knob:
+    def switch(self, code: str, *rest: Any, size: Size = Size.STEERING, **more: Any) -> Patch:
         return switch(code, "owner", *rest, size=size, **more)
 
     def pods(self, pod_set: str) -> str:
@@ -78,21 +83,19 @@ class Subject:
     def editable(self, needs: Sequence[Need]) -> list[Need]:
         return [need for need in needs if need.count and self.parts[need.name].template is not None]
 
-    def drop_slices(self, draft: Draft, pod_set: str) -> None:
+    def drop_slices(self, draft: WorkingCopy, pod_set: str) -> None:
         template = self.parts[pod_set].template or ()
         path = (*template, "metadata", "annotations") if self.is_job else (*template[:-1], "topologyRequest")
         place = section(self.manifest(draft), *path)
         for key in [each for each in place if "podsetslice" in each.lower().replace("-", "")]:
             del place[key]
 
-    def set_topology(self, draft: Draft, pod_set: str, wish: Json) -> None:
+    def set_topology(self, draft: WorkingCopy, pod_set: str, wish: Json) -> None:
         """Replace a pod set's wish, such as `{"preferred": level}`."""
         template = self.parts[pod_set].template or ()
         if self.is_job:
-            place, keys = (
-                section(self.manifest(draft), *template, "metadata", "annotations"),
-                TOPOLOGY_ANNOTATIONS,
-            )
+            place = section(self.manifest(draft), *template, "metadata", "annotations")
+            keys = TOPOLOGY_ANNOTATIONS
             wish = {field: "true" if value is True else value for field, value in wish.items()}
         else:
             place = section(self.manifest(draft), *template[:-1], "topologyRequest")
@@ -102,77 +105,69 @@ class Subject:
         place |= {keys[field]: value for field, value in wish.items()}
 
 
-def other_queue(subject: Subject, name: str) -> Knob:
-    def write(draft: Draft) -> None:
-        if subject.is_job:
-            subject.labels(draft)[QUEUE_LABEL] = name
+def other_queue(job: JobManifest, name: str) -> Patch:
+    def write(draft: WorkingCopy) -> None:
+        if job.is_job:
+            job.labels(draft)[QUEUE_LABEL] = name
         else:
-            subject.manifest(draft)["spec"]["queueName"] = name
+            job.manifest(draft)["spec"]["queueName"] = name
 
-    return subject.switch("other-queue", f"Submit it to LocalQueue {name}.", write)
+    return job.switch("other-queue", f"Submit it to LocalQueue {name}.", write)
 
 
-def priority(subject: Subject, request: Request, rivals: Sequence[Workload]) -> list[Knob]:
+def priority(job: JobManifest, request: Request, rivals: Sequence[Workload]) -> list[Patch]:
     """Only the priorities at which it draws level with another Workload, or passes one, can matter."""
     settings = request.snapshot.settings
-    boost = request.workload.boost * settings.on("PriorityBoost")
-    own, others = (
-        request.priority - boost,
-        {*request.table.priority.tolist(), *map(settings.priority, rivals)},
-    )
-    levels = sorted(
-        {n for each in others for n in (each - boost, each - boost + 1) if own < n <= _HIGHEST_PRIORITY}
-    )
+    boost = request.workload.boost if settings.on("PriorityBoost") else 0
+    others = {*request.table.priority.tolist(), *map(settings.priority, rivals)}
+    own, steps = request.priority - boost, {each - boost + more for each in others for more in (0, 1)}
+    levels = sorted(each for each in steps if own < each <= HIGHEST_PRIORITY)
     classes = request.snapshot.store.models("WorkloadPriorityClass", PriorityClass).values()
     higher = sorted((each for each in classes if each.value > own), key=lambda each: each.value)
     if not levels:
         return []
 
-    def label(draft: Draft, name: str) -> None:
-        subject.labels(draft)[PRIORITY_LABEL] = name
+    def label(draft: WorkingCopy, name: str) -> None:
+        job.labels(draft)[PRIORITY_LABEL] = name
 
-    def set_value(draft: Draft, step: int) -> None:
-        subject.manifest(draft)["spec"]["priority"] = levels[step - 1]
+    def set_value(draft: WorkingCopy, step: int) -> None:
+        job.manifest(draft)["spec"]["priority"] = levels[step - 1]
 
     def raising(step: int) -> str:
         able = [each for each in higher if each.value >= levels[step - 1]]
         hint = f" The lowest WorkloadPriorityClass that reaches that is {able[0].name}." if able else ""
         return f"Raise its priority from {own} to {levels[step - 1]}.{hint}"
 
-    def new_class(draft: Draft, step: int) -> None:
+    def new_class(draft: WorkingCopy, step: int) -> None:
         name = f"priority-{levels[step - 1]}"
         draft.add(kueue_object(request.snapshot, "WorkloadPriorityClass", name) | {"value": levels[step - 1]})
         label(draft, name)
 
     def creating(step: int) -> str:
-        return (
-            f"Create a WorkloadPriorityClass of {levels[step - 1]} and give it to the job, which has {own}."
-        )
+        return f"Give the job a new WorkloadPriorityClass of value {levels[step - 1]}, up from {own}."
 
     def choosing(step: int) -> str:
-        return (
-            f"Give it the priority class {higher[step - 1].name} ({higher[step - 1].value}, up from {own})."
-        )
+        chosen = higher[step - 1]
+        return f"Give it the priority class {chosen.name} ({chosen.value}, up from {own})."
 
-    if not subject.is_job:
-        return [subject.knob("priority", set_value, raising, len(levels))]
-    existing = subject.knob(
-        "priority", lambda d, step: label(d, higher[step - 1].name), choosing, len(higher)
-    )
-    created = Knob("priority", "admin", new_class, creating, len(levels))
-    return [existing] * bool(higher) + [created] * (not higher or higher[-1].value < levels[-1])
+    if not job.is_job:
+        return [Patch("priority", "owner", set_value, raising, len(levels))]
+    existing = Patch("priority", "owner", lambda d, n: label(d, higher[n - 1].name), choosing, len(higher))
+    created = Patch("priority", "admin", new_class, creating, len(levels))
+    if not higher:
+        return [created]
+    return [existing, created] if higher[-1].value < levels[-1] else [existing]
 
 
-def ungating(subject: Subject) -> Knob:
-    def write(draft: Draft) -> None:
-        manifest = subject.manifest(draft)
-        gates = [{"name": each.name, "position": "Open"} for each in subject.workload.preemption_gates]
+def ungating(job: JobManifest) -> Patch:
+    def write(draft: WorkingCopy) -> None:
+        manifest = job.manifest(draft)
+        gates = [{"name": each.name, "position": "Open"} for each in job.workload.preemption_gates]
         section(manifest, "status")["preemptionGates"] = gates
 
-    words = f"Open its preemption gate {listed(subject.workload.closed_gates)}."
-    return switch(
-        "preemption-gate", "admin", words, write, note="The gate's controller does that in its own time."
-    )
+    words = f"Open its preemption gate {listed(job.workload.closed_gates)}."
+    note = "The gate's controller does that in its own time."
+    return switch("preemption-gate", "admin", words, write, note=note)
 
 
 def kueue_object(snapshot: Snapshot, kind: str, name: str, namespace: str | None = None) -> Json:
@@ -183,83 +178,81 @@ def kueue_object(snapshot: Snapshot, kind: str, name: str, namespace: str | None
     return {"apiVersion": sample.manifest()["apiVersion"], "kind": kind, "metadata": metadata}
 
 
-def fewer_pods(subject: Subject, need: Need) -> Iterator[Knob]:
-    part = subject.parts[need.name]
+def fewer_pods(job: JobManifest, need: Need) -> Iterator[Patch]:
+    part = job.parts[need.name]
     layers = need.source.topology_request.layers if need.source.topology_request else ()
     pods_each, whole = max(part.pods_each, 1), max(layers[0].size, 1) if layers else 1
     step = whole // gcd(whole, pods_each)  # Replicas go in whole slices.
     path, spare = part.replicas_at or (), (need.count - 1) // (pods_each * step)
 
-    def write(draft: Draft, dropped: int) -> None:
-        manifest, left = subject.manifest(draft), part.replicas - dropped * step
+    def write(draft: WorkingCopy, dropped: int) -> None:
+        manifest, left = job.manifest(draft), part.replicas - dropped * step
         holder = section(manifest, *path[:-1])
         holder[path[-1]] = left
         if need.source.min_count is not None and need.source.min_count >= left:
             holder.pop("minCount", None)
-            subject.annotations(draft).pop(FEWEST_PODS, None)
+            job.annotations(draft).pop(FEWEST_PODS, None)
 
     def words(dropped: int) -> str:
         pods = count((part.replicas - dropped * step) * part.pods_each, "pod")
-        where = "" if len(subject.parts) == 1 else f" in {need.name}"
+        where = "" if len(job.parts) == 1 else f" in {need.name}"
         return f"Run {pods}{where} instead of {need.source.count}."
 
     if path and spare > 0:
-        yield subject.knob("fewer-pods", write, words, spare, whole=spare + 1)
+        yield Patch("fewer-pods", "owner", write, words, spare, whole=spare + 1)
 
 
-def smaller_pods(subject: Subject, need: Need, resource: str, at_least: float) -> Iterator[Knob]:
+def smaller_pods(job: JobManifest, need: Need, resource: str, at_least: float) -> Iterator[Patch]:
     """Cut the container that asks for most, but not below the part `at_least` of what it asks now."""
     stated = [each.resources for each in need.source.spec.containers]
     asked = [
         to_amount(resource, (each.limits | each.requests).get(resource, 0)) if each else 0 for each in stated
     ]
     largest = max(asked, default=0)
-    spare = largest - max(1, -int(-largest * at_least // 1))
+    spare = spare_of(largest, at_least)
 
-    def write(draft: Draft, cut: int) -> None:
+    def write(draft: WorkingCopy, cut: int) -> None:
         index = asked.index(largest)
-        was, resources = stated[index], subject.pod_spec(draft, need.name)["containers"][index]["resources"]
+        was, resources = stated[index], job.pod_spec(draft, need.name)["containers"][index]["resources"]
         for side, amounts in (("requests", was.requests), ("limits", was.limits)) if was else ():
             if to_amount(resource, amounts.get(resource, 0)) == largest:
                 restate(resources[side], resource, resource, largest - cut)
 
     def words(cut: int) -> str:
         which = "its largest container" if len(asked) > 1 else "each pod"
-        where = "" if len(subject.parts) == 1 else f" of {need.name}"
+        where = "" if len(job.parts) == 1 else f" of {need.name}"
         less = quantity(resource, largest - cut)
         return f"Ask for {less} instead of {number(resource, largest)} in {which}{where}."
 
     if spare > 0:
-        yield subject.knob("smaller-pods", write, words, spare, units_of(resource), whole=largest)
+        yield Patch("smaller-pods", "owner", write, words, spare, units_of(resource), whole=largest)
 
 
-def without(subject: Subject, needs: Sequence[Need], resources: Sequence[str]) -> Knob:
-    def write(draft: Draft) -> None:
-        for spec in (subject.pod_spec(draft, need.name) for need in needs):
+def without(job: JobManifest, needs: Sequence[Need], resources: Sequence[str]) -> Patch:
+    def write(draft: WorkingCopy) -> None:
+        for spec in (job.pod_spec(draft, need.name) for need in needs):
             for holder in [spec, *(spec.get("initContainers") or ()), *(spec.get("containers") or ())]:
                 for side, name in product(("requests", "limits"), resources):
                     ((holder.get("resources") or {}).get(side) or {}).pop(name, None)
 
-    return subject.switch(
-        "drop-resource", f"Ask for no {listed(resources, last='or')}.", write, size=Size.AMOUNT
-    )
+    return job.switch("drop-resource", f"Ask for no {listed(resources, last='or')}.", write, size=Size.AMOUNT)
 
 
-def requesting(subject: Subject, need: Need) -> Knob:
-    def write(draft: Draft) -> None:
-        section(subject.pod_spec(draft, need.name), "containers", 0, "resources", "requests")["cpu"] = "1m"
+def requesting(job: JobManifest, need: Need) -> Patch:
+    def write(draft: WorkingCopy) -> None:
+        section(job.pod_spec(draft, need.name), "containers", 0, "resources", "requests")["cpu"] = "1m"
 
-    return subject.switch("request", f"Let {subject.pods(need.name)} request a little CPU (1m).", write)
+    return job.switch("request", f"Let {job.pods(need.name)} request a little CPU (1m).", write)
 
 
-def orders(subject: Subject) -> Iterator[Knob]:
-    places = {name: part.listed_at for name, part in subject.parts.items() if part.listed_at}
+def orders(job: JobManifest) -> Iterator[Patch]:
+    places = {name: part.listed_at for name, part in job.parts.items() if part.listed_at}
     for position, (name, path) in enumerate(places.items()):
         if position:
 
-            def write(draft: Draft, path: Path = path) -> None:
-                items = section(subject.manifest(draft), *path[:-1])
+            def write(draft: WorkingCopy, path: Path = path) -> None:
+                items = section(job.manifest(draft), *path[:-1])
                 items.insert(0, items.pop(path[-1]))
 
             words = f"List pod set {name} before {listed(list(places)[:position])}."
-            yield subject.switch("pod-set-order", words, write, reorders=True)
+            yield job.switch("pod-set-order", words, write, reorders=True)

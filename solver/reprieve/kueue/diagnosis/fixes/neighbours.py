@@ -1,9 +1,9 @@
-"""Idle quota that a queue cannot get at: in another cohort, or in a flavor that it does not list."""
+"""The patches that reach idle quota which a queue cannot use: in another cohort, or in another flavor."""
 
 from collections.abc import Iterator, Mapping
 
-from reprieve.diagnosis.editing import Draft, Json, Knob, Size, section, switch
-from reprieve.diagnosis.phrases import listed, quantity
+from reprieve.diagnosis.editing import Json, Patch, Size, WorkingCopy, section, switch
+from reprieve.diagnosis.phrases import in_flavor, listed, quantity
 from reprieve.kueue.cache.hierarchy import Member, Tree, flavor_names
 from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.cache.snapshot import Snapshot
@@ -12,6 +12,7 @@ from reprieve.kueue.diagnosis.fixes.spelling import nearest
 from reprieve.kueue.request import Request
 
 _MOST = 3
+"""The most cohorts, and the most flavors, that are tried for one Workload."""
 
 
 def _idle(snapshot: Snapshot, tree: Tree, pair: Pair) -> int:
@@ -19,7 +20,7 @@ def _idle(snapshot: Snapshot, tree: Tree, pair: Pair) -> int:
     return total and total - snapshot.table(tree).used(pair)[0]
 
 
-def other_cohorts(request: Request, lacking: Mapping[Pair, int]) -> Iterator[Knob]:
+def other_cohorts(request: Request, lacking: Mapping[Pair, int]) -> Iterator[Patch]:
     """`lacking` is how much more it needs of each pair that is short. The likest name comes first."""
     snapshot, ours = request.snapshot, request.table.tree
     able = {
@@ -29,22 +30,17 @@ def other_cohorts(request: Request, lacking: Mapping[Pair, int]) -> Iterator[Kno
         and (idle := {p: n for p in lacking if (n := _idle(snapshot, tree, p)) >= lacking[p]})
     }
     homes = {each.name: tree for tree in able for each in tree.members if not each.queue}
-    meant = (
-        None if ours.members[0].queue or ours.name in snapshot.forest.cohorts else nearest(ours.name, homes)
-    )
-    for tree in sorted(
-        able, key=lambda each: (each is not homes.get(meant or ""), bool(each.members[0].queue))
-    )[:_MOST]:
-        spare = listed(
-            (f"{quantity(name, n)} in flavor {flavor}" for (flavor, name), n in able[tree].items()), 2
-        )
-        yield _joining(snapshot, ours, tree, meant if tree is homes.get(meant or "") else None, spare)
+    implied = not ours.members[0].queue and ours.name not in snapshot.forest.cohorts
+    meant = nearest(ours.name, homes) if implied else None
+    home = homes.get(meant or "")
+    for tree in sorted(able, key=lambda each: (each is not home, bool(each.members[0].queue)))[:_MOST]:
+        spare = listed((in_flavor(pair, amount) for pair, amount in able[tree].items()), 2)
+        yield _joining(ours, tree, implied, meant if tree is home else None, spare)
 
 
-def _joining(snapshot: Snapshot, ours: Tree, theirs: Tree, meant: str | None, idle: str) -> Knob:
-    """A cohort that exists only as a name is renamed in its children. Any other root gets a parent."""
+def _joining(ours: Tree, theirs: Tree, implied: bool, meant: str | None, idle: str) -> Patch:
+    """An `implied` cohort exists only as a name, so its children move. Any other root gets a parent."""
     root, other = ours.members[0], theirs.members[0]
-    implied = not root.queue and root.name not in snapshot.forest.cohorts
     if other.queue:
         cohort = f"{root.name}-{other.name}" if root.queue else root.name
         moving = [root, other] if root.queue else [other]
@@ -52,7 +48,7 @@ def _joining(snapshot: Snapshot, ours: Tree, theirs: Tree, meant: str | None, id
         cohort = meant or other.name
         moving = [ours.members[index] for index in root.children] if implied else [root]
 
-    def write(draft: Draft) -> None:
+    def write(draft: WorkingCopy) -> None:
         for member in moving:
             _set_parent(draft.edit("ClusterQueue" if member.queue else "Cohort", member.name), member, cohort)
 
@@ -63,30 +59,23 @@ def _joining(snapshot: Snapshot, ours: Tree, theirs: Tree, meant: str | None, id
 
 
 def _set_parent(manifest: Json, member: Member, cohort: str) -> None:
-    spec, old = section(manifest, "spec"), not manifest["apiVersion"].endswith("v1beta2")
-    alpha = manifest["apiVersion"].endswith("v1alpha1")
-    spec[("cohort" if old else "cohortName") if member.queue else "parent" if alpha else "parentName"] = (
-        cohort
-    )
+    version = manifest["apiVersion"].rpartition("/")[2]
+    in_queue = "cohortName" if version == "v1beta2" else "cohort"
+    in_cohort = "parent" if version == "v1alpha1" else "parentName"
+    section(manifest, "spec")[in_queue if member.queue else in_cohort] = cohort
 
 
-def other_flavors(request: Request, lacking: Mapping[Pair, int]) -> Iterator[Knob]:
+def other_flavors(request: Request, lacking: Mapping[Pair, int]) -> Iterator[Patch]:
     """A queue borrows only in the flavors that it lists, and a quota of 0 is enough for that."""
     snapshot, tree, short = request.snapshot, request.table.tree, {name for _, name in lacking}
-    unlisted = sorted(
-        {flavor for flavor, _ in tree.declared[0]}
-        & snapshot.forest.flavors.keys() - {*flavor_names(request.queue)}
-    )
+    offered = {flavor for flavor, _ in tree.declared[0]} & snapshot.forest.flavors.keys()
+    unlisted = sorted(offered.difference(flavor_names(request.queue)))
     for index, group in enumerate(request.queue.resource_groups):
         wanted = sorted(short.intersection(group.covered_resources))
-        idle = (
-            each
-            for each in unlisted
-            if wanted and all(_idle(snapshot, tree, (each, name)) > 0 for name in wanted)
-        )
-        for flavor in list(idle)[:_MOST]:
+        idle = [f for f in unlisted if wanted and all(_idle(snapshot, tree, (f, e)) > 0 for e in wanted)]
+        for flavor in idle[:_MOST]:
 
-            def write(draft: Draft, index: int = index, flavor: str = flavor) -> None:
+            def write(draft: WorkingCopy, index: int = index, flavor: str = flavor) -> None:
                 group = draft.edit("ClusterQueue", request.queue.name)["spec"]["resourceGroups"][index]
                 lines = [{"name": name, "nominalQuota": "0"} for name in group["coveredResources"]]
                 group["flavors"].append({"name": flavor, "resources": lines})

@@ -1,5 +1,11 @@
-"""The fixes for one Workload: repairs first, then a search that alike Workloads share, then its line."""
+"""The fixes that are offered to one Workload.
 
+Repairs come first, for what keeps Kueue from looking at quota. Then patches are looked for that would start
+the Workload alone, and then those that start it in its line. Twins share both searches, but only as
+proposals: each proposal is tried out for the very Workload that it is offered to.
+"""
+
+from bisect import bisect_right
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import count as counting
 from itertools import islice
@@ -8,184 +14,213 @@ from reprieve.api import solve
 from reprieve.cluster import state_as
 from reprieve.common.wording import count
 from reprieve.contract.reporting import starts
-from reprieve.diagnosis.editing import Solution, Turns, diff_of, fix_of, ranked, words_of, written
+from reprieve.diagnosis.assessment import part_of
+from reprieve.diagnosis.editing import PatchSet, Remedy, diff_of, fix_of, ranked, written
 from reprieve.diagnosis.phrases import fewer_pods, listed
 from reprieve.kueue.cycle import is_strict
-from reprieve.kueue.diagnosis.alone import renamed
-from reprieve.kueue.diagnosis.fixes.job_changes import Subject
-from reprieve.kueue.diagnosis.fixes.probe import Probe
+from reprieve.kueue.diagnosis.analysis import Analysis
+from reprieve.kueue.diagnosis.fixes.dry_run import DryRun, applied
+from reprieve.kueue.diagnosis.fixes.job_changes import JobManifest
 from reprieve.kueue.diagnosis.fixes.repairs import repairs
-from reprieve.kueue.diagnosis.fixes.search import Search
-from reprieve.kueue.diagnosis.outlook import Outlook
-from reprieve.kueue.forecast import Fate, Waiter
+from reprieve.kueue.diagnosis.fixes.search import FixSearch
+from reprieve.kueue.forecast import Prediction, Waiter
+from reprieve.kueue.preemption.policies import policies_of
 from reprieve.kueue.state import KueueState
 from reprieve.search.deadline import OutOfTimeError
 from reprieve.search.problem import Cutoff
-from reprieve_models import Plan
 from reprieve_models.explanations import Fix
 
 _MOST_REPAIRS = 8
+"""The most obstacles that are repaired one after another."""
 _MOST_STARTS = 4
+"""The most ways of repairing a Workload that each get a search of their own."""
 _FEW_PENDING = 50
-"""Up to here each Workload gets the fixes for its own place in line. With more, they share by stretches."""
+"""The most pending Workloads with which each gets the fixes for its own place in line."""
 _STRETCH = 16
+"""With more of them, a line is cut at the powers of this number, and twins share a search in each stretch."""
 _MOST_PLAYED = 8
-"""How many Workloads of other queues start again in each probe, and how long a line is shrunk for."""
-_UNCOUNTED = "The many workloads that wait in other queues were not counted."
+"""The most Workloads of other queues in a dry run, and the longest line for which amounts are minimised."""
 _MOST_TOO_LATE = 2
+"""The most fixes that are built upon when they would work alone, but others in line would take the room."""
+_SEARCH_TIME = 0.75
+"""The part of the time that the searches may use. The rest is for trying out what they propose."""
+_UNCOUNTED = "The many workloads that wait in other queues were not counted."
 
-_Found = tuple[list[Solution], bool]
-"""What was found, and whether the search ended in time."""
+_Flavors = dict[str, dict[str, str]]
+_Proposals = tuple[list[PatchSet], bool]
+"""What a search found, and whether it ended in time."""
 
 
-def find_fixes(outlook: Outlook, name: str, plan: Plan | None, cutoff: Cutoff) -> tuple[list[Fix], bool]:
-    """Return the fixes, and whether the search ended in time. `plan` is a legal one that Kueue misses."""
-    solutions, finished = list[Solution](), True
-    for repaired, turns in islice(_repaired(outlook, name, {}, _MOST_REPAIRS), _MOST_STARTS):
-        ours = repaired.waiter(name)
-        subject = Subject(repaired.snapshot, ours.workload)
-        found, in_time = _solutions(repaired, ours, subject, plan, bool(turns), cutoff)
+def find_fixes(analysis: Analysis, name: str, flavors: _Flavors, cutoff: Cutoff) -> tuple[list[Fix], bool]:
+    """Return the fixes, and whether all were tried in time. `flavors` are of a plan that Kueue misses."""
+    remedies, finished = list[Remedy](), True
+    for repaired, repair in islice(_repaired(analysis, name, {}, _MOST_REPAIRS), _MOST_STARTS):
+        ours = repaired.queued(name)
+        found, in_time = _remedies(repaired, ours, flavors, bool(repair), cutoff)
         finished &= in_time
-        solutions += (
-            _passing(repaired, ours, each._replace(turns={**turns, **each.turns}, subject=subject.target))
+        remedies += (
+            _passing(repaired, ours, each._replace(patch_set={**repair, **each.patch_set}))
             for each in found
-            if turns or each.turns
+            if repair or each.patch_set
         )
-    return [_fix(outlook, name, each) for each in ranked(solutions)], finished
+    return [_fix(analysis, name, each) for each in ranked(remedies)], finished
 
 
-def _repaired(outlook: Outlook, name: str, turns: Turns, left: int) -> Iterator[tuple[Outlook, Turns]]:
-    """Yield each way to get the Workload as far as a look at quota."""
-    ways = repairs(outlook.state, name)
+def _repaired(
+    analysis: Analysis, name: str, repair: PatchSet, left: int
+) -> Iterator[tuple[Analysis, PatchSet]]:
+    """Yield each way to get the Workload as far as a look at quota, with the cluster that it leaves."""
+    ways = repairs(analysis.state, name)
     if ways is None:
-        yield outlook, turns
-    for way in ways or () if left else ():
-        more = dict.fromkeys(way, 1)
-        shared = all(knob.by == "admin" for knob in way)
-        after = outlook.after(more, words_of(more) if shared else None)
-        yield from _repaired(after, name, {**turns, **more}, left - 1)
+        yield analysis, repair
+    elif left:
+        for more in (dict.fromkeys(way, 1) for way in ways):
+            yield from _repaired(analysis.after(more), name, {**repair, **more}, left - 1)
 
 
-def _solutions(
-    outlook: Outlook, ours: Waiter, subject: Subject, plan: Plan | None, repaired: bool, cutoff: Cutoff
-) -> _Found:
-    kind = ours.shape, subject.form
-
-    def search() -> _Found:
-        probe = Probe(outlook, ours.name, cutoff)
-        return _collected(_verified(probe, each) for each in _distinct(Search(probe, plan).alone()))
-
-    alone, finished = outlook.once(("fixes", kind), search)
-    line = _stretch(outlook, ours)
-    last = next(
-        each for each in reversed(line) if each.shape == ours.shape and _form(outlook, each) == subject.form
+def _remedies(
+    analysis: Analysis, ours: Waiter, flavors: _Flavors, repaired: bool, cutoff: Cutoff
+) -> tuple[list[Remedy], bool]:
+    """Search alone for its first twin, and in line for the last of its stretch. Try both for itself."""
+    twins, line, limit = (
+        analysis.twins(ours, _traits),
+        _stretch(analysis, ours),
+        part_of(cutoff, _SEARCH_TIME),
     )
+    first, last = twins[0], next(e for e in reversed(twins) if (analysis.place(e) or 0) <= len(line))
+    alone, finished = analysis.once(
+        ("fixes alone", first.name, repr(flavors)),
+        lambda: _proposals(analysis, FixSearch(DryRun(analysis, first.name, limit), flavors).alone()),
+    )
+    behind = not repaired and {} in alone
+    in_line, in_time = analysis.once(
+        ("fixes in line", last.name, repr(flavors), repaired),
+        lambda: _proposals(analysis, _in_line(analysis, last, line, alone, behind, limit)),
+    )
+    found: list[Remedy] = []
+    try:
+        rivals, uncounted = _rivals(analysis, ours, behind, cutoff)
+        dry_run = DryRun(analysis, ours.name, cutoff, rivals)
+        found += (_among_rivals(dry_run, e) for e in _verified(analysis, ours, [] if behind else alone))
+        for each in _verified(analysis, ours, filter(dry_run.works, in_line)):
+            found.append(each._replace(notes=[*each.notes, uncounted]))
+    except OutOfTimeError:
+        return found or list(_verified(analysis, ours, alone)), False
+    return found, finished and in_time
 
-    def in_line() -> _Found:
-        return _collected(_in_line(outlook, last, line, alone, repaired, cutoff))
 
-    found, in_time = outlook.once(("fixes in line", kind, last.name, repaired), in_line)
-    return (found, finished) if in_time else (found or alone, False)
+def _traits(analysis: Analysis, queued: Waiter) -> Hashable:
+    """Return what a search reads beside the shape: how the manifest is laid out, and the Workload's age.
+
+    A patch may raise its priority, make its queue's policy go by age, or move it to a queue whose does.
+    So its age counts against every running Workload of those queues that it does not outrank already.
+    """
+    request, snapshot = analysis.state.request(queued.name), analysis.snapshot
+
+    def times() -> list[float]:
+        queues = snapshot.forest.queues
+        names = {queued.queue, *(name for name in queues if policies_of(queues[name]).own.by_age)}
+        held = (e for name in names & snapshot.books.keys() for e in snapshot.books[name].holdings.values())
+        return sorted(each.queued_at for each in held if each.priority >= request.priority)
+
+    running = analysis.once(("running since", queued.queue, request.priority), times)
+    older = bisect_right(running, request.queued_at + snapshot.settings.newer_by)
+    return JobManifest(snapshot, queued.workload).form, older
 
 
-def _form(outlook: Outlook, waiter: Waiter) -> Hashable:
-    return outlook.once(("form", waiter.name), lambda: Subject(outlook.snapshot, waiter.workload).form)
+def _stretch(analysis: Analysis, ours: Waiter) -> Sequence[Waiter]:
+    """Return its line, as far as the search for its fixes is to reach."""
+    place = analysis.place(ours)
+    if place is None or len(analysis.snapshot.pending) <= _FEW_PENDING:
+        return [*analysis.ahead(ours), ours]
+    return analysis.line(ours.queue)[: next(end for n in counting() if (end := _STRETCH**n) >= place)]
 
 
-def _stretch(outlook: Outlook, ours: Waiter) -> Sequence[Waiter]:
-    """Return its line, as far as its fixes are to reach. What starts a later Workload starts it too."""
-    place = outlook.place(ours)
-    if place is None or len(outlook.snapshot.pending) <= _FEW_PENDING:
-        return [*outlook.ahead(ours), ours]
-    return outlook.line(ours.queue)[: next(end for n in counting() if (end := _STRETCH**n) >= place)]
+def _rivals(
+    analysis: Analysis, ours: Waiter, behind: bool, cutoff: Cutoff
+) -> tuple[list[Waiter], str | None]:
+    """Return who else has a turn in its dry runs, and a note if some had to be left out.
 
-
-def _lasting_heads(outlook: Outlook, ours: Waiter) -> list[Waiter]:
-    """Return the heads of the other StrictFIFO queues, which may reserve quota in every cycle."""
-    queues, contest = outlook.snapshot.forest.queues, outlook.contest(ours.queue)
-    return [
-        e for e in contest if e.line != ours.line and is_strict(queues[e.queue]) and outlook.place(e) == 1
-    ]
+    They are those ahead of it, the heads of other StrictFIFO queues, which may reserve quota in every
+    cycle, and, if it would start alone, those of other queues that start before it.
+    """
+    queues = analysis.snapshot.forest.queues
+    strict = (e for e in analysis.contest(ours.queue) if e.line != ours.line and is_strict(queues[e.queue]))
+    rivals = [*analysis.ahead(ours), *(each for each in strict if analysis.place(each) == 1)]
+    earlier = (
+        [analysis.queued(each.name) for each in analysis.predict(ours, cutoff).earlier] if behind else []
+    )
+    others = [each for each in earlier if each.line != ours.line]
+    return (rivals, _UNCOUNTED) if len(others) > _MOST_PLAYED else ([*rivals, *others], None)
 
 
 def _in_line(
-    outlook: Outlook,
+    analysis: Analysis,
     ours: Waiter,
     line: Sequence[Waiter],
-    alone: list[Solution],
-    repaired: bool,
+    alone: list[PatchSet],
+    behind: bool,
     cutoff: Cutoff,
-) -> Iterator[Solution]:
-    """Try the solutions with its rivals, and look for more if those would take the room."""
-    behind = not repaired and any(not each.turns for each in alone)
-    first = [outlook.waiter(each.name) for each in outlook.fate(ours, cutoff).earlier] if behind else []
-    others = [each for each in first if each.line != ours.line]
-    uncounted = _UNCOUNTED if len(others) > _MOST_PLAYED else None
-    rivals = [*outlook.ahead(ours), *_lasting_heads(outlook, ours), *(() if uncounted else others)]
-    probe, too_late = Probe(outlook, ours.name, cutoff, rivals), alone * behind
-    for each in [] if behind else alone:
-        if rivals and isinstance(fate := probe.answer(each.turns), Fate):
-            too_late += [each] * bool(each.turns)
-            each = each._replace(notes=[*each.notes, _too_late(probe, fate)], doubtful=bool(each.turns))
-        yield each
-    bases = [each.turns for each in ranked(too_late)[:_MOST_TOO_LATE]]
-    exact = len(line) <= _MOST_PLAYED and len(outlook.snapshot.pending) <= _FEW_PENDING and not uncounted
-    for turns in _distinct(Search(probe).in_line(line, bases, exact)) if bases else ():
-        if solution := _verified(probe, turns):
-            yield solution._replace(notes=[*solution.notes, uncounted])
+) -> Iterator[PatchSet]:
+    """Look for more patches where its rivals would take the room that those for it alone make."""
+    rivals, uncounted = _rivals(analysis, ours, behind, cutoff)
+    dry_run = DryRun(analysis, ours.name, cutoff, rivals)
+    too_late = alone if behind else [e for e in alone if e and rivals and not dry_run.works(e)]
+    if bases := [each.patch_set for each in ranked(list(_verified(analysis, ours, too_late)))]:
+        exact = len(line) <= _MOST_PLAYED and len(analysis.snapshot.pending) <= _FEW_PENDING and not uncounted
+        yield from FixSearch(dry_run, {}).in_line(line, bases[:_MOST_TOO_LATE], exact)
 
 
-def _too_late(probe: Probe, fate: Fate) -> str:
-    if fate.head.entry.name != probe.request.workload.key:
-        return f"It would still wait behind {fate.head.entry.name}."
-    first = [each.entry for each in fate.reserving] or fate.earlier
-    return f"The room would go to those ahead of it first, such as {listed(each.name for each in first[:1])}."
-
-
-def _distinct(found: Iterable[Turns]) -> Iterator[Turns]:
-    seen = set()
-    for turns in found:
-        if (words := words_of(turns)) not in seen:
-            seen.add(words)
-            yield turns
-
-
-def _collected(found: Iterable[Solution | None]) -> _Found:
-    solutions: list[Solution] = []
+def _proposals(analysis: Analysis, search: Iterable[PatchSet]) -> _Proposals:
+    """Run a search to its end or its cutoff. Of patches that write the same manifests, keep the first."""
+    found: dict[str, PatchSet] = {}
     try:
-        solutions.extend(filter(None, found))
+        for each in search:
+            found.setdefault(repr(written(analysis.snapshot.store, each)), each)
     except OutOfTimeError:
-        return solutions, False
-    return solutions, True
+        return list(found.values()), False
+    return list(found.values()), True
 
 
-def _verified(probe: Probe, turns: Turns) -> Solution | None:
-    """Put the objects in place, as a user would, and ask the greedy."""
-    outlook, name = probe.outlook, probe.request.workload.key
-    changed = outlook.cluster.update(written(outlook.snapshot.store, turns, probe.subject.target))
-    plan = solve(changed, name, policy="greedy")
-    if not (starts(plan) and plan.scheduler_would_admit):
-        return None
-    request = state_as(changed, KueueState).request(name)
-    notes = [fewer_pods(plan, request.full_counts)]
-    return Solution(turns, plan, notes, any(knob.doubtful for knob in turns), priority=request.priority)
+def _verified(analysis: Analysis, ours: Waiter, proposals: Iterable[PatchSet]) -> Iterator[Remedy]:
+    """Put each proposal's objects in place, as a user would, and yield those that the greedy then starts."""
+    job = JobManifest(analysis.snapshot, ours.workload).target
+    for patch_set in proposals:
+        variant, own = applied(analysis, patch_set, job)
+        changed = variant.cluster.update(own) if own else variant.cluster
+        plan = solve(changed, ours.name, policy="greedy")
+        if starts(plan) and plan.scheduler_would_admit:
+            request = state_as(changed, KueueState).request(ours.name)
+            notes, doubtful = [fewer_pods(plan, request.full_counts)], any(e.doubtful for e in patch_set)
+            yield Remedy(patch_set, plan, notes, doubtful, priority=request.priority, job=job)
 
 
-def _passing(outlook: Outlook, ours: Waiter, solution: Solution) -> Solution:
-    """A higher priority costs those whom it passes their turn, in its own queue or in another."""
-    if all(knob.code != "priority" for knob in solution.turns):
-        return solution
-    rank = (ours.rank[0], (-solution.priority, *ours.rank[1][1:]))
-    passed = sum(rank < each.rank for each in outlook.ahead(ours))
-    overtakes = not (solution.plan.victims or outlook.moment.head(ours)[1].blocked)
+def _among_rivals(dry_run: DryRun, remedy: Remedy) -> Remedy:
+    """Mark a remedy that starts the Workload alone, but not once its rivals have had their turns."""
+    late = dry_run.answer(remedy.patch_set) if dry_run.rivals else None
+    if not isinstance(late, Prediction):
+        return remedy
+    note = f"It would still wait behind {late.head.entry.name}."
+    if late.head.entry.name == dry_run.request.workload.key:
+        first = [each.entry for each in late.reserving] or late.earlier
+        note = f"The room would go to those ahead of it first, such as {listed(e.name for e in first[:1])}."
+    return remedy._replace(notes=[*remedy.notes, note], doubtful=bool(remedy.patch_set))
+
+
+def _passing(analysis: Analysis, ours: Waiter, remedy: Remedy) -> Remedy:
+    """Count whom a higher priority overtakes, in its own queue or in another, as that is a harm."""
+    if all(patch.code != "priority" for patch in remedy.patch_set):
+        return remedy
+    rank = (ours.rank[0], (-remedy.priority, *ours.rank[1][1:]))
+    passed = sum(rank < each.rank for each in analysis.ahead(ours))
+    overtakes = not (remedy.plan.victims or analysis.moment.head(ours)[1].blocked)
     note = f"It passes {count(passed, 'workload')} that waited ahead of it." if passed else None
-    return solution._replace(passed=passed or int(overtakes), notes=[*solution.notes, note])
+    return remedy._replace(passed=passed or int(overtakes), notes=[*remedy.notes, note])
 
 
-def _fix(outlook: Outlook, name: str, solution: Solution) -> Fix:
-    store, workload = outlook.snapshot.store, outlook.snapshot.workload(name)
-    objects = written(store, solution.turns, solution.subject)
-    mine = any(knob.by == "owner" and knob.code != "reactivate" for knob in solution.turns)
-    notes = [workload and mine and Subject(outlook.snapshot, workload).note, *solution.notes]
-    solution = solution._replace(plan=renamed(solution.plan, name), notes=[each or None for each in notes])
-    return fix_of(solution, objects, diff_of(store, objects))
+def _fix(analysis: Analysis, name: str, remedy: Remedy) -> Fix:
+    store, workload = analysis.snapshot.store, analysis.snapshot.workload(name)
+    objects = written(store, remedy.patch_set, remedy.job)
+    if workload and any(patch.by == "owner" and patch.code != "reactivate" for patch in remedy.patch_set):
+        remedy = remedy._replace(notes=[JobManifest(analysis.snapshot, workload).note, *remedy.notes])
+    return fix_of(remedy, objects, diff_of(store, objects))

@@ -1,16 +1,16 @@
-"""What an administrator can change: quotas, limits and policies. Kueue's webhooks accept each result."""
+"""The patches that an administrator can make: quotas, limits and policies. Kueue's webhooks accept each."""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Literal
 
-from reprieve.diagnosis.editing import Draft, Json, Knob, Size, restate, section, switch, units_of
+from reprieve.diagnosis.editing import Json, Patch, Size, WorkingCopy, restate, section, switch, units_of
 from reprieve.diagnosis.phrases import noun, number
 from reprieve.kueue.cache.hierarchy import Member
 from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.cycle import is_strict, reserves
-from reprieve.kueue.diagnosis.causes.hardware import against_quota, installed, promised
+from reprieve.kueue.diagnosis.causes.hardware import against_quota, in_use, installed, promised
 from reprieve.kueue.diagnosis.causes.shortage import title
 from reprieve.kueue.preemption.policies import policies_of
 from reprieve.kueue.preemption.preemptor import Preemptor
@@ -20,38 +20,32 @@ from reprieve_models.quantities import INT64_MAX, to_amount
 _Field = Literal["nominalQuota", "borrowingLimit", "lendingLimit"]
 _CODES = {"nominalQuota": "quota", "borrowingLimit": "borrowing-limit", "lendingLimit": "lending-limit"}
 _MOST_LENDERS = 4
+"""The most other queues whose settings one fix may change."""
 _EVERY_JOB = "This applies to every workload of the queue."
 _HARDWARE = "Quota adds no hardware: check that the nodes have this much."
 
 
 def quotas(
     request: Request, asked: Mapping[Pair, int], today: Ledger, raises: Mapping[Pair, int]
-) -> list[Knob]:
+) -> list[Patch]:
     """More quota is a doubtful fix where the queue has enough that others use, or the nodes have no more."""
-    member, snapshot, knobs = request.member, request.snapshot, []
+    member, snapshot, patches = request.member, request.snapshot, []
     for pair, most in raises.items():
         if pair in member.quotas and most > 0:
-            nodes = None if pair[0] in snapshot.forest.levels else installed(snapshot, pair)
-            used = sum(book.usage.get(pair, 0) for book in snapshot.books.values()) if nodes else 0
-            note = None if pair[0] in snapshot.forest.levels else _HARDWARE
-            if nodes is not None:
-                note = (
-                    against_quota(snapshot, pair, nodes)
-                    if promised(snapshot, pair) + most > sum(nodes.values())
-                    else None
-                )
+            has_topology = pair[0] in snapshot.forest.levels
+            note, full = None if has_topology else _HARDWARE, False
+            if not has_topology and (nodes := installed(snapshot, pair)) is not None:
+                have, gap = sum(nodes.values()), asked[pair] - today.available(member.index, pair)
+                beyond = promised(snapshot, pair) + most > have
+                note = against_quota(snapshot, pair, nodes) if beyond else None
+                full = most <= gap and in_use(snapshot, pair) + asked[pair] > have
             lent = today.surplus(member.index, pair) + asked[pair] <= 0
-            full = (
-                nodes is not None
-                and most <= asked[pair] - today.available(member.index, pair)
-                and used + asked[pair] > sum(nodes.values())
-            )
-            knob = _raise(member, "nominalQuota", pair, member.quotas[pair].nominal_quota, most)
-            knobs.append(replace(knob, note=note, doubtful=lent or full))
-    return knobs
+            patch = _raise(member, "nominalQuota", pair, member.quotas[pair].nominal_quota, most)
+            patches.append(replace(patch, note=note, doubtful=lent or full))
+    return patches
 
 
-def limits(preemptor: Preemptor, asked: Mapping[Pair, int]) -> Iterator[Knob]:
+def limits(preemptor: Preemptor, asked: Mapping[Pair, int]) -> Iterator[Patch]:
     """Yield the borrowing limits on the queue's path, and the lending limits that keep most idle."""
     members, today = preemptor.tree.members, preemptor.ledger(asked)
     for pair, amount in asked.items():
@@ -59,36 +53,22 @@ def limits(preemptor: Preemptor, asked: Mapping[Pair, int]) -> Iterator[Knob]:
             continue
         quota, used = preemptor.tree.quota(pair), today.used[pair]
         for index in preemptor.path[:-1]:
-            stated, ceiling = members[index].quotas.get(pair), quota.ceiling[index]
-            if (
-                stated
-                and stated.borrowing_limit is not None
-                and (gap := used[index] + amount - (ceiling or 0)) > 0
-            ):
+            stated, gap = members[index].quotas.get(pair), used[index] + amount - (quota.ceiling[index] or 0)
+            if stated and stated.borrowing_limit is not None and gap > 0:
                 yield _raise(members[index], "borrowingLimit", pair, stated.borrowing_limit, gap)
-        idle = {
-            each: quota.kept[each.index] - used[each.index]
-            for each in members
-            if each.index not in preemptor.path
-        }
+        idle = {e: quota.kept[e.index] - used[e.index] for e in members if e.index not in preemptor.path}
         for member in sorted(idle, key=idle.__getitem__, reverse=True)[:_MOST_LENDERS]:
-            if idle[member] > 0:
-                yield _raise(
-                    member, "lendingLimit", pair, member.quotas[pair].lending_limit or 0, idle[member]
-                )
+            if (gap := idle[member]) > 0:
+                yield _raise(member, "lendingLimit", pair, member.quotas[pair].lending_limit or 0, gap)
 
 
-def _raise(member: Member, field: _Field, pair: Pair, stated: int, most: int) -> Knob:
+def _raise(member: Member, field: _Field, pair: Pair, stated: int, most: int) -> Patch:
     flavor, resource = pair
-    old = to_amount(resource, stated)
+    old, kind = to_amount(resource, stated), "ClusterQueue" if member.queue else "Cohort"
 
-    def write(draft: Draft, more: int) -> None:
-        groups = draft.edit("ClusterQueue" if member.queue else "Cohort", member.name)["spec"][
-            "resourceGroups"
-        ]
-        flavors = (
-            each for group in groups for each in group.get("flavors") or () if str(each["name"]) == flavor
-        )
+    def write(draft: WorkingCopy, more: int) -> None:
+        groups = draft.edit(kind, member.name)["spec"]["resourceGroups"]
+        flavors = (e for group in groups for e in group.get("flavors") or () if str(e["name"]) == flavor)
         for line in (line for each in flavors for line in each.get("resources") or ()):
             if line["name"] == resource:
                 restate(line, field, resource, min(old + more, INT64_MAX))
@@ -100,12 +80,11 @@ def _raise(member: Member, field: _Field, pair: Pair, stated: int, most: int) ->
         )
 
     whole = old + 1 if field == "nominalQuota" else 0
-    return Knob(
-        _CODES[field], "admin", write, words, most, units_of(resource), size=Size.SHARING, whole=whole
-    )
+    patch = Patch(_CODES[field], "admin", write, words, most, units_of(resource), size=Size.SHARING)
+    return replace(patch, whole=whole, setting=(kind, member.name, field, pair))
 
 
-def policies(request: Request) -> list[list[Knob]]:
+def policies(request: Request) -> list[list[Patch]]:
     """Return each policy that can be widened, after those that it depends on."""
     within = _wider(request, own=True)
     if len(request.table.tree.queues) == 1:
@@ -116,16 +95,16 @@ def policies(request: Request) -> list[list[Knob]]:
     return [within, reclaim, list(_evict_to_borrow(request))]
 
 
-def _spec(request: Request, draft: Draft, *path: str) -> Json:
+def _spec(request: Request, draft: WorkingCopy, *path: str) -> Json:
     found: Json = section(draft.edit("ClusterQueue", request.queue.name), "spec", *path)
     return found
 
 
-def _wider(request: Request, own: bool) -> list[Knob]:
+def _wider(request: Request, own: bool) -> list[Patch]:
     policy = policies_of(request.queue).towards(own)
     steps = policy.wider()
 
-    def write(draft: Draft, step: int) -> None:
+    def write(draft: WorkingCopy, step: int) -> None:
         _spec(request, draft, "preemption")[policy.field] = steps[step - 1].value
 
     def words(step: int) -> str:
@@ -134,10 +113,10 @@ def _wider(request: Request, own: bool) -> list[Knob]:
         return f"Set {new.setting} in ClusterQueue {request.queue.name}, to evict {new.whom} {where}."
 
     code = "own-queue-policy" if own else "reclaim-policy"
-    return [Knob(code, "admin", write, words, len(steps), note=_EVERY_JOB)] if steps else []
+    return [Patch(code, "admin", write, words, len(steps), note=_EVERY_JOB)] if steps else []
 
 
-def _evict_to_borrow(request: Request) -> Iterator[Knob]:
+def _evict_to_borrow(request: Request) -> Iterator[Patch]:
     """The threshold goes no higher than it must."""
     now, name = policies_of(request.queue), request.queue.name
     is_on, threshold = now.borrow.evicts, now.max_priority_threshold
@@ -145,12 +124,10 @@ def _evict_to_borrow(request: Request) -> Iterator[Knob]:
     if is_on:
         levels = [each for each in levels if threshold is not None and each > threshold]
 
-    def write(draft: Draft, step: int) -> None:
+    def write(draft: WorkingCopy, step: int) -> None:
         preemption = _spec(request, draft, "preemption")
-        preemption["borrowWithinCohort"] = {
-            "policy": "LowerPriority",
-            "maxPriorityThreshold": levels[step - 1],
-        }
+        borrowing = {"policy": "LowerPriority", "maxPriorityThreshold": levels[step - 1]}
+        preemption["borrowWithinCohort"] = borrowing
         if preemption.get("reclaimWithinCohort") in (None, "Never"):
             preemption["reclaimWithinCohort"] = "LowerPriority"
 
@@ -165,31 +142,25 @@ def _evict_to_borrow(request: Request) -> Iterator[Knob]:
         )
 
     if levels:
-        yield Knob("evict-to-borrow", "admin", write, words, len(levels), note=_EVERY_JOB)
+        yield Patch("evict-to-borrow", "admin", write, words, len(levels), note=_EVERY_JOB)
 
 
-def passing(request: Request, rivals: Collection[str]) -> Iterator[Knob]:
+def passing(request: Request, rivals: Collection[str]) -> Iterator[Patch]:
     """Yield the changes that let a Workload pass a stuck head: of its own queue, or of one that reserves."""
     queues = request.snapshot.forest.queues
-    others = [
-        queues[name] for name in sorted(rivals) if name != request.queue.name and reserves(queues[name])
-    ]
+    others = [queues[name] for name in sorted({*rivals} - {request.queue.name}) if reserves(queues[name])]
     for queue in filter(is_strict, [request.queue, *others[:_MOST_LENDERS]]):
         name, ours = f"ClusterQueue {queue.name}", queue is request.queue
-        gain = (
-            "it may pass workloads that are stuck" if ours else "a stuck head there reserves nothing for long"
-        )
+        gain = "it may pass workloads that are stuck" if ours else "its stuck head stops reserving quota"
         words = f"Set queueingStrategy: BestEffortFIFO in {name}, so that {gain}."
         yield _set(queue.name, "queueing-strategy", words, ("queueingStrategy",), "BestEffortFIFO")
         if not ours:
-            words = (
-                f"Set reclaimWithinCohort: Any in {name}, so that it lends idle quota and takes it back "
-                "when it can use it."
-            )
+            gain = "it lends idle quota and takes it back when it can use it"
+            words = f"Set reclaimWithinCohort: Any in {name}, so that {gain}."
             yield _set(queue.name, "reclaim-policy", words, ("preemption", "reclaimWithinCohort"), "Any")
 
 
-def search_order(request: Request) -> Iterator[Knob]:
+def search_order(request: Request) -> Iterator[Patch]:
     """Yield the changes to the order in which Kueue tries flavors."""
     queue = request.queue
     name, choosing = f"ClusterQueue {queue.name}", any(group.flavors[1:] for group in queue.resource_groups)
@@ -204,32 +175,30 @@ def search_order(request: Request) -> Iterator[Knob]:
     for index, group in enumerate(queue.resource_groups):
         for position, flavor in enumerate(group.flavors[1:4], start=1):
 
-            def write(draft: Draft, index: int = index, position: int = position) -> None:
+            def write(draft: WorkingCopy, index: int = index, position: int = position) -> None:
                 flavors = _spec(request, draft)["resourceGroups"][index]["flavors"]
                 flavors.insert(0, flavors.pop(position))
 
-            yield switch(
-                "flavor-order", "admin", f"List flavor {flavor.name} first in {name}.", write, note=_EVERY_JOB
-            )
+            words = f"List flavor {flavor.name} first in {name}."
+            yield switch("flavor-order", "admin", words, write, note=_EVERY_JOB)
 
 
-def _set(queue: str, code: str, words: str, path: tuple[str, ...], value: str) -> Knob:
-    def write(draft: Draft) -> None:
+def _set(queue: str, code: str, words: str, path: tuple[str, ...], value: str) -> Patch:
+    def write(draft: WorkingCopy) -> None:
         section(draft.edit("ClusterQueue", queue), "spec", *path[:-1])[path[-1]] = value
 
     return switch(code, "admin", words, write, note=_EVERY_JOB)
 
 
-def resume(kind: str, key: str, purpose: str = "") -> Knob:
-    def write(draft: Draft) -> None:
+def resume(kind: str, key: str, purpose: str = "") -> Patch:
+    def write(draft: WorkingCopy) -> None:
         draft.edit(kind, key)["spec"]["stopPolicy"] = "None"
 
-    return switch(
-        "resume", "admin", f"Resume {kind} {key} (stopPolicy: None){purpose}.", write, size=Size.CORRECTION
-    )
+    words = f"Resume {kind} {key} (stopPolicy: None){purpose}."
+    return switch("resume", "admin", words, write, size=Size.CORRECTION)
 
 
-def resume_others(request: Request) -> Iterator[Knob]:
+def resume_others(request: Request) -> Iterator[Patch]:
     for member in request.table.tree.members:
         if member.queue and member.queue.stop_policy == "Hold" and request.table.books[member.index].holdings:
             yield resume("ClusterQueue", member.name, ", so that its workloads can be evicted")

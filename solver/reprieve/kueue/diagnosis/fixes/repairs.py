@@ -1,15 +1,15 @@
-"""Changes without which Kueue does not even look at quota: a stopped queue, a missing object."""
+"""The repairs without which Kueue does not even look at quota, such as for a stopped or missing queue."""
 
 from collections.abc import Iterator
 
 from reprieve.common.spelling import near_names
-from reprieve.diagnosis.editing import Draft, Json, Knob, section, switch
+from reprieve.diagnosis.editing import Json, Patch, WorkingCopy, section, switch
 from reprieve.diagnosis.phrases import listed
 from reprieve.kueue.cache.admissibility import admits_namespace, cluster_queue, local_queue, refusal
 from reprieve.kueue.cache.hierarchy import flavor_names
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.diagnosis.causes import nodes
-from reprieve.kueue.diagnosis.causes.shortage import open_flavors
+from reprieve.kueue.diagnosis.causes.shortage import open_flavors, uncovered
 from reprieve.kueue.diagnosis.causes.submission import (
     integrating,
     integration_off,
@@ -17,7 +17,13 @@ from reprieve.kueue.diagnosis.causes.submission import (
     missing_class,
 )
 from reprieve.kueue.diagnosis.fixes import spelling
-from reprieve.kueue.diagnosis.fixes.job_changes import Subject, kueue_object, other_queue, requesting, without
+from reprieve.kueue.diagnosis.fixes.job_changes import (
+    JobManifest,
+    kueue_object,
+    other_queue,
+    requesting,
+    without,
+)
 from reprieve.kueue.diagnosis.fixes.placement_changes import opening
 from reprieve.kueue.diagnosis.fixes.queue_changes import resume
 from reprieve.kueue.request import Request
@@ -27,8 +33,10 @@ from reprieve_models.queues import AdmissionCheck, ClusterQueue, LocalQueue
 from reprieve_models.workloads import Workload
 
 _MOST_WAYS = 3
+"""The most alternatives of one kind, such as other LocalQueues, that are tried for one obstacle."""
 _LEFT_OUT = "If it exists in the cluster, add it to the input instead."
-Ways = list[list[Knob]]
+Ways = list[list[Patch]]
+"""The alternative ways past an obstacle. The patches of each are applied together."""
 
 
 def repairs(state: KueueState, name: str) -> Ways | None:
@@ -37,21 +45,20 @@ def repairs(state: KueueState, name: str) -> Ways | None:
     if misplaced := misplaced_name(snapshot, name):
         return [[misplaced.repair]]
     workload = state.workload(name)
-    subject, local = Subject(snapshot, workload), local_queue(snapshot, workload)
+    job, local = JobManifest(snapshot, workload), local_queue(snapshot, workload)
     queue, refused = cluster_queue(snapshot, workload), refusal(snapshot, workload)
     if not workload.active:
         return [[reactivation(workload)]]
     if framework := integration_off(snapshot, workload):
         return [[integrating(framework)]]
-    if (wrong := missing_class(snapshot, workload)) and (
-        right := list(spelling.in_priority_class(subject, wrong))
-    ):
+    wrong = missing_class(snapshot, workload)
+    if wrong and (right := list(spelling.in_priority_class(job, wrong))):
         return [right]
     if refused is None:
-        return _unusable(subject, state.request(workload.key))
-    moves = [[knob] for knob in other_queues(subject)]
+        return _unusable(job, state.request(workload.key))
+    moves = [[patch] for patch in other_queues(job)]
     if local is None or queue is None:
-        return moves + [[knob] for knob in _missing_queue(snapshot, workload, local)]
+        return moves + [[patch] for patch in _missing_queue(snapshot, workload, local)]
     if local.stop_policy != "None":
         return [[resume("LocalQueue", local.key)], *moves]
     if refused.code == "inactive-queue":
@@ -62,8 +69,8 @@ def repairs(state: KueueState, name: str) -> Ways | None:
     return []
 
 
-def reactivation(workload: Workload) -> Knob:
-    def write(draft: Draft) -> None:
+def reactivation(workload: Workload) -> Patch:
+    def write(draft: WorkingCopy) -> None:
         manifest = draft.edit("Workload", workload.key)
         manifest["spec"]["active"] = True
         if workload.has("QuotaReserved"):  # Kueue takes a deactivated Workload's quota back.
@@ -72,9 +79,9 @@ def reactivation(workload: Workload) -> Knob:
     return switch("reactivate", "owner", "Reactivate the Workload (spec.active: true).", write)
 
 
-def other_queues(subject: Subject) -> list[Knob]:
+def other_queues(job: JobManifest) -> list[Patch]:
     """Offer the namespace's other LocalQueues, first any that leads to a ClusterQueue of the name given."""
-    workload, snapshot = subject.workload, subject.snapshot
+    workload, snapshot = job.workload, job.snapshot
     names = {
         each.name: each.cluster_queue
         for each in snapshot.store.models("LocalQueue", LocalQueue).values()
@@ -87,7 +94,7 @@ def other_queues(subject: Subject) -> list[Knob]:
     }
     leads_there = [name for name, queue in names.items() if queue == workload.queue_name]
     likest = [*leads_there, *near_names(workload.queue_name, names, _MOST_WAYS, 0)]
-    return [other_queue(subject, name) for name in list(dict.fromkeys(likest))[:_MOST_WAYS]]
+    return [other_queue(job, name) for name in list(dict.fromkeys(likest))[:_MOST_WAYS]]
 
 
 def _is_inactive(snapshot: Snapshot, queue: str) -> bool:
@@ -95,14 +102,14 @@ def _is_inactive(snapshot: Snapshot, queue: str) -> bool:
     return bool(tree.members[tree.queues[queue]].inactive)
 
 
-def _create(words: str, manifest: Json, spec: Json) -> Knob:
-    def write(draft: Draft) -> None:
+def _create(words: str, manifest: Json, spec: Json) -> Patch:
+    def write(draft: WorkingCopy) -> None:
         draft.add({**manifest, "spec": dict(spec)})
 
     return switch("missing-object", "admin", words, write, note=_LEFT_OUT)
 
 
-def _missing_queue(snapshot: Snapshot, workload: Workload, local: LocalQueue | None) -> Iterator[Knob]:
+def _missing_queue(snapshot: Snapshot, workload: Workload, local: LocalQueue | None) -> Iterator[Patch]:
     namespace, name = workload.namespace, workload.queue_name
     able = [
         key for key, each in snapshot.forest.queues.items() if admits_namespace(snapshot, each, namespace)
@@ -118,22 +125,18 @@ def _missing_queue(snapshot: Snapshot, workload: Workload, local: LocalQueue | N
         yield _create(f"Create ClusterQueue {local.cluster_queue}.", manifest, {"namespaceSelector": {}})
 
 
-def _activation(snapshot: Snapshot, queue: ClusterQueue) -> Iterator[Knob]:
+def _activation(snapshot: Snapshot, queue: ClusterQueue) -> Iterator[Patch]:
     forest = snapshot.forest
     if queue.stop_policy != "None":
         yield resume("ClusterQueue", queue.name)
     for name in flavor_names(queue):
         if name not in forest.flavors:
-            yield _create(
-                f"Create ResourceFlavor {name}.", kueue_object(snapshot, "ResourceFlavor", name), {}
-            )
+            manifest = kueue_object(snapshot, "ResourceFlavor", name)
+            yield _create(f"Create ResourceFlavor {name}.", manifest, {})
     lacking = [name for name in flavor_names(queue) if forest.levels.get(name, ()) is None]
     for name in dict.fromkeys(forest.flavors[each].topology_name for each in lacking):
-        words, levels = (
-            f"Create Topology {name}, here with single nodes as its only level.",
-            [{"nodeLabel": HOSTNAME}],
-        )
-        yield _create(words, kueue_object(snapshot, "Topology", name), {"levels": levels})
+        words = f"Create Topology {name}, here with single nodes as its only level."
+        yield _create(words, kueue_object(snapshot, "Topology", name), {"levels": [{"nodeLabel": HOSTNAME}]})
     known = [snapshot.store.get("AdmissionCheck", name, AdmissionCheck) for name in queue.admission_checks]
     for name, check in zip(queue.admission_checks, known, strict=True):
         if not (check or queue).has("Active"):
@@ -143,95 +146,81 @@ def _activation(snapshot: Snapshot, queue: ClusterQueue) -> Iterator[Knob]:
         yield _drop_check(queue, queue.admission_checks[-1])
 
 
-def _drop_check(queue: ClusterQueue, name: str) -> Knob:
-    def write(draft: Draft) -> None:
+def _drop_check(queue: ClusterQueue, name: str) -> Patch:
+    def write(draft: WorkingCopy) -> None:
         spec = draft.edit("ClusterQueue", queue.name)["spec"]
         holder = spec.get("admissionChecksStrategy") or spec
-        holder["admissionChecks"] = [
-            each
-            for each in holder["admissionChecks"]
-            if name != (each["name"] if isinstance(each, dict) else each)
-        ]
+        checks = holder["admissionChecks"]
+        holder["admissionChecks"] = [e for e in checks if name != (e["name"] if isinstance(e, dict) else e)]
         if not holder["admissionChecks"]:
             del spec["admissionChecks" if holder is spec else "admissionChecksStrategy"]
 
     words = f"Remove the admission check {name} from ClusterQueue {queue.name}."
-    return switch(
-        "admission-check", "admin", words, write, note="Bringing the check into service would do too."
-    )
+    note = "Bringing the check into service would do too."
+    return switch("admission-check", "admin", words, write, note=note)
 
 
-def _admit_namespace(queue: ClusterQueue, namespace: str) -> Knob:
+def _admit_namespace(queue: ClusterQueue, namespace: str) -> Patch:
     """Label the namespace if that is all it takes. A selector cannot be widened by one name."""
     selector = queue.namespace_selector
-    if (
-        selector
-        and not selector.match_expressions
-        and "kubernetes.io/metadata.name" not in selector.match_labels
-    ):
-        labels = selector.match_labels
+    labels = selector.match_labels if selector else {}
+    if selector and not selector.match_expressions and "kubernetes.io/metadata.name" not in labels:
 
-        def label(draft: Draft) -> None:
+        def label(draft: WorkingCopy) -> None:
             section(draft.edit("Namespace", namespace), "metadata", "labels").update(labels)
 
         words = f"Label namespace {namespace} with {listed(f'{k}: {v}' for k, v in labels.items())}."
         return switch("namespace", "admin", words, label)
 
-    def widen(draft: Draft) -> None:
+    def widen(draft: WorkingCopy) -> None:
         section(draft.edit("ClusterQueue", queue.name), "spec")["namespaceSelector"] = {}
 
     words = f"Set namespaceSelector: {{}} in ClusterQueue {queue.name}, which admits every namespace."
     return switch("namespace", "admin", words, widen)
 
 
-def _unusable(subject: Subject, request: Request) -> Ways | None:
+def _unusable(job: JobManifest, request: Request) -> Ways | None:
     """The queue offers no quota for a resource, or no flavor or node that a pod set may take."""
-    bare = [need for need in subject.editable(request.needs) if need.placed and not need.on_node]
+    bare = [need for need in job.editable(request.needs) if need.placed and not need.on_node]
     if bare := [need for need in bare if need.source.spec.containers]:
-        return [[requesting(subject, need) for need in bare]]
-    uncovered = {name for need in request.needs if need.count for name in need.uncovered}
-    ending = [
-        need for party in request.parties[:-1] for need in party.needs if need.charged and not need.slots
-    ]
-    if not (uncovered or ending or not all(open_flavors(scan) for scan in request.scans)):
+        return [[requesting(job, need) for need in bare]]
+    earlier = (need for party in request.parties[:-1] for need in party.needs)
+    ending = [need for need in earlier if need.charged and not need.slots]
+    if not (uncovered(request) or ending or not all(open_flavors(scan) for scan in request.scans)):
         return None
-    moves = [[knob] for knob in other_queues(subject)]
-    if missing := sorted(uncovered or {name for need in ending for name in need.charged}):
-        spelt = list(spelling.in_resources(subject, request, missing))
-        return [
-            *filter(None, [spelt]),
-            [_cover(request, missing)],
-            *_dropping(subject, request, missing),
-            *moves,
-        ]
+    moves = [[patch] for patch in other_queues(job)]
+    if missing := sorted({*uncovered(request)} or {name for need in ending for name in need.charged}):
+        spelt = list(spelling.in_resources(job, request, missing))
+        ways = [spelt, [_cover(request, missing)], *_dropping(job, request, missing), *moves]
+        return list(filter(None, ways))
     for need in request.needs:
         for slot in need.slots:
             if not open_flavors(slot):
                 flavors = [each for each in nodes.flavors_of(request, need) if each.name in slot.flavors]
-                group = subject.editable(next(each.needs for each in request.parties if need in each.needs))
-                ways = [list(spelling.in_placement(subject, request))[:1]]
+                group = job.editable(next(each.needs for each in request.parties if need in each.needs))
+                ways = [list(spelling.in_placement(job, request))[:1]]
                 ways += [
-                    [knob for member in group for knob in opening(subject, request, member, each)]
+                    [patch for member in group for patch in opening(job, request, member, each)]
                     for each in flavors
                 ]
-                return sorted(filter(None, ways), key=len)[:_MOST_WAYS] if subject.editable([need]) else moves
+                return sorted(filter(None, ways), key=len)[:_MOST_WAYS] if job.editable([need]) else moves
     return None
 
 
-def _dropping(subject: Subject, request: Request, missing: list[str]) -> Ways:
+def _dropping(job: JobManifest, request: Request, missing: list[str]) -> Ways:
     """A resource that is not written in the pods, such as a LimitRange's default, cannot be dropped."""
-    needs = subject.editable([need for need in request.needs if set(missing) & set(need.charged)])
+    needs = job.editable([need for need in request.needs if set(missing) & set(need.charged)])
     stated = (each.resources for need in needs for each in need.source.spec.containers if each.resources)
     is_stated = any(name in each.requests or name in each.limits for each in stated for name in missing)
-    return [[without(subject, needs, missing)]] if is_stated else []
+    return [[without(job, needs, missing)]] if is_stated else []
 
 
-def _cover(request: Request, resources: list[str]) -> Knob:
-    """They join the first resource group, with no quota yet."""
+def _cover(request: Request, resources: list[str]) -> Patch:
+    """Add resources to the queue's first resource group, with no quota yet."""
     snapshot, name = request.snapshot, request.queue.name
     spare = min(snapshot.forest.flavors, default="default-flavor")
 
-    def write(draft: Draft) -> None:
+    def write(draft: WorkingCopy) -> None:
         spec = section(draft.edit("ClusterQueue", name), "spec")
         group, *_ = spec["resourceGroups"] = spec.get("resourceGroups") or [{}]
         group["coveredResources"] = [*(group.get("coveredResources") or ()), *resources]
@@ -240,6 +229,5 @@ def _cover(request: Request, resources: list[str]) -> Knob:
             lines = [{"name": each, "nominalQuota": "0"} for each in resources]
             flavor["resources"] = [*(flavor.get("resources") or ()), *lines]
 
-    return switch(
-        "cover-resource", "admin", f"Add {listed(resources)} to the resources of ClusterQueue {name}.", write
-    )
+    words = f"Add {listed(resources)} to the resources of ClusterQueue {name}."
+    return switch("cover-resource", "admin", words, write)

@@ -1,0 +1,113 @@
+"""The work that the explanations of one cluster share.
+
+An answer must not depend on the questions before it. So whatever is kept here is a function of the cluster
+and of its key alone. Work that twins share is done for the first of them in line, whoever asks.
+"""
+
+import json
+from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from reprieve.cluster import Cluster, state_as
+from reprieve.diagnosis.editing import Json, PatchSet, written
+from reprieve.kueue.cache.hierarchy import flavor_names
+from reprieve.kueue.diagnosis.words import UidNames
+from reprieve.kueue.forecast import Forecast, Moment, Prediction, Waiter, competitors
+from reprieve.kueue.state import KueueState
+from reprieve.search.problem import Cutoff
+
+_T = TypeVar("_T")
+_MOST_VARIANTS = 32
+"""The most variants of one cluster that are kept, so that twins can try a fix on the same one."""
+
+
+class Analysis:
+    """One cluster with its lines, its forecasts and all else that has been worked out about it."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster, self.state = cluster, state_as(cluster, KueueState)
+        self.snapshot = self.state.snapshot
+        self.names, self.moment = UidNames(self.snapshot.store), Moment(self.snapshot, cluster.now)
+        self._known: dict[Hashable, Any] = {}
+        self._variant = lru_cache(_MOST_VARIANTS)(lambda text: Analysis(cluster.update(json.loads(text))))
+
+    @classmethod
+    def of(cls, cluster: Cluster, time_limit: float) -> "Analysis":
+        """Return the cluster's analysis. Each time limit has its own, as a limit may cut work short."""
+        kept, key = state_as(cluster, KueueState).kept, ("analysis", cluster.now, time_limit)
+        if key not in kept:
+            kept[key] = cls(cluster)
+        found: Analysis = kept[key]
+        return found
+
+    def once(self, key: Hashable, work: Callable[[], _T]) -> _T:
+        """Do the work, or return what it gave before. The key must name all that the work depends on."""
+        if key not in self._known:
+            self._known[key] = work()
+        found: _T = self._known[key]
+        return found
+
+    def after(self, patch_set: PatchSet) -> "Analysis":
+        """Return the analysis once these patches are applied. Many Workloads need the same of an admin."""
+        objects = written(self.snapshot.store, patch_set)
+        if any(patch.by == "owner" for patch in patch_set):
+            return Analysis(self.cluster.update(objects))
+        return self.once(("after", repr(objects)), lambda: Analysis(self.cluster.update(objects)))
+
+    def variant(self, objects: Sequence[Json]) -> "Analysis":
+        """Return the analysis with these objects in place. Only the latest few are kept."""
+        return self._variant(json.dumps(objects)) if objects else self
+
+    def queued(self, name: str) -> Waiter:
+        return self.once(("queued", name), lambda: Waiter.of(self.state.request(name)))
+
+    def contest(self, queue: str) -> Sequence[Waiter]:
+        """Return all who wait for the same quota or nodes as this ClusterQueue's Workloads, line by line."""
+        key = "contest", self._arena(queue)
+        return self.once(key, lambda: competitors(self.snapshot, self.cluster.now, queue))
+
+    def line(self, queue: str) -> Sequence[Waiter]:
+        return self.once(("line", queue), lambda: [e for e in self.contest(queue) if e.line == queue])
+
+    def place(self, queued: Waiter) -> int | None:
+        """Count from 1. Return None for one that is out of line."""
+        line = self.line(queued.queue)
+        places = self.once(("places", queued.queue), lambda: {e.name: n for n, e in enumerate(line, start=1)})
+        return places.get(queued.name)
+
+    def ahead(self, queued: Waiter) -> Sequence[Waiter]:
+        line, place = self.line(queued.queue), self.place(queued)
+        if place:
+            return line[: place - 1]
+        return [each for each in line if each.line == queued.line and each.rank < queued.rank]
+
+    def twins(self, queued: Waiter, traits: Callable[["Analysis", Waiter], Hashable]) -> Sequence[Waiter]:
+        """Return those in its line, in order, that have its shape and its traits. It is among them."""
+
+        def key(each: Waiter) -> Hashable:
+            return each.shape, traits(self, each)
+
+        def grouped() -> dict[Hashable, list[Waiter]]:
+            groups: dict[Hashable, list[Waiter]] = {}
+            for each in self.line(queued.queue):
+                if each.shape == queued.shape:
+                    groups.setdefault(key(each), []).append(each)
+            return groups
+
+        if not self.place(queued):
+            return [queued]
+        return self.once(("twins", queued.shape, traits), grouped)[key(queued)]
+
+    def predict(self, queued: Waiter, cutoff: Cutoff) -> Prediction:
+        """Run the cycles until it has had its turn. One that is out of line is taken as having come back."""
+        contest = self.contest(queued.queue)
+        if self.place(queued) is None:
+            return Forecast(self.moment, [*contest, queued]).predict(queued.name, cutoff)
+        forecast = self.once(("forecast", self._arena(queued.queue)), lambda: Forecast(self.moment, contest))
+        return forecast.predict(queued.name, cutoff)
+
+    def _arena(self, queue: str) -> Hashable:
+        """Return a key that is equal for ClusterQueues with the same competitors."""
+        forest = self.snapshot.forest
+        return forest.tree_of[queue], frozenset(forest.levels.keys() & flavor_names(forest.queues[queue]))
