@@ -52,11 +52,8 @@ def solve(
         method: `auto`, or `cp-sat` to hand the whole decision to the CP-SAT model, with no shortcut.
     """
     started = time.monotonic()
-    chosen, measures, guards = (
-        POLICIES.get(policy),
-        parse_objective(objective),
-        parse_protections(protections),
-    )
+    chosen, measures = POLICIES.get(policy), parse_objective(objective)
+    guards = parse_protections(protections)
     options = Options(measures, guard, flavors, strict, weights or {}, time_limit, guards, method)
     decision, cutoff = decide(cluster, workload), Cutoff(started + time_limit)
     plan = planned(cluster, decision, chosen, options, cutoff)
@@ -125,11 +122,8 @@ def enforce_quota(
             greedy gets there too.
     """
     started = time.monotonic()
-    chosen, measures, guards = (
-        POLICIES.get(policy),
-        parse_objective(objective),
-        parse_protections(protections),
-    )
+    chosen, measures = POLICIES.get(policy), parse_objective(objective)
+    guards = parse_protections(protections)
     options = Options(measures, guard, "auto", False, weights or {}, time_limit, guards, method)
     decision, options = quota_change(cluster, queue, replace(options, reach_max=reach_max))
     return planned(cluster, decision, chosen, options, Cutoff(started + time_limit))

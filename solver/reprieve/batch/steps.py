@@ -14,10 +14,10 @@ from reprieve.engine import Task
 from reprieve.measures.candidates import Candidates
 from reprieve.measures.objectives import NOTHING
 from reprieve.schedulers import part_of
-from reprieve.search.bounds import Budget, Pool, narrow
+from reprieve.search.bounds import Budget, Pool, budget_after, narrow
 from reprieve.search.passes import LIKENESS, ONE_NODE
 from reprieve.search.problem import Choice, Cutoff, Problem, Standing
-from reprieve_models import InputError, Plan, Proposal
+from reprieve_models import InputError, Plan
 
 
 class Floor(NamedTuple):
@@ -98,20 +98,18 @@ class Step:
     ) -> Iterator[Choice]:
         size = self._task.terms.report.candidates.size[problem.rows]
         order = np.lexsort((-size, ~np.isin(problem.rows, favoured)))
-        stack: list[tuple[tuple[int, ...], Pool, bool]] = [
-            ((), Pool.of(problem.rows, problem.cover).only(order), True)
-        ]
+        everyone = Pool.of(problem.rows, problem.cover).only(order)
+        stack: list[tuple[tuple[int, ...], Pool, bool]] = [((), everyone, True)]
         while stack:
             cutoff.check_time()
             taken, pool, is_new = stack.pop()
-            if any(cost.of(taken) > limit for cost, limit in budget):
+            if (left := budget_after(budget, taken)) is None:
                 continue
             verdict = problem.judge(taken) if is_new else Standing.SHORT
             self.exhaustive &= verdict is not Standing.UNSURE
             if isinstance(verdict, Choice):
                 yield verdict
                 continue
-            left = [(cost, limit - cost.of(taken) if cost.summed else limit) for cost, limit in budget]
             rest = None if verdict is Standing.DEAD else narrow(pool, left, frozenset())
             if rest and len(rest.rows):
                 stack.append((taken, rest.only(np.arange(1, len(rest.rows))), False))
@@ -119,15 +117,9 @@ class Step:
 
     def _is_lean(self, choice: Choice, cutoff: Cutoff) -> bool:
         """Whether the checker passes it, and passes it with no victim left out."""
-        fixed = Proposal(flavors=choice.flavors, counts=dict(choice.counts), node=choice.node)
-        smaller = (
-            fixed.model_copy(update={"victims": [each for each in choice.victims if each != spared]})
-            for spared in choice.victims
-        )
         terms = self._task.terms
-        return not terms.violations(choice) and all(
-            terms.violations(terms.decision.completed(each, cutoff)) for each in smaller
-        )
+        smaller = (terms.without(choice, spared, cutoff) for spared in choice.victims)
+        return not terms.violations(choice) and all(map(terms.violations, smaller))
 
 
 def _identity(choice: Choice) -> object:

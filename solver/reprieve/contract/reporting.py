@@ -39,8 +39,6 @@ class Reporter:
         """`notes` follow the decision's own warnings."""
         decision, details = self._decision, self._decision.details(choice)
         rows = decision.rows(names := tuple([each.name for each in details.victims]))
-        if "warnings" not in fields:
-            fields["warnings"] = [*self.warnings(choice), *notes]
         values = self._measured(names)
         measures = {name: cost.shown(values[name]) for name, cost in self.costs.items()}
         return Plan(
@@ -58,6 +56,7 @@ class Reporter:
             fair_shares=list(details.fair_shares),
             measures={**measures, **details.measures},
             scheduler_would_admit=decision.would_admit(choice),
+            warnings=[*self.warnings(choice), *notes],
             **details.fields,
             **fields,
         )

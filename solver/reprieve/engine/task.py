@@ -36,11 +36,8 @@ class Task:
     def __init__(self, decision: Decision, options: Options, known: Choice | None = None) -> None:
         """`known` is a plan within the options, to start from in place of the baseline."""
         self.terms, self._known = Terms(decision, options), known
-        self._decision, self._options, self._report = (
-            self.terms.decision,
-            self.terms.options,
-            self.terms.report,
-        )
+        self._decision, self._options = self.terms.decision, self.terms.options
+        self._report = self.terms.report
         self._work = Work()
         self._cores: dict[str, Core] = {}
         """The plain method's last model for each measure."""
@@ -122,12 +119,8 @@ class Task:
         if proofs.impossible and self.terms.baseline:
             message = "The scheduler has a plan, but there is none with the flavors and limits given."
             warnings = [Notice(code="ruled-out", message=message)]
-        unimproved = (
-            fell_back
-            and self._start
-            and self.terms.baseline
-            and values == self._report.values(self.terms.baseline)
-        )
+        theirs = self.terms.baseline
+        unimproved = fell_back and self._start and theirs and values == self._report.values(theirs)
         return self._report.plan(
             choice or Choice("blocked" if proofs.impossible else "unknown"),
             "greedy" if unimproved else "optimal",
@@ -173,12 +166,10 @@ class Task:
         bounds = [each for each in bounds if not each.at_most or len(bounds) <= _FEW_BOUNDS]
         while True:
             choice, proofs = self._search_within(bounds, objective, required, cutoff)
-            broken = (
-                [each for each in self.terms.broken_bounds(choice) if each not in bounds] if choice else []
-            )
-            if not broken:
+            broken = self.terms.broken_bounds(choice) if choice else []
+            if not (joining := [each for each in broken if each not in bounds]):
                 return choice, proofs
-            bounds += broken
+            bounds += joining
 
     def _search_within(
         self, bounds: Sequence[Bound], objective: Sequence[str], required: int, cutoff: Cutoff
@@ -203,9 +194,9 @@ class Task:
         options = replace(self._options, passes_off=passes.ALL) if plain else self._options
 
         def search(problems: Iterable[Problem]) -> Proofs:
-            return (
-                minimise_plainly(problems, best, self._cores) if plain else minimise(problems, best, required)
-            )
+            if plain:
+                return minimise_plainly(problems, best, self._cores)
+            return minimise(problems, best, required)
 
         proofs = None
         for problems in self._decision.problems(options, best.cutoff):
@@ -241,20 +232,13 @@ class Task:
             for name, is_draining in zip(choice.victims[::-1], draining[::-1], strict=True):
                 if is_draining or not fewest:
                     try:
-                        smaller = self._without(choice, name, cutoff)
+                        cutoff.check_time()
+                        smaller = self.terms.without(choice, name, cutoff)
                     except OutOfTimeError:
                         return choice
                     if not self.terms.violations(smaller):
                         choice, changed = smaller, True
         return choice
-
-    def _without(self, choice: Choice, name: str, cutoff: Cutoff) -> Choice:
-        cutoff.check_time()
-        victims = [each for each in choice.victims if each != name]
-        proposal = Proposal(
-            victims=victims, flavors=choice.flavors, counts=dict(choice.counts), node=choice.node
-        )
-        return self._decision.completed(proposal, cutoff)
 
     @cached_property
     def _start(self) -> Choice | None:

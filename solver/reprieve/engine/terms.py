@@ -7,7 +7,7 @@ from reprieve.common.lazy import cached_property
 from reprieve.contract.decision import Decision, Extended
 from reprieve.contract.options import Options
 from reprieve.contract.protections import Bound, bounds_of
-from reprieve.contract.reporting import Reporter
+from reprieve.contract.reporting import Reporter, proposal_of
 from reprieve.measures.objectives import PRESETS
 from reprieve.search.bounds import Budget, budget_within
 from reprieve.search.incumbent import Incumbent
@@ -71,6 +71,12 @@ class Terms:
             if values[name] > limit
         ]
         return self.decision.broken_options(choice, self.options) + over + self._broken_protections(choice)
+
+    def without(self, choice: Choice, spared: str, cutoff: Cutoff) -> Choice:
+        """Return the choice with one victim left running, and its pods placed anew."""
+        victims = tuple(each for each in choice.victims if each != spared)
+        proposal = proposal_of(choice._replace(victims=victims, placement=None))
+        return self.decision.completed(proposal, cutoff)
 
     def broken_bounds(self, choice: Choice) -> list[Bound]:
         rows = self.decision.rows(choice.victims) if self.bounds else []

@@ -1,13 +1,13 @@
 """A heuristic's plan: take candidates in a given order until there is room, then give back the spare ones."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from reprieve.engine.terms import Terms
-from reprieve.search.bounds import Budget, Pool, narrow
+from reprieve.search.bounds import Budget, Pool, budget_after, narrow
 from reprieve.search.deadline import OutOfTimeError
 from reprieve.search.problem import Choice, Cutoff, Problem, Standing
 
@@ -29,10 +29,6 @@ def walk(terms: Terms, key: Callable[[int], Any], cutoff: Cutoff) -> Choice | No
     return best.choice
 
 
-def within(budget: Budget, rows: Sequence[int]) -> bool:
-    return all(cost.of(rows) <= limit for cost, limit in budget)
-
-
 def _take(problem: Problem, pool: Pool, budget: Budget, cutoff: Cutoff) -> tuple[Choice, list[int]] | None:
     taken: list[int] = []
     covered = np.zeros(len(pool.cover))
@@ -43,7 +39,7 @@ def _take(problem: Problem, pool: Pool, budget: Budget, cutoff: Cutoff) -> tuple
         cutoff.check_time()
         short = covered < 1
         helps = cover[short].any() or not short.any()
-        if helps and within(budget, [*taken, row]):
+        if helps and budget_after(budget, [*taken, row]) is not None:
             verdict = problem.judge([*taken, row])
             if verdict is not Standing.DEAD:
                 taken.append(row)

@@ -4,7 +4,7 @@ However the plans go, the last workload must fit with all the others admitted an
 The victims of this relaxation are also the best guess at the real ones.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice, product
 from math import inf
 
@@ -35,9 +35,8 @@ def floor_of(cluster: Cluster, names: Sequence[str], cutoff: Cutoff) -> Floor:
         return Floor(inf)
     requests = [state.request(name) for name in names]
     requests = [each for each in requests if each.table is requests[-1].table]
-    cases = list(
-        islice(product(*(islice(_flavors(each), _MOST_CASES + 1) for each in requests)), _MOST_CASES + 1)
-    )
+    choices = [islice(_flavors(each), _MOST_CASES + 1) for each in requests]
+    cases = list(islice(product(*choices), _MOST_CASES + 1))
     if len(cases) > _MOST_CASES:
         return Floor()
     reachable = _reachable(requests)
@@ -48,10 +47,6 @@ def floor_of(cluster: Cluster, names: Sequence[str], cutoff: Cutoff) -> Floor:
 def _flavors(request: Request) -> Iterator[Flavors]:
     open_flavors = ([name for name in scan.flavors if name not in scan.refusals] for scan in request.scans)
     return map(request.flavors, product(*open_flavors))
-
-
-def _least_counts(request: Request) -> Mapping[str, int]:
-    return {need.name: min(need.fewest, need.count) for need in request.needs}
 
 
 def _reachable(requests: Sequence[Request]) -> set[str]:
@@ -81,7 +76,7 @@ def _floor(
             produced_by="",
             outcome="fits",
             flavors=each,
-            counts=dict(_least_counts(request)),
+            counts={need.name: need.fewest for need in request.needs},
         )
         for request, each in zip(requests, flavors, strict=True)
     ]
@@ -96,9 +91,9 @@ def _floor(
         rules_off=_ALL_BUT_FIT,
     )
     choice, proofs = Task(decision, options).search(["victims"], 1, cutoff)
-    return (
-        Floor(inf) if proofs.impossible else Floor(proofs.bounds["victims"], choice.victims if choice else ())
-    )
+    if proofs.impossible:
+        return Floor(inf)
+    return Floor(proofs.bounds["victims"], choice.victims if choice else ())
 
 
 BATCH = Batching(floor_of, with_rivals)

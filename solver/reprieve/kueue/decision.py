@@ -140,9 +140,8 @@ class KueueDecision:
             if name not in needs:
                 raise InputError(f"there is no pod set {name!r}, only {', '.join(needs)}", field="flavors")
             party = next(each for each in self._request.parties if needs[name] in each.needs)
-            slots = (
-                [s for scan in party.scans for s in scan.slots] if needs[name].inherits else needs[name].slots
-            )
+            of_group = [slot for scan in party.scans for slot in scan.slots]
+            slots = of_group if needs[name].inherits else needs[name].slots
             offered = {res: slot.flavors for slot in slots for res in slot.per_pod}
             for resource, flavor in each.items():
                 if resource not in offered:

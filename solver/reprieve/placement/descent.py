@@ -59,9 +59,8 @@ def descend(gang: Gang, leaves: Mapping[Path, Capacity]) -> tuple[Pods, Pods] | 
         if (inner := _within_slices(pods, levels[level], _unit(gang, level), fullest)) is None:
             return None
         pods = inner
-    return {path: count for path, count in pods.units.items() if count}, {
-        pods.leader: 1
-    } if pods.leader else {}
+    workers = {path: count for path, count in pods.units.items() if count}
+    return workers, {pods.leader: 1} if pods.leader else {}
 
 
 def _unit(gang: Gang, level: int) -> int:

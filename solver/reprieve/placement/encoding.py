@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from reprieve.placement.capacities import LeafCapacity, Tenants, capacities
+from reprieve.placement.descent import Path
 from reprieve.placement.layout import Amounts, Gang, LeafKey, Spread
 from reprieve.placement.requests import total
-from reprieve.placement.slicing import encode_slices
 from reprieve.search.cpsat import Linear, Model, Solution, negated
 
 
@@ -20,13 +20,13 @@ def encode_placement(
     pods: dict[str, dict[LeafKey, int]] = {}
     guests: dict[LeafKey, list[tuple[Gang, int]]] = {}
     leaves: dict[LeafKey, LeafCapacity] = {}
-    of_groups: dict[str, dict[tuple[str, ...], int]] = {}
+    of_groups: dict[str, dict[Path, int]] = {}
     for gang in gangs:
         usable = capacities(gang, used, tenants)
         counts = {each.leaf.key: model.variable(each.slots + each.gain) for each in usable}
         pods[gang.name] = counts
         chosen = _place_every_pod(model, gang, counts)
-        encode_slices(model, gang, counts)
+        _keep_slices_whole(model, gang, counts)
         if gang.group and (mates := of_groups.setdefault(gang.group, chosen)) is not chosen:
             for domain, literal in chosen.items():
                 model.any_of([negated(literal), *([mates[domain]] if domain in mates else [])])
@@ -47,19 +47,30 @@ def encode_placement(
     return read
 
 
-def _place_every_pod(model: Model, gang: Gang, counts: Mapping[LeafKey, int]) -> dict[tuple[str, ...], int]:
+def _place_every_pod(model: Model, gang: Gang, counts: Mapping[LeafKey, int]) -> dict[Path, int]:
     """Return a Boolean for each domain: it is the one that holds them."""
-    domains: dict[tuple[str, ...], dict[int, int]] = {}
-    for key, count in counts.items():
-        domains.setdefault(gang.domain(gang.leaves[key]), {})[count] = 1
+    domains = _by_domain(gang, counts, gang.level if gang.required else -1)
     chosen = [model.variable() for _ in domains]
     model.any_of(chosen)
     model.at_most_one(chosen)
     for literal, members in zip(chosen, domains.values(), strict=True):
-        balance = Linear({**members, literal: -gang.count})
-        model.at_least(balance, 0)
-        model.at_most(balance, 0)
+        model.equals_zero(Linear({**members, literal: -gang.count}))
     return dict(zip(domains, chosen, strict=True))
+
+
+def _keep_slices_whole(model: Model, gang: Gang, counts: Mapping[LeafKey, int]) -> None:
+    """Require that each domain at a layer's level holds a multiple of that layer's size."""
+    for level, size in gang.layers:
+        for members in _by_domain(gang, counts, level).values() if size > 1 else ():
+            model.equals_zero(Linear({**members, model.variable(gang.count // size): -size}))
+
+
+def _by_domain(gang: Gang, counts: Mapping[LeafKey, int], level: int) -> dict[Path, dict[int, int]]:
+    """Return the terms that add up to the pods in each domain of a level. Level -1 has one domain."""
+    domains: dict[Path, dict[int, int]] = {}
+    for key, count in counts.items():
+        domains.setdefault(gang.leaves[key].path[: level + 1], {})[count] = 1
+    return domains
 
 
 def _respect_capacity(

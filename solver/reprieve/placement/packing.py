@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import reduce
 
 from reprieve.placement.descent import Capacity, Path, descend
 from reprieve.placement.layout import Amounts, Gang, LeafKey, LeafRequest, Spread
@@ -129,11 +130,7 @@ def _holds(group: Sequence[_Tally]) -> bool:
 
 
 def _common_domains(group: Sequence[_Tally]) -> set[Path]:
-    return (
-        group[0].fitting.intersection(*(each.fitting for each in group[1:]))
-        if group[1:]
-        else group[0].fitting
-    )
+    return reduce(set.intersection, [each.fitting for each in group])
 
 
 def _in_turn(group: Sequence[_Tally]) -> Iterator[tuple[_Tally, _Tally | None]]:

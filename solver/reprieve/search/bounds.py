@@ -51,6 +51,16 @@ def budget_within(costs: Mapping[str, Cost], limits: Mapping[str, int]) -> Budge
     return [(costs[name], limit) for name, limit in limits.items()]
 
 
+def budget_after(budget: Budget, taken: Sequence[int]) -> Budget | None:
+    """Return what is left of a budget once these rows are taken, or None if they exceed it."""
+    left = []
+    for cost, limit in budget:
+        if (spent := cost.of(taken)) > limit:
+            return None
+        left.append((cost, limit - spent if cost.summed else limit))
+    return left
+
+
 def narrow(pool: Pool, budget: Budget, passes_off: frozenset[str]) -> Pool | None:
     """Apply the reductions. None means that no legal set fits the budget."""
     if any(left < cost.least for cost, left in budget):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reprieve.measures.objectives import Cost
-from reprieve.search.bounds import Budget, Pool, merit, most_victims, narrow
+from reprieve.search.bounds import Budget, Pool, budget_after, merit, most_victims, narrow
 from reprieve.search.incumbent import Incumbent
 from reprieve.search.passes import DOMINATED
 from reprieve.search.problem import Choice, Problem, Standing
@@ -52,7 +52,7 @@ class Branching:
         self._best.cutoff.check_time()
         self._best.work.nodes += 1
         taken, pool, passed_over = self._stack.pop()
-        budget = self._room_after(taken)
+        budget = budget_after(self._best.budget(self._goal), taken)
         if budget is None:
             return
         if passed_over is not None:
@@ -68,15 +68,6 @@ class Branching:
             row = int(narrowed.rows[position])
             self._stack.append(_Node(taken, narrowed, position))
             self._stack.append(_Node((*taken, row), narrowed.after(position), None))
-
-    def _room_after(self, taken: tuple[int, ...]) -> Budget | None:
-        budget = []
-        for cost, limit in self._best.budget(self._goal):
-            spent = cost.of(taken)
-            if spent > limit:
-                return None
-            budget.append((cost, limit - spent if cost.summed else limit))
-        return budget
 
     def _needs_more(self, taken: tuple[int, ...]) -> bool:
         verdict = self._problem.judge(taken)

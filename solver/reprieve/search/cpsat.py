@@ -120,6 +120,10 @@ class Model:
     def at_most(self, value: Linear, bound: int, when: Sequence[int] = ()) -> None:
         self.at_least(value * -1, -bound, when)
 
+    def equals_zero(self, value: Linear) -> None:
+        self.at_least(value, 0)
+        self.at_most(value, 0)
+
     def at_least(self, value: Linear, bound: int, when: Sequence[int] = ()) -> None:
         """Require `value >= bound` if all the literals of `when` hold."""
         check_deadline(self._deadline)

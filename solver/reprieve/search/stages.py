@@ -187,10 +187,10 @@ class _Stage:
         earlier = best.objective[: best.objective.index(self._goal.name)]
         if BUNDLES in best.passes_off or any(best.costs[name].summed for name in earlier):
             return None
-        local = (
-            LocalSearch(problem, problem, pool, self._goal, best) if isinstance(problem, Bundled) else None
-        )
-        return local if local and local.applies else None
+        if not isinstance(problem, Bundled):
+            return None
+        local = LocalSearch(problem, problem, pool, self._goal, best)
+        return local if local.applies else None
 
     def _close_parts(self) -> None:
         """Go from the cheapest means to the dearest."""

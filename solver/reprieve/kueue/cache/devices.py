@@ -1,5 +1,6 @@
 """Dynamic resource allocation: the quota that a pod's devices are charged, and claims that Kueue refuses."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
@@ -18,15 +19,12 @@ _KUBECTL = "`kubectl get deviceclasses,resourceclaimtemplates -A -o yaml`"
 class _Charge:
     """What the devices of one pod come to."""
 
-    added: dict[str, int] = field(default_factory=dict)
+    added: Counter[str] = field(default_factory=Counter)
     renamed: list[str] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
     lacks: list[str] = field(default_factory=list)
     """What the charge depends on, and the input does not show. Kueue's own figure is then better."""
     assumptions: list[str] = field(default_factory=list)
-
-    def add(self, resource: str, devices: int) -> None:
-        self.added[resource] = self.added.get(resource, 0) + devices
 
 
 def with_devices(
@@ -139,7 +137,7 @@ def _add_request(snapshot: Snapshot, charge: _Charge, request: DeviceRequest, te
     elif name and _is_metered(snapshot, name):
         charge.lacks.append(f"the counters or capacity that ResourceSlices give {name}, which are not read")
     elif name:
-        charge.add(settings.device_mappings[name].name, request.count)
+        charge.added[settings.device_mappings[name].name] += request.count
         if request.selectors:
             charge.assumptions.append(f"Assumed that enough devices match the selectors of {template}.")
 
@@ -159,7 +157,7 @@ def _add_extended(snapshot: Snapshot, charge: _Charge, pod: Resources) -> None:
             )
         elif backing in mappings:
             charge.renamed.append(resource)
-            charge.add(mappings[backing].name, -(-pod[resource] // NANO))
+            charge.added[mappings[backing].name] += -(-pod[resource] // NANO)
 
 
 def _newest(classes: Mapping[str, DeviceClass], resource: str) -> str:

@@ -9,12 +9,9 @@ import numpy as np
 from reprieve.common.arrays import Bools, Ints
 from reprieve.common.lazy import cached_property
 from reprieve.kueue.cache.holdings import Pair
-from reprieve.kueue.cache.standpoint import Standpoint
 from reprieve_models.quantities import INT64_MAX, to_amount
 from reprieve_models.queues import ClusterQueue, ResourceQuota
 
-_MOST_SEEN = 50_000
-"""The members in all the standpoints that a tree keeps."""
 _Stated = tuple[int, int | None, int | None]
 
 
@@ -40,13 +37,10 @@ class Member:
 
     def stated(self, pair: Pair) -> _Stated:
         """Return its nominal quota, lending limit and borrowing limit as amounts."""
+        if (quota := self.quotas.get(pair)) is None:
+            return 0, None, None
         if pair not in self._stated:
-            quota = self.quotas.get(pair)
-            given = (
-                (quota.nominal_quota, quota.lending_limit, quota.borrowing_limit)
-                if quota
-                else (0, None, None)
-            )
+            given = quota.nominal_quota, quota.lending_limit, quota.borrowing_limit
             nominal, lent, borrowed = [each and to_amount(pair[1], each) for each in given]
             self._stated[pair] = nominal or 0, lent, borrowed
         return self._stated[pair]
@@ -85,6 +79,17 @@ class _Quotas(dict[Pair, Quota]):
         return self.setdefault(pair, quota)
 
 
+class Standpoint(NamedTuple):
+    """Where each member of a cohort tree has its lowest common ancestor with one queue, called ours."""
+
+    ours: Bools
+    """Marks our queue and the cohorts above it. One more entry, unmarked, stands for no member."""
+    level: Ints
+    """For each member, how many levels above our queue that ancestor is."""
+    joins: Ints
+    """For each member, the position of that ancestor in `Tree.paths.flat`."""
+
+
 class Tree:
     """Members are numbered from the root down: a parent always comes before its children."""
 
@@ -96,7 +101,6 @@ class Tree:
         self._quotas = _Quotas(members)
         self.quota: Callable[[Pair], Quota] = self._quotas.__getitem__
         self._lendable: dict[int, Mapping[str, int]] = {}
-        self._standpoints: dict[int, Standpoint] = {}
 
     def with_queues(self, queues: Sequence[Member]) -> "Tree":
         """Return the tree with these queues in their old places. Unchanged quota is not added up again."""
@@ -104,7 +108,7 @@ class Tree:
         for each in queues:
             members[each.index] = each
         tree = Tree(members)
-        tree.paths, tree._standpoints = self.paths, self._standpoints
+        tree.paths = self.paths
         for pair, quota in self._quotas.copy().items():
             if all(each.stated(pair) == self.members[each.index].stated(pair) for each in queues):
                 tree._quotas[pair] = quota
@@ -121,11 +125,13 @@ class Tree:
         return np.array([each.path + (0,) * (depth - len(each.path)) for each in self.members]).T.copy()
 
     def standpoint(self, queue: int) -> Standpoint:
-        if (found := self._standpoints.get(queue)) is None:
-            if len(self._standpoints) * len(self.members) > _MOST_SEEN:
-                self._standpoints.clear()
-            found = self._standpoints[queue] = Standpoint(self.paths, self.members[queue].path)
-        return found
+        """Return where the path of each member meets that of a queue."""
+        path, size = self.members[queue].path, len(self.members)
+        ours, levels = np.zeros(size + 1, dtype=bool), np.full(size, len(path) - 1)
+        for level, index in enumerate(path):
+            ours[index], levels[index] = True, level
+        joins = ours.take(self.paths).argmax(axis=0) * size + self.paths[0]
+        return Standpoint(ours, np.minimum.reduce(levels.take(self.paths)), joins)
 
     def lowest_without(self, flags: Bools) -> Ints:
         """For each member, the first on its path that lacks the flag, or else the root."""
@@ -135,10 +141,6 @@ class Tree:
     @cached_property
     def active(self) -> Bools:
         return np.array([not each.inactive for each in self.members])
-
-    @cached_property
-    def all_active(self) -> bool:
-        return bool(self.active.all())
 
     @cached_property
     def declared(self) -> list[list[Pair]]:

@@ -29,19 +29,14 @@ class Case:
         self.victims = [each for each in found if each and each.queue in queues]
         """The named Workloads that hold quota in the preemptor's tree."""
         self.foreign = [each for each in self.victims if each.queue != request.queue.name]
-        self._sides: dict[str, tuple[list[int], tuple[int, ...]]] = {}
 
     @cached_property
-    def _asked(self) -> tuple[Mapping[Pair, int], Mapping[Pair, int]]:
-        return self.request.both_amounts(self.flavors, self.counts)
-
-    @property
     def asked(self) -> Mapping[Pair, int]:
-        return self._asked[0]
+        return self.request.amounts(self.flavors, self.counts)
 
-    @property
+    @cached_property
     def asked_without_pods(self) -> Mapping[Pair, int]:
-        return self._asked[1]
+        return self.request.amounts(self.flavors, self.counts, pods=False)
 
     @cached_property
     def gangs(self) -> Sequence[Gang]:
@@ -73,19 +68,16 @@ class Case:
 
     def branch(self, victim: Holding) -> list[int]:
         """Return the victim's queue and the cohorts above it, below the common ancestor."""
-        return self._sides_of(victim.queue)[0]
+        return [node for node in self._path_of(victim) if node not in self.path]
 
-    def our_side(self, victim: Holding) -> tuple[int, ...]:
+    def our_side(self, victim: Holding) -> list[int]:
         """Return the preemptor's path, strictly below the common ancestor."""
-        return self._sides_of(victim.queue)[1]
+        theirs = self._path_of(victim)
+        return [node for node in self.path if node not in theirs]
 
-    def _sides_of(self, queue: str) -> tuple[list[int], tuple[int, ...]]:
-        if queue not in self._sides:
-            tree = self.request.table.tree
-            theirs = tree.members[tree.queues[queue]].path
-            branch = [node for node in theirs if node not in self.path]
-            self._sides[queue] = branch, self.path[: self.path.index(theirs[len(branch)])]
-        return self._sides[queue]
+    def _path_of(self, victim: Holding) -> tuple[int, ...]:
+        tree = self.request.table.tree
+        return tree.members[tree.queues[victim.queue]].path
 
     @cached_property
     def within_nominal(self) -> list[Holding]:

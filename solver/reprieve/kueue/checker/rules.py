@@ -153,9 +153,8 @@ def _group_faults(case: Case) -> Iterator[str]:
                 resources = ", ".join(scan.slots[0].per_pod)
                 yield f"pod sets {names} are a group, and need the same flavor for {resources}"
         for need in party.needs:
-            if need.inherits and case.flavors.get(need.name, {}) != case.request.inherited(
-                party, case.flavors
-            ):
+            chosen = case.flavors.get(need.name, {})
+            if need.inherits and chosen != case.request.inherited(party, case.flavors):
                 yield f"pod set {need.name} requests nothing, and so takes the topology flavor of its group"
 
 

@@ -22,7 +22,7 @@ class Usage:
         return self.tree.quota(pair).total[node]
 
     def used(self, node: int, pair: Pair) -> int:
-        return (self._changed.get(pair) or self._table.used(pair))[node]
+        return self._line(pair)[node]
 
     def _line(self, pair: Pair) -> list[int]:
         return self._changed.get(pair) or self._table.used(pair)
@@ -40,10 +40,7 @@ class Usage:
                     change = max(used[node], floor) - max(before, floor)
 
     def is_over(self, node: int, pairs: Iterable[Pair]) -> bool:
-        for pair in pairs:  # noqa: SIM110 (a generator costs more than the test)
-            if self.used(node, pair) > self.quota(node, pair):
-                return True
-        return False
+        return any(self.used(node, pair) > self.quota(node, pair) for pair in pairs)
 
     def shortage(self, path: Iterable[int], pair: Pair, amount: int) -> tuple[int, int] | None:
         """Return the first node on the path where the amount does not fit, and by how much."""

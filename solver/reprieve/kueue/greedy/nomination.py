@@ -1,6 +1,8 @@
 """Kueue's nomination for one Workload: flavors, then nodes, then victims, then fewer pods."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from reprieve.kueue.cache.holdings import Pair
@@ -60,15 +62,9 @@ def _with_fewer_pods(view: View, attempt: Callable[[Counts], Nomination]) -> Nom
     best = attempt(request.full_counts)
     if best.outcome != "blocked" or not request.spare_pods:
         return best
-    low, high = 0, request.spare_pods + 1
-    while low < high:
-        middle = (low + high) // 2
-        found = attempt(request.reduced_counts(middle))
-        if found.outcome == "blocked":
-            low = middle + 1
-        else:
-            best, high = found, middle
-    return best
+    dropping = cache(lambda pods: attempt(request.reduced_counts(pods)))
+    fewest = bisect_left(range(request.spare_pods + 1), True, key=lambda n: dropping(n).outcome != "blocked")
+    return dropping(fewest) if fewest <= request.spare_pods else best
 
 
 def _assign(view: View, scanner: Scanner, counts: Counts) -> Nomination:

@@ -1,6 +1,6 @@
 """The order of candidates within a queue that uses admission fair sharing."""
 
-from functools import cmp_to_key
+from functools import cache, cmp_to_key, partial
 
 import numpy as np
 
@@ -15,7 +15,7 @@ class UsageOrder:
         settings, ours = self._snapshot.settings, self._table.tree.queues
         on = settings.weighs_usage and settings.on("UsageOrderedVictims")
         self._queues = [ours[name] for name in self._snapshot.forest.by_usage if name in ours] if on else []
-        self._usage: dict[str, float] = {}
+        self._usage = cache(partial(local_usage, self._snapshot))
 
     def applied_to(self, rows: Ints) -> Ints:
         """Let each such queue's candidates trade places, so that its heavier users go first.
@@ -35,11 +35,6 @@ class UsageOrder:
     def _compare(self, one: int, other: int) -> int:
         """Kueue takes LocalQueues of one name for the same, in whichever namespace."""
         ours, theirs = self._table.holdings[one].local_queue, self._table.holdings[other].local_queue
-        if ours.partition("/")[2] != theirs.partition("/")[2] and self._of(ours) != self._of(theirs):
-            return -1 if self._of(ours) > self._of(theirs) else 1
+        if ours.partition("/")[2] != theirs.partition("/")[2] and self._usage(ours) != self._usage(theirs):
+            return -1 if self._usage(ours) > self._usage(theirs) else 1
         return one - other
-
-    def _of(self, key: str) -> float:
-        if key not in self._usage:
-            self._usage[key] = local_usage(self._snapshot, key)
-        return self._usage[key]

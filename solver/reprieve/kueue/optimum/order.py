@@ -49,10 +49,9 @@ def _has_order(
         ledger.shift(queue, usage, -1)
         if can_be_last:
             parts: dict[int, list[tuple[int, int]]] = {}
+            branch_of_last = preemptor.branch(queue)
             for other in side:
-                if apart := [
-                    each for each in preemptor.branch(other[0]) if each not in preemptor.branch(queue)
-                ]:
+                if apart := [each for each in preemptor.branch(other[0]) if each not in branch_of_last]:
                     parts.setdefault(apart[-1], []).append(other)
             return all(_has_order(setup, ledger, *part, None) for part in parts.items())
     return False

@@ -115,9 +115,8 @@ class KueueProblem:
         for row in victims:
             queue = self._table.queue.item(row)
             after.shift(queue, self._table.holdings[row].usage, -1)
-            tops[preemptor.branch(queue)[-1] if queue != preemptor.queue else queue] = preemptor.level.item(
-                row
-            )
+            top = queue if queue == preemptor.queue else preemptor.branch(queue)[-1]
+            tops[top] = preemptor.level.item(row)
         for pair, level, amount in self._shortages:
             kept, old, new = preemptor.tree.quota(pair).kept, today.used[pair], after.used[pair]
             freed = sum(

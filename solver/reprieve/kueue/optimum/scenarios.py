@@ -4,6 +4,7 @@ Which pairs are contested, and so who is a candidate at all, depends on the flav
 therefore a problem of its own, and all of them share one incumbent.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import compress
 from math import prod
@@ -43,14 +44,13 @@ def _falling_counts(preemptor: Preemptor, chooser: "_Chooser") -> Iterator[Count
     yield request.full_counts
     if not request.spare_pods:
         return
+
+    def is_attainable(step: int) -> bool:
+        return next(chooser.choices(request.reduced_counts(step)), None) is not None
+
     # Counts that no flavors could hold even with every candidate gone are skipped by bisection.
-    low, high = 1, request.spare_pods + 1
-    while low < high:
-        middle = (low + high) // 2
-        hopeless = next(chooser.choices(request.reduced_counts(middle)), None) is None
-        low, high = (middle + 1, high) if hopeless else (low, middle)
-    previous = request.full_counts
-    for step in range(low, request.spare_pods + 1):
+    steps, previous = range(1, request.spare_pods + 1), request.full_counts
+    for step in steps[bisect_left(steps, True, key=is_attainable) :]:
         reduced = request.reduced_counts(step)
         counts = {name: min(count, request.full_counts[name]) for name, count in reduced.items()}
         if counts != previous:

@@ -27,7 +27,8 @@ class Shortage(NamedTuple):
 class Setup:
     def __init__(self, preemptor: Preemptor, flavors: Flavors, counts: Counts, options: Options) -> None:
         self.preemptor, self.flavors, self.counts, self.options = preemptor, flavors, counts, options
-        self.asked, self.asked_without_pods = preemptor.request.both_amounts(flavors, counts)
+        self.asked = preemptor.request.amounts(flavors, counts)
+        self.asked_without_pods = preemptor.request.amounts(flavors, counts, pods=False)
         self.gangs = preemptor.request.gangs(flavors, counts)
         placed = [(flavor, name) for gang in self.gangs or () for name, flavor in flavors[gang.name].items()]
         self.today = preemptor.ledger({*self.asked, *self.asked_without_pods, *placed})
@@ -100,10 +101,8 @@ class Setup:
     def k2_within_nominal(self, rows: Ints) -> Bools:
         """Mark the candidates that may be taken only if we end within our nominal quota."""
         preemptor = self.preemptor
-        covered = (
-            0 if preemptor.strategies else self.today.covering_level(preemptor.queue, self.asked_without_pods)
-        )
-        if not covered:
+        covered = self.today.covering_level(preemptor.queue, self.asked_without_pods)
+        if preemptor.strategies or not covered:
             return np.zeros(len(rows), dtype=bool)
         marked: Bools = ~preemptor.open_to_borrower(covered).take(rows)
         return marked

@@ -27,11 +27,8 @@ class Preemptor:
         self.policies = policies_of(request.queue)
         self.strategies = request.snapshot.settings.strategies
         self.may_borrow = self.policies.borrow.evicts
-        seen = self.tree.standpoint(self.queue)
-        self._ours, self._joins, self._branch = seen.ours, seen.joins, seen.branches
-        self.member_level = seen.level
-        """For each member, how far above our queue its path joins ours."""
-        self._open: dict[int, Bools] = {}
+        self._ours, self.member_level, self._joins = self.tree.standpoint(self.queue)
+        self._branch: dict[int, Sequence[int]] = {}
 
     @property
     def preempts_while_borrowing(self) -> bool:
@@ -76,7 +73,7 @@ class Preemptor:
     def by_policy(self) -> Bools:
         """Holdings in active queues that pass the policy for their queue."""
         passes = np.where(self.own, self._passing(self.policies.own), self._passing(self.policies.reclaim))
-        return passes if self.tree.all_active else passes & self.tree.active[self.table.queue]
+        return passes & self.tree.active.take(self.table.queue)
 
     @cached_property
     def yields_to_borrower(self) -> Bools:
@@ -85,9 +82,7 @@ class Preemptor:
 
     def open_to_borrower(self, covering: int) -> Bools:
         """Mark the holdings that may be taken even if we then borrow. See `Ledger.covering_level`."""
-        if covering not in self._open:
-            self._open[covering] = self.own | (self.level > covering) | self.yields_to_borrower
-        return self._open[covering]
+        return self.own | (self.level > covering) | self.yields_to_borrower
 
     def over(self, ledger: Ledger, pairs: Collection[Pair]) -> Bools:
         """For each member, whether it uses more than its quota in one of the pairs."""
@@ -130,14 +125,13 @@ class Preemptor:
             other = RECLAIM if self.reclaims_freely(ledger, contested) else FAIR_SHARING
             return [other if level else OWN_QUEUE for level in levels]
         covered = ledger.covering_level(self.queue, asked)
-        return [
-            OWN_QUEUE
-            if not level
-            else RECLAIM_WHILE_BORROWING
-            if level <= covered and self.yields_to_borrower[row]
-            else RECLAIM
-            for row, level in zip(rows, levels, strict=True)
-        ]
+
+        def reason(row: int, level: int) -> str:
+            if not level:
+                return OWN_QUEUE
+            return RECLAIM_WHILE_BORROWING if level <= covered and self.yields_to_borrower[row] else RECLAIM
+
+        return list(map(reason, rows, levels))
 
     def _passing(self, policy: Policy) -> Bools:
         request, table = self.request, self.table

@@ -10,6 +10,7 @@ from reprieve.kueue.request.needs import Need, topology_of
 from reprieve.kueue.request.reservation import Reservation
 from reprieve.placement.layout import Gang, Layer, Layout, Leaf, LeafKey
 from reprieve.placement.matching import has_labels, may_run_on
+from reprieve_models.kubernetes import Node
 from reprieve_models.workloads import TopologyRequest, Workload
 
 REQUESTS_NOTHING = "its pods request nothing, and Kueue's last check finds room for no such pod"
@@ -66,15 +67,14 @@ class GangMaker:
             tolerations = [*self._snapshot.forest.flavors[flavor].tolerations]
             tolerations += (toleration for each in updates for toleration in each.tolerations)
             spec, leaves = need.source.spec, self._snapshot.topology.layouts[flavor].leaves
-            leaves = {
-                k: e for k, e in leaves.items() if e.node is None or may_run_on(spec, e.node, tolerations)
+
+            def admits(node: Node) -> bool:
+                selected = all(has_labels(node.labels, each.node_selector) for each in updates)
+                return selected and may_run_on(spec, node, tolerations)
+
+            self._leaves[need.name, flavor] = {
+                key: leaf for key, leaf in leaves.items() if leaf.node is None or admits(leaf.node)
             }
-            for each in updates:
-                wanted = each.node_selector
-                leaves = {
-                    k: e for k, e in leaves.items() if e.node is None or has_labels(e.node.labels, wanted)
-                }
-            self._leaves[need.name, flavor] = leaves
         return self._leaves[need.name, flavor]
 
     def _fresh(self, need: Need, flavor: str, count: int) -> Gang:
@@ -82,7 +82,7 @@ class GangMaker:
         wanted = topology_of(need.source) or TopologyRequest(unconstrained=True)
         named = wanted.required or wanted.preferred
         levels = {name: index for index, name in enumerate(layout.levels)}
-        anywhere = wanted.unconstrained or not named
+        anywhere, mixed = wanted.unconstrained or not named, self._settings.on("TASProfileMixed")
         gang = Gang(
             name=need.name,
             count=count,
@@ -91,11 +91,7 @@ class GangMaker:
             leaves=self.open_leaves(need, flavor),
             level=levels.get(named, 0) if named else 0 if wanted.sliced else len(levels) - 1,
             required=wanted.required is not None,
-            packing="climb"
-            if not anywhere
-            else "fullest"
-            if self._settings.on("TASProfileMixed")
-            else "level",
+            packing=("fullest" if mixed else "level") if anywhere else "climb",
         )
         if named and self.grows_in_place:
             return _barred(gang, "an elastic job may ask only for unconstrained topology")

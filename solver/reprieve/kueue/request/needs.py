@@ -9,7 +9,7 @@ from reprieve.kueue.cache.hierarchy import flavor_names
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.request.reservation import Reservation
 from reprieve.placement.matching import has_labels, meets, tolerates
-from reprieve.placement.requests import pod_request
+from reprieve.placement.requests import pod_request, total
 from reprieve_models.kubernetes import Labels, PodSpec
 from reprieve_models.quantities import to_amounts
 from reprieve_models.queues import ClusterQueue, ResourceGroup
@@ -50,11 +50,7 @@ class Scan(NamedTuple):
         return self.slots[0].refusals
 
     def amounts(self, counts: Counts) -> dict[str, int]:
-        asked = self.slots[0].amounts(counts[self.slots[0].pod_set])
-        for slot in self.slots[1:]:
-            for name, amount in slot.amounts(counts[slot.pod_set]).items():
-                asked[name] = asked.get(name, 0) + amount
-        return asked
+        return total([slot.amounts(counts[slot.pod_set]) for slot in self.slots])
 
 
 @dataclass(eq=False)

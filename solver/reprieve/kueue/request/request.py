@@ -117,12 +117,6 @@ class Request:
             return asked
         return {pair: amount for pair, amount in asked.items() if amount > 0}
 
-    def both_amounts(self, flavors: Flavors, counts: Counts) -> tuple[Mapping[Pair, int], Mapping[Pair, int]]:
-        """Return `amounts` with `pods` and without."""
-        asked = self.amounts(flavors, counts)
-        same = self.reservation is None and "pods" not in [resource for _, resource in asked]
-        return asked, asked if same else self.amounts(flavors, counts, pods=False)
-
     def topology_flavors(self, need: Need, flavors: Flavors) -> list[str]:
         """A placed pod set needs exactly one."""
         return sorted(self.snapshot.forest.levels.keys() & flavors.get(need.name, {}).values())

@@ -46,21 +46,11 @@ def _selectors(request: Request) -> bool:
     known = request.snapshot.forest.flavors
     for need in request.needs:
         spec = need.source.spec
-        keys = {
-            *spec.node_selector,
-            *(each.key for term in spec.node_terms or () for each in term.match_expressions),
-        }
+        expressions = (each for term in spec.node_terms or () for each in term.match_expressions)
+        keys = {*spec.node_selector, *(each.key for each in expressions)}
         for slot in need.slots if keys else ():
-            if (
-                len(
-                    {
-                        frozenset(keys & known[name].node_labels.keys())
-                        for name in slot.flavors
-                        if name in known
-                    }
-                )
-                > 1
-            ):
+            labels = (known[name].node_labels for name in slot.flavors if name in known)
+            if len({frozenset(keys & each.keys()) for each in labels}) > 1:
                 return True
     return False
 
