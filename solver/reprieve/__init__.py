@@ -1,4 +1,4 @@
-"""The fewest legal evictions for a batch scheduler, with a proof."""
+"""Reprieve finds the fewest legal evictions for a batch scheduler, and proves that they are the fewest."""
 
 from typing import TYPE_CHECKING
 

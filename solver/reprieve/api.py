@@ -1,4 +1,4 @@
-"""`solve`, `solve_batch`, `enforce_quota` and `check`, as users call them."""
+"""This module has `solve`, `solve_batch`, `enforce_quota` and `check`, as users call them."""
 
 import time
 from collections.abc import Iterable, Mapping

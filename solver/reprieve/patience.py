@@ -1,4 +1,4 @@
-"""When to evict: a preemptor first waits in proportion to the harm, since room often frees itself."""
+"""Patience decides when to evict. A preemptor waits in proportion to the harm, as room often frees itself."""
 
 import math
 from collections.abc import Mapping
@@ -15,6 +15,7 @@ RECHECK_S = 30.0
 """A held preemptor is planned for again this often, as its victims may have checkpointed."""
 
 _WEEK_S = 7 * 86400
+"""The longest hold, and the longest wait for a GPU-hour, that the settings may ask for."""
 
 
 class Waiter(NamedTuple):
@@ -71,7 +72,11 @@ class Patience:
         )
 
     def longest_hold(self, waiter: Waiter) -> float:
-        """Limits that name its class or queue replace the general one. Only its class's lifts the top's."""
+        """Return the most seconds for which a preemptor may be held.
+
+        A limit for its priority class or its queue replaces the general one. A preemptor of the top
+        priority is also held to `top_max_hold_s`, unless its class has a limit of its own.
+        """
         by_class = self.class_max_hold_s.get(waiter.priority_class)
         named = [each for each in (by_class, self.queue_max_hold_s.get(waiter.queue)) if each is not None]
         top = self.top_max_hold_s if waiter.top_priority and by_class is None else math.inf

@@ -1,4 +1,4 @@
-"""Policies: who proposes a plan, what it may look at, and what happens when it goes wrong."""
+"""A policy proposes the plan for a decision. This module runs one, checks its plan, and falls back."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -67,6 +67,8 @@ class Situation:
 
 
 class Policy(Protocol):
+    """A plug-in that proposes whom to evict. Its plan is checked before anybody sees it."""
+
     @property
     def name(self) -> str: ...
 
@@ -75,6 +77,8 @@ class Policy(Protocol):
 
 
 class Optimal:
+    """The default policy, which proposes the best legal plan under the objective."""
+
     name = "optimal"
 
     def propose(self, situation: Situation) -> Plan:
@@ -82,6 +86,8 @@ class Optimal:
 
 
 class Greedy:
+    """The policy that proposes what the scheduler itself would do."""
+
     name = "greedy"
 
     def propose(self, situation: Situation) -> Plan:
@@ -89,7 +95,7 @@ class Greedy:
 
 
 class LargestFirst:
-    """A better heuristic than the scheduler's, to show what the solver adds to one."""
+    """A policy that evicts the largest candidates first, to show what the solver adds to a heuristic."""
 
     name = "largest-first"
 
@@ -138,7 +144,10 @@ class _Fallback:
 
 
 def _answer(policy: Policy, situation: Situation) -> Plan:
-    """Only our own policies go unguarded, so that our bugs and bad options show as what they are."""
+    """Return a policy's plan, or raise `PluginError` if it fails or breaks a rule.
+
+    Errors in our own policies are not caught, so that a bug or a bad option shows as what it is.
+    """
     if type(policy) in (Optimal, Greedy, _Fallback) and isinstance(own := policy.propose(situation), Plan):
         return own
     task, name = situation._task, policy.name
@@ -155,6 +164,7 @@ def _answer(policy: Policy, situation: Situation) -> Plan:
 
 
 def _evicting_nobody(decision: Decision, options: Options, error: PluginError) -> Plan:
+    """Return the plan for when a protection has failed: the greedy's if it evicts nobody, or else none."""
     task = Task(decision, Options(weights=options.weights, flavors=options.flavors, strict=options.strict))
     greedy = task.greedy()
     harmless = greedy.outcome != "blocked" and not greedy.measures["victims"] and task.check(greedy).legal

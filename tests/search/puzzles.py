@@ -9,7 +9,7 @@ import numpy as np
 from ortools.sat.python import cp_model
 
 from reprieve.measures.objectives import NOTHING, Cost
-from reprieve.search.bounds import Pool
+from reprieve.search.bounds import CandidatePool
 from reprieve.search.bundles import Bundled, Bundles
 from reprieve.search.cpsat import Linear, negated
 from reprieve.search.incumbent import Incumbent
@@ -97,7 +97,7 @@ class Covering(Bundled, Priced):
         return [each for each in self.clashes if each <= victims]
 
     def pool(self):
-        return Pool.of(self.rows, self.cover)
+        return CandidatePool.of(self.rows, self.cover)
 
     def choice(self, victims):
         return Choice("preempt", tuple(sorted(victims)), node=self.name)

@@ -10,7 +10,7 @@ import pytest
 
 from reprieve.measures.objectives import NOTHING, Cost
 from reprieve.search import passes
-from reprieve.search.bounds import Pool, can_cover, lower_bound, most_victims, narrow
+from reprieve.search.bounds import CandidatePool, can_cover, lower_bound, most_victims, narrow
 from reprieve.search.branching import Branching
 from reprieve.search.bundles import Bundles
 from reprieve.search.core import Allowance, solve_core
@@ -62,7 +62,7 @@ def shortages(seed):
         if all(sum(line[row] for row in victims) >= need for line, need in zip(lines, needs, strict=True))
     ]
     budget = [(cost, cost.of(some)) for cost in dice.sample(costs, dice.randint(0, 3))]
-    return Pool.of(np.array(rows), cover.reshape(len(lines), 6)), costs, budget, enough
+    return CandidatePool.of(np.array(rows), cover.reshape(len(lines), 6)), costs, budget, enough
 
 
 def within(sets, budget):
@@ -103,22 +103,25 @@ def test_what_is_left_after_each_victim_of_a_plan_can_still_be_covered(batch):
     ],
 )
 def test_the_bound_is_that_of_victims_that_can_be_split(cover, each, summed, bound):
-    pool = Pool.of(np.arange(len(each)), np.array(cover))
+    pool = CandidatePool.of(np.arange(len(each)), np.array(cover))
     assert lower_bound(pool, Cost("any", np.array(each), summed)) == bound
 
 
 def test_parts_that_add_up_exactly_are_enough_however_floats_round_them():
     for parts in range(1, 60):
-        assert can_cover(Pool.of(np.arange(parts), np.full((1, parts), 1 / parts)))
+        assert can_cover(CandidatePool.of(np.arange(parts), np.full((1, parts), 1 / parts)))
 
 
 def test_a_limit_of_nothing_keeps_the_victims_that_are_free():
-    pool, work = Pool.of(np.arange(3), np.array([[0.5, 0.5, 1]])), Cost("work", np.array([0, 0, 1]), True)
+    pool, work = (
+        CandidatePool.of(np.arange(3), np.array([[0.5, 0.5, 1]])),
+        Cost("work", np.array([0, 0, 1]), True),
+    )
     assert narrow(pool, [(work, 0)], frozenset([passes.UNAFFORDABLE])).rows.tolist() == [0, 1]
 
 
 def test_a_victim_leaves_the_rest_of_each_shortage():
-    left = Pool.of(np.arange(3), np.array([[0.5, 0.25, 0.75], [1, 0, 0]])).after(0)
+    left = CandidatePool.of(np.arange(3), np.array([[0.5, 0.25, 0.75], [1, 0, 0]])).after(0)
     assert left.rows.tolist() == [1, 2] and left.cover == pytest.approx(np.array([[0.5, 1]]))
 
 
@@ -134,7 +137,7 @@ def test_a_victim_leaves_the_rest_of_each_shortage():
     ],
 )
 def test_narrowing_drops_the_unaffordable_and_the_too_small(limit, passes_off, kept):
-    pool = Pool.of(np.arange(5), np.array([[1, 0.5, 0.5, 0.1, 1]]))
+    pool = CandidatePool.of(np.arange(5), np.array([[1, 0.5, 0.5, 0.1, 1]]))
     left = narrow(pool, [(Cost("work", np.array([2, 2, 2, 3, 5]), True), limit)], frozenset(passes_off))
     assert (left and left.rows.tolist()) == kept
 
@@ -153,7 +156,7 @@ def test_the_undominated_have_the_best_plan(batch, monkeypatch):
 
 def test_of_many_equals_only_as_many_as_a_plan_can_take_are_undominated():
     pool, victims = (
-        Pool.of(np.arange(5), np.array([[0.25, 0.5, 0.5, 0.5, 0.5]])),
+        CandidatePool.of(np.arange(5), np.array([[0.25, 0.5, 0.5, 0.5, 0.5]])),
         Cost("v", np.ones(5, int), True),
     )
     work = Cost("work", np.array([3, 4, 3, 2, 3]), True)

@@ -1,1 +1,1 @@
-"""Several pending workloads at once: admitting them together, and who gets to freed room first."""
+"""This package admits several pending workloads together, and says who would get to freed room first."""

@@ -1,4 +1,4 @@
-"""The best sequence of plans: who is admitted, in priority order, and then the fewest evictions.
+"""This module searches for the sequence of plans that admits the most, by priority, and evicts the fewest.
 
 It starts with each workload's own optimum in turn. It then departs from that a little, and twice as
 much in each round, so that good sequences come early and the last round has tried them all.
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cache
 from math import inf
 
-from reprieve.batch.steps import Floor, Step, batching_of
+from reprieve.batch.steps import BatchBound, Step, batching_of
 from reprieve.cluster import Cluster
 from reprieve.contract.options import Options
 from reprieve.search.deadline import OutOfTimeError
@@ -20,8 +20,8 @@ from reprieve_models import Batch, Notice, Plan
 
 
 @dataclass(frozen=True)
-class _Line:
-    """The first plans of a sequence."""
+class _Prefix:
+    """The plans for the first few workloads of a batch, in the order of admission."""
 
     plans: tuple[Plan, ...] = ()
 
@@ -37,8 +37,8 @@ class _Line:
     def victims(self) -> int:
         return sum(not victim.already_evicted for plan in self.plans for victim in plan.victims)
 
-    def then(self, plan: Plan) -> "_Line":
-        return _Line((*self.plans, plan))
+    def then(self, plan: Plan) -> "_Prefix":
+        return _Prefix((*self.plans, plan))
 
 
 class _ProvenError(Exception):
@@ -46,12 +46,14 @@ class _ProvenError(Exception):
 
 
 class BatchSearch:
+    """A limited-discrepancy search over the plans of each workload in a batch."""
+
     def __init__(self, cluster: Cluster, names: Sequence[str], options: Options, cutoff: Cutoff) -> None:
         """`names` are in the order of admission."""
         self._cluster, self._names, self._options, self._cutoff = cluster, names, options, cutoff
-        self._floor = cache(self._floor_in_time)
+        self._bound_for = cache(self._bound_in_time)
         self._alone = self._best = self._one_by_one()
-        self._bound, self._settled = Floor(), False
+        self._bound, self._settled = BatchBound(), False
         """Whether it is proven that no sequence has better admissions than the best."""
         self._cut, self._exhaustive = False, True
 
@@ -61,12 +63,12 @@ class BatchSearch:
             proven = self._search()
         return self._batch(proven)
 
-    def _one_by_one(self) -> _Line:
-        cluster, line = self._cluster, _Line()
+    def _one_by_one(self) -> _Prefix:
+        cluster, prefix = self._cluster, _Prefix()
         for left, name in zip(range(len(self._names), 0, -1), self._names, strict=True):
-            step = Step(cluster, name, line.admitted, self._options, self._part_of_time(2 / (left + 1)))
-            cluster, line = cluster.apply(step.plan) if left > 1 else cluster, line.then(step.plan)
-        return line
+            step = Step(cluster, name, prefix.admitted, self._options, self._part_of_time(2 / (left + 1)))
+            cluster, prefix = cluster.apply(step.plan) if left > 1 else cluster, prefix.then(step.plan)
+        return prefix
 
     def _search(self) -> bool:
         try:
@@ -82,65 +84,66 @@ class BatchSearch:
 
     def _extend(self, departures: int) -> None:
         """A depth-first walk, on a stack of generators since a batch may be long."""
-        stack = [self._branches(self._cluster, _Line(), departures)]
+        stack = [self._branches(self._cluster, _Prefix(), departures)]
         while stack:
             self._cutoff.check_time()
             found = next(stack[-1], None)
             if found is None:
                 stack.pop()
-            elif self._could_win(line := found[1]):
-                if len(line.plans) == len(self._names):
-                    self._adopt(line)
+            elif self._could_win(prefix := found[1]):
+                if len(prefix.plans) == len(self._names):
+                    self._adopt(prefix)
                 else:
-                    stack.append(self._branches(found[0].apply(line.plans[-1]), line, found[2]))
+                    stack.append(self._branches(found[0].apply(prefix.plans[-1]), prefix, found[2]))
 
     def _branches(
-        self, cluster: Cluster, line: _Line, departures: int
-    ) -> Iterator[tuple[Cluster, _Line, int]]:
-        step = Step(cluster, self._names[len(line.plans)], line.admitted, self._options, self._cutoff)
-        own = line.then(step.plan)
+        self, cluster: Cluster, prefix: _Prefix, departures: int
+    ) -> Iterator[tuple[Cluster, _Prefix, int]]:
+        step = Step(cluster, self._names[len(prefix.plans)], prefix.admitted, self._options, self._cutoff)
+        own = prefix.then(step.plan)
         yield cluster, own, departures
         # No other plan has fewer victims, so the others matter only to those who come later.
         if not own.left_out[-1] and len(own.plans) < len(self._names) and self._could_win(own):
             tied = self._hope(own) == self._best.left_out
-            most = self._best.victims - line.victims - 1 if tied else None
+            most = self._best.victims - prefix.victims - 1 if tied else None
             for number, plan in enumerate(step.others(most, self._bound.guess, self._cutoff), start=1):
                 if number > departures:
                     self._cut = True
                     break
-                yield cluster, line.then(plan), departures - number
+                yield cluster, prefix.then(plan), departures - number
         self._exhaustive &= step.exhaustive
 
-    def _hope(self, line: _Line) -> tuple[bool, ...]:
+    def _hope(self, prefix: _Prefix) -> tuple[bool, ...]:
         """Return the best admissions that a sequence with this start could have."""
         rest = self._best.left_out if self._settled else (False,) * len(self._names)
-        return line.left_out + rest[len(line.plans) :]
+        return prefix.left_out + rest[len(prefix.plans) :]
 
-    def _could_win(self, line: _Line) -> bool:
-        return (self._hope(line), line.victims) < (self._best.left_out, self._best.victims)
+    def _could_win(self, prefix: _Prefix) -> bool:
+        return (self._hope(prefix), prefix.victims) < (self._best.left_out, self._best.victims)
 
-    def _adopt(self, line: _Line) -> None:
-        self._best, self._settled, self._bound = line, False, Floor()
-        for index, out in enumerate(line.left_out):
-            before = _Line(line.plans[:index]).admitted
-            untouched = not before and line.plans[index].outcome == "blocked"
+    def _adopt(self, prefix: _Prefix) -> None:
+        """Take a whole sequence as the best so far. Raise `_ProvenError` if a bound shows it optimal."""
+        self._best, self._settled, self._bound = prefix, False, BatchBound()
+        for index, out in enumerate(prefix.left_out):
+            before = _Prefix(prefix.plans[:index]).admitted
+            untouched = not before and prefix.plans[index].outcome == "blocked"
             if out and not untouched:
-                floor = self._floor((*before, self._names[index]))
-                if floor.victims < inf:
-                    self._bound = Floor(0, floor.guess)
+                bound = self._bound_for((*before, self._names[index]))
+                if bound.victims < inf:
+                    self._bound = BatchBound(0, bound.guess)
                     return
         # The first to be admitted meets the cluster as it is, so its own bound holds.
         first = next((plan for plan in self._alone.plans if plan.outcome != "blocked"), None)
         least = (first.bounds.get("victims") or 0) if first and first.proof == "optimal" else 0
-        floor = self._floor(tuple(line.admitted)) if line.victims > least else Floor()
-        self._settled, self._bound = True, Floor(max(least, floor.victims), floor.guess)
-        if line.victims <= self._bound.victims:
+        bound = self._bound_for(tuple(prefix.admitted)) if prefix.victims > least else BatchBound()
+        self._settled, self._bound = True, BatchBound(max(least, bound.victims), bound.guess)
+        if prefix.victims <= self._bound.victims:
             raise _ProvenError
 
-    def _floor_in_time(self, names: tuple[str, ...]) -> Floor:
+    def _bound_in_time(self, names: tuple[str, ...]) -> BatchBound:
         with suppress(OutOfTimeError):
-            return batching_of(self._cluster).floor(self._cluster, names, self._part_of_time(0.25))
-        return Floor()
+            return batching_of(self._cluster).bound(self._cluster, names, self._part_of_time(0.25))
+        return BatchBound()
 
     def _part_of_time(self, part: float) -> Cutoff:
         return Cutoff(time.monotonic() + part * self._cutoff.seconds_left())

@@ -1,4 +1,4 @@
-"""One workload's turn in a batch: its best plan taken alone, and every other plan that it could have."""
+"""This module finds the plans of one workload in a batch: its best taken alone, and then all the others."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,14 +14,14 @@ from reprieve.engine import Task
 from reprieve.measures.candidates import Candidates
 from reprieve.measures.objectives import NOTHING
 from reprieve.schedulers import part_of
-from reprieve.search.bounds import Budget, Pool, budget_after, narrow
+from reprieve.search.bounds import Budget, CandidatePool, budget_after, narrow
 from reprieve.search.passes import LIKENESS, ONE_NODE
 from reprieve.search.problem import Choice, Cutoff, Problem, Standing
 from reprieve_models import InputError, Plan
 
 
-class Floor(NamedTuple):
-    """A bound on a batch's evictions."""
+class BatchBound(NamedTuple):
+    """A lower bound on the evictions of a batch, and the victims of the relaxation that gave it."""
 
     victims: float = 0
     """Infinite if these workloads cannot all start."""
@@ -36,7 +36,7 @@ def _no_rivals(cluster: Cluster, plan: Plan, cutoff: Cutoff) -> Plan:
 class Batching:
     """What a scheduler knows about several pending workloads at once."""
 
-    floor: Callable[[Cluster, Sequence[str], Cutoff], Floor] = lambda *_: Floor()
+    bound: Callable[[Cluster, Sequence[str], Cutoff], BatchBound] = lambda *_: BatchBound()
     rivals: Callable[[Cluster, Plan, Cutoff], Plan] = _no_rivals
 
 
@@ -46,7 +46,7 @@ def batching_of(cluster: Cluster) -> Batching:
 
 @dataclass(frozen=True)
 class Spared:
-    """Protects the given rows."""
+    """A protection that spares the given rows of the candidates."""
 
     name: str
     rows: Sequence[int]
@@ -58,6 +58,8 @@ class Spared:
 
 
 class Step:
+    """The decision for one workload of a batch, in the state that the earlier plans leave."""
+
     def __init__(
         self, cluster: Cluster, name: str, admitted: Sequence[str], options: Options, cutoff: Cutoff
     ) -> None:
@@ -98,8 +100,8 @@ class Step:
     ) -> Iterator[Choice]:
         size = self._task.terms.report.candidates.size[problem.rows]
         order = np.lexsort((-size, ~np.isin(problem.rows, favoured)))
-        everyone = Pool.of(problem.rows, problem.cover).only(order)
-        stack: list[tuple[tuple[int, ...], Pool, bool]] = [((), everyone, True)]
+        everyone = CandidatePool.of(problem.rows, problem.cover).only(order)
+        stack: list[tuple[tuple[int, ...], CandidatePool, bool]] = [((), everyone, True)]
         while stack:
             cutoff.check_time()
             taken, pool, is_new = stack.pop()
@@ -116,7 +118,7 @@ class Step:
                 stack.append(((*taken, int(rest.rows[0])), rest.after(0), True))
 
     def _is_lean(self, choice: Choice, cutoff: Cutoff) -> bool:
-        """Whether the checker passes it, and passes it with no victim left out."""
+        """Whether the choice is legal, and would not be with any one of its victims spared."""
         terms = self._task.terms
         smaller = (terms.without(choice, spared, cutoff) for spared in choice.victims)
         return not terms.violations(choice) and all(map(terms.violations, smaller))

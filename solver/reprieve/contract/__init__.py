@@ -1,1 +1,1 @@
-"""What the engine and a scheduler ask of each other."""
+"""This package defines what the engine and a scheduler ask of each other."""

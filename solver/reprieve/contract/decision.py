@@ -1,4 +1,4 @@
-"""What a scheduler gives the engine: a `State`, and a `Decision` for each pending workload."""
+"""A scheduler gives the engine a `State` for the cluster, and a `Decision` for each pending workload."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -17,7 +17,7 @@ from reprieve_models.plans import RunningPod
 
 
 class Identity(NamedTuple):
-    """How a plan names a victim."""
+    """The fields by which a plan names and describes one victim."""
 
     name: str
     uid: str
@@ -96,7 +96,7 @@ class Goal(NamedTuple):
 
 
 class Extended(ABC):
-    """What a `Decision` also is if its rules depend on the options, the clock or a goal."""
+    """The further methods of a `Decision` whose rules depend on the options, the clock or a goal."""
 
     @abstractmethod
     def under(self, options: Options) -> Decision:
@@ -207,12 +207,14 @@ class State(Protocol):
 
 @runtime_checkable
 class QuotaChanges(Protocol):
-    """What a `State` also implements if its scheduler evicts from a queue whose quota was lowered."""
+    """The further methods of a `State` whose scheduler evicts from a queue after its quota was lowered."""
 
     def over_max(self) -> list[str]: ...
 
-    def quota_change(self, name: str, now: datetime) -> "QuotaChange": ...
+    def quota_change(self, name: str, now: datetime) -> "QuotaChangeDecision": ...
 
 
-class QuotaChange(Decision, Protocol):
+class QuotaChangeDecision(Decision, Protocol):
+    """The `Decision` of whom to evict from a queue that is above its max."""
+
     def greedy_reaches_max(self) -> bool: ...

@@ -1,4 +1,4 @@
-"""Whether a plan is about the objects that a cluster has now. Names alone can be used again."""
+"""This module checks that a plan is about the objects that a cluster has now, as names can be used again."""
 
 from reprieve.contract.decision import Decision
 from reprieve.contract.reporting import choice_of

@@ -1,4 +1,4 @@
-"""Finding a workload by what people call it: `vision/train`, `job/train`, or a part of its name."""
+"""This module finds a workload by what people call it: `vision/train`, `job/train`, or a part of its name."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from enum import IntEnum
@@ -9,7 +9,7 @@ from reprieve_models import InputError
 
 
 class Stage(IntEnum):
-    """Of several that one name stands for, the first in this order is meant."""
+    """How far a workload has come. If one name stands for several, the first in this order is meant."""
 
     PENDING = 0
     STARTED = 1
@@ -35,15 +35,17 @@ class Listing(NamedTuple):
 
 
 class Naming(NamedTuple):
+    """What a scheduler supplies so that its workloads and queues can be found by name."""
+
     listings: Callable[[Any], Iterable[Listing]]
-    """Takes the scheduler's `State`, as does the next."""
+    """Lists the workloads in the scheduler's `State`. `queues` lists the names of its queues."""
     queues: Callable[[Any], Iterable[str]]
     kinds: Mapping[str, str]
     """Each word that kubectl takes for a kind, in lower case, to that kind."""
 
 
 class Wanted(NamedTuple):
-    """An empty namespace or kind stands for any."""
+    """One reading of a name that the user typed. An empty namespace or kind stands for any."""
 
     namespace: str
     kind: str
@@ -104,7 +106,10 @@ def title(listing: Listing, pair: tuple[str, str]) -> str:
 
 
 def _the_one(hits: Mapping[str, list[Listing]], wanted: Wanted) -> list[Listing]:
-    """A key is never ambiguous. What has finished, or is in no queue, makes no other name so."""
+    """Return the workloads of the one object that is meant, or raise `InputError` if that is ambiguous.
+
+    An exact key wins. After that, pending and running workloads win over finished and unqueued ones.
+    """
     alive = {title: own for title, own in hits.items() if min(each.stage for each in own) <= Stage.STARTED}
     exact = {title: own for title, own in hits.items() if any(each.key == str(wanted) for each in own)}
     if len(hits := (not wanted.kind and len(exact) == 1 and exact) or alive or hits) > 1:

@@ -1,4 +1,4 @@
-"""The options of a solve, checked once."""
+"""This module holds the options of a solve, and rejects those that make no sense."""
 
 import math
 from collections.abc import Mapping
@@ -16,6 +16,8 @@ METHODS = ("auto", "cp-sat")
 
 @dataclass(frozen=True)
 class Options:
+    """The caller's options for one decision, as `solve` describes them, and a few that only we set."""
+
     objective: Objective = PRESETS["fewest"]
     guard: bool = True
     flavors: FlavorOption = "auto"

@@ -1,4 +1,4 @@
-"""Limits of the user's own on who may be evicted, beyond the scheduler's rules."""
+"""Protections are the user's own limits on who may be evicted, beyond the scheduler's rules."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,7 +21,7 @@ from reprieve_models.durations import parse_duration
 
 
 class Limit(NamedTuple):
-    """A plan may newly evict at most so many of the marked candidates."""
+    """A limit on how many of the marked candidates a plan may newly evict."""
 
     among: ArrayLike
     """One truth value for each candidate."""
@@ -29,6 +29,8 @@ class Limit(NamedTuple):
 
 
 class Protection(Protocol):
+    """A plug-in that limits who may be evicted, by giving `Limit`s over the candidates."""
+
     @property
     def name(self) -> str: ...
 
@@ -36,7 +38,7 @@ class Protection(Protocol):
 
 
 class MinRuntime:
-    """Spare what has held its resources for less than this: a `timedelta`, or text such as `1h30m`."""
+    """A protection for workloads that have run for less than a `timedelta`, or text such as `1h30m`."""
 
     def __init__(self, least: timedelta | str = "") -> None:
         self.name = f"min-runtime={least}"
@@ -56,7 +58,7 @@ class MinRuntime:
 
 
 class DoNotEvict:
-    """Spare what a label selector selects. It is written as for `kubectl -l`."""
+    """A protection for workloads that match a label selector, written as for `kubectl -l`."""
 
     def __init__(self, selector: str = "") -> None:
         self.name = f"do-not-evict={selector}"
@@ -71,7 +73,7 @@ class DoNotEvict:
 
 
 class MaxEvictions:
-    """Spare a Workload that has been preempted this many times."""
+    """A protection for Workloads that have already been preempted this many times."""
 
     def __init__(self, most: int | str = "") -> None:
         self.name, self._most = f"max-evictions={most}", _count("max-evictions", most)
@@ -81,7 +83,7 @@ class MaxEvictions:
 
 
 class QueueBudget:
-    """Take at most so many victims from each queue: `2`, `research:1`, or both as `2,research:1`."""
+    """A protection that caps the victims from each queue: `2`, `research:1`, or both as `2,research:1`."""
 
     def __init__(self, budgets: int | str = "") -> None:
         self.name = f"queue-budget={budgets}"
@@ -125,7 +127,10 @@ def parse_protections(given: ProtectionsOption) -> tuple[Protection, ...]:
 
 @dataclass(eq=False, repr=False)
 class Bound:
-    """A limit that a plan could break."""
+    """One `Limit` of a protection, with the rows that it covers.
+
+    Only limits that a plan could break are kept.
+    """
 
     protection: str
     rows: Ints
@@ -149,7 +154,10 @@ class Bound:
 
 
 def bounds_of(protection: Protection, candidates: Candidates) -> Iterator[Bound]:
-    """Those that are already evicted count in no limit."""
+    """Yield the limits of a protection that a plan could break.
+
+    Workloads that are already evicted do not count.
+    """
     with calling("protection", protection.name):
         for among, at_most in protection.limits(candidates):
             marked = np.asarray(among, dtype=bool)

@@ -1,4 +1,4 @@
-"""From a choice to the plan that users see, and back."""
+"""This module turns the search's `Choice` into the `Plan` that users see, and back."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,6 +11,8 @@ from reprieve_models import Notice, Plan, Proposal, Victim
 
 
 class Reporter:
+    """The maker of one decision's plans, which measures each choice and describes its victims."""
+
     def __init__(
         self, decision: Decision, weights: Mapping[str, float], added: Sequence[Measure] = ()
     ) -> None:

@@ -1,4 +1,4 @@
-"""Greedy, optimum and check for one decision, whichever scheduler it belongs to."""
+"""The engine runs the greedy, the search and the check for one decision, under any scheduler."""
 
 from reprieve.engine.task import Task
 

@@ -1,4 +1,4 @@
-"""One decision under the caller's options: its greedy plan, its optimum, and the check of any other."""
+"""This module gives one decision's greedy plan and its optimum, and checks any other plan for it."""
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,7 +12,7 @@ from reprieve.contract.matching import mismatches
 from reprieve.contract.options import Options
 from reprieve.contract.protections import Bound, Protection
 from reprieve.contract.reporting import choice_of
-from reprieve.engine.terms import Terms
+from reprieve.engine.terms import PlanTerms
 from reprieve.search import passes
 from reprieve.search.core import Core
 from reprieve.search.cpsat import Model, ModelError
@@ -26,6 +26,7 @@ from reprieve_models import InputError, Notice, Plan, Proposal, Verdict, Violati
 from reprieve_models.plans import Prover, Search
 
 _FEW_BOUNDS = 16
+"""With more protection limits than this, the search takes one on only after a plan has broken it."""
 _WRAP_UP = 0.05
 """The part of the time left that is kept for sparing victims, the last check and the report."""
 
@@ -35,7 +36,7 @@ class Task:
 
     def __init__(self, decision: Decision, options: Options, known: Choice | None = None) -> None:
         """`known` is a plan within the options, to start from in place of the baseline."""
-        self.terms, self._known = Terms(decision, options), known
+        self.terms, self._known = PlanTerms(decision, options), known
         self._decision, self._options = self.terms.decision, self.terms.options
         self._report = self.terms.report
         self._work = Work()
@@ -96,13 +97,14 @@ class Task:
         return plan.model_copy(update=update)
 
     def _goal(self, cutoff: Cutoff) -> Goal | None:
-        """A goal gets most of the time, and leaves the measures enough to tidy its plan."""
+        """Pursue the scheduler's goal, if it has one, with most of the time. The measures get the rest."""
         if not isinstance(self._decision, Extended):
             return None
         sooner = Cutoff(time.monotonic() + 0.8 * cutoff.seconds_left())
         return self._decision.goal(self.terms.budget(sooner), sooner, self._work)
 
     def _cheapest(self, cutoff: Cutoff, provers: Mapping[str, Prover]) -> Plan:
+        """Minimise the measures, and report the plan with what is proven about it."""
         baseline, costs = self.greedy(), self._report.costs
         asked = self._options.objective.measures
         priority_first = self._options.guard and not self.terms.baseline
@@ -160,7 +162,8 @@ class Task:
     def search(self, objective: Sequence[str], required: int, cutoff: Cutoff) -> tuple[Choice | None, Proofs]:
         """Return the best choice found, unchecked, and what is proven about it.
 
-        Each of a protection's bounds slows every step. Of many, one joins only once a plan breaks it.
+        Each limit of a protection slows every step. If there are many, the search starts without them, and
+        runs again with those that its plan breaks.
         """
         bounds = self.terms.bounds
         bounds = [each for each in bounds if not each.at_most or len(bounds) <= _FEW_BOUNDS]

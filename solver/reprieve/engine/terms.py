@@ -1,4 +1,4 @@
-"""All that a plan must keep to: the scheduler's rules, the options, the guard and the protections."""
+"""This module gathers all that a plan must keep to: the rules, the options, the guard and the protections."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -19,7 +19,9 @@ _PRESET_OF = {measure: name for name, preset in PRESETS.items() for measure in p
 """A broken limit is named after the preset that sets it."""
 
 
-class Terms:
+class PlanTerms:
+    """The conditions that a plan must meet in one decision, and the check of a choice against them."""
+
     def __init__(self, decision: Decision, options: Options) -> None:
         """Raise `PluginError` if a measure or a protection fails."""
         self.decision = decision.under(options) if isinstance(decision, Extended) else decision

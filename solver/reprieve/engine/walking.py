@@ -1,4 +1,4 @@
-"""A heuristic's plan: take candidates in a given order until there is room, then give back the spare ones."""
+"""This heuristic takes candidates in a given order until there is room, and gives back the spare ones."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from reprieve.engine.terms import Terms
-from reprieve.search.bounds import Budget, Pool, budget_after, narrow
+from reprieve.engine.terms import PlanTerms
+from reprieve.search.bounds import Budget, CandidatePool, budget_after, narrow
 from reprieve.search.deadline import OutOfTimeError
 from reprieve.search.problem import Choice, Cutoff, Problem, Standing
 
 
-def walk(terms: Terms, key: Callable[[int], Any], cutoff: Cutoff) -> Choice | None:
+def walk(terms: PlanTerms, key: Callable[[int], Any], cutoff: Cutoff) -> Choice | None:
     """Walk each choice of flavors and place once, and return the best plan by the objective."""
     best = terms.incumbent(terms.options.objective.measures, terms.bounds, Cutoff(cutoff.deadline))
     draining, budget = terms.report.candidates.draining, best.budget()
     with suppress(OutOfTimeError):
         for problems in terms.decision.problems(terms.options, cutoff):
             for problem in problems:
-                if pool := narrow(Pool.of(problem.rows, problem.cover), budget, frozenset()):
+                if pool := narrow(CandidatePool.of(problem.rows, problem.cover), budget, frozenset()):
                     rows = pool.rows.tolist()
                     order = sorted(range(len(rows)), key=lambda at: (not draining[rows[at]], key(rows[at])))
                     if found := _take(problem, pool.only(np.array(order, dtype=np.int64)), budget, cutoff):
@@ -29,7 +29,9 @@ def walk(terms: Terms, key: Callable[[int], Any], cutoff: Cutoff) -> Choice | No
     return best.choice
 
 
-def _take(problem: Problem, pool: Pool, budget: Budget, cutoff: Cutoff) -> tuple[Choice, list[int]] | None:
+def _take(
+    problem: Problem, pool: CandidatePool, budget: Budget, cutoff: Cutoff
+) -> tuple[Choice, list[int]] | None:
     taken: list[int] = []
     covered = np.zeros(len(pool.cover))
     verdict = Standing.SHORT if len(covered) else problem.judge(taken)

@@ -1,4 +1,4 @@
-"""A bound on a Kueue batch's evictions, from quota alone.
+"""This module finds a lower bound on a Kueue batch's evictions, from quota alone.
 
 However the plans go, the last workload must fit with all the others admitted and all the victims gone.
 The victims of this relaxation are also the best guess at the real ones.
@@ -10,7 +10,7 @@ from math import inf
 
 import numpy as np
 
-from reprieve.batch.steps import Batching, Floor, Spared
+from reprieve.batch.steps import BatchBound, Batching, Spared
 from reprieve.cluster import Cluster, decide, state_as
 from reprieve.contract.options import Options
 from reprieve.engine import Task
@@ -24,24 +24,25 @@ from reprieve_models import Plan
 from reprieve_models.plans import Flavors
 
 _MOST_CASES = 64
+"""The most combinations of flavors for which a bound is worked out. With more, the bound is 0."""
 _ALL_BUT_FIT = frozenset({"K0", "K1", "K2", "K4", "K5", "K6"})
 
 
-def floor_of(cluster: Cluster, names: Sequence[str], cutoff: Cutoff) -> Floor:
+def bound_of(cluster: Cluster, names: Sequence[str], cutoff: Cutoff) -> BatchBound:
     state = state_as(cluster, KueueState)
     if not names:
-        return Floor()
+        return BatchBound()
     if any(refusal(state.snapshot, state.snapshot.pending[name]) for name in names):
-        return Floor(inf)
+        return BatchBound(inf)
     requests = [state.request(name) for name in names]
     requests = [each for each in requests if each.table is requests[-1].table]
     choices = [islice(_flavors(each), _MOST_CASES + 1) for each in requests]
     cases = list(islice(product(*choices), _MOST_CASES + 1))
     if len(cases) > _MOST_CASES:
-        return Floor()
+        return BatchBound()
     reachable = _reachable(requests)
-    floors = (_floor(cluster, state, requests, each, reachable, cutoff) for each in cases)
-    return min(floors, key=lambda each: each.victims, default=Floor(inf))
+    bounds = (_bound(cluster, state, requests, each, reachable, cutoff) for each in cases)
+    return min(bounds, key=lambda each: each.victims, default=BatchBound(inf))
 
 
 def _flavors(request: Request) -> Iterator[Flavors]:
@@ -59,14 +60,14 @@ def _reachable(requests: Sequence[Request]) -> set[str]:
     return {table.holdings[row].name for row in np.flatnonzero(allowed).tolist()}
 
 
-def _floor(
+def _bound(
     cluster: Cluster,
     state: KueueState,
     requests: Sequence[Request],
     flavors: Sequence[Flavors],
     reachable: Collection[str],
     cutoff: Cutoff,
-) -> Floor:
+) -> BatchBound:
     cutoff.check_time()
     forced = [
         Plan(
@@ -92,8 +93,8 @@ def _floor(
     )
     choice, proofs = Task(decision, options).search(["victims"], 1, cutoff)
     if proofs.impossible:
-        return Floor(inf)
-    return Floor(proofs.bounds["victims"], choice.victims if choice else ())
+        return BatchBound(inf)
+    return BatchBound(proofs.bounds["victims"], choice.victims if choice else ())
 
 
-BATCH = Batching(floor_of, with_rivals)
+BATCH = Batching(bound_of, with_rivals)

@@ -1,4 +1,4 @@
-"""One pending Workload, put to the greedy, the checker and the optimum on the engine's behalf."""
+"""This module puts one pending Workload to the greedy, the checker and the optimum, for the engine."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
@@ -27,6 +27,8 @@ _Pins = Mapping[str, Mapping[str, str]]
 
 
 class KueueDecision:
+    """The engine's `Decision` for one pending Workload in one snapshot."""
+
     guarded: tuple[str, ...] = ("priority", "own-queue")
 
     def __init__(
@@ -80,7 +82,10 @@ class KueueDecision:
         return choice, sorted(found.contested)
 
     def violations(self, choice: Choice) -> list[Violation]:
-        """The check of another's plan does not wait for the greedy."""
+        """Ask the checker.
+
+        Its verdict on the greedy is cached, and checking another plan does not run the greedy.
+        """
         return self._greedy_violations if choice is self._nominated else self._checked(choice)
 
     @cached_property

@@ -1,4 +1,4 @@
-"""The names by which people know a Workload: its own, its job's, and its queues'."""
+"""This module lists the names by which people know a Workload: its own, its job's, and its queues'."""
 
 from collections.abc import Iterator
 

@@ -1,1 +1,1 @@
-"""What an eviction costs, for every scheduler."""
+"""This package says what an eviction costs, under any scheduler."""

@@ -1,4 +1,4 @@
-"""The running workloads of a decision, as measures, protections and policies see them."""
+"""This module shows the running workloads of a decision to measures, protections and policies."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -10,8 +10,8 @@ import numpy as np
 from reprieve.common.arrays import Bools, Floats, Ints
 
 
-class Roster(Protocol):
-    """What a scheduler looks up only when asked, as most decisions never need it."""
+class CandidateRoster(Protocol):
+    """A scheduler's lookup of the facts about a candidate that most decisions never need."""
 
     def name(self, row: int) -> str: ...
 
@@ -38,7 +38,7 @@ class Candidates:
     """Seconds since its start or its last checkpoint."""
     marks: Mapping[str, Bools] = field(default_factory=dict)
     """Those of `objectives.MARKS` that the scheduler has."""
-    _roster: Roster | None = None
+    _roster: CandidateRoster | None = None
     restart_s: Floats | float = 0.0
     """Seconds that it would take to resume, where that is known."""
     _costs: Any = field(default_factory=dict, compare=False, repr=False)
@@ -75,7 +75,7 @@ class Candidate:
 
     __slots__ = ("_columns", "_roster", "_row")
 
-    def __init__(self, columns: Candidates, roster: Roster, row: int) -> None:
+    def __init__(self, columns: Candidates, roster: CandidateRoster, row: int) -> None:
         self._columns, self._roster, self._row = columns, roster, row
 
     def __repr__(self) -> str:

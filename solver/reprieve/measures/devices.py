@@ -1,4 +1,4 @@
-"""True counts of GPUs and their like, which no weight changes."""
+"""This module counts GPUs and other accelerators. No weight changes these counts."""
 
 import re
 from collections.abc import Iterable

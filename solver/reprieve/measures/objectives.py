@@ -1,4 +1,4 @@
-"""Measures, presets and weights: what "best" means, for every scheduler."""
+"""This module defines what "best" means: the measures, their presets, and the weights of resources."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -16,6 +16,7 @@ NOTHING = -(2**40)
 """The maximum over no victims: below every priority."""
 
 _FINEST_UNIT = 10**9
+"""The most integer steps into which one unit of a real-valued measure is cut."""
 _LARGEST_TOTAL = 2**52
 """Totals stay below this so that bounds, which are floats, can tell neighbouring ones apart."""
 
@@ -140,6 +141,8 @@ def _cost(measure: Measure, values: NDArray[Any], candidates: Candidates) -> Cos
 
 
 class Objective(NamedTuple):
+    """The measures that a plan minimises, and those in which it may not be worse than the scheduler's."""
+
     measures: tuple[str, ...]
     """Minimised in this order."""
     no_worse: tuple[str, ...] = ()

@@ -1,1 +1,1 @@
-"""Pods on nodes, in no scheduler's terms."""
+"""This package places pods on nodes, and knows nothing of any scheduler's queues."""

@@ -1,4 +1,4 @@
-"""The sets of tenants whose eviction makes room for more of a gang's pods at a leaf."""
+"""This module lists the sets of tenants whose eviction makes room for more of a gang's pods at a leaf."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, islice
@@ -9,14 +9,15 @@ from reprieve.placement.layout import Gang
 from reprieve.search.bundles import Bundles
 
 _MOST_SETS = 8
-"""For each leaf and number of pods."""
+"""The most sets of tenants that are listed for one leaf and one number of pods."""
 _MOST_GAINS = 8
+"""The most numbers of pods for which sets are listed at one leaf."""
 
 
 def bundles_of(
     gang: Gang, leaves: Sequence[LeafCapacity], missing: int, prices: Mapping[int, int]
 ) -> Bundles:
-    """Only tenants with a price may be taken."""
+    """Return the bundles that make room for `missing` more pods. Only tenants with a price may be taken."""
     places, complete = [], True
     for leaf in leaves:
         tenants = [row for row in leaf.tenants if row in prices] if leaf.gain else []

@@ -1,4 +1,4 @@
-"""What evictions could open up at each leaf: the bounds of a search with placement."""
+"""This module works out what evictions could open up at each leaf, which bounds a search with placement."""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,7 +22,7 @@ def tenants_of(candidates: Iterable[tuple[int, Iterable[LeafRequest]]]) -> Tenan
 
 
 class LeafCapacity(NamedTuple):
-    """One leaf, as one gang sees it."""
+    """The room that one leaf has for one gang, now and with its tenants gone."""
 
     leaf: Leaf
     free: Amounts
@@ -51,7 +51,7 @@ def capacities(gang: Gang, used: Mapping[LeafKey, Amounts], tenants: Tenants) ->
 def _best_rate(
     gang: Gang, free: Amounts, tenants: Mapping[int, Amounts], slots: int, gain: int
 ) -> tuple[int, int]:
-    """For each number of evictions, suppose that the largest tenant in every resource goes."""
+    """Return the best ratio of pods gained to evictions, supposing that the largest tenants go first."""
     gained = [gain] * len(tenants)
     for name, amount in gang.pod.items():
         have = free.get(name, 0)
@@ -89,5 +89,5 @@ def credits(gang: Gang, leaves: Sequence[LeafCapacity]) -> list[dict[int, float]
 
 
 def _pods_for(freed: int, pod: int, short: int) -> float:
-    """What is freed, plus a share of the spare room that the next pod would bring into use."""
+    """Return at least the pods that freeing this much gains, with a share of the room already free."""
     return (freed + max(pod - short, 0) * min(1, freed / short)) / pod

@@ -1,4 +1,7 @@
-"""One gang's way from the top of a layout down to its leaves, with Kueue's choice at each level."""
+"""This module places one gang from the top of a topology down to its leaves, as Kueue does.
+
+It follows `findTopologyAssignment` in Kueue's `cache/scheduler/tas_flavor_snapshot.go`.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -18,6 +21,8 @@ class Capacity(NamedTuple):
 
 
 class _Domain(NamedTuple):
+    """One domain of a topology, such as a rack, with its room for the gang."""
+
     path: Path
     capacity: Capacity
     units: Capacity

@@ -1,4 +1,4 @@
-"""Placement as CP-SAT constraints: how many pods of each gang go to each leaf."""
+"""This module encodes placement for CP-SAT, with a variable for the pods of each gang at each leaf."""
 
 from collections.abc import Callable, Mapping, Sequence
 

@@ -1,4 +1,4 @@
-"""Nodes arranged in levels, and the groups of equal pods that are placed on them."""
+"""This module arranges nodes in a topology's levels, and describes the gangs that are placed on them."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
@@ -38,6 +38,8 @@ class LeafRequest(NamedTuple):
 
 
 class Layout:
+    """The nodes of one flavor, arranged in the levels of its Topology."""
+
     def __init__(
         self, name: str, levels: Sequence[str], nodes: Iterable[Node], taken: Mapping[str, Amounts]
     ) -> None:
@@ -87,7 +89,7 @@ class Layout:
 
 
 class Layer(NamedTuple):
-    """Each domain at this level holds a multiple of this many pods."""
+    """One level of a gang's slices. Each domain at this level holds a multiple of `size` pods."""
 
     level: int
     size: int

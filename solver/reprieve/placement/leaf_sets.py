@@ -1,4 +1,4 @@
-"""What more room for a gang costs at one leaf, or at a few leaves that share their tenants."""
+"""This module prices more room for a gang at one leaf, or at a few leaves that share their tenants."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from operator import add
@@ -13,12 +13,13 @@ from reprieve.search.bounds import MARGIN
 _MOST_JOINED = 8
 """Leaves that share tenants are one leaf set while they have no more tenants than this."""
 _MOST_STATES = 2**_MOST_JOINED
+"""The most combinations of freed amounts that are priced exactly. Past it, the prices are estimated."""
 
 Offers = Sequence[tuple[int, tuple[int, ...]]]
 """For 0, 1, 2... more pods: a cost that no victims go below, and tenants that give that much."""
 
 
-class _Gap(NamedTuple):
+class _LeafGap(NamedTuple):
     """One resource at one leaf, which is too short for all the pods that could go there."""
 
     leaf: int
@@ -27,11 +28,11 @@ class _Gap(NamedTuple):
     short: int
 
 
-class Shape(NamedTuple):
+class LeafSetShape(NamedTuple):
     """A leaf set without its names, so that alike ones are worked out once."""
 
     most: tuple[int, ...]
-    gaps: tuple[_Gap, ...]
+    gaps: tuple[_LeafGap, ...]
     tenants: tuple[tuple[int, ...], ...]
     """What each one frees in each gap."""
 
@@ -84,7 +85,9 @@ class Shape(NamedTuple):
 
 
 class LeafSet(NamedTuple):
-    shape: Shape
+    """A few leaves that share tenants, and so are priced together."""
+
+    shape: LeafSetShape
     rows: tuple[int, ...]
     base: int
     """The pods that fit today."""
@@ -118,18 +121,18 @@ def _joined(leaves: Sequence[LeafCapacity]) -> Iterator[list[LeafCapacity]]:
 
 
 def _leaf_set(gang: Gang, leaves: Sequence[LeafCapacity]) -> LeafSet:
-    gaps: list[_Gap] = []
+    gaps: list[_LeafGap] = []
     held: list[tuple[Mapping[int, Mapping[str, int]], str]] = []
     for index, leaf in enumerate(leaves):
         for name, pod in gang.pod.items():
             free = leaf.free.get(name, 0)
             if (short := (leaf.slots + leaf.gain) * pod - free) > 0:
-                gaps.append(_Gap(index, pod, free, short))
+                gaps.append(_LeafGap(index, pod, free, short))
                 held.append((leaf.tenants, name))
     rows = {row for leaf in leaves if leaf.gain for row in leaf.tenants}
     tenants = sorted(
         (tuple([e[row].get(name, 0) if row in e else 0 for e, name in held]), row) for row in rows
     )
     most = tuple([leaf.slots + leaf.gain for leaf in leaves])
-    shape = Shape(most, tuple(gaps), tuple([frees for frees, _ in tenants]))
+    shape = LeafSetShape(most, tuple(gaps), tuple([frees for frees, _ in tenants]))
     return LeafSet(shape, tuple([row for _, row in tenants]), sum([leaf.slots for leaf in leaves]))

@@ -1,4 +1,4 @@
-"""Selectors, affinity and taints: which nodes a pod may run on."""
+"""This module says which nodes a pod may run on, by its selectors, affinity and tolerations."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,6 +15,7 @@ from reprieve_models.kubernetes import (
 )
 
 _LONGEST_SELECTOR = 4096
+"""The most characters in a label selector that a user gives."""
 _REQUIREMENT = re.compile(
     r"(?P<absent>!?) ?(?P<key>[\w./-]+)"
     r"(?: ?(?P<sign>==|!=|=|<|>) ?(?P<value>[\w.-]*)| (?P<word>in|notin) ?\((?P<values>[\w., -]*)\))?"

@@ -1,4 +1,4 @@
-"""Room for gangs while workloads come and go, and a quick packing of it."""
+"""This module tracks the room for gangs while workloads come and go, and packs the gangs into it."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -65,6 +65,8 @@ class _Tally:
 
 
 class FreeCapacity:
+    """The free room on the nodes for some gangs, kept up to date as victims are taken and given back."""
+
     def __init__(self, gangs: Sequence[Gang], used: Mapping[LeafKey, Amounts]) -> None:
         self._tallies = [_Tally(gang, used) for gang in gangs]
         groups: dict[str | int, list[_Tally]] = {}
@@ -134,7 +136,7 @@ def _common_domains(group: Sequence[_Tally]) -> set[Path]:
 
 
 def _in_turn(group: Sequence[_Tally]) -> Iterator[tuple[_Tally, _Tally | None]]:
-    """A leader of one pod goes together with its workers."""
+    """Yield a group's gangs in the order of placing. A leader of one pod comes with its workers."""
     last = group[-1]
     leader = last if group[1:] and last.gang.leads and last.gang.count == 1 else None
     yield group[0], leader

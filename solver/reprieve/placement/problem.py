@@ -1,4 +1,4 @@
-"""The placement side of a search problem: where the gangs may go, and who is in the way."""
+"""This is the placement side of a search problem: where the gangs may go, and who is in the way."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -26,7 +26,7 @@ Usage = Mapping[LeafKey, Amounts]
 
 
 class PlacementProblem:
-    """Gangs, each with the leaves that are open to it."""
+    """The problem of finding nodes for some gangs, each within the leaves that are open to it."""
 
     def __init__(
         self,

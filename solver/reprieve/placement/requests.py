@@ -1,4 +1,4 @@
-"""What a pod asks of a node, by Kubernetes' rules. Everything here is in exact billionths."""
+"""This module works out what a pod asks of a node, by Kubernetes' rules and in exact billionths."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field

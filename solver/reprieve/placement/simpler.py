@@ -1,4 +1,7 @@
-"""A simpler gang for the bounds of a search: wherever the real ones have room, it has too."""
+"""This module simplifies gangs for the search's bounds.
+
+Where a real gang has room, its simple one has too.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -22,7 +25,7 @@ def simplified(usable: Sequence[Usable], used: Mapping[LeafKey, Amounts]) -> lis
 
 
 def _in_leaf_slices(gang: Gang) -> Gang:
-    """A slice that one leaf must hold is one large pod."""
+    """Treat each slice that must lie on one leaf as one large pod."""
     level, size = gang.layers[-1]
     if level < len(gang.layout.levels) - 1:
         return gang
@@ -32,7 +35,7 @@ def _in_leaf_slices(gang: Gang) -> Gang:
 
 
 def _with_leader(gang: Gang, leaves: Sequence[LeafCapacity], usable: Sequence[Usable]) -> Gang:
-    """A leader that needs no less than a worker, and can go nowhere else, is at least one more worker."""
+    """Count a group's leader as one more worker, if it is no smaller and can go nowhere else."""
     for leader, its_leaves in usable:
         if leader.leads and leader.group == gang.group and not gang.leads:
             as_large = all(leader.pod.get(name, 0) >= amount for name, amount in gang.pod.items())

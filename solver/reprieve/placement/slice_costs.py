@@ -1,4 +1,4 @@
-"""The cheapest room for a gang, by dynamic programming from the leaves up through its layers.
+"""This module finds the cheapest room for a gang, by dynamic programming from the leaves upwards.
 
 Rules on quota play no part, so the cost is a bound. Without them it is exact, unless a tenant is in several
 leaf sets: each of those then pays an equal share of its price.
@@ -13,7 +13,7 @@ import numpy as np
 from reprieve.common.arrays import Ints
 from reprieve.placement.capacities import LeafCapacity
 from reprieve.placement.layout import Gang
-from reprieve.placement.leaf_sets import LeafSet, Offers, Shape, leaf_sets_of
+from reprieve.placement.leaf_sets import LeafSet, LeafSetShape, Offers, leaf_sets_of
 from reprieve.search.pricing import Cheapest
 
 _Path = tuple[str, ...]
@@ -35,6 +35,8 @@ class _Curve(NamedTuple):
 
 
 class SliceCosts:
+    """A gang's leaves, grouped by its layers, on which the cheapest room can be found at any prices."""
+
     def __init__(self, gang: Gang, leaves: Sequence[LeafCapacity]) -> None:
         self._count = gang.count
         top = gang.level if gang.required else -1
@@ -49,7 +51,7 @@ class SliceCosts:
         self._entries = useful * min(gang.count, sum(each.gain for each in leaves))
         homes = Counter(row for leaf_set in leaf_sets for row in leaf_set.rows)
         self._shared = {row: number for row, number in homes.items() if number > 1}
-        self._offers: dict[tuple[Shape, tuple[int | None, ...]], Offers] = {}
+        self._offers: dict[tuple[LeafSetShape, tuple[int | None, ...]], Offers] = {}
 
     def cheapest(self, prices: Mapping[int, int]) -> Cheapest | None:
         """Only tenants with a price may be taken. Return None if they are not enough."""

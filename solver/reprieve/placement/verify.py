@@ -1,4 +1,4 @@
-"""The specification of a placement, checked leaf by leaf. It uses neither packing nor solver."""
+"""This module is the specification of a placement. It checks leaf by leaf, with no packing and no solver."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence

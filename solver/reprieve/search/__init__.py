@@ -1,1 +1,1 @@
-"""Exact search for the best victims, in no scheduler's terms."""
+"""This package searches for the provably best victims, and knows nothing of any scheduler."""

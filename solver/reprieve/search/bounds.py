@@ -1,4 +1,4 @@
-"""Cheap bounds, and the reductions that they allow.
+"""This module has cheap lower bounds, and uses them to drop candidates.
 
 These work in floats, always with a margin on the safe side: they may keep a hopeless candidate,
 but never drop a useful one. They read only costs and limits, so they hold for any measure.
@@ -15,32 +15,33 @@ from reprieve.measures.objectives import NOTHING, Cost
 from reprieve.search.passes import TOO_SMALL, UNAFFORDABLE
 
 MARGIN = 1e-9
+"""The relative rounding error that every bound in floats allows for."""
 _SIDE_LIMIT = 0.25
 """How much a limit other than the goal's counts when candidates are rated."""
 
 
-class Pool(NamedTuple):
+class CandidatePool(NamedTuple):
     """Candidates still in question, and the part of each remaining shortage that each one ends."""
 
     rows: Ints
     cover: Floats
 
     @classmethod
-    def of(cls, rows: Ints, cover: Floats) -> "Pool":
+    def of(cls, rows: Ints, cover: Floats) -> "CandidatePool":
         """Take a problem's rows and cover, with the margin."""
         return cls(rows, np.minimum(cover * (1 + MARGIN), 1))
 
-    def only(self, keep: Bools | Ints) -> "Pool":
+    def only(self, keep: Bools | Ints) -> "CandidatePool":
         positions = keep.nonzero()[0] if keep.dtype == bool else keep
-        return Pool(self.rows[positions], self.cover.take(positions, axis=1))
+        return CandidatePool(self.rows[positions], self.cover.take(positions, axis=1))
 
-    def after(self, position: int) -> "Pool":
+    def after(self, position: int) -> "CandidatePool":
         """Return what is left to do, and by whom, once this candidate is taken."""
         left = 1 - self.cover[:, position]
         short = left > 1e-6
         cover = np.minimum(self.cover[short] / (left[short, None] - MARGIN), 1)
         keep = np.arange(len(self.rows)) != position
-        return Pool(self.rows[keep], cover[:, keep])
+        return CandidatePool(self.rows[keep], cover[:, keep])
 
 
 Budget = Sequence[tuple[Cost, int]]
@@ -61,7 +62,7 @@ def budget_after(budget: Budget, taken: Sequence[int]) -> Budget | None:
     return left
 
 
-def narrow(pool: Pool, budget: Budget, passes_off: frozenset[str]) -> Pool | None:
+def narrow(pool: CandidatePool, budget: Budget, passes_off: frozenset[str]) -> CandidatePool | None:
     """Apply the reductions. None means that no legal set fits the budget."""
     if any(left < cost.least for cost, left in budget):
         return None
@@ -77,11 +78,11 @@ def narrow(pool: Pool, budget: Budget, passes_off: frozenset[str]) -> Pool | Non
     return pool if can_cover(pool) else None
 
 
-def can_cover(pool: Pool) -> bool:
+def can_cover(pool: CandidatePool) -> bool:
     return bool(min(np.add.reduce(pool.cover, axis=1).tolist(), default=1) >= 1 - MARGIN)
 
 
-def _drop_too_small(pool: Pool, each: Ints, left: int) -> Pool:
+def _drop_too_small(pool: CandidatePool, each: Ints, left: int) -> CandidatePool:
     if each.sum() <= left:
         return pool
     if 2 * each.min() > left:
@@ -108,7 +109,7 @@ def _fractional_cover(cover: Floats, each: Ints) -> tuple[Floats, Floats]:
     return price * (1 - 4 * MARGIN) + gain * (1 + MARGIN), np.maximum(excess, 0) * (1 - MARGIN)
 
 
-def lower_bound(pool: Pool, cost: Cost) -> int:
+def lower_bound(pool: CandidatePool, cost: Cost) -> int:
     """Return a value that no legal set from this pool, which can cover, goes below."""
     if not len(pool.cover):
         return cost.least
@@ -120,7 +121,7 @@ def lower_bound(pool: Pool, cost: Cost) -> int:
     return max(NOTHING, int(each[order[reached.argmax(axis=1).max()]]))
 
 
-def most_victims(pool: Pool, budget: Budget) -> int:
+def most_victims(pool: CandidatePool, budget: Budget) -> int:
     """Return the size of the largest set that the budget allows."""
     most = len(pool.rows)
     for cost, left in budget:
@@ -130,7 +131,7 @@ def most_victims(pool: Pool, budget: Budget) -> int:
     return most
 
 
-def merit(pool: Pool, budget: Budget, goal: Cost) -> Floats:
+def merit(pool: CandidatePool, budget: Budget, goal: Cost) -> Floats:
     """Rate each candidate by the shortage that it ends for the budget that it uses."""
     gives = pool.cover.sum(axis=0) if len(pool.cover) else np.ones(len(pool.rows))
     takes = np.full(len(pool.rows), MARGIN)

@@ -1,11 +1,11 @@
-"""A small depth-first search that finds first plans, and proves the easy ones without a solver."""
+"""This small depth-first search finds first plans, and proves the easy ones without a solver."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from reprieve.measures.objectives import Cost
-from reprieve.search.bounds import Budget, Pool, budget_after, merit, most_victims, narrow
+from reprieve.search.bounds import Budget, CandidatePool, budget_after, merit, most_victims, narrow
 from reprieve.search.incumbent import Incumbent
 from reprieve.search.passes import DOMINATED
 from reprieve.search.problem import Choice, Problem, Standing
@@ -13,16 +13,16 @@ from reprieve.search.problem import Choice, Problem, Standing
 
 class _Node(NamedTuple):
     taken: tuple[int, ...]
-    pool: Pool
+    pool: CandidatePool
     passed_over: int | None
     """Where in the pool the candidate is whose sets were just tried; None on the first visit."""
 
 
 class Branching:
-    """Each step takes the most promising candidate; on the way back, it does without that one."""
+    """A branch-and-bound search that takes the most promising candidate, and then does without it."""
 
     def __init__(
-        self, problem: Problem, pool: Pool, goal: Cost, best: Incumbent, taken: tuple[int, ...] = ()
+        self, problem: Problem, pool: CandidatePool, goal: Cost, best: Incumbent, taken: tuple[int, ...] = ()
     ) -> None:
         """`pool` is what is left to do once `taken` are gone."""
         self._problem, self._goal, self._best = problem, goal, best
@@ -77,8 +77,8 @@ class Branching:
         self._skipped_some |= verdict is Standing.UNSURE
         return verdict is not Standing.DEAD
 
-    def _pick(self, pool: Pool, budget: Budget) -> int:
-        """Ties go to the later measures, which saves their stages some work."""
+    def _pick(self, pool: CandidatePool, budget: Budget) -> int:
+        """Return the position of the best-rated candidate. The objective's measures break ties, in order."""
         rating = merit(pool, budget, self._goal)
         tied = np.flatnonzero(rating >= rating.max() * 0.999)
         if len(tied) == 1:
@@ -86,7 +86,8 @@ class Branching:
         costs = [self._best.costs[name].each[pool.rows[tied]] for name in self._best.objective]
         return int(tied[np.lexsort(costs[::-1])[0]])
 
-    def _without(self, pool: Pool, position: int, budget: Budget, taken: int) -> Pool:
+    def _without(self, pool: CandidatePool, position: int, budget: Budget, taken: int) -> CandidatePool:
+        """Drop a candidate whose sets were all tried, and the dearer ones that it can stand in for."""
         row = int(pool.rows[position])
         drop = pool.rows == row
         if DOMINATED not in self._best.passes_off:

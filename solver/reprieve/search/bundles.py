@@ -1,4 +1,4 @@
-"""Victims that help only together, such as all the tenants of a node that a pod needs whole.
+"""A bundle is a set of victims that help only together, such as all the tenants of a node.
 
 One at a time, such victims all look alike to the bounds and to branching. As bundles they have a price,
 and a victim that spans several nodes makes each of them cheaper once it is taken.
@@ -16,9 +16,12 @@ from reprieve.common.arrays import Bools, Floats, Ints
 from reprieve.search.bounds import MARGIN
 
 _LEVELLING_ROUNDS = 30
+"""The most rounds in which `Bundles.split` shifts costs between places to tighten its bound."""
 
 
 class Split(NamedTuple):
+    """A division of each victim's cost among its places, and the lower bound that follows from it."""
+
     rates: Floats
     """What each bundle costs for each unit of its gain."""
     least: float
@@ -28,7 +31,7 @@ class Split(NamedTuple):
 
 
 class Bundles:
-    """Each bundle gains something at one place. A plan takes at most one at each, and must gain `needed`."""
+    """The bundles of a problem, by place. A plan takes at most one at each place, and must gain `needed`."""
 
     def __init__(
         self, places: Sequence[Sequence[tuple[int, Sequence[int]]]], needed: int, complete: bool
@@ -109,7 +112,7 @@ class Bundles:
 
 
 class Bundled(ABC):
-    """What a `Problem` also is if its victims may help only together."""
+    """The further methods of a `Problem` whose victims may help only together."""
 
     @abstractmethod
     def bundles(self, rows: Ints, prices: Ints) -> Bundles | None:

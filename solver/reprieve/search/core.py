@@ -1,4 +1,4 @@
-"""CP-SAT on one pool of one problem, for one measure."""
+"""This module runs CP-SAT on the remaining candidates of one problem, for one measure."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from reprieve.measures.objectives import Cost
-from reprieve.search.bounds import Budget, Pool, most_victims
+from reprieve.search.bounds import Budget, CandidatePool, most_victims
 from reprieve.search.cpsat import Linear, Model, negated
 from reprieve.search.deadline import OutOfTimeError
 from reprieve.search.incumbent import Incumbent
@@ -15,10 +15,12 @@ from reprieve.search.problem import Reader
 Encoder = Callable[[Model, Mapping[int, int], int], Reader]
 
 _EFFORT_PER_VARIABLE = 2e-5
-"""Building and loading a model, which CP-SAT's own count of effort leaves out."""
+"""The deterministic seconds charged for building and loading each variable, which CP-SAT does not count."""
 
 
 class CoreResult(NamedTuple):
+    """What one run of CP-SAT proved, and the effort that it took."""
+
     exhausted: bool
     """The pool has nothing better than the incumbent."""
     bound: int
@@ -27,15 +29,19 @@ class CoreResult(NamedTuple):
 
 
 class Allowance(NamedTuple):
+    """The time and the effort that one run of CP-SAT may take."""
+
     seconds: float
     effort: float
     """CP-SAT's deterministic seconds."""
 
 
 class Core:
-    """The model: a Boolean for each candidate, the budget, the problem's rules and the goal."""
+    """A CP-SAT model with a Boolean for each candidate, the budget, the problem's rules and the goal."""
 
-    def __init__(self, model: Model, encode: Encoder, pool: Pool, goal: Cost, budget: Budget) -> None:
+    def __init__(
+        self, model: Model, encode: Encoder, pool: CandidatePool, goal: Cost, budget: Budget
+    ) -> None:
         self.model, self._goal = model, goal
         self.take = {row: model.variable() for row in pool.rows.tolist()}
         self._stay_within(budget)
@@ -94,9 +100,18 @@ class Core:
 
 
 def solve_core(
-    encode: Encoder, pool: Pool, goal: Cost, best: Incumbent, allowance: Allowance, *, learns: bool = True
+    encode: Encoder,
+    pool: CandidatePool,
+    goal: Cost,
+    best: Incumbent,
+    allowance: Allowance,
+    *,
+    learns: bool = True,
 ) -> CoreResult:
-    """Look for a plan that beats the incumbent in `goal`. The incumbent cannot, so it is no hint."""
+    """Look for a plan that beats the incumbent in `goal`.
+
+    The model rules the incumbent out, so it cannot serve as a hint.
+    """
     try:
         model = Model(time.monotonic() + allowance.seconds, best.work)
         core = Core(model, encode, pool, goal, best.budget(goal))

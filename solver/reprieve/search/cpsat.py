@@ -1,4 +1,4 @@
-"""A thin layer over CP-SAT: linear constraints that are exact at any magnitude, and one solve.
+"""This thin layer over CP-SAT has linear constraints that are exact at any magnitude.
 
 It fills in the model's proto, which is quicker than building expressions. `cp_model` is imported
 by the first model, as that takes longer than most decisions.
@@ -19,10 +19,11 @@ from reprieve.search.work import Work
 _PLAIN = 2**48
 """The largest sum that one constraint is given. Larger ones are split into digits."""
 _DIGIT = 2**20
+"""The base of the digits into which a constraint above `_PLAIN` is split."""
 
 
 class ModelError(RuntimeError):
-    """CP-SAT rejected a model. This is a bug in an encoding, never a fault of the input."""
+    """The error for a model that CP-SAT rejects. It is a bug in an encoding, never a fault of the input."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class Linear:
 
 @dataclass(eq=False, repr=False)
 class Solution:
+    """The result of one CP-SAT solve, which may or may not have values."""
+
     values: Sequence[int] | None
     """None when no solution was found."""
     finished: bool
@@ -72,7 +75,7 @@ def negated(literal: int) -> int:
 
 
 class Model:
-    """Variables are numbers from 0 to an upper bound, known by their index."""
+    """A CP-SAT model. Its variables are integers from 0 to an upper bound, and are known by their index."""
 
     def __init__(self, deadline: float = math.inf, work: Work | None = None) -> None:
         """Building and solving raise `OutOfTimeError` once the deadline has passed."""
@@ -174,7 +177,10 @@ class Model:
         return result
 
     def _capped_by_cases(self, value: Linear, cap: int, full: int) -> Linear:
-        """CP-SAT would try a variable of this size value by value, so switch each term off instead."""
+        """Cap a very large value by switching its terms off once the cap is reached.
+
+        CP-SAT would go through one variable of that size value by value.
+        """
         self.at_least(value, cap, [full])
         self.at_most(value, cap - 1, [negated(full)])
         terms = {full: cap - value.constant}

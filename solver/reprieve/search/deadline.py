@@ -1,10 +1,10 @@
-"""Deadlines are moments of `time.monotonic`."""
+"""This module stops a search at its deadline, which is a moment of `time.monotonic`."""
 
 import time
 
 
 class OutOfTimeError(Exception):
-    """The deadline passed in the middle of a step."""
+    """The error that ends a step of the search when its deadline has passed."""
 
 
 def check_deadline(deadline: float) -> None:

@@ -1,4 +1,4 @@
-"""The best plan so far, and the limits that a better one must meet."""
+"""This module keeps the best plan so far, and the limits that a better one must meet."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +13,8 @@ from reprieve.search.work import Work
 
 @dataclass(eq=False, repr=False)
 class Incumbent:
+    """The best choice that a search has found, with the objective and limits by which others are compared."""
+
     costs: Mapping[str, Cost]
     objective: Sequence[str]
     limits: dict[str, int]

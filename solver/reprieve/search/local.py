@@ -1,4 +1,4 @@
-"""For a problem with bundles: a bound, a first plan, and then better plans near the best one."""
+"""This module bounds a problem that has bundles, finds a first plan, and then better plans near it."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from reprieve.measures.objectives import Cost
-from reprieve.search.bounds import Pool
+from reprieve.search.bounds import CandidatePool
 from reprieve.search.branching import Branching
 from reprieve.search.bundles import Bundled, Bundles
 from reprieve.search.core import Allowance, solve_core
@@ -18,15 +18,22 @@ from reprieve.search.swapping import Swapping
 _STEPS_PER_GAIN = 4
 """One round of swaps has this many steps for each unit of gain that is needed."""
 _IDLE_ROUNDS = 3
+"""The swaps end after this many rounds in a row have found nothing better."""
 _MOST_ROUNDS = 20
+"""The most rounds of swaps for one problem."""
 _NEWCOMERS = 60
 """Candidates that a neighbourhood has beside the incumbent's victims."""
 _IDLE_NEIGHBOURHOODS = 6
+"""The neighbourhood search ends after this many in a row have had nothing better."""
 
 
 class LocalSearch:
-    def __init__(self, problem: Problem, source: Bundled, pool: Pool, goal: Cost, best: Incumbent) -> None:
-        """A maximum gives swaps nothing to follow. It limits the pool, and the next sum sets the prices."""
+    """The heuristics for one problem with bundles: swaps, and CP-SAT on neighbourhoods of the best plan."""
+
+    def __init__(
+        self, problem: Problem, source: Bundled, pool: CandidatePool, goal: Cost, best: Incumbent
+    ) -> None:
+        """If the goal is a maximum, it only limits the pool, and the next summed measure prices the swaps."""
         self._problem, self._source, self._goal, self._best = problem, source, goal, best
         later = (best.costs[name] for name in best.objective[best.objective.index(goal.name) :])
         self._price = next((cost for cost in later if cost.summed), best.costs["victims"])
@@ -86,7 +93,7 @@ class LocalSearch:
             solve_core(self._problem.encode, near, self._goal, best, allowance())
             idle = idle + 1 if best.choice is before else 0
 
-    def narrowed(self, pool: Pool, limit: int) -> Pool:
+    def narrowed(self, pool: CandidatePool, limit: int) -> CandidatePool:
         """Drop the candidates that no plan within this value of the goal can have."""
         if not (self._bundles and self._bundles.complete and self._goal.summed):
             return pool
@@ -112,9 +119,9 @@ class LocalSearch:
 
 
 def offer_completed(
-    problem: Problem, pool: Pool, goal: Cost, best: Incumbent, victims: Sequence[int], steps: int
+    problem: Problem, pool: CandidatePool, goal: Cost, best: Incumbent, victims: Sequence[int], steps: int
 ) -> bool:
-    """Victims that leave another shortage open are completed by a dive. Return whether that gave a plan."""
+    """Offer these victims, with more from a dive if a shortage is left. Return whether that gave a plan."""
     verdict = problem.judge(victims)
     if isinstance(verdict, Choice):
         best.offer(verdict, victims)

@@ -1,4 +1,4 @@
-"""Most decisions need one victim. The best such plan is found by sorting, for all measures at once."""
+"""Most decisions need only one victim. This module finds the best such plan by sorting, for all measures."""
 
 from math import inf
 
@@ -9,10 +9,11 @@ from reprieve.search.incumbent import Incumbent
 from reprieve.search.problem import Choice, Problem, Standing
 
 _MOST_TRIES = 8
+"""The most single victims that are judged in one problem, before it is left to the full search."""
 
 
 def try_lone_victims(problem: Problem, best: Incumbent) -> float:
-    """Offer the best plan with one victim. Return how many any better plan then has, at the least."""
+    """Offer the best plan with one victim. Return a lower bound on the victims of any better plan."""
     costs, rows = best.costs, problem.rows
     if best.objective[0] != "victims" or not len(problem.cover):
         return 0

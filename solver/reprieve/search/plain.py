@@ -1,4 +1,4 @@
-"""The plain method: all the problems of a decision in one CP-SAT model, solved for each measure in turn."""
+"""The plain method puts all the problems of a decision in one CP-SAT model for each measure."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from reprieve.search.bounds import Pool
+from reprieve.search.bounds import CandidatePool
 from reprieve.search.core import Core
 from reprieve.search.cpsat import Model, Solution, negated
 from reprieve.search.deadline import OutOfTimeError
@@ -40,7 +40,10 @@ def minimise_plainly(problems: Iterable[Problem], best: Incumbent, cores: dict[s
 
 
 class _Cases:
-    """A Boolean for each problem says that the plan is one of its own, and puts its rules in force."""
+    """Several problems as one model.
+
+    A Boolean for each says that the plan solves it, and enforces its rules.
+    """
 
     def __init__(self, problems: Iterable[Problem], best: Incumbent) -> None:
         self._problems = []
@@ -50,7 +53,7 @@ class _Cases:
             self._problems.append(problem)
             open_rows[problem.rows] = best.work.considered[problem.rows] = True
         rows = np.flatnonzero(open_rows)
-        self.pool = Pool(rows, np.zeros((0, len(rows))))
+        self.pool = CandidatePool(rows, np.zeros((0, len(rows))))
 
     def encode(self, model: Model, take: Mapping[int, int], most: int) -> Reader:
         if len(self._problems) == 1:

@@ -1,4 +1,7 @@
-"""For a problem whose hardest part can be solved outright at any prices: a bound, and often the best plan."""
+"""This module bounds a problem whose hardest part can be solved outright, whatever each victim costs.
+
+Room for a gang in slices is such a part. Its cheapest victims are often the best plan too.
+"""
 
 from abc import ABC, abstractmethod
 from bisect import bisect_left
@@ -14,6 +17,8 @@ from reprieve.search.incumbent import Incumbent
 
 
 class Cheapest(NamedTuple):
+    """The cheapest way to solve the priced part of a problem."""
+
     least: int
     """No plan's victims cost less."""
     victims: Sequence[int]
@@ -25,7 +30,7 @@ Pricer = Callable[[Mapping[int, int]], Cheapest | None]
 
 
 class Priced(ABC):
-    """What a `Problem` also is if it may have such a part."""
+    """The further method of a `Problem` that may have a part which a `Pricer` can solve."""
 
     @abstractmethod
     def pricer(self) -> Pricer | None: ...

@@ -1,4 +1,4 @@
-"""The search's view of a decision: problems that judge sets of candidates."""
+"""The search sees a decision as problems, each of which can judge a set of victims."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -65,7 +65,10 @@ class Problem(Protocol):
 
 @dataclass
 class Cutoff:
-    """What a search still has room for. Problems outside it need not be made."""
+    """The deadline of a search, and the most victims that are still of use.
+
+    Problems beyond it are skipped.
+    """
 
     deadline: float
     most_victims: int | None = None

@@ -1,4 +1,4 @@
-"""A problem reduced to its shortages, with every other rule left out.
+"""This module relaxes a problem to its shortages, and leaves every other rule out.
 
 There a candidate is dominated by any other that covers as much for no more cost, whatever its
 queue or node, so thousands shrink to dozens. The optimum is a bound on the real one, and is the real
@@ -11,16 +11,21 @@ import numpy as np
 
 from reprieve.common.arrays import Floats, Ints
 from reprieve.measures.objectives import Cost
-from reprieve.search.bounds import Budget, Pool, most_victims
+from reprieve.search.bounds import Budget, CandidatePool, most_victims
 from reprieve.search.cpsat import Linear, Model, Solution
 from reprieve.search.problem import Choice, Problem, Reader
 
 _BLOCK = 128
+"""The most candidates that are compared with their rivals at once, which bounds the memory used."""
 _STEPS = 2**24
+"""A shortage is cut into this many integer steps for CP-SAT. Each candidate's part is rounded up."""
 
 
-def undominated(pool: Pool, budget: Budget, goal: Cost, at_most: int) -> Pool | None:
-    """Drop each candidate that has more betters than a plan can take; give up past `at_most`."""
+def undominated(pool: CandidatePool, budget: Budget, goal: Cost, at_most: int) -> CandidatePool | None:
+    """Drop each candidate that is dominated by as many others as a plan can take.
+
+    Return None if more than `at_most` candidates are left.
+    """
     if not len(pool.rows):
         return pool
     most = most_victims(pool, budget)
@@ -43,7 +48,9 @@ def undominated(pool: Pool, budget: Budget, goal: Cost, at_most: int) -> Pool | 
     return pool.only(np.sort(kept))
 
 
-def encode_shortages(problem: Problem, pool: Pool, model: Model, take: Mapping[int, int], _: int) -> Reader:
+def encode_shortages(
+    problem: Problem, pool: CandidatePool, model: Model, take: Mapping[int, int], _: int
+) -> Reader:
     for line in np.ceil(pool.cover * _STEPS).astype(np.int64).tolist():
         model.at_least(Linear(dict(zip(take.values(), line, strict=True))), _STEPS)
 

@@ -1,4 +1,8 @@
-"""Minimise the measures one after another, over all the problems of a decision."""
+"""This module minimises the measures one after another, over all the problems of a decision.
+
+Each measure has a stage. A stage tries cheap bounds first, then local search and branching, and gives
+CP-SAT only the problems that are still open.
+"""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -8,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from reprieve.measures.objectives import Cost
-from reprieve.search.bounds import Pool, lower_bound, merit, narrow
+from reprieve.search.bounds import CandidatePool, lower_bound, merit, narrow
 from reprieve.search.branching import Branching
 from reprieve.search.bundles import Bundled
 from reprieve.search.core import Allowance, CoreResult, solve_core
@@ -25,28 +29,35 @@ from reprieve_models.plans import Prover
 
 # Budgets count work, not time, so the same input always gives the same plan.
 _MOST_WAITING = 3
+"""The most problems that are put off while later ones are tried for a plan with a single victim."""
 _DIVE_STEPS = 5000
+"""The most victims that branching takes on its way down to a first plan."""
 _BRANCHING_WORK = 200.0
+"""The steps of branching that one stage may spend before CP-SAT takes over. Large pools count extra."""
 _PLAIN_CORE = 60
 """With no more candidates than this, the whole model is as quick as a relaxation."""
 _RELAXED_CORE = 600
+"""The most undominated candidates for which a relaxation is built."""
 _RELAXED_EFFORT = 0.3
+"""CP-SAT's deterministic seconds for one relaxation."""
 _BRIEF_EFFORT = 0.1
+"""CP-SAT's deterministic seconds for one neighbourhood, or for a first try of a large model."""
 _LATER_EFFORT = 0.03
 """CP-SAT's deterministic seconds for each measure that the proof does not rest on."""
 _LATER_CORE = 200
 """The most candidates in a model for such a measure."""
 _SMALL = 150
+"""A decision with at most this many running workloads gets `_SMALL_EFFORT`."""
 _SMALL_EFFORT = 2.0
-"""The same budget when there are at most `_SMALL` candidates, where it is rarely reached."""
+"""This replaces `_LATER_EFFORT` in a small decision, where it is rarely used up."""
 
 
 @dataclass(eq=False, repr=False)
-class _Part:
+class _Subproblem:
     """One problem during one stage."""
 
     problem: Problem
-    pool: Pool
+    pool: CandidatePool
     bound: int
     branching: Branching
     first_bound: int
@@ -59,7 +70,7 @@ class _Part:
 def minimise(problems: Iterable[Problem], best: Incumbent, required: int) -> Proofs:
     """Improve the incumbent. The first `required` measures get all the time that they need."""
     proofs = Proofs({name: best.costs[name].least for name in best.objective})
-    pools: Iterable[tuple[Problem, Pool]] = _unsettled(problems, best)
+    pools: Iterable[tuple[Problem, CandidatePool]] = _unsettled(problems, best)
     for index, name in enumerate(best.objective):
         stage = _Stage(best, best.costs[name], required - index)
         in_time = stage.run(pools)
@@ -79,8 +90,11 @@ def minimise(problems: Iterable[Problem], best: Incumbent, required: int) -> Pro
     return proofs
 
 
-def _unsettled(problems: Iterable[Problem], best: Incumbent) -> Iterator[tuple[Problem, Pool]]:
-    """A few wait, as a lone victim of a later problem would make short work of them."""
+def _unsettled(problems: Iterable[Problem], best: Incumbent) -> Iterator[tuple[Problem, CandidatePool]]:
+    """Try each problem for a plan with one victim, and yield those that could still beat the incumbent.
+
+    A few are held back each time, as a single victim in a later problem would rule them out cheaply.
+    """
     waiting: list[tuple[Problem, float]] = []
     for problem in problems:
         best.cutoff.check_time()
@@ -94,10 +108,12 @@ def _unsettled(problems: Iterable[Problem], best: Incumbent) -> Iterator[tuple[P
     yield from _pools(waiting, best)
 
 
-def _pools(waiting: Iterable[tuple[Problem, float]], best: Incumbent) -> Iterator[tuple[Problem, Pool]]:
+def _pools(
+    waiting: Iterable[tuple[Problem, float]], best: Incumbent
+) -> Iterator[tuple[Problem, CandidatePool]]:
     for problem, fewest in waiting:
         if _is_of_use(fewest, best):
-            yield problem, Pool.of(problem.rows, problem.cover)
+            yield problem, CandidatePool.of(problem.rows, problem.cover)
 
 
 def _is_of_use(victims: float, best: Incumbent) -> bool:
@@ -105,17 +121,19 @@ def _is_of_use(victims: float, best: Incumbent) -> bool:
 
 
 class _Stage:
+    """The minimisation of one measure, among the plans that are optimal in the earlier ones."""
+
     def __init__(self, best: Incumbent, goal: Cost, required_left: int) -> None:
         self._best, self._goal, self._required_left = best, goal, required_left
-        self._parts: list[_Part] = []
+        self._parts: list[_Subproblem] = []
         self._complete = False
         """Every problem has been seen, so the least of their bounds is a bound."""
         later = _SMALL_EFFORT if len(goal.each) <= _SMALL else _LATER_EFFORT
         self._effort = math.inf if required_left > 0 else later
         self._reserve = min(best.cutoff.seconds_left(), 1e9) / 2 if required_left > 1 else 0.0
-        """With a plan in hand, half of the time is left to a required measure that follows."""
+        """The seconds that are kept back for a later required measure, once there is a plan."""
 
-    def run(self, pools: Iterable[tuple[Problem, Pool]]) -> bool:
+    def run(self, pools: Iterable[tuple[Problem, CandidatePool]]) -> bool:
         """Return False if the deadline cut it short."""
         try:
             for problem, pool in pools:
@@ -129,7 +147,7 @@ class _Stage:
             return False
         return True
 
-    def open_parts(self) -> list[_Part]:
+    def open_parts(self) -> list[_Subproblem]:
         return [part for part in self._parts if self._is_open(part)]
 
     def bound(self) -> int:
@@ -144,7 +162,7 @@ class _Stage:
         searched = [part for part in self._parts if self._best.beaten_by(self._goal, part.first_bound)]
         return "cp-sat" if any(part.modelled for part in searched) else "branching" if searched else "bounds"
 
-    def survivors(self) -> list[tuple[Problem, Pool]]:
+    def survivors(self) -> list[tuple[Problem, CandidatePool]]:
         """Return the problems that may still equal the incumbent in this measure."""
         value = self._best.values[self._goal.name]
         return [
@@ -153,10 +171,10 @@ class _Stage:
             if part.bound <= value
         ]
 
-    def _is_open(self, part: _Part) -> bool:
+    def _is_open(self, part: _Subproblem) -> bool:
         return not part.exhausted and self._best.beaten_by(self._goal, part.bound)
 
-    def _add(self, problem: Problem, pool: Pool) -> None:
+    def _add(self, problem: Problem, pool: CandidatePool) -> None:
         best, goal = self._best, self._goal
         no_worse = [(goal, best.values[goal.name])] if best.choice else []
         narrowed = narrow(pool, [*best.budget(), *no_worse], best.passes_off)
@@ -174,15 +192,18 @@ class _Stage:
             if (tighter := local.bound()) is None:
                 return
             bound = max(bound, tighter)
-        part = _Part(problem, narrowed, bound, Branching(problem, narrowed, goal, best), bound, local)
+        part = _Subproblem(problem, narrowed, bound, Branching(problem, narrowed, goal, best), bound, local)
         self._parts.append(part)
         # An early plan shrinks every problem that follows.
         needs_plan = self._is_open(part) and not (local and local.construct(_DIVE_STEPS))
         if needs_plan and BRANCHING not in best.passes_off:
             part.branching.dive(_DIVE_STEPS)
 
-    def _local_search(self, problem: Problem, pool: Pool) -> LocalSearch | None:
-        """Swaps cannot keep to the optimum of an earlier sum, so they end with the first."""
+    def _local_search(self, problem: Problem, pool: CandidatePool) -> LocalSearch | None:
+        """Return a local search, if the problem has bundles and no earlier measure is a sum.
+
+        Its swaps cannot hold an earlier sum at its optimum.
+        """
         best = self._best
         earlier = best.objective[: best.objective.index(self._goal.name)]
         if BUNDLES in best.passes_off or any(best.costs[name].summed for name in earlier):
@@ -193,7 +214,7 @@ class _Stage:
         return local if local.applies else None
 
     def _close_parts(self) -> None:
-        """Go from the cheapest means to the dearest."""
+        """Prove or improve each open problem, with the cheapest method first."""
         for part in self._parts:
             if part.local:
                 part.local.swap(part.bound, _DIVE_STEPS)
@@ -239,13 +260,13 @@ class _Stage:
             result = solve_core(part.problem.encode, core, self._goal, self._best, self._allowance())
             self._record(part, result if core is pool else result._replace(exhausted=False, bound=part.bound))
 
-    def _open_pools(self) -> Iterator[tuple[_Part, Pool]]:
+    def _open_pools(self) -> Iterator[tuple[_Subproblem, CandidatePool]]:
         """Yield what is left of each open problem when its turn comes, while the budget lasts."""
         best = self._best
         for part in self._parts:
             if self._is_open(part) and self._effort > 0:
                 best.cutoff.check_time()
-                pool: Pool | None = part.pool
+                pool: CandidatePool | None = part.pool
                 if part.local and best.choice:
                     pool = part.local.narrowed(part.pool, best.values[self._goal.name] - 1)
                 if pool := pool and narrow(pool, best.budget(self._goal), best.passes_off):
@@ -257,12 +278,12 @@ class _Stage:
         reserve = self._reserve if self._best.choice else 0
         return Allowance(self._best.cutoff.seconds_left() - reserve, min(effort, self._effort))
 
-    def _record(self, part: _Part, result: CoreResult) -> None:
+    def _record(self, part: _Subproblem, result: CoreResult) -> None:
         part.exhausted, part.bound = result.exhausted, max(part.bound, result.bound)
         part.modelled = True
         self._effort -= result.effort
 
-    def _most_promising(self, pool: Pool) -> Pool:
+    def _most_promising(self, pool: CandidatePool) -> CandidatePool:
         """Cut a large pool down. What is proven about the rest is then no bound on the whole."""
         if len(pool.rows) <= _LATER_CORE:
             return pool

@@ -1,4 +1,4 @@
-"""A tabu search over bundles: a legal plan within milliseconds, and then better ones."""
+"""This tabu search over bundles finds a legal plan within milliseconds, and then better ones."""
 
 import numpy as np
 
@@ -12,17 +12,20 @@ _TENURE = (3, 12)
 _BARRED_STEPS = 100
 """How long a bundle is passed over after it broke a limit."""
 _NOISE = 0.3
-"""In mean prices. It breaks ties, and lets the search leave a plateau."""
+"""The most random noise in a bundle's score, as a part of the mean price.
+
+It lets the search leave a plateau.
+"""
 
 
 class Swapping:
-    """Add the cheapest bundle until they gain enough; then drop the dearest, and go on."""
+    """A tabu search that adds the cheapest bundles until they gain enough, and then drops the dearest."""
 
     def __init__(self, bundles: Bundles, allowances: Floats, goal: Cost, best: Incumbent) -> None:
         self._bundles, self._best = bundles, best
         self._prices = goal.each[bundles.rows].astype(float)
         self._lean = bundles.split(goal.each).rates
-        """What a bundle would cost if its victims' other places were taken too."""
+        """What each bundle costs for a unit of gain, when a victim's cost is shared among its places."""
         limits = [(cost, left) for cost, left in best.budget() if cost.summed and cost is not goal]
         self._lines = np.vstack(
             [allowances, *(cost.each[bundles.rows] / (left + 0.5) for cost, left in limits)]

@@ -1,4 +1,4 @@
-"""What a search did, and what it proved."""
+"""This module records what a search did, and what it proved."""
 
 from dataclasses import dataclass, field
 
@@ -10,7 +10,10 @@ from reprieve_models.plans import Prover
 
 @dataclass
 class Work:
-    """Counts, never times, so that the same input gives the same plan."""
+    """The effort that a search has spent.
+
+    It has counts and no times, so the same input gives the same plan.
+    """
 
     considered: Bools = field(default_factory=lambda: np.zeros(0, dtype=bool))
     """Marks each row that some problem had as a candidate."""

@@ -6,19 +6,19 @@ import pytest
 
 import reprieve
 from reprieve.kueue.greedy import classical
-from reprieve.kueue.greedy.flavors import Mode, Prospect, Scanner, find_victims
+from reprieve.kueue.greedy.flavors import FitMode, Prospect, Scanner, find_victims
 from tests import builders as b
 from tests.strategies import PREEMPTOR, World
 
 
 def tried_in_full(scanner, pair, amount):
-    ledger, mode = scanner._view.ledger, Mode.FIT
+    ledger, mode = scanner._view.ledger, FitMode.FIT
     if not scanner._fits(pair, amount):
-        mode = Mode.NO_VICTIMS
+        mode = FitMode.NO_VICTIMS
         if trial := find_victims(scanner._view, {pair: amount}, [pair]):
             trial.give_back()
             own = scanner._preemptor.own[trial.victims].any()
-            ledger, mode = trial.ledger, Mode.PREEMPT if own else Mode.RECLAIM
+            ledger, mode = trial.ledger, FitMode.PREEMPT if own else FitMode.RECLAIM
     return Prospect(mode, scanner._borrowing(ledger, pair, amount))
 
 
@@ -38,7 +38,7 @@ def test_each_trial_and_the_least_bad_flavor_are_those_of_a_full_scan(fair, monk
     monkeypatch.setattr(Scanner, "_least_bad", compared)
     for seed in range(400):
         reprieve.solve(World(seed, fair, running=16).cluster(), PREEMPTOR, policy="greedy")
-    assert all(seen[each] >= 5 for each in ("a", "b", *Mode)), seen
+    assert all(seen[each] >= 5 for each in ("a", "b", *FitMode)), seen
 
 
 def test_adding_up_the_rest_of_a_walk_skips_only_walks_that_fail(monkeypatch):

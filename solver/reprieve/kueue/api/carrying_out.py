@@ -1,4 +1,4 @@
-"""The status that Kueue would write once a plan's victims have drained and its Workload has its quota."""
+"""This module writes the statuses that Kueue would once a plan's victims have made way."""
 
 from datetime import datetime
 
@@ -29,7 +29,10 @@ def replaced(old_slice: Manifest, now: datetime) -> Manifest:
 
 
 def admitted(manifest: Manifest, plan: Plan | Nomination, request: Request, now: datetime) -> Manifest:
-    """It is Admitted only if none of its admission checks is open, and no placement is left for later."""
+    """Return a Workload with its quota reserved.
+
+    It is also Admitted, unless a check or a placement is pending.
+    """
     status = manifest["status"] = manifest.get("status") or {}
     manifest.setdefault("metadata", {})
     compressed = not manifest["apiVersion"].endswith("v1beta1")

@@ -1,4 +1,4 @@
-"""What annotations say that an eviction would cost a Workload. docs/patience.md lists them."""
+"""This module reads the annotations that say what an eviction would cost. docs/patience.md lists them."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -32,7 +32,7 @@ _Hints = Mapping[str, str]
 
 
 class Annotations:
-    """Looks up the hints that bear on the Workloads of one store."""
+    """The lookup of our annotations on the Workloads of one store, and on their jobs and queues."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -54,7 +54,10 @@ class Annotations:
         return found + self._of_queues[key]
 
     def applied(self, holding: Holding, workload: Workload) -> Holding:
-        """A checkpoint that was reported in this run is a fact, and so comes before any interval."""
+        """Return the holding with its last checkpoint and its restart cost.
+
+        A checkpoint that was reported during this run overrides any interval.
+        """
         if not (sources := self.on(workload, holding.queue)):
             return holding
         said = {key: text for each in reversed(sources) for key, text in each.items()}

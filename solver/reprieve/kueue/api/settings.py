@@ -1,4 +1,4 @@
-"""Cluster-wide settings that decide what a Workload costs: Configuration, gates and defaults."""
+"""This module reads the cluster-wide settings that decide what a Workload costs."""
 
 from collections.abc import Mapping
 from fractions import Fraction
@@ -31,6 +31,8 @@ KINDS = (
 
 
 class Settings:
+    """The manager's Configuration and feature gates, with the cluster's priority classes and pod defaults."""
+
     def __init__(self, store: Store) -> None:
         given = store.get("Configuration", "", Configuration)
         self.assumed = given is None
@@ -101,7 +103,10 @@ class Settings:
         return (named.value if named else 0) + boost
 
     def queued_at(self, workload: Workload) -> float:
-        """Return the time by which one Workload is newer than another. No time means just now."""
+        """Return the time by which Workloads are ordered, as `GetQueueOrderTimestamp` does.
+
+        No time means just now.
+        """
         moment = workload.created
         evicted = workload.condition("Evicted")
         if evicted and evicted.holds:

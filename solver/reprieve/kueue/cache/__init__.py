@@ -1,1 +1,1 @@
-"""The cluster as Kueue's scheduler cache holds it: cohort trees, quota in use, and nodes."""
+"""This package holds the cluster as Kueue's scheduler cache does: cohort trees, quota in use, and nodes."""

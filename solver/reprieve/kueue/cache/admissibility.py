@@ -1,4 +1,4 @@
-"""What keeps Kueue from even trying a Workload, before any look at quota."""
+"""This module finds what keeps Kueue from even trying a Workload, before any look at quota."""
 
 from reprieve.kueue.cache.devices import device_refusal
 from reprieve.kueue.cache.snapshot import Snapshot

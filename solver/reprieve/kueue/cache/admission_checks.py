@@ -1,4 +1,4 @@
-"""A ClusterQueue's admission checks: when they make it inactive, and when they delay placement."""
+"""This module says when a ClusterQueue's admission checks make it inactive, and when they delay placement."""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -10,6 +10,8 @@ _PROVISIONING = "kueue.x-k8s.io/provisioning-request"
 
 
 class Checks(NamedTuple):
+    """What the admission checks of one ClusterQueue mean for scheduling."""
+
     fault: str | None = None
     """Why they make the queue inactive."""
     dispatches: bool = False

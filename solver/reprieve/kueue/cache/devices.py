@@ -1,4 +1,4 @@
-"""Dynamic resource allocation: the quota that a pod's devices are charged, and claims that Kueue refuses."""
+"""This module charges quota for a pod's DRA devices, and finds the claims that Kueue refuses."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping

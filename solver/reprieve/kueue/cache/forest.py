@@ -1,4 +1,4 @@
-"""All the cohort trees of a cluster, grown from its objects."""
+"""This module builds all the cohort trees of a cluster from its ClusterQueues and Cohorts."""
 
 from collections.abc import Iterable, Mapping
 from copy import copy
@@ -24,6 +24,11 @@ _BY_USAGE = "UsageBasedAdmissionFairSharing"
 
 
 class Forest:
+    """The cohort trees of a cluster, with its flavors and admission checks.
+
+    A queue in no cohort is a tree too.
+    """
+
     def __init__(self, store: Store, settings: Settings) -> None:
         self.flavors = store.models("ResourceFlavor", ResourceFlavor)
         self.queues = store.models("ClusterQueue", ClusterQueue)
@@ -46,7 +51,10 @@ class Forest:
         return self._checks.get(queue.name, NO_CHECKS)
 
     def changed(self, store: Store, settings: Settings, changes: Changes) -> "Forest":
-        """Where queues are only edited, and stay in their cohorts, the other members are kept."""
+        """Return the forest after a change.
+
+        If queues were only edited in place, the other members are reused.
+        """
         edited = {
             name: store.get("ClusterQueue", name, ClusterQueue) for name in changes.get("ClusterQueue", ())
         }

@@ -1,4 +1,7 @@
-"""Cohort trees and their quota: all that does not depend on who is running."""
+"""This module models a cohort tree and its quota, which do not depend on who is running.
+
+It follows `updateCohortResourceNode` in Kueue's `cache/scheduler/resource_node.go`.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -47,7 +50,7 @@ class Member:
 
 
 class Quota(NamedTuple):
-    """One pair's numbers, for each member of a tree."""
+    """The quota in one flavor and resource, with an entry for each member of a tree."""
 
     total: list[int]
     """Its own nominal quota, plus what its children lend."""
@@ -58,7 +61,7 @@ class Quota(NamedTuple):
 
 
 class _Quotas(dict[Pair, Quota]):
-    """A pair's numbers are added up when they are first looked up."""
+    """The `Quota` of each pair, which is added up when it is first looked up."""
 
     def __init__(self, members: list[Member]) -> None:
         self._members = members
@@ -91,7 +94,10 @@ class Standpoint(NamedTuple):
 
 
 class Tree:
-    """Members are numbered from the root down: a parent always comes before its children."""
+    """A root cohort with all the cohorts and ClusterQueues under it.
+
+    A parent is numbered before its children.
+    """
 
     def __init__(self, members: list[Member]) -> None:
         self.members = members
@@ -161,7 +167,7 @@ class Tree:
         return height
 
     def most_ever(self, index: int, pair: Pair) -> int:
-        """Return what a member could use if nobody else used anything."""
+        """Return what a member could use if nobody else used anything, like Kueue's `potentialAvailable`."""
         quota = self.quota(pair)
         most = quota.total[0]
         for each in self.members[index].descent:
@@ -171,7 +177,7 @@ class Tree:
         return most
 
     def lendable(self, index: int) -> Mapping[str, int]:
-        """Return the most of each resource that a cohort could ever supply, over all flavors."""
+        """Return the most of each resource that a cohort could supply, like Kueue's `calculateLendable`."""
         if index not in self._lendable:
             supply: dict[str, int] = {}
             for pair in self.declared[0]:

@@ -1,4 +1,4 @@
-"""What running Workloads hold, one by one and queue by queue."""
+"""This module works out the quota and nodes that running Workloads hold, one by one and queue by queue."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -49,7 +49,7 @@ class Holding:
 
     @property
     def rank(self) -> tuple[bool, int, float, str, str]:
-        """Kueue tries the draining first, then low priorities, then the latest to start."""
+        """Its key in `CandidatesOrdering`: the evicted first, then low priorities, then the newest."""
         return not self.draining, self.priority, -self.reserved_at, self.uid, self.name
 
 
@@ -66,7 +66,10 @@ Usages = dict[tuple[int, int], Mapping[Pair, int]]
 
 
 def holding_of(workload: Workload, settings: Settings, known: Usages | None = None) -> Holding | None:
-    """`known` must not outlive the Workloads that it is used for."""
+    """Return what a Workload holds, or None if it holds no quota.
+
+    `known` caches usage by object identity, so it must not outlive the Workloads that it is used for.
+    """
     admission = workload.admission
     if admission is None or not workload.active:
         return None

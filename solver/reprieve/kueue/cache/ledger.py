@@ -1,4 +1,8 @@
-"""A scratch copy of a tree's usage, on which the greedy and the optimum try evictions out."""
+"""This module lets the greedy and the optimum try evictions out on a copy of a tree's usage.
+
+It follows `available`, `addUsage` and `removeUsage` in Kueue's `cache/scheduler/resource_node.go`, and
+`dominantResourceShare` in `fair_sharing.go`.
+"""
 
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -8,7 +12,7 @@ from reprieve.kueue.cache.holdings import Pair
 
 
 class Share(NamedTuple):
-    """Compares as Kueue's shares do: a borrower of weight 0 is above all others."""
+    """A dominant resource share. As in Kueue's `CompareDRS`, a borrower of weight 0 is above all others."""
 
     weightless: bool
     value: float
@@ -26,7 +30,7 @@ NO_SHARE = Share(False, 0.0)
 
 
 class Ledger:
-    """It follows only the pairs that it is given."""
+    """A scratch copy of a cohort tree's usage, in only the pairs that it is given."""
 
     def __init__(
         self, tree: Tree, used: Mapping[Pair, list[int]], pairs: Iterable[Pair] | None = None

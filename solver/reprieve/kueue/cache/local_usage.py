@@ -1,4 +1,7 @@
-"""Admission fair sharing: what each LocalQueue has used lately."""
+"""This module reads what each LocalQueue has used lately, for admission fair sharing.
+
+It follows Kueue's `CalcLocalQueueFSUsage`.
+"""
 
 from math import inf
 

@@ -1,4 +1,4 @@
-"""`waitForPodsReady` with `blockAdmission`: whom every admission waits for."""
+"""This module says whom every admission waits for, under `waitForPodsReady` with `blockAdmission`."""
 
 from reprieve.kueue.cache.snapshot import Snapshot
 

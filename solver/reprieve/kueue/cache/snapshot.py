@@ -1,4 +1,4 @@
-"""An indexed, unchanging view of a Kueue cluster. An update reuses all that it does not touch."""
+"""This module indexes a Kueue cluster for decisions, as Kueue's own `Snapshot` does for a cycle."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -20,6 +20,8 @@ from reprieve_models.workloads import Workload
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Snapshot:
+    """An indexed view of a Kueue cluster that never changes. An update reuses all that it does not touch."""
+
     store: Store
     settings: Settings
     forest: Forest

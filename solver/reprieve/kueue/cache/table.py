@@ -1,4 +1,4 @@
-"""The holdings of one cohort tree as numpy columns, in the order in which Kueue tries victims."""
+"""This module keeps the Workloads that hold quota in one cohort tree as numpy columns."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -17,7 +17,7 @@ from reprieve.measures.objectives import Cost, weight_per_amount
 
 _RANK = attrgetter("rank")
 _MOST_KEPT = 128
-"""Arrays worked out from the columns. Each set of pairs that is asked for has its own."""
+"""The most arrays derived from the columns that a table caches. Each set of pairs has its own."""
 _Reader = Callable[[Sequence[Holding]], NDArray[Any]]
 
 
@@ -41,7 +41,7 @@ class Times(NamedTuple):
 
 
 class _Usage(dict[Pair, list[int]]):
-    """A pair's usage is added up when it is first looked up."""
+    """Each member's usage of each pair, which is added up when it is first looked up."""
 
     def __init__(self, tree: Tree, books: Sequence[Book]) -> None:
         self._tree, self._books = tree, books
@@ -55,7 +55,10 @@ class _Usage(dict[Pair, list[int]]):
 
 
 class Table:
-    """A column is read from the holdings when first asked for, and patched by `revised`."""
+    """The holdings of one cohort tree, one to a row, in the order in which Kueue tries victims.
+
+    A column is read from the holdings when it is first asked for, and `revised` patches it.
+    """
 
     def __init__(self, tree: Tree, books: Sequence[Book], holdings: list[Holding]) -> None:
         self.tree, self.books, self.holdings = tree, books, holdings
@@ -132,7 +135,7 @@ class Table:
 
     @cached_property
     def draining_count(self) -> int:
-        """They are the first rows."""
+        """How many holdings are already evicted. They are the first rows."""
         return int(np.count_nonzero(self.draining))
 
     @property
@@ -159,7 +162,10 @@ class Table:
         return np.maximum(self._held(pair)[rows], 0)
 
     def held(self, pair: Pair) -> Floats:
-        """Return every holding's amount, rounded. Callers must not change this array, or the next five."""
+        """Return every holding's amount as a float.
+
+        This method and the five after it may return a cached array, which callers must not change.
+        """
         return self._kept(("held", pair), lambda: np.maximum(self._held(pair), 0.0))
 
     def holds_any(self, pairs: Iterable[Pair]) -> Bools:

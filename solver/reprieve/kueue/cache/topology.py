@@ -1,4 +1,4 @@
-"""The nodes as topology-aware scheduling sees them."""
+"""This module holds the nodes as Kueue's topology-aware scheduling sees them."""
 
 from collections.abc import Iterable, Mapping
 
@@ -53,7 +53,10 @@ class _Outsiders:
 
 
 class TopologyIndex:
-    """Built when first asked for. From then on, a change of Pods touches only the leaves of their nodes."""
+    """The layout of each topology flavor, less what the pods that Kueue did not place use.
+
+    It is built when first asked for. After that, a change of Pods touches only the leaves of their nodes.
+    """
 
     def __init__(self, store: Store, forest: Forest) -> None:
         self._store = Store({kind: store.kinds[kind] for kind in KINDS if kind in store.kinds})

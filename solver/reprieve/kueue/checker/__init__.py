@@ -1,4 +1,4 @@
-"""The specification of a legal Kueue plan. It uses neither the greedy, an encoding nor a solver."""
+"""The checker is the specification of a legal Kueue plan. It uses no greedy, no encoding and no solver."""
 
 from reprieve.kueue.checker.case import Case
 from reprieve.kueue.checker.order import eviction_order

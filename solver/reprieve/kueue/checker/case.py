@@ -1,4 +1,4 @@
-"""A plan together with the state that it is judged in, and the terms that the rules use."""
+"""This module defines the terms that the rules use, such as the contested pairs and a victim's branch."""
 
 from collections.abc import Mapping, Sequence
 from typing import assert_never
@@ -13,6 +13,8 @@ from reprieve_models.plans import Flavors, Placement
 
 
 class Case:
+    """A plan for one Workload, together with the state in which it is judged."""
+
     def __init__(
         self,
         request: Request,
@@ -60,7 +62,10 @@ class Case:
 
     @cached_property
     def contested(self) -> list[Pair]:
-        """Once anything is missing, every resource of a placed pod set is contested too."""
+        """The pairs that are short of quota.
+
+        If anything is missing, all those of a placed pod set count too.
+        """
         gangs, pairs = self.gangs, set(self.short_of_quota)
         if gangs and (pairs or len(gangs) > 1 or not has_room_alone(gangs[0], self.request.node_usage)):
             pairs |= {(flavor, name) for gang in gangs for name, flavor in self.flavors[gang.name].items()}

@@ -1,4 +1,4 @@
-"""Rule K5: an order in which each victim may go when its turn comes.
+"""This module checks rule K5, which asks for an order in which each victim may go when its turn comes.
 
 Work backwards from the state with all victims gone, putting back any that could have gone last.
 Putting one back only raises the usage on its own side, so it never spoils another's chance, and

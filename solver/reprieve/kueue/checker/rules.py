@@ -1,4 +1,4 @@
-"""Rules K0 to K6, one function each. docs/rules.md states them in words."""
+"""This module states rules K0 to K6 as functions. docs/rules.md states them in words."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""Quota and shares, straight from their definitions in docs/rules.md."""
+"""This module works out quota and shares straight from their definitions in docs/rules.md."""
 
 from collections.abc import Iterable, Mapping, Sequence
 

@@ -1,4 +1,4 @@
-"""Kueue's own answer for one Workload, faults included."""
+"""The greedy reproduces Kueue's own answer for one Workload, faults included."""
 
 from reprieve.kueue.greedy.nomination import Nomination, admits_at_once, admits_whatever_fits, nominate
 from reprieve.kueue.greedy.placer import Placer

@@ -1,12 +1,18 @@
-"""The victim search without fair sharing: walk one ordered list until the newcomer fits."""
+"""This is Kueue's victim search without fair sharing, which follows `classicalPreemptions`.
+
+It walks one ordered list of candidates, and takes each whose queue still borrows, until the preemptor fits.
+It may try twice: once letting the preemptor borrow, and once not.
+"""
 
 from collections.abc import Callable
 
 from reprieve.common.arrays import Ints
 from reprieve.kueue.greedy.view import Trial
 
-_FIRST_STEPS, _SHORT_WALK = 8, 24
-"""Most walks end in their first steps. What is left of one is added up first, unless it is short."""
+_FIRST_STEPS = 8
+"""The candidates that are walked before any check that the rest hold enough. Most walks end within them."""
+_SHORT_WALK = 24
+"""The most remaining candidates that are walked without that check."""
 
 
 def classical_search(begin: Callable[[], Trial]) -> Trial | None:
@@ -26,22 +32,23 @@ def classical_search(begin: Callable[[], Trial]) -> Trial | None:
 
 
 def _attempts(trial: Trial, rows: Ints, covering: int) -> tuple[bool, ...]:
-    """Return, for each attempt, whether the newcomer may borrow.
+    """Return, for each attempt, whether the preemptor may borrow.
 
-    Kueue makes only the first with no other queue's candidates, where the second would fail too.
+    If no other queue has candidates, Kueue makes only the first attempt, as the second would fail too.
     """
     preemptor = trial.preemptor
     if preemptor.may_borrow:
         return True, False
     if not (len(rows) and preemptor.is_under_nominal(trial.ledger, trial.contested)):
         return (True,)
-    # The draining and the others each have their farthest first.
+    # The rows are the already evicted and then the rest, and each part begins with its most distant queue.
+    # So the most distant of all is among the evicted, or is the first row after them.
     farthest = max(map(preemptor.level.item, rows.data[: preemptor.table.draining_count + 1]))
     return (True, False) if farthest > covering else (False, True) if farthest else (True,)
 
 
 def _could_suffice(trial: Trial, rows: Ints) -> bool:
-    """A shortcut that skips only walks that would fail."""
+    """Whether these candidates together hold enough. If they do not, walking them would fail."""
     if len(rows) <= _SHORT_WALK:
         return len(rows) > 0
     preemptor, ledger = trial.preemptor, trial.ledger

@@ -1,4 +1,4 @@
-"""The victim search with fair sharing: a tournament picks the queue that gives the next victim."""
+"""This is Kueue's victim search with fair sharing, which follows `fairPreemptions`."""
 
 from collections import deque
 from collections.abc import Iterable
@@ -14,15 +14,17 @@ def fair_search(trial: Trial) -> Trial | None:
     over = preemptor.over(trial.ledger, trial.contested)
     over[preemptor.queue] = True
     rows = np.flatnonzero(trial.view.allowed & table.holds_any(trial.contested) & over[table.queue])
-    search = _Search(trial)
+    search = _Tournament(trial)
     return trial if search.first_round(rows.tolist()) or search.second_round() else None
 
 
-class _Search:
+class _Tournament:
+    """A search in which the queue with the highest share, found from the root down, gives the next victim."""
+
     def __init__(self, trial: Trial) -> None:
         self._trial, self._preemptor = trial, trial.preemptor
         self._shares = trial.ledger.copy()
-        """The trial's usage with the newcomer counted in."""
+        """The trial's usage with the preemptor counted in."""
         self._shares.shift(self._preemptor.queue, trial.asked, +1)
         self._refused: list[int] = []
         self._lines: dict[int, deque[int]] = {}

@@ -1,4 +1,7 @@
-"""The scan of flavors for one pod set, or one group of them, and one resource group."""
+"""This module chooses the flavor for one pod set, or one group of them, in one resource group.
+
+It follows `findFlavorForPodSets` in Kueue's `scheduler/flavorassigner`.
+"""
 
 from collections.abc import Collection, Mapping
 from enum import IntEnum
@@ -14,11 +17,11 @@ from reprieve.kueue.greedy.view import Trial, View
 from reprieve.kueue.request import Counts, Request, Scan
 
 
-class Mode(IntEnum):
+class FitMode(IntEnum):
     """How a request can be met, from worst to best."""
 
     NO_VICTIMS = 1
-    """Only by evictions, and a trial on this pair alone found none that do."""
+    """It needs evictions, but a trial on this pair alone found no victims that are enough."""
     PREEMPT = 2
     """With a victim from our own queue."""
     RECLAIM = 3
@@ -26,12 +29,16 @@ class Mode(IntEnum):
 
 
 class Prospect(NamedTuple):
-    mode: Mode
+    """How one amount could be met, and how far that would borrow. It is Kueue's `granularMode`."""
+
+    mode: FitMode
     borrowing: int
     """The height of the lowest subtree that could then hold the request; 0 is the queue itself."""
 
 
 class Pick(NamedTuple):
+    """The flavor that a scan chose, and what is short in it."""
+
     flavor: str
     short: Collection[str]
     """The resources that need evictions."""
@@ -56,6 +63,8 @@ def evicts_last(request: Request) -> bool:
 
 
 class Scanner:
+    """The scan of a queue's flavors in their order, under its `flavorFungibility`."""
+
     def __init__(self, view: View) -> None:
         self._view, self._preemptor = view, view.preemptor
         settings = view.preemptor.request.snapshot.settings
@@ -92,10 +101,10 @@ class Scanner:
             flavor = self._least_bad(options)
             return Pick(flavor, self._short(options[flavor]), False)
         flavor, prospect = self._scan(options)
-        return Pick(flavor, self._short(options[flavor]), prospect.mode is Mode.FIT)
+        return Pick(flavor, self._short(options[flavor]), prospect.mode is FitMode.FIT)
 
     def _contenders(self, options: dict[str, dict[Pair, int]]) -> dict[str, dict[Pair, int]]:
-        """A shortcut past trial evictions."""
+        """Drop the flavors that cannot win, which spares their trial evictions."""
         if self._evicts_last and (fitting := {name: e for name, e in options.items() if not self._short(e)}):
             return fitting
         return {name: each for name, each in options.items() if all(map(self._is_possible, each.items()))}
@@ -111,10 +120,10 @@ class Scanner:
         return max(seen.items(), key=lambda each: self._worth(each[1]))
 
     def _least_bad(self, options: Mapping[str, Mapping[Pair, int]]) -> str:
-        """Another shortcut, where no flavor fits and so none ends the scan.
+        """Return the flavor that `_scan` would if none fits, with fewer trial evictions.
 
-        A flavor is worth what its worst resource is, so each trial can only lower it. Only the one in
-        the lead is tried further, and first in the resource that last brought another down.
+        A flavor is worth what its worst resource is, so each trial can only lower its worth. Only the
+        flavor in the lead is tried further, starting with the resource that last lowered another.
         """
         worth = {flavor: self._worth(self._at_best(asked)) for flavor, asked in options.items()}
         untried = {
@@ -128,24 +137,27 @@ class Scanner:
         return lead
 
     def _at_best(self, asked: Mapping[Pair, int]) -> Prospect:
-        """For a flavor that does not fit. Without victims in our own queue, it borrows as much as now."""
+        """Return the best that a trial could show for a flavor that does not fit.
+
+        That is a reclaim, which takes no victim in our own queue, so the queue borrows as much as now.
+        """
         path, ledger = self._preemptor.path, self._view.ledger
         borrows = path[1:] and any(
             ledger.surplus(path[0], pair) + amount > 0 and not self._fits(pair, amount)
             for pair, amount in asked.items()
         )
-        return Prospect(Mode.RECLAIM, self._preemptor.tree.height[path[1]] if borrows else 0)
+        return Prospect(FitMode.RECLAIM, self._preemptor.tree.height[path[1]] if borrows else 0)
 
     def _worth(self, prospect: Prospect) -> tuple[bool, int, int]:
-        has_way = prospect.mode is not Mode.NO_VICTIMS or not self._hopeless_last
+        has_way = prospect.mode is not FitMode.NO_VICTIMS or not self._hopeless_last
         if not self._borrows_first:
             return has_way, -prospect.borrowing, prospect.mode
         return has_way, prospect.mode, -prospect.borrowing
 
     def _settles_for(self, prospect: Prospect) -> bool:
-        if not self._fungible or prospect.mode is Mode.NO_VICTIMS:
-            return prospect.mode is Mode.FIT
-        return (prospect.mode is Mode.FIT or self._policy.when_can_preempt == "MayStopSearch") and (
+        if not self._fungible or prospect.mode is FitMode.NO_VICTIMS:
+            return prospect.mode is FitMode.FIT
+        return (prospect.mode is FitMode.FIT or self._policy.when_can_preempt == "MayStopSearch") and (
             not prospect.borrowing or self._policy.when_can_borrow == "MayStopSearch"
         )
 
@@ -174,20 +186,21 @@ class Scanner:
         return self._prospects[want]
 
     def _try_alone(self, pair: Pair, amount: int) -> Prospect:
+        """Try evictions for one pair alone, as Kueue's `SimulatePreemption` does."""
         today = partial(self._borrowing, self._view.ledger, pair, amount)
         if self._fits(pair, amount):
-            return Prospect(Mode.FIT, today())
+            return Prospect(FitMode.FIT, today())
         trial = find_victims(self._view, {pair: amount}, [pair])
         if trial is None:
-            return Prospect(Mode.NO_VICTIMS, today())
+            return Prospect(FitMode.NO_VICTIMS, today())
         level = self._preemptor.level.item
         if all(map(level, trial.victims)):
             # Giving victims back leads part of the way to today's usage, and so may change nothing.
             most = today()
             if not most or self._borrowing(trial.ledger, pair, amount) == most:
-                return Prospect(Mode.RECLAIM, most)
+                return Prospect(FitMode.RECLAIM, most)
         trial.give_back()
-        mode = Mode.RECLAIM if all(map(level, trial.victims)) else Mode.PREEMPT
+        mode = FitMode.RECLAIM if all(map(level, trial.victims)) else FitMode.PREEMPT
         return Prospect(mode, self._borrowing(trial.ledger, pair, amount))
 
     def _borrowing(self, ledger: Ledger, pair: Pair, amount: int) -> int:

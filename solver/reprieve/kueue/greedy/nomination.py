@@ -1,4 +1,7 @@
-"""Kueue's nomination for one Workload: flavors, then nodes, then victims, then fewer pods."""
+"""This module nominates one Workload as Kueue does: flavors, then nodes, then victims, then fewer pods.
+
+It follows `getInitialAssignments` in Kueue's `scheduler/scheduler.go`.
+"""
 
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
@@ -14,6 +17,8 @@ from reprieve_models.plans import Flavors, Outcome, Placement
 
 
 class Nomination(NamedTuple):
+    """Kueue's verdict on one Workload in one cycle, with its flavors, victims and placement."""
+
     outcome: Outcome
     flavors: Flavors = {}
     """Empty when no flavor could ever do."""
@@ -57,7 +62,10 @@ def admits_whatever_fits(request: Request) -> bool:
 
 
 def _with_fewer_pods(view: View, attempt: Callable[[Counts], Nomination]) -> Nomination:
-    """Kueue bisects on the pods dropped, although success need not be monotone in them."""
+    """Try the full counts, and then bisect on the pods dropped, as Kueue's `PodSetReducer` does.
+
+    Success need not be monotone in the pods dropped, so this can miss a larger count that works.
+    """
     request = view.preemptor.request
     best = attempt(request.full_counts)
     if best.outcome != "blocked" or not request.spare_pods:

@@ -1,4 +1,4 @@
-"""The order of candidates within a queue that uses admission fair sharing."""
+"""This module orders the candidates within a queue that uses admission fair sharing."""
 
 from functools import cache, cmp_to_key, partial
 
@@ -10,6 +10,8 @@ from reprieve.kueue.request import Request
 
 
 class UsageOrder:
+    """The rule in Kueue's `CandidatesOrdering` that takes first from the heaviest LocalQueues."""
+
     def __init__(self, request: Request) -> None:
         self._snapshot, self._table = request.snapshot, request.table
         settings, ours = self._snapshot.settings, self._table.tree.queues

@@ -1,4 +1,4 @@
-"""The pods of one choice of flavors and counts, as Kueue's placer sees them."""
+"""This module places a Workload's pods as Kueue's `FindTopologyAssignmentsForFlavor` does."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -11,6 +11,8 @@ from reprieve_models.plans import Flavors, Placement
 
 
 class Placer:
+    """The gangs of one choice of flavors and counts, as Kueue sees them when it looks for nodes."""
+
     def __init__(self, request: Request, gangs: Sequence[Gang]) -> None:
         self._request, self._listed = request, gangs
         seen = [self._unbarred(gang) for gang in gangs if gang.count]
@@ -27,7 +29,10 @@ class Placer:
         return None if gangs is None else cls(request, gangs)
 
     def capacity(self, used: Mapping[LeafKey, Amounts]) -> FreeCapacity:
-        """An old slice's pods that stay are charged once more, on top of whatever `used` has of them."""
+        """Return the room for the gangs.
+
+        As in Kueue, an old slice's pods that stay are charged again on top of `used`.
+        """
         if self._request.old_slice:
             used = with_pods(used, [(gang, gang.kept) for gang in self._listed])
         return FreeCapacity(self.gangs, used)

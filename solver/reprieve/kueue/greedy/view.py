@@ -1,4 +1,4 @@
-"""The state in which the greedy decides, and one search for victims in it."""
+"""This module has the state in which the greedy decides, and one search for victims in that state."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +17,8 @@ from reprieve.placement.layout import Amounts, LeafKey
 
 @dataclass(eq=False, repr=False)
 class View:
+    """The cluster as the greedy sees it for one preemptor, with any Workloads that are taken to have left."""
+
     preemptor: Preemptor
     gone: Sequence[int] = ()
     """Rows of the table to treat as having left."""
@@ -52,10 +54,11 @@ class View:
         return UsageOrder(self.preemptor.request)
 
     def line_up(self, covering: int, contested: Collection[Pair]) -> Ints:
-        """Return the candidates of a search without fair sharing, in its order.
+        """Return the candidates of a search without fair sharing, in the order of `NewCandidateIterator`.
 
-        The draining come first. Then, and among them, come those beyond the member of our path
-        that covers the request, then other queues', then our own.
+        Workloads that are already evicted come before the rest. Within each of those two parts, the order
+        is: those outside the lowest cohort whose quota covers the request, then those of other queues, then
+        those of our own queue.
         """
         preemptor, table = self.preemptor, self.preemptor.table
         if (rows := self._lines.get(covering)) is None:
@@ -79,7 +82,7 @@ class View:
 
 
 class Trial:
-    """Victims taken so far, and whether the newcomer fits without them."""
+    """One attempt to make room: the victims taken so far, and the usage without them."""
 
     def __init__(
         self,
@@ -108,7 +111,7 @@ class Trial:
         return self.capacity is None or self.capacity.packs()
 
     def give_back(self) -> None:
-        """Spare each victim that turns out not to be needed, from the last but one backwards."""
+        """Spare each needless victim, from the last but one backwards, like `fillBackWorkloads`."""
         needed = self.victims[-1:]
         for row in self.victims[-2::-1]:
             self._shift(row, +1)

@@ -1,4 +1,4 @@
-"""Kueue's rules as problems for the search."""
+"""This package turns Kueue's rules into problems for the search."""
 
 from reprieve.kueue.optimum.scenarios import problem_tiers
 

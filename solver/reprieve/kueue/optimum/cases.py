@@ -1,4 +1,8 @@
-"""One setup's problems: with and without within-nominal victims, for each cap on a share and each domain."""
+"""This module splits one choice of flavors into the problems that the search solves.
+
+It splits by whether a victim obliges the preemptor to stay within nominal quota (rule K4), then by each cap
+on a share, and then by topology domain.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,7 +10,7 @@ import numpy as np
 
 from reprieve.common.arrays import Floats, Ints
 from reprieve.kueue.optimum.problem import Demands, KueueProblem
-from reprieve.kueue.optimum.setup import Setup, Shortage
+from reprieve.kueue.optimum.setup import AmountToFree, Setup
 from reprieve.kueue.optimum.shares import share_cases
 from reprieve.search.passes import LONE, SHARES
 from reprieve.search.problem import Cutoff, Problem
@@ -27,12 +31,17 @@ def problems_of(setup: Setup, cutoff: Cutoff) -> Iterator[Problem]:
 
 
 def _has_room_for_one_at_most(setup: Setup, cutoff: Cutoff) -> bool:
-    """Where K4 binds, a plan needs a victim in another queue and one in our own."""
+    """Whether a better plan could have only one victim.
+
+    Where K4 binds, a plan needs two: one in another queue, and one in our own.
+    """
     most, draining = cutoff.most_victims, setup.preemptor.table.draining_count
     return most is not None and most + draining < 2 and LONE not in setup.options.passes_off
 
 
-def _by_share(setup: Setup, rows: Ints, shortages: Sequence[Shortage], cutoff: Cutoff) -> Iterator[Problem]:
+def _by_share(
+    setup: Setup, rows: Ints, shortages: Sequence[AmountToFree], cutoff: Cutoff
+) -> Iterator[Problem]:
     cover = setup.cover(shortages, rows)
     if not setup.compares_shares or SHARES in setup.options.passes_off:
         yield from _by_placement(setup, rows, cover, Demands(shortages, {}), cutoff)

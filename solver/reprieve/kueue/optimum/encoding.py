@@ -1,4 +1,4 @@
-"""Rules K3 to K5 as CP-SAT constraints. K0 to K2 have already chosen who gets a variable."""
+"""This module encodes rules K3 to K5 for CP-SAT. K0 to K2 have already chosen who gets a variable."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
@@ -7,13 +7,15 @@ import numpy as np
 from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.cache.ledger import NO_SHARE, Share
 from reprieve.kueue.optimum.order import always_borrows, our_side
-from reprieve.kueue.optimum.setup import Setup, Shortage
+from reprieve.kueue.optimum.setup import AmountToFree, Setup
 from reprieve.kueue.optimum.shares import borrowings
 from reprieve.search.cpsat import Linear, Model, negated
 from reprieve.search.passes import STAYS_OVER
 
 
 class Encoding:
+    """The constraints of one Kueue problem, with a method for each rule."""
+
     def __init__(self, setup: Setup, model: Model, take: Mapping[int, int]) -> None:
         self._setup, self._preemptor, self._model, self._take = setup, setup.preemptor, model, take
         self._members = setup.preemptor.tree.members
@@ -26,7 +28,7 @@ class Encoding:
         """For a member where order matters, a Boolean for each candidate: it is the last to go."""
         self._drops: dict[tuple[int, Pair, int | None], Linear] = {}
 
-    def k3_k4_end_shortages(self, shortages: Iterable[Shortage]) -> None:
+    def k3_k4_end_shortages(self, shortages: Iterable[AmountToFree]) -> None:
         """What is freed on our own path counts in full; a branch gives back only what it lent."""
         path = self._preemptor.path
         for pair, level, amount in shortages:
@@ -85,7 +87,10 @@ class Encoding:
                     self._beat(top, ours, when=[that_high])
 
     def _beat(self, top: int, ours: Share, when: Sequence[int]) -> None:
-        """If the branch gives any victim, a strategy holds for its last one, and so for all."""
+        """Require that a branch which gives victims passes a fair-sharing strategy against the share `ours`.
+
+        It is enough to test its last victim, as the branch's share only falls.
+        """
         model, strategies = self._model, self._preemptor.strategies
         ways: list[tuple[Linear, int]] = []
         if "LessThanOrEqualToFinalShare" in strategies:

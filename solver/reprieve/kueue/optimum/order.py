@@ -1,4 +1,4 @@
-"""Rule K5 for the search: judging a set of victims, and telling where the rule cannot bind."""
+"""This module judges a set of victims by rule K5 for the search, and tells where that rule cannot bind."""
 
 from collections.abc import Sequence
 
@@ -58,7 +58,7 @@ def _has_order(
 
 
 def borrowings_used(setup: Setup, rows: Ints) -> Floats:
-    """For each member that these rows could stop borrowing, return the part of that which each one does."""
+    """For each member that these rows could stop from borrowing, return the part that each row repays."""
     preemptor, lines = setup.preemptor, []
     queues = preemptor.table.queue[rows]
     for index in sorted({each for queue in set(queues.tolist()) for each in preemptor.branch(queue)}):

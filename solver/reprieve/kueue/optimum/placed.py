@@ -1,4 +1,4 @@
-"""Rule K6 on top of the others: the problems of a Workload whose pods need nodes."""
+"""This module adds rule K6 to the others, for a Workload whose pods need nodes."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -32,6 +32,8 @@ def placed_problems(
 
 
 class PlacedProblem(KueueProblem, Bundled, Priced):
+    """A `KueueProblem` whose victims must also make room for the pods on nodes."""
+
     def __init__(
         self, setup: Setup, demands: Demands, rows: Ints, cover: Floats, placement: PlacementProblem
     ) -> None:

@@ -1,4 +1,4 @@
-"""Rules K3 to K5 for one choice of flavors, as the search asks about them."""
+"""This module answers the search's questions about rules K3 to K5, for one choice of flavors."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -10,18 +10,22 @@ from reprieve.common.lazy import cached_property
 from reprieve.kueue.cache.ledger import Share
 from reprieve.kueue.optimum.encoding import Encoding
 from reprieve.kueue.optimum.order import always_borrows, blocked_branches
-from reprieve.kueue.optimum.setup import Setup, Shortage
+from reprieve.kueue.optimum.setup import AmountToFree, Setup
 from reprieve.placement.layout import Spread
 from reprieve.search.cpsat import Model, Solution
 from reprieve.search.problem import Choice, Reader, Standing
 
 
 class Demands(NamedTuple):
-    shortages: Sequence[Shortage]
+    """What the victims of a problem must achieve: the shortages to end, and the shares to come down to."""
+
+    shortages: Sequence[AmountToFree]
     share_caps: Mapping[int, Share]
 
 
 class KueueProblem:
+    """The search's `Problem` for a Workload that needs quota and no particular nodes."""
+
     def __init__(self, setup: Setup, demands: Demands, rows: Ints, cover: Floats) -> None:
         self._setup, self._preemptor, self._table = setup, setup.preemptor, setup.preemptor.table
         self._shortages, self._share_caps = demands
@@ -108,7 +112,11 @@ class KueueProblem:
         return self._table.queue[self.rows]
 
     def _ends_shortages(self, victims: Sequence[int]) -> bool:
-        """Our own path passes on all that is freed under it; other members only what they lent."""
+        """Whether the victims free enough.
+
+        What is freed in our own queue counts in full. Another branch gives only what it uses above the
+        quota that it never lends.
+        """
         preemptor, today = self._preemptor, self._setup.today
         after = today.copy({each.pair for each in self._shortages})
         tops: dict[int, int] = {}

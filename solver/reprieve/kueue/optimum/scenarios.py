@@ -1,4 +1,4 @@
-"""Every choice of pod counts and flavors that is worth a search for victims.
+"""This module lists every choice of pod counts and flavors that is worth a search for victims.
 
 Which pairs are contested, and so who is a candidate at all, depends on the flavors. Each choice is
 therefore a problem of its own, and all of them share one incumbent.
@@ -59,6 +59,8 @@ def _falling_counts(preemptor: Preemptor, chooser: "_Chooser") -> Iterator[Count
 
 
 class _Chooser:
+    """The enumeration of a Workload's flavors, which skips those that too few victims could make room in."""
+
     def __init__(self, preemptor: Preemptor, pins: Pins, options: Options, cutoff: Cutoff) -> None:
         self._preemptor, self._options, self._cutoff = preemptor, options, cutoff
         self._scans = preemptor.request.scans

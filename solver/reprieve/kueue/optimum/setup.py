@@ -1,4 +1,4 @@
-"""What follows from one choice of flavors and counts: the shortages, and who may be taken."""
+"""This module works out the shortages and the candidates for one choice of flavors and counts."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from reprieve.placement.packing import FreeCapacity
 from reprieve_models.plans import Flavors
 
 
-class Shortage(NamedTuple):
+class AmountToFree(NamedTuple):
     """An amount that must be freed at or under the member `level` steps above our queue."""
 
     pair: Pair
@@ -25,6 +25,8 @@ class Shortage(NamedTuple):
 
 
 class Setup:
+    """One choice of flavors and counts for a preemptor, with a method for each rule that it decides."""
+
     def __init__(self, preemptor: Preemptor, flavors: Flavors, counts: Counts, options: Options) -> None:
         self.preemptor, self.flavors, self.counts, self.options = preemptor, flavors, counts, options
         self.asked = preemptor.request.amounts(flavors, counts)
@@ -83,7 +85,7 @@ class Setup:
     def k1_k5_candidates(self) -> Ints:
         """Return the rows that policy allows, and whose whole branch passes the test of rule K5 today.
 
-        That test only gets harder.
+        Evictions only make that test harder to pass, so the other rows can never be taken.
         """
         preemptor, table = self.preemptor, self.preemptor.table
         if not preemptor.strategies and self.on("K1") and self.on("K5"):
@@ -115,7 +117,7 @@ class Setup:
             or preemptor.is_under_nominal(self.today, self.contested)
         )
 
-    def k3_shortages(self) -> Iterator[Shortage]:
+    def k3_shortages(self) -> Iterator[AmountToFree]:
         """Yield each limit on our path that is broken by more than the limits below it."""
         for pair in self.short_of_quota if self.on("K3") else ():
             (_, kept, ceilings), used = self.preemptor.tree.quota(pair), self.today.used[pair]
@@ -123,21 +125,21 @@ class Setup:
             for level, index in enumerate(self.preemptor.path):
                 if (ceiling := ceilings[index]) is not None and used[index] + extra - ceiling > worst:
                     worst = used[index] + extra - ceiling
-                    yield Shortage(pair, level, worst)
+                    yield AmountToFree(pair, level, worst)
                 if kept[index] > used[index]:
                     extra -= kept[index] - used[index]
 
-    def k4_shortages(self) -> Iterator[Shortage]:
+    def k4_shortages(self) -> Iterator[AmountToFree]:
         for pair, amount in self.asked_without_pods.items() if self.on("K4") else ():
             if (borrowed := self.today.surplus(self.preemptor.queue, pair) + amount) > 0:
-                yield Shortage(pair, 0, borrowed)
+                yield AmountToFree(pair, 0, borrowed)
 
     def watched(self, index: int) -> Sequence[Pair]:
         """Return the pairs in which a member of a branch can show that it still borrows."""
         pairs = self.preemptor.tree.declared[index] if self.preemptor.strategies else self.contested
         return [pair for pair in pairs if self.today.surplus(index, pair) > 0]
 
-    def cover(self, shortages: Sequence[Shortage], rows: Ints) -> Floats:
+    def cover(self, shortages: Sequence[AmountToFree], rows: Ints) -> Floats:
         """Return at least the part of each shortage that each of these candidates ends."""
         preemptor = self.preemptor
         if not shortages:

@@ -1,7 +1,8 @@
-"""With fair sharing, a branch gives victims only once our side's share is down to its own.
+"""This module splits a problem with fair sharing into cases, by how far the preemptor's share must fall.
 
-Its share never rises, so today's is a cap on ours. Each cap is one more shortage, to be ended by victims
-on our side. A plan belongs to the case with the lowest caps that its branches put on us.
+Another branch of the tree gives victims only once our side's share is down to that branch's. Its share
+never rises, so its share today is a cap on ours. Each cap is one more shortage, which victims on our side
+must end. A plan belongs to the case with the lowest caps that its branches set.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -19,6 +20,8 @@ from reprieve.search.problem import Cutoff
 
 
 class ShareCase(NamedTuple):
+    """One set of caps on our side's shares, with the candidates and shortages that they bring."""
+
     caps: Mapping[int, Share]
     """The share that each of these members of our path must come down to."""
     able: Bools
@@ -87,7 +90,11 @@ def _cover(setup: Setup, rows: Ints, side: int, cap: Share) -> Floats:
 
 
 def _is_in_reach(cover: Floats, draining: Bools, most: int | None) -> bool:
-    """Unless some are draining, one of the victims is the branch's, which does not lower our share."""
+    """Whether `most` new victims could bring our share down to the cap.
+
+    One of them must come from the other branch, and so does not help, unless some candidates are already
+    evicted.
+    """
     largest = -np.sort(-cover[:, ~draining], axis=1)
     if most is not None:
         largest = largest[:, : max(most - (not draining.any()), 0)]

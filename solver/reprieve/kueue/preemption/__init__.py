@@ -1,1 +1,1 @@
-"""Who may preempt whom: the policies, and the preemptor and its candidates under them."""
+"""This package says who may preempt whom: the policies, and a preemptor's candidates under them."""

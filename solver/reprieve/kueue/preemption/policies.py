@@ -1,4 +1,4 @@
-"""What each value of a ClusterQueue's preemption policies means. Only the checker has a second reading.
+"""This module says what each value of a preemption policy means. Only the checker has a second reading.
 
 This follows `SatisfiesPreemptionPolicy` in Kueue's `scheduler/preemption/common`.
 """
@@ -20,7 +20,7 @@ VALUES: dict[str, tuple[Value, ...]] = {
 """What each field may be set to. The default comes first."""
 
 
-class Policy(NamedTuple):
+class PolicyField(NamedTuple):
     """One field of `spec.preemption`, and the Workloads that its value lets a preemptor evict."""
 
     field: str
@@ -55,7 +55,7 @@ class Policy(NamedTuple):
             passing &= (priorities < priority) | (queued_at > newer_than)
         return passing
 
-    def wider(self) -> list["Policy"]:
+    def wider(self) -> list["PolicyField"]:
         """Return the values of this field that allow more victims, the narrowest first."""
         others = (policy_of(self.field, each) for each in VALUES[self.field])
         return sorted((each for each in others if each.margin < self.margin), key=lambda each: -each.margin)
@@ -64,16 +64,16 @@ class Policy(NamedTuple):
 class Policies(NamedTuple):
     """The three preemption policies of a ClusterQueue."""
 
-    own: Policy
+    own: PolicyField
     """For victims in the same queue."""
-    reclaim: Policy
+    reclaim: PolicyField
     """For victims in the other queues of the cohort."""
-    borrow: Policy
+    borrow: PolicyField
     """For victims in other queues, when the preemptor then has to borrow."""
     max_priority_threshold: int | None
     """The highest priority that `borrow` reaches."""
 
-    def towards(self, own_queue: bool) -> Policy:
+    def towards(self, own_queue: bool) -> PolicyField:
         return self.own if own_queue else self.reclaim
 
     def highest_victim_of_borrower(self, priority: int) -> float:
@@ -82,16 +82,16 @@ class Policies(NamedTuple):
 
 
 @cache
-def policy_of(field: str, value: Value) -> Policy:
+def policy_of(field: str, value: Value) -> PolicyField:
     match value:
         case "Never":
-            return Policy(field, value, inf, False, "no workload")
+            return PolicyField(field, value, inf, False, "no workload")
         case "LowerPriority":
-            return Policy(field, value, 1, False, "workloads of lower priority")
+            return PolicyField(field, value, 1, False, "workloads of lower priority")
         case "LowerOrNewerEqualPriority":
-            return Policy(field, value, 0, True, "newer workloads of equal priority too")
+            return PolicyField(field, value, 0, True, "newer workloads of equal priority too")
         case "Any":
-            return Policy(field, value, -inf, False, "workloads of any priority")
+            return PolicyField(field, value, -inf, False, "workloads of any priority")
         case _:
             assert_never(value)
 

@@ -1,4 +1,7 @@
-"""Whom a Workload's policies let it evict, as columns over the whole tree."""
+"""This module works out whom a Workload may evict, as columns over its whole cohort tree.
+
+It follows Kueue's `scheduler/preemption/classical/hierarchical_preemption.go`.
+"""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
@@ -9,7 +12,7 @@ from reprieve.common.lazy import cached_property
 from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.cache.table import over
-from reprieve.kueue.preemption.policies import Policy, policies_of
+from reprieve.kueue.preemption.policies import PolicyField, policies_of
 from reprieve.kueue.request import Request
 
 OWN_QUEUE = "InClusterQueue"
@@ -19,6 +22,12 @@ FAIR_SHARING = "InCohortFairSharing"
 
 
 class Preemptor:
+    """A pending Workload, with the candidates that its queue's policies allow.
+
+    "Our" queue and path are the preemptor's. The branch of another queue is that queue and the cohorts
+    above it, up to but not including the first that is also above ours.
+    """
+
     def __init__(self, request: Request) -> None:
         self.request = request
         self.table, self.tree = request.table, request.table.tree
@@ -48,7 +57,7 @@ class Preemptor:
 
     @cached_property
     def level(self) -> Ints:
-        """The `member_level` of each holding. It is 0 in our own queue."""
+        """For each holding, how many levels above our queue its path joins ours. It is 0 in our own queue."""
         return self.member_level.take(self.table.queue)
 
     def branch(self, queue: int) -> Sequence[int]:
@@ -133,7 +142,7 @@ class Preemptor:
 
         return list(map(reason, rows, levels))
 
-    def _passing(self, policy: Policy) -> Bools:
+    def _passing(self, policy: PolicyField) -> Bools:
         request, table = self.request, self.table
         newer_than = request.queued_at + request.snapshot.settings.newer_by
         return policy.passing(table.priority, table.queued_at, request.priority, newer_than)

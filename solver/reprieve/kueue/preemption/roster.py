@@ -1,4 +1,4 @@
-"""Kueue's running Workloads as measures, protections and policies see them."""
+"""This module shows Kueue's running Workloads to measures, protections and policies."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -37,7 +37,7 @@ def preemptions(workload: Workload) -> int:
 
 
 class Roster(NamedTuple):
-    """The facts that only plug-ins and protections ask for, and that are looked up when they do."""
+    """The lookup of the facts about a running Workload that only plug-ins and protections ask for."""
 
     holdings: Sequence[Holding]
     store: Store

@@ -1,4 +1,4 @@
-"""A pending Workload as patience sees it."""
+"""This module describes a pending Workload to `patience`, which says how long it should wait."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -20,6 +20,7 @@ from reprieve_models.patience import Advice
 from reprieve_models.workloads import Workload
 
 _SKEW_S = 5.0
+"""The most seconds by which a Workload's times may lie ahead of our clock and still count as just now."""
 
 
 def advice_for(

@@ -1,4 +1,4 @@
-"""What a Workload asks for: of its queue's quota, and of the nodes."""
+"""This package works out what a Workload asks for, of its queue's quota and of the nodes."""
 
 from reprieve.kueue.request.needs import Counts, Need, Scan, Slot
 from reprieve.kueue.request.request import Request

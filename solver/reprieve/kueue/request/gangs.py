@@ -1,4 +1,4 @@
-"""Pod sets as gangs: their slices and groups, and the pods that already run and stay."""
+"""This module turns pod sets into gangs, with their slices, their groups, and the pods that already run."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -17,6 +17,8 @@ REQUESTS_NOTHING = "its pods request nothing, and Kueue's last check finds room 
 
 
 class GangMaker:
+    """The maker of one Workload's gangs, for any flavor and count."""
+
     def __init__(self, snapshot: Snapshot, workload: Workload, reservation: Reservation | None) -> None:
         self._snapshot, self._workload, self._reservation = snapshot, workload, reservation
         self._settings = snapshot.settings
@@ -151,7 +153,10 @@ def _resized(gang: Gang, running: Mapping[LeafKey, int]) -> Gang:
 
 
 def _replacing(gang: Gang, running: Mapping[LeafKey, int], failed: LeafKey) -> Gang:
-    """Only the failed node's pods move, and they stay with their broken slice or required domain."""
+    """Return the gang that replaces a failed node's pods, as Kueue's `findReplacementAssignment` does.
+
+    They must stay in the domain of the slice that lost them, or else in the gang's required domain.
+    """
     layout = gang.layout
     kept = {key: count for key, count in running.items() if key != failed}
     lost = running.get(failed, 0)

@@ -1,4 +1,4 @@
-"""What each pod set needs of a queue's resource groups, and which flavors it may take."""
+"""This module works out the quota that each pod set needs, and which flavors it may take."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -55,7 +55,7 @@ class Scan(NamedTuple):
 
 @dataclass(eq=False)
 class Need:
-    """One pod set. Only its `Reader` changes it."""
+    """What one pod set asks for, in quota and on a node. Only its `NeedReader` changes it."""
 
     name: str
     source: PodSet
@@ -80,15 +80,15 @@ class Need:
         return not self.charged and bool(self.source.group)
 
 
-class Party(NamedTuple):
+class PodSetParty(NamedTuple):
     """The pod sets of one group, or one that is in none."""
 
     needs: Sequence[Need]
     scans: Sequence[Scan]
 
 
-class Reader:
-    """Turns a Workload's pod sets into needs."""
+class NeedReader:
+    """The reader that turns a Workload's pod sets into `Need`s for one ClusterQueue."""
 
     def __init__(
         self, snapshot: Snapshot, workload: Workload, queue: ClusterQueue, reservation: Reservation | None
@@ -100,7 +100,7 @@ class Reader:
         levels = self._forest.levels
         self._only_topology = bool(self._groups and levels) and levels.keys() >= set(flavor_names(queue))
 
-    def parties(self) -> list[Party]:
+    def parties(self) -> list[PodSetParty]:
         """Return the parties in the order of Kueue's scan: each group at its first member."""
         counts = self._settings.live_counts(self._workload)
         members: dict[str | int, list[tuple[Need, Mapping[str, int]]]] = {}
@@ -124,7 +124,7 @@ class Reader:
         need = Need(pod_set.name, pod_set, count, to_amounts(pod), [], uncovered, placed, tuple(charged))
         return need, charged
 
-    def _party(self, members: Sequence[tuple[Need, Mapping[str, int]]]) -> Party:
+    def _party(self, members: Sequence[tuple[Need, Mapping[str, int]]]) -> PodSetParty:
         needs = [need for need, _ in members]
         scans = []
         for group in self._groups:
@@ -140,7 +140,7 @@ class Reader:
                         Slot(need.name, per_pod, names, refusals, self._held(need.name, per_pod))
                     )
                 scans.append(Scan([need.slots[-1] for need, _ in parts]))
-        return Party(needs, scans)
+        return PodSetParty(needs, scans)
 
     def _held(self, pod_set: str, resources: Iterable[str]) -> dict[str, int]:
         if self._reservation is None:

@@ -1,4 +1,4 @@
-"""What a Workload asks for, and of which queue."""
+"""This module has `Request`, which plays the part of Kueue's `workload.Info`."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -7,7 +7,7 @@ from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.cache.table import Table
 from reprieve.kueue.request.gangs import GangMaker
-from reprieve.kueue.request.needs import Counts, Need, Party, Reader, Scan
+from reprieve.kueue.request.needs import Counts, Need, NeedReader, PodSetParty, Scan
 from reprieve.kueue.request.reservation import reservation_of
 from reprieve.placement.layout import Amounts, Gang, LeafKey, Spread, as_placement, with_pods
 from reprieve_models.plans import Flavors, Placement
@@ -16,7 +16,7 @@ from reprieve_models.workloads import PodSet, Workload
 
 
 class Request:
-    """A Workload whose ClusterQueue exists. Never change one."""
+    """What a Workload asks of its ClusterQueue, in one snapshot. Never change one."""
 
     def __init__(self, snapshot: Snapshot, workload: Workload, queue: ClusterQueue, table: Table) -> None:
         self.snapshot, self.workload, self.queue, self.table = snapshot, workload, queue, table
@@ -43,8 +43,8 @@ class Request:
         return None
 
     @cached_property
-    def parties(self) -> Sequence[Party]:
-        return Reader(self.snapshot, self.workload, self.queue, self.reservation).parties()
+    def parties(self) -> Sequence[PodSetParty]:
+        return NeedReader(self.snapshot, self.workload, self.queue, self.reservation).parties()
 
     @cached_property
     def needs(self) -> Sequence[Need]:
@@ -92,7 +92,7 @@ class Request:
                     flavors[need.name] = self.inherited(party, flavors)
         return flavors
 
-    def inherited(self, party: Party, flavors: Flavors) -> dict[str, str]:
+    def inherited(self, party: PodSetParty, flavors: Flavors) -> dict[str, str]:
         """Return the topology flavors of a group, which a member that requests nothing takes too."""
         chosen = (flavors.get(need.name, {}) for need in party.needs if not need.inherits)
         levels = self.snapshot.forest.levels
@@ -118,7 +118,7 @@ class Request:
         return {pair: amount for pair, amount in asked.items() if amount > 0}
 
     def topology_flavors(self, need: Need, flavors: Flavors) -> list[str]:
-        """A placed pod set needs exactly one."""
+        """Return those of a pod set's flavors that have a topology. A placed pod set needs exactly one."""
         return sorted(self.snapshot.forest.levels.keys() & flavors.get(need.name, {}).values())
 
     def is_delayed(self, flavor: str) -> bool:

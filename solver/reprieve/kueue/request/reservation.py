@@ -1,4 +1,4 @@
-"""Quota and nodes that a Workload can build on: its own on a second pass, or an old elastic slice's."""
+"""This module finds the quota and nodes that a Workload already has to build on."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,6 +13,8 @@ from reprieve_models.workloads import PodSetAssignment, Workload
 
 @dataclass(eq=False, repr=False)
 class Reservation:
+    """An admission that a Workload builds on: its own on a second pass, or its old elastic slice's."""
+
     kind: Literal["old-slice", "delayed-placement", "node-replacement"]
     workload: Workload
     holding: Holding
@@ -56,7 +58,7 @@ def reservation_of(snapshot: Snapshot, workload: Workload, queue: str) -> Reserv
 
 
 def awaits_second_pass(settings: Settings, workload: Workload) -> bool:
-    """Whether Kueue schedules a Workload again although it holds quota."""
+    """Whether Kueue schedules a Workload again although it holds quota. This follows `NeedsSecondPass`."""
     if not (workload.admission and workload.has("QuotaReserved") and is_live(workload)):
         return False
     if workload.has("Evicted") or not settings.on("TopologyAwareScheduling"):

@@ -1,1 +1,1 @@
-"""Which Kueue a cluster runs, and what that changes."""
+"""This package finds which Kueue a cluster runs, and what that changes."""

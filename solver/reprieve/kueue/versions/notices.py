@@ -1,4 +1,4 @@
-"""Warnings about a version or a gate that we do not follow, or have not tested."""
+"""This module warns of a version or a feature gate that we do not follow, or have not tested."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""The versions and gates that the input leaves possible, as far as they bear on one decision."""
+"""This module lists the versions and gates that the input leaves possible, as they bear on one decision."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -47,7 +47,10 @@ def variants(
 
 
 def _rows(release: Release, earliest: Version) -> list[Row]:
-    """Kueue does not start with a gate that it does not know, so those that are set date it too."""
+    """Return the releases that the cluster may run.
+
+    Kueue refuses unknown gates, so each gate that is set rules some out.
+    """
     version = release.version
     if version and version.is_exact:
         return [release.row]

@@ -1,4 +1,4 @@
-"""The version and the gates of one cluster, from whichever objects show them."""
+"""This module reads the version and the feature gates of one cluster, from whichever objects show them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -42,7 +42,11 @@ def release_object(name: str, spec: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class Release:
-    """Options come first, then the user agent, then the Deployment, then the Configuration."""
+    """The version and the feature gates of the Kueue that a cluster runs.
+
+    Where sources disagree, the options win, then the user agent, then the Deployment, then the
+    Configuration.
+    """
 
     def __init__(self, store: Store) -> None:
         said = store.models("KueueRelease", KueueRelease)

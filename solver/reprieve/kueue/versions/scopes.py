@@ -1,4 +1,4 @@
-"""What a decision must involve for a switch to matter. The names are those of `meets` in table.toml."""
+"""This module says which switches can matter to a decision. Its names are those of `meets` in table.toml."""
 
 from collections.abc import Callable, Iterator, Mapping
 
@@ -9,7 +9,7 @@ from reprieve.kueue.versions.table import Switch, switches
 from reprieve_models.queues import QuotaHolder
 
 MARKED = ("boost", "gates")
-"""Users put these on a Workload only where they expect the gate to be on."""
+"""The scopes that come from a mark on a Workload, which users set only if they expect the gate to be on."""
 
 
 def switches_met(request: Request) -> list[Switch]:
@@ -91,7 +91,7 @@ SCOPES: Mapping[str, Callable[[Request], object]] = {
     "flavors": _flavors,
     "gates": lambda request: request.workload.closed_gates or request.workload.allowed_flavors is not None,
     "groups": lambda request: any(each.group for each in request.workload.pod_sets),
-    "heads": lambda request: False,  # They order pending Workloads, and a decision is about one.
+    "heads": lambda request: False,  # These switches only order the pending Workloads.
     "lending": _lending,
     "newer": lambda request: policies_of(request.queue).own.by_age,
     "preference": lambda request: request.queue.fungibility.preference,

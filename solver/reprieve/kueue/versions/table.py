@@ -1,4 +1,4 @@
-"""The table of Kueue's releases, with the value of every switch in each."""
+"""This module reads table.toml, which has Kueue's releases and the value of every switch in each."""
 
 import tomllib
 from collections.abc import Mapping
@@ -24,6 +24,8 @@ class Switch(NamedTuple):
 
 
 class Row(NamedTuple):
+    """One release of Kueue, with the default of each switch in it."""
+
     version: Version
     values: Mapping[str, bool]
     gates: frozenset[str]
