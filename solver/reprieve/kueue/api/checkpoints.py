@@ -71,7 +71,7 @@ class Annotations:
             CHECKPOINT_INTERVAL: not interval and "is no duration above 0 such as 30m, and was left out",
             RESTART_COST: "is no duration such as 5m, and was left out"
             if cost is None
-            else cost > most and f"counts as {duration(most)}, as its ClusterQueue names no more",
+            else cost > most and f"counts as {duration(most)}, the most that its ClusterQueue allows",
         }
         restart = Restart(
             interval_s=interval if interval and reported < holding.reserved_at else math.inf,

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from reprieve.kueue.request import Counts, Request
-from reprieve.kueue.request.gangs import REQUESTS_NOTHING
 from reprieve.placement.layout import Amounts, Gang, LeafKey, as_placement, with_pods
 from reprieve.placement.packing import FreeCapacity
 from reprieve_models.plans import Flavors, Placement
@@ -46,7 +45,7 @@ class Placer:
 
     def _unbarred(self, gang: Gang) -> Gang:
         """The placer finds nodes for pods that request nothing. Only the last check refuses them."""
-        if gang.barred != REQUESTS_NOTHING:
-            return gang
         need = next(each for each in self._request.needs if each.name == gang.name)
+        if need.on_node:
+            return gang
         return replace(gang, barred="", leaves=self._request.gang_maker.open_leaves(need, gang.layout.name))

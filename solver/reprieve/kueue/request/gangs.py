@@ -13,7 +13,7 @@ from reprieve.placement.matching import has_labels, may_run_on
 from reprieve_models.kubernetes import Node
 from reprieve_models.workloads import TopologyRequest, Workload
 
-REQUESTS_NOTHING = "its pods request nothing, and Kueue's last check finds room for no such pod"
+_REQUESTS_NOTHING = "its pods request nothing, and Kueue's last check finds room for no such pod"
 
 
 class GangMaker:
@@ -57,7 +57,7 @@ class GangMaker:
         if key not in self._gangs:
             gang = self._with_kept(self._fresh(need, flavor, count))
             if gang.count and not need.on_node:
-                gang = _barred(gang, REQUESTS_NOTHING)
+                gang = _barred(gang, _REQUESTS_NOTHING)
             self._gangs[key] = gang
         return self._gangs[key]
 
