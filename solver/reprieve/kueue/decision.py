@@ -162,9 +162,8 @@ class KueueDecision:
         request, flavors = self._request, proposal.flavors
         counts = {**request.full_counts, **(proposal.counts or {})}
         if flavors is None:
-            flavors = self.greedy().flavors or request.flavors(
-                next(iter(e.flavors), "") for e in request.scans
-            )
+            first_of_each = (next(iter(scan.flavors), "") for scan in request.scans)
+            flavors = self.greedy().flavors or request.flavors(first_of_each)
         victims = tuple(proposal.victims)
         choice = Choice("preempt" if victims else "fits", victims, flavors, counts, proposal.placement)
         case = self._case(choice)

@@ -118,9 +118,8 @@ class Snapshot:
         known = [(queue, each) for queue, each in moves.items() if queue in self.forest.queues]
         old = (self.books[q].holdings.get(name) for q, each in known if q in self.books for name in each)
         new = (holding for _, each in known for holding in each.values())
-        return self.topology.usage(
-            self.topology.usage(self._usage, filter(None, old), -1), filter(None, new), +1
-        )
+        without_old = self.topology.usage(self._usage, filter(None, old), -1)
+        return self.topology.usage(without_old, filter(None, new), +1)
 
     def workload(self, name: str) -> Workload | None:
         return self.store.get("Workload", name, Workload)

@@ -202,7 +202,10 @@ class Table:
             np.minimum.accumulate(lent.take(self.tree.paths[:-1]), out=most[1:])
             return most.ravel()
 
-        return np.array([self._kept(("passed up", pair), partial(of, pair)) for pair in pairs])
+        def stacked() -> Floats:
+            return np.array([self._kept(("passed up", pair), partial(of, pair)) for pair in pairs])
+
+        return self._kept(("passed up", pairs), stacked)
 
     def size(self, weights: Mapping[str, float]) -> Floats:
         def work_out() -> Floats:

@@ -62,5 +62,7 @@ def _by_placement(
         from reprieve.kueue.optimum.placed import placed_problems  # Most clusters have no topology.
 
         yield from placed_problems(setup, demands, rows, cover, useful, cutoff)
-    else:
+    elif np.count_nonzero(useful) < len(rows):
         yield KueueProblem(setup, demands, rows[useful], cover.compress(useful, axis=1))
+    else:
+        yield KueueProblem(setup, demands, rows, cover)

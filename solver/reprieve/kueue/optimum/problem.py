@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from reprieve.common.arrays import Bools, Floats, Ints
-from reprieve.common.lazy import cached_property
 from reprieve.kueue.cache.ledger import Share
 from reprieve.kueue.optimum.encoding import Encoding
 from reprieve.kueue.optimum.order import always_borrows, blocked_branches
@@ -105,11 +104,7 @@ class KueueProblem:
         return self._harmless[queue, most]
 
     def _under(self, index: int) -> Ints:
-        return self.rows[self._preemptor.is_under(index)[self._queues]]
-
-    @cached_property
-    def _queues(self) -> Ints:
-        return self._table.queue[self.rows]
+        return self.rows[self._preemptor.is_under(index)[self._table.queue[self.rows]]]
 
     def _ends_shortages(self, victims: Sequence[int]) -> bool:
         """Whether the victims free enough.

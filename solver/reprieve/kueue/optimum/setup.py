@@ -39,9 +39,8 @@ class Setup:
             for pair, amount in self.asked.items()
             if amount > self.today.available(preemptor.queue, pair)
         ]
-        self.contested = sorted(
-            {*self.short_of_quota, *(placed if placed and self._lacks_anything() else ())}
-        )
+        on_nodes = placed if placed and self._lacks_anything() else ()
+        self.contested = sorted({*self.short_of_quota, *on_nodes})
         self.compares_shares = (
             bool(preemptor.strategies)
             and self.on("K5")

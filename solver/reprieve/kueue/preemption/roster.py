@@ -51,9 +51,8 @@ class Roster(NamedTuple):
     def labels(self, row: int) -> Mapping[str, str]:
         """Kueue copies few of a job's labels to its Workload, but keeps those of its pod templates."""
         workload = self._workload(row)
-        return {
-            key: value for each in workload.pod_sets for key, value in each.labels.items()
-        } | workload.labels
+        of_pods = {key: value for each in workload.pod_sets for key, value in each.labels.items()}
+        return of_pods | workload.labels
 
     def preemptions(self, row: int) -> int:
         return preemptions(self._workload(row))
