@@ -18,7 +18,7 @@ import ijson
 
 import reprieve
 from reprieve.cluster import state_of
-from reprieve.kueue.cycle import cycle, entry_of, is_strict, turns_of
+from reprieve.kueue.cycle import cycle, entry_of, is_strict, results_of
 
 RECORDINGS = Path(__file__).parents[2] / "shared/recordings"
 RUNS = ("classical", "fair-sharing")
@@ -154,7 +154,7 @@ def _alone(cluster, deed, later_flavors=False):
         first = {
             (slot.pod_set, name): n for slot, n in zip(slots, starts, strict=True) for name in slot.per_pod
         }
-        if deed.is_(turns_of(state.snapshot, [(request, entry_of(request, first))])[0]):
+        if deed.is_(results_of(state.snapshot, [(request, entry_of(request, first))])[0]):
             return True
     return False
 

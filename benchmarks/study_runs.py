@@ -11,8 +11,8 @@ import numpy as np
 
 from benchmarks.study_headroom import HEADROOM
 from reprieve.patience import Patience
-from reprieve.simulation.deciding import contenders_of
 from reprieve.simulation.experiment import Experiment, ReplaySettings
+from reprieve.simulation.replay.contenders import contenders_of
 from reprieve.simulation.replay.loop import Replay
 from reprieve.simulation.report.figures import warnings_of
 from reprieve.simulation.traces.job_table import parse_checkpoint

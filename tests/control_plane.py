@@ -116,7 +116,7 @@ class ControlPlane:
     def scheduler(self, stack, extender=None, asynchronous=False):
         """Start the scheduler as the example says, with these changes to its extender.
 
-        Asynchronous preemption can strand a pod that has several victims: see docs/extender.md.
+        Asynchronous preemption can strand a pod that has several victims: see docs/plugins.md.
         """
         (config,) = deployed("scheduler-config.yaml")
         config["clientConnection"]["kubeconfig"] = str(self.kubeconfig())

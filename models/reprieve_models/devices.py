@@ -23,7 +23,7 @@ class DeviceClass(Object):
 
 
 @record
-class Alternative:
+class DeviceAlternative:
     """One of the choices in a device request's `firstAvailable` list."""
 
     device_class_name: str = ""
@@ -43,7 +43,7 @@ class DeviceRequest:
     count: Annotated[int, Field(ge=0, lt=2**63), _exactly("count")] = 1
     admin_access: Annotated[bool, _exactly("adminAccess")] = False
     selectors: Annotated[tuple[DeviceSelector, ...], _exactly("selectors")] = ()
-    first_available: tuple[Alternative, ...] = ()
+    first_available: tuple[DeviceAlternative, ...] = ()
 
 
 @record

@@ -14,7 +14,7 @@ MAX_HOLD = "reprieve/max-hold"
 HINTS = (LAST_CHECKPOINT, CHECKPOINT_INTERVAL, RESTART_COST, MAX_HOLD)
 
 
-class Restart(NamedTuple):
+class RestartHints(NamedTuple):
     """The cost of restarting a running job after an eviction, as its annotations state it."""
 
     interval_s: float

@@ -118,7 +118,7 @@ class Application:
 
 
 @record
-class Node:
+class DumpNode:
     """A node as YuniKorn sees it."""
 
     name: Annotated[Name, at("nodeID")]
@@ -134,7 +134,7 @@ class Nodes:
     """The nodes of one partition."""
 
     partition_name: str = ""
-    nodes_info: tuple[Node, ...] = ()
+    nodes_info: tuple[DumpNode, ...] = ()
 
 
 @record

@@ -55,7 +55,7 @@ class Resources(_Section):
     max: Quantities = {}
 
 
-class Limit(_Section):
+class QueueLimit(_Section):
     """A limit on what some users or groups may run in a queue."""
 
     limit: Text = ""
@@ -65,7 +65,7 @@ class Limit(_Section):
     max_applications: Count = 0
 
 
-class Template(_Section):
+class ChildTemplate(_Section):
     """The settings that a queue has, or gives to the children that are created on demand."""
 
     resources: Resources = Field(default_factory=Resources)
@@ -73,15 +73,15 @@ class Template(_Section):
     max_applications: Count = 0
 
 
-class QueueSection(Template):
+class QueueSection(ChildTemplate):
     """A queue in `queues.yaml`, with its children."""
 
     name: Annotated[Text, Field(pattern=r"^[a-zA-Z0-9_:#/@-]{1,64}$"), AfterValidator(str.lower)]
     parent: bool = False
     submit_acl: Text = ""
     admin_acl: Text = ""
-    child_template: Template | None = None
-    limits: tuple[Limit, ...] = ()
+    child_template: ChildTemplate | None = None
+    limits: tuple[QueueLimit, ...] = ()
     queues: tuple["QueueSection", ...] = ()
 
     @model_validator(mode="after")
@@ -103,7 +103,7 @@ class PartitionSection(_Section):
     name: Text = "default"
     queues: Annotated[tuple[QueueSection, ...], Field(min_length=1)]
     preemption: Switches = Field(default_factory=Switches)
-    limits: tuple[Limit, ...] = ()
+    limits: tuple[QueueLimit, ...] = ()
     placement_rules: Any = None
     node_sort_policy: Any = None
     user_group_resolver: Any = None

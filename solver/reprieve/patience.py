@@ -35,7 +35,7 @@ class Waiter(NamedTuple):
 
 @dataclass(frozen=True)
 class Patience:
-    """How long preemptors wait before they evict. docs/patience.md explains each setting."""
+    """How long preemptors wait before they evict. docs/usage.md explains each setting."""
 
     wait_per_gpu_hour_s: float = 1200.0
     """What a job of one GPU waits for each GPU-hour of harm. One of 16 GPUs waits a quarter of it."""

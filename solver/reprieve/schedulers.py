@@ -6,7 +6,7 @@ A folder offers each part as a module with one constant, named like the module:
 |---|---|---|
 | `state` | `STATE` | `type[contract.decision.State]` |
 | `diagnosis` | `DIAGNOSIS` | `diagnosis.scheduler.Diagnosis` |
-| `auditing` | `AUDITING` | `auditing.brief.Auditing` |
+| `auditing` | `AUDITING` | `auditing.scheduler.Auditing` |
 | `reading`, if it has files of its own | `READING` | `reading.foreign.Reading` |
 | `manifests`, for the last scheduler | `MANIFESTS` | `reading.manifests.ManifestReader` |
 | `batch`, if it can bound a batch | `BATCH` | `batch.steps.Batching` |

@@ -14,7 +14,7 @@ from reprieve.contract.options import Options
 from reprieve.search import passes
 from reprieve.search.bundles import Bundled
 from reprieve.search.cpsat import Model, negated
-from reprieve.search.problem import Choice, Cutoff, Standing
+from reprieve.search.problem import Choice, Cutoff, NoPlan
 from reprieve.search.work import Work
 from reprieve.service.extender import checker, optimum, state
 from tests import builders as b
@@ -135,7 +135,7 @@ class Extender:
 
     def is_legal(self, victims):
         pods = tuple(self._pods[row] for row in victims)
-        return not checker.violations(self._case, state.Eviction(pods[0].node, pods))
+        return not checker.violations(self._case, state.NodeVictims(pods[0].node, pods))
 
 
 KINDS = {
@@ -164,7 +164,7 @@ def encoded(problem, victims, rejected=()):
     for row, variable in take.items():
         model.any_of([variable if row in victims else negated(variable)])
     solution = model.solve()
-    return Standing.DEAD if solution.values is None else read(solution, victims)
+    return NoPlan.DEAD if solution.values is None else read(solution, victims)
 
 
 def check_cover(problem, legal):
@@ -176,7 +176,7 @@ def check_stand_ins(problem, legal):
     for victims in filter(None, legal):
         for row in set(problem.rows.tolist()) - set(victims):
             for other in np.array(victims)[problem.stands_in_for(row, np.array(victims), len(victims))]:
-                assert problem.judge(sorted({row, *victims} - {other})) not in (Standing.SHORT, Standing.DEAD)
+                assert problem.judge(sorted({row, *victims} - {other})) not in (NoPlan.SHORT, NoPlan.DEAD)
 
 
 def check_bundles(problem, legal):
@@ -194,7 +194,7 @@ def check_bundles(problem, legal):
 def check_encoding(subject, problem, verdicts, dice):
     """A set that the reader rejects must be cut off, and that cut must spare every legal set."""
     legal = [each for each, verdict in verdicts.items() if isinstance(verdict, Choice)]
-    illegal = [each for each, verdict in verdicts.items() if verdict in (Standing.SHORT, Standing.DEAD)]
+    illegal = [each for each, verdict in verdicts.items() if verdict in (NoPlan.SHORT, NoPlan.DEAD)]
     covering = [
         each for each in illegal if (problem.cover[:, np.isin(problem.rows, each)].sum(axis=1) >= 1).all()
     ]
@@ -203,7 +203,7 @@ def check_encoding(subject, problem, verdicts, dice):
         if (answer := encoded(problem, victims)) is None:
             rejected.append(victims)
             answer = encoded(problem, victims, [victims])
-        assert answer is Standing.DEAD
+        assert answer is NoPlan.DEAD
     for victims in some(dice, legal):
         assert subject.accepts(encoded(problem, victims, rejected), victims)
     return len(rejected)
@@ -219,14 +219,12 @@ def check_contract(subject, dice):
         rows = set(problem.rows.tolist())
         verdicts = {each: problem.judge(each) for each in subject.sets if rows.issuperset(each)}
         for victims, verdict in verdicts.items():
-            if verdict is Standing.UNSURE:
-                verdicts[victims] = encoded(problem, victims, []) or Standing.SHORT
-                verdicts[victims] = (
-                    Standing.SHORT if verdicts[victims] is Standing.DEAD else verdicts[victims]
-                )
+            if verdict is NoPlan.UNSURE:
+                verdicts[victims] = encoded(problem, victims, []) or NoPlan.SHORT
+                verdicts[victims] = NoPlan.SHORT if verdicts[victims] is NoPlan.DEAD else verdicts[victims]
         legal = [each for each, verdict in verdicts.items() if isinstance(verdict, Choice)]
         assert all(subject.accepts(verdicts[each], each) for each in legal)
-        dead = [set(each) for each, verdict in verdicts.items() if verdict is Standing.DEAD]
+        dead = [set(each) for each, verdict in verdicts.items() if verdict is NoPlan.DEAD]
         assert not any(each <= set(victims) for each in dead for victims in legal)
         check_cover(problem, legal)
         check_stand_ins(problem, legal)

@@ -14,7 +14,7 @@ from reprieve.cluster import state_of
 from reprieve.kueue.api.carrying_out import admitted
 from reprieve.kueue.api.eviction import accommodating, preempt, set_condition
 from reprieve.kueue.cache.admissibility import cluster_queue, refusal
-from reprieve.kueue.cycle import entry_of, is_strict, place, request_of, turns_of
+from reprieve.kueue.cycle import entry_of, is_strict, place, request_of, results_of
 from tests.control_plane import KUEUE_KINDS, definition
 
 DRAIN = "example.com/drain-seconds"
@@ -154,7 +154,7 @@ class Scheduler:
             requests[head.key] = request_of(snapshot, head, queue)
         for key in self._as_stored & requests.keys():
             self._admit_uncharged(requests.pop(key), now)
-        for turn in turns_of(snapshot, [(each, entry_of(each)) for each in requests.values()]):
+        for turn in results_of(snapshot, [(each, entry_of(each)) for each in requests.values()]):
             with suppress(Outdated):
                 self._take(turn, requests[turn.entry.name], now)
 

@@ -17,7 +17,7 @@ from reprieve.controller.clock import Clock
 from reprieve.controller.loop import Acting
 from reprieve.controller.machinery import Machinery
 from reprieve.controller.settings import ControlOptions
-from reprieve.controller.watches import Watches, WatchEvent
+from reprieve.controller.watches import HeardEvent, Watches
 from reprieve.kueue.api.eviction import set_condition, stamp
 from reprieve.kueue.versions.release import stated
 from tests import builders as b
@@ -247,7 +247,7 @@ class _Watches(Watches):
         return super().news(0.0)
 
     def _put(self, resource, what, manifest=None):
-        self._queue.put(WatchEvent(resource, what, manifest or {}, "", self._world.time))
+        self._queue.put(HeardEvent(resource, what, manifest or {}, "", self._world.time))
 
 
 def _at_once(request):

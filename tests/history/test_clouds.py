@@ -7,7 +7,7 @@ import pytest
 
 from reprieve import InputError
 from reprieve.auditing import audit
-from reprieve.auditing.brief import Selection
+from reprieve.auditing.scheduler import Selection
 from reprieve.history.merging import steps_of
 from reprieve.history.sources import open_sources
 from reprieve.kueue.auditing.rebuild import Rebuilder

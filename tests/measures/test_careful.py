@@ -3,7 +3,7 @@
 import pytest
 
 import reprieve
-from reprieve.simulation.deciding import contenders_of
+from reprieve.simulation.replay.contenders import contenders_of
 from tests import builders as b
 from tests.brute_force import BruteForce
 from tests.strategies import PREEMPTOR, World

@@ -14,7 +14,7 @@ from reprieve.search.bundles import Bundled, Bundles
 from reprieve.search.cpsat import Linear, negated
 from reprieve.search.incumbent import Incumbent
 from reprieve.search.pricing import Cheapest, Priced
-from reprieve.search.problem import Choice, Cutoff, Standing
+from reprieve.search.problem import Choice, Cutoff, NoPlan
 
 ROWS = 8
 OBJECTIVES = [
@@ -106,8 +106,8 @@ class Covering(Bundled, Priced):
         taken = set(victims)
         assert len(taken) == len(victims)
         if taken not in self.legal:
-            return Standing.DEAD if self._clashes_in(taken) else Standing.SHORT
-        return Standing.UNSURE if self.doubtful & taken else self.choice(victims)
+            return NoPlan.DEAD if self._clashes_in(taken) else NoPlan.SHORT
+        return NoPlan.UNSURE if self.doubtful & taken else self.choice(victims)
 
     def stands_in_for(self, row, others, most):
         """All that is true is admitted, so that a careless question loses the optimum."""

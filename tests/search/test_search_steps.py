@@ -17,7 +17,7 @@ from reprieve.search.core import Allowance, solve_core
 from reprieve.search.local import LocalSearch, offer_completed
 from reprieve.search.lone import try_lone_victims
 from reprieve.search.pricing import priced_bound
-from reprieve.search.problem import Standing
+from reprieve.search.problem import NoPlan
 from reprieve.search.relaxation import undominated
 from reprieve.search.stages import minimise
 from reprieve.search.swapping import Swapping
@@ -431,7 +431,7 @@ class Fragmented(Covering):
         self.cover, self.priced = np.zeros((0, 40)), False
 
     def judge(self, victims):
-        return self.choice(victims) if self._is_enough(set(victims)) else Standing.SHORT
+        return self.choice(victims) if self._is_enough(set(victims)) else NoPlan.SHORT
 
     def bundles(self, rows, prices):
         return Bundles(self.places, self.needed, complete=True)

@@ -2,7 +2,8 @@
 
 import pytest
 
-from reprieve.simulation import conclusion, narration, simulate
+from reprieve.simulation import simulate
+from reprieve.simulation.report import conclusion, narration
 from reprieve.simulation.report.comparing import comparisons_of, difference
 from reprieve.simulation.report.ranking import rankings_of
 from tests import builders as b

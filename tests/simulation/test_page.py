@@ -3,7 +3,7 @@
 import pytest
 
 from reprieve.simulation import simulate
-from reprieve.simulation.page import page_of
+from reprieve.simulation.report.page import page_of
 from tests.browser import browser, page_at  # noqa: F401
 from tests.simulation.tables import files
 from tests.simulation.test_paper import RECLAIM, TWO_TEAMS

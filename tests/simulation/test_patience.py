@@ -14,7 +14,7 @@ from reprieve.cluster import state_of
 from reprieve.kueue.preemption.waiters import advice_for
 from reprieve.patience import Waiter, advise
 from reprieve.simulation import simulate
-from reprieve.simulation.deciding import contenders_of
+from reprieve.simulation.replay.contenders import contenders_of
 from reprieve.simulation.replay.harms import VictimLimits
 from reprieve.simulation.replay.holds import HeldJobs
 from reprieve.simulation.replay.loop import Replay

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import reprieve
-from reprieve.simulation.deciding import contenders_of
+from reprieve.simulation.replay.contenders import contenders_of
 from reprieve.simulation.replay.loop import Replay
 from reprieve.simulation.report.figures import run_of, warnings_of
 from reprieve.simulation.scenario import Arrival, JobSpec, Scenario

@@ -6,10 +6,11 @@ from collections import Counter
 import pytest
 
 from reprieve import InputError
-from reprieve.simulation import conclusion, simulate
-from reprieve.simulation.deciding import GREEDY
+from reprieve.simulation import simulate
 from reprieve.simulation.experiment import Experiment, ReplaySettings
+from reprieve.simulation.replay.contenders import GREEDY
 from reprieve.simulation.replay.loop import Replay
+from reprieve.simulation.report import conclusion
 from reprieve.simulation.traces.reading import read_trace
 from tests import builders as b
 from tests.kueue.auditing.histories import History

@@ -1,11 +1,13 @@
 """What the command line may call its jobs."""
 
-from reprieve.contract.naming import Listing, Naming, Stage
+from reprieve.contract.naming import NamedWorkload, Naming, Stage
 
 
 def _listings(state):
     for name, job in state.machine.jobs.items():
-        yield Listing(name, "", [("Job", name)], ["machine"], Stage.STARTED if job.running else Stage.PENDING)
+        yield NamedWorkload(
+            name, "", [("Job", name)], ["machine"], Stage.STARTED if job.running else Stage.PENDING
+        )
 
 
 NAMING = Naming(_listings, lambda state: ["machine"], {"job": "Job"})

@@ -5,7 +5,7 @@ import numpy as np
 from reprieve.contract.decision import Details, Identity
 from reprieve.measures.candidates import Candidates
 from reprieve.search.cpsat import Linear
-from reprieve.search.problem import Choice, Standing
+from reprieve.search.problem import Choice, NoPlan
 from reprieve_models import InputError, Violation
 
 
@@ -110,7 +110,7 @@ class ToyProblem:
 
     def judge(self, victims):
         if self._sizes[list(victims)].sum() < self._shortage:
-            return Standing.SHORT
+            return NoPlan.SHORT
         return Choice("preempt" if len(victims) else "fits", tuple(self._names[row] for row in victims))
 
     def stands_in_for(self, row, others, most):

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from reprieve.auditing.brief import Selection
 from reprieve.auditing.costs import device_hours, known_device_hours, weighted_hours
 from reprieve.auditing.narration import loss
+from reprieve.auditing.scheduler import Selection
 from reprieve.common.wording import count, duration, figure
 from reprieve_models.findings import AuditedDecision, Eviction, Finding, Flow, Party
 

@@ -9,10 +9,10 @@ from datetime import UTC, datetime, timedelta
 from functools import cache
 from pathlib import Path
 
-from reprieve.auditing.brief import Brief, History, HistorySummary, Judged, Selection, auditing_of
 from reprieve.auditing.costs import Accounting
 from reprieve.auditing.findings import findings_of, flows_of
 from reprieve.auditing.narration import rules_named
+from reprieve.auditing.scheduler import AuditConfig, History, HistorySummary, Judged, Selection, auditing_of
 from reprieve.auditing.totals import poor_replay, totals_of
 from reprieve.common.fanout import Workers, usable_cores
 from reprieve.common.outputs import replacing
@@ -70,7 +70,7 @@ def audit(
     if not (checkpoint is None or isinstance(checkpoint, timedelta)):
         raise InputError(f"expected a timedelta, not {checkpoint!r}", field="checkpoint")
     checkpoint_s = math.inf if checkpoint is None else checkpoint.total_seconds()
-    config = Brief(
+    config = AuditConfig(
         Selection(workload, queue, ids=frozenset(decisions)),
         Options(weights=weights or {}, time_limit=time_limit),
         accounting=Accounting(by or "", price, checkpoint_s),
@@ -83,8 +83,8 @@ def audit(
 
 
 def within(
-    config: Brief, sources: Sequence[Source], since: Moment, until: Moment, progress: Progress = _quiet
-) -> Brief:
+    config: AuditConfig, sources: Sequence[Source], since: Moment, until: Moment, progress: Progress = _quiet
+) -> AuditConfig:
     """Narrow an audit to a period.
 
     A span such as 7d needs the end of the history, which takes one more reading.
@@ -109,7 +109,7 @@ def within(
 
 def run_audit(
     sources: Sequence[Source],
-    config: Brief,
+    config: AuditConfig,
     workers: Workers,
     export: StrPath | None = None,
     progress: Progress = _quiet,
@@ -130,7 +130,9 @@ def run_audit(
     return _report(history, history.summary(decisions), config, unsaved)
 
 
-def _report(history: History, summary: HistorySummary, config: Brief, unsaved: Sequence[int]) -> AuditReport:
+def _report(
+    history: History, summary: HistorySummary, config: AuditConfig, unsaved: Sequence[int]
+) -> AuditReport:
     selection, accounting, decisions = config.selection, config.accounting, summary.decisions
     groups, named = accounting.groups(decisions), {rule for each in decisions for rule in rules_named(each)}
     return AuditReport(

@@ -16,7 +16,7 @@ from reprieve.measures.objectives import NOTHING
 from reprieve.schedulers import part_of
 from reprieve.search.bounds import Budget, CandidatePool, budget_after, narrow
 from reprieve.search.passes import LIKENESS, ONE_NODE
-from reprieve.search.problem import Choice, Cutoff, Problem, Standing
+from reprieve.search.problem import Choice, Cutoff, NoPlan, Problem
 from reprieve_models import InputError, Plan
 
 
@@ -107,12 +107,12 @@ class Step:
             taken, pool, is_new = stack.pop()
             if (left := budget_after(budget, taken)) is None:
                 continue
-            verdict = problem.judge(taken) if is_new else Standing.SHORT
-            self.exhaustive &= verdict is not Standing.UNSURE
+            verdict = problem.judge(taken) if is_new else NoPlan.SHORT
+            self.exhaustive &= verdict is not NoPlan.UNSURE
             if isinstance(verdict, Choice):
                 yield verdict
                 continue
-            rest = None if verdict is Standing.DEAD else narrow(pool, left, frozenset())
+            rest = None if verdict is NoPlan.DEAD else narrow(pool, left, frozenset())
             if rest and len(rest.rows):
                 stack.append((taken, rest.only(np.arange(1, len(rest.rows))), False))
                 stack.append(((*taken, int(rest.rows[0])), rest.after(0), True))

@@ -107,3 +107,14 @@ def parse_flavors(text: str) -> FlavorOption:
             raise bad_value("--flavors", "auto, keep, any or PODSET:RESOURCE=FLAVOR", pin)
         pins.setdefault(pod_set, {})[resource] = flavor
     return pins
+
+
+Exclude = Annotated[
+    list[str] | None, option("GLOB", "Leave out these files or subfolders, such as overlays. Repeatable.")
+]
+Jobs = Annotated[
+    int | None, option("N", "Local processes. [default: one for each core]", "--jobs", "-j", min=1)
+]
+Scheduler = Annotated[
+    str | None, option("ADDRESS", "Work on this Dask cluster instead. Needs the extra `dask`.")
+]

@@ -9,17 +9,26 @@ from typing import Annotated
 
 import typer
 
-from reprieve.auditing.brief import ASSUMED_RELEASE, Brief, Selection
 from reprieve.auditing.costs import Accounting
 from reprieve.auditing.page import page_of
 from reprieve.auditing.run import EXPORTS, Moment, run_audit, within
+from reprieve.auditing.scheduler import ASSUMED_RELEASE, AuditConfig, Selection
 from reprieve.auditing.sheet import write_csv, write_victims
 from reprieve.cli import arguments
-from reprieve.cli.arguments import FeatureGates, HtmlFile, JsonFile, KueueVersion, Weights, option
+from reprieve.cli.arguments import (
+    Exclude,
+    FeatureGates,
+    HtmlFile,
+    Jobs,
+    JsonFile,
+    KueueVersion,
+    Scheduler,
+    Weights,
+    option,
+)
 from reprieve.cli.audit_view import show_report
 from reprieve.cli.formats import Format, Writers, output_option, write_answer, write_json
 from reprieve.cli.progress import progress_bar
-from reprieve.cli.running import Exclude, Jobs, Scheduler
 from reprieve.common.fanout import open_workers
 from reprieve.common.outputs import Outputs
 from reprieve.common.wording import printable
@@ -108,7 +117,7 @@ def run(
     """
     failures = arguments.parse_fail_on(fail_on, _FAILURES)
     period = _parse_moment("--since", since), _parse_moment("--until", until)
-    request = Brief(
+    request = AuditConfig(
         Selection(workload, queue, ids=frozenset(decision or ())),
         Options(weights=arguments.parse_weights(weights), time_limit=time_limit),
         accounting=_parse_accounting(by, price, checkpoint),

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from reprieve.auditing import narration
-from reprieve.auditing.brief import Selection
+from reprieve.auditing.scheduler import Selection
 from reprieve.cli.terminal import Terminal
 from reprieve.common.wording import clock_time, count, figure
 from reprieve_models import AuditedDecision, AuditReport

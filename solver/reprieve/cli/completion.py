@@ -9,7 +9,7 @@ import typer
 
 from reprieve.cli.names import PLUGIN, WorkloadNames, files_and_names
 from reprieve.cluster import Cluster, from_objects, load
-from reprieve.contract.naming import Listing, Stage
+from reprieve.contract.naming import NamedWorkload, Stage
 from reprieve_models import InputError
 
 _SECONDS = 3
@@ -55,7 +55,7 @@ def _offered(names: Callable[[], Iterable[str]], start: str) -> list[str]:
     return sorted(each for each in found if each and all(c.isalnum() or c in "-_./:@" for c in each))
 
 
-def _listings(ctx: typer.Context, everywhere: bool = False) -> tuple[list[Listing], str]:
+def _listings(ctx: typer.Context, everywhere: bool = False) -> tuple[list[NamedWorkload], str]:
     """Return the unfinished workloads, and the namespace that the command is about."""
     given, is_plugin = ctx.params, ctx.obj == PLUGIN
     everywhere = everywhere or bool(given.get("all_namespaces"))

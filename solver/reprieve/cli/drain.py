@@ -8,7 +8,7 @@ from reprieve.cli import inputs
 from reprieve.cli.arguments import Protections, Weights, bad_value, option, parse_weights, split_commas
 from reprieve.cli.drain_view import show_drain
 from reprieve.cli.formats import Format, TextOrJson, write_answer
-from reprieve.cli.inputs import Overlay, Running, Source, with_source
+from reprieve.cli.inputs import ClusterSource, Overlay, Running, with_source
 from reprieve.cli.progress import progress_bar
 from reprieve.draining.run import drain, lowered
 from reprieve.measures.objectives import PRESETS
@@ -17,7 +17,7 @@ from reprieve_models import InputError
 
 @with_source
 def run(
-    source: Source,
+    source: ClusterSource,
     nodes: Annotated[
         list[str] | None, option("NAME,...", "Empty these nodes. Repeatable.", "--node", "--nodes")
     ] = None,

@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from reprieve.cli import completion
-from reprieve.cli.arguments import FeatureGates, KueueVersion, Now, parse_time
+from reprieve.cli.arguments import Exclude, FeatureGates, KueueVersion, Now, parse_time
 from reprieve.cli.names import PLUGIN, full_name
 from reprieve.cli.progress import progress_bar
-from reprieve.cli.running import Exclude
 from reprieve.cluster import Cluster, from_documents
 from reprieve.common.collector import kept_to_the_end
 from reprieve.common.wording import printable
@@ -70,7 +69,7 @@ Overlay = Annotated[
 
 
 @dataclass
-class Source:
+class ClusterSource:
     """The options that name a cluster. Files add to a live one."""
 
     files: FilesOrLive = None
@@ -136,7 +135,7 @@ class Source:
 
 
 def with_source(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options of its parameter `source`, which is a `Source` or a subclass."""
+    """Give a command the options of its parameter `source`, which is a `ClusterSource` or a subclass."""
     own = inspect.signature(command)
     kind = own.parameters["source"].annotation
     options = [each for each in inspect.signature(kind).parameters.values() if each.name != "is_plugin"]

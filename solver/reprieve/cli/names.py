@@ -8,7 +8,7 @@ from reprieve.cluster import Cluster, state_of
 from reprieve.common.spelling import did_you_mean, near_names
 from reprieve.common.wording import some
 from reprieve.contract import naming
-from reprieve.contract.naming import Listing, Naming
+from reprieve.contract.naming import NamedWorkload, Naming
 from reprieve.schedulers import part_of, parts
 from reprieve_models import InputError
 
@@ -59,11 +59,11 @@ class WorkloadNames:
     def meanings(self, text: str, namespace: str) -> list[naming.Wanted]:
         return naming.readings(text, namespace, self._naming.kinds)
 
-    def whole(self, text: str, namespace: str) -> list[Listing]:
+    def whole(self, text: str, namespace: str) -> list[NamedWorkload]:
         keyed = [each for each in self.listings if each.key == text and "/" not in text]
         return keyed or naming.whole(self.listings, self.meanings(text, namespace))
 
-    def matching(self, text: str, namespace: str) -> list[Listing]:
+    def matching(self, text: str, namespace: str) -> list[NamedWorkload]:
         """Return the workloads of the one object that is meant, the most pressing first."""
         return self.whole(text, namespace) or naming.partial(self.listings, self.meanings(text, namespace))
 

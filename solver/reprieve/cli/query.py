@@ -9,7 +9,7 @@ import typer
 
 from reprieve.cli import completion
 from reprieve.cli.arguments import option
-from reprieve.cli.inputs import Documents, Source, one_by_one
+from reprieve.cli.inputs import ClusterSource, Documents, one_by_one
 from reprieve.cli.names import WorkloadNames, files_and_names, kind_words
 from reprieve.cluster import Cluster
 from reprieve.contract.naming import Stage, readings
@@ -20,7 +20,7 @@ from reprieve_models.releases import is_manager
 
 if TYPE_CHECKING:
     from reprieve.client.apiserver import ApiServer
-    from reprieve.kueue.diagnosis.sight import Sight
+    from reprieve.kueue.diagnosis.access import ReadAccess
     from reprieve.kueue.live.reading import LiveReading
 
 FilesAndNames = Annotated[
@@ -65,7 +65,7 @@ Queue = Annotated[
 
 
 @dataclass
-class Query(Source):
+class Query(ClusterSource):
     """The options that name a cluster, together with those that select workloads in it."""
 
     files: FilesAndNames = None
@@ -174,14 +174,14 @@ def _is_job(manifest: Mapping[str, Any]) -> bool:
 class ConfinedQuery(Query):
     """A query that goes on where a live cluster lets the user read only one namespace."""
 
-    def visibility(self, cluster: Cluster) -> "Sight | None":
+    def visibility(self, cluster: Cluster) -> "ReadAccess | None":
         """Return what a live cluster hid from this user, or None if the input was files."""
         if self.reading is None:
             return None
-        from reprieve.kueue.diagnosis.sight import Sight
+        from reprieve.kueue.diagnosis.access import ReadAccess
 
         seen = self.reading
-        return Sight(cluster, seen.namespace or "", seen.hidden.keys(), seen.confined, seen.places)
+        return ReadAccess(cluster, seen.namespace or "", seen.hidden.keys(), seen.confined, seen.places)
 
     def _live(self, server: "ApiServer", added: Documents) -> Cluster:
         cluster = super()._live(server, added)

@@ -67,12 +67,12 @@ def run(
     """
     if not all(map(find_spec, ("fastapi", "prometheus_client", "uvicorn"))):
         raise InputError('serve needs the extra `server`: pip install ".[server]"')
-    from reprieve.service.server import Access, Steering, serve
+    from reprieve.service.server import Access, ExtenderSettings, serve
 
     access = Access(host, port, token_file, tls_cert, tls_key, tls_client_ca)
     limits = Limits(workers or min(usable_cores(), _MOST_WORKERS), max_queue, max_body, max_time)
     steering = None
     if extender or in_cluster or kubeconfig is not None or context is not None:
         server = ApiServer(kubeconfig, context, in_cluster)
-        steering = Steering(server, extender is ExtenderMode.ACTIVE, extender_time_limit)
+        steering = ExtenderSettings(server, extender is ExtenderMode.ACTIVE, extender_time_limit)
     serve(access, limits, steering)

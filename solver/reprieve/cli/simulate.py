@@ -4,18 +4,27 @@ from typing import Annotated
 
 import typer
 
-from reprieve.cli.arguments import HtmlFile, JsonFile, Protections, Weights, option, parse_weights
+from reprieve.cli.arguments import (
+    Exclude,
+    HtmlFile,
+    Jobs,
+    JsonFile,
+    Protections,
+    Scheduler,
+    Weights,
+    option,
+    parse_weights,
+)
 from reprieve.cli.formats import Format, Writers, output_option, write_answer, write_json
 from reprieve.cli.patience import with_patience
 from reprieve.cli.progress import progress_bar
-from reprieve.cli.running import Exclude, Jobs, Scheduler
 from reprieve.cli.simulation_view import show_simulation
 from reprieve.common.fanout import open_workers, usable_cores
 from reprieve.common.outputs import Outputs
 from reprieve.patience import Patience
-from reprieve.simulation.deciding import contenders_of
-from reprieve.simulation.page import page_of
-from reprieve.simulation.run import MOST_SEEDS, Brief, overlays_of, run_simulation, seeds_of, settings_of
+from reprieve.simulation.replay.contenders import contenders_of
+from reprieve.simulation.report.page import page_of
+from reprieve.simulation.run import MOST_SEEDS, Simulation, overlays_of, run_simulation, seeds_of, settings_of
 from reprieve_models.simulations import SimulationReport
 
 _WRITERS: Writers[SimulationReport] = {
@@ -99,7 +108,7 @@ def run(
     patience: Patience | None = None,
 ) -> None:
     """Replay weeks of jobs through a model of Kueue, to compare preemption policies or quotas."""
-    request = Brief(
+    request = Simulation(
         files,
         form,
         overlays_of(overlay or (), alternatives or ()),

@@ -1,7 +1,7 @@
 """Prints the report of a simulation in the terminal."""
 
 from reprieve.cli.terminal import Terminal
-from reprieve.simulation import conclusion, narration
+from reprieve.simulation.report import conclusion, narration
 from reprieve_models.simulations import SimulationReport
 
 _MOST_ROWS = 60

@@ -7,7 +7,7 @@ from typing import Annotated
 from reprieve.cli import inputs
 from reprieve.cli.arguments import option
 from reprieve.cli.formats import Format, TextOrJson, write_answer
-from reprieve.cli.inputs import Overlay, Running, Source, with_source
+from reprieve.cli.inputs import ClusterSource, Overlay, Running, with_source
 from reprieve.cli.progress import progress_bar
 from reprieve.cli.review_view import cell, in_words
 from reprieve.cli.terminal import Terminal
@@ -31,7 +31,7 @@ _MOST_DOUBTS = 10
 
 @with_source
 def run(
-    source: Source,
+    source: ClusterSource,
     resources: Annotated[
         list[str] | None, option("NAME", "Show only this resource. Repeatable.", "--resource")
     ] = None,

@@ -93,7 +93,7 @@ PODS = Resource("Pod", "v1", "pods", fields="status.phase!=Succeeded,status.phas
 What = Literal["list", "item", "listed", "ADDED", "MODIFIED", "DELETED", "alive", "cut", "gap"]
 
 
-class Event(NamedTuple):
+class WatchEvent(NamedTuple):
     """One step in following a kind: a part of a list, a change from a watch, or a break in the watch.
 
     A list is `list`, each `item`, then `listed`; one that breaks off starts again. After `cut` the
@@ -202,7 +202,7 @@ class ApiServer:
         *,
         watch_s: int = WATCH_S,
         longest_pause_s: float = _LONGEST_PAUSE_S,
-    ) -> Iterator[Event]:
+    ) -> Iterator[WatchEvent]:
         """List a kind unless there is a version to go on from, then watch it until told to stop.
 
         Each failure in a row doubles the pause. A 401 or 403 that a second try confirms is raised.
@@ -225,7 +225,7 @@ class ApiServer:
                 elif is_refused and last_code in (401, 403) and now > excused_until:
                     raise ApiError(f"stopped following {resource.plural}: {error}", error.code) from error
                 version = "" if error.code == 410 else version
-                yield Event("gap" if error.code == 410 else "cut", version, why=str(error))
+                yield WatchEvent("gap" if error.code == 410 else "cut", version, why=str(error))
                 had_worked = is_watch and now - started > _HEALTHY_S
                 backoff = min(2 * backoff if backoff and not had_worked else _FIRST_PAUSE_S, longest_pause_s)
                 pause = max(backoff, min(error.retry_after or 0, _LONGEST_RETRY_AFTER_S))
@@ -256,19 +256,21 @@ class ApiServer:
 
     def _list(
         self, resource: Resource, seconds: float = 60, stop: threading.Event | None = None
-    ) -> Iterator[Event]:
+    ) -> Iterator[WatchEvent]:
         query = resource.query | {"limit": str(PAGE)}
         page = self.get(resource.path, query, seconds, stop)
-        yield Event("list")
+        yield WatchEvent("list")
         while True:
             for item in page.get("items") or ():
-                yield Event("item", "", {"apiVersion": resource.api_version, "kind": resource.kind, **item})
+                yield WatchEvent(
+                    "item", "", {"apiVersion": resource.api_version, "kind": resource.kind, **item}
+                )
             if not (token := mapping(page.get("metadata")).get("continue")):
                 break
             page = self.get(resource.path, query | {"continue": token}, seconds, stop)
-        yield Event("listed", version_of(page))
+        yield WatchEvent("listed", version_of(page))
 
-    def _watch(self, resource: Resource, version: str, seconds: int) -> Iterator[Event]:
+    def _watch(self, resource: Resource, version: str, seconds: int) -> Iterator[WatchEvent]:
         query = _watch_query(resource, version, seconds)
         with self._opened(resource.path, query, seconds + min(seconds + 2, _GRACE_S)) as chunks:
             for event in map(self._parsed, _lines(chunks)):
@@ -277,10 +279,10 @@ class ApiServer:
                     raise self._broken_watch(resource, manifest)
                 version = version_of(manifest) or version
                 if what in ("ADDED", "MODIFIED", "DELETED"):
-                    yield Event(what, version, manifest)
+                    yield WatchEvent(what, version, manifest)
                 elif what == "BOOKMARK":
-                    yield Event("alive", version)
-        yield Event("alive", version)
+                    yield WatchEvent("alive", version)
+        yield WatchEvent("alive", version)
 
     @contextmanager
     def _opened(

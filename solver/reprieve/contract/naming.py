@@ -18,7 +18,7 @@ class Stage(IntEnum):
     FINISHED = 3
 
 
-class Listing(NamedTuple):
+class NamedWorkload(NamedTuple):
     """A workload, with the objects by which people know it."""
 
     key: str
@@ -37,7 +37,7 @@ class Listing(NamedTuple):
 class Naming(NamedTuple):
     """What a scheduler supplies so that its workloads and queues can be found by name."""
 
-    listings: Callable[[Any], Iterable[Listing]]
+    listings: Callable[[Any], Iterable[NamedWorkload]]
     """Lists the workloads in the scheduler's `State`. `queues` lists the names of its queues."""
     queues: Callable[[Any], Iterable[str]]
     kinds: Mapping[str, str]
@@ -76,21 +76,21 @@ def readings(text: str, namespace: str, kinds: Mapping[str, str]) -> list[Wanted
     return [Wanted(namespace, "", text)]
 
 
-def whole(listings: Sequence[Listing], meanings: Sequence[Wanted]) -> list[Listing]:
+def whole(listings: Sequence[NamedWorkload], meanings: Sequence[Wanted]) -> list[NamedWorkload]:
     """Return the workloads of the one object that has just this name, the one that is meant first."""
     return _found(listings, meanings, str.__eq__)
 
 
-def partial(listings: Sequence[Listing], meanings: Sequence[Wanted]) -> list[Listing]:
+def partial(listings: Sequence[NamedWorkload], meanings: Sequence[Wanted]) -> list[NamedWorkload]:
     """Return those of the one object whose name contains this one."""
     return _found(listings, meanings, lambda name, part: bool(part) and part in name)
 
 
 def _found(
-    listings: Sequence[Listing], meanings: Sequence[Wanted], fits: Callable[[str, str], bool]
-) -> list[Listing]:
+    listings: Sequence[NamedWorkload], meanings: Sequence[Wanted], fits: Callable[[str, str], bool]
+) -> list[NamedWorkload]:
     for wanted in meanings:
-        hits: dict[str, list[Listing]] = {}
+        hits: dict[str, list[NamedWorkload]] = {}
         for each in listings:
             if wanted.namespace in ("", each.namespace):
                 of_kind = (pair for pair in each.names if wanted.kind.lower() in ("", pair[0].lower()))
@@ -101,11 +101,11 @@ def _found(
     return []
 
 
-def title(listing: Listing, pair: tuple[str, str]) -> str:
+def title(listing: NamedWorkload, pair: tuple[str, str]) -> str:
     return f"{listing.namespace}/{pair[0].lower()}/{pair[1]}".removeprefix("/")
 
 
-def _the_one(hits: Mapping[str, list[Listing]], wanted: Wanted) -> list[Listing]:
+def _the_one(hits: Mapping[str, list[NamedWorkload]], wanted: Wanted) -> list[NamedWorkload]:
     """Return the workloads of the one object that is meant, or raise `InputError` if that is ambiguous.
 
     An exact key wins. After that, pending and running workloads win over finished and unqueued ones.

@@ -6,7 +6,7 @@ from reprieve.cluster import Cluster, state_as
 from reprieve.controller.signals import Signal, difference
 from reprieve.controller.view import ClusterView
 from reprieve.history.changes import mapping
-from reprieve.kueue.auditing.states import State
+from reprieve.kueue.auditing.states import CandidateState
 from reprieve.kueue.cache.admissibility import cluster_queue, refusal
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.cycle import holds, in_line, is_strict
@@ -43,5 +43,5 @@ def mismatch(cluster: Cluster, signal: Signal, greedy: Plan) -> str:
     if why := not_tried(state.snapshot, state.workload(greedy.workload), cluster.now):
         return why
     request = state.request(greedy.workload)
-    shortages = State(request, cluster.now).shortages(greedy.counts) if greedy.counts else {}
+    shortages = CandidateState(request, cluster.now).shortages(greedy.counts) if greedy.counts else {}
     return difference(signal, greedy, shortages)

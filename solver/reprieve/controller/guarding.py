@@ -15,10 +15,9 @@ from reprieve.controller.loans import Loan, rivals
 from reprieve.controller.runs import Run
 from reprieve.controller.signals import draining_for, is_hung, is_our_victim, queue_of
 from reprieve.kueue.api.back_off import held_for
-from reprieve.kueue.api.marks import PASSED, PUT_OFF
+from reprieve.kueue.api.marks import HELD_BY_REPRIEVE, PASSED, PUT_OFF
 from reprieve.kueue.cache.devices import uses_dra
 from reprieve.kueue.cache.holdings import Holding
-from reprieve.kueue.cycle import HELD_BY_REPRIEVE
 from reprieve_models.workloads import Workload
 
 _TURN_S = 0.25

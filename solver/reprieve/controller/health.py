@@ -155,6 +155,10 @@ class Health:
     def _any_victim(self) -> str | None:
         """A different one each time, so that no one Workload decides the outcome for long."""
         snapshot = self._view.snapshot
-        books = [book for name, book in snapshot.books.items() if self._scope.covers(snapshot, name)]
-        running = [name for book in books for name, each in book.holdings.items() if not each.draining]
+        by_queue = [
+            in_queue for name, in_queue in snapshot.by_queue.items() if self._scope.covers(snapshot, name)
+        ]
+        running = [
+            name for in_queue in by_queue for name, each in in_queue.holdings.items() if not each.draining
+        ]
         return random.choice(running) if running else None

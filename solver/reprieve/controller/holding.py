@@ -21,9 +21,10 @@ from reprieve.controller.runs import runs_of
 from reprieve.controller.signals import new_victims, queue_of
 from reprieve.controller.view import WorkloadChange
 from reprieve.kueue.api.back_off import held_for, is_held
+from reprieve.kueue.api.marks import HELD_BY_REPRIEVE
 from reprieve.kueue.cache.admissibility import cluster_queue, refusal
 from reprieve.kueue.cache.holdings import Holding
-from reprieve.kueue.cycle import HELD_BY_REPRIEVE, is_strict, reserves
+from reprieve.kueue.cycle import is_strict, reserves
 from reprieve.kueue.preemption.waiters import advice_for, ends_within_nominal
 from reprieve.patience import RECHECK_S, Patience
 from reprieve_models import Plan
@@ -290,8 +291,8 @@ class Holds:
     def _surroundings(self, workload: Workload) -> list[object]:
         snapshot = self._view.snapshot
         tree = snapshot.forest.tree_of[queue_of(snapshot, workload)]
-        queues = snapshot.books if snapshot.topology.layouts else tree.queues
-        return [workload, snapshot.forest, snapshot.topology, *map(snapshot.books.get, queues)]
+        queues = snapshot.by_queue if snapshot.topology.layouts else tree.queues
+        return [workload, snapshot.forest, snapshot.topology, *map(snapshot.by_queue.get, queues)]
 
     def _write(self, workload: Workload, loan: Loan) -> bool:
         advice = loan.advice

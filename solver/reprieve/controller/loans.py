@@ -27,7 +27,7 @@ from reprieve.kueue.cache.holdings import Holding
 from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.cycle import in_line
-from reprieve.kueue.greedy import View, nominate
+from reprieve.kueue.greedy import GreedyView, nominate
 from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve_models.patience import Advice
 from reprieve_models.workloads import Workload
@@ -189,7 +189,7 @@ def rivals(attempt: Attempt, leaving: Sequence[str], juniors: Iterable[str]) -> 
         for key, each in waiting.items():
             if refusal(snapshot, each) or held_for(each):
                 continue
-            if nominate(View(Preemptor(attempt.state.request(key)), gone)).outcome != "blocked":
+            if nominate(GreedyView(Preemptor(attempt.state.request(key)), gone)).outcome != "blocked":
                 beside = decide(alone, key).greedy()
                 if beside.outcome != "fits" and attempt.name not in beside.victims:
                     yield each
@@ -209,7 +209,7 @@ def _fewest(attempt: Attempt, pool: Sequence[Holding], leaving: Sequence[str]) -
 
     def suffice(taken: Iterable[Holding]) -> bool:
         gone = attempt.decision.rows([*leaving, *(each.name for each in taken)])
-        return nominate(View(preemptor, gone)).outcome != "blocked"
+        return nominate(GreedyView(preemptor, gone)).outcome != "blocked"
 
     length = bisect_left(range(len(pool) + 1), True, key=lambda length: suffice(pool[:length]))
     if length > len(pool):

@@ -15,9 +15,9 @@ from reprieve.controller.signals import new_victims, queue_of
 from reprieve.controller.view import ClusterView, Name
 from reprieve.kueue.api import marks
 from reprieve.kueue.auditing import evidence
-from reprieve.kueue.auditing.cases import Case, Hit, Write, workload_of
-from reprieve.kueue.auditing.states import NEAR_S, Search, request_in
-from reprieve.kueue.auditing.world import write_of
+from reprieve.kueue.auditing.cases import AuditCase, RecordedEviction, Write, workload_of
+from reprieve.kueue.auditing.cluster import write_of
+from reprieve.kueue.auditing.states import NEAR_S, StateSearch, request_in
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.state import KueueState
 from reprieve.store import Entry
@@ -33,7 +33,7 @@ _MOST_OPEN = 200
 
 @dataclass(eq=False)
 class _Seen:
-    case: Case
+    case: AuditCase
     before: Snapshot
     last: float
     is_open: bool = True
@@ -73,7 +73,7 @@ class Shadow:
             evicted = evidence.new_eviction(workload_of(was), workload) if was else None
             if evicted and evicted.reason == "Preempted" and not marks.is_ours(evicted):
                 party = Party(name=workload.key, uid=workload.uid)
-                self._join(Hit(party, evidence.charge_of(workload, evicted), was, entry), old)
+                self._join(RecordedEviction(party, evidence.cause_of(workload, evicted), was, entry), old)
             self._hear(entry)
         if write := write_of(*name, was, entry, now):
             self._writes.append(write)
@@ -82,17 +82,19 @@ class Shadow:
         while self._writes and (now - self._writes[0].time).total_seconds() > NEAR_S:
             self._writes.popleft()
 
-    def _join(self, hit: Hit, before: Snapshot) -> None:
-        uid = hit.charge.preemptor_uid
+    def _join(self, eviction: RecordedEviction, before: Snapshot) -> None:
+        uid = eviction.cause.preemptor_uid
         seen = next((each for each in self._seen if each.is_open and each.case.newcomer.uid == uid), None)
         if seen is None:
             workload = next((each for each in before.pending.values() if each.uid == uid), None)
-            queue = queue_of(before, workload) if workload else "".join(hit.charge.preemptor_path[-1:])
+            queue = queue_of(before, workload) if workload else "".join(eviction.cause.preemptor_path[-1:])
             party = Party(name=workload.key if workload else "", uid=uid, queue=queue)
             entry = before.store.entries("Workload").get(party.name)
-            case = Case(0, self._clock.now(), party, entry, earlier=list(self._writes), follows_nodes=True)
+            case = AuditCase(
+                0, self._clock.now(), party, entry, earlier=list(self._writes), follows_nodes=True
+            )
             self._seen.append(seen := _Seen(case, before, 0.0))
-        seen.case.hits.append(hit)
+        seen.case.evictions.append(eviction)
         seen.last = self._clock.ticks()
         if len(self._seen) > _MOST_OPEN:
             self._no_verdict(self._seen.pop(0).case, "backlog", "Kueue preempts faster than we can compare.")
@@ -103,19 +105,19 @@ class Shadow:
             if seen.is_open and (workload := workload_of(entry)) and workload.uid == seen.case.newcomer.uid:
                 seen.is_open = False
                 versions = filter(None, [workload, workload_of(seen.case.preemptor)])
-                seen.case.testimonies += filter(None, map(evidence.testimony_of, versions))
+                seen.case.messages += filter(None, map(evidence.pending_message_of, versions))
 
     def _judge(self, seen: _Seen) -> None:
         case, name = seen.case, seen.case.newcomer.name
         if why := doubts.unreadable_near(self._view, case.newcomer.queue):
             return self._no_verdict(case, "unreadable", why)
         request = request_in(seen.before, name)
-        state = next(Search(case, request).found(), None) if request else None
+        state = next(StateSearch(case, request).found(), None) if request else None
         rest = next((each for each in self._seen if each.case.newcomer.uid == case.newcomer.uid), None)
         if state is None and rest:
             # Where one of its writes fails, Kueue evicts the other victims in its next cycle.
             self._seen.remove(rest)
-            case.hits, case.testimonies = case.hits + rest.case.hits, rest.case.testimonies
+            case.evictions, case.messages = case.evictions + rest.case.evictions, rest.case.messages
             return self._judge(seen)
         if state is None:
             return self._no_verdict(case, "mismatch", "No state near Kueue's choice gives the same victims.")
@@ -135,9 +137,9 @@ class Shadow:
             **Balance.of(theirs, ours)._asdict(),
         )
 
-    def _no_verdict(self, case: Case, reason: HandOver, why: str) -> None:
+    def _no_verdict(self, case: AuditCase, reason: HandOver, why: str) -> None:
         self._journal.record("hand-over", *_who(case), why, reason=reason, kueue_victims=sorted(case.victims))
 
 
-def _who(case: Case) -> tuple[str, str, str]:
+def _who(case: AuditCase) -> tuple[str, str, str]:
     return case.newcomer.name, case.newcomer.uid, case.newcomer.queue

@@ -10,7 +10,7 @@ from reprieve.cluster import Cluster, state_as
 from reprieve.controller.clock import Clock
 from reprieve.controller.essentials import essentials, without_hints
 from reprieve.controller.journal import say
-from reprieve.controller.watches import Watches, WatchEvent
+from reprieve.controller.watches import HeardEvent, Watches
 from reprieve.history.changes import mapping
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.live.objects import NODES_AND_PODS, has_topology, is_stray, of_manager, resources_of
@@ -66,7 +66,7 @@ class ClusterView:
         """A Workload's resourceVersion, or a hash of the essentials of any other object."""
         self._unlisted: dict[Resource, set[Name]] = {}
         self._stored_as: dict[Name, list[Name]] = {}
-        self._batch: dict[Name, tuple[Manifest | None, WatchEvent]] = {}
+        self._batch: dict[Name, tuple[Manifest | None, HeardEvent]] = {}
         for resource in resources:
             watches.follow(resource)
 
@@ -95,14 +95,14 @@ class ClusterView:
 
     def put(self, workload: Manifest) -> None:
         """Take in the server's answer to our own request, which may be ahead of the watch."""
-        self._hear(WatchEvent(self.workloads, "MODIFIED", workload, "", self._clock.ticks()))
+        self._hear(HeardEvent(self.workloads, "MODIFIED", workload, "", self._clock.ticks()))
         self._flush()
 
     def manifest(self, key: str) -> dict[str, Any]:
         """Return a copy of a Workload. One that Kueue has never tried gets an empty status."""
         return {"status": {}} | self.cluster.source("Workload", key)
 
-    def _hear(self, news: WatchEvent) -> None:
+    def _hear(self, news: HeardEvent) -> None:
         marks = self._marks.setdefault(news.resource, {})
         if news.what == "list":
             self._unlisted[news.resource] = set(marks)
@@ -125,7 +125,7 @@ class ClusterView:
                 for resource in NODES_AND_PODS:
                     self.watches.follow(resource)
 
-    def _change(self, name: Name, manifest: Manifest | None, news: WatchEvent) -> None:
+    def _change(self, name: Name, manifest: Manifest | None, news: HeardEvent) -> None:
         observer = self.observer if news.what not in ("item", "listed") else None
         if observer or (name[0] == "Workload" and name in self._batch):
             self._flush()
@@ -179,7 +179,7 @@ class ClusterView:
         self.cluster = self.cluster.update(upsert, [each for each in remove if each not in self._given])
 
 
-def _is_news(marks: dict[Name, int], name: Name, news: WatchEvent, kept: Manifest | None) -> bool:
+def _is_news(marks: dict[Name, int], name: Name, news: HeardEvent, kept: Manifest | None) -> bool:
     """Note a version. A list overrules what we knew, since etcd may have been restored."""
     if name[0] == "Workload":
         mark = int(mapping(news.manifest.get("metadata")).get("resourceVersion") or 0)

@@ -11,8 +11,7 @@ from reprieve.controller.doubts import not_tried
 from reprieve.controller.judging import Attempt, unmodelled_in
 from reprieve.controller.signals import ASKED, last_word, new_victims, queue_of, signal_of
 from reprieve.controller.view import WorkloadChange
-from reprieve.kueue.api.marks import LIFTED
-from reprieve.kueue.cycle import HELD_BY_REPRIEVE
+from reprieve.kueue.api.marks import HELD_BY_REPRIEVE, LIFTED
 from reprieve_models.workloads import Workload
 
 _SETTLED_S = 1.5

@@ -22,7 +22,7 @@ _MOST_AT_ONCE = 500
 """The most events that one turn of the loop takes in, so that signals get answers in between."""
 
 
-class WatchEvent(NamedTuple):
+class HeardEvent(NamedTuple):
     """One event of a watch, and when it was heard."""
 
     resource: Resource
@@ -39,7 +39,7 @@ class Watches:
         self._server, self._ticks, self._stop = server, clock.ticks, stop
         self.broken_at = -math.inf
         """When the watch of Workloads last broke. Kueue's own may have, too."""
-        self._queue: Queue[WatchEvent] = Queue(_MOST_WAITING)
+        self._queue: Queue[HeardEvent] = Queue(_MOST_WAITING)
         self._fresh_until: dict[Resource, float] = {}
         self._listed: set[Resource] = set()
         self._faults: dict[Resource, str] = {}
@@ -49,7 +49,7 @@ class Watches:
             self._fresh_until[resource] = 0.0
             Thread(target=self._pump, args=[resource], daemon=True, name=resource.plural).start()
 
-    def news(self, seconds: float) -> Iterator[WatchEvent]:
+    def news(self, seconds: float) -> Iterator[HeardEvent]:
         """Yield what has come, after waiting so long for the first. Only what is taken counts as seen."""
         with suppress(Empty):
             for number in range(_MOST_AT_ONCE):
@@ -70,7 +70,7 @@ class Watches:
                 return ": ".join(filter(None, [f"{resource.plural} {state}", self._faults.get(resource)]))
         return ""
 
-    def _note(self, news: WatchEvent) -> None:
+    def _note(self, news: HeardEvent) -> None:
         resource = news.resource
         if news.what in ("cut", "gap"):
             self._faults[resource] = news.why
@@ -92,9 +92,9 @@ class Watches:
                 )
                 for event in events:
                     manifest = slim(event.manifest) if event.manifest else {}
-                    self._queue.put(WatchEvent(resource, event.what, manifest, event.why, self._ticks()))
+                    self._queue.put(HeardEvent(resource, event.what, manifest, event.why, self._ticks()))
             except Exception as error:  # A right that was taken away may be given back.
-                self._queue.put(WatchEvent(resource, "gap", {}, str(error), self._ticks()))
+                self._queue.put(HeardEvent(resource, "gap", {}, str(error), self._ticks()))
                 self._stop.wait(2)
 
 

@@ -13,8 +13,8 @@ from reprieve_models import InputError, Notice
 from reprieve_models.drains import Restart
 
 
-class Machine(NamedTuple):
-    """A machine is one node as a drain sees it: its labels, and what runs on it."""
+class DrainNode(NamedTuple):
+    """One node as a drain sees it: its labels, and what runs on it."""
 
     labels: Mapping[str, str]
     rows: Sequence[int]
@@ -27,7 +27,7 @@ class Machine(NamedTuple):
 class NodeMap(NamedTuple):
     """A node map says which workloads run on which nodes."""
 
-    machines: Mapping[str, Machine]
+    machines: Mapping[str, DrainNode]
     topologies: Sequence[Sequence[str]]
     """The node labels of each, from the widest level down."""
     notices: Sequence[Notice]

@@ -9,7 +9,7 @@ import numpy as np
 from reprieve.engine.terms import PlanTerms
 from reprieve.search.bounds import Budget, CandidatePool, budget_after, narrow
 from reprieve.search.deadline import OutOfTimeError
-from reprieve.search.problem import Choice, Cutoff, Problem, Standing
+from reprieve.search.problem import Choice, Cutoff, NoPlan, Problem
 
 
 def walk(terms: PlanTerms, key: Callable[[int], Any], cutoff: Cutoff) -> Choice | None:
@@ -34,7 +34,7 @@ def _take(
 ) -> tuple[Choice, list[int]] | None:
     taken: list[int] = []
     covered = np.zeros(len(pool.cover))
-    verdict = Standing.SHORT if len(covered) else problem.judge(taken)
+    verdict = NoPlan.SHORT if len(covered) else problem.judge(taken)
     for row, cover in zip(pool.rows.tolist(), pool.cover.T, strict=True):
         if isinstance(verdict, Choice):
             break
@@ -43,7 +43,7 @@ def _take(
         helps = cover[short].any() or not short.any()
         if helps and budget_after(budget, [*taken, row]) is not None:
             verdict = problem.judge([*taken, row])
-            if verdict is not Standing.DEAD:
+            if verdict is not NoPlan.DEAD:
                 taken.append(row)
                 covered += cover
     return (verdict, taken) if isinstance(verdict, Choice) else None

@@ -7,8 +7,8 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from reprieve.history.changes import (
-    Change,
-    Hole,
+    HistoryGap,
+    ObjectChange,
     Position,
     Unreadable,
     change_of,
@@ -35,7 +35,7 @@ _RECORDS_PER_TICK = 2000
 """How many records are read between two updates of the progress line."""
 
 
-def audit_steps(sources: Sequence[Source], tick: Callable[[], None]) -> Iterator[Change | Hole]:
+def audit_steps(sources: Sequence[Source], tick: Callable[[], None]) -> Iterator[ObjectChange | HistoryGap]:
     """Read rotated parts, overlapping exports and the logs of several API servers as one history."""
     if not sources:
         return
@@ -61,7 +61,7 @@ class _Part:
         self._cloud = cloud_of(source.first)
         self._versions: list[int] = []
         """The first and the latest resourceVersion that were read."""
-        self._cut: tuple[Hole, LoggedEvent] | None = None
+        self._cut: tuple[HistoryGap, LoggedEvent] | None = None
 
     def read(self, tick: Callable[[], None]) -> None:
         self._move_to(next(events_in(self.source.first), LoggedEvent({})))  # For a damaged first line.
@@ -76,7 +76,7 @@ class _Part:
         newest_first = (self._first, first) > (self._time, last)
         self._journal.end_part(self._index, self.start, min(first, last), newest_first)
 
-    def note(self, time: datetime, hole: Hole) -> None:
+    def note(self, time: datetime, hole: HistoryGap) -> None:
         self._journal.add(self._index, JournalLine(time, self.source.origin, hole))
 
     def note_cut(self, parts: Sequence["_Part"]) -> None:
@@ -112,7 +112,9 @@ class _Part:
             if logged.cluster and str(write.manifest.get("apiVersion")).startswith(KUEUE):
                 self.clusters.add(logged.cluster.lower())
 
-    def _add(self, content: StoredWrite | Hole, logged: LoggedEvent, place: str, name: str = "") -> None:
+    def _add(
+        self, content: StoredWrite | HistoryGap, logged: LoggedEvent, place: str, name: str = ""
+    ) -> None:
         request = logged.event.get("auditID")
         line = JournalLine(self._time, place, content)
         self._journal.add(
@@ -127,11 +129,11 @@ class _Part:
             self.longest_pause = max(self.longest_pause, abs(time - self._time))
             self.start, self.end, self._time = min(self.start, time), max(self.end, time), time
 
-    def _bodiless(self, lost: LostWrite, logged: LoggedEvent, place: str) -> Hole:
+    def _bodiless(self, lost: LostWrite, logged: LoggedEvent, place: str) -> HistoryGap:
         if lost.is_truncated or logged.is_cut:
             name = f" of {lost.key}" if lost.key else ""
             message = f"{place}: the event{name} was truncated, so the outcome of that write is not known."
-            return Hole(_NOWHERE, "truncated-event", message)
+            return HistoryGap(_NOWHERE, "truncated-event", message)
         remedy = (
             f"{self._cloud} sets its own audit policy, and it left the body out. Collect the history with "
             "`reprieve record` instead."
@@ -140,14 +142,14 @@ class _Part:
             "as on a cloud, collect the history with `reprieve record`."
         )
         message = f"{place}: a write to a {lost.kind} was logged without its response body (responseObject)."
-        return Hole(_NOWHERE, "no-response-bodies", f"{message} {remedy}")
+        return HistoryGap(_NOWHERE, "no-response-bodies", f"{message} {remedy}")
 
 
 def _is_event(record: object) -> bool:
     return "verb" in mapping(record) or mapping(record).get("kind") == "EventList"
 
 
-def _about(hole: Hole, lost: LostWrite) -> Hole:
+def _about(hole: HistoryGap, lost: LostWrite) -> HistoryGap:
     return replace(hole, kind=lost.kind, is_one_write=True, key=lost.key, is_delete=lost.is_delete)
 
 
@@ -169,17 +171,17 @@ def _note_missing_parts(parts: Sequence[_Part]) -> None:
                 f"{part.source.origin}: there is a gap of {silence.total_seconds():.0f} s before this part, "
                 "far longer than any pause so far. Is a rotated part missing?"
             )
-            part.note(end + silence / 2, Hole(_NOWHERE, "gap", message))
+            part.note(end + silence / 2, HistoryGap(_NOWHERE, "gap", message))
         end, longest = max(end or part.end, part.end), max(longest, silence, part.longest_pause)
 
 
-def _steps(journal: Journal) -> Iterator[tuple[datetime, Change | Hole]]:
+def _steps(journal: Journal) -> Iterator[tuple[datetime, ObjectChange | HistoryGap]]:
     """Give each line its place among the versions. Many responses only repeat a version."""
     after: Position = (0, 0)
     versions: dict[tuple[str, str], int | None] = {}
     for number, line in journal.lines():
-        step: Change | Hole | None
-        if isinstance(content := line.content, Hole):
+        step: ObjectChange | HistoryGap | None
+        if isinstance(content := line.content, HistoryGap):
             later = journal.next_whole(f"{content.kind} {content.key}", number) if content.key else None
             step = replace(content, position=(after[0], 1), following=later and _change(later, after))
         else:
@@ -196,28 +198,30 @@ def _steps(journal: Journal) -> Iterator[tuple[datetime, Change | Hole]]:
             yield line.time, step
 
 
-def _change(line: JournalLine, after: Position) -> Change | None:
+def _change(line: JournalLine, after: Position) -> ObjectChange | None:
     """A removal has no version of its own, so it follows the highest one logged before it."""
     if not isinstance(write := line.content, StoredWrite):
         return None
     if write.is_removal:
         position = max(after[0], version_of(write.manifest, line.place) or 0), 1
         uid = str(mapping(write.manifest.get("metadata")).get("uid") or "")
-        return Change(position, *identity(write.manifest), uid)
+        return ObjectChange(position, *identity(write.manifest), uid)
     return change_of(
         write.manifest, line.place, after, "created" if write.is_creation else "written", agent=write.agent
     )
 
 
-def _in_stored_order(steps: Iterable[tuple[datetime, Change | Hole]]) -> Iterator[Change | Hole]:
+def _in_stored_order(
+    steps: Iterable[tuple[datetime, ObjectChange | HistoryGap]],
+) -> Iterator[ObjectChange | HistoryGap]:
     """Sort by version within a sliding window. No write is dated after one that was stored later."""
-    heap: list[tuple[Position, int, Change | Hole]] = []
+    heap: list[tuple[Position, int, ObjectChange | HistoryGap]] = []
     times: OrderedDict[int, datetime] = OrderedDict()
 
     def earliest() -> datetime:
         return next(iter(times.values()))
 
-    def release() -> Change | Hole:
+    def release() -> ObjectChange | HistoryGap:
         time = earliest()
         _, number, step = heapq.heappop(heap)
         del times[number]

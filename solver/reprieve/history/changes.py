@@ -20,7 +20,7 @@ How = Literal["created", "written", "listed", "dumped"]
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class ObjectChange:
     """One version of one object, or its removal."""
 
     position: Position
@@ -52,7 +52,7 @@ class Listing:
 
 
 @dataclass(frozen=True, slots=True)
-class Hole:
+class HistoryGap:
     """A point in a history from which writes may be missing."""
 
     position: Position
@@ -65,11 +65,11 @@ class Hole:
     """The object of that one write, if it is known."""
     is_delete: bool = False
     time: datetime | None = None
-    following: Change | None = None
+    following: ObjectChange | None = None
     """That object when it is next seen whole."""
 
 
-Step = Change | Listing | Hole
+Step = ObjectChange | Listing | HistoryGap
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def change_of(
     how: How,
     time: datetime | None = None,
     agent: str = "",
-) -> Change | None:
+) -> ObjectChange | None:
     """Return None for a kind that we do not read. `after` places an object that has no version."""
     metadata = mapping(manifest.get("metadata"))
     if "managedFields" in metadata:
@@ -107,7 +107,7 @@ def change_of(
         *(each.get("time") for each in _mappings(metadata.get("managedFields"))),
         *(each.get("lastTransitionTime") for each in _mappings(status.get("conditions"))),
     ]
-    return Change(
+    return ObjectChange(
         position=(after[0], 1) if version is None else (version, 0),
         kind=entry.kind,
         key=entry.model.key,
@@ -140,14 +140,14 @@ def moment_of(text: object) -> datetime | None:
     return None
 
 
-def hole_for(record: object, place: str, after: Position, kind: str = "Workload") -> Hole:
+def hole_for(record: object, place: str, after: Position, kind: str = "Workload") -> HistoryGap:
     """Describe a record that is not what its stream should hold."""
     code, what = "damaged-record", "this record is damaged and was left out, which leaves a gap"
     if isinstance(record, Unreadable) and record.cause:
         code, what = "cut-file", f"the rest cannot be read, and was left out: {record.cause}"
     elif isinstance(record, Unreadable) and record.is_last:
         code, what = "cut-file", "the last record is cut short, so the file looks truncated. It was left out"
-    hole = Hole((after[0], 1), code, f"{place}: {what}.", kind, is_one_write=code == "damaged-record")
+    hole = HistoryGap((after[0], 1), code, f"{place}: {what}.", kind, is_one_write=code == "damaged-record")
     watched = start_of(record.text) if isinstance(record, Unreadable) else {}
     key = key_of(kind, mapping(watched.get("object")).get("metadata"))
     return replace(hole, key=key, is_delete=watched.get("type") == "DELETED") if key else hole

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from datetime import datetime
 from typing import NamedTuple
 
-from reprieve.history.changes import Hole
+from reprieve.history.changes import HistoryGap
 from reprieve.history.writes import StoredWrite
 from reprieve_models import InputError
 
@@ -31,7 +31,7 @@ class JournalLine(NamedTuple):
 
     time: datetime
     place: str
-    content: StoredWrite | Hole
+    content: StoredWrite | HistoryGap
 
 
 class Journal:

@@ -9,10 +9,10 @@ from dataclasses import replace
 from typing import Any
 
 from reprieve.history.changes import (
-    Change,
-    Hole,
+    HistoryGap,
     How,
     Listing,
+    ObjectChange,
     Position,
     Step,
     change_of,
@@ -39,7 +39,7 @@ class RecordedWatch:
         self._after: Position = (0, 0)
         self._known: dict[str, tuple[str, int | None]] = {}
         """The UID and version of each object."""
-        self._items: list[Change] | None = None
+        self._items: list[ObjectChange] | None = None
         """The list that is being read."""
         self._break: tuple[str, Mapping[str, Any]] | None = None
         """The place and the line where the watch broke off, until we know what came of it."""
@@ -69,9 +69,9 @@ class RecordedWatch:
             yield self._hole(*self._break, "and never went on, which leaves a gap")
         elif self._items is not None:
             message = f"{self._source.origin}: the list of {self._kind}s stops midway, which leaves a gap."
-            yield Hole((self._after[0], 1), "gap", message, self._kind)
+            yield HistoryGap((self._after[0], 1), "gap", message, self._kind)
 
-    def _written(self, line: Mapping[str, Any], place: str) -> Iterator[Change]:
+    def _written(self, line: Mapping[str, Any], place: str) -> Iterator[ObjectChange]:
         for change in self._changes(line, place, "created" if line["type"] == "ADDED" else "written"):
             self._after = max(self._after, change.position)
             if line["type"] == "DELETED":
@@ -81,7 +81,7 @@ class RecordedWatch:
                 self._known[change.key] = change.uid, change.version
                 yield change
 
-    def _listed(self, items: list[Change], line: Mapping[str, Any], place: str) -> Iterator[Step]:
+    def _listed(self, items: list[ObjectChange], line: Mapping[str, Any], place: str) -> Iterator[Step]:
         """Whatever the list lacks was removed, in any namespace."""
         before, self._known = self._known, {each.key: (each.uid, each.version) for each in items}
         if self._break and (before != self._known or self._kind in _SHORT_LIVED):
@@ -91,7 +91,7 @@ class RecordedWatch:
         self._items = self._break = None
         self._after = max(self._after, (version_of(mapping(line.get("object")), place) or 0, 1))
         for key in sorted(before.keys() - self._known.keys()):
-            yield Change(self._after, self._kind, key, before[key][0], how="listed")
+            yield ObjectChange(self._after, self._kind, key, before[key][0], how="listed")
         yield Listing(self._after, self._kind, frozenset(self._known), is_dump=False)
 
     def _catch_up(self, line: Mapping[str, Any]) -> None:
@@ -99,11 +99,11 @@ class RecordedWatch:
         if isinstance(seen := line.get("seen"), int):
             self._after = max(self._after, (seen, 1))
 
-    def _hole(self, place: str, line: Mapping[str, Any], outcome: str) -> Hole:
+    def _hole(self, place: str, line: Mapping[str, Any], outcome: str) -> HistoryGap:
         why = str(line.get("why") or "no reason given")[:200]
         message = f"{place}: the watch of {self._kind}s broke off at {line.get('at')} ({why}) {outcome}."
-        return Hole((self._after[0], 1), "gap", message, self._kind)
+        return HistoryGap((self._after[0], 1), "gap", message, self._kind)
 
-    def _changes(self, line: Mapping[str, Any], place: str, how: How) -> list[Change]:
+    def _changes(self, line: Mapping[str, Any], place: str, how: How) -> list[ObjectChange]:
         manifest = {"kind": self._kind, **mapping(line.get("object"))}
         return [change] if (change := change_of(manifest, place, self._after, how)) else []

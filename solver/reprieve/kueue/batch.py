@@ -53,7 +53,7 @@ def _flavors(request: Request) -> Iterator[Flavors]:
 def _reachable(requests: Sequence[Request]) -> set[str]:
     """Name whom some member's policy allows, in a queue that borrows or that the batch adds to."""
     preemptors, table = [Preemptor(each) for each in requests], requests[0].table
-    pairs = {pair for book in table.books for pair in book.usage}
+    pairs = {pair for in_queue in table.by_queue for pair in in_queue.usage}
     open_queues = preemptors[0].over(preemptors[0].ledger(pairs), pairs)
     open_queues[[each.queue for each in preemptors]] = True
     allowed = np.logical_or.reduce([each.allowed for each in preemptors]) & open_queues[table.queue]

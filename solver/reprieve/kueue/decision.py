@@ -10,7 +10,7 @@ from reprieve.kueue import checker
 from reprieve.kueue.api.checkpoints import annotation_notices
 from reprieve.kueue.api.settings import VERSION
 from reprieve.kueue.cache.holdings import Holding
-from reprieve.kueue.greedy import View, admits_at_once, admits_whatever_fits, nominate
+from reprieve.kueue.greedy import GreedyView, admits_at_once, admits_whatever_fits, nominate
 from reprieve.kueue.notices.cluster import workload_notices
 from reprieve.kueue.notices.features import choice_notices
 from reprieve.kueue.optimum import problem_tiers
@@ -39,7 +39,7 @@ class KueueDecision:
         first_flavor: Mapping[tuple[str, str], int] | None = None,
         reverse_ties: bool = False,
     ) -> None:
-        """The last two arguments steer the greedy; see `View`."""
+        """The last two arguments steer the greedy; see `GreedyView`."""
         self.workload, self.now = request.workload.key, now
         self.scheduler = request.snapshot.settings.release.scheduler
         self._request, self._table, self._notices = request, request.table, notices
@@ -48,7 +48,7 @@ class KueueDecision:
         self._last_case: tuple[Choice, checker.Case] | None = None
         self._last_legal: Choice | None = None
         self._nominated: Choice | None = None
-        self._view = View(self._preemptor, first_flavor=first_flavor or {}, reverse_ties=reverse_ties)
+        self._view = GreedyView(self._preemptor, first_flavor=first_flavor or {}, reverse_ties=reverse_ties)
 
     def notices(self) -> list[Notice]:
         return [*self._notices, *workload_notices(self._request, self.now), *annotation_notices(self._table)]
@@ -197,7 +197,7 @@ class KueueDecision:
     def would_admit(self, choice: Choice) -> bool:
         return choice.admits and (
             (choice is self._last_legal and admits_whatever_fits(self._request))
-            or admits_at_once(View(self._preemptor, gone=self.rows(choice.victims)))
+            or admits_at_once(GreedyView(self._preemptor, gone=self.rows(choice.victims)))
         )
 
     def _case(self, choice: Choice) -> checker.Case:

@@ -13,11 +13,11 @@ from reprieve.kueue.api.carrying_out import admitted
 from reprieve.kueue.cache.hierarchy import flavor_names
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.cycle import (
-    Entry,
+    CycleEntry,
+    EntryResult,
     Head,
     Line,
     Place,
-    Turn,
     entry_of,
     in_line,
     is_preempting,
@@ -25,8 +25,8 @@ from reprieve.kueue.cycle import (
     place,
     rank,
     request_of,
+    results_of,
     second_passes,
-    turns_of,
 )
 from reprieve.kueue.preemption.policies import policies_of
 from reprieve.kueue.preemption.preemptor import Preemptor
@@ -39,10 +39,10 @@ from reprieve_models.workloads import Workload
 _NO_BEARING = frozenset(
     {"name", "uid", "created", "labels", "conditions", "owners", "evictions", "checkpoint", "requeue_at"}
 )
-"""The fields of a Workload that a shape leaves out. `Waiter.of` adds what Kueue reads of them."""
+"""The fields of a Workload that a shape leaves out. `QueuedWorkload.of` adds what Kueue reads of them."""
 
 
-class Waiter(NamedTuple):
+class QueuedWorkload(NamedTuple):
     """A Workload that waits for a turn, with its place in line, much like Kueue's `workload.Info`."""
 
     workload: Workload
@@ -54,7 +54,7 @@ class Waiter(NamedTuple):
     """Equal for Workloads to which Kueue gives the same answer in the cluster as it is now."""
 
     @classmethod
-    def of(cls, request: Request) -> "Waiter":
+    def of(cls, request: Request) -> "QueuedWorkload":
         workload = request.workload
         line = workload.key if request.second_pass else request.queue.name
         asked = [_bearing(each, _NO_BEARING - {"name"}) for each in workload.pod_sets]
@@ -76,7 +76,7 @@ def _bearing(record: object, left_out: frozenset[str]) -> list[object]:
     return [getattr(record, each.name) for each in fields(record) if each.name not in left_out]  # type: ignore[arg-type]
 
 
-def competitors(snapshot: Snapshot, now: datetime, queue: str) -> list[Waiter]:
+def competitors(snapshot: Snapshot, now: datetime, queue: str) -> list[QueuedWorkload]:
     """Return all who wait for the same quota as this ClusterQueue's Workloads, or for the same nodes."""
     forest = snapshot.forest
     placed = forest.levels.keys() & flavor_names(forest.queues[queue])
@@ -86,14 +86,14 @@ def competitors(snapshot: Snapshot, now: datetime, queue: str) -> list[Waiter]:
         *((name, w) for name in lines for w in lines[name]),
     ]
     return [
-        Waiter.of(request_of(snapshot, each, name))
+        QueuedWorkload.of(request_of(snapshot, each, name))
         for name, each in found
         if forest.tree_of[name] is forest.tree_of[queue]
         or placed.intersection(flavor_names(forest.queues[name]))
     ]
 
 
-_Cycle = tuple[Sequence[Turn], Sequence[Head]]
+_Cycle = tuple[Sequence[EntryResult], Sequence[Head]]
 """The turns, and those that start."""
 
 
@@ -106,7 +106,7 @@ class Moment:
         self._cycles: dict[Hashable, _Cycle] = {}
         self._next: dict[str, Moment] = {}
 
-    def head(self, queued: Waiter) -> Head:
+    def head(self, queued: QueuedWorkload) -> Head:
         """Nominate it as if it were alone. The request may be that of a twin.
 
         A shape may date from before a change of policy or an admission, so age is counted again here.
@@ -120,14 +120,14 @@ class Moment:
         request, entry = self._heads[key]
         return request, entry._replace(name=queued.name, rank=rank(snapshot.settings, workload))
 
-    def cycle(self, waiting: Sequence[Waiter], cutoff: Cutoff) -> _Cycle:
+    def cycle(self, waiting: Sequence[QueuedWorkload], cutoff: Cutoff) -> _Cycle:
         """Give these heads their turns."""
         if (key := tuple((each.name, each.rank, each.shape) for each in waiting)) not in self._cycles:
             heads = {}
             for each in waiting:
                 cutoff.check_time()
                 heads[each.name] = self.head(each)
-            done = turns_of(self.snapshot, list(heads.values()))
+            done = results_of(self.snapshot, list(heads.values()))
             self._cycles[key] = done, [(heads[e.entry.name][0], e.entry) for e in done if e.starts]
         return self._cycles[key]
 
@@ -149,31 +149,31 @@ class Moment:
 class Prediction(NamedTuple):
     """What a forecast says will become of one Workload that is in line."""
 
-    head: Turn
+    head: EntryResult
     """Its own last turn; or, if it gets none, that of the head which stays in front of it."""
-    earlier: Sequence[Entry]
+    earlier: Sequence[CycleEntry]
     """Those that start before that turn, in order."""
-    reserving: Sequence[Turn]
+    reserving: Sequence[EntryResult]
     """The blocked heads that keep some of the same quota in that cycle, and go before it."""
     starts: bool
 
 
-_Tried = tuple[Turn, int, Sequence[Turn]]
+_Tried = tuple[EntryResult, int, Sequence[EntryResult]]
 """A turn, how many had started before it, and the reservations in its way."""
 
 
 class Forecast:
     """A run of Kueue's cycles over some waiting Workloads. It runs only as many as the questions need."""
 
-    def __init__(self, moment: Moment, waiting: Iterable[Waiter]) -> None:
+    def __init__(self, moment: Moment, waiting: Iterable[QueuedWorkload]) -> None:
         self._moment, self._waiting = moment, {each.name: each for each in waiting}
-        self._lines: dict[str, Line[Waiter]] = {}
+        self._lines: dict[str, Line[QueuedWorkload]] = {}
         for each in self._waiting.values():
             if each.line not in self._lines:
                 strict = each.line == each.queue and is_strict(moment.snapshot.forest.queues[each.queue])
                 self._lines[each.line] = Line(strict)
             self._lines[each.line].add(each, preempting=is_preempting(each.workload))
-        self.started: list[Entry] = []
+        self.started: list[CycleEntry] = []
         self._starting: Sequence[Head] = []
         self._settled: dict[Hashable, _Tried] = {}
         """By name for those that start, and by shape for those that are set aside."""
@@ -198,7 +198,7 @@ class Forecast:
         heads = list(filter(None, (line.head() for line in self._lines.values())))
         cutoff.check_time()
         done, self._starting = self._moment.cycle(heads, cutoff)
-        self._moving, reserving = False, list[Turn]()
+        self._moving, reserving = False, list[EntryResult]()
         for turn in done:
             queued, entry = self._waiting[turn.entry.name], turn.entry
             in_the_way = [each for each in reserving if each.taken.keys() & entry.usage.keys()]

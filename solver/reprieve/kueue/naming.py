@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from reprieve.contract.naming import Listing, Naming, Stage
+from reprieve.contract.naming import NamedWorkload, Naming, Stage
 from reprieve.kueue.jobs.eligibility import submitters
 from reprieve.kueue.jobs.workloads import why_no_workload
 from reprieve.kueue.state import KueueState
@@ -13,7 +13,7 @@ from reprieve_models.queues import LocalQueue
 from reprieve_models.workloads import Workload
 
 
-def _listings(state: KueueState) -> Iterator[Listing]:
+def _listings(state: KueueState) -> Iterator[NamedWorkload]:
     store, served = state.store, set()
     for workload in store.models("Workload", Workload).values():
         jobs = [(each.kind, each.name.rstrip("-")) for each in submitters(workload)]
@@ -21,7 +21,7 @@ def _listings(state: KueueState) -> Iterator[Listing]:
         stage = Stage.FINISHED if workload.has("Finished") else Stage.STARTED
         stage = Stage.PENDING if workload.key in state.snapshot.pending else stage
         names = [("Workload", workload.name), *jobs]
-        yield Listing(workload.key, workload.namespace, names, _queues_of(store, workload), stage)
+        yield NamedWorkload(workload.key, workload.namespace, names, _queues_of(store, workload), stage)
     unqueued = [
         *((job.namespace, kind, job.name) for kind in JOB_KINDS for job in store.models(kind, Job).values()),
         *((each.namespace, *each.name.split("/", 1)) for each in store.models(OTHER_JOB, OtherJob).values()),
@@ -31,7 +31,7 @@ def _listings(state: KueueState) -> Iterator[Listing]:
         if (namespace, kind, name.rstrip("-")) not in served:
             key = f"{namespace}/{name}"
             fault = why_no_workload(store, key, [kind]) if (namespace, name) in taken else None
-            yield Listing(key, namespace, [(kind, name)], (), Stage.UNQUEUED, fault=fault or "")
+            yield NamedWorkload(key, namespace, [(kind, name)], (), Stage.UNQUEUED, fault=fault or "")
 
 
 def _queues_of(store: Store, workload: Workload) -> list[str]:

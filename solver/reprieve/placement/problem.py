@@ -20,7 +20,7 @@ from reprieve.search.cpsat import Model, Solution
 from reprieve.search.deadline import OutOfTimeError
 from reprieve.search.passes import DOMAINS
 from reprieve.search.pricing import Pricer
-from reprieve.search.problem import Cutoff, Standing
+from reprieve.search.problem import Cutoff, NoPlan
 
 Usage = Mapping[LeafKey, Amounts]
 
@@ -70,10 +70,10 @@ class PlacementProblem:
         priced = [simpler for simpler, gang in both if gang.layers or (gang.group and not gang.leads)]
         return SliceCosts(*max(priced, key=lambda each: each[0].count)).cheapest if priced else None
 
-    def place(self, victims: Sequence[int]) -> Spread | Standing:
+    def place(self, victims: Sequence[int]) -> Spread | NoPlan:
         leaf_requests = [leaf_request for row in victims for leaf_request in self._leaf_requests[row]]
         self._free.shift(leaf_requests, -1)
-        answer = (self._free.pack() or Standing.UNSURE) if self._free.holds_each() else Standing.SHORT
+        answer = (self._free.pack() or NoPlan.UNSURE) if self._free.holds_each() else NoPlan.SHORT
         self._free.shift(leaf_requests, +1)
         return answer
 

@@ -17,7 +17,7 @@ from reprieve_models.errors import located
 Documents = Iterable[tuple[str, Any]]
 
 
-class Pile:
+class ManifestLayers:
     """Layers of manifests over a store. A later layer replaces, patches or deletes what is under it."""
 
     def __init__(self, under: Store) -> None:
@@ -116,7 +116,7 @@ def _applied(entry: Entry, known: Entry | None) -> Entry:
 
 def with_overlay(cluster: Cluster, documents: Documents) -> Cluster:
     """Return the cluster with the documents laid over it. Its time stays, so only the objects differ."""
-    state, layers = state_of(cluster), Pile(state_of(cluster).store)
+    state, layers = state_of(cluster), ManifestLayers(state_of(cluster).store)
     layers.add(documents)
     if not (changes := layers.changes()):
         raise InputError("found no object of a kind that bears on scheduling", field="overlay")

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from reprieve.cluster import Cluster, Manifest, scheduler_of, state_of
 from reprieve.reading.files import StrPath, read_paths
 from reprieve.reading.manifests import entries
-from reprieve.reviewing.overlay import Pile, as_applied
+from reprieve.reviewing.overlay import ManifestLayers, as_applied
 from reprieve.reviewing.scheduler import ASSUMED, Reviewing
 from reprieve.schedulers import parts
 from reprieve.store import Changes, Store, collect
@@ -62,7 +62,7 @@ def _read(source: Source, under: Store, exclude: Iterable[str], name: str) -> Re
         isinstance(each, str | os.PathLike | Mapping) for each in paths
     ):
         raise InputError(f"expected a Cluster or paths, not {type(source).__name__}", field=name)
-    pile = Pile(under)
+    pile = ManifestLayers(under)
     for path in paths:
         pile.add([(name, path)] if isinstance(path, Mapping) else read_paths([path], exclude))
     unread = list(_set_aside(pile, under))
@@ -70,7 +70,7 @@ def _read(source: Source, under: Store, exclude: Iterable[str], name: str) -> Re
     return ReviewSide(origin, pile.changes(), None, pile.notices, unread, pile.patches_under)
 
 
-def _set_aside(pile: Pile, under: Store) -> Iterator[Rejection]:
+def _set_aside(pile: ManifestLayers, under: Store) -> Iterator[Rejection]:
     """Take out each setting that cannot be read, and yield all its faults. What it would replace stays."""
     for scheduler in parts("reviewing"):
         for (kind, name), own in list(pile.manifests.items()):

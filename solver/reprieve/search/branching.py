@@ -8,7 +8,7 @@ from reprieve.measures.objectives import Cost
 from reprieve.search.bounds import Budget, CandidatePool, budget_after, merit, most_victims, narrow
 from reprieve.search.incumbent import Incumbent
 from reprieve.search.passes import DOMINATED
-from reprieve.search.problem import Choice, Problem, Standing
+from reprieve.search.problem import Choice, NoPlan, Problem
 
 
 class _Node(NamedTuple):
@@ -74,8 +74,8 @@ class Branching:
         if isinstance(verdict, Choice):
             self._best.offer(verdict, taken)
             return False
-        self._skipped_some |= verdict is Standing.UNSURE
-        return verdict is not Standing.DEAD
+        self._skipped_some |= verdict is NoPlan.UNSURE
+        return verdict is not NoPlan.DEAD
 
     def _pick(self, pool: CandidatePool, budget: Budget) -> int:
         """Return the position of the best-rated candidate. The objective's measures break ties, in order."""

@@ -12,7 +12,7 @@ from reprieve.search.branching import Branching
 from reprieve.search.bundles import Bundled, Bundles
 from reprieve.search.core import Allowance, solve_core
 from reprieve.search.incumbent import Incumbent
-from reprieve.search.problem import Choice, Problem, Standing
+from reprieve.search.problem import Choice, NoPlan, Problem
 from reprieve.search.swapping import Swapping
 
 _STEPS_PER_GAIN = 4
@@ -127,7 +127,7 @@ def offer_completed(
         best.offer(verdict, victims)
         return True
     before = best.choice
-    if verdict is Standing.SHORT:
+    if verdict is NoPlan.SHORT:
         for row in victims:
             pool = pool.after(int(pool.rows.searchsorted(row)))
         Branching(problem, pool, goal, best, tuple(victims)).dive(steps)

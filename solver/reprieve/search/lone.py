@@ -6,7 +6,7 @@ import numpy as np
 
 from reprieve.search.bounds import MARGIN
 from reprieve.search.incumbent import Incumbent
-from reprieve.search.problem import Choice, Problem, Standing
+from reprieve.search.problem import Choice, NoPlan, Problem
 
 _MOST_TRIES = 8
 """The most single victims that are judged in one problem, before it is left to the full search."""
@@ -35,6 +35,6 @@ def try_lone_victims(problem: Problem, best: Incumbent) -> float:
         if isinstance(verdict, Choice):
             best.offer(verdict, victims)
             return inf
-        if verdict is Standing.UNSURE:
+        if verdict is NoPlan.UNSURE:
             return 0
     return 2 if len(rows) <= _MOST_TRIES else 0

@@ -27,7 +27,7 @@ class Choice(NamedTuple):
         return self.outcome in ("fits", "preempt")
 
 
-class Standing(Enum):
+class NoPlan(Enum):
     """Why a set of victims is not a plan."""
 
     SHORT = auto()
@@ -54,7 +54,7 @@ class Problem(Protocol):
     Every legal set sums to 1 or more in each shortage. Only bounds use this; `judge` is exact.
     """
 
-    def judge(self, victims: Sequence[int]) -> Choice | Standing: ...
+    def judge(self, victims: Sequence[int]) -> Choice | NoPlan: ...
 
     def stands_in_for(self, row: int, others: Ints, most: int) -> Bools:
         """Mark the others that `row` can replace in any legal set of at most `most` victims."""

@@ -1,4 +1,4 @@
-"""This module says how much a server takes on. docs/service.md states the same limits."""
+"""This module says how much a server takes on. docs/plugins.md states the same limits."""
 
 from dataclasses import dataclass
 

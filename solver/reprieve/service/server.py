@@ -53,7 +53,7 @@ class Access:
 
 
 @dataclass(frozen=True)
-class Steering:
+class ExtenderSettings:
     """These are the extender's settings: its cluster, whether it chooses victims, and its time per call."""
 
     server: ApiServer
@@ -61,7 +61,7 @@ class Steering:
     time_limit: float
 
 
-def serve(access: Access, limits: Limits, settings: Steering | None = None) -> None:
+def serve(access: Access, limits: Limits, settings: ExtenderSettings | None = None) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("reprieve").setLevel(logging.INFO)
     token, registry, extender = access.token(), CollectorRegistry(), None
@@ -114,7 +114,7 @@ def _config(app: FastAPI, access: Access, limits: Limits) -> uvicorn.Config:
     return config
 
 
-def _announce(listener: socket.socket, access: Access, settings: Steering | None) -> None:
+def _announce(listener: socket.socket, access: Access, settings: ExtenderSettings | None) -> None:
     host, port = listener.getsockname()[:2]
     if not ip_address(host).is_loopback and not (access.token_file or access.client_ca):
         _log.warning("anyone who can reach this port may use it; consider --token-file")

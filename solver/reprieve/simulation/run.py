@@ -18,8 +18,8 @@ from reprieve.measures.objectives import ObjectiveOption
 from reprieve.patience import Patience
 from reprieve.policies import Policy
 from reprieve.reading.files import StrPath, origin_of
-from reprieve.simulation.deciding import Contender, contenders_of
 from reprieve.simulation.experiment import Experiment, Manifests, ReplaySettings
+from reprieve.simulation.replay.contenders import Contender, contenders_of
 from reprieve.simulation.replay.loop import Replay
 from reprieve.simulation.report.comparing import comparisons_of
 from reprieve.simulation.report.figures import recorded_of, run_of, warnings_of
@@ -85,7 +85,7 @@ def simulate(
         exclude: Globs of files or subfolders to leave out of `paths`.
         priorities: `auto` for the input's own, or else drawn ones; or `equal` to give every job the same.
     """
-    request = Brief(
+    request = Simulation(
         paths,
         format,
         overlays_of(_listed(overlay), _listed(alternatives)),
@@ -99,7 +99,7 @@ def simulate(
 
 
 @dataclass(frozen=True)
-class Brief:
+class Simulation:
     """This is all that the caller asks of one simulation, from the command line or from Python."""
 
     paths: Sequence[StrPath]
@@ -162,7 +162,7 @@ def seeds_of(seeds: int | Iterable[int]) -> Sequence[int]:
 
 
 def run_simulation(
-    request: Brief, workers: Workers, progress: Callable[[float], None] | None = None
+    request: Simulation, workers: Workers, progress: Callable[[float], None] | None = None
 ) -> SimulationReport:
     """Make every run and compare them. `progress` is told which part of all the runs is done."""
     trace = read_trace(request.paths, request.format, request.exclude)

@@ -19,7 +19,7 @@ from reprieve.yunikorn.greedy import nominate
 from reprieve.yunikorn.optimum import ask_problems
 from reprieve.yunikorn.placing import NodePods
 from reprieve.yunikorn.preemptor import Preemptor
-from reprieve.yunikorn.request import DELAY, Request
+from reprieve.yunikorn.request import DELAY, AskAttempt
 from reprieve_models import Notice, Proposal, Violation
 from reprieve_models.yunikorn import moment_of
 
@@ -28,7 +28,7 @@ from reprieve_models.yunikorn import moment_of
 class AskDecision(PodDecision):
     """This is the engine's `Decision` for one ask: on which node it starts, and whom it evicts."""
 
-    request: Request
+    request: AskAttempt
     node_pods: NodePods
     strict: bool = False
 

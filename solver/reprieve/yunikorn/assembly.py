@@ -8,7 +8,7 @@ from typing import TypeVar
 from reprieve.yunikorn.amounts import total
 from reprieve.yunikorn.notices import build_notices, partition_notices
 from reprieve.yunikorn.overlay import Overlay
-from reprieve.yunikorn.partition import Ask, Partition, Pod
+from reprieve.yunikorn.partition import AllocatedPod, Ask, Partition
 from reprieve.yunikorn.queues import Queue, read_tree
 from reprieve_models import InputError
 from reprieve_models.quantities import INT64_MAX
@@ -107,10 +107,10 @@ class _PodReader:
         self._cache, self._facts = cache or Cache(), facts
         self._names = {pod.uid: name for name, pod in self._cache.pods.items()}
 
-    def pod(self, allocation: Allocation, application: Application) -> Pod:
+    def pod(self, allocation: Allocation, application: Application) -> AllocatedPod:
         name, cached = self._look_up(allocation)
         stated = (self._facts.allow_preempt_self or {}).get(allocation.key)
-        return Pod(
+        return AllocatedPod(
             key=allocation.key,
             name=name,
             application=application.name,

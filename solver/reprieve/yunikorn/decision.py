@@ -8,7 +8,7 @@ from reprieve.contract.decision import Extended, Identity
 from reprieve.measures.devices import devices_in
 from reprieve.measures.objectives import MARKS
 from reprieve.yunikorn.greedy import Ties
-from reprieve.yunikorn.partition import Pod
+from reprieve.yunikorn.partition import AllocatedPod
 from reprieve.yunikorn.table import Table
 from reprieve_models.plans import RunningPod
 
@@ -32,7 +32,7 @@ class PodDecision(Extended):
         return [rows[name] for name in names if name in rows]
 
 
-def identities(pods: Sequence[Pod]) -> list[Identity]:
+def identities(pods: Sequence[AllocatedPod]) -> list[Identity]:
     return [
         Identity(
             name=pod.key,

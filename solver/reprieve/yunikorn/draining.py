@@ -11,23 +11,31 @@ import numpy as np
 
 from reprieve.api import solve
 from reprieve.cluster import Cluster, state_as
-from reprieve.draining.scheduler import Ceiling, Draining, Machine, NodeMap, Occupancy, PlannedDrain, unknown
+from reprieve.draining.scheduler import (
+    Ceiling,
+    Draining,
+    DrainNode,
+    NodeMap,
+    Occupancy,
+    PlannedDrain,
+    unknown,
+)
 from reprieve.measures.candidates import Candidates
 from reprieve.measures.devices import devices_in
 from reprieve.measures.objectives import MARKS
 from reprieve.placement.layout import HOSTNAME
 from reprieve.yunikorn.draft import Draft, facts_without
-from reprieve.yunikorn.partition import Partition, Pod
+from reprieve.yunikorn.partition import AllocatedPod, Partition
 from reprieve.yunikorn.queues import Queue
 from reprieve.yunikorn.reading.documents import DUMP, FACTS
 from reprieve.yunikorn.state import YuniKornState
-from reprieve.yunikorn.table import Roster
+from reprieve.yunikorn.table import PodRoster
 from reprieve_models import InputError, Notice
 from reprieve_models.drains import Restart
 from reprieve_models.yunikorn import nanoseconds_of
 from reprieve_models.yunikorn_config import parse_amounts
 
-_Row = tuple[Partition, Pod]
+_Row = tuple[Partition, AllocatedPod]
 _WAITS = Restart(outcome="waits")
 
 
@@ -45,7 +53,7 @@ def _occupancy(cluster: Cluster, weights: Mapping[str, float]) -> Occupancy:
         candidates=Candidates(
             **{name: np.concatenate([getattr(each, name) for each in parts]) for name in columns},
             marks={name: np.concatenate([each.marks[name] for each in parts]) for name in MARKS},
-            _roster=Roster(pods),
+            _roster=PodRoster(pods),
         ),
         movable=np.array([not each.pinned for each in pods], dtype=bool),
         devices=lambda row: devices_in(pods[row].resource.items()),
@@ -57,7 +65,7 @@ def _occupancy(cluster: Cluster, weights: Mapping[str, float]) -> Occupancy:
     )
 
 
-def _node_map(state: YuniKornState, pods: Sequence[Pod]) -> NodeMap:
+def _node_map(state: YuniKornState, pods: Sequence[AllocatedPod]) -> NodeMap:
     rows: dict[str, list[int]] = defaultdict(list)
     for row, pod in enumerate(pods):
         rows[pod.node].append(row)
@@ -66,7 +74,7 @@ def _node_map(state: YuniKornState, pods: Sequence[Pod]) -> NodeMap:
         cached = partition.cache.nodes if partition.cache else {}
         for name, node in partition.nodes.items():
             labels = cached[name].labels if name in cached else {}
-            machines[name] = Machine({HOSTNAME: name, **labels}, rows[name], node.schedulable)
+            machines[name] = DrainNode({HOSTNAME: name, **labels}, rows[name], node.schedulable)
         if not cached:
             text = "The dump has no rmDiagnostics, so the nodes' labels and the pods' selectors are unknown."
             notices = [Notice(code="placement-assumed", message=text)]
@@ -134,7 +142,7 @@ def _in_turn(cluster: Cluster, keys: Collection[str], deadline: float) -> Iterat
         cluster = cluster.apply(plan)
 
 
-def _resubmit(draft: Draft, pod: Pod, asked_at: int) -> None:
+def _resubmit(draft: Draft, pod: AllocatedPod, asked_at: int) -> None:
     application, allocation = draft.allocations[pod.key]
     cached = draft.cached_pods.get(pod.name)
     draft.release(pod.key)

@@ -3,21 +3,21 @@
 from collections.abc import Iterator
 from itertools import accumulate
 
-from reprieve.contract.naming import Listing, Naming, Stage
+from reprieve.contract.naming import NamedWorkload, Naming, Stage
 from reprieve.yunikorn import partition
 from reprieve.yunikorn.state import YuniKornState
 
 
-def _listings(state: YuniKornState) -> Iterator[Listing]:
+def _listings(state: YuniKornState) -> Iterator[NamedWorkload]:
     for indexed in state.partitions:
         yield from (_listing(each, Stage.PENDING) for each in indexed.partition.asks.values())
         yield from (_listing(each, Stage.STARTED) for each in indexed.partition.pods)
 
 
-def _listing(claim: partition.Ask | partition.Pod, stage: Stage) -> Listing:
+def _listing(claim: partition.Ask | partition.AllocatedPod, stage: Stage) -> NamedWorkload:
     namespace, _, name = claim.name.rpartition("/")
     queues = list(accumulate(claim.queue.split("."), "{}.{}".format))
-    return Listing(claim.key, namespace, [("Ask", claim.key), ("Pod", name)], queues, stage, claim.name)
+    return NamedWorkload(claim.key, namespace, [("Ask", claim.key), ("Pod", name)], queues, stage, claim.name)
 
 
 def _queues(state: YuniKornState) -> Iterator[str]:

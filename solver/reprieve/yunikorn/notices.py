@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from reprieve.common.wording import some
 from reprieve.yunikorn.amounts import Amounts, total
-from reprieve.yunikorn.partition import Partition, Pod
+from reprieve.yunikorn.partition import AllocatedPod, Partition
 from reprieve_models import Notice
 from reprieve_models.yunikorn import Application, ClusterInfo, PartitionInfo
 
@@ -88,7 +88,7 @@ def _not_adding_up(partition: Partition) -> list[str]:
 
 
 def _differing(
-    reported: Mapping[str, Amounts], pods: Sequence[Pod], place: Callable[[Pod], str]
+    reported: Mapping[str, Amounts], pods: Sequence[AllocatedPod], place: Callable[[AllocatedPod], str]
 ) -> list[str]:
     held = defaultdict(list)
     for pod in pods:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from reprieve.yunikorn.amounts import Amounts, above, spelled, total
 from reprieve.yunikorn.queues import Queue, policy_of, unless_zero, user_limit
 from reprieve_models import InputError, Notice
-from reprieve_models.yunikorn_config import PartitionSection, QueueSection, Template, parse_amounts
+from reprieve_models.yunikorn_config import ChildTemplate, PartitionSection, QueueSection, parse_amounts
 
 _Properties = Mapping[str, str]
 
@@ -17,7 +17,7 @@ class Overlay:
     def __init__(self, dumped: Mapping[str, Queue], partition: PartitionSection) -> None:
         self.queues = dict(dumped)
         self.notices: list[Notice] = []
-        self._templates: dict[str, tuple[Template | None, _Properties]] = {}
+        self._templates: dict[str, tuple[ChildTemplate | None, _Properties]] = {}
         """For each configured queue, what its dynamic descendants get."""
         root = partition.root
         self._configure("root", root.model_copy(update={"limits": root.limits or partition.limits}), {}, None)
@@ -27,7 +27,7 @@ class Overlay:
             self.notices += self._rejections(self.queues[path])
 
     def _configure(
-        self, path: str, section: QueueSection, handed: _Properties, template: Template | None
+        self, path: str, section: QueueSection, handed: _Properties, template: ChildTemplate | None
     ) -> None:
         properties = {**handed, **section.properties}
         leaf = not (section.parent or section.queues or path == "root")
@@ -52,7 +52,7 @@ class Overlay:
         for child in section.queues:
             self._configure(f"{path}.{child.name}", child, handed, template)
 
-    def _with_settings(self, queue: Queue, settings: Template, properties: _Properties) -> Queue:
+    def _with_settings(self, queue: Queue, settings: ChildTemplate, properties: _Properties) -> Queue:
         policy, unreadable = policy_of(properties)
         for key in unreadable:
             if key in settings.properties:

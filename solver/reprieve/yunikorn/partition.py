@@ -7,12 +7,12 @@ from reprieve.common.lazy import cached_property
 from reprieve.yunikorn.amounts import Amounts
 from reprieve.yunikorn.queues import Queue
 from reprieve_models import Notice
-from reprieve_models.yunikorn import Application, Facts, Node, Request
+from reprieve_models.yunikorn import Application, DumpNode, Facts, Request
 from reprieve_models.yunikorn_pods import Cache
 
 
 @dataclass(frozen=True, slots=True)
-class Pod:
+class AllocatedPod:
     """This is a running pod, which YuniKorn calls an allocation."""
 
     key: str
@@ -59,9 +59,9 @@ class Partition:
     enforces_quotas: bool
     queues: Mapping[str, Queue]
     """Each parent is followed at once by all its descendants."""
-    nodes: Mapping[str, Node]
+    nodes: Mapping[str, DumpNode]
     """In the order of their names."""
-    pods: tuple[Pod, ...]
+    pods: tuple[AllocatedPod, ...]
     """In the order of their keys. A pod's position here is its row in every table."""
     asks: Mapping[str, Ask]
     cache: Cache | None
@@ -72,7 +72,7 @@ class Partition:
     def rows(self) -> Mapping[str, int]:
         return {pod.key: row for row, pod in enumerate(self.pods)}
 
-    def named(self, keys: Iterable[str]) -> list[Pod]:
+    def named(self, keys: Iterable[str]) -> list[AllocatedPod]:
         """Return those of these pods that are running, each once."""
         return [self.pods[self.rows[key]] for key in dict.fromkeys(keys) if key in self.rows]
 

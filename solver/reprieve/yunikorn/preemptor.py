@@ -11,7 +11,7 @@ from reprieve.common.arrays import Bools, Floats, Ints
 from reprieve.common.lazy import cached_property
 from reprieve.yunikorn.amounts import above, total
 from reprieve.yunikorn.queues import Queue
-from reprieve.yunikorn.request import Request
+from reprieve.yunikorn.request import AskAttempt
 from reprieve.yunikorn.table import Table
 
 _ANYONE = 2**62
@@ -24,7 +24,7 @@ Slot = tuple[str, str]
 """A queue and a resource type."""
 
 
-class Guarantee(NamedTuple):
+class GuaranteeLeft(NamedTuple):
     """This is what is left of one queue's guarantee of one resource type."""
 
     slot: Slot
@@ -35,17 +35,17 @@ class Guarantee(NamedTuple):
 class Preemptor:
     """This is one ask with its candidates for eviction, and the nodes that it could use."""
 
-    def __init__(self, request: Request, table: Table) -> None:
+    def __init__(self, request: AskAttempt, table: Table) -> None:
         self.request, self.table = request, table
         self.ask, self.partition = request.ask, request.partition
-        self._guarantees: dict[str, tuple[Guarantee, ...]] = {"": ()}
+        self._guarantees: dict[str, tuple[GuaranteeLeft, ...]] = {"": ()}
 
-    def guarantees(self, path: str) -> tuple[Guarantee, ...]:
+    def guarantees(self, path: str) -> tuple[GuaranteeLeft, ...]:
         """Return the guarantees, a queue's own and its ancestors', that count for this ask."""
         if path not in self._guarantees:
             queue = self.partition.queues[path]
             own = [
-                Guarantee((path, name), amount - queue.used.get(name, 0))
+                GuaranteeLeft((path, name), amount - queue.used.get(name, 0))
                 for name, amount in sorted(queue.guaranteed.items())
                 if not self._is_hidden(path)
             ]

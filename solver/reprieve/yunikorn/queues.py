@@ -9,7 +9,7 @@ from reprieve.common.lazy import cached_property
 from reprieve.yunikorn.amounts import Amounts
 from reprieve_models import InputError
 from reprieve_models.yunikorn import Configured, LimitInfo, QueueInfo
-from reprieve_models.yunikorn_config import Limit, parse_amounts, parse_duration
+from reprieve_models.yunikorn_config import QueueLimit, parse_amounts, parse_duration
 
 DEFAULT_DELAY = 30 * 10**9
 """How long an ask waits before it may preempt, in nanoseconds, unless its queue says otherwise."""
@@ -101,7 +101,7 @@ def unless_zero(limit: Amounts) -> Amounts:
     return limit if any(limit.values()) else {}
 
 
-def user_limit(limit: Limit | LimitInfo) -> UserLimit:
+def user_limit(limit: QueueLimit | LimitInfo) -> UserLimit:
     try:
         resources = parse_amounts(limit.max_resources)
     except ValueError as error:

@@ -9,7 +9,7 @@ from reprieve.yunikorn.partition import Ask, Partition
 from reprieve.yunikorn.placing import PlacementTerms
 from reprieve.yunikorn.queues import Queue
 from reprieve_models import Notice
-from reprieve_models.yunikorn import Node, moment_of
+from reprieve_models.yunikorn import DumpNode, moment_of
 
 _RESERVATION_LIFE = (2 * 3600 + 2) * 10**9
 """The age, in nanoseconds, past which a lower-priority ask's reservation of a node gives way."""
@@ -17,7 +17,7 @@ DELAY = "delay-running"
 
 
 @dataclass(frozen=True)
-class Request:
+class AskAttempt:
     """This is one try at scheduling an ask: the ask, its partition, the time, and where it may run."""
 
     partition: Partition
@@ -53,13 +53,13 @@ class Request:
         """Why it may not evict anyone. The delay is named only when nothing else is in the way."""
         return self.skipped or next(self._bars(), None)
 
-    def is_reserved_by_other(self, node: Node) -> bool:
+    def is_reserved_by_other(self, node: DumpNode) -> bool:
         """Whether a reservation keeps the ask away, even after YuniKorn has dropped the stale ones."""
         if self.ask.key in node.reservations:
             return False
         return not all(self._gives_way(key, node) for key in node.reservations)
 
-    def _gives_way(self, key: str, node: Node) -> bool:
+    def _gives_way(self, key: str, node: DumpNode) -> bool:
         if node.name in self.partition.facts.stale_reservations:
             return True
         other = self.partition.asks.get(key)

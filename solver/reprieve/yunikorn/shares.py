@@ -6,7 +6,7 @@ from math import floor
 
 from reprieve.common.lazy import cached_property
 from reprieve.yunikorn.amounts import Amounts, above, lacking, total
-from reprieve.yunikorn.partition import Partition, Pod
+from reprieve.yunikorn.partition import AllocatedPod, Partition
 from reprieve.yunikorn.queues import Queue
 from reprieve_models import Notice
 
@@ -22,7 +22,7 @@ class OverMaxQueue:
     def excess(self) -> dict[str, int]:
         return dict(sorted(above(self.queue.used, self.queue.max).items()))
 
-    def excess_without(self, victims: Iterable[Pod]) -> dict[str, int]:
+    def excess_without(self, victims: Iterable[AllocatedPod]) -> dict[str, int]:
         inside = (pod for pod in victims if self.queue.path in self.partition.queues[pod.queue].lineage)
         return lacking(total(pod.resource for pod in inside if not pod.preempted), self.excess)
 

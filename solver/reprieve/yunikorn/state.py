@@ -18,7 +18,7 @@ from reprieve.yunikorn.placing import NodePods
 from reprieve.yunikorn.queues import Queue
 from reprieve.yunikorn.quota_decision import QuotaDecision
 from reprieve.yunikorn.reading.documents import CONFIG, DEFAULTS, DUMP, FACTS
-from reprieve.yunikorn.request import Request
+from reprieve.yunikorn.request import AskAttempt
 from reprieve.yunikorn.shares import OverMaxQueue
 from reprieve.yunikorn.table import Table
 from reprieve_models import InputError, Notice, Plan
@@ -113,7 +113,7 @@ class YuniKornState:
     def ask_decision(self, name: str, now: datetime, ties: Ties = _BY_NAME) -> AskDecision:
         ask = self.ask(name)
         partition, table, node_pods = self._asks[name][0]
-        request = Request(partition, ask, self._exactly(now), node_pods.terms(ask))
+        request = AskAttempt(partition, ask, self._exactly(now), node_pods.terms(ask))
         return AskDecision(request, node_pods, workload=name, now=now, table=table, ties=ties)
 
     def ask(self, name: str) -> Ask:

@@ -9,7 +9,7 @@ from reprieve.common.arrays import Bools, Floats, Ints
 from reprieve.measures.candidates import Candidates
 from reprieve.measures.objectives import MARKS, weight_per_amount
 from reprieve.search.problem import Choice
-from reprieve.yunikorn.partition import Partition, Pod
+from reprieve.yunikorn.partition import AllocatedPod, Partition
 
 
 def _ints(values: Iterable[int]) -> Ints:
@@ -28,10 +28,10 @@ def weight_of(name: str, weights: Mapping[str, float]) -> float:
 
 
 @dataclass(frozen=True)
-class Roster:
+class PodRoster:
     """This looks up, by row, the facts about a pod that only plug-ins and protections ask for."""
 
-    pods: Sequence[Pod]
+    pods: Sequence[AllocatedPod]
 
     def name(self, row: int) -> str:
         return self.pods[row].key
@@ -126,7 +126,7 @@ class Table:
             running_s=np.maximum(now / 1e9 - self.created / 1e9, 0),
             unsaved_s=np.maximum(now / 1e9 - self.saved / 1e9, 0),
             marks=dict(zip(MARKS, (self.opted_out, self.originator), strict=True)),
-            _roster=Roster(self.partition.pods),
+            _roster=PodRoster(self.partition.pods),
         )
 
     def _size(self, weights: Mapping[str, float]) -> Floats:

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from reprieve import InputError
-from reprieve.cli.inputs import Source
+from reprieve.cli.inputs import ClusterSource
 from reprieve.client import apiserver
 from reprieve.kueue.live.objects import of_manager
 from tests import builders as b
@@ -21,7 +21,7 @@ BUILT_IN = [("v1", "Namespace"), ("scheduling.k8s.io/v1", "PriorityClass"), ("v1
 
 
 def load_live(kubeconfig, context):
-    return Source(kubeconfig=kubeconfig, context=context).open()
+    return ClusterSource(kubeconfig=kubeconfig, context=context).open()
 
 
 def config_map(configuration):

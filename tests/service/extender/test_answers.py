@@ -9,10 +9,10 @@ import pytest
 from prometheus_client import CollectorRegistry
 from pydantic import TypeAdapter
 
-from reprieve.client.apiserver import Event
+from reprieve.client.apiserver import WatchEvent
 from reprieve.service.extender import advice
 from reprieve.service.extender.answers import Extender
-from reprieve.service.extender.state import Eviction
+from reprieve.service.extender.state import NodeVictims
 from reprieve.service.extender.watcher import Watcher
 from reprieve.service.replies import RefusalError, parsed
 from reprieve_models.extender import PreemptionCall
@@ -41,7 +41,10 @@ class Scene:
         pass
 
     def follow(self, resource, stop):
-        yield from [*self.items(resource, lambda each: Event("item", "", each)), Event("listed", "1")]
+        yield from [
+            *self.items(resource, lambda each: WatchEvent("item", "", each)),
+            WatchEvent("listed", "1"),
+        ]
         stop.wait()
 
     def items(self, resource, keep, seconds=None):
@@ -184,7 +187,7 @@ def test_a_search_that_hangs_is_not_waited_for(monkeypatch):
 @pytest.mark.parametrize("victims", [["small-0"], ["big", "big"], [], None])
 def test_a_search_that_is_wrong_or_fails_is_not_believed(monkeypatch, victims):
     def search(case, deadline):
-        return Eviction("n1", tuple(case.infos["n1"].pods[name] for name in victims))
+        return NodeVictims("n1", tuple(case.infos["n1"].pods[name] for name in victims))
 
     monkeypatch.setattr(advice, "fewest", search)
     assert Scene(*p.crowded()).ask() == (STOCK, "error")

@@ -19,7 +19,7 @@ def test_the_checker_agrees_on_every_set(seed):
     for node, offered in puzzle.offers.items():
         assert is_just_enough(case, case.infos[node], puzzle.named(offered))
         for victims in subsets(puzzle.nodes[node]):
-            passes = not violations(case, state.Eviction(node, puzzle.named(victims)))
+            passes = not violations(case, state.NodeVictims(node, puzzle.named(victims)))
             assert passes == puzzle.is_legal(node, victims)
 
 
@@ -59,7 +59,7 @@ def scene(nominated=(), unschedulable=False, asked=2, **big):
 )
 def test_each_rule_alone(given, node, victims, broken):
     case, pods = scene(**given)
-    found = violations(case, state.Eviction(node, tuple(pods[name] for name in victims)))
+    found = violations(case, state.NodeVictims(node, tuple(pods[name] for name in victims)))
     assert [each.rule for each in found] == broken
 
 
@@ -68,12 +68,12 @@ def test_a_budget_may_be_overdrawn_as_far_as_the_scheduler_would(theirs, broken)
     case, pods = scene(labels={"app": "db"})
     budgets = {"team": [state.budget_of(p.budget("db", {"app": "db"}))]}
     case = replace(case, budgets=budgets, baselines=[(replace(pods["a"], labels=theirs), pods["b"])])
-    assert [each.rule for each in violations(case, state.Eviction("n", (pods["big"],)))] == broken
+    assert [each.rule for each in violations(case, state.NodeVictims("n", (pods["big"],)))] == broken
 
 
 def test_a_victim_must_run_on_the_node():
     stranger = state.pod_info_of(p.pod("stranger", 2, 0, "other"))
-    assert [each.rule for each in violations(scene()[0], state.Eviction("n", (stranger,)))] == ["victims"]
+    assert [each.rule for each in violations(scene()[0], state.NodeVictims("n", (stranger,)))] == ["victims"]
 
 
 @pytest.mark.parametrize(

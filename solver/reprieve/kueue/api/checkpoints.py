@@ -1,4 +1,4 @@
-"""This module reads the annotations that say what an eviction would cost. docs/patience.md lists them."""
+"""This module reads the annotations that say what an eviction would cost. docs/usage.md lists them."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -16,7 +16,7 @@ from reprieve_models.hints import (
     CHECKPOINT_INTERVAL,
     LAST_CHECKPOINT,
     RESTART_COST,
-    Restart,
+    RestartHints,
     hints_in,
     moment_in,
     seconds_in,
@@ -73,7 +73,7 @@ class Annotations:
             if cost is None
             else cost > most and f"counts as {duration(most)}, the most that its ClusterQueue allows",
         }
-        restart = Restart(
+        restart = RestartHints(
             interval_s=interval if interval and reported < holding.reserved_at else math.inf,
             cost_s=min(cost or 0.0, most),
             warm_up_s=min(cost or 0.0, most) if workload.evictions else 0.0,

@@ -3,7 +3,7 @@
 It rebuilds each past preemption from the writes to Kueue's objects, and judges it.
 """
 
-from reprieve.auditing.brief import Auditing
+from reprieve.auditing.scheduler import Auditing
 from reprieve.kueue.auditing.history import KueueHistory
 
 AUDITING = Auditing("kueue", KueueHistory, claims=lambda source: True)

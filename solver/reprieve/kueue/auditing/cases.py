@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-from reprieve.kueue.auditing.evidence import EvictionCause, Testimony
+from reprieve.kueue.auditing.evidence import EvictionCause, PendingMessage
 from reprieve.store import Changes, Entry
 from reprieve_models.findings import Party
 from reprieve_models.workloads import Workload
@@ -34,17 +34,17 @@ class Write:
 
 
 @dataclass(frozen=True)
-class Hit:
+class RecordedEviction:
     """This is the recorded eviction of one victim, with the Workload before and after that write."""
 
     party: Party
-    charge: EvictionCause
+    cause: EvictionCause
     before: Entry | None
     after: Entry
 
 
 @dataclass
-class Case:
+class AuditCase:
     """An audit case is one preemption by Kueue: the preemptor, its victims, and the writes around that
     moment.
 
@@ -59,10 +59,10 @@ class Case:
     changes: Changes = field(default_factory=dict)
     """What changed in the cluster between the state before the previous case and the state before this one.
     """
-    hits: list[Hit] = field(default_factory=list)
+    evictions: list[RecordedEviction] = field(default_factory=list)
     earlier: list[Write] = field(default_factory=list)
     later: list[Write] = field(default_factory=list)
-    testimonies: list[Testimony] = field(default_factory=list)
+    messages: list[PendingMessage] = field(default_factory=list)
     """What Kueue wrote on the preemptor, and its message before that.
 
     Kueue does not write a message again that would not change, so the earlier one may be the true one.
@@ -75,13 +75,13 @@ class Case:
 
     @property
     def victims(self) -> frozenset[str]:
-        return frozenset(each.party.name for each in self.hits)
+        return frozenset(each.party.name for each in self.evictions)
 
     @property
     def is_ours(self) -> bool:
         """Whether our controller made these evictions."""
-        return self.hits[0].charge.is_ours
+        return self.evictions[0].cause.is_ours
 
     @property
     def parties(self) -> list[Party]:
-        return [self.newcomer, *(each.party for each in self.hits)]
+        return [self.newcomer, *(each.party for each in self.evictions)]

@@ -5,13 +5,13 @@ They are not Kueue's choice, so no replay of Kueue's procedure can match them.
 
 from dataclasses import replace
 
-from reprieve.auditing.brief import Brief
+from reprieve.auditing.scheduler import AuditConfig
 from reprieve.auditing.verdicts import NONE_SMALLER, UNPROVEN, best_plan, concluded, updated
 from reprieve.common.wording import count
 from reprieve.kueue.api.marks import IN_PLACE, PASSED, PUT_OFF, is_ours
 from reprieve.kueue.auditing.forbidden import protected_victims
 from reprieve.kueue.auditing.savings import Optimum, evictions_in
-from reprieve.kueue.auditing.states import Search, State, explanation, request_in, with_versions
+from reprieve.kueue.auditing.states import CandidateState, StateSearch, explanation, request_in, with_versions
 from reprieve.measures.objectives import Objective
 from reprieve_models import AuditedDecision, Notice
 
@@ -31,14 +31,16 @@ _STAND_IN = Notice(
 )
 
 
-def judged_as_ours(decision: AuditedDecision, search: Search, config: Brief) -> tuple[AuditedDecision, State]:
+def judged_as_ours(
+    decision: AuditedDecision, search: StateSearch, config: AuditConfig
+) -> tuple[AuditedDecision, CandidateState]:
     """Return the verdict, and the state that it rests on.
 
     No log shows the controller's objective or protections, so a plan that is larger than the best is never
     called excess.
     """
     decision = updated(decision, replay="explained", explanation=[_OURS])
-    ground = search.case.hits[0].charge.ground
+    ground = search.case.evictions[0].cause.ground
     if ground in (PASSED, PUT_OFF) and search.case.was_held:
         return _accepted(decision, _PASSER if ground == PASSED else _PUT_OFF), search.record
     if violations := protected_victims(search.case, search.record.request):
@@ -68,22 +70,22 @@ def _accepted(decision: AuditedDecision, note: Notice) -> AuditedDecision:
     return updated(decision, verdict="optimal", notes=[note], instead_of=[])
 
 
-def _has_draining_victim(state: State) -> bool:
+def _has_draining_victim(state: CandidateState) -> bool:
     """Return whether a Workload that our controller evicted still holds quota in the preemptor's tree."""
     snapshot, queues = state.request.snapshot, state.request.table.tree.queues
-    books = (book for queue, book in snapshot.books.items() if queue in queues)
-    draining = (name for book in books for name, each in book.holdings.items() if each.draining)
+    by_queue = (in_queue for queue, in_queue in snapshot.by_queue.items() if queue in queues)
+    draining = (name for in_queue in by_queue for name, each in in_queue.holdings.items() if each.draining)
     evictions = (each.condition("Evicted") for each in map(snapshot.workload, draining) if each)
     return any(map(is_ours, filter(None, evictions)))
 
 
-def _makes_room(state: State, search: Search, config: Brief) -> bool:
+def _makes_room(state: CandidateState, search: StateSearch, config: AuditConfig) -> bool:
     """Whether Kueue wanted victims here, and a legal plan needs none beyond ours and those that drain."""
     if state.decision.greedy().outcome != "preempt":
         return False
-    evicted = {("Workload", hit.party.name): hit.after for hit in search.case.hits}
+    evicted = {("Workload", eviction.party.name): eviction.after for eviction in search.case.evictions}
     request = request_in(with_versions(state.request.snapshot, evicted), state.request.workload.key)
     if request is None:
         return False
     options = replace(config.options, guard=False, flavors="any", objective=Objective(("victims",)))
-    return evictions_in(best_plan(State(request, search.case.time).decision, options)) == 0
+    return evictions_in(best_plan(CandidateState(request, search.case.time).decision, options)) == 0

@@ -6,7 +6,7 @@ Any such sign makes a decision uncertain, whatever its verdict would have been.
 from collections.abc import Iterator
 
 from reprieve.common.wording import some
-from reprieve.kueue.auditing.cases import Case, workload_of
+from reprieve.kueue.auditing.cases import AuditCase, workload_of
 from reprieve.kueue.auditing.releases import outside_the_model
 from reprieve.kueue.auditing.states import request_of
 from reprieve.kueue.cache.forest import Forest
@@ -24,7 +24,7 @@ _OF_THE_RELEASE = ("feature-gate", "gates-unknown", "kueue-version")
 """These count only where they would change the decision, which `releases.py` finds out."""
 
 
-def doubts(case: Case, request: Request, *, acquitted: bool) -> Iterator[Notice]:
+def doubts(case: AuditCase, request: Request, *, acquitted: bool) -> Iterator[Notice]:
     """Yield each reason to distrust the verdict.
 
     If Kueue is `acquitted`, because its choice reproduces and is the best, fewer reasons count than against
@@ -65,20 +65,20 @@ def _lacks_object(forest: Forest, queue: ClusterQueue) -> bool:
     )
 
 
-def _of_victims(case: Case, request: Request) -> Iterator[Notice]:
+def _of_victims(case: AuditCase, request: Request) -> Iterator[Notice]:
     for workload in filter(None, map(request.snapshot.workload, sorted(case.victims))):
         if theirs := request_of(request.snapshot, workload):
             yield from feature_notices(theirs)
 
 
-def _other_request(case: Case, request: Request) -> Iterator[Notice]:
+def _other_request(case: AuditCase, request: Request) -> Iterator[Notice]:
     """A DeviceClass, a transformation or a LimitRange can change a request, and no pod shows it."""
     workload, ours = request.workload, {name for need in request.needs for name in need.charged}
     later = (workload_of(each.after) for each in case.later if each.key == workload.key)
     admissions = [each.admission for each in later if each and each.uid == workload.uid and each.admission]
     theirs = {
         *(name for each in workload.resource_requests for name in each.resources),
-        *(name for each in case.testimonies for _, name in each.shortages),
+        *(name for each in case.messages for _, name in each.shortages),
         *(name for one in admissions[:1] for each in one.pod_set_assignments for name in each.flavors),
     }
     cause = "A DeviceClass, a transformation or a LimitRange may be missing from the input."
@@ -90,20 +90,24 @@ def _other_request(case: Case, request: Request) -> Iterator[Notice]:
         yield Notice(code="other-request", message=f"{message} {cause}")
 
 
-def _other_configuration(case: Case, request: Request) -> Iterator[Notice]:
+def _other_configuration(case: AuditCase, request: Request) -> Iterator[Notice]:
     """Find a reason on a victim that Kueue gives only under the opposite setting of fair sharing."""
     settings = request.snapshot.settings
     impossible = RECLAIM_WHILE_BORROWING if settings.strategies else FAIR_SHARING
-    if any(hit.charge.reason == impossible for hit in case.hits):
+    if any(eviction.cause.reason == impossible for eviction in case.evictions):
         source = "was assumed to be" if settings.assumed else "is, by the Configuration given,"
         state = "on" if settings.strategies else "off"
         message = f"Kueue gave the reason {impossible}, yet fair sharing {source} {state}."
         yield Notice(code="other-configuration", message=message)
 
 
-def _other_tree(case: Case, request: Request) -> Iterator[Notice]:
+def _other_tree(case: AuditCase, request: Request) -> Iterator[Notice]:
     forest = request.snapshot.forest
-    paths = {path for hit in case.hits for path in (hit.charge.preemptor_path, hit.charge.victim_path)}
+    paths = {
+        path
+        for eviction in case.evictions
+        for path in (eviction.cause.preemptor_path, eviction.cause.victim_path)
+    }
     for path in sorted(path for path in paths if path and path[-1] in forest.tree_of):
         tree = forest.tree_of[path[-1]]
         ours = tuple(tree.members[index].name for index in reversed(tree.members[tree.queues[path[-1]]].path))

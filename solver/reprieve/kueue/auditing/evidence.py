@@ -37,7 +37,7 @@ class EvictionCause:
 
 
 @dataclass(frozen=True)
-class Testimony:
+class PendingMessage:
     """This is the content of the `QuotaReserved` message that Kueue writes on a preemptor that waits for
     victims.
 
@@ -81,7 +81,7 @@ def past_preemption(workload: Workload) -> Condition | None:
     return evicted if evicted and not evicted.holds and preemptor_uid(evicted) else None
 
 
-def charge_of(victim: Workload, evicted: Condition) -> EvictionCause:
+def cause_of(victim: Workload, evicted: Condition) -> EvictionCause:
     preempted, paths = victim.condition("Preempted"), _PATHS.search(evicted.message)
     ours, theirs = (tuple(path.split("/")[1:]) for path in paths.groups()) if paths else ((), ())
     return EvictionCause(
@@ -94,11 +94,11 @@ def charge_of(victim: Workload, evicted: Condition) -> EvictionCause:
     )
 
 
-def testimony_of(preemptor: Workload) -> Testimony | None:
+def pending_message_of(preemptor: Workload) -> PendingMessage | None:
     reserved = preemptor.condition("QuotaReserved")
     if reserved is None or not (targets := _TARGETS.search(reserved.message)):
         return None
-    return Testimony(int(targets[1]), shortages_of(preemptor))
+    return PendingMessage(int(targets[1]), shortages_of(preemptor))
 
 
 def shortages_of(preemptor: Workload) -> Mapping[Pair, int]:

@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 from reprieve.client.slimming import slim
-from reprieve.kueue.auditing.states import State
+from reprieve.kueue.auditing.states import CandidateState
 from reprieve.kueue.request import Request
 from reprieve.store import Entry
 from reprieve_models import AuditedDecision
@@ -14,7 +14,7 @@ from reprieve_models import AuditedDecision
 _OF_A_HISTORY = ("resourceVersion", "generation", "managedFields")
 
 
-def exported(decision: AuditedDecision, state: State) -> str:
+def exported(decision: AuditedDecision, state: CandidateState) -> str:
     """Write the state that the verdict rests on. Commands, images and environments are left out."""
     manifests = [_slim(entry) for entry in _needed(state.request)]
     # A file's moment is the newest time in it, so this makes lost work come out as in the audit.
@@ -44,7 +44,9 @@ def _needed(request: Request) -> Iterator[Entry]:
         each for tree in (snapshot.forest.trees if placed else [request.table.tree]) for each in tree.members
     ]
     queues = {each.name for each in members if each.queue}
-    names = (name for queue in queues & snapshot.books.keys() for name in snapshot.books[queue].holdings)
+    names = (
+        name for queue in queues & snapshot.by_queue.keys() for name in snapshot.by_queue[queue].holdings
+    )
     running = list(filter(None, map(snapshot.workload, names)))
     wanted: dict[str, set[str]] = {
         "ClusterQueue": queues,

@@ -10,7 +10,7 @@ from itertools import islice, product
 from math import prod
 
 from reprieve.kueue import checker
-from reprieve.kueue.auditing.cases import Case, workload_of
+from reprieve.kueue.auditing.cases import AuditCase, workload_of
 from reprieve.kueue.auditing.states import bears_on, request_in, with_versions
 from reprieve.kueue.cache.holdings import Holding, Pair, holding_of
 from reprieve.kueue.preemption.preemptor import Preemptor
@@ -30,7 +30,7 @@ _Usage = Mapping[str, Mapping[Pair, int]]
 _Choices = Mapping[tuple[str, str], Sequence[Entry | None]]
 
 
-def protected_victims(case: Case, request: Request) -> list[Violation]:
+def protected_victims(case: AuditCase, request: Request) -> list[Violation]:
     """Find victims that the queue's policy protects, however the usage stood and whatever the flavors."""
     choices, own = _choices(case, request), ("Workload", request.workload.key)
     shared = {name: each for name, each in choices.items() if name[0] not in _USAGE_KINDS or name == own}
@@ -46,10 +46,10 @@ def protected_victims(case: Case, request: Request) -> list[Violation]:
     return violations
 
 
-def always_broken(case: Case, request: Request) -> list[Violation]:
+def always_broken(case: AuditCase, request: Request) -> list[Violation]:
     """Try every state and every flavor. Where there are too many to try, nothing is claimed."""
     assignments = list(islice(_assignments(request), _MOST_ASSIGNMENTS + 1))
-    miscounted = any(each.targets != len(case.hits) for each in case.testimonies)
+    miscounted = any(each.targets != len(case.evictions) for each in case.messages)
     unbounded = request.spare_pods or request.needs_nodes
     if len(assignments) > _MOST_ASSIGNMENTS or miscounted or unbounded:
         return []
@@ -72,7 +72,7 @@ def broken_in_all(found: Sequence[list[Violation]]) -> list[Violation]:
     return [one for one in found[0] if all(one.rule in {v.rule for v in each} for each in found)]
 
 
-def _choices(case: Case, request: Request) -> _Choices:
+def _choices(case: AuditCase, request: Request) -> _Choices:
     """Return each version that Kueue may have seen of each object that changed, the recorded one first."""
     seen = [(each, each.before) for each in case.earlier if each.event != "creation"]
     seen += [(each, each.after) for each in case.later if each.event == "admission"]
@@ -99,7 +99,7 @@ def _holding(entry: Entry | None, request: Request) -> Holding | None:
 
 def _most_used(choices: _Choices, request: Request) -> _Usage:
     """Bound each queue's usage from above: every version that may have been seen counts at once."""
-    most = {queue: Counter(book.usage) for queue, book in request.snapshot.books.items()}
+    most = {queue: Counter(in_queue.usage) for queue, in_queue in request.snapshot.by_queue.items()}
     for _, *unrecorded in choices.values():
         for holding in filter(None, (_holding(each, request) for each in unrecorded)):
             most.setdefault(holding.queue, Counter()).update(holding.usage)
@@ -132,5 +132,5 @@ def _assignments(request: Request) -> Iterator[Flavors]:
     return map(request.flavors, product(*allowed))
 
 
-def _violations(request: Request, case: Case, flavors: Flavors) -> list[Violation]:
+def _violations(request: Request, case: AuditCase, flavors: Flavors) -> list[Violation]:
     return checker.violations(checker.Case(request, sorted(case.victims), flavors, request.full_counts, None))

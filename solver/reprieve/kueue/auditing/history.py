@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from reprieve.auditing.brief import ASSUMED_RELEASE, Brief, HistorySummary
+from reprieve.auditing.scheduler import ASSUMED_RELEASE, AuditConfig, HistorySummary
 from reprieve.auditing.totals import poor_replay
 from reprieve.auditing.verdicts import doubted, updated
 from reprieve.common.wording import some
 from reprieve.history.changes import Step
 from reprieve.history.merging import steps_of
 from reprieve.history.sources import Source
+from reprieve.kueue.auditing.cluster import EPOCH
 from reprieve.kueue.auditing.rebuild import Rebuilder
 from reprieve.kueue.auditing.slices import Slice, slices_of
 from reprieve.kueue.auditing.verdicts import CIRCUMSTANTIAL
-from reprieve.kueue.auditing.world import EPOCH
 from reprieve.kueue.versions.notices import release_notices
 from reprieve.kueue.versions.release import GIVEN, Release, stated
 from reprieve_models import AuditedDecision, InputError, Notice
@@ -52,7 +52,7 @@ class KueueHistory:
     rules: Mapping[str, str] = _RULES
     advice: Mapping[str, str] = _ADVICE
 
-    def __init__(self, sources: Sequence[Source], config: Brief, tick: Callable[[], None]) -> None:
+    def __init__(self, sources: Sequence[Source], config: AuditConfig, tick: Callable[[], None]) -> None:
         self._sources, self._config, self._tick = sources, config, tick
         self._forms = {each.form for each in sources}
         self._rebuilder = Rebuilder(config.selection, has_streams=self._forms != {"dump"})

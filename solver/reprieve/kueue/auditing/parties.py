@@ -5,10 +5,10 @@ loses.
 from collections.abc import Iterator
 from datetime import datetime
 
-from reprieve.auditing.brief import Brief
 from reprieve.auditing.costs import with_loss
+from reprieve.auditing.scheduler import AuditConfig
 from reprieve.kueue.api.checkpoints import Annotations
-from reprieve.kueue.auditing.cases import Case, Hit, workload_of
+from reprieve.kueue.auditing.cases import AuditCase, RecordedEviction, workload_of
 from reprieve.kueue.cache.holdings import Holding, holding_of
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.measures.devices import devices_in
@@ -19,7 +19,7 @@ from reprieve_models.kubernetes import Namespace
 from reprieve_models.workloads import Workload
 
 
-def listed(case: Case, snapshot: Snapshot, config: Brief) -> AuditedDecision:
+def listed(case: AuditCase, snapshot: Snapshot, config: AuditConfig) -> AuditedDecision:
     """Return the decision before it is judged."""
     preemptor = workload_of(case.preemptor)
     newcomer = case.newcomer.model_copy(update={"labels": _labels(preemptor, snapshot, config)})
@@ -29,13 +29,13 @@ def listed(case: Case, snapshot: Snapshot, config: Brief) -> AuditedDecision:
         id=case.number,
         time=case.time,
         newcomer=newcomer,
-        evictions=[_of_hit(hit, case, snapshot, config) for hit in case.hits],
+        evictions=[_of_eviction(eviction, case, snapshot, config) for eviction in case.evictions],
         scheduler=snapshot.settings.release.scheduler,
         chosen_by="reprieve" if case.is_ours else "scheduler",
     )
 
 
-def evictions_of(plan: Plan, snapshot: Snapshot, now: datetime, config: Brief) -> Iterator[Eviction]:
+def evictions_of(plan: Plan, snapshot: Snapshot, now: datetime, config: AuditConfig) -> Iterator[Eviction]:
     """Yield the new victims of a plan that was made in this snapshot."""
     for victim in plan.victims:
         workload, holding = snapshot.workload(victim.name), snapshot.holding(victim.name)
@@ -51,17 +51,19 @@ def evictions_of(plan: Plan, snapshot: Snapshot, now: datetime, config: Brief) -
             yield _costed(party, victim.reason, holding, now, config)
 
 
-def _of_hit(hit: Hit, case: Case, snapshot: Snapshot, config: Brief) -> Eviction:
-    versions = list(filter(None, map(workload_of, (hit.after, hit.before))))
-    party = hit.party.model_copy(update={"labels": _labels(versions[0], snapshot, config)})
+def _of_eviction(
+    eviction: RecordedEviction, case: AuditCase, snapshot: Snapshot, config: AuditConfig
+) -> Eviction:
+    versions = list(filter(None, map(workload_of, (eviction.after, eviction.before))))
+    party = eviction.party.model_copy(update={"labels": _labels(versions[0], snapshot, config)})
     for each in versions:
         if (case.witnessed or each.has("Evicted")) and (holding := holding_of(each, snapshot.settings)):
             annotated = Annotations(snapshot.store).applied(holding, each)
-            return _costed(party, hit.charge.reason, annotated, case.time, config)
-    return Eviction(**dict(party), reason=hit.charge.reason)
+            return _costed(party, eviction.cause.reason, annotated, case.time, config)
+    return Eviction(**dict(party), reason=eviction.cause.reason)
 
 
-def _costed(party: Party, reason: str, holding: Holding, time: datetime, config: Brief) -> Eviction:
+def _costed(party: Party, reason: str, holding: Holding, time: datetime, config: AuditConfig) -> Eviction:
     amounts = [(name, amount) for (_, name), amount in holding.usage.items()]
     now, restart = time.timestamp(), holding.restart
     lost_s = max(now - holding.saved_at, 0)
@@ -80,7 +82,7 @@ def _costed(party: Party, reason: str, holding: Holding, time: datetime, config:
     return with_loss(eviction, lost_s + (restart.cost_s if restart else 0))
 
 
-def _labels(workload: Workload | None, snapshot: Snapshot, config: Brief) -> dict[str, str]:
+def _labels(workload: Workload | None, snapshot: Snapshot, config: AuditConfig) -> dict[str, str]:
     """Kueue copies few of a job's labels to its Workload, so its pods and its Namespace are asked too."""
     key = config.accounting.label
     if not (key and workload):

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from reprieve.auditing.brief import Selection
+from reprieve.auditing.scheduler import Selection
 from reprieve.common.wording import clock_time
-from reprieve.history.changes import Change, Hole, Listing, Step
+from reprieve.history.changes import HistoryGap, Listing, ObjectChange, Step
 from reprieve.kueue.api import marks
 from reprieve.kueue.auditing import evidence, mending
-from reprieve.kueue.auditing.cases import WINDOW_S, Case, Hit, workload_of
+from reprieve.kueue.auditing.cases import WINDOW_S, AuditCase, RecordedEviction, workload_of
+from reprieve.kueue.auditing.cluster import EPOCH, RebuiltCluster, is_finished
 from reprieve.kueue.auditing.gaps import Gaps
-from reprieve.kueue.auditing.world import EPOCH, RebuiltCluster, is_finished
 from reprieve.kueue.cache.holdings import is_pending
 from reprieve.kueue.versions.release import OBSERVED, release_object, version_in
 from reprieve_models.findings import OtherEviction
@@ -30,13 +30,13 @@ _WINDOW = timedelta(seconds=WINDOW_S)
 class _Group:
     """A group is a case that may still get more victims, with the time of its latest one."""
 
-    case: Case
+    case: AuditCase
     last: datetime
 
-    def takes(self, hit: Hit, time: datetime) -> bool:
-        first = self.case.hits[0].charge
-        is_alike = (hit.charge.is_ours, hit.charge.ground) == (first.is_ours, first.ground)
-        return is_alike and time - self.last <= _ONE_PASS and hit.party.name not in self.case.victims
+    def takes(self, eviction: RecordedEviction, time: datetime) -> bool:
+        first = self.case.evictions[0].cause
+        is_alike = (eviction.cause.is_ours, eviction.cause.ground) == (first.is_ours, first.ground)
+        return is_alike and time - self.last <= _ONE_PASS and eviction.party.name not in self.case.victims
 
 
 class Rebuilder:
@@ -52,7 +52,7 @@ class Rebuilder:
         """The kinds whose writes the history follows."""
         self.saw_workload = False
         self._selection, self._has_streams = selection, has_streams
-        self._cases: deque[Case] = deque()
+        self._cases: deque[AuditCase] = deque()
         self._groups: dict[str, _Group] = {}
         self._awaited: dict[str, list[int]] = {}
         self._held: set[str] = set()
@@ -60,25 +60,25 @@ class Rebuilder:
         self._relisted: set[str] = set()
         self.versions: list[Version | None] = []
         """What Kueue's user agent said, each time that it changed."""
-        self._traces: list[tuple[datetime, Hit]] = []
+        self._traces: list[tuple[datetime, RecordedEviction]] = []
         """Preemptions that were found only afterwards."""
 
-    def cases(self, steps: Iterable[Step]) -> Iterator[Case]:
+    def cases(self, steps: Iterable[Step]) -> Iterator[AuditCase]:
         """Yield each decision once the history has moved far enough past it."""
         for step in steps:
             match step:
-                case Hole():
+                case HistoryGap():
                     self._missed(step)
                 case Listing():
                     self._listed(step)
-                case Change():
+                case ObjectChange():
                     self._seen(step)
             while self._cases and self._is_complete(self._cases[0]):
                 yield self._cases.popleft()
         yield from self._cases
         yield from self._traced_cases()
 
-    def _is_complete(self, case: Case) -> bool:
+    def _is_complete(self, case: AuditCase) -> bool:
         uid, clock = case.newcomer.uid, self.cluster.clock
         if (group := self._groups.get(uid)) and group.case is case:
             if clock - group.last <= _WINDOW:
@@ -86,7 +86,7 @@ class Rebuilder:
             del self._groups[uid]
         return clock - case.time > _WINDOW
 
-    def _missed(self, hole: Hole) -> None:
+    def _missed(self, hole: HistoryGap) -> None:
         self.gaps.report(hole.code, hole.message)
         kind, clock = hole.kind, self.cluster.clock
         if not kind:
@@ -98,10 +98,10 @@ class Rebuilder:
         else:
             self._missed_one(hole, hole.key, self.cluster.held(kind, hole.key))
 
-    def _missed_one(self, hole: Hole, key: str, old: Change | None) -> None:
+    def _missed_one(self, hole: HistoryGap, key: str, old: ObjectChange | None) -> None:
         now = hole.time or self.cluster.clock
         if old and mending.is_final(hole, old):
-            self._seen(Change(hole.position, hole.kind, key, old.uid, time=hole.time))
+            self._seen(ObjectChange(hole.position, hole.kind, key, old.uid, time=hole.time))
         elif not is_finished(old):
             self.gaps.lose(hole.kind, key, now)
             if old:
@@ -109,7 +109,7 @@ class Rebuilder:
             if substitute := mending.substitute(hole, old, now):
                 self._changed(substitute)
 
-    def _seen(self, change: Change) -> None:
+    def _seen(self, change: ObjectChange) -> None:
         if self._changed(change):
             self.gaps.seen(change.kind, change.key, self.cluster.clock)
 
@@ -121,7 +121,7 @@ class Rebuilder:
         self._relisted.discard(listing.kind)
         self.gaps.close(listing.kind, self.cluster.clock)
 
-    def _changed(self, change: Change) -> bool:
+    def _changed(self, change: ObjectChange) -> bool:
         """Return whether it was news."""
         old, previous_time = self.cluster.current(change), self.cluster.clock
         if change.how == "listed" and old and change.entry:
@@ -142,7 +142,7 @@ class Rebuilder:
                 case.later.append(write)
         return True
 
-    def _note_version(self, change: Change) -> None:
+    def _note_version(self, change: ObjectChange) -> None:
         """Under MultiKueue another cluster's manager writes here too, but only ours evicts and admits."""
         is_kueue, version = version_in(change.agent)
         workload = workload_of(change.entry)
@@ -150,7 +150,9 @@ class Rebuilder:
             self.versions.append(version)
             self.cluster.state(OBSERVED, version and release_object(OBSERVED, {"version": str(version)}))
 
-    def _workload_changed(self, change: Change, old: Change | None, previous_time: datetime) -> None:
+    def _workload_changed(
+        self, change: ObjectChange, old: ObjectChange | None, previous_time: datetime
+    ) -> None:
         before, after = workload_of(old.entry if old else None), workload_of(change.entry)
         # While our controller evicts, Kueue's refused attempts keep rewriting the preemptor.
         group, is_waiting = self._groups.get(change.uid), after and is_pending(after)
@@ -176,13 +178,13 @@ class Rebuilder:
 
     def _close(self, group: _Group, preemptor: Workload | None) -> None:
         """The preemptor's own next write ends a decision, and often says what Kueue saw."""
-        testimony = preemptor and evidence.testimony_of(preemptor)
-        if testimony and self.cluster.clock - group.last <= _ONE_PASS:
+        message = preemptor and evidence.pending_message_of(preemptor)
+        if message and self.cluster.clock - group.last <= _ONE_PASS:
             standing = workload_of(group.case.preemptor)
-            earlier = standing and evidence.testimony_of(standing)
-            group.case.testimonies += [testimony, earlier] if earlier else [testimony]
+            earlier = standing and evidence.pending_message_of(standing)
+            group.case.messages += [message, earlier] if earlier else [message]
 
-    def _look_for_gap(self, change: Change, old: Change | None, previous_time: datetime) -> None:
+    def _look_for_gap(self, change: ObjectChange, old: ObjectChange | None, previous_time: datetime) -> None:
         workload, now = workload_of(change.entry), self.cluster.clock
         if old is None and change.how == "written":
             since, sign = (workload and workload.created) or now, "appears without having been created"
@@ -202,26 +204,31 @@ class Rebuilder:
         self.gaps.open("Workload", since)
 
     def _evicted(
-        self, change: Change, old: Change | None, victim: Workload, evicted: Condition, witnessed: bool
+        self,
+        change: ObjectChange,
+        old: ObjectChange | None,
+        victim: Workload,
+        evicted: Condition,
+        witnessed: bool,
     ) -> None:
-        charge = evidence.charge_of(victim, evicted)
-        party = self.cluster.party(change.uid, "".join(charge.victim_path[-1:]), change)
+        cause = evidence.cause_of(victim, evicted)
+        party = self.cluster.party(change.uid, "".join(cause.victim_path[-1:]), change)
         time = self.cluster.clock if witnessed else evicted.last_transition_time or self.cluster.clock
         if evicted.holds and not evidence.is_preemption(evicted):
             other = OtherEviction(**dict(party), time=time, reason=evicted.reason, message=evicted.message)
             self.others += [other] if self._selection.takes(time, [party]) else []
         elif change.entry:
-            hit = Hit(party, charge, old.entry if old else None, change.entry)
+            eviction = RecordedEviction(party, cause, old.entry if old else None, change.entry)
             if witnessed:
-                self._join(hit)
+                self._join(eviction)
             else:
-                self._traces.append((time, hit))
+                self._traces.append((time, eviction))
 
-    def _join(self, hit: Hit) -> None:
-        uid, now = hit.charge.preemptor_uid, self.cluster.clock
+    def _join(self, eviction: RecordedEviction) -> None:
+        uid, now = eviction.cause.preemptor_uid, self.cluster.clock
         group = self._groups.get(uid)
-        if group is None or not group.takes(hit, now):
-            case = self._new_case(hit, now)
+        if group is None or not group.takes(eviction, now):
+            case = self._new_case(eviction, now)
             case.changes, case.earlier = self.cluster.take_changes(), self.cluster.recent()
             preemptor = workload_of(case.preemptor)
             case.was_held = uid in self._held or bool(preemptor and marks.shows_hold(preemptor))
@@ -229,24 +236,24 @@ class Rebuilder:
             self._cases.append(case)
             self._awaited.setdefault(case.newcomer.name, []).append(case.number)
             group = self._groups[uid] = _Group(case, now)
-        group.case.hits.append(hit)
+        group.case.evictions.append(eviction)
         group.last = now
-        self._awaited.setdefault(hit.party.name, []).append(group.case.number)
+        self._awaited.setdefault(eviction.party.name, []).append(group.case.number)
 
-    def _new_case(self, hit: Hit, time: datetime) -> Case:
-        uid = hit.charge.preemptor_uid
-        newcomer = self.cluster.party(uid, "".join(hit.charge.preemptor_path[-1:]))
+    def _new_case(self, eviction: RecordedEviction, time: datetime) -> AuditCase:
+        uid = eviction.cause.preemptor_uid
+        newcomer = self.cluster.party(uid, "".join(eviction.cause.preemptor_path[-1:]))
         self.gaps.next_decision += 1
-        return Case(self.gaps.next_decision - 1, time, newcomer, self.cluster.last_pending(uid))
+        return AuditCase(self.gaps.next_decision - 1, time, newcomer, self.cluster.last_pending(uid))
 
-    def _traced_cases(self) -> list[Case]:
+    def _traced_cases(self) -> list[AuditCase]:
         groups: dict[str, _Group] = {}
         cases = []
-        for time, hit in sorted(self._traces, key=lambda each: each[0]):
-            group = groups.get(hit.charge.preemptor_uid)
-            if group is None or not group.takes(hit, time):
-                group = groups[hit.charge.preemptor_uid] = _Group(self._new_case(hit, time), time)
+        for time, eviction in sorted(self._traces, key=lambda each: each[0]):
+            group = groups.get(eviction.cause.preemptor_uid)
+            if group is None or not group.takes(eviction, time):
+                group = groups[eviction.cause.preemptor_uid] = _Group(self._new_case(eviction, time), time)
                 group.case.witnessed, group.case.changes = False, self.cluster.take_changes()
                 cases.append(group.case)
-            group.case.hits.append(hit)
+            group.case.evictions.append(eviction)
         return cases

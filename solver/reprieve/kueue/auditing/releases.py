@@ -5,8 +5,8 @@ possible.
 from collections.abc import Callable, Iterator
 from itertools import islice
 
-from reprieve.kueue.auditing.cases import Case, workload_of
-from reprieve.kueue.auditing.states import Search, State, request_in, with_versions
+from reprieve.kueue.auditing.cases import AuditCase, workload_of
+from reprieve.kueue.auditing.states import CandidateState, StateSearch, request_in, with_versions
 from reprieve.kueue.preemption.preemptor import RECLAIM
 from reprieve.kueue.request import Request
 from reprieve.kueue.versions.notices import differences, is_beyond_table, unknown_gates
@@ -23,10 +23,10 @@ _MOST_VARIANTS = 16
 """Bounds the releases under which a decision is judged again. Where more are possible, it is uncertain."""
 _SETTLE = "Give the manager's Deployment and Configuration, or --kueue-version and --feature-gates."
 
-Rejudge = Callable[[Search], AuditedDecision]
+Rejudge = Callable[[StateSearch], AuditedDecision]
 
 
-def outside_the_model(case: Case, request: Request) -> Iterator[Notice]:
+def outside_the_model(case: AuditCase, request: Request) -> Iterator[Notice]:
     """Yield a doubt if the release is too old, or has gates that we do not know.
 
     Then no verdict can be trusted.
@@ -45,7 +45,7 @@ def outside_the_model(case: Case, request: Request) -> Iterator[Notice]:
 
 
 def release_doubts(
-    search: Search, state: State, verdict: AuditedDecision, retry: Rejudge
+    search: StateSearch, state: CandidateState, verdict: AuditedDecision, retry: Rejudge
 ) -> Iterator[Notice]:
     """Yield the doubts that the release casts on an accusation, which rests on `state`.
 
@@ -88,7 +88,7 @@ def release_doubts(
 
 
 def _holds_under(
-    variant: Variant, search: Search, state: State, verdict: AuditedDecision, retry: Rejudge
+    variant: Variant, search: StateSearch, state: CandidateState, verdict: AuditedDecision, retry: Rejudge
 ) -> bool:
     """Judge again. If the choice does not reproduce there, the grounds of the verdict must still stand."""
     stated = {("KueueRelease", GIVEN): next(entries([("a possible release", variant.manifest())]))}
@@ -98,10 +98,10 @@ def _holds_under(
     )
     if plain is None or moved is None:
         return False
-    again = retry(Search(case, plain))
+    again = retry(StateSearch(case, plain))
     if again.replay != "unexplained" or not verdict.states:
         return again.verdict == verdict.verdict and again.needless >= verdict.needless
-    there, choice = State(moved, case.time, state.deviations).decision, state.decision.greedy()
+    there, choice = CandidateState(moved, case.time, state.deviations).decision, state.decision.greedy()
     if verdict.verdict == "illegal":
         return {each.rule for each in verdict.violations} <= {each.rule for each in there.violations(choice)}
     plan = verdict.alternative
@@ -120,31 +120,33 @@ def _highest(request: Request, names: list[str]) -> float:
     return max((each.priority for each in holdings), default=-float("inf"))
 
 
-def _earliest(case: Case, request: Request) -> Version:
+def _earliest(case: AuditCase, request: Request) -> Version:
     """Return the oldest release of Kueue that could have written this eviction."""
-    hit, settings = case.hits[0], request.snapshot.settings
-    victim = workload_of(hit.after)
+    eviction, settings = case.evictions[0], request.snapshot.settings
+    victim = workload_of(eviction.after)
     evicted = victim and victim.condition("Evicted")
     versions = (
-        str(hit.after.manifest().get("apiVersion")),
+        str(eviction.after.manifest().get("apiVersion")),
         "" if settings.assumed else settings.config.api_version,
     )
     signs = {
         "job-uid": evicted and "JobUID" in evicted.message,
         "eviction-counts": victim and victim.evictions,
-        "paths": hit.charge.victim_path,
+        "paths": eviction.cause.victim_path,
         "v1beta2": any(each.endswith("/v1beta2") for each in versions),
     }
     return max((first_with(name) for name, is_seen in signs.items() if is_seen), default=Version(0, 0, 0))
 
 
-def _seen_on(case: Case, request: Request) -> list[str]:
+def _seen_on(case: AuditCase, request: Request) -> list[str]:
     """With fair sharing, only this gate makes Kueue give the reason of a plain reclaim."""
-    reclaims = request.snapshot.settings.strategies and any(hit.charge.reason == RECLAIM for hit in case.hits)
+    reclaims = request.snapshot.settings.strategies and any(
+        eviction.cause.reason == RECLAIM for eviction in case.evictions
+    )
     return ["FairSharingPreemptWithinNominal"] if reclaims else []
 
 
-def _is_plain(case: Case, request: Request, verdict: AuditedDecision) -> bool:
+def _is_plain(case: AuditCase, request: Request, verdict: AuditedDecision) -> bool:
     """Within one queue and one flavor, and without nodes, every release has the same rules."""
     parties = [*case.parties, *(verdict.alternative.evictions if verdict.alternative else ())]
     scopes = {each.meets for each in switches_met(request)}

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Literal
 
-from reprieve.auditing.brief import Brief
+from reprieve.auditing.scheduler import AuditConfig
 from reprieve.auditing.verdicts import best_plan, saving_of
 from reprieve.engine import Task
 from reprieve.kueue.auditing.parties import evictions_of
-from reprieve.kueue.auditing.states import State
+from reprieve.kueue.auditing.states import CandidateState
 from reprieve_models import AuditedDecision, Plan
 from reprieve_models.findings import Certainty, Eviction, Saving
 
@@ -36,12 +36,12 @@ class Optimum:
     skipped: bool
     """Kueue's scan began at a later flavor, so it never weighed all that `anywhere` may use."""
     proven: bool
-    state: State
+    state: CandidateState
     """Where the plans were made."""
-    config: Brief
+    config: AuditConfig
 
     @classmethod
-    def of(cls, state: State, config: Brief) -> "Optimum":
+    def of(cls, state: CandidateState, config: AuditConfig) -> "Optimum":
         same = anywhere = best_plan(state.decision, config.options)
         if anywhere.flavors != state.decision.greedy().flavors:
             same = best_plan(state.decision, replace(config.options, flavors="keep"))
@@ -49,7 +49,7 @@ class Optimum:
         anywhere = min(same, anywhere, key=evictions_in)
         return cls(same, anywhere, bool(state.first_flavor), proven, state, config)
 
-    def carried_to(self, state: State) -> "Optimum | None":
+    def carried_to(self, state: CandidateState) -> "Optimum | None":
         """Return these plans as they stand in another state, if they do. A check costs less than a search."""
         snapshot, options = state.request.snapshot, self.config.options
         checks = [(self.same, replace(options, flavors="keep"))]

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from reprieve.auditing.brief import Brief, Judged
-from reprieve.kueue.auditing.cases import Case
+from reprieve.auditing.scheduler import AuditConfig, Judged
+from reprieve.kueue.auditing.cases import AuditCase
 from reprieve.kueue.auditing.verdicts import judge
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.store import Changes, Store
@@ -25,8 +25,8 @@ class Slice:
     """
 
     start: Changes
-    cases: list[Case]
-    config: Brief
+    cases: list[AuditCase]
+    config: AuditConfig
 
     def __call__(self) -> list[Judged]:
         snapshot = Snapshot.of(Store({}).changed(self.start))
@@ -37,7 +37,7 @@ class Slice:
         return judged
 
 
-def slices_of(cases: Iterable[Case], config: Brief) -> Iterator[Slice]:
+def slices_of(cases: Iterable[AuditCase], config: AuditConfig) -> Iterator[Slice]:
     """Yield the selected cases in slices.
 
     The changes of a case that is not selected go to the next one that is.

@@ -12,14 +12,14 @@ from itertools import combinations, filterfalse
 
 from reprieve.common.lazy import cached_property
 from reprieve.kueue import cycle
-from reprieve.kueue.auditing.cases import Case, Hit, Write, workload_of
-from reprieve.kueue.auditing.evidence import Testimony, holds_quota
+from reprieve.kueue.auditing.cases import AuditCase, RecordedEviction, Write, workload_of
+from reprieve.kueue.auditing.evidence import PendingMessage, holds_quota
 from reprieve.kueue.cache.admissibility import cluster_queue, refusal
 from reprieve.kueue.cache.holdings import Pair, is_pending
 from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.decision import KueueDecision
-from reprieve.kueue.greedy import View
+from reprieve.kueue.greedy import GreedyView
 from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.kueue.request import Counts, Request, awaits_second_pass
 from reprieve.reading.manifests import entries
@@ -72,7 +72,7 @@ def request_of(snapshot: Snapshot, workload: Workload) -> Request | None:
     return cycle.request_of(snapshot, workload, queue.name) if queue else None
 
 
-class State:
+class CandidateState:
     """A candidate state is the recorded state with some deviations applied, and Kueue's decision in it."""
 
     def __init__(self, request: Request, now: datetime, deviations: Sequence[Deviation] = ()) -> None:
@@ -83,18 +83,18 @@ class State:
         reverse_ties = any(deviation.code == "tie" for deviation in deviations)
         self.decision = KueueDecision(request, now, [], self.first_flavor, reverse_ties)
 
-    def agrees_with(self, testimony: Testimony) -> bool:
+    def agrees_with(self, message: PendingMessage) -> bool:
         """Whether Kueue would have written this message here.
 
         The shortages are compared first, since they rule most states out without a run of the greedy.
         """
-        if not self.request.spare_pods and not self._lacks(testimony, self.request.full_counts):
+        if not self.request.spare_pods and not self._lacks(message, self.request.full_counts):
             return False
         choice = self.decision.greedy()
-        return testimony.targets == len(choice.victims) > 0 and self._lacks(testimony, choice.counts)
+        return message.targets == len(choice.victims) > 0 and self._lacks(message, choice.counts)
 
-    def _lacks(self, testimony: Testimony, counts: Counts) -> bool:
-        return testimony.shortages.items() <= self.shortages(counts).items()
+    def _lacks(self, message: PendingMessage, counts: Counts) -> bool:
+        return message.shortages.items() <= self.shortages(counts).items()
 
     def shortages(self, counts: Counts) -> Mapping[Pair, int]:
         """Return what the first pod set lacks in each flavor of the scan: zero or less where it fits."""
@@ -109,35 +109,37 @@ class State:
 
     @cached_property
     def _ledger(self) -> Ledger:
-        return View(Preemptor(self.request)).ledger
+        return GreedyView(Preemptor(self.request)).ledger
 
 
-class Search:
+class StateSearch:
     """This is the search for the states near the recorded one in which Kueue chooses the recorded victims."""
 
-    def __init__(self, case: Case, request: Request) -> None:
+    def __init__(self, case: AuditCase, request: Request) -> None:
         """`request` is the preemptor's request in the state exactly as it was recorded."""
         self.case, self.plain = case, request
         self._given = [
-            deviation for hit in case.hits if (deviation := _victim_running(hit, request.snapshot))
+            deviation
+            for eviction in case.evictions
+            if (deviation := _victim_running(eviction, request.snapshot))
         ]
-        self.record = self._state(self._given) or State(request, case.time)
+        self.record = self._state(self._given) or CandidateState(request, case.time)
         """The recorded state, corrected by what the evictions themselves prove about Kueue's view."""
 
-    def found(self) -> Iterator[State]:
+    def found(self) -> Iterator[CandidateState]:
         """Yield the states that reproduce the choice, nearest first. They cost time, so take few."""
-        found: list[State] = []
+        found: list[CandidateState] = []
         for state in filter(self.reproduces, self._candidates(found)):
             if state is self.record or self.record in found or self._is_plausible(state):
                 found.append(state)
                 yield state
 
-    def nearby(self) -> Iterator[State]:
+    def nearby(self) -> Iterator[CandidateState]:
         """Yield the record, and then each state in which one write or a run of them was not yet seen."""
         yield self.record
         yield from self._states([deviation] for deviation in self._deviations if deviation.versions)
 
-    def _candidates(self, found: Sequence[State]) -> Iterator[State]:
+    def _candidates(self, found: Sequence[CandidateState]) -> Iterator[CandidateState]:
         """How far the search goes depends on what it has `found` so far."""
         yield self.record
         singles = list(
@@ -149,32 +151,32 @@ class Search:
             yield from filter(self.is_confirmed, self._states(pairs))
         if not (self.record in found and self.is_confirmed(self.record)):
             yield from filterfalse(self.is_confirmed, singles)
-        if not found and not self.case.testimonies:
+        if not found and not self.case.messages:
             yield from self._states(pairs)
 
-    def reproduces(self, state: State) -> bool:
+    def reproduces(self, state: CandidateState) -> bool:
         choice = state.decision.greedy()
         return choice.outcome == "preempt" and self.new_victims(state) == self.case.victims
 
-    def new_victims(self, state: State) -> set[str]:
+    def new_victims(self, state: CandidateState) -> set[str]:
         """Name those whom Kueue evicts in a state.
 
         It does not evict again what it has evicted, even while its cache says otherwise.
         """
         return {name for name in state.decision.greedy().victims if not self._was_evicted(name, state)}
 
-    def is_confirmed(self, state: State) -> bool:
-        return any(map(state.agrees_with, self.case.testimonies))
+    def is_confirmed(self, state: CandidateState) -> bool:
+        return any(map(state.agrees_with, self.case.messages))
 
     @property
     def _could_be_confirmed(self) -> bool:
-        return any(each.targets >= len(self.case.hits) for each in self.case.testimonies)
+        return any(each.targets >= len(self.case.evictions) for each in self.case.messages)
 
-    def _is_plausible(self, state: State) -> bool:
-        targets = {each.targets for each in self.case.testimonies}
+    def _is_plausible(self, state: CandidateState) -> bool:
+        targets = {each.targets for each in self.case.messages}
         return not targets or len(state.decision.greedy().victims) in targets
 
-    def _was_evicted(self, name: str, state: State) -> bool:
+    def _was_evicted(self, name: str, state: CandidateState) -> bool:
         if name in self.case.victims:
             return False
         seen = state.request.snapshot.holding(name)
@@ -185,15 +187,15 @@ class Search:
         """Those whose eviction may have been issued and not yet seen, or would have failed."""
         return {each.key for each in self._unseen if each.event in ("eviction", "removal")}
 
-    def _states(self, choices: Iterable[Sequence[Deviation]]) -> Iterator[State]:
+    def _states(self, choices: Iterable[Sequence[Deviation]]) -> Iterator[CandidateState]:
         return filter(None, (self._state([*self._given, *deviations]) for deviations in choices))
 
-    def _state(self, deviations: Sequence[Deviation]) -> State | None:
+    def _state(self, deviations: Sequence[Deviation]) -> CandidateState | None:
         versions = {
             name: entry for deviation in reversed(deviations) for name, entry in deviation.versions.items()
         }
         request = request_in(with_versions(self.plain.snapshot, versions), self.plain.workload.key)
-        return State(request, self.case.time, deviations) if request else None
+        return CandidateState(request, self.case.time, deviations) if request else None
 
     @cached_property
     def _deviations(self) -> list[Deviation]:
@@ -243,7 +245,7 @@ def bears_on(write: Write, request: Request) -> bool:
     return write.kind != "LocalQueue"
 
 
-def explanation(state: State) -> list[Notice]:
+def explanation(state: CandidateState) -> list[Notice]:
     return [Notice(code=deviation.code, message=deviation.message) for deviation in state.deviations]
 
 
@@ -256,13 +258,13 @@ def as_admitted(entry: Entry, evicted_like: Entry | None = None) -> Entry:
     return next(entries([(entry.origin, manifest)]))
 
 
-def _victim_running(hit: Hit, snapshot: Snapshot) -> Deviation | None:
+def _victim_running(eviction: RecordedEviction, snapshot: Snapshot) -> Deviation | None:
     """Kueue evicts only what it believes to be running, so each eviction tells us that much."""
-    name, after = hit.party.name, workload_of(hit.after)
+    name, after = eviction.party.name, workload_of(eviction.after)
     holding = snapshot.holding(name)
     if (holding and not holding.draining) or not (after and holds_quota(after)):
         return None
-    versions = {("Workload", name): as_admitted(hit.after)}
+    versions = {("Workload", name): as_admitted(eviction.after)}
     if holding:
         return Deviation("stale-view", f"Kueue had not yet seen the earlier eviction of {name}.", versions)
     return Deviation("unwritten-admission", f"Kueue had admitted {name}, but not yet written that.", versions)

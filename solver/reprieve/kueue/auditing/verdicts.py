@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from reprieve.auditing.brief import Brief, Judged
+from reprieve.auditing.scheduler import AuditConfig, Judged
 from reprieve.auditing.verdicts import NOT_REPLAYED, UNPROVEN, alternative_of, concluded, doubted, updated
 from reprieve.common.wording import count, some
-from reprieve.kueue.auditing.cases import Case, workload_of
+from reprieve.kueue.auditing.cases import AuditCase, workload_of
 from reprieve.kueue.auditing.controlled import judged_as_ours
 from reprieve.kueue.auditing.doubts import doubts
 from reprieve.kueue.auditing.export import exported
@@ -18,7 +18,7 @@ from reprieve.kueue.auditing.forbidden import always_broken, broken_in_all, prot
 from reprieve.kueue.auditing.parties import listed
 from reprieve.kueue.auditing.releases import release_doubts
 from reprieve.kueue.auditing.savings import Optimum, evictions_in, savings_of, sufficient
-from reprieve.kueue.auditing.states import Search, State, explanation, request_in, with_versions
+from reprieve.kueue.auditing.states import CandidateState, StateSearch, explanation, request_in, with_versions
 from reprieve.kueue.cache.admissibility import refusal
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.measures.objectives import Objective
@@ -30,14 +30,14 @@ CIRCUMSTANTIAL = "broken-in-every-state"
 _ACCUSATIONS = ("excess", "illegal")
 
 
-def judge(case: Case, snapshot: Snapshot, config: Brief) -> Judged:
+def judge(case: AuditCase, snapshot: Snapshot, config: AuditConfig) -> Judged:
     """Judge one case. `snapshot` is the recorded state just before it, with no pending Workloads."""
     unjudged, name = listed(case, snapshot, config), case.newcomer.name
     plain = with_versions(snapshot, {("Workload", name): case.preemptor})
     request = request_in(plain, name) if case.witnessed else None
     if request is None:
         return Judged(concluded(unjudged, "uncertain", _why_not(case, plain), code=NOT_REPLAYED))
-    search, trial = Search(case, request), judged_as_ours if case.is_ours else _judged
+    search, trial = StateSearch(case, request), judged_as_ours if case.is_ours else _judged
     decision, state = trial(unjudged, search, config)
     found = list(doubts(case, search.record.request, acquitted=decision.verdict == "optimal"))
     if decision.verdict in _ACCUSATIONS and not found:
@@ -48,7 +48,9 @@ def judge(case: Case, snapshot: Snapshot, config: Brief) -> Judged:
     return Judged(decision, exported(decision, state) if config.export else None)
 
 
-def _judged(decision: AuditedDecision, search: Search, config: Brief) -> tuple[AuditedDecision, State]:
+def _judged(
+    decision: AuditedDecision, search: StateSearch, config: AuditConfig
+) -> tuple[AuditedDecision, CandidateState]:
     """Return the verdict, and the likeliest state. Most decisions need no look beyond the first."""
     remaining = search.found()
     first = next(remaining, None)
@@ -68,20 +70,23 @@ def _judged(decision: AuditedDecision, search: Search, config: Brief) -> tuple[A
         already_evicted=[name for name in choice.victims if name not in search.case.victims],
         flavors=choice.flavors,
         states=len(states),
-        corroborated=is_confirmed and any(each.shortages for each in search.case.testimonies),
+        corroborated=is_confirmed and any(each.shortages for each in search.case.messages),
     )
     if likeliest not in optima and _violations(likeliest):
         decision = _illegal(decision, [_violations(each) for each in states])
     else:
         decision = _compared(decision, _optima(decision, states, optima, config))
-    if decision.verdict in _ACCUSATIONS and search.case.testimonies and not is_confirmed:
+    if decision.verdict in _ACCUSATIONS and search.case.messages and not is_confirmed:
         message = "What Kueue wrote on the preemptor fits none of the states that reproduce its choice."
         decision = doubted(decision, Notice(code="other-figures", message=message))
     return decision, likeliest
 
 
 def _optima(
-    decision: AuditedDecision, states: Sequence[State], known: dict[State, Optimum], config: Brief
+    decision: AuditedDecision,
+    states: Sequence[CandidateState],
+    known: dict[CandidateState, Optimum],
+    config: AuditConfig,
 ) -> list[Optimum]:
     """Stop at the first state in which Kueue did as well as it could: that acquits it."""
     optima: list[Optimum] = []
@@ -143,7 +148,7 @@ def _illegal(decision: AuditedDecision, found: Sequence[list[Violation]]) -> Aud
     return doubted(updated(decision, violations=found[0]), Notice(code="states-disagree", message=message))
 
 
-def _unexplained(decision: AuditedDecision, search: Search) -> AuditedDecision:
+def _unexplained(decision: AuditedDecision, search: StateSearch) -> AuditedDecision:
     case, request = search.case, search.record.request
     notes = list(_oddities(search))
     code, violations = "illegal", protected_victims(case, request)
@@ -155,7 +160,7 @@ def _unexplained(decision: AuditedDecision, search: Search) -> AuditedDecision:
     return concluded(decision, "illegal", why, notes, code, violations=violations)
 
 
-def _oddities(search: Search) -> Iterator[Notice]:
+def _oddities(search: StateSearch) -> Iterator[Notice]:
     """Say how the choice differs from the replay. This describes the record, and accuses nobody."""
     record, evicted = search.record, search.case.victims
     choice, expected = record.decision.greedy(), search.new_victims(record)
@@ -169,7 +174,7 @@ def _oddities(search: Search) -> Iterator[Notice]:
     else:
         odd = f"Kueue's procedure also evicts {some(expected - evicted)}"
     yield Notice(code="unexplained", message=f"In the rebuilt state {odd}. No nearby state explains that.")
-    waited = [each.targets for each in search.case.testimonies]
+    waited = [each.targets for each in search.case.messages]
     if waited and max(waited) < len(evicted):
         message = (
             f"Kueue said that it was waiting for {waited[0]}, but {len(evicted)} were evicted in its name."
@@ -177,7 +182,7 @@ def _oddities(search: Search) -> Iterator[Notice]:
         yield Notice(code="other-figures", message=message)
 
 
-def _why_not(case: Case, plain: Snapshot) -> str:
+def _why_not(case: AuditCase, plain: Snapshot) -> str:
     if not case.witnessed:
         return (
             "The state before it is unknown: these evictions show only in a later copy of their victims. "
@@ -189,5 +194,5 @@ def _why_not(case: Case, plain: Snapshot) -> str:
     return "The history does not show the preemptor as a pending Workload."
 
 
-def _violations(state: State) -> list[Violation]:
+def _violations(state: CandidateState) -> list[Violation]:
     return state.decision.violations(state.decision.greedy())

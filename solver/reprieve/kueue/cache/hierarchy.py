@@ -82,7 +82,7 @@ class _Quotas(dict[Pair, Quota]):
         return self.setdefault(pair, quota)
 
 
-class Standpoint(NamedTuple):
+class CommonAncestors(NamedTuple):
     """Where each member of a cohort tree has its lowest common ancestor with one queue, called ours."""
 
     ours: Bools
@@ -130,14 +130,14 @@ class Tree:
         depth = len(self.members[-1].path)
         return np.array([each.path + (0,) * (depth - len(each.path)) for each in self.members]).T.copy()
 
-    def standpoint(self, queue: int) -> Standpoint:
+    def common_ancestors(self, queue: int) -> CommonAncestors:
         """Return where the path of each member meets that of a queue."""
         path, size = self.members[queue].path, len(self.members)
         ours, levels = np.zeros(size + 1, dtype=bool), np.full(size, len(path) - 1)
         for level, index in enumerate(path):
             ours[index], levels[index] = True, level
         joins = ours.take(self.paths).argmax(axis=0) * size + self.paths[0]
-        return Standpoint(ours, np.minimum.reduce(levels.take(self.paths)), joins)
+        return CommonAncestors(ours, np.minimum.reduce(levels.take(self.paths)), joins)
 
     def lowest_without(self, flags: Bools) -> Ints:
         """For each member, the first on its path that lacks the flag, or else the root."""

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from reprieve.kueue.api.settings import Settings
 from reprieve.placement.requests import pod_request
-from reprieve_models.hints import Restart
+from reprieve_models.hints import RestartHints
 from reprieve_models.quantities import INT64_MAX, to_amount, to_amounts
 from reprieve_models.workloads import Admission, PodSetAssignment, Workload
 
 Pair = tuple[str, str]
 """A flavor and a resource. All quota is counted for such a pair."""
 
-NO_RESTART = Restart(inf, 0.0, 0.0)
+NO_RESTART = RestartHints(inf, 0.0, 0.0)
 
 
 class DomainRequest(NamedTuple):
@@ -42,7 +42,7 @@ class Holding:
     saved_at: float
     usage: Mapping[Pair, int]
     domain_requests: tuple[DomainRequest, ...]
-    restart: Restart = NO_RESTART
+    restart: RestartHints = NO_RESTART
     """With `saved_at`, this is what `checkpoints.py` makes of its annotations."""
     local_queue: str = ""
     """Its namespace/name, where admission fair sharing needs it."""
@@ -137,13 +137,13 @@ def _domain_requests(
 
 
 @dataclass(frozen=True, eq=False)
-class Book:
+class QueueHoldings:
     """The holdings of one ClusterQueue, and their sum."""
 
     holdings: Mapping[str, Holding] = field(default_factory=dict)
     usage: Mapping[Pair, int] = field(default_factory=dict)
 
-    def changed(self, changes: Mapping[str, Holding | None]) -> "Book":
+    def changed(self, changes: Mapping[str, Holding | None]) -> "QueueHoldings":
         holdings, usage = dict(self.holdings), dict(self.usage)
         for name, new in changes.items():
             if old := holdings.pop(name, None):
@@ -153,4 +153,4 @@ class Book:
                 holdings[name] = new
                 for pair, amount in new.usage.items():
                     usage[pair] = usage.get(pair, 0) + amount
-        return Book(holdings, usage)
+        return QueueHoldings(holdings, usage)

@@ -10,7 +10,7 @@ from reprieve.kueue.api.settings import Settings
 from reprieve.kueue.cache import topology
 from reprieve.kueue.cache.forest import KINDS, Forest
 from reprieve.kueue.cache.hierarchy import Tree
-from reprieve.kueue.cache.holdings import Book, Holding, Usages, holding_of, is_pending
+from reprieve.kueue.cache.holdings import Holding, QueueHoldings, Usages, holding_of, is_pending
 from reprieve.kueue.cache.table import Table
 from reprieve.kueue.cache.topology import TopologyIndex
 from reprieve.placement.layout import Amounts, LeafKey
@@ -26,7 +26,7 @@ class Snapshot:
     settings: Settings
     forest: Forest
     topology: TopologyIndex
-    books: Mapping[str, Book] = field(default_factory=dict)
+    by_queue: Mapping[str, QueueHoldings] = field(default_factory=dict)
     pending: SharedMap[Workload] = field(default_factory=SharedMap)
     fairly_preempted: SharedMap[Workload] = field(default_factory=SharedMap)
     """Workloads whose status shows that the cluster runs with fair sharing."""
@@ -99,10 +99,12 @@ class Snapshot:
                 fairly[name] = new
             if new.stated_boost and new.boost:
                 boosted[name] = new
-        books = {name: self.books.get(name, Book()).changed(each) for name, each in moves.items()}
+        by_queue = {
+            name: self.by_queue.get(name, QueueHoldings()).changed(each) for name, each in moves.items()
+        }
         return replace(
             self,
-            books={**self.books, **books},
+            by_queue={**self.by_queue, **by_queue},
             pending=self.pending.changed(waiting),
             fairly_preempted=self.fairly_preempted.changed(fairly),
             boosted=self.boosted.changed(boosted),
@@ -116,7 +118,9 @@ class Snapshot:
         if self._usage is None:
             return None
         known = [(queue, each) for queue, each in moves.items() if queue in self.forest.queues]
-        old = (self.books[q].holdings.get(name) for q, each in known if q in self.books for name in each)
+        old = (
+            self.by_queue[q].holdings.get(name) for q, each in known if q in self.by_queue for name in each
+        )
         new = (holding for _, each in known for holding in each.values())
         without_old = self.topology.usage(self._usage, filter(None, old), -1)
         return self.topology.usage(without_old, filter(None, new), +1)
@@ -126,13 +130,13 @@ class Snapshot:
 
     def holding(self, name: str) -> Holding | None:
         workload = self.workload(name)
-        book = workload and workload.admission and self.books.get(workload.admission.cluster_queue)
-        return book.holdings.get(name) if book else None
+        in_queue = workload and workload.admission and self.by_queue.get(workload.admission.cluster_queue)
+        return in_queue.holdings.get(name) if in_queue else None
 
     def table(self, tree: Tree) -> Table:
         if tree not in self._tables:
             earlier = self._earlier.get(tree)
-            self._tables[tree] = earlier.revised(self.books) if earlier else Table.of(tree, self.books)
+            self._tables[tree] = earlier.revised(self.by_queue) if earlier else Table.of(tree, self.by_queue)
         return self._tables[tree]
 
     @cached_property
@@ -140,8 +144,8 @@ class Snapshot:
         """What the Workloads of every known queue use at each leaf."""
         if self._usage is not None:
             return self._usage
-        known = (book for name, book in self.books.items() if name in self.forest.queues)
-        placed = (each for book in known for each in book.holdings.values() if each.domain_requests)
+        known = (in_queue for name, in_queue in self.by_queue.items() if name in self.forest.queues)
+        placed = (each for in_queue in known for each in in_queue.holdings.values() if each.domain_requests)
         return self.topology.usage({}, placed, +1)
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from reprieve.common.arrays import Bools, Floats, Ints
 from reprieve.common.lazy import cached_property
 from reprieve.kueue.cache.hierarchy import Tree
-from reprieve.kueue.cache.holdings import NO_RESTART, Book, Holding, Pair
+from reprieve.kueue.cache.holdings import NO_RESTART, Holding, Pair, QueueHoldings
 from reprieve.measures.objectives import Cost, weight_per_amount
 
 _RANK = attrgetter("rank")
@@ -43,11 +43,11 @@ class Times(NamedTuple):
 class _Usage(dict[Pair, list[int]]):
     """Each member's usage of each pair, which is added up when it is first looked up."""
 
-    def __init__(self, tree: Tree, books: Sequence[Book]) -> None:
-        self._tree, self._books = tree, books
+    def __init__(self, tree: Tree, by_queue: Sequence[QueueHoldings]) -> None:
+        self._tree, self._by_queue = tree, by_queue
 
     def __missing__(self, pair: Pair) -> list[int]:
-        used = [book.usage.get(pair, 0) for book in self._books]
+        used = [in_queue.usage.get(pair, 0) for in_queue in self._by_queue]
         kept, parent = self._tree.quota(pair).kept, self._tree.parent
         for index in range(len(used) - 1, 0, -1):
             used[parent[index]] += max(0, used[index] - kept[index])
@@ -60,10 +60,10 @@ class Table:
     A column is read from the holdings when it is first asked for, and `revised` patches it.
     """
 
-    def __init__(self, tree: Tree, books: Sequence[Book], holdings: list[Holding]) -> None:
-        self.tree, self.books, self.holdings = tree, books, holdings
+    def __init__(self, tree: Tree, by_queue: Sequence[QueueHoldings], holdings: list[Holding]) -> None:
+        self.tree, self.by_queue, self.holdings = tree, by_queue, holdings
         self._columns: dict[object, tuple[NDArray[Any], _Reader]] = {}
-        self.usage: dict[Pair, list[int]] = _Usage(tree, books)
+        self.usage: dict[Pair, list[int]] = _Usage(tree, by_queue)
         self.used: Callable[[Pair], list[int]] = self.usage.__getitem__
         """Each member's usage. Callers must not change the list."""
         self._derived: dict[object, NDArray[Any]] = {}
@@ -71,16 +71,16 @@ class Table:
         """The last that `checkpoints.times_at` worked out."""
 
     @classmethod
-    def of(cls, tree: Tree, books: Mapping[str, Book]) -> "Table":
-        own = _books_of(tree, books)
-        return cls(tree, own, sorted((h for book in own for h in book.holdings.values()), key=_RANK))
+    def of(cls, tree: Tree, by_queue: Mapping[str, QueueHoldings]) -> "Table":
+        own = _of_members(tree, by_queue)
+        return cls(tree, own, sorted((h for in_queue in own for h in in_queue.holdings.values()), key=_RANK))
 
-    def revised(self, books: Mapping[str, Book]) -> "Table":
-        """Return the table for these books, reading only the holdings that differ."""
-        own = _books_of(self.tree, books)
+    def revised(self, by_queue: Mapping[str, QueueHoldings]) -> "Table":
+        """Return the table for these holdings, reading only the holdings that differ."""
+        own = _of_members(self.tree, by_queue)
         before: set[Holding] = set()
         after: set[Holding] = set()
-        for old, new in zip(self.books, own, strict=True):
+        for old, new in zip(self.by_queue, own, strict=True):
             if old is not new:
                 before.update(old.holdings.values())
                 after.update(new.holdings.values())
@@ -104,7 +104,7 @@ class Table:
         """Return the same holdings for a tree that differs only in its settings."""
         if tree is self.tree:
             return self
-        table = Table(tree, self.books, self.holdings)
+        table = Table(tree, self.by_queue, self.holdings)
         table._columns, table.times = self._columns, self.times
         for pair, used in self.usage.copy().items() if tree.parent == self.tree.parent else ():
             if tree.quota(pair).kept == self.tree.quota(pair).kept:
@@ -226,7 +226,7 @@ class Table:
 
     @cached_property
     def _resources(self) -> list[str]:
-        return sorted({resource for book in self.books for _, resource in book.usage})
+        return sorted({resource for in_queue in self.by_queue for _, resource in in_queue.usage})
 
     def _over_flavors(self, resource: str) -> Floats:
         def read(each: Sequence[Holding]) -> Iterable[int]:
@@ -263,8 +263,8 @@ def over(tree: Tree, used: Mapping[Pair, list[int]], pairs: Iterable[Pair]) -> B
     return found
 
 
-_EMPTY = Book()
+_EMPTY = QueueHoldings()
 
 
-def _books_of(tree: Tree, books: Mapping[str, Book]) -> list[Book]:
-    return [books.get(each.name, _EMPTY) if each.queue else _EMPTY for each in tree.members]
+def _of_members(tree: Tree, by_queue: Mapping[str, QueueHoldings]) -> list[QueueHoldings]:
+    return [by_queue.get(each.name, _EMPTY) if each.queue else _EMPTY for each in tree.members]

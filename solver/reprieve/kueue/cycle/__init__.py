@@ -1,11 +1,11 @@
 """A model of Kueue's scheduling cycle, for every part that must know which Workload goes when.
 
-`holds` says who is out of line, `line` who is each queue's head, `turns` what becomes of the heads of one
+`holds` says who is out of line, `line` who is each queue's head, `entries` what becomes of the heads of one
 cycle, and `heads` puts those together for a snapshot. `kueue/forecast.py` runs one cycle after another.
 """
 
-from reprieve.kueue.api.marks import HELD_BY_REPRIEVE
-from reprieve.kueue.cycle.heads import Head, cycle, entry_of, request_of, turns_of
+from reprieve.kueue.cycle.entries import CycleEntry, EntryResult, process_entries, reserves
+from reprieve.kueue.cycle.heads import Head, cycle, entry_of, request_of, results_of
 from reprieve.kueue.cycle.holds import holds
 from reprieve.kueue.cycle.line import (
     Line,
@@ -17,15 +17,13 @@ from reprieve.kueue.cycle.line import (
     rank,
     second_passes,
 )
-from reprieve.kueue.cycle.turns import Entry, Turn, reserves, turns
 
 __all__ = [
-    "HELD_BY_REPRIEVE",
-    "Entry",
+    "CycleEntry",
+    "EntryResult",
     "Head",
     "Line",
     "Place",
-    "Turn",
     "cycle",
     "entry_of",
     "holds",
@@ -33,10 +31,10 @@ __all__ = [
     "is_preempting",
     "is_strict",
     "place",
+    "process_entries",
     "rank",
     "request_of",
     "reserves",
+    "results_of",
     "second_passes",
-    "turns",
-    "turns_of",
 ]

@@ -11,20 +11,20 @@ from reprieve.kueue.cache.hierarchy import Tree
 from reprieve.kueue.cache.holdings import Holding
 from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.cache.snapshot import Snapshot
+from reprieve.kueue.cycle.entries import CycleEntry, EntryResult, process_entries
 from reprieve.kueue.cycle.line import in_line, rank, second_passes
-from reprieve.kueue.cycle.turns import Entry, Turn, turns
-from reprieve.kueue.greedy import Placer, View, nominate
+from reprieve.kueue.greedy import GreedyView, Placer, nominate
 from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.kueue.request import Request
 from reprieve.placement.layout import Amounts, Gang, LeafKey, free_at, with_pods
 from reprieve_models.plans import Placement
 from reprieve_models.workloads import Workload
 
-Head = tuple[Request, Entry]
+Head = tuple[Request, CycleEntry]
 _Pods = list[tuple[Gang, Mapping[LeafKey, int]]]
 
 
-def cycle(snapshot: Snapshot, now: datetime, parked: Collection[str] = ()) -> list[Turn]:
+def cycle(snapshot: Snapshot, now: datetime, parked: Collection[str] = ()) -> list[EntryResult]:
     """Return the turns of Kueue's next cycle, tree by tree.
 
     `parked` are the Workloads that a BestEffortFIFO queue has set aside since quota was last released.
@@ -33,7 +33,7 @@ def cycle(snapshot: Snapshot, now: datetime, parked: Collection[str] = ()) -> li
     for queue, line in in_line(snapshot, now).items():
         if head := next((each for each in line if each.key not in parked), None):
             requests.append(request_of(snapshot, head, queue))
-    return turns_of(snapshot, [(each, entry_of(each)) for each in requests])
+    return results_of(snapshot, [(each, entry_of(each)) for each in requests])
 
 
 def request_of(snapshot: Snapshot, workload: Workload, queue: str) -> Request:
@@ -41,14 +41,14 @@ def request_of(snapshot: Snapshot, workload: Workload, queue: str) -> Request:
     return Request(snapshot, workload, forest.queues[queue], snapshot.table(forest.tree_of[queue]))
 
 
-def entry_of(request: Request, first_flavor: Mapping[tuple[str, str], int] | None = None) -> Entry:
+def entry_of(request: Request, first_flavor: Mapping[tuple[str, str], int] | None = None) -> CycleEntry:
     """Pick flavors and victims for a head as if it were alone, as Kueue's `nominate` does."""
-    found = nominate(View(Preemptor(request), first_flavor=first_flavor or {}))
+    found = nominate(GreedyView(Preemptor(request), first_flavor=first_flavor or {}))
     whole = len(found.flavors) == len(request.needs)
     gangs = request.gangs(found.flavors, found.counts) if found.placement else None
     victims = [request.table.holdings[row] for row in found.victims]
     in_vain = any(each.name == request.old_slice for each in victims)  # Kueue never evicts that one.
-    return Entry(
+    return CycleEntry(
         name=request.workload.key,
         queue=request.member.index,
         rank=rank(request.snapshot.settings, request.workload),
@@ -61,9 +61,9 @@ def entry_of(request: Request, first_flavor: Mapping[tuple[str, str], int] | Non
     )
 
 
-def turns_of(snapshot: Snapshot, heads: Sequence[Head]) -> list[Turn]:
+def results_of(snapshot: Snapshot, heads: Sequence[Head]) -> list[EntryResult]:
     """Give these heads their turns. Trees share no quota, but may share nodes."""
-    by_tree: dict[Tree, list[Entry]] = {}
+    by_tree: dict[Tree, list[CycleEntry]] = {}
     for request, entry in heads:
         by_tree.setdefault(request.table.tree, []).append(entry)
     nodes, done = _Nodes({entry.name: request for request, entry in heads}), []
@@ -71,7 +71,7 @@ def turns_of(snapshot: Snapshot, heads: Sequence[Head]) -> list[Turn]:
         pairs = {pair for entry in entries for pair in entry.usage}
         pairs.update(tree.declared[0] if snapshot.settings.strategies and entries[1:] else ())
         today = Ledger(tree, {pair: snapshot.table(tree).used(pair) for pair in pairs})
-        done += turns(entries, today, snapshot.settings, nodes.claim)
+        done += process_entries(entries, today, snapshot.settings, nodes.claim)
     return done
 
 
@@ -83,7 +83,7 @@ class _Nodes:
         self._coming: _Pods = []
         self._leaving: list[Holding] = []
 
-    def claim(self, entry: Entry) -> Entry | None:
+    def claim(self, entry: CycleEntry) -> CycleEntry | None:
         """An entry whose nodes were taken is placed anew. A blocked one keeps those of an empty cluster."""
         request, found = self._requests[entry.name], entry.nomination
         placer = Placer.of(request, found.flavors, found.counts)

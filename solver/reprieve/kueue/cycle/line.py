@@ -14,8 +14,8 @@ from reprieve.kueue.cache.admissibility import cluster_queue, refusal
 from reprieve.kueue.cache.hierarchy import Tree
 from reprieve.kueue.cache.local_usage import local_usage, shares_by_usage
 from reprieve.kueue.cache.snapshot import Snapshot
+from reprieve.kueue.cycle.entries import Outcome, Rank
 from reprieve.kueue.cycle.holds import holds
-from reprieve.kueue.cycle.turns import Outcome, Rank
 from reprieve.kueue.request import awaits_second_pass
 from reprieve_models.queues import ClusterQueue
 from reprieve_models.workloads import Workload
@@ -67,8 +67,8 @@ def in_line(snapshot: Snapshot, now: datetime, tree: Tree | None = None) -> dict
 
 def second_passes(snapshot: Snapshot) -> list[tuple[str, Workload]]:
     """Return those that hold quota and still need nodes, with their ClusterQueues. They stand in no line."""
-    books = snapshot.books.items() if snapshot.forest.levels else ()
-    held = ((queue, snapshot.workload(name)) for queue, book in books for name in book.holdings)
+    by_queue = snapshot.by_queue.items() if snapshot.forest.levels else ()
+    held = ((queue, snapshot.workload(name)) for queue, in_queue in by_queue for name in in_queue.holdings)
     found = [(queue, each) for queue, each in held if each and awaits_second_pass(snapshot.settings, each)]
     return sorted((each for each in found if not refusal(snapshot, each[1])), key=lambda each: each[1].key)
 

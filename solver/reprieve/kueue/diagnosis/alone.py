@@ -17,7 +17,7 @@ from reprieve.kueue.diagnosis.causes.leaving import waits_for_leavers
 from reprieve.kueue.diagnosis.causes.misses import why_missed
 from reprieve.kueue.diagnosis.causes.rules import RULES, has_plan
 from reprieve.kueue.diagnosis.causes.shortage import QuotaShortage
-from reprieve.kueue.forecast import Waiter
+from reprieve.kueue.forecast import QueuedWorkload
 from reprieve.kueue.notices.cluster import workload_notices
 from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.kueue.request import Request
@@ -48,7 +48,7 @@ def assess_alone(
     return replace(found, name=name)
 
 
-def _traits(analysis: Analysis, queued: Waiter) -> Hashable:
+def _traits(analysis: Analysis, queued: QueuedWorkload) -> Hashable:
     """Return what an assessment reads beside the shape: the plan's warnings, and pods of an earlier run."""
     snapshot, workload = analysis.snapshot, queued.workload
     pods = pods_of(snapshot, workload) if workload.condition("Evicted") else []

@@ -13,7 +13,7 @@ from reprieve.cluster import Cluster, state_as
 from reprieve.diagnosis.editing import Json, PatchSet, written
 from reprieve.kueue.cache.hierarchy import flavor_names
 from reprieve.kueue.diagnosis.words import UidNames
-from reprieve.kueue.forecast import Forecast, Moment, Prediction, Waiter, competitors
+from reprieve.kueue.forecast import Forecast, Moment, Prediction, QueuedWorkload, competitors
 from reprieve.kueue.state import KueueState
 from reprieve.search.problem import Cutoff
 
@@ -59,37 +59,39 @@ class Analysis:
         """Return the analysis with these objects in place. Only the latest few are kept."""
         return self._variant(json.dumps(objects)) if objects else self
 
-    def queued(self, name: str) -> Waiter:
-        return self.once(("queued", name), lambda: Waiter.of(self.state.request(name)))
+    def queued(self, name: str) -> QueuedWorkload:
+        return self.once(("queued", name), lambda: QueuedWorkload.of(self.state.request(name)))
 
-    def contest(self, queue: str) -> Sequence[Waiter]:
+    def contest(self, queue: str) -> Sequence[QueuedWorkload]:
         """Return all who wait for the same quota or nodes as this ClusterQueue's Workloads, line by line."""
         key = "contest", self._arena(queue)
         return self.once(key, lambda: competitors(self.snapshot, self.cluster.now, queue))
 
-    def line(self, queue: str) -> Sequence[Waiter]:
+    def line(self, queue: str) -> Sequence[QueuedWorkload]:
         return self.once(("line", queue), lambda: [e for e in self.contest(queue) if e.line == queue])
 
-    def place(self, queued: Waiter) -> int | None:
+    def place(self, queued: QueuedWorkload) -> int | None:
         """Count from 1. Return None for one that is out of line."""
         line = self.line(queued.queue)
         places = self.once(("places", queued.queue), lambda: {e.name: n for n, e in enumerate(line, start=1)})
         return places.get(queued.name)
 
-    def ahead(self, queued: Waiter) -> Sequence[Waiter]:
+    def ahead(self, queued: QueuedWorkload) -> Sequence[QueuedWorkload]:
         line, place = self.line(queued.queue), self.place(queued)
         if place:
             return line[: place - 1]
         return [each for each in line if each.line == queued.line and each.rank < queued.rank]
 
-    def twins(self, queued: Waiter, traits: Callable[["Analysis", Waiter], Hashable]) -> Sequence[Waiter]:
+    def twins(
+        self, queued: QueuedWorkload, traits: Callable[["Analysis", QueuedWorkload], Hashable]
+    ) -> Sequence[QueuedWorkload]:
         """Return those in its line, in order, that have its shape and its traits. It is among them."""
 
-        def key(each: Waiter) -> Hashable:
+        def key(each: QueuedWorkload) -> Hashable:
             return each.shape, traits(self, each)
 
-        def grouped() -> dict[Hashable, list[Waiter]]:
-            groups: dict[Hashable, list[Waiter]] = {}
+        def grouped() -> dict[Hashable, list[QueuedWorkload]]:
+            groups: dict[Hashable, list[QueuedWorkload]] = {}
             for each in self.line(queued.queue):
                 if each.shape == queued.shape:
                     groups.setdefault(key(each), []).append(each)
@@ -99,7 +101,7 @@ class Analysis:
             return [queued]
         return self.once(("twins", queued.shape, traits), grouped)[key(queued)]
 
-    def predict(self, queued: Waiter, cutoff: Cutoff) -> Prediction:
+    def predict(self, queued: QueuedWorkload, cutoff: Cutoff) -> Prediction:
         """Run the cycles until it has had its turn. One that is out of line is taken as having come back."""
         contest = self.contest(queued.queue)
         if self.place(queued) is None:

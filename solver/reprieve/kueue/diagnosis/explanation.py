@@ -11,7 +11,6 @@ from reprieve.cluster import Cluster
 from reprieve.diagnosis.assessment import Assessment, optimum, within
 from reprieve.diagnosis.phrases import listed
 from reprieve.kueue.cache.admissibility import cluster_queue, refusal
-from reprieve.kueue.cache.pods_ready import awaited
 from reprieve.kueue.diagnosis.admitted import past_waiting
 from reprieve.kueue.diagnosis.alone import assess_alone, plan_alone
 from reprieve.kueue.diagnosis.analysis import Analysis
@@ -136,7 +135,7 @@ def _holds(analysis: Analysis, workload: Workload) -> list[Reason]:
         return []
     found = hold_reasons(snapshot, workload, analysis.cluster.now)
     rule = "Kueue admits nothing until the pods of every admitted workload are ready"
-    if unready := analysis.once("awaited", lambda: awaited(snapshot)):
+    if unready := analysis.once("awaited", lambda: sorted(snapshot.unready)):
         message = f"{rule} (waitForPodsReady.blockAdmission), and it still waits for {listed(unready)}."
         found.append(Reason(code="block-admission", message=message))
     elif snapshot.settings.assumed and reserved and "in PodsReady condition" in reserved.message:

@@ -12,7 +12,7 @@ from reprieve.kueue.cache.holdings import Holding
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.draining.nodes import node_map_of
 from reprieve.kueue.draining.restarts import restarts
-from reprieve.kueue.preemption.roster import Roster
+from reprieve.kueue.preemption.roster import WorkloadRoster
 from reprieve.kueue.state import KueueState
 from reprieve.measures.candidates import Candidates
 from reprieve.measures.devices import devices_in
@@ -39,7 +39,7 @@ def _occupancy(cluster: Cluster, weights: Mapping[str, float]) -> Occupancy:
         running_s=np.concatenate([each.running_s for each in times]),
         unsaved_s=np.concatenate([unsaved for unsaved, _ in losses]),
         restart_s=np.concatenate([restart for _, restart in losses]),
-        _roster=Roster(holdings, snapshot.store),
+        _roster=WorkloadRoster(holdings, snapshot.store),
     )
     return Occupancy(
         candidates=candidates,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 
 from reprieve.common.wording import some
-from reprieve.draining.scheduler import Machine, NodeMap
+from reprieve.draining.scheduler import DrainNode, NodeMap
 from reprieve.kueue.cache.holdings import Holding
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.draining.pods import running_pods, stays_on_node
@@ -44,7 +44,7 @@ def node_map_of(snapshot: Snapshot, holdings: Sequence[Holding]) -> NodeMap:
             "run; add `kubectl get nodes,pods -A -o json`"
         )
     machines = {
-        name: Machine(
+        name: DrainNode(
             labels=nodes[name].labels if name in nodes else {HOSTNAME: name},
             rows=sorted(rows.get(name, ())),
             takes_jobs=_takes_jobs(snapshot, nodes[name]) if name in nodes else not nodes,

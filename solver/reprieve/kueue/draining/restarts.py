@@ -15,10 +15,10 @@ from reprieve.kueue.api.eviction import Manifest, set_condition
 from reprieve.kueue.cache.admissibility import refusal
 from reprieve.kueue.cache.holdings import Holding
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve.kueue.cycle import Entry, turns_of
+from reprieve.kueue.cycle import CycleEntry, results_of
 from reprieve.kueue.draining.nodes import is_in_service
 from reprieve.kueue.draining.pods import running_pods
-from reprieve.kueue.forecast import Moment, Waiter
+from reprieve.kueue.forecast import Moment, QueuedWorkload
 from reprieve.kueue.state import KueueState
 from reprieve.placement.layout import Amounts
 from reprieve.placement.matching import has_labels, may_run_on
@@ -67,7 +67,7 @@ def restarts(
 
 def _in_turn(
     state: KueueState, names: Collection[str], now: datetime, deadline: float
-) -> Iterator[tuple[str, Entry | None]]:
+) -> Iterator[tuple[str, CycleEntry | None]]:
     """Yield each victim with its admission, in Kueue's order.
 
     Each finds the cluster as those before it left it, and one that a later one evicts is yielded twice.
@@ -77,8 +77,8 @@ def _in_turn(
         if time.monotonic() > deadline:
             return
         is_refused = refusal(state.snapshot, state.workload(name))
-        head = None if is_refused else moment.head(Waiter.of(state.request(name)))
-        if head is None or not turns_of(moment.snapshot, [head])[0].starts:
+        head = None if is_refused else moment.head(QueuedWorkload.of(state.request(name)))
+        if head is None or not results_of(moment.snapshot, [head])[0].starts:
             yield name, None
             continue
         yield name, head[1]
@@ -86,7 +86,7 @@ def _in_turn(
         moment = moment.after([head])
 
 
-def _restart(entry: Entry | None, nodes: "_Nodes") -> Restart:
+def _restart(entry: CycleEntry | None, nodes: "_Nodes") -> Restart:
     if entry is None:
         return Restart(outcome="waits")
     placement = entry.nomination.placement or {}
@@ -149,7 +149,7 @@ class _Nodes:
             self._shift(pod.spec.node_name, _request(pod.spec), +1)
         return pods
 
-    def seat(self, entry: Entry) -> list[str] | None:
+    def seat(self, entry: CycleEntry) -> list[str] | None:
         """Return the nodes that its pods take. If some find none, the others still keep theirs."""
         for victim in entry.victims:
             self.release(victim.name)

@@ -2,6 +2,6 @@
 
 from reprieve.kueue.greedy.nomination import Nomination, admits_at_once, admits_whatever_fits, nominate
 from reprieve.kueue.greedy.placer import Placer
-from reprieve.kueue.greedy.view import View
+from reprieve.kueue.greedy.view import GreedyView
 
-__all__ = ["Nomination", "Placer", "View", "admits_at_once", "admits_whatever_fits", "nominate"]
+__all__ = ["GreedyView", "Nomination", "Placer", "admits_at_once", "admits_whatever_fits", "nominate"]

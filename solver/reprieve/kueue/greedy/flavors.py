@@ -13,7 +13,7 @@ from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.greedy.classical import classical_search
 from reprieve.kueue.greedy.fair import fair_search
 from reprieve.kueue.greedy.placer import Placer
-from reprieve.kueue.greedy.view import Trial, View
+from reprieve.kueue.greedy.view import GreedyView, Trial
 from reprieve.kueue.request import Counts, Request, Scan
 
 
@@ -48,7 +48,7 @@ class Pick(NamedTuple):
 
 
 def find_victims(
-    view: View, asked: Mapping[Pair, int], contested: Collection[Pair], placer: Placer | None = None
+    view: GreedyView, asked: Mapping[Pair, int], contested: Collection[Pair], placer: Placer | None = None
 ) -> Trial | None:
     """Return the trial that makes room. It has yet to give back whom it can spare."""
     begin = partial(Trial, view, asked, contested, placer)
@@ -65,7 +65,7 @@ def evicts_last(request: Request) -> bool:
 class Scanner:
     """The scan of a queue's flavors in their order, under its `flavorFungibility`."""
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: GreedyView) -> None:
         self._view, self._preemptor = view, view.preemptor
         settings = view.preemptor.request.snapshot.settings
         self._policy = view.preemptor.request.queue.fungibility

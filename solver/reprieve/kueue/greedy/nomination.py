@@ -11,7 +11,7 @@ from typing import NamedTuple
 from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.greedy.flavors import Scanner, evicts_last, find_victims
 from reprieve.kueue.greedy.placer import Placer
-from reprieve.kueue.greedy.view import Trial, View
+from reprieve.kueue.greedy.view import GreedyView, Trial
 from reprieve.kueue.request import Counts, Need, Request
 from reprieve_models.plans import Flavors, Outcome, Placement
 
@@ -33,7 +33,7 @@ class Nomination(NamedTuple):
 _NO_FIT = Nomination("blocked")
 
 
-def nominate(view: View) -> Nomination:
+def nominate(view: GreedyView) -> Nomination:
     scanner = Scanner(view)
     found = _with_fewer_pods(view, lambda counts: _evict(view, _assign(view, scanner, counts)))
     if found.victims and view.preemptor.request.eviction_ban:
@@ -41,7 +41,7 @@ def nominate(view: View) -> Nomination:
     return found
 
 
-def admits_at_once(view: View) -> bool:
+def admits_at_once(view: GreedyView) -> bool:
     """Whether Kueue admits the Workload with no eviction, and its last check and the API server agree."""
     request = view.preemptor.request
     found = nominate(view) if request.spare_pods else _assign(view, Scanner(view), request.full_counts)
@@ -61,7 +61,7 @@ def admits_whatever_fits(request: Request) -> bool:
     return by_quota and evicts_last(request)
 
 
-def _with_fewer_pods(view: View, attempt: Callable[[Counts], Nomination]) -> Nomination:
+def _with_fewer_pods(view: GreedyView, attempt: Callable[[Counts], Nomination]) -> Nomination:
     """Try the full counts, and then bisect on the pods dropped, as Kueue's `PodSetReducer` does.
 
     Success need not be monotone in the pods dropped, so this can miss a larger count that works.
@@ -75,7 +75,7 @@ def _with_fewer_pods(view: View, attempt: Callable[[Counts], Nomination]) -> Nom
     return dropping(fewest) if fewest <= request.spare_pods else best
 
 
-def _assign(view: View, scanner: Scanner, counts: Counts) -> Nomination:
+def _assign(view: GreedyView, scanner: Scanner, counts: Counts) -> Nomination:
     """Give each party its flavors in turn. `blocked` with flavors means that victims are needed."""
     request = view.preemptor.request
     picks: list[str] = []
@@ -111,7 +111,7 @@ def _is_uncovered(request: Request, need: Need, count: int) -> bool:
     return len(need.charged) > sum(len(slot.per_pod) for slot in need.slots)
 
 
-def _place(view: View, found: Nomination) -> Nomination:
+def _place(view: GreedyView, found: Nomination) -> Nomination:
     placer = Placer.of(view.preemptor.request, found.flavors, found.counts)
     if placer is None:
         return _NO_FIT
@@ -129,7 +129,7 @@ def _replaces_node(request: Request) -> bool:
     return request.reservation is not None and request.reservation.kind == "node-replacement"
 
 
-def _evict(view: View, found: Nomination) -> Nomination:
+def _evict(view: GreedyView, found: Nomination) -> Nomination:
     request = view.preemptor.request
     if found.outcome == "fits" or len(found.flavors) < len(request.needs) or _replaces_node(request):
         return found

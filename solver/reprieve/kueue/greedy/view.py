@@ -16,7 +16,7 @@ from reprieve.placement.layout import Amounts, LeafKey
 
 
 @dataclass(eq=False, repr=False)
-class View:
+class GreedyView:
     """The cluster as the greedy sees it for one preemptor, with any Workloads that are taken to have left."""
 
     preemptor: Preemptor
@@ -86,7 +86,7 @@ class Trial:
 
     def __init__(
         self,
-        view: View,
+        view: GreedyView,
         asked: Mapping[Pair, int],
         contested: Collection[Pair],
         placer: Placer | None = None,

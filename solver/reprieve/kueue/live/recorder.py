@@ -13,7 +13,7 @@ from pathlib import Path
 from queue import Empty, Queue
 from typing import Any, BinaryIO
 
-from reprieve.client.apiserver import ApiServer, Event, Resource, version_of
+from reprieve.client.apiserver import ApiServer, Resource, WatchEvent, version_of
 from reprieve.client.slimming import slim
 from reprieve.history.changes import mapping
 from reprieve.history.recordings import MARK
@@ -41,7 +41,7 @@ class _KindFile:
         self.is_live = False
         self.stop = threading.Event()
 
-    def write(self, event: Event, seen: int | None = None) -> None:
+    def write(self, event: WatchEvent, seen: int | None = None) -> None:
         """Hand each line to the system at once, so that a killed recorder loses none."""
         line: dict[str, Any]
         if event.what in _WATCHED:
@@ -75,7 +75,7 @@ class Recorder:
     ) -> None:
         self._server, self._folder, self._tell, self._keep = server, folder, tell, keep
         self._kinds: dict[Resource, _KindFile] = {}
-        self._events: Queue[tuple[_KindFile, Event | Exception]] = Queue(_BACKLOG)
+        self._events: Queue[tuple[_KindFile, WatchEvent | Exception]] = Queue(_BACKLOG)
         self._files = ExitStack()
         self._newest = 0
         self._broken: set[str] = set()
@@ -128,9 +128,9 @@ class Recorder:
     def _follow(self, resource: Resource, gap: str = "") -> None:
         file = self._kinds[resource] = _KindFile(resource, self._path(resource), self._files)
         if gap:
-            file.write(Event("gap", why=gap), self._newest)
+            file.write(WatchEvent("gap", why=gap), self._newest)
         elif not file.is_new:
-            file.write(Event("cut", file.version, why="the recorder was not running"))
+            file.write(WatchEvent("cut", file.version, why="the recorder was not running"))
         threading.Thread(target=self._feed, args=(file, file.version), daemon=True).start()
 
     def _feed(self, file: _KindFile, version: str) -> None:
@@ -145,7 +145,7 @@ class Recorder:
             with suppress(Empty):
                 self._write(*self._events.get(timeout=0.1))
 
-    def _write(self, file: _KindFile, event: Event | Exception) -> None:
+    def _write(self, file: _KindFile, event: WatchEvent | Exception) -> None:
         if file.stop.is_set():
             return
         if isinstance(event, Exception):
@@ -174,7 +174,7 @@ class Recorder:
                 self._kinds.pop(old).stop.set()
                 self._follow(resource, gap="Kueue's Deployment was not found until then")
 
-    def _report(self, file: _KindFile, event: Event) -> None:
+    def _report(self, file: _KindFile, event: WatchEvent) -> None:
         """Tell the user of gaps and outages. Watches tend to break together, so an outage is told once."""
         kind = file.resource.kind
         if event.what == "gap":
@@ -193,7 +193,7 @@ class Recorder:
             self._write(*self._events.get())
         for file in self._kinds.values():
             if file.is_live:
-                file.write(Event("alive", file.version), self._newest)
+                file.write(WatchEvent("alive", file.version), self._newest)
 
 
 @contextmanager

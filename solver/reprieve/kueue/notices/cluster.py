@@ -65,8 +65,8 @@ def _queues(snapshot: Snapshot) -> Iterator[Notice]:
     if broken:
         message = f"These ClusterQueues admit nothing and give no victims: {_in_order(broken)}."
         yield Notice(code="inactive-queue", message=message)
-    unknown = sorted(snapshot.books.keys() - snapshot.forest.queues.keys())
-    if lost := [name for name in unknown if snapshot.books[name].holdings]:
+    unknown = sorted(snapshot.by_queue.keys() - snapshot.forest.queues.keys())
+    if lost := [name for name in unknown if snapshot.by_queue[name].holdings]:
         message = f"Workloads hold quota in ClusterQueues that are not in the input: {_in_order(lost)}."
         yield Notice(code="missing-queue", message=f"{message} They were left out.")
 

@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 
 from reprieve.common.wording import some
 from reprieve.kueue.cache.admissibility import cluster_queue
-from reprieve.kueue.cache.holdings import Book, Pair
+from reprieve.kueue.cache.holdings import Pair, QueueHoldings
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.reading.decoding import model_of, without_nulls
 from reprieve_models import InputError, Notice
@@ -17,7 +17,7 @@ from reprieve_models.record import at, record
 from reprieve_models.workloads import Workload
 
 COLLECT = "kubectl get workloads -A -o yaml"
-_NOTHING = Book()
+_NOTHING = QueueHoldings()
 _LAG = timedelta(minutes=1)
 """How long a queue's status may go on counting a Workload that has left, since it is written later."""
 
@@ -41,7 +41,7 @@ class _Status:
     pending_workloads: Annotated[int, at("status.pendingWorkloads")] = 0
 
 
-class Unseen(NamedTuple):
+class MissingUsage(NamedTuple):
     """The quota that a ClusterQueue's status shows as held, beyond what the input's Workloads hold."""
 
     queue: str
@@ -57,17 +57,19 @@ def reserved_by_status(snapshot: Snapshot, queue: str) -> dict[Pair, int]:
     return {(f.name, r.name): to_amount(r.name, r.total) for f in usage for r in f.resources}
 
 
-def unseen_usage(snapshot: Snapshot, queues: Iterable[str], now: datetime) -> Iterator[Unseen]:
+def unseen_usage(snapshot: Snapshot, queues: Iterable[str], now: datetime) -> Iterator[MissingUsage]:
     for queue in queues:
-        book, totals = snapshot.books.get(queue, _NOTHING), reserved_by_status(snapshot, queue)
-        if reported := {pair: n for pair, n in totals.items() if n > book.usage.get(pair, 0)}:
+        in_queue, totals = snapshot.by_queue.get(queue, _NOTHING), reserved_by_status(snapshot, queue)
+        if reported := {pair: n for pair, n in totals.items() if n > in_queue.usage.get(pair, 0)}:
             gone = sum(
-                _just_left(each, now) for each in _of_queue(snapshot, queue) if each.key not in book.holdings
+                _just_left(each, now)
+                for each in _of_queue(snapshot, queue)
+                if each.key not in in_queue.holdings
             )
-            missing = _status(snapshot, queue).reserving - len(book.holdings) - gone
+            missing = _status(snapshot, queue).reserving - len(in_queue.holdings) - gone
             if missing > 0 or not gone:
-                lacking = {pair: n - book.usage.get(pair, 0) for pair, n in reported.items()}
-                yield Unseen(queue, reported, lacking, max(missing, 0))
+                lacking = {pair: n - in_queue.usage.get(pair, 0) for pair, n in reported.items()}
+                yield MissingUsage(queue, reported, lacking, max(missing, 0))
 
 
 def unseen_notices(snapshot: Snapshot, queues: Iterable[str], now: datetime) -> list[Notice]:

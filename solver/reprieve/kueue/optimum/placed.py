@@ -13,7 +13,7 @@ from reprieve.placement.problem import PlacementProblem, placement_problems
 from reprieve.search.bundles import Bundled, Bundles
 from reprieve.search.cpsat import Model, Solution
 from reprieve.search.pricing import Priced, Pricer
-from reprieve.search.problem import Cutoff, Standing
+from reprieve.search.problem import Cutoff, NoPlan
 
 
 def placed_problems(
@@ -52,7 +52,7 @@ class PlacedProblem(KueueProblem, Bundled, Priced):
     def pricer(self) -> Pricer | None:
         return self._placement.pricer
 
-    def _k6_place(self, victims: Sequence[int]) -> Spread | Standing:
+    def _k6_place(self, victims: Sequence[int]) -> Spread | NoPlan:
         return self._placement.place(victims)
 
     def _k6_encode(self, model: Model, take: Mapping[int, int]) -> Callable[[Solution], Spread]:

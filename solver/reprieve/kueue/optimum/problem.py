@@ -12,7 +12,7 @@ from reprieve.kueue.optimum.order import always_borrows, blocked_branches
 from reprieve.kueue.optimum.setup import AmountToFree, Setup
 from reprieve.placement.layout import Spread
 from reprieve.search.cpsat import Model, Solution
-from reprieve.search.problem import Choice, Reader, Standing
+from reprieve.search.problem import Choice, NoPlan, Reader
 
 
 class Demands(NamedTuple):
@@ -31,20 +31,20 @@ class KueueProblem:
         self.rows, self.cover = rows, cover
         self._harmless: dict[tuple[int, int], bool] = {}
 
-    def judge(self, victims: Sequence[int]) -> Choice | Standing:
+    def judge(self, victims: Sequence[int]) -> Choice | NoPlan:
         setup = self._setup
         if setup.on("K5") and len(victims) > 1 and blocked_branches(setup, victims, shares=False):
-            return Standing.DEAD
+            return NoPlan.DEAD
         if not self._ends_shortages(victims):
-            return Standing.SHORT
+            return NoPlan.SHORT
         if self._share_caps:
             after = setup.admitted_without(victims)
             if any(after.share(side) > cap for side, cap in self._share_caps.items()):
-                return Standing.SHORT
+                return NoPlan.SHORT
         if setup.compares_shares and blocked_branches(setup, victims, shares=True):
-            return Standing.SHORT
+            return NoPlan.SHORT
         spread = self._k6_place(victims)
-        return spread if isinstance(spread, Standing) else self._choice(victims, spread)
+        return spread if isinstance(spread, NoPlan) else self._choice(victims, spread)
 
     def encode(self, model: Model, take: Mapping[int, int], most: int) -> Reader:
         setup = self._setup
@@ -77,7 +77,7 @@ class KueueProblem:
                 able &= (table.amounts(pair, others) <= own) | (self._preemptor.level[others] > level)
         return able
 
-    def _k6_place(self, victims: Sequence[int]) -> Spread | Standing | None:
+    def _k6_place(self, victims: Sequence[int]) -> Spread | NoPlan | None:
         return None
 
     def _k6_encode(self, model: Model, take: Mapping[int, int]) -> Callable[[Solution], Spread | None]:

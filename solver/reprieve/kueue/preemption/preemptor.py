@@ -36,7 +36,7 @@ class Preemptor:
         self.policies = policies_of(request.queue)
         self.strategies = request.snapshot.settings.strategies
         self.may_borrow = self.policies.borrow.evicts
-        self._ours, self.member_level, self._joins = self.tree.standpoint(self.queue)
+        self._ours, self.member_level, self._joins = self.tree.common_ancestors(self.queue)
         self._branch: dict[int, Sequence[int]] = {}
 
     @property

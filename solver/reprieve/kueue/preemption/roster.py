@@ -26,7 +26,7 @@ def candidates_in(
         running_s=times.running_s,
         unsaved_s=times.unsaved_s,
         restart_s=times.restart_s,
-        _roster=Roster(table.holdings, store),
+        _roster=WorkloadRoster(table.holdings, store),
         _costs={} if weights else times.costs,
     )
 
@@ -36,7 +36,7 @@ def preemptions(workload: Workload) -> int:
     return sum(each.count for each in workload.evictions if each.reason == "Preempted")
 
 
-class Roster(NamedTuple):
+class WorkloadRoster(NamedTuple):
     """The lookup of the facts about a running Workload that only plug-ins and protections ask for."""
 
     holdings: Sequence[Holding]

@@ -68,7 +68,7 @@ class _InTree:
     def _others(self, member: Member, policies: Policies) -> tuple[Bools, Bools]:
         """Mark the holdings that it has a right to, and all those in queues that borrow what it lists."""
         table, tree, path = self._table, self._tree, np.array(member.path)
-        seen = tree.standpoint(member.index)
+        seen = tree.common_ancestors(member.index)
         ours, joins = seen.ours.take(tree.paths), seen.level
 
         def takeable(pairs: Sequence[Pair]) -> Bools:

@@ -118,7 +118,7 @@ class OtherQueues:
     def _left_running(self, member: Member, pair: Pair) -> int:
         """A queue that can start nothing more still holds what runs in it today, unless it is drained."""
         drains = member.queue and member.queue.stop_policy == "HoldAndDrain"
-        return 0 if drains else self._table.books[member.index].usage.get(pair, 0)
+        return 0 if drains else self._table.by_queue[member.index].usage.get(pair, 0)
 
     def _stranded(self, pair: Pair) -> list[Member]:
         """The inactive queues that borrow. Kueue takes no victim from them."""

@@ -50,7 +50,7 @@ def roots_of(snapshot: Snapshot) -> Iterator[QueueNode]:
             nodes[index] = QueueNode(
                 name=member.name,
                 kind="ClusterQueue" if member.queue else "Cohort",
-                running=len(table.books[index].holdings) + sum(each.running for each in children),
+                running=len(table.by_queue[index].holdings) + sum(each.running for each in children),
                 pending=pending + sum(each.pending for each in children),
                 quotas=[lines[pair][index] for pair in tree.declared[index]],
                 findings=findings,
@@ -69,7 +69,7 @@ class _Reclaiming:
         """The highest priority among each queue's jobs. Without any, that of a job with no class."""
         np.maximum.at(self._top, table.queue, table.priority)
         for name, index in table.tree.queues.items():
-            running = [int(self._top[index])] if table.books[index].holdings else []
+            running = [int(self._top[index])] if table.by_queue[index].holdings else []
             self._top[index] = max([*running, *waiting.get(name, ())], default=0)
         self._junior = cache(self._borrowed_below)
 

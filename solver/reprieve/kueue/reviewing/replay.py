@@ -103,7 +103,7 @@ class Replayer:
         """
         request = state.request(name)
         tree, table = request.table.tree, request.table
-        for pair in {pair for book in table.books for pair in book.usage}:
+        for pair in {pair for in_queue in table.by_queue for pair in in_queue.usage}:
             limits = zip(table.used(pair), tree.quota(pair).ceiling, strict=True)
             if any(ceiling is not None and used > ceiling for used, ceiling in limits):
                 return False

@@ -10,8 +10,8 @@ from reprieve_models.reviews import RunningChange
 
 
 def running_changes(before: Snapshot, after: Snapshot) -> Iterator[RunningChange]:
-    for queue, book in sorted(after.books.items()):
-        staying = {name: each for name, each in sorted(book.holdings.items()) if not each.draining}
+    for queue, in_queue in sorted(after.by_queue.items()):
+        staying = {name: each for name, each in sorted(in_queue.holdings.items()) if not each.draining}
         if queue not in after.forest.queues:
             if staying and queue in before.forest.queues:
                 text = (
@@ -56,9 +56,11 @@ def drained_by(snapshot: Snapshot, queue: str, holdings: Mapping[str, Holding]) 
 
 def _excess(snapshot: Snapshot, queue: str) -> dict[Pair, int]:
     """Usage above the most that the queue could have in an empty cluster."""
-    tree, book = snapshot.forest.tree_of.get(queue), snapshot.books.get(queue)
-    if not (tree and book):
+    tree, in_queue = snapshot.forest.tree_of.get(queue), snapshot.by_queue.get(queue)
+    if not (tree and in_queue):
         return {}
     member = tree.members[tree.queues[queue]]
-    most = {pair: tree.most_ever(member.index, pair) if pair in member.quotas else 0 for pair in book.usage}
-    return {pair: used - most[pair] for pair, used in book.usage.items() if used > most[pair]}
+    most = {
+        pair: tree.most_ever(member.index, pair) if pair in member.quotas else 0 for pair in in_queue.usage
+    }
+    return {pair: used - most[pair] for pair, used in in_queue.usage.items() if used > most[pair]}

@@ -9,7 +9,14 @@ from reprieve.search.problem import Cutoff
 from reprieve.service.extender.checker import violations
 from reprieve.service.extender.doubts import DoubtError, Reason, doubt_about, unmodelled_in
 from reprieve.service.extender.optimum import fewest
-from reprieve.service.extender.state import CallState, Eviction, NodeInfo, PodInfo, newly_evicted, request_of
+from reprieve.service.extender.state import (
+    CallState,
+    NodeInfo,
+    NodeVictims,
+    PodInfo,
+    newly_evicted,
+    request_of,
+)
 from reprieve.service.extender.watcher import Watcher
 from reprieve_models.extender import Offer, SchedulerPod
 
@@ -23,7 +30,7 @@ class Recommendation:
 
     reason: Reason
     message: str
-    eviction: Eviction | None = None
+    eviction: NodeVictims | None = None
     over_budget: int = 0
     """Victims that a disruption budget does not allow."""
     scheduler_victims: int = 0
@@ -65,7 +72,7 @@ def advise(
     return Recommendation("fewer", message, eviction, _over_budget(case, ours), theirs, theirs - len(ours))
 
 
-def repeated(watcher: Watcher, earlier: Eviction, cutoff: Cutoff) -> Recommendation | None:
+def repeated(watcher: Watcher, earlier: NodeVictims, cutoff: Cutoff) -> Recommendation | None:
     """Return our earlier answer again if the scheduler has begun to carry it out, or else None.
 
     The scheduler may ask again while it deletes. It then offers other pods than ours, and both sets would
@@ -76,7 +83,7 @@ def repeated(watcher: Watcher, earlier: Eviction, cutoff: Cutoff) -> Recommendat
         return None
     victims = (*(pod for pod in earlier.victims[:-1] if pod.uid in present), earlier.victims[-1])
     message = f"the eviction on {earlier.node} is under way"
-    return Recommendation("repeat", message, Eviction(earlier.node, victims))
+    return Recommendation("repeat", message, NodeVictims(earlier.node, victims))
 
 
 def _victims_in(info: NodeInfo | None, name: str, offer: Offer) -> list[PodInfo]:
@@ -101,7 +108,7 @@ def _rank(offer: Offer, victims: Sequence[PodInfo], now: datetime) -> tuple[int,
 
 
 def _confirm(
-    watcher: Watcher, case: CallState, eviction: Eviction, offered: Sequence[PodInfo], cutoff: Cutoff
+    watcher: Watcher, case: CallState, eviction: NodeVictims, offered: Sequence[PodInfo], cutoff: Cutoff
 ) -> None:
     """Check the eviction again, on the node and the budgets as the API server has them now."""
     info = watcher.read_node(eviction.node, cutoff)

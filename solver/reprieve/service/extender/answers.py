@@ -16,7 +16,7 @@ from reprieve.search.deadline import OutOfTimeError
 from reprieve.search.problem import Cutoff
 from reprieve.service.extender.advice import Recommendation, advise, repeated
 from reprieve.service.extender.doubts import DoubtError, Reason
-from reprieve.service.extender.state import Eviction, pod_of
+from reprieve.service.extender.state import NodeVictims, pod_of
 from reprieve.service.extender.watcher import Watcher
 from reprieve_models.extender import PreemptionCall, SchedulerPod
 
@@ -28,7 +28,7 @@ _log = logging.getLogger(__name__)
 
 class _Preemption(NamedTuple):
     began: float
-    sent: Eviction | None
+    sent: NodeVictims | None
 
 
 class Extender:
@@ -77,7 +77,7 @@ class Extender:
             return _LATE
 
     def _advice(
-        self, pod: SchedulerPod, call: PreemptionCall, earlier: Eviction | None, cutoff: Cutoff
+        self, pod: SchedulerPod, call: PreemptionCall, earlier: NodeVictims | None, cutoff: Cutoff
     ) -> Recommendation:
         advice = _or_doubt(lambda: advise(self._watcher, pod, call.offers, cutoff))
         if earlier is None or earlier == advice.eviction:

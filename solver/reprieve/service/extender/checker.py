@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from reprieve.placement.matching import may_run_on
 from reprieve.placement.requests import total
-from reprieve.service.extender.state import CallState, Eviction, NodeInfo, PodInfo, newly_evicted
+from reprieve.service.extender.state import CallState, NodeInfo, NodeVictims, PodInfo, newly_evicted
 from reprieve_models import Violation
 from reprieve_models.quantities import to_amounts
 
 
-def violations(case: CallState, eviction: Eviction) -> list[Violation]:
+def violations(case: CallState, eviction: NodeVictims) -> list[Violation]:
     info = case.infos.get(eviction.node)
     if info is None:
         return [Violation(rule="node", message=f"{eviction.node} is not among the nodes on offer")]

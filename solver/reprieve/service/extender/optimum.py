@@ -14,13 +14,13 @@ from reprieve.measures.objectives import NOTHING, PRESETS, costs_of, weight_per_
 from reprieve.search.cpsat import Linear, Model
 from reprieve.search.deadline import OutOfTimeError
 from reprieve.search.incumbent import Incumbent
-from reprieve.search.problem import Choice, Cutoff, Reader, Standing
+from reprieve.search.problem import Choice, Cutoff, NoPlan, Reader
 from reprieve.search.stages import minimise
-from reprieve.service.extender.state import CallState, Eviction, NodeInfo, PodInfo, newly_evicted
+from reprieve.service.extender.state import CallState, NodeInfo, NodeVictims, PodInfo, newly_evicted
 from reprieve_models.quantities import to_amounts
 
 
-def fewest(case: CallState, deadline: float, passes_off: frozenset[str] = frozenset()) -> Eviction | None:
+def fewest(case: CallState, deadline: float, passes_off: frozenset[str] = frozenset()) -> NodeVictims | None:
     """Return the best eviction that takes fewer than the scheduler's, or None if there is none.
 
     Raises `OutOfTimeError` unless the number of victims is proven least.
@@ -39,7 +39,7 @@ def fewest(case: CallState, deadline: float, passes_off: frozenset[str] = frozen
     if best.choice is None or proofs.bounds["victims"] < best.values["victims"]:
         raise OutOfTimeError
     victims = sorted((pods[row] for row in best.rows), key=lambda pod: (-pod.priority, pod.key))
-    return Eviction(victims[0].node, tuple(victims))
+    return NodeVictims(victims[0].node, tuple(victims))
 
 
 def _takeable(case: CallState, info: NodeInfo) -> list[PodInfo]:
@@ -120,13 +120,13 @@ class _NodeProblem:
             [[self._gives[row][line] / need for row in rows] for line, need in enumerate(self._needs)]
         )
 
-    def judge(self, victims: Sequence[int]) -> Choice | Standing:
+    def judge(self, victims: Sequence[int]) -> Choice | NoPlan:
         drawn = Counter(key for row in victims for key in self._draws[row])
         if any(number > self._caps[key] for key, number in drawn.items()):
-            return Standing.DEAD
+            return NoPlan.DEAD
         for line, need in enumerate(self._needs):
             if sum(self._gives[row][line] for row in victims) < need:
-                return Standing.SHORT
+                return NoPlan.SHORT
         return Choice("preempt")
 
     def stands_in_for(self, row: int, others: Ints, most: int) -> Bools:

@@ -84,7 +84,7 @@ class CallState:
 
 
 @dataclass(frozen=True)
-class Eviction:
+class NodeVictims:
     """This is an answer to a preemption: a node, and the pods to delete from it in order."""
 
     node: str

@@ -7,7 +7,7 @@ from threading import Condition, Thread
 from threading import Event as Flag
 from typing import Any, Generic, TypeVar
 
-from reprieve.client.apiserver import NODES, PODS, ApiError, ApiServer, Event, Resource
+from reprieve.client.apiserver import NODES, PODS, ApiError, ApiServer, Resource, WatchEvent
 from reprieve.common.wording import printable
 from reprieve.search.problem import Cutoff
 from reprieve.service.extender.doubts import DoubtError
@@ -38,7 +38,7 @@ class _Mirror(Generic[_T]):
         self.version = ""
         """Empty while the watch is down, or a list is being read."""
 
-    def take(self, event: Event) -> None:
+    def take(self, event: WatchEvent) -> None:
         self.version = "" if event.why else event.version
         if event.what == "list":
             self.groups, self._group_by_uid = {}, {}

@@ -8,8 +8,8 @@ from heapq import heappop, heappush
 from itertools import count
 
 from reprieve.kueue.preemption.waiters import top_priority
-from reprieve.simulation.deciding import Contender, Decider
 from reprieve.simulation.replay.cache import QuotaCache
+from reprieve.simulation.replay.contenders import Contender, Decider
 from reprieve.simulation.replay.holds import HeldJobs, HoldLog
 from reprieve.simulation.replay.jobs import Nominee, SimulatedJob
 from reprieve.simulation.replay.meter import UsageMeter, quota_gpus

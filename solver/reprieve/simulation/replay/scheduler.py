@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from reprieve.kueue.api.settings import Settings
-from reprieve.kueue.cycle import Entry, Line, is_strict, turns
+from reprieve.kueue.cycle import CycleEntry, Line, is_strict, process_entries
 from reprieve.search.problem import Choice
-from reprieve.simulation.deciding import Decider
 from reprieve.simulation.replay.cache import FitBounds, QuotaCache
+from reprieve.simulation.replay.contenders import Decider
 from reprieve.simulation.replay.holds import HeldJobs
 from reprieve.simulation.replay.jobs import Nominee, SimulatedJob
 from reprieve.simulation.replay.shapes import JobShape
@@ -135,13 +135,13 @@ class Scheduler:
         if len(nominees) == 1 and not kept and not nominees[0].victims:
             return nominees
         named = {nominee.job.name: nominee for nominee in nominees}
-        done = turns([*map(self._entry, nominees), *kept], self.cache.ledger, self._settings)
+        done = process_entries([*map(self._entry, nominees), *kept], self.cache.ledger, self._settings)
         return [named[turn.entry.name] for turn in done if turn.starts]
 
-    def _entry(self, nominee: Nominee, blocked: bool = False) -> Entry:
+    def _entry(self, nominee: Nominee, blocked: bool = False) -> CycleEntry:
         job = nominee.job
         queue = self._bounds[job.shape].queue
-        return Entry(job.name, queue, job.rank, nominee.assignment.usage, nominee.victims, blocked)
+        return CycleEntry(job.name, queue, job.rank, nominee.assignment.usage, nominee.victims, blocked)
 
     def _admit(self, nominee: Nominee, is_stale: bool) -> bool:
         """Start a job if its quota is free now, which it is not while its victims still drain.

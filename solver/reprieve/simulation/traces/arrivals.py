@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from reprieve.common.wording import count
-from reprieve.history.changes import Change, Hole, mapping
+from reprieve.history.changes import HistoryGap, ObjectChange, mapping
 from reprieve.history.merging import steps_of
 from reprieve.history.sources import Source
 from reprieve.kueue.auditing.evidence import is_preemption
@@ -122,9 +122,9 @@ def read_arrivals(sources: Sequence[Source]) -> Trace:
     histories: dict[tuple[str, str], _WorkloadHistory] = {}
     objects, holes, clock = _Objects(), list[Notice](), 0.0
     for step in steps_of(sources):
-        if isinstance(step, Hole) and len(holes) < _MOST_HOLES:
+        if isinstance(step, HistoryGap) and len(holes) < _MOST_HOLES:
             holes.append(Notice(code=step.code, message=step.message))
-        if not isinstance(step, Change):
+        if not isinstance(step, ObjectChange):
             continue
         if step.kind in ("Workload", *_EDITED):
             clock = max(clock, moment.timestamp() if (moment := step.time or step.stamp) else 0)
@@ -152,7 +152,7 @@ def read_arrivals(sources: Sequence[Source]) -> Trace:
     )
 
 
-def _follow(histories: dict[tuple[str, str], _WorkloadHistory], change: Change, clock: float) -> None:
+def _follow(histories: dict[tuple[str, str], _WorkloadHistory], change: ObjectChange, clock: float) -> None:
     identity = change.key, change.uid
     if change.entry and isinstance(workload := change.entry.model, Workload):
         history = histories.setdefault(identity, _WorkloadHistory(change.entry, workload))

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from reprieve.auditing.brief import auditing_of
+from reprieve.auditing.scheduler import auditing_of
 from reprieve.cluster import scheduler_of
 from reprieve.common.wording import some
 from reprieve.history.sources import open_sources

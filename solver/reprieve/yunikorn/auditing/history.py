@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
-from reprieve.auditing.brief import Brief, HistorySummary, Judged
+from reprieve.auditing.scheduler import AuditConfig, HistorySummary, Judged
 from reprieve.auditing.verdicts import doubted
 from reprieve.common.wording import clock_time, some
 from reprieve.history.sources import Source
@@ -58,7 +58,7 @@ class YuniKornHistory:
     rules: Mapping[str, str] = _RULES
     advice: Mapping[str, str] = _ADVICE
 
-    def __init__(self, sources: Sequence[Source], config: Brief, tick: Callable[[], None]) -> None:
+    def __init__(self, sources: Sequence[Source], config: AuditConfig, tick: Callable[[], None]) -> None:
         if config.version or config.gates:
             raise InputError(
                 "--kueue-version and --feature-gates are for Kueue, and this is YuniKorn's history"

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
-from reprieve.auditing.brief import Brief
 from reprieve.auditing.costs import with_loss
+from reprieve.auditing.scheduler import AuditConfig
 from reprieve.common.wording import some
 from reprieve.history.changes import mapping
 from reprieve.measures.devices import devices_in
@@ -20,7 +20,7 @@ from reprieve_models.yunikorn import moment_of
 class Parties:
     """This class describes the pods of a decision, from the rebuilt dump of their time where there is one."""
 
-    def __init__(self, rebuilt: RebuiltDump | None, queues: Mapping[str, str], config: Brief) -> None:
+    def __init__(self, rebuilt: RebuiltDump | None, queues: Mapping[str, str], config: AuditConfig) -> None:
         self._rebuilt, self._queues, self._config = rebuilt, queues, config
 
     def decision(self, number: int, recorded: RecordedDecision) -> AuditedDecision:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import yaml
 
 from reprieve.auditing import verdicts
-from reprieve.auditing.brief import Brief, Judged
 from reprieve.auditing.costs import with_loss
+from reprieve.auditing.scheduler import AuditConfig, Judged
 from reprieve.auditing.verdicts import concluded, doubted, updated
 from reprieve.cluster import from_objects, state_as
 from reprieve.common.wording import count, some
@@ -46,7 +46,7 @@ class DecisionReplay:
     documents: str
     """The dump as it would have been just before the decision, and the facts, as JSON."""
     undescribed: frozenset[str]
-    config: Brief
+    config: AuditConfig
 
     def __call__(self) -> list[Judged]:
         documents = json.loads(self.documents)

@@ -8,9 +8,9 @@ from reprieve.common.wording import some
 from reprieve.yunikorn.amounts import lacking, spelled, total
 from reprieve.yunikorn.checker.candidates import protection
 from reprieve.yunikorn.checker.usage import Usage, unavailable
-from reprieve.yunikorn.partition import Pod
+from reprieve.yunikorn.partition import AllocatedPod
 from reprieve.yunikorn.placing import NO_TERMS
-from reprieve.yunikorn.request import Request
+from reprieve.yunikorn.request import AskAttempt
 from reprieve_models import Notice, Violation
 
 
@@ -18,12 +18,12 @@ from reprieve_models import Notice, Violation
 class Case:
     """This is a plan to be checked: an ask, the keys of its victims, and its node."""
 
-    request: Request
+    request: AskAttempt
     keys: Sequence[str]
     node: str | None
 
     @cached_property
-    def victims(self) -> list[Pod]:
+    def victims(self) -> list[AllocatedPod]:
         return self.request.partition.named(self.keys)
 
     @cached_property
@@ -112,13 +112,13 @@ def _l5_order(case: Case) -> Iterator[str]:
         yield f"in any order, one of {keys} goes when {queues} is within its guarantee"
 
 
-def eviction_order(case: Case) -> tuple[list[Pod], list[Pod]]:
+def eviction_order(case: Case) -> tuple[list[AllocatedPod], list[AllocatedPod]]:
     """Return the victims in a legal order, and apart from them those that have none.
 
     Putting back a victim that could go last only helps the others, so any such victim will do.
     """
     request, usage = case.request, Usage(case.request.partition, case.victims)
-    last_first: list[Pod] = []
+    last_first: list[AllocatedPod] = []
     left = case.victims[::-1]
     while True:
         stuck = []

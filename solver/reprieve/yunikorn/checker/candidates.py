@@ -2,12 +2,12 @@
 
 from reprieve.yunikorn.amounts import above, total
 from reprieve.yunikorn.checker.usage import Usage
-from reprieve.yunikorn.partition import Pod
+from reprieve.yunikorn.partition import AllocatedPod
 from reprieve.yunikorn.queues import Queue
-from reprieve.yunikorn.request import Request
+from reprieve.yunikorn.request import AskAttempt
 
 
-def protection(request: Request, pod: Pod) -> str | None:
+def protection(request: AskAttempt, pod: AllocatedPod) -> str | None:
     ask = request.ask
     if ask.resource.keys().isdisjoint(pod.resource):
         return "holds none of the resource types that are asked for"
@@ -20,7 +20,7 @@ def protection(request: Request, pod: Pod) -> str | None:
     return None
 
 
-def _by_queue(request: Request, pod: Pod) -> str | None:
+def _by_queue(request: AskAttempt, pod: AllocatedPod) -> str | None:
     leaf, fence = request.partition.queues[pod.queue], _fence(request)
     if pod.queue == request.ask.queue:
         return "is in the ask's own queue"
@@ -35,7 +35,7 @@ def _by_queue(request: Request, pod: Pod) -> str | None:
     return None
 
 
-def _fence(request: Request) -> Queue:
+def _fence(request: AskAttempt) -> Queue:
     for queue in request.path:
         projected = total([queue.allocated, request.ask.resource])
         if queue.policy.fence or any(above(projected, q.max) for q in request.partition.path(queue.path)):
@@ -43,7 +43,7 @@ def _fence(request: Request) -> Queue:
     return request.path[-1]
 
 
-def _by_priority(request: Request, pod: Pod) -> str | None:
+def _by_priority(request: AskAttempt, pod: AllocatedPod) -> str | None:
     theirs = request.partition.path(pod.queue)
     shared = [queue for queue in theirs if queue.path in request.path[0].lineage]
     priority = request.ask.priority

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from reprieve.yunikorn.amounts import above, spelled
 from reprieve.yunikorn.checker.usage import Usage, unavailable
-from reprieve.yunikorn.partition import Pod
+from reprieve.yunikorn.partition import AllocatedPod
 from reprieve.yunikorn.shares import OverMaxQueue
 from reprieve_models import Violation
 
@@ -25,7 +25,7 @@ def quota_violations(change: OverMaxQueue, keys: Sequence[str], with_shares: boo
     return [Violation(rule=rule, message=text) for rule, text in sorted(found)]
 
 
-def _q1_in_a_share(change: OverMaxQueue, victims: Sequence[Pod]) -> Iterator[str]:
+def _q1_in_a_share(change: OverMaxQueue, victims: Sequence[AllocatedPod]) -> Iterator[str]:
     for pod in victims:
         if not change.shares.get(pod.queue):
             yield f"{pod.key} is in {pod.queue}, which has no share"
@@ -33,7 +33,7 @@ def _q1_in_a_share(change: OverMaxQueue, victims: Sequence[Pod]) -> Iterator[str
             yield f"{pod.key} holds no resource type of the share of {pod.queue}"
 
 
-def _q2_within_shares(change: OverMaxQueue, victims: Sequence[Pod]) -> Iterator[str]:
+def _q2_within_shares(change: OverMaxQueue, victims: Sequence[AllocatedPod]) -> Iterator[str]:
     freed = Usage(change.partition, victims).freed
     for leaf, share in change.shares.items():
         if gap := above(freed[leaf], share):

@@ -3,24 +3,24 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from reprieve.yunikorn.partition import Partition, Pod
+from reprieve.yunikorn.partition import AllocatedPod, Partition
 from reprieve.yunikorn.queues import Queue
 
 
 class Usage:
     """This is the usage of a partition's queues without some of its pods."""
 
-    def __init__(self, partition: Partition, gone: Iterable[Pod] = ()) -> None:
+    def __init__(self, partition: Partition, gone: Iterable[AllocatedPod] = ()) -> None:
         self._partition = partition
         self.freed: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for pod in gone:
             self.remove(pod)
 
-    def remove(self, pod: Pod) -> None:
+    def remove(self, pod: AllocatedPod) -> None:
         for path in self._partition.queues[pod.queue].lineage:
             self.freed[path].update(pod.resource)
 
-    def put_back(self, pod: Pod) -> None:
+    def put_back(self, pod: AllocatedPod) -> None:
         for path in self._partition.queues[pod.queue].lineage:
             self.freed[path].subtract(pod.resource)
 

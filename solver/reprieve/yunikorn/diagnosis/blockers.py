@@ -10,7 +10,7 @@ from reprieve.yunikorn.amounts import lacking
 from reprieve.yunikorn.ask_decision import AskDecision
 from reprieve.yunikorn.checker.candidates import protection
 from reprieve.yunikorn.diagnosis.rules import RULES, Relaxations
-from reprieve.yunikorn.partition import Pod
+from reprieve.yunikorn.partition import AllocatedPod
 from reprieve.yunikorn.placing import NO_TERMS
 from reprieve.yunikorn.preemptor import Preemptor
 from reprieve.yunikorn.queues import Queue
@@ -54,7 +54,7 @@ class _Sentences:
         self._ask, self._partition = self._request.ask, self._request.partition
         self._preemptor = Preemptor(self._request, decision.table)
 
-    def _protected_by(self, rule: str) -> list[Pod]:
+    def _protected_by(self, rule: str) -> list[AllocatedPod]:
         kept, lifted = (
             self._relaxations.preemptor(each).candidates for each in (self._rules, self._rules - {rule})
         )

@@ -16,7 +16,7 @@ from reprieve.yunikorn.diagnosis.fixes import find_fixes
 from reprieve.yunikorn.diagnosis.quirks import quirks
 from reprieve.yunikorn.diagnosis.rules import RULES, Relaxations
 from reprieve.yunikorn.diagnosis.victim import account_of, pod_named
-from reprieve.yunikorn.request import DELAY, Request
+from reprieve.yunikorn.request import DELAY, AskAttempt
 from reprieve.yunikorn.state import YuniKornState
 from reprieve_models import InputError, Plan
 from reprieve_models.explanations import Explanation, Fix, Reason, VictimAccount, Waiting
@@ -120,7 +120,7 @@ class _Diagnoser(Diagnoser):
         return reasons, [each.code for each in reasons], minimal
 
 
-def _disagreement(request: Request, words: str, found: Assessment) -> str | None:
+def _disagreement(request: AskAttempt, words: str, found: Assessment) -> str | None:
     if any(each.code == "older-build" for each in found.reasons):
         return "By the dump the ask can preempt, so this YuniKorn may be a build without YUNIKORN-3449."
     if words == "Not enough queue quota" and not request.over_max:

@@ -8,7 +8,7 @@ from reprieve.yunikorn.ask_decision import AskDecision
 from reprieve.yunikorn.diagnosis.blockers import usage_in_words
 from reprieve.yunikorn.greedy import Ties
 from reprieve.yunikorn.greedy.asks import Collected, collect
-from reprieve.yunikorn.partition import Pod
+from reprieve.yunikorn.partition import AllocatedPod
 from reprieve.yunikorn.preemptor import Preemptor
 from reprieve_models import Plan
 from reprieve_models.explanations import Reason
@@ -19,7 +19,7 @@ def _collected(decision: AskDecision) -> Collected | None:
     return None if request.ask.required_node else collect(Preemptor(request, decision.table), Ties())
 
 
-def _less(asked: Amounts, pods: Sequence[Pod]) -> str:
+def _less(asked: Amounts, pods: Sequence[AllocatedPod]) -> str:
     """Say in which type these pods alone hold less than is asked, if in any."""
     freed = total(pod.resource for pod in pods)
     short = (name for name in asked if name in freed and freed[name] < asked[name])

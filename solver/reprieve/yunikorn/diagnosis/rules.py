@@ -10,11 +10,11 @@ from reprieve.search.problem import Cutoff
 from reprieve.yunikorn.amounts import total
 from reprieve.yunikorn.ask_decision import AskDecision
 from reprieve.yunikorn.optimum import ask_problems
-from reprieve.yunikorn.preemptor import Guarantee, Preemptor
+from reprieve.yunikorn.preemptor import GuaranteeLeft, Preemptor
 from reprieve.yunikorn.queues import Queue
-from reprieve.yunikorn.request import Request
+from reprieve.yunikorn.request import AskAttempt
 from reprieve.yunikorn.table import Table
-from reprieve_models.yunikorn import Node
+from reprieve_models.yunikorn import DumpNode
 
 RULES = (
     "pinned-pods",
@@ -38,15 +38,15 @@ _ABOVE_ALL = 2**40
 class RelaxedPreemptor(Preemptor):
     """A `Preemptor` that is bound by only some of the rules, and so may have more victims."""
 
-    def __init__(self, request: Request, table: Table, rules: frozenset[str]) -> None:
+    def __init__(self, request: AskAttempt, table: Table, rules: frozenset[str]) -> None:
         super().__init__(request, table)
         self._rules, self._whole = rules, Preemptor(request, table)
 
-    def guarantees(self, path: str) -> tuple[Guarantee, ...]:
+    def guarantees(self, path: str) -> tuple[GuaranteeLeft, ...]:
         if path != self.ask.queue:
             return self._whole.guarantees(path) if "their-guarantee" in self._rules else ()
         # A guarantee of a type that nobody asks for lets it preempt, and limits nothing.
-        return self._whole.guarantees(path) if "guarantee" in self._rules else (Guarantee((path, ""), 0),)
+        return self._whole.guarantees(path) if "guarantee" in self._rules else (GuaranteeLeft((path, ""), 0),)
 
     @cached_property
     def candidates(self) -> Bools:
@@ -83,7 +83,7 @@ class Relaxations:
         if "priority" not in rules:
             ask = replace(ask, priority=_ABOVE_ALL)
         terms = request.terms if "placement" in rules else {}
-        return RelaxedPreemptor(Request(partition, ask, request.now, terms), table, rules)
+        return RelaxedPreemptor(AskAttempt(partition, ask, request.now, terms), table, rules)
 
     def _table(self, rules: frozenset[str]) -> Table:
         key = "nodes" in rules, "placement" in rules
@@ -93,7 +93,7 @@ class Relaxations:
             self._tables[key] = Table(replace(partition, nodes=nodes))
         return self._tables[key]
 
-    def _node(self, node: Node, is_finite: bool, is_choosy: bool) -> Node:
+    def _node(self, node: DumpNode, is_finite: bool, is_choosy: bool) -> DumpNode:
         if not is_finite:
             asked = self._request.ask.resource
             free = {name: max(0, amount) for name, amount in node.available.items()}

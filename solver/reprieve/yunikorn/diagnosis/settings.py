@@ -9,7 +9,7 @@ from reprieve.yunikorn.amounts import Amounts
 from reprieve.yunikorn.draft import Draft as Dump
 from reprieve.yunikorn.queues import DEFAULT_DELAY, Queue, policy_of
 from reprieve.yunikorn.reading.documents import CONFIG, DUMP, FACTS
-from reprieve.yunikorn.request import Request
+from reprieve.yunikorn.request import AskAttempt
 from reprieve.yunikorn.state import queue_file
 from reprieve_models.quantities import format_amount
 from reprieve_models.yunikorn_config import parse_amounts
@@ -24,7 +24,7 @@ def spelled(name: str, amount: int) -> str:
     return format_amount("cpu" if name == "vcore" else name, amount)
 
 
-def sheet_of(request: Request, kind: str, name: str) -> Json:
+def sheet_of(request: AskAttempt, kind: str, name: str) -> Json:
     if kind == "Queue":
         return queue_sheet(request.partition.queues[name])
     if kind == "Partition":
@@ -74,7 +74,7 @@ def _with_sheet(queue: Queue, sheet: Json) -> Queue:
     )
 
 
-def changed_request(request: Request, sheets: Sheets) -> Request:
+def changed_request(request: AskAttempt, sheets: Sheets) -> AskAttempt:
     """Apply the settings to the models alone, which is much quicker than reading the dump again."""
     partition, ask = request.partition, request.ask
     queues, nodes = dict(partition.queues), partition.nodes
@@ -88,10 +88,10 @@ def changed_request(request: Request, sheets: Sheets) -> Request:
         else:
             resource, may = parse_amounts(sheet["requests"]), sheet["preemptionPolicy"] != "Never"
             ask = replace(ask, priority=sheet["priority"], resource=resource, may_preempt=may)
-    return Request(replace(partition, queues=queues, nodes=nodes), ask, request.now, request.terms)
+    return AskAttempt(replace(partition, queues=queues, nodes=nodes), ask, request.now, request.terms)
 
 
-def changed_documents(store: Store, request: Request, sheets: Sheets) -> Iterator[Json]:
+def changed_documents(store: Store, request: AskAttempt, sheets: Sheets) -> Iterator[Json]:
     """Yield the dump, and the facts and `queues.yaml` where those would override it."""
     after, ask = changed_request(request, sheets), request.ask
     dump = Dump(store.entries(DUMP)[""].manifest(), request.partition.name)
@@ -125,7 +125,7 @@ def _write_queue(info: Json, queue: Queue, sheet: Json) -> None:
     info["properties"] = (info.get("properties") or {}) | sheet.get("properties", {})
 
 
-def _changed_file(store: Store, after: Request, sheets: Sheets) -> Json:
+def _changed_file(store: Store, after: AskAttempt, sheets: Sheets) -> Json:
     file = queue_file(store).model_dump(mode="json", by_alias=True, exclude_unset=True)
     [partition] = (
         p for p in file["partitions"] if (p.get("name", "").lower() or "default") == after.partition.name

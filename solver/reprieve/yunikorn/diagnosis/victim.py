@@ -5,19 +5,19 @@ from collections.abc import Iterator
 from reprieve.diagnosis.assessment import what_the_optimum_does
 from reprieve.diagnosis.phrases import evictions, quantities
 from reprieve.yunikorn.checker.candidates import protection
-from reprieve.yunikorn.partition import Pod
-from reprieve.yunikorn.request import Request
+from reprieve.yunikorn.partition import AllocatedPod
+from reprieve.yunikorn.request import AskAttempt
 from reprieve.yunikorn.state import YuniKornState
 from reprieve_models import Plan
 from reprieve_models.explanations import VictimAccount
 
 
-def pod_named(state: YuniKornState, name: str) -> Pod | None:
+def pod_named(state: YuniKornState, name: str) -> AllocatedPod | None:
     pods = (pod for each in state.partitions for pod in each.partition.pods)
     return next((pod for pod in pods if name in (pod.key, pod.name)), None)
 
 
-def account_of(request: Request, pod: Pod, plan: Plan) -> VictimAccount:
+def account_of(request: AskAttempt, pod: AllocatedPod, plan: Plan) -> VictimAccount:
     greedy = plan.baseline or plan
     taken = any(each.name == pod.key for each in greedy.victims)
     details = list(_chosen(request, pod) if taken else _spared(request, pod, greedy))
@@ -26,7 +26,7 @@ def account_of(request: Request, pod: Pod, plan: Plan) -> VictimAccount:
     return VictimAccount(name=pod.name, chosen=taken, message=message, details=details)
 
 
-def _chosen(request: Request, pod: Pod) -> Iterator[str]:
+def _chosen(request: AskAttempt, pod: AllocatedPod) -> Iterator[str]:
     held = {name: amount for name, amount in pod.resource.items() if name in request.ask.resource}
     yield f"It holds {quantities(held)} on node {pod.node}."
     yield f"Its priority is {pod.priority}, and the ask's is {request.ask.priority}."
@@ -37,7 +37,7 @@ def _chosen(request: Request, pod: Pod) -> Iterator[str]:
     yield _order(request)
 
 
-def _spared(request: Request, pod: Pod, greedy: Plan) -> Iterator[str]:
+def _spared(request: AskAttempt, pod: AllocatedPod, greedy: Plan) -> Iterator[str]:
     if greedy.outcome == "fits":
         yield "The ask fits without any eviction."
     elif pod.key not in request.partition.rows:
@@ -54,7 +54,7 @@ def _spared(request: Request, pod: Pod, greedy: Plan) -> Iterator[str]:
         yield _order(request)
 
 
-def _order(request: Request) -> str:
+def _order(request: AskAttempt) -> str:
     last = "Pods that opted out or own their application come last."
     if request.ask.required_node:
         return f"On a required node, YuniKorn takes the lowest priority first, then the newest. {last}"

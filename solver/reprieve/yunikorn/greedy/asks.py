@@ -11,7 +11,7 @@ from reprieve.yunikorn.amounts import Amounts, lacking, total
 from reprieve.yunikorn.greedy.ledger import Ledger
 from reprieve.yunikorn.greedy.nodes import CandidateNode, best_offer
 from reprieve.yunikorn.greedy.ties import Ties
-from reprieve.yunikorn.partition import Pod
+from reprieve.yunikorn.partition import AllocatedPod
 from reprieve.yunikorn.placing import NO_TERMS
 from reprieve.yunikorn.preemptor import Preemptor
 
@@ -50,12 +50,12 @@ def _clear_required_node(preemptor: Preemptor, ties: Ties) -> Choice:
     candidates = [preemptor.partition.pods[row] for row in np.flatnonzero(preemptor.candidates).tolist()]
     types = sorted({name for pod in candidates for name in pod.resource})
 
-    def rank(pod: Pod) -> tuple[int, int, int, list[int], bool]:
+    def rank(pod: AllocatedPod) -> tuple[int, int, int, list[int], bool]:
         standing = 2 if pod.originator else pod.opted_out
         size = [pod.resource.get(name, 0) for name in types]
         return standing, pod.priority, -pod.created, size, pod.key not in ties.pods
 
-    victims: list[Pod] = []
+    victims: list[AllocatedPod] = []
     short = ask.resource
     for pod in sorted(candidates, key=rank):
         if short:
@@ -72,8 +72,8 @@ class Collected(NamedTuple):
     node: str
     had_room: bool
     """The node could take the ask already, so only its queue is short."""
-    victims: list[Pod]
-    cut: list[Pod]
+    victims: list[AllocatedPod]
+    cut: list[AllocatedPod]
     """Those that it collected and then left off the list."""
     falls_short: bool
 
@@ -109,7 +109,7 @@ def _guarantee_could_hold_ask(preemptor: Preemptor) -> bool:
     )
 
 
-def _extras(preemptor: Preemptor, ordered: Ints, chosen: Sequence[Pod]) -> list[Pod] | None:
+def _extras(preemptor: Preemptor, ordered: Ints, chosen: Sequence[AllocatedPod]) -> list[AllocatedPod] | None:
     """Collect victims anywhere until the asker's guarantee is full. None: YuniKorn gives up."""
     ledger, keys = Ledger(preemptor), {pod.key for pod in chosen}
     for pod in chosen:
@@ -129,10 +129,14 @@ def _extras(preemptor: Preemptor, ordered: Ints, chosen: Sequence[Pod]) -> list[
     return extras if not extras or ledger.asker_has_room(dict.fromkeys(preemptor.ask.resource, 0)) else None
 
 
-def _trimmed(asked: Amounts, offer: CandidateNode, extras: Sequence[Pod]) -> Collected:
+def _trimmed(asked: Amounts, offer: CandidateNode, extras: Sequence[AllocatedPod]) -> Collected:
     """Keep all of the node's victims, and further ones for as long as `_looks_larger` holds."""
     had_room = not lacking(offer.node.available, asked)
-    victims, cut, freed = list(offer.victims), list[Pod](), total(pod.resource for pod in offer.victims)
+    victims, cut, freed = (
+        list(offer.victims),
+        list[AllocatedPod](),
+        total(pod.resource for pod in offer.victims),
+    )
     for pod in extras:
         if had_room or pod.node == offer.node.name:
             (victims if _looks_larger(asked, freed) else cut).append(pod)

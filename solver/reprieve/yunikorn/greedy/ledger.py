@@ -1,7 +1,7 @@
 """This module follows the guarantees that count for an ask while the greedy tries victims."""
 
 from reprieve.yunikorn.amounts import Amounts
-from reprieve.yunikorn.partition import Pod
+from reprieve.yunikorn.partition import AllocatedPod
 from reprieve.yunikorn.preemptor import Preemptor, Slot
 
 
@@ -12,16 +12,16 @@ class Ledger:
         self._guarantees, self._ask = preemptor.guarantees, preemptor.ask
         self._freed: dict[Slot, int] = {}
 
-    def evict(self, pod: Pod) -> None:
+    def evict(self, pod: AllocatedPod) -> None:
         self._free(pod.queue, pod.resource, +1)
 
-    def spare(self, pod: Pod) -> None:
+    def spare(self, pod: AllocatedPod) -> None:
         self._free(pod.queue, pod.resource, -1)
 
     def charge_asker(self, resource: Amounts) -> None:
         self._free(self._ask.queue, resource, -1)
 
-    def may_evict(self, pod: Pod) -> bool:
+    def may_evict(self, pod: AllocatedPod) -> bool:
         """YuniKorn looks at the victim's queue before the eviction, never after it."""
         guarantees, asked = self._guarantees(pod.queue), self._ask.resource
         for slot, left in guarantees:

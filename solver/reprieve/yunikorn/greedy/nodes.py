@@ -10,10 +10,10 @@ import numpy as np
 from reprieve.common.arrays import Ints
 from reprieve.yunikorn.greedy.ledger import Ledger
 from reprieve.yunikorn.greedy.ties import Ties
-from reprieve.yunikorn.partition import Pod
+from reprieve.yunikorn.partition import AllocatedPod
 from reprieve.yunikorn.placing import NO_TERMS
 from reprieve.yunikorn.preemptor import IMPOSSIBLE, Preemptor
-from reprieve_models.yunikorn import Node
+from reprieve_models.yunikorn import DumpNode
 
 _BATCH = 10
 """The nodes that YuniKorn puts to the shim's placement checks at a time."""
@@ -22,11 +22,11 @@ _BATCH = 10
 class CandidateNode(NamedTuple):
     """This is a node on which the ask could run, with the victims that YuniKorn would take there."""
 
-    node: Node
-    victims: list[Pod]
-    spares: Iterator[Pod]
+    node: DumpNode
+    victims: list[AllocatedPod]
+    spares: Iterator[AllocatedPod]
     """Who is next, should placement need more than room."""
-    candidates: list[Pod]
+    candidates: list[AllocatedPod]
 
 
 def best_offer(preemptor: Preemptor, ordered: Ints, ties: Ties) -> CandidateNode | None:
@@ -82,7 +82,7 @@ def _shortest_first(preemptor: Preemptor, ordered: Ints) -> Iterator[CandidateNo
             heapq.heappush(heap, (len(offer.victims), index))
 
 
-def _offer(preemptor: Preemptor, node: Node, candidates: list[Pod]) -> CandidateNode | None:
+def _offer(preemptor: Preemptor, node: DumpNode, candidates: list[AllocatedPod]) -> CandidateNode | None:
     short = {name: amount - node.available.get(name, 0) for name, amount in preemptor.ask.resource.items()}
     if max(short.values()) <= 0:
         return CandidateNode(node, [], iter(()), candidates)
@@ -95,7 +95,9 @@ def _offer(preemptor: Preemptor, node: Node, candidates: list[Pod]) -> Candidate
     return None
 
 
-def _helpful_first(preemptor: Preemptor, node: Node, candidates: Sequence[Pod]) -> Iterator[Pod]:
+def _helpful_first(
+    preemptor: Preemptor, node: DumpNode, candidates: Sequence[AllocatedPod]
+) -> Iterator[AllocatedPod]:
     """Yield a node's candidates, first those that free a type which the node lacks.
 
     The scan ends at the first victim that is larger than what is left of the asker's guarantee.
@@ -119,7 +121,7 @@ def _helpful_first(preemptor: Preemptor, node: Node, candidates: Sequence[Pod]) 
     yield from unhelpful
 
 
-def _still_above_guarantee(preemptor: Preemptor, pods: Iterator[Pod]) -> Iterator[Pod]:
+def _still_above_guarantee(preemptor: Preemptor, pods: Iterator[AllocatedPod]) -> Iterator[AllocatedPod]:
     ledger = Ledger(preemptor)
     for pod in pods:
         if ledger.may_evict(pod):

@@ -6,13 +6,13 @@ from functools import partial
 
 from reprieve.yunikorn.amounts import Amounts, above
 from reprieve.yunikorn.greedy.ties import Ties
-from reprieve.yunikorn.partition import Pod
+from reprieve.yunikorn.partition import AllocatedPod
 from reprieve.yunikorn.shares import OverMaxQueue
 
 _HOUR = 3600 * 10**9
 
 
-def quota_victims(change: OverMaxQueue, ties: Ties) -> list[Pod]:
+def quota_victims(change: OverMaxQueue, ties: Ties) -> list[AllocatedPod]:
     if change.barred:
         return []
     candidates = defaultdict(list)
@@ -20,14 +20,14 @@ def quota_victims(change: OverMaxQueue, ties: Ties) -> list[Pod]:
         share = change.shares.get(pod.queue)
         if share and not (pod.pinned or pod.preempted or share.keys().isdisjoint(pod.resource)):
             candidates[pod.queue].append(pod)
-    victims: list[Pod] = []
+    victims: list[AllocatedPod] = []
     for leaf, share in change.shares.items():
         rank = partial(_rank, share, change.partition.queues[leaf].max, ties)
         victims += _while_they_fit(sorted(candidates[leaf], key=rank), share)
     return victims
 
 
-def _rank(share: Amounts, most: Amounts, ties: Ties, pod: Pod) -> tuple[object, ...]:
+def _rank(share: Amounts, most: Amounts, ties: Ties, pod: AllocatedPod) -> tuple[object, ...]:
     """Opted-out pods and originators come first here, the reverse of the other two kinds."""
     shared = [name for name in pod.resource if name in share]
     size = sorted((pod.resource[name] / (most.get(name) or 1) for name in shared), reverse=True)
@@ -38,7 +38,7 @@ def _rank(share: Amounts, most: Amounts, ties: Ties, pod: Pod) -> tuple[object, 
     )
 
 
-def _while_they_fit(pods: Sequence[Pod], share: Amounts) -> Iterator[Pod]:
+def _while_they_fit(pods: Sequence[AllocatedPod], share: Amounts) -> Iterator[AllocatedPod]:
     left = share
     for pod in pods:
         if not above(pod.resource, left):

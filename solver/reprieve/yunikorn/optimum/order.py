@@ -13,7 +13,7 @@ import numpy as np
 from reprieve.common.arrays import Bools
 from reprieve.search.cpsat import Linear, Model, negated
 from reprieve.yunikorn.optimum.sums import rows_of, weighted
-from reprieve.yunikorn.partition import Pod
+from reprieve.yunikorn.partition import AllocatedPod
 from reprieve.yunikorn.preemptor import Preemptor, Slot
 
 
@@ -47,7 +47,7 @@ class EvictionOrder:
                 del leaves[leaf]
         return sorted(leaves)
 
-    def _can_go_last(self, leaf: str, leaves: Mapping[str, Sequence[Pod]]) -> bool:
+    def _can_go_last(self, leaf: str, leaves: Mapping[str, Sequence[AllocatedPod]]) -> bool:
         queues = self._preemptor.partition.queues
         for (path, name), surplus in self._surpluses[leaf].items():
             under = (pods for other, pods in leaves.items() if path in queues[other].lineage)

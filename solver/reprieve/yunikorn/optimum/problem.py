@@ -7,7 +7,7 @@ import numpy as np
 
 from reprieve.common.arrays import Bools, Ints
 from reprieve.search.cpsat import Model, Solution, negated
-from reprieve.search.problem import Choice, Reader, Standing
+from reprieve.search.problem import Choice, NoPlan, Reader
 from reprieve.yunikorn.amounts import lacking, total
 from reprieve.yunikorn.optimum.order import EvictionOrder
 from reprieve.yunikorn.optimum.sums import FreedAmounts, FreedLimits, rows_of, twins, weighted
@@ -43,17 +43,17 @@ class NodeProblem:
         useful = cover.any(axis=0)
         self.rows, self.cover = rows[useful], cover[:, useful]
 
-    def judge(self, victims: Sequence[int]) -> Choice | Standing:
+    def judge(self, victims: Sequence[int]) -> Choice | NoPlan:
         rules, freed = self._rules, self._freed.of(victims)
         pods = [self._partition.pods[row] for row in victims]
         gone = frozenset(pod.key for pod in pods)
         if rules.sums.passes_ceiling(freed) or any(each <= gone for each in self._terms.companions):
-            return Standing.DEAD
+            return NoPlan.DEAD
         if rules.order.stuck_leaves(victims):
-            return Standing.DEAD
+            return NoPlan.DEAD
         here = total(pod.resource for pod in pods if pod.node == self._node.name)
         if lacking(here, self._short) or self._terms.must_go - gone or not rules.sums.reaches_floors(freed):
-            return Standing.SHORT
+            return NoPlan.SHORT
         return self._table.choice(victims, self._node.name)
 
     def stands_in_for(self, row: int, others: Ints, most: int) -> Bools:
@@ -106,9 +106,9 @@ class LoneVictim:
         self._pods = preemptor.partition.pods
         self.rows, self.cover = rows, np.ones((1, len(rows)))
 
-    def judge(self, victims: Sequence[int]) -> Choice | Standing:
+    def judge(self, victims: Sequence[int]) -> Choice | NoPlan:
         if len(victims) != 1:
-            return Standing.DEAD if victims else Standing.SHORT
+            return NoPlan.DEAD if victims else NoPlan.SHORT
         return self._choice(victims[0])
 
     def stands_in_for(self, row: int, others: Ints, most: int) -> Bools:

@@ -6,7 +6,7 @@ import numpy as np
 
 from reprieve.common.arrays import Bools, Ints
 from reprieve.search.cpsat import Model
-from reprieve.search.problem import Choice, Reader, Standing
+from reprieve.search.problem import Choice, NoPlan, Reader
 from reprieve.yunikorn.optimum.relief import Relief
 from reprieve.yunikorn.optimum.sums import FreedAmounts, twins
 
@@ -24,11 +24,11 @@ class QuotaProblem:
         lines += [np.full(len(rows), 1 / fewest_victims)] if fewest_victims else []
         self.cover = np.array(lines, dtype=float).reshape(len(lines), len(rows))
 
-    def judge(self, victims: Sequence[int]) -> Choice | Standing:
+    def judge(self, victims: Sequence[int]) -> Choice | NoPlan:
         freed = self._freed.of(victims)
         if self._relief.sums.passes_ceiling(freed):
-            return Standing.DEAD
-        return self._table.choice(victims) if self._relief.points(freed) >= self._points else Standing.SHORT
+            return NoPlan.DEAD
+        return self._table.choice(victims) if self._relief.points(freed) >= self._points else NoPlan.SHORT
 
     def stands_in_for(self, row: int, others: Ints, most: int) -> Bools:
         return twins(self._table, row, others, list(self._relief.excess))

@@ -9,7 +9,7 @@ from reprieve.common.arrays import Floats
 from reprieve.reviewing.exposure import OPEN, SAFE
 from reprieve.yunikorn.partition import Ask
 from reprieve.yunikorn.preemptor import Preemptor
-from reprieve.yunikorn.request import Request
+from reprieve.yunikorn.request import AskAttempt
 from reprieve.yunikorn.state import Indexed, YuniKornState
 from reprieve_models.yunikorn import Application
 
@@ -44,7 +44,7 @@ def _thresholds(indexed: Indexed, path: str) -> Floats:
 def newcomer(indexed: Indexed, path: str, priority: int) -> Preemptor:
     """An ask for nothing, which still shows whom the queue's policies let it take."""
     ask = Ask("", "", path, {}, priority, 0, "", True, _blank(), _blank().requests[0])
-    return Preemptor(Request(indexed.partition, ask, 0, {}), indexed.table)
+    return Preemptor(AskAttempt(indexed.partition, ask, 0, {}), indexed.table)
 
 
 @cache

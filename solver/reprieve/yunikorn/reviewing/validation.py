@@ -15,7 +15,7 @@ from reprieve.yunikorn.amounts import Amounts, above, spelled
 from reprieve.yunikorn.reading.documents import CONFIG, kind_of
 from reprieve_models import InputError
 from reprieve_models.yunikorn import QueueConfig
-from reprieve_models.yunikorn_config import Limit, QueueFile, QueueSection, parse_amounts
+from reprieve_models.yunikorn_config import QueueFile, QueueLimit, QueueSection, parse_amounts
 
 _Limits = dict[tuple[str, str], tuple[Amounts, int]]
 """The most resources and applications, by `user` or `group` and a name."""
@@ -69,7 +69,7 @@ def _of_queue(queue: QueueSection, path: str, inherited: _Limits) -> Iterator[Fa
         yield from _of_queue(child, below, {**inherited, **own})
 
 
-def _of_limit(limit: Limit, queue: QueueSection, own: _Limits, inherited: _Limits) -> Iterator[str]:
+def _of_limit(limit: QueueLimit, queue: QueueSection, own: _Limits, inherited: _Limits) -> Iterator[str]:
     resources, applications = parse_amounts(limit.max_resources), limit.max_applications
     if not (limit.users or limit.groups):
         yield "a limit names no user and no group"

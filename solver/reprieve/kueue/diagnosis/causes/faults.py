@@ -6,8 +6,8 @@ from reprieve.api import solve
 from reprieve.cluster import Cluster, state_as
 from reprieve.contract.reporting import starts
 from reprieve.diagnosis.phrases import listed, noun, sentence
-from reprieve.kueue.cycle import turns_of
-from reprieve.kueue.forecast import Moment, Waiter
+from reprieve.kueue.cycle import results_of
+from reprieve.kueue.forecast import Moment, QueuedWorkload
 from reprieve.kueue.greedy import Nomination
 from reprieve.kueue.request import Request
 from reprieve.kueue.state import KueueState
@@ -17,10 +17,10 @@ from reprieve_models import Plan
 from reprieve_models.explanations import Reason
 
 
-def runs_alone(moment: Moment, queued: Waiter) -> bool:
+def runs_alone(moment: Moment, queued: QueuedWorkload) -> bool:
     """Whether a cycle with no other head starts the Workload, and its pods can run where Kueue puts them."""
     request, entry = head = moment.head(queued)
-    if entry.blocked or not turns_of(moment.snapshot, [head])[0].starts:
+    if entry.blocked or not results_of(moment.snapshot, [head])[0].starts:
         return False
     return not _stranded_leader(request, entry.nomination)
 

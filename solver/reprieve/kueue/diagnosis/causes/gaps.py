@@ -20,7 +20,7 @@ from reprieve.kueue.diagnosis.causes.submission import (
     running_job,
     unstated_integration,
 )
-from reprieve.kueue.notices.unseen import COLLECT, Unseen, unseen_pending, unseen_usage
+from reprieve.kueue.notices.unseen import COLLECT, MissingUsage, unseen_pending, unseen_usage
 from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.kueue.request import Request
 from reprieve_models import Notice, Plan
@@ -142,7 +142,7 @@ def _of_cluster(analysis: Analysis, request: Request, plan: Plan, found: Assessm
         yield Gap("unknown", "missing-workloads", lack, details=["Any of them may be ahead of it."])
 
 
-def _unseen(request: Request, greedy: Plan, unseen: list[Unseen], stuck: bool) -> Iterator[Gap]:
+def _unseen(request: Request, greedy: Plan, unseen: list[MissingUsage], stuck: bool) -> Iterator[Gap]:
     """Count the usage that the status shows. If that changes nothing, the answer stands."""
     preemptor = Preemptor(request)
     shortage, policies, tree = QuotaShortage(preemptor), preemptor.policies, preemptor.tree

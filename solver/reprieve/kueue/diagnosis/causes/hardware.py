@@ -31,7 +31,7 @@ def installed(snapshot: Snapshot, pair: Pair) -> dict[str, int] | None:
 
 
 def in_use(snapshot: Snapshot, pair: Pair) -> int:
-    return sum(book.usage.get(pair, 0) for book in snapshot.books.values())
+    return sum(in_queue.usage.get(pair, 0) for in_queue in snapshot.by_queue.values())
 
 
 def promised(snapshot: Snapshot, pair: Pair) -> int:

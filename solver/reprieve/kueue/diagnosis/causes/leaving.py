@@ -9,7 +9,7 @@ from reprieve.diagnosis.assessment import Assessment
 from reprieve.diagnosis.phrases import listed
 from reprieve.kueue.cache.admissibility import cluster_queue, local_queue
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve.kueue.greedy import View, admits_at_once
+from reprieve.kueue.greedy import GreedyView, admits_at_once
 from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.kueue.request import Request
 from reprieve_models.explanations import Reason
@@ -37,7 +37,7 @@ def waits_for_leavers(request: Request, stuck: Assessment) -> Assessment:
         if (workload := snapshot.workload(holding.name)) and (queue := drained_by(snapshot, workload)):
             drained[row] = queue
     rows = sorted({*drained, *np.flatnonzero(table.draining).tolist()})
-    if not rows or not admits_at_once(View(Preemptor(request), gone=rows)):
+    if not rows or not admits_at_once(GreedyView(Preemptor(request), gone=rows)):
         return stuck
     counts = request.full_counts
     wanted = [pair for scan in request.scans for pair in product(scan.flavors, scan.amounts(counts))]

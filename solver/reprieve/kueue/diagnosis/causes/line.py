@@ -8,9 +8,9 @@ from reprieve.common.wording import figure
 from reprieve.diagnosis.assessment import Assessment
 from reprieve.diagnosis.phrases import capped, in_flavor, listed
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve.kueue.cycle import Turn, holds, is_preempting, is_strict
+from reprieve.kueue.cycle import EntryResult, holds, is_preempting, is_strict
 from reprieve.kueue.diagnosis.analysis import Analysis
-from reprieve.kueue.forecast import Prediction, Waiter
+from reprieve.kueue.forecast import Prediction, QueuedWorkload
 from reprieve.kueue.preemption.policies import policies_of
 from reprieve.search.deadline import OutOfTimeError
 from reprieve.search.problem import Cutoff
@@ -25,7 +25,7 @@ def hold_reasons(snapshot: Snapshot, workload: Workload, now: datetime) -> list[
 
 
 def in_its_turn(
-    analysis: Analysis, ours: Waiter, alone: Assessment, alone_of: _Assess, cutoff: Cutoff
+    analysis: Analysis, ours: QueuedWorkload, alone: Assessment, alone_of: _Assess, cutoff: Cutoff
 ) -> Assessment:
     """Let Kueue's cycles run until it has had its turn. `alone_of` explains another Workload."""
     strict = is_strict(analysis.snapshot.forest.queues[ours.queue])
@@ -51,7 +51,7 @@ def in_its_turn(
     return Assessment("behind", ours.name, f"{cause}.", [behind, first], cause=cause)
 
 
-def place_in_line(analysis: Analysis, ours: Waiter) -> list[Reason]:
+def place_in_line(analysis: Analysis, ours: QueuedWorkload) -> list[Reason]:
     place, line = analysis.place(ours), analysis.line(ours.queue)
     if not (place and line[1:]):
         return []
@@ -59,7 +59,9 @@ def place_in_line(analysis: Analysis, ours: Waiter) -> list[Reason]:
     return [Reason(code="place-in-line", message=message)]
 
 
-def _after_others(analysis: Analysis, ours: Waiter, alone: Assessment, prediction: Prediction) -> Assessment:
+def _after_others(
+    analysis: Analysis, ours: QueuedWorkload, alone: Assessment, prediction: Prediction
+) -> Assessment:
     victims, planned = prediction.head.entry.victims, analysis.moment.head(ours)[1].victims
     if {each.name for each in victims} == {each.name for each in planned}:
         return alone
@@ -81,7 +83,7 @@ def _takers(prediction: Prediction) -> list[str]:
 
 
 def _stuck_head(
-    analysis: Analysis, ours: Waiter, prediction: Prediction, alone_of: _Assess
+    analysis: Analysis, ours: QueuedWorkload, prediction: Prediction, alone_of: _Assess
 ) -> tuple[Reason, str]:
     head = analysis.queued(prediction.head.entry.name)
     own = alone_of(head.name)
@@ -103,7 +105,7 @@ def _in_lines(head: Assessment) -> list[str]:
     return [head.summary, *lines[:6]]
 
 
-def _precedence(head: Waiter, ours: Waiter) -> str:
+def _precedence(head: QueuedWorkload, ours: QueuedWorkload) -> str:
     (usage, (priority, *_)), (our_usage, (our_priority, *_)) = head.rank, ours.rank
     if head.rank > ours.rank and is_preempting(head.workload):
         return "it waits for its victims"
@@ -139,7 +141,7 @@ def _no_room(analysis: Analysis, prediction: Prediction, who: str, alone_of: _As
     return reason, f"waits behind {listed(takers)}, for which Kueue uses the room first"
 
 
-def _reserved(analysis: Analysis, turn: Turn) -> str:
+def _reserved(analysis: Analysis, turn: EntryResult) -> str:
     queue = analysis.snapshot.forest.queues[analysis.queued(turn.entry.name).queue]
     kept = listed(in_flavor(pair, amount) for pair, amount in turn.taken.items())
     return (

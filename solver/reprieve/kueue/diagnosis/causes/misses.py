@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from reprieve.diagnosis.phrases import flavor_list, listed, noun, quantities, quantity, whereabouts
 from reprieve.kueue.cache.holdings import Holding, Pair
 from reprieve.kueue.diagnosis.causes.shortage import ceiling_in_words, open_flavors, title
-from reprieve.kueue.greedy import Placer, View, nominate
+from reprieve.kueue.greedy import GreedyView, Placer, nominate
 from reprieve.kueue.greedy.classical import classical_search
 from reprieve.kueue.greedy.fair import fair_search
 from reprieve.kueue.greedy.flavors import Scanner
@@ -42,7 +42,7 @@ def _names(scan: Scan) -> str:
 
 
 def _victim_order(preemptor: Preemptor, plan: Plan) -> str:
-    request, view = preemptor.request, View(preemptor)
+    request, view = preemptor.request, GreedyView(preemptor)
     victims = [each for victim in plan.victims if (each := request.snapshot.holding(victim.name))]
     placer = Placer.of(request, plan.flavors, plan.counts)
     freed = request.snapshot.topology.usage(request.node_usage, victims, -1)
@@ -87,7 +87,7 @@ def _why_passed(trial: Trial, holding: Holding) -> str:
 
 def _scanned(preemptor: Preemptor, plan: Plan) -> tuple[_Picks, Scan | None]:
     """Replay Kueue's scan with the plan's counts: its picks, and the scan for which it finds none."""
-    scanner, picks = Scanner(View(preemptor)), list[tuple[Scan, str]]()
+    scanner, picks = Scanner(GreedyView(preemptor)), list[tuple[Scan, str]]()
     taken: Counter[Pair] = Counter()
     for scan in preemptor.request.scans:
         pick = scanner.pick(scan, plan.counts, taken)

@@ -8,8 +8,8 @@ from reprieve.kueue.cycle import request_of
 from reprieve.kueue.diagnosis.analysis import Analysis
 from reprieve.kueue.diagnosis.causes.faults import runs_alone
 from reprieve.kueue.diagnosis.fixes.job_changes import JobManifest
-from reprieve.kueue.forecast import Forecast, Moment, Prediction, Waiter
-from reprieve.kueue.greedy import View, admits_at_once
+from reprieve.kueue.forecast import Forecast, Moment, Prediction, QueuedWorkload
+from reprieve.kueue.greedy import GreedyView, admits_at_once
 from reprieve.kueue.jobs.eligibility import SUBMITTED
 from reprieve.kueue.jobs.workloads import with_workloads
 from reprieve.kueue.preemption.preemptor import Preemptor
@@ -32,7 +32,9 @@ def applied(analysis: Analysis, patch_set: PatchSet, job: tuple[str, str]) -> tu
 class DryRun:
     """A test of patches for one Workload: would Kueue start it if they were applied?"""
 
-    def __init__(self, analysis: Analysis, name: str, cutoff: Cutoff, rivals: Sequence[Waiter] = ()) -> None:
+    def __init__(
+        self, analysis: Analysis, name: str, cutoff: Cutoff, rivals: Sequence[QueuedWorkload] = ()
+    ) -> None:
         """`rivals` have their turns too. With none, the Workload is taken alone."""
         self.analysis, self.rivals, self._cutoff = analysis, rivals, cutoff
         self.request = analysis.state.request(name)
@@ -51,11 +53,13 @@ class DryRun:
             self._answers[key] = self._tried(*changed) if (changed := self._changed(patch_set)) else False
         return self._answers[key]
 
-    def _tried(self, moment: Moment, ours: Waiter) -> bool | Prediction:
+    def _tried(self, moment: Moment, ours: QueuedWorkload) -> bool | Prediction:
         request, entry = moment.head(ours)
         if not runs_alone(moment, ours):
             return False
-        if entry.victims and not admits_at_once(View(Preemptor(request), gone=entry.nomination.victims)):
+        if entry.victims and not admits_at_once(
+            GreedyView(Preemptor(request), gone=entry.nomination.victims)
+        ):
             return False
         rivals = self.rivals
         if rivals and ours.queue != self.request.queue.name:
@@ -63,7 +67,7 @@ class DryRun:
         prediction = Forecast(moment, [*rivals, ours]).predict(ours.name, self._cutoff) if rivals else None
         return True if prediction is None or prediction.starts else prediction
 
-    def _changed(self, patch_set: PatchSet) -> tuple[Moment, Waiter] | None:
+    def _changed(self, patch_set: PatchSet) -> tuple[Moment, QueuedWorkload] | None:
         """Return the cluster and the Workload after the patches, or None if Kueue would then not try it."""
         variant, own = applied(self.analysis, patch_set, self.job.target)
         snapshot = variant.snapshot
@@ -71,4 +75,6 @@ class DryRun:
         entry = changes.get("Workload", {}).get(self.request.workload.key)
         workload = entry.model if entry and isinstance(entry.model, Workload) else self.request.workload
         queue = None if refusal(snapshot, workload) else cluster_queue(snapshot, workload)
-        return (variant.moment, Waiter.of(request_of(snapshot, workload, queue.name))) if queue else None
+        return (
+            (variant.moment, QueuedWorkload.of(request_of(snapshot, workload, queue.name))) if queue else None
+        )

@@ -23,7 +23,7 @@ from reprieve.kueue.diagnosis.fixes.dry_run import DryRun, applied
 from reprieve.kueue.diagnosis.fixes.job_changes import JobManifest
 from reprieve.kueue.diagnosis.fixes.repairs import repairs
 from reprieve.kueue.diagnosis.fixes.search import FixSearch
-from reprieve.kueue.forecast import Prediction, Waiter
+from reprieve.kueue.forecast import Prediction, QueuedWorkload
 from reprieve.kueue.preemption.policies import policies_of
 from reprieve.kueue.state import KueueState
 from reprieve.search.deadline import OutOfTimeError
@@ -79,7 +79,7 @@ def _repaired(
 
 
 def _remedies(
-    analysis: Analysis, ours: Waiter, flavors: _Flavors, repaired: bool, cutoff: Cutoff
+    analysis: Analysis, ours: QueuedWorkload, flavors: _Flavors, repaired: bool, cutoff: Cutoff
 ) -> tuple[list[Remedy], bool]:
     """Search alone for its first twin, and in line for the last of its stretch. Try both for itself."""
     twins, line, limit = (
@@ -109,7 +109,7 @@ def _remedies(
     return found, finished and in_time
 
 
-def _traits(analysis: Analysis, queued: Waiter) -> Hashable:
+def _traits(analysis: Analysis, queued: QueuedWorkload) -> Hashable:
     """Return what a search reads beside the shape: how the manifest is laid out, and the Workload's age.
 
     A patch may raise its priority, make its queue's policy go by age, or move it to a queue whose does.
@@ -120,7 +120,9 @@ def _traits(analysis: Analysis, queued: Waiter) -> Hashable:
     def times() -> list[float]:
         queues = snapshot.forest.queues
         names = {queued.queue, *(name for name in queues if policies_of(queues[name]).own.by_age)}
-        held = (e for name in names & snapshot.books.keys() for e in snapshot.books[name].holdings.values())
+        held = (
+            e for name in names & snapshot.by_queue.keys() for e in snapshot.by_queue[name].holdings.values()
+        )
         return sorted(each.queued_at for each in held if each.priority >= request.priority)
 
     running = analysis.once(("running since", queued.queue, request.priority), times)
@@ -128,7 +130,7 @@ def _traits(analysis: Analysis, queued: Waiter) -> Hashable:
     return JobManifest(snapshot, queued.workload).form, older
 
 
-def _stretch(analysis: Analysis, ours: Waiter) -> Sequence[Waiter]:
+def _stretch(analysis: Analysis, ours: QueuedWorkload) -> Sequence[QueuedWorkload]:
     """Return its line, as far as the search for its fixes is to reach."""
     place = analysis.place(ours)
     if place is None or len(analysis.snapshot.pending) <= _FEW_PENDING:
@@ -137,8 +139,8 @@ def _stretch(analysis: Analysis, ours: Waiter) -> Sequence[Waiter]:
 
 
 def _rivals(
-    analysis: Analysis, ours: Waiter, behind: bool, cutoff: Cutoff
-) -> tuple[list[Waiter], str | None]:
+    analysis: Analysis, ours: QueuedWorkload, behind: bool, cutoff: Cutoff
+) -> tuple[list[QueuedWorkload], str | None]:
     """Return who else has a turn in its dry runs, and a note if some had to be left out.
 
     They are those ahead of it, the heads of other StrictFIFO queues, which may reserve quota in every
@@ -156,8 +158,8 @@ def _rivals(
 
 def _in_line(
     analysis: Analysis,
-    ours: Waiter,
-    line: Sequence[Waiter],
+    ours: QueuedWorkload,
+    line: Sequence[QueuedWorkload],
     alone: list[PatchSet],
     behind: bool,
     cutoff: Cutoff,
@@ -182,7 +184,7 @@ def _proposals(analysis: Analysis, search: Iterable[PatchSet]) -> _Proposals:
     return list(found.values()), True
 
 
-def _verified(analysis: Analysis, ours: Waiter, proposals: Iterable[PatchSet]) -> Iterator[Remedy]:
+def _verified(analysis: Analysis, ours: QueuedWorkload, proposals: Iterable[PatchSet]) -> Iterator[Remedy]:
     """Put each proposal's objects in place, as a user would, and yield those that the greedy then starts."""
     job = JobManifest(analysis.snapshot, ours.workload).target
     for patch_set in proposals:
@@ -207,7 +209,7 @@ def _among_rivals(dry_run: DryRun, remedy: Remedy) -> Remedy:
     return remedy._replace(notes=[*remedy.notes, note], doubtful=bool(remedy.patch_set))
 
 
-def _passing(analysis: Analysis, ours: Waiter, remedy: Remedy) -> Remedy:
+def _passing(analysis: Analysis, ours: QueuedWorkload, remedy: Remedy) -> Remedy:
     """Count whom a higher priority overtakes, in its own queue or in another, as that is a harm."""
     if all(patch.code != "priority" for patch in remedy.patch_set):
         return remedy

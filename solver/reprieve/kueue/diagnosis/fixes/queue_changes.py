@@ -200,5 +200,9 @@ def resume(kind: str, key: str, purpose: str = "") -> Patch:
 
 def resume_others(request: Request) -> Iterator[Patch]:
     for member in request.table.tree.members:
-        if member.queue and member.queue.stop_policy == "Hold" and request.table.books[member.index].holdings:
+        if (
+            member.queue
+            and member.queue.stop_policy == "Hold"
+            and request.table.by_queue[member.index].holdings
+        ):
             yield resume("ClusterQueue", member.name, ", so that its workloads can be evicted")

@@ -14,7 +14,7 @@ from reprieve.kueue.diagnosis.causes.shortage import open_flavors
 from reprieve.kueue.diagnosis.fixes import job_changes, neighbours, placement_changes, queue_changes
 from reprieve.kueue.diagnosis.fixes.dry_run import DryRun
 from reprieve.kueue.diagnosis.fixes.repairs import other_queues
-from reprieve.kueue.forecast import Waiter
+from reprieve.kueue.forecast import QueuedWorkload
 from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.kueue.request import Request
 
@@ -70,7 +70,7 @@ class FixSearch:
             yield from self._last_resort([*rank, *loosening, *policy])
 
     def in_line(
-        self, line: Sequence[Waiter], too_late: Sequence[PatchSet], exact: bool
+        self, line: Sequence[QueuedWorkload], too_late: Sequence[PatchSet], exact: bool
     ) -> Iterator[PatchSet]:
         """Yield what starts it although others go first.
 

@@ -31,7 +31,7 @@ class Evictee(Protocol):
     def usage(self) -> Mapping[Pair, int]: ...
 
 
-class Entry(NamedTuple):
+class CycleEntry(NamedTuple):
     """A head with what it would take, and from whom, if it were alone. It is Kueue's `entry`."""
 
     name: str
@@ -42,16 +42,16 @@ class Entry(NamedTuple):
     victims: Sequence[Evictee] = ()
     blocked: bool = False
     nomination: Nomination = Nomination("blocked")
-    """The flavors, counts and placement behind `usage`. `turns` only passes it on."""
+    """The flavors, counts and placement behind `usage`. `process_entries` only passes it on."""
     rejected: bool = False
     """Kueue's last check, or the API server, refuses it for something other than quota."""
     second_pass: bool = False
 
 
-class Turn(NamedTuple):
+class EntryResult(NamedTuple):
     """What becomes of one head in one cycle."""
 
-    entry: Entry
+    entry: CycleEntry
     outcome: Outcome
     """`skipped` is tried again at once: an earlier head has its room or a victim, or the last check of
     its fit fails. `reserves` is `blocked` too, and keeps quota from the heads after it."""
@@ -64,7 +64,7 @@ class Turn(NamedTuple):
         return self.outcome in ("admitted", "preempts")
 
 
-OnNodes = Callable[[Entry], Entry | None]
+OnNodes = Callable[[CycleEntry], CycleEntry | None]
 """Claims an entry's nodes for the cycle. It returns the entry as placed, or None if they are taken."""
 
 
@@ -73,24 +73,24 @@ def reserves(queue: ClusterQueue) -> bool:
     return not policies_of(queue).reclaim.ignores_priority
 
 
-def turns(
-    entries: Sequence[Entry], today: Ledger, settings: Settings, on_nodes: OnNodes = lambda entry: entry
-) -> list[Turn]:
+def process_entries(
+    entries: Sequence[CycleEntry], today: Ledger, settings: Settings, on_nodes: OnNodes = lambda entry: entry
+) -> list[EntryResult]:
     """Give each head its turn. `today` is left as it is, and with fair sharing must follow every pair."""
     ledger, leaving, done = today.copy(), dict[str, Evictee](), []
     for entry in _in_order(entries, ledger, settings):
-        turn = Turn(entry, "blocked" if entry.blocked else "skipped", {})
+        turn = EntryResult(entry, "blocked" if entry.blocked else "skipped", {})
         if entry.blocked:
             queue = today.tree.members[entry.queue].queue
             if entry.usage and queue and reserves(queue):
                 on_nodes(entry)
-                turn = Turn(entry, "reserves", _reservation(entry, ledger))
+                turn = EntryResult(entry, "reserves", _reservation(entry, ledger))
         elif not entry.rejected and not any(victim.name in leaving for victim in entry.victims):
             after = _without([*leaving.values(), *entry.victims], ledger)
             fits = all(amount <= after.available(entry.queue, pair) for pair, amount in entry.usage.items())
             if fits and (placed := on_nodes(entry)):
                 leaving.update((victim.name, victim) for victim in entry.victims)
-                turn = Turn(placed, "preempts" if entry.victims else "admitted", entry.usage)
+                turn = EntryResult(placed, "preempts" if entry.victims else "admitted", entry.usage)
         ledger.shift(entry.queue, turn.taken, +1)
         done.append(turn)
     return done
@@ -103,14 +103,14 @@ def _without(victims: Sequence[Evictee], ledger: Ledger) -> Ledger:
     return ledger
 
 
-def _borrowing(entry: Entry, today: Ledger) -> int:
+def _borrowing(entry: CycleEntry, today: Ledger) -> int:
     """Return the height of the lowest subtree whose own quota would hold the entry."""
     ledger, path = _without(entry.victims, today), today.tree.members[entry.queue].path
     levels = (ledger.covering_level(entry.queue, dict([want])) for want in entry.usage.items())
     return today.tree.height[path[min(max(levels, default=0), len(path) - 1)]]
 
 
-def _reservation(entry: Entry, ledger: Ledger) -> Mapping[Pair, int]:
+def _reservation(entry: CycleEntry, ledger: Ledger) -> Mapping[Pair, int]:
     """A blocked head keeps what it asks for, up to the most that its queue may use."""
     kept = {}
     for pair, amount in entry.usage.items():
@@ -121,7 +121,7 @@ def _reservation(entry: Entry, ledger: Ledger) -> Mapping[Pair, int]:
     return kept
 
 
-def _in_order(entries: Sequence[Entry], ledger: Ledger, settings: Settings) -> Iterable[Entry]:
+def _in_order(entries: Sequence[CycleEntry], ledger: Ledger, settings: Settings) -> Iterable[CycleEntry]:
     """With fair sharing the lowest share goes first. Without, a second pass, and then who borrows least."""
     if len(entries) == 1:
         return entries
@@ -132,11 +132,11 @@ def _in_order(entries: Sequence[Entry], ledger: Ledger, settings: Settings) -> I
     )
 
 
-def _seniority(entry: Entry, settings: Settings) -> tuple[object, ...]:
+def _seniority(entry: CycleEntry, settings: Settings) -> tuple[object, ...]:
     return entry.rank if settings.on("PrioritySortingWithinCohort") else entry.rank[1:]
 
 
-def _by_share(entries: Sequence[Entry], ledger: Ledger, settings: Settings) -> Iterator[Entry]:
+def _by_share(entries: Sequence[CycleEntry], ledger: Ledger, settings: Settings) -> Iterator[CycleEntry]:
     """Each turn is decided on the ledger as the turns before it left it."""
     left = list(entries)
     while left:
@@ -145,11 +145,11 @@ def _by_share(entries: Sequence[Entry], ledger: Ledger, settings: Settings) -> I
         yield winner
 
 
-def _winner(entries: Sequence[Entry], ledger: Ledger, settings: Settings, depth: int) -> Entry:
+def _winner(entries: Sequence[CycleEntry], ledger: Ledger, settings: Settings, depth: int) -> CycleEntry:
     """Each child of a cohort sends its best entry, and the one that leaves the lowest share wins."""
     if len(entries) == 1:
         return entries[0]
-    children: dict[int, list[Entry]] = {}
+    children: dict[int, list[CycleEntry]] = {}
     for entry in entries:
         children.setdefault(ledger.tree.members[entry.queue].path[-1 - depth], []).append(entry)
 

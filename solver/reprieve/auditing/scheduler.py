@@ -72,7 +72,7 @@ class Selection:
 
 
 @dataclass(frozen=True)
-class Brief:
+class AuditConfig:
     """This is everything that the user asked of one audit. It is sent to each worker."""
 
     selection: Selection = field(default_factory=Selection)
@@ -125,7 +125,7 @@ class Auditing:
     """This is what a scheduler registers for `audit`: its name, its history, and a test for its files."""
 
     scheduler: str
-    history: Callable[[Sequence[Source], Brief, Callable[[], None]], History]
+    history: Callable[[Sequence[Source], AuditConfig, Callable[[], None]], History]
     """The last argument is called now and then as the history reads."""
     claims: Callable[[Source], bool]
 

@@ -29,7 +29,7 @@ _RIVALS = ("LocalQueue", "Workload")
 
 
 @dataclass(frozen=True)
-class Sight:
+class ReadAccess:
     """What a user could and could not read of a live cluster. It cuts an explanation down to what is sure."""
 
     cluster: Cluster

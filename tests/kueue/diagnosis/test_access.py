@@ -4,7 +4,7 @@ import pytest
 
 import reprieve
 from reprieve.client.apiserver import ApiServer
-from reprieve.kueue.diagnosis.sight import Sight
+from reprieve.kueue.diagnosis.access import ReadAccess
 from reprieve.kueue.live.reading import LiveReading
 from tests import builders as b
 from tests.client.small_server import Answer, SmallServer, kubeconfig
@@ -16,7 +16,7 @@ QUOTAS = ("ClusterQueue", "Cohort", "ResourceFlavor")
 
 def told(*objects, hidden=QUOTAS, places=None):
     cluster = b.cluster(*objects)
-    sight = Sight(cluster, "q", hidden, ("LocalQueue", "Workload"), places or {})
+    sight = ReadAccess(cluster, "q", hidden, ("LocalQueue", "Workload"), places or {})
     answer = sight.explanation(reprieve.explain(cluster, "q/new"))
     assert answer.warnings[-1].code == "hidden"
     lines = [answer.summary, *(line for each in answer.reasons for line in (each.message, *each.details))]

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from reprieve.pages import render
-from reprieve.simulation import conclusion, narration
-from reprieve.simulation.narration import Series
+from reprieve.simulation.report import conclusion, narration
 from reprieve.simulation.report.comparing import mean_field
+from reprieve.simulation.report.narration import Series
 from reprieve.simulation.report.phrases import amount, seed_count, shown
 from reprieve_models.simulations import SimulatedRun, SimulationReport
 
