@@ -165,7 +165,7 @@ def test_the_simulator_reads_a_held_victim_as_preempted(tmp_path):
     with open_sources(history.files(tmp_path)) as sources:
         trace = read_arrivals(sources)
     job = next(each for each in trace.jobs if each.name == "passer")
-    assert (job.fate[-1], job.drain) == (1, 20)
+    assert (job.outcome[-1], job.drain) == (1, 20)
 
 
 @pytest.mark.parametrize("has_drained", [False, True])
