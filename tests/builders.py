@@ -60,6 +60,12 @@ def configuration(**settings):
     return {"apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configuration", **settings}
 
 
+def policy(name="rules", *protections, **spec):
+    """Return a PreemptionPolicy."""
+    spec |= {"protections": list(protections)} if protections else {}
+    return manifest("PreemptionPolicy", name, spec, api="reprieve.dev/v1")
+
+
 def fair_sharing(*strategies):
     return configuration(fairSharing={"preemptionStrategies": list(strategies)})
 

@@ -22,7 +22,7 @@ KUEUE_KINDS = ("Workload", "LocalQueue", "ClusterQueue", "Cohort", "ResourceFlav
 
 
 def plural(kind):
-    return {"Topology": "topologies"}.get(kind, kind.lower() + ("es" if kind.endswith("s") else "s"))
+    return kind.lower().removesuffix("y") + {"y": "ies", "s": "es"}.get(kind[-1], "s")
 
 
 def definition(kind):

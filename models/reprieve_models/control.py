@@ -8,7 +8,17 @@ from reprieve_models.plans import Notice, Proof, Result
 
 Mode = Literal["shadow", "act"]
 Action = Literal[
-    "evict", "hand-over", "wait", "hold", "release", "start", "take-back", "overruled", "correct"
+    "evict",
+    "hand-over",
+    "wait",
+    "hold",
+    "release",
+    "start",
+    "take-back",
+    "overruled",
+    "gave-way",
+    "refuse",
+    "correct",
 ]
 HandOver = Literal[
     "no-better",
@@ -31,6 +41,16 @@ HandOver = Literal[
 ]
 
 
+class QueueSaving(Result):
+    """The part of a record's saving that falls to the jobs of one ClusterQueue.
+
+    It is negative where they pay.
+    """
+
+    evictions_spared: int
+    work_saved: float
+
+
 class ControlRecord(Result):
     """What the controller did for one preemptor, or in shadow mode would have done. See docs/control.md."""
 
@@ -49,6 +69,8 @@ class ControlRecord(Result):
     kueue_lost_work: float = 0.0
     evictions_spared: int = Field(default=0, description="Negative where we evict more, or evict again")
     work_saved: float = 0.0
+    by_queue: dict[str, QueueSaving] = Field(default={}, description="The saving, by the victims' queues")
+    protection: str = Field(default="", description="The one that keeps it waiting, or that was broken")
     held_s: float = Field(default=0.0, description="How long the hold that ends here lasted")
     decision_s: float = Field(default=0.0, description="From the signal to the first write")
     proof: Proof = "none"

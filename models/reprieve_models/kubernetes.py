@@ -79,6 +79,7 @@ class Namespaced(Object):
 class Owner:
     """One of an object's owner references."""
 
+    api_version: str = ""
     kind: str = ""
     name: str = ""
     uid: str = ""

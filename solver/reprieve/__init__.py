@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         MinRuntime,
         Protection,
         QueueBudget,
+        soft,
     )
     from reprieve.diagnosis import explain
     from reprieve.draining import drain
@@ -71,6 +72,7 @@ __all__ = [
     "queue_tree",
     "review",
     "simulate",
+    "soft",
     "solve",
     "solve_batch",
     "what_if",
@@ -82,7 +84,7 @@ import_on_use(
         ".api": "check enforce_quota solve solve_batch",
         ".auditing": "audit",
         ".cluster": "Cluster from_objects load",
-        ".contract.protections": "DoNotEvict Limit MaxEvictions MinRuntime Protection QueueBudget",
+        ".contract.protections": "DoNotEvict Limit MaxEvictions MinRuntime Protection QueueBudget soft",
         ".diagnosis": "explain",
         ".measures.candidates": "Candidate Candidates",
         ".measures.objectives": "Measure",

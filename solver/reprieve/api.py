@@ -4,17 +4,19 @@ import time
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from reprieve.cluster import Cluster, decide, state_of
+from reprieve.cluster import Cluster, decide, protections_in, state_of
 from reprieve.common.plugins import PluginError
-from reprieve.contract.decision import Decision, Extended, QuotaChanges
+from reprieve.contract.decision import Decision, Extended, Governed, QuotaChanges
+from reprieve.contract.giving_way import soft_breaches
 from reprieve.contract.options import FlavorOption, Options
-from reprieve.contract.protections import ProtectionsOption, parse_protections
+from reprieve.contract.protections import ProtectionsOption, hard_ones
 from reprieve.engine import Task
-from reprieve.measures.objectives import PRESETS, ObjectiveOption, parse_objective
+from reprieve.engine.softening import softened
+from reprieve.measures.objectives import PRESETS, Objective, ObjectiveOption, parse_objective
 from reprieve.policies import POLICIES, Policy, planned
 from reprieve.search.cpsat import Model
 from reprieve.search.problem import Cutoff
-from reprieve_models import Batch, InputError, Plan, Proposal, Verdict
+from reprieve_models import Batch, InputError, Notice, Plan, Proposal, Verdict
 
 
 def solve(
@@ -22,7 +24,7 @@ def solve(
     workload: str,
     *,
     policy: str | Policy = "optimal",
-    objective: ObjectiveOption = "fewest",
+    objective: ObjectiveOption | None = None,
     guard: bool = True,
     flavors: FlavorOption = "auto",
     strict: bool = False,
@@ -40,7 +42,8 @@ def solve(
     Args:
         policy: `optimal`, `greedy` for the scheduler's own choice, `largest-first`, or a plug-in.
         objective: A preset, or measures to minimise in order, such as `"priority,victims"`. A list
-            may have plug-ins among its names.
+            may have plug-ins among its names. By default it is that of the queue's PreemptionPolicy, or
+            else `fewest`. Like `protections`, it counts as a policy for every queue, so a narrower one wins.
         guard: Never reach a higher priority than the greedy, nor take more from the own queue
             (Kueue), or more opted-out pods or originators (YuniKorn).
         flavors: `auto`, `keep`, `any`, or `{pod set: {resource: flavor}}` for some or all.
@@ -48,23 +51,42 @@ def solve(
         weights: GPU-equivalents for a unit of a resource (a CPU, a GiB), over the defaults.
         time_limit: Seconds for the whole call. The greedy and the last check always finish.
         protections: Limits on who may be evicted, as objects or as text such as `"min-runtime=10m"`.
+            They are hard, unless they begin with `soft:`. Those of the cluster's policies apply too.
         rivals: Also name the pending Workloads that Kueue would give the freed room to first.
         method: `auto`, or `cp-sat` to hand the whole decision to the CP-SAT model, with no shortcut.
     """
     started = time.monotonic()
-    chosen, measures = POLICIES.get(policy), parse_objective(objective)
-    guards = parse_protections(protections)
+    chosen, (measures, overridden) = POLICIES.get(policy), objective_in(cluster, workload, objective)
+    guards = protections_in(cluster, protections)
     options = Options(measures, guard, flavors, strict, weights or {}, time_limit, guards, method)
     decision, cutoff = decide(cluster, workload), Cutoff(started + time_limit)
     plan = planned(cluster, decision, chosen, options, cutoff)
     if isinstance(decision, Extended) and (later := decision.delayed_until()):
         after_delay = planned(cluster, decide(cluster, workload, later), chosen, options, cutoff)
         plan = plan.model_copy(update={"after_delay": after_delay})
+    if overridden:
+        plan = plan.model_copy(update={"warnings": [*plan.warnings, overridden]})
+    if isinstance(state := state_of(cluster), Governed) and (advice := state.advice(plan, options.weights)):
+        plan = plan.model_copy(update={"patience": advice})
     if not rivals:
         return plan
     from reprieve.batch.steps import batching_of
 
     return batching_of(cluster).rivals(cluster, plan, cutoff)
+
+
+def objective_in(
+    cluster: Cluster, workload: str, given: ObjectiveOption | None, default: str = "fewest"
+) -> tuple[Objective, Notice | None]:
+    """Return the objective that holds for a workload, and a warning if that is not the one that was given."""
+    state, asked = state_of(cluster), parse_objective(default if given is None else given)
+    if not (found := isinstance(state, Governed) and state.objective_for(workload, given is not None)):
+        return asked, None
+    objective = parse_objective(found[0])
+    why = f"The objective is {found[0]}, and not the one given, as PreemptionPolicy {found[1]} is narrower."
+    return objective, None if given is None or objective == asked else Notice(
+        code="policy-objective", message=why
+    )
 
 
 def solve_batch(
@@ -83,17 +105,17 @@ def solve_batch(
     Each plan is legal, and within the options, in the state that the earlier ones leave. None evicts a
     workload that the batch admitted. The options are those of `solve`; `time_limit` is for the whole.
     """
-    from reprieve.batch.search import BatchSearch
+    from reprieve.batch.search import best_batch
 
     started = time.monotonic()
     if not isinstance(flavors, str):
         raise InputError("a batch takes auto, keep or any", field="flavors")
-    guards = parse_protections(protections)
+    guards = protections_in(cluster, protections)
     options = Options(PRESETS["fewest"], guard, flavors, strict, weights or {}, time_limit, guards)
     ranks = set(map(state_of(cluster).rank, [workloads] if isinstance(workloads, str) else workloads))
     names = [key for *_, key in sorted(ranks)]
     try:
-        return BatchSearch(cluster, names, options, Cutoff(started + time_limit)).run()
+        return best_batch(cluster, names, options, Cutoff(started + time_limit))
     except PluginError as error:
         raise InputError(str(error)) from error
 
@@ -123,7 +145,7 @@ def enforce_quota(
     """
     started = time.monotonic()
     chosen, measures = POLICIES.get(policy), parse_objective(objective)
-    guards = parse_protections(protections)
+    guards = protections_in(cluster, protections)
     options = Options(measures, guard, "auto", False, weights or {}, time_limit, guards, method)
     decision, options = quota_change(cluster, queue, replace(options, reach_max=reach_max))
     return planned(cluster, decision, chosen, options, Cutoff(started + time_limit))
@@ -147,7 +169,8 @@ def plain_model(cluster: Cluster, plan: Plan, options: Options) -> Model:
     else:
         decision = decide(cluster, plan.workload, (plan.after_delay or plan).now)
     try:
-        return Task(decision, options).model(cutoff)
+        task = Task(decision, replace(options, protections=protections_in(cluster, options.protections)))
+        return softened(task, cutoff).model(cutoff)
     except PluginError as error:
         raise InputError(str(error)) from error
 
@@ -164,20 +187,27 @@ def check(
     weights: Mapping[str, float] | None = None,
     protections: ProtectionsOption = (),
 ) -> Verdict:
-    """Say which rules a plan breaks. By default these are the scheduler's rules alone.
+    """Say which rules a plan breaks.
 
-    `guard`, `flavors`, `protections`, `no-regret` and `careful` add the limits that they put on `solve`.
-    A proposal without flavors gets the greedy's, without counts all its pods, and without a
-    placement any that exists. A `blocked` or `unknown` plan proposes nothing, so it breaks nothing.
+    By default these are the scheduler's, and the cluster's hard protections. `guard`, `flavors`,
+    `protections`, `no-regret` and `careful` add the limits that they put on `solve`. A soft protection that
+    the plan breaks gets a warning. A proposal without flavors gets the greedy's, without counts all its pods,
+    and without a placement any that exists. A `blocked` or `unknown` plan proposes nothing, so it breaks
+    nothing.
 
-    For YuniKorn, a proposal without a node gets any that will do, and `workload` may be a queue
-    whose quota is enforced. Condition S is a warning, or with `strict` a violation.
+    For YuniKorn, a proposal without a node gets any that will do, and `workload` may be a queue whose quota
+    is enforced. Condition S is a warning, or with `strict` a violation.
     """
     if not isinstance(plan, Plan | Proposal):
         raise InputError(f"expected a Plan or a Proposal, not {type(plan).__name__}", field="plan")
-    guards = parse_protections(protections)
-    options = Options(parse_objective(objective), guard, flavors, strict, weights or {}, protections=guards)
+    guards = protections_in(cluster, protections)
+    options = Options(
+        parse_objective(objective), guard, flavors, strict, weights or {}, protections=hard_ones(guards)
+    )
     try:
-        return Task(decide(cluster, workload), options).check(plan)
+        task = Task(decide(cluster, workload), options)
+        verdict, names = task.check(plan), [e if isinstance(e, str) else e.name for e in plan.victims]
+        given_way = soft_breaches(guards, task.terms.report.candidates, task.terms.decision.rows(names))
+        return verdict.model_copy(update={"warnings": [*verdict.warnings, *given_way]})
     except PluginError as error:
         raise InputError(str(error)) from error

@@ -6,8 +6,9 @@ from itertools import chain
 from typing import Any, TypeVar
 
 from reprieve.common.collector import collector_paused
-from reprieve.contract.decision import Decision, QuotaChanges, State
+from reprieve.contract.decision import Decision, Governed, QuotaChanges, State
 from reprieve.contract.matching import mismatches
+from reprieve.contract.protections import Protection, ProtectionsOption, parse_protections
 from reprieve.contract.reporting import choice_of
 from reprieve.reading.files import StrPath, read_paths
 from reprieve.reading.folders import PassedOver
@@ -221,3 +222,9 @@ def _aware(now: datetime | None) -> datetime | None:
     if now is not None and (not isinstance(now, datetime) or now.utcoffset() is None):
         raise InputError(f"expected a datetime with a time zone, not {now!r}", field="now")
     return now
+
+
+def protections_in(cluster: Cluster, given: ProtectionsOption = ()) -> tuple[Protection, ...]:
+    """Return the protections of a cluster's PreemptionPolicies, and then the caller's own."""
+    state = state_of(cluster)
+    return *(state.protections if isinstance(state, Governed) else ()), *parse_protections(given)

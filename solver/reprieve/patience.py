@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from datetime import timedelta
 from numbers import Real
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from reprieve.common.wording import count, duration, figure
 from reprieve_models import InputError, Plan
+from reprieve_models.durations import parse_duration
 from reprieve_models.patience import Advice, Reason
+from reprieve_models.preemption_policies import PatienceRule
 
 RECHECK_S = 30.0
 """A held preemptor is planned for again this often, as its victims may have checkpointed."""
@@ -59,6 +61,24 @@ class Patience:
         _require("wait-per-gpu-hour", self.wait_per_gpu_hour_s, 0, _WEEK_S, "a time from 0 to a week")
         _require("eviction-cost", self.eviction_cost, 0, 1e6, "GPU-hours from 0 to a million")
         _require("urgency", self.urgency, 1, 1e6, "a factor from 1 to a million")
+
+    def under(self, rule: PatienceRule) -> "Patience":
+        """Return this with the settings that a PreemptionPolicy gives in place of its own."""
+        changes: dict[str, Any] = {}
+        for name, value in rule:
+            if isinstance(value, dict):
+                given = {key: parse_duration(each) / 1e9 for key, each in value.items()}
+                changes[f"{name}_s"] = {**getattr(self, f"{name}_s"), **given}
+            elif isinstance(value, str):
+                changes[f"{name}_s"] = parse_duration(value) / 1e9
+            elif value is not None:
+                changes[name] = value
+        return replace(self, **changes)
+
+    def beneath(self, other: "Patience") -> "Patience":
+        """Return this with each setting that the other has changed from its default."""
+        default, theirs = Patience(), {each.name: getattr(other, each.name) for each in fields(other)}
+        return replace(self, **{name: e for name, e in theirs.items() if e != getattr(default, name)})
 
     def summary(self) -> str:
         named = [*self.class_max_hold_s.items(), *self.queue_max_hold_s.items()]

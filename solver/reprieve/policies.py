@@ -9,9 +9,12 @@ from reprieve.cluster import Cluster
 from reprieve.common.lazy import cached_property
 from reprieve.common.plugins import PluginError, Registry, calling
 from reprieve.contract.decision import Decision
+from reprieve.contract.giving_way import soft_breaches
 from reprieve.contract.options import Options
+from reprieve.contract.protections import is_soft
 from reprieve.contract.reporting import proposal_of
 from reprieve.engine import Task
+from reprieve.engine.softening import softened
 from reprieve.engine.walking import walk
 from reprieve.measures.candidates import Candidate, Candidates
 from reprieve.measures.objectives import PRESETS
@@ -116,16 +119,21 @@ POLICIES: Registry[Policy] = Registry(
 def planned(cluster: Cluster, decision: Decision, policy: Policy, options: Options, cutoff: Cutoff) -> Plan:
     """Return the policy's plan once it is checked, or else the fallback with a warning."""
     try:
-        situation = Situation(cluster, Task(decision, options), cutoff)
+        task = Task(decision, options)
+        situation = Situation(cluster, task if type(policy) is Greedy else softened(task, cutoff), cutoff)
     except PluginError as error:
         if error.kind == "protection":
             return _evicting_nobody(decision, options, error)
         plain = replace(options, objective=PRESETS["fewest"])
         return _warned(planned(cluster, decision, _Fallback(), plain, cutoff), error.notice(_FELL_BACK))
     try:
-        return _answer(policy, situation)
+        plan = _answer(policy, situation)
     except PluginError as error:
-        return _warned(_Fallback().propose(situation), error.notice(_FELL_BACK))
+        plan = _warned(_Fallback().propose(situation), error.notice(_FELL_BACK))
+    if type(policy) is Greedy or not any(map(is_soft, options.protections)):
+        return plan
+    victims = decision.rows(each.name for each in plan.victims)
+    return _warned(plan, *soft_breaches(options.protections, situation.candidates, victims))
 
 
 _FELL_BACK = "This plan is the fallback."
@@ -173,5 +181,5 @@ def _evicting_nobody(decision: Decision, options: Options, error: PluginError) -
     return _warned(plan.model_copy(update={"baseline": greedy}), notice)
 
 
-def _warned(plan: Plan, notice: Notice) -> Plan:
-    return plan.model_copy(update={"warnings": [*plan.warnings, notice]})
+def _warned(plan: Plan, *notices: Notice) -> Plan:
+    return plan.model_copy(update={"warnings": [*plan.warnings, *notices]})

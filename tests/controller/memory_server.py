@@ -23,6 +23,8 @@ class Eviction(NamedTuple):
     message: str
     before: dict
     """All the Workloads just before it."""
+    is_led: bool
+    """Whether the heartbeat was fresh at the time that the eviction is stamped with."""
 
 
 class MemoryServer:
@@ -32,7 +34,12 @@ class MemoryServer:
         self.objects, self.now = objects, now
         self.workloads, self.heartbeat, self.version = {}, None, 0
         self.history, self.events, self.evictions, self.refusals = [], [], [], []
+        self.policies = {}
         self.is_up = self.has_webhook = True
+
+    def put_policy(self, policy):
+        self.policies[policy["metadata"]["name"]] = policy
+        self.history.append(policy)
 
     def store(self, workload):
         self.version += 1
@@ -40,8 +47,12 @@ class MemoryServer:
         new["metadata"]["resourceVersion"] = str(self.version)
         if evicted := _new_eviction(old, new):
             who = self._name(_preemptor(evicted))
+            until = self.heartbeat["spec"]["until"] if self.heartbeat else ""
+            is_led = evicted["lastTransitionTime"][:19] <= until[:19]
             is_ours, before = CHOSEN in evicted["message"], dict(self.workloads)
-            self.evictions.append(Eviction(self.now(), key_of(new), who, is_ours, evicted["message"], before))
+            self.evictions.append(
+                Eviction(self.now(), key_of(new), who, is_ours, evicted["message"], before, is_led)
+            )
         self.workloads[key_of(new)] = new
         self.history.append(new)
         return new
@@ -71,7 +82,11 @@ class MemoryServer:
             return {"status": {"userInfo": {"username": USER}}}
         elif path == f"/apis/{b.API}":
             return {"resources": [{"kind": each, "name": plural(each)} for each in KUEUE_KINDS]}
-        elif path != "/apis/reprieve.dev/v1":
+        elif path == "/apis/reprieve.dev/v1":
+            return {"resources": [{"kind": "PreemptionPolicy", "name": "preemptionpolicies"}]}
+        elif "/preemptionpolicies/" in path:
+            self.put_policy(self.policies[path.split("/")[-2]] | body)
+        else:
             raise ApiError("not found", 404)
         return {}
 
@@ -120,8 +135,12 @@ class MemoryServer:
         if (user, manager) == (spec["user"], "reprieve"):
             return "" if since <= at <= until else "this replica of reprieve no longer leads"
         queue = new["status"].get("admission", {}).get("clusterQueue")
-        is_vetoed = until - timedelta(seconds=15) <= at <= until and queue in spec.get("queues", [queue])
-        passes = {_preemptor(evicted), f"{_preemptor(evicted)}/{new.get('metadata', {}).get('uid')}"}
+        is_guarded, uid = queue in spec.get("guarded", ()), new.get("metadata", {}).get("uid")
+        is_covered = is_guarded or queue in spec.get("queues", [queue])
+        is_vetoed = until - timedelta(seconds=15) <= at <= until and is_covered
+        passes = {f"{_preemptor(evicted)}/{uid}"}
+        if not is_guarded or uid in spec.get("unprotected", ()):
+            passes.add(_preemptor(evicted))
         return "reprieve chooses the victims" if is_vetoed and passes.isdisjoint(spec["pass"]) else ""
 
     def _name(self, uid):

@@ -11,12 +11,14 @@ from reprieve.controller.bookkeeping import Bookkeeper
 from reprieve.controller.guarding import RoomKeeper
 from reprieve.controller.health import Health
 from reprieve.controller.holding import Holds
-from reprieve.controller.judging import Attempt, Judgement
 from reprieve.controller.preemptors import Preemptors
+from reprieve.controller.protecting import ProtectionHolds
 from reprieve.controller.signals import signal_of
 from reprieve.kueue.api import back_off
 from reprieve.kueue.api.eviction import stamp
 from reprieve.kueue.cycle import is_preempting, place
+from reprieve.kueue.judging.attempt import Attempt, Judgement
+from reprieve.kueue.judging.options import JudgingOptions
 
 
 def a_lift_leaves_a_past_requeue_at(patch):
@@ -80,7 +82,19 @@ def a_slow_search_costs_a_protection(patch):
         return Judgement(self, self.greedy, self.greedy, reason, why)
 
     patch.setattr(Attempt, "judge_quickly", hand_over)
+    patch.setattr(Attempt, "barrier_to", lambda *_: None)
     return "P5", "slow search"
+
+
+def a_pass_is_good_for_protected_victims(patch):
+    patch.setattr(Attempt, "barrier_to", lambda *_: None)
+    patch.setattr(JudgingOptions, "guarded", lambda *_: frozenset())
+    return "P5", "a policy"
+
+
+def a_hold_outlasts_its_protection(patch):
+    patch.setattr(ProtectionHolds, "_why_over", lambda *_: "")
+    return "P3", "a policy"
 
 
 def a_passer_keeps_the_room(patch):
@@ -135,6 +149,8 @@ FAULTS = [
     the_veto_is_renewed_though_no_reply_comes,
     a_slow_search_keeps_the_others_waiting,
     a_slow_search_costs_a_protection,
+    a_pass_is_good_for_protected_victims,
+    a_hold_outlasts_its_protection,
     a_passer_keeps_the_room,
     a_hung_victim_is_waited_for,
     the_veto_is_lifted_while_kueue_is_down,

@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 from dataclasses import dataclass
+from datetime import datetime
 
 import reprieve
 from tests import builders as b
@@ -11,6 +12,8 @@ from tests.controller.world import Cluster
 PROTECTED = {"tier": "serving"}
 PROTECTION = "do-not-evict=tier=serving"
 HUNG_S = 10_000
+_FOLLOWS_S = 2
+"""An edit to a policy must be in force within this time."""
 _OUR_FAULTS = ("server-down", "slow-writes", "slow-watch", "paused", "dead", "waiting")
 _KUEUES_FAULTS = ("kueue-down", "kueue-stale")
 _RECOVERY_S = 12
@@ -28,6 +31,8 @@ class Episode:
     evictions: int
     records: int
     may_wait_s: float
+    has_waited: bool = False
+    """A hard protection has kept it waiting."""
 
 
 class Promises:
@@ -37,10 +42,12 @@ class Promises:
         self.world, self.episode, self.seen = world, None, Counter()
         self._refused, self._refusals, self._evictions, self._choosers = {}, 0, 0, {}
         self._untold, self._fault_ended, self._version = {}, 0.0, 0
-        self._overdrawn_since = None
+        self._free_since = self._overdrawn_since = None
         """Kueue may admit on the strength of an eviction that was refused. Our answer must end that."""
         self._lately = deque(maxlen=2)
         """The Workloads at the last ticks, which is what the controller could judge."""
+        self._rules = [(0.0, self._stated_rules())]
+        """Each version of the protections, with its time."""
         world.observers.append(self.check)
 
     def on_both(self, act):
@@ -52,6 +59,8 @@ class Promises:
         world = self.world
         self._fault_ended = max(self._fault_ended, *(world.until.get(each, 0) for each in _OUR_FAULTS))
         self._answered()
+        if self._rules[-1][1] != (rules := self._stated_rules()):
+            self._rules.append((world.time, rules))
         if self._overdrawn_since is not None:
             limit = 5 if self._works_since(self._overdrawn_since) else 15
             is_excused = any(world.until.get(each, 0) > self._overdrawn_since for each in _KUEUES_FAULTS)
@@ -146,22 +155,57 @@ class Promises:
                 f"P3: Kueue evicts for {key}, which is held"
             )
 
-    def _protected(self, eviction):
-        world = self.world
-        if not world.settings.protections or not _is_protected(eviction.before[eviction.victim]):
-            return
-        assert not eviction.is_ours, f"P5: we evict {eviction.victim}"
-        if self._works_since(world.time):
-            self.seen["overruled"] += 1
-            self._untold[eviction.victim] = world.time
-            plans = (
-                self._plan(eviction._replace(before=each), protections=[PROTECTION]) for each in self._lately
-            )
-            is_kept = all(eviction.preemptor in each for each in self._lately) and all(map(_is_plain, plans))
-            assert not is_kept, f"P5: Kueue evicts {eviction.victim}, though a plan spares it"
+    def _stated_rules(self):
+        """Return each protection with its queues, read from the flags and the policies by code of our own."""
+        flags = [(None, {"doNotEvict": {}})] if self.world.settings.protections else []
+        specs = (each["spec"] for each in self.world.server.policies.values())
+        return flags + [(e.get("clusterQueues"), rule) for e in specs for rule in e.get("protections", ())]
 
-    def _plan(self, eviction, **options):
-        objects = [self.world.server.objects, list(eviction.before.values())]
+    def _covering(self, workload, now, rules):
+        def covers(queues, rule):
+            since = datetime.fromisoformat(condition(workload, "QuotaReserved")["lastTransitionTime"])
+            if queues and workload["status"]["admission"]["clusterQueue"] not in queues:
+                return False
+            if "minRuntime" in rule:
+                return (now - since).total_seconds() < int(rule["minRuntime"].removesuffix("s"))
+            return workload["spec"]["podSets"][0]["template"]["metadata"]["labels"] == PROTECTED
+
+        return [rule for queues, rule in rules if covers(queues, rule)]
+
+    def _hard_protected(self):
+        world = self.world
+        rules = [each for each in self._rules[-1][1] if not each[1].get("soft")]
+        return {
+            key for key in world.running() if self._covering(world.server.workloads[key], world.now(), rules)
+        }
+
+    def _protected(self, eviction):
+        """A protection counts once it has stood for a moment, so that the controller can know of it."""
+        world, (changed, rules) = self.world, self._rules[-1]
+        broken = self._covering(eviction.before[eviction.victim], eviction.time, rules)
+        is_known = world.time - changed > _FOLLOWS_S and self._works_since(world.time - _FOLLOWS_S)
+        if not broken or (changed and not is_known):
+            return
+        if not all(each.get("soft") for each in broken):
+            assert not eviction.is_ours, f"P5: we evict {eviction.victim}"
+            assert not eviction.is_led, f"P5: Kueue evicts {eviction.victim} while a controller leads"
+            self.seen["overruled"] += 1
+        elif self._works_since(world.time):
+            self.seen["gave way"] += 1
+            plans = [self._plan(eviction._replace(before=each), with_policies=True) for each in self._lately]
+            is_kept = all(_is_plain(e) and "protection-gave-way" not in b.codes(e) for e in plans)
+            is_late = "in place" in eviction.message or "passed" in eviction.message
+            assert is_late or not is_kept, f"P5: {eviction.victim} is evicted, though a plan spares it"
+        if self._works_since(world.time):
+            self._untold[eviction.victim] = world.time
+
+    def _plan(self, eviction, with_policies=False, **options):
+        server = self.world.server
+        objects = [
+            server.objects,
+            list(eviction.before.values()),
+            *(server.policies.values() if with_policies else ()),
+        ]
         cluster = reprieve.from_objects(objects, now=eviction.time)
         return (
             reprieve.solve(cluster, eviction.preemptor, **options)
@@ -190,6 +234,7 @@ class Promises:
             hold = patience.max_hold_s if patience else 0
             may_wait = hold + 3 * (world.settings.longest_drain_s + 6)
             counts = len(world.server.evictions), len(world.records)
+            self._free_since = None
             self.episode = Episode(key, world.twin(), world.time, world.running(), *counts, may_wait)
 
     def _starts(self):
@@ -206,6 +251,11 @@ class Promises:
             or self._is_excused(episode)
         ):
             self.episode = None
+        elif is_held_for_protection(world.server.workloads[key]):
+            self._check_wait(key)
+            episode.has_waited, episode.may_wait_s = True, episode.may_wait_s + 0.25
+        elif episode.has_waited and world.having("QuotaReserved") - episode.running:
+            self.episode = None  # Those that pass such a hold keep their room.
         elif (
             key not in twin.running()
             or not self._works_since(world.time)
@@ -215,14 +265,26 @@ class Promises:
         else:
             assert world.time - episode.began <= episode.may_wait_s, f"P3: {key} starts with Kueue alone only"
 
+    def _check_wait(self, key):
+        """It must not wait for long once Kueue has a plan with no protected victim, or it fits."""
+        world = self.world
+        objects = [world.server.objects, list(world.server.workloads.values())]
+        greedy = reprieve.solve(reprieve.from_objects(objects, now=world.now()), key, policy="greedy")
+        is_troubled = not self._works_since(world.time) or any(map(world.has, _KUEUES_FAULTS))
+        if is_troubled or not self._hard_protected().isdisjoint(b.names(greedy)):
+            self._free_since = None
+        else:
+            self._free_since = self._free_since or world.time
+            assert world.time - self._free_since <= 3, (
+                f"P3: {key} is held, though no protection is in its way"
+            )
+
     def _is_excused(self, episode):
         """A protection may keep it waiting. A twin whose line waits for a hung job is no measure."""
         world, workloads = self.world, self.world.server.workloads
         passers = world.having("QuotaReserved") - episode.running
         hung = {key for key in world.having("Evicted") if _hangs(workloads[key])}
-        protected = {
-            key for key in world.running() if world.settings.protections and _is_protected(workloads[key])
-        }
+        protected = self._hard_protected()
         # The twin may have made room for a later job at the cost of an equal of the preemptor's.
         traded = {
             e.victim for e in episode.twin.server.evictions if e.preemptor != episode.key
@@ -262,5 +324,6 @@ def _hangs(workload):
     return workload["metadata"]["annotations"][DRAIN] == str(HUNG_S)
 
 
-def _is_protected(workload):
-    return workload["spec"]["podSets"][0]["template"]["metadata"]["labels"] == PROTECTED
+def is_held_for_protection(workload):
+    requeued = condition(workload, "Requeued")
+    return requeued.get("status") == "False" and "for a protection" in requeued["message"]

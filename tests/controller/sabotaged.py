@@ -12,7 +12,7 @@ import time_machine
 
 from reprieve.cli import main
 from reprieve.client.apiserver import ApiError, ApiServer
-from reprieve.controller import back_offs
+from reprieve.controller import back_offs, doubts
 from reprieve.controller.signals import ASKED
 from reprieve.policies import POLICIES
 
@@ -75,6 +75,8 @@ if __name__ == "__main__":
     POLICIES.built_in.update({each.name: each for each in (Raises, Hangs)})
     if term := wanted.get("term_s"):
         back_offs._TERM, back_offs._RENEWAL = timedelta(seconds=term), timedelta(seconds=term * 0.75)
+    if wanted.get("blind"):
+        doubts.unreadable_near = lambda *_: "something cannot be read"
     skew = timedelta(seconds=wanted.get("skew_s", 0))
     with time_machine.travel(datetime.now(UTC) + skew) if skew else nullcontext():
         main()

@@ -27,6 +27,7 @@ _CLEARED = [
     *((b.API, kind) for kind in ("Topology", "WorkloadPriorityClass")),
     ("v1", "Node"),
     ("reprieve.dev/v1", "Heartbeat"),
+    ("reprieve.dev/v1", "PreemptionPolicy"),
 ]
 
 

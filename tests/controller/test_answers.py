@@ -3,8 +3,8 @@
 import pytest
 
 from reprieve.contract.protections import parse_protections
-from reprieve.controller.settings import Scope
 from reprieve.controller.watchdog import is_strange
+from reprieve.kueue.judging.options import Scope
 from reprieve.patience import Patience
 from reprieve_models.workloads import Workload
 from tests import builders as b

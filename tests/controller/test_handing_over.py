@@ -27,7 +27,8 @@ def is_troubled(controller, trouble):
 
 def test_every_reason_is_tested():
     text = "".join(
-        Path(__file__).with_name(each).read_text() for each in ("test_handing_over.py", "test_answers.py")
+        Path(__file__).with_name(each).read_text()
+        for each in ("test_handing_over.py", "test_answers.py", "test_protecting.py")
     )
     assert [each for each in get_args(HandOver) if f'"{each}"' not in text] == []
 
@@ -36,7 +37,6 @@ def test_every_reason_is_tested():
     ("reason", "flag", "said"),
     [
         ("no-better", "--objective=least-lost-work", "No plan is better"),
-        ("protected", "--protect=min-runtime=1h", "min-runtime=1h protects"),
         ("time-limit", "--time-limit=0", "no better plan"),
         ("error", "--policy=raises", "out of order"),
         ("rate-limit", "--max-evictions-per-minute=0", "0 evictions a minute"),
@@ -50,10 +50,6 @@ def test_by_the_operators_settings(site, reason, flag, said):
     assert site.evicted() == by("kueue", *smalls())
     site.until(lambda: site.heartbeat()["pass"] == [])
     assert site.is_vetoed()
-    if reason == "protected":
-        for key in ("a/urgent", *smalls()):
-            assert said in site.until(lambda key=key: site.events(key))["ProtectionOverruled"]
-        assert metric(controller, "reprieve_control_protections_overruled_total") == 4
 
 
 def test_the_limit_on_evictions_outlasts_a_restart(site):

@@ -5,7 +5,13 @@ from collections import Counter
 import pytest
 from hypothesis import seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from reprieve.contract.protections import parse_protections
 from reprieve.patience import Patience
@@ -22,6 +28,16 @@ SIZES, PRIORITIES = st.sampled_from([1, 2, 4, 4, 8]), st.sampled_from([0, 50, 10
 PAUSES = st.sampled_from([0, 0.25, 0.25, 1, 3])
 FAULTS_OF_A_DECISION = ["slow search", "slow-writes", *MISHAPS]
 PATIENCE = Patience(wait_per_gpu_hour_s=36000, max_hold_s=12)
+
+BY_LABEL, YOUNG = {"doNotEvict": {"matchLabels": PROTECTED}}, {"minRuntime": "25s"}
+RULES = st.sampled_from([BY_LABEL, YOUNG, BY_LABEL | {"soft": True}, YOUNG | {"soft": True}])
+POLICIES = st.fixed_dictionaries(
+    {"protections": st.lists(RULES, min_size=1, max_size=2)},
+    optional={
+        "clusterQueues": st.sampled_from([["a"], ["b"]]),
+        "objective": st.sampled_from(["fewest", "balanced"]),
+    },
+)
 
 LINE = {
     "gpus": st.sampled_from([4, 8, 9, 2]),
@@ -42,12 +58,19 @@ START = {
     "large": st.tuples(st.sampled_from([4, 0, 7, HUNG_S]), LABELS),
     "small": st.lists(st.tuples(QUEUES, DRAINS), min_size=4, max_size=4),
     "protected": st.sampled_from([3, 2, None]),
+    "policy": st.none(),
 }
 HOLDING = {"patient": st.just(True), "strict": st.just(False), "protected": st.none()}
 HANGING = {"large": st.just((HUNG_S, None)), "small": st.just([("a", 0)] * 4), "protected": st.none()}
 OPENINGS = {
     "a line": (START, "arrive_in_a_line", LINE),
     "a line behind a hold": (START | HOLDING | {"spare": st.integers(0, 3)}, "arrive_in_a_line", LINE),
+    "a policy": (START | {"policy": POLICIES}, "arrive_in_a_line", LINE),
+    "a policy and a fault": (
+        START | {"policy": POLICIES},
+        "arrive_and_fail",
+        {"fault": st.sampled_from(FAULTS_OF_A_DECISION), **DECISION},
+    ),
     "a hung victim": (START | HANGING, "arrive", {"jobs": st.just([("a", 4, 100, 0, 1)])}),
     "a restart": (
         START | {"patient": st.just(False), "spare": st.just(0)},
@@ -75,7 +98,7 @@ class Cluster(RuleBasedStateMachine):
         getattr(self, name)(**data.draw(st.fixed_dictionaries(arguments)))
         self.world.run(data.draw(st.sampled_from([0, 0, 60])))
 
-    def _fill(self, strict, reclaim, patient, spare, large, small, protected):
+    def _fill(self, strict, reclaim, patient, spare, large, small, protected, policy):
         """Kueue takes the small and young jobs first, where an old and large one would often do."""
         strategy = "StrictFIFO" if strict else "BestEffortFIFO"
         self.world = world = World(
@@ -83,9 +106,11 @@ class Cluster(RuleBasedStateMachine):
             b.queue("a", 8 + spare, reclaim=reclaim, queueingStrategy=strategy),
             b.queue("b", 3, reclaim=reclaim),
             patience=PATIENCE if patient else None,
-            protections=parse_protections([] if protected is None else [PROTECTION]),
+            protections=parse_protections([] if protected is None or policy else [PROTECTION]),
             longest_drain_s=8,
         )
+        if policy:
+            world.server.put_policy(b.policy(**policy))
         self.promises, self.jobs = Promises(world), 0
         world.start(("a/older", 3))
         world.start(("a/large", 4), drain=large[0], labels=large[1])
@@ -133,6 +158,12 @@ class Cluster(RuleBasedStateMachine):
             self.promises.on_both(lambda cluster: cluster.finish(running[choice % len(running)]))
         self.world.run(pause)
 
+    @precondition(lambda self: self.world.server.policies)
+    @rule(spec=POLICIES, name=st.sampled_from(["rules", "more"]), pause=PAUSES)
+    def edit_a_policy(self, spec, name, pause):
+        self.world.server.put_policy(b.policy(name, **spec))
+        self.world.run(pause)
+
     @rule(seconds=st.sampled_from([2, 6, 14]))
     def wait(self, seconds):
         self.world.run(seconds)
@@ -164,6 +195,7 @@ class Cluster(RuleBasedStateMachine):
             SEEN.update(
                 self.promises.seen + Counter(each.reason or each.action for each in self.world.records)
             )
+            SEEN["protection"] += any(each.protection for each in self.world.logged("hold"))
 
     def _submit(self, key, gpus, priority, drain):
         self.promises.on_both(lambda cluster: cluster.submit(key, gpus, priority, drain))
@@ -182,7 +214,8 @@ def test_every_promise_holds():
         explore(opening)
     assert not SEEN["unreadable"]
     assert all(
-        SEEN[each] for each in ("ours", "passed", "in place", "overruled", "compared", "hold", "start")
+        SEEN[each]
+        for each in ("ours", "passed", "in place", "gave way", "protection", "compared", "hold", "start")
     )
 
 

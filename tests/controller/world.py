@@ -227,7 +227,7 @@ class _Watches(Watches):
         self._resources[resource.kind], self._fresh_until[resource] = resource, 0.0
         self._seen = len(server.history)
         self._put(resource, "list")
-        for each in (*server.objects, *server.workloads.values()):
+        for each in (*server.objects, *server.policies.values(), *server.workloads.values()):
             if each["kind"] == resource.kind:
                 self._put(resource, "item", each)
         self._put(resource, "listed")
@@ -238,7 +238,7 @@ class _Watches(Watches):
             self._put(workloads, "cut")
         elif not world.has("slow-watch"):
             for each in world.server.history[self._seen :]:
-                self._put(workloads, "MODIFIED", each)
+                self._put(self._resources[each["kind"]], "MODIFIED", each)
             self._seen = len(world.server.history)
             if world.time >= self._alive_at:
                 self._alive_at = world.time + 2

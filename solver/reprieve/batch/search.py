@@ -7,16 +7,21 @@ much in each round, so that good sequences come early and the last round has tri
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from math import inf
 
 from reprieve.batch.steps import BatchBound, Step, batching_of
-from reprieve.cluster import Cluster
+from reprieve.cluster import Cluster, decide
+from reprieve.contract.giving_way import given_way, soft_breaches
 from reprieve.contract.options import Options
+from reprieve.contract.protections import Protection, hard_ones
 from reprieve.search.deadline import OutOfTimeError
 from reprieve.search.problem import Cutoff
 from reprieve_models import Batch, Notice, Plan
+
+_TRIAL_SHARE = 0.15
+"""The part of the time that is left which one trial of some soft protections may use."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,31 @@ class _Prefix:
 
 class _ProvenError(Exception):
     """The best sequence has met the bound, which ends the search."""
+
+
+def best_batch(cluster: Cluster, names: Sequence[str], options: Options, cutoff: Cutoff) -> Batch:
+    """Search for the best sequence. Soft protections give way where keeping them would admit fewer."""
+    hard = hard_ones(options.protections)
+    if len(hard) == len(options.protections):
+        return BatchSearch(cluster, names, options, cutoff).run()
+
+    def left_out(protections: Sequence[Protection]) -> list[bool]:
+        sooner = Cutoff(time.monotonic() + _TRIAL_SHARE * cutoff.seconds_left())
+        batch = BatchSearch(cluster, names, replace(options, protections=tuple(protections)), sooner).run()
+        return [name not in batch.admitted for name in names]
+
+    least = left_out(hard)
+    kept = given_way(options.protections, lambda each: left_out(each) <= least)
+    batch, breaches = (
+        BatchSearch(cluster, names, replace(options, protections=kept), cutoff).run(),
+        list[Notice](),
+    )
+    for plan in batch:
+        decision = decide(cluster, plan.workload)
+        victims = decision.rows(each.name for each in plan.victims)
+        breaches += soft_breaches(options.protections, decision.candidates(options.weights), victims)
+        cluster = cluster.apply(plan)
+    return batch.model_copy(update={"warnings": [*batch.warnings, *breaches]})
 
 
 class BatchSearch:

@@ -25,8 +25,8 @@ Protections = Annotated[
     list[str] | None,
     option(
         "NAME=VALUE",
-        "Limit our evictions: min-runtime=10m, do-not-evict=SELECTOR, max-evictions=3, queue-budget=2, or a "
-        "plug-in. Repeatable.",
+        "Limit evictions: min-runtime=10m, do-not-evict=SELECTOR, max-evictions=3, queue-budget=2, or a "
+        "plug-in. With soft: in front, it gives way where no plan keeps it. Repeatable.",
         "--protect",
     ),
 ]

@@ -11,7 +11,8 @@ from reprieve.contract.options import Options
 from reprieve.contract.protections import parse_protections
 from reprieve.controller.installing import manifests
 from reprieve.controller.running import control
-from reprieve.controller.settings import LONGEST_SEARCH_S, ControlOptions, Scope
+from reprieve.controller.settings import LONGEST_SEARCH_S, ControlOptions
+from reprieve.kueue.judging.options import DEFAULT_OBJECTIVE, Scope
 from reprieve.kueue.versions.release import stated
 from reprieve.measures.objectives import parse_objective
 from reprieve.patience import Patience
@@ -55,8 +56,11 @@ def run(
         str | None, _option("LABELS", "Cover only the ClusterQueues with these labels.", "--selector", "-l")
     ] = None,
     objective: Annotated[
-        str, _option("NAME", "A preset, or measures, as for solve.")
-    ] = ControlOptions.objective,
+        str | None,
+        _option(
+            "NAME", f"A preset, or measures, as for solve. [default: a policy's, or {DEFAULT_OBJECTIVE}]"
+        ),
+    ] = None,
     policy: Annotated[str, _option("NAME", "optimal, largest-first, or a plug-in.")] = "optimal",
     protections: Annotated[
         list[str] | None, _option("NAME=VALUE", "A protection, as for solve. Repeatable.", "--protect")
@@ -92,10 +96,6 @@ def run(
     if print_manifests:
         typer.echo(manifests(mode or "act", namespace), nl=False)
         return
-    if patience and mode != "act":
-        raise InputError(
-            "--patience needs --mode act; `reprieve simulate --patience` shows what it would save"
-        )
     settings = ControlOptions(
         mode=mode or "shadow",
         scope=_scope(cohorts or [], selector),
@@ -109,7 +109,11 @@ def run(
         patience=patience,
         given=[*_configuration(configuration), *stated(kueue_version, feature_gates)],
     )
-    Options(parse_objective(objective), weights=settings.weights, time_limit=time_limit)
+    Options(
+        parse_objective(DEFAULT_OBJECTIVE if objective is None else objective),
+        weights=settings.weights,
+        time_limit=time_limit,
+    )
     control(ApiServer(kubeconfig, context, in_cluster), settings, host, port)
 
 

@@ -90,7 +90,8 @@ def advice_on(
     from reprieve.kueue.preemption.waiters import advice_for
     from reprieve.kueue.state import KueueState
 
-    return advice_for(state_as(cluster, KueueState, "--patience"), plan, patience, weights)
+    state = state_as(cluster, KueueState, "--patience")
+    return advice_for(state.request(plan.workload), plan, patience, weights) if plan.victims else None
 
 
 def show_advice(terminal: Terminal, advice: Advice) -> None:

@@ -1,6 +1,7 @@
 """The command `reprieve solve`, which shows the scheduler's victims beside the fewest that would do."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain, tee
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Annotated, Any, TextIO
 
 import typer
 
-from reprieve.api import enforce_quota, plain_model, solve, solve_batch
+from reprieve.api import enforce_quota, objective_in, plain_model, solve, solve_batch
 from reprieve.cli import arguments
 from reprieve.cli.arguments import Protections, Weights, option
 from reprieve.cli.batch_view import show_batch
@@ -42,13 +43,13 @@ def run(
         option("NAME", "Who chooses: optimal, greedy (the scheduler itself), largest-first, or a plug-in."),
     ] = "optimal",
     objective: Annotated[
-        str,
+        str | None,
         option(
             "NAME",
             f"What to minimise. A preset ({', '.join(PRESETS)}), "
-            f"or measures ({', '.join(MEASURES)}, plug-ins).",
+            f"or measures ({', '.join(MEASURES)}, plug-ins). [default: a policy's, or fewest]",
         ),
-    ] = "fewest",
+    ] = None,
     guard: Annotated[
         bool,
         typer.Option(
@@ -101,7 +102,7 @@ def run(
         )
     for_one_plan = {
         "--policy": policy != "optimal",
-        "--objective": objective != "fewest",
+        "--objective": objective not in (None, "fewest"),
         "--rivals": rivals,
         "--method": method != "auto",
         "--export-model": export_model,
@@ -116,8 +117,14 @@ def run(
         "protections": parse_protections(protections or ()),
     }
     for_asks: dict[str, Any] = common | {"flavors": arguments.parse_flavors(flavors), "strict": strict}
-    options = Options(parse_objective(objective), method=method, reach_max=reach_max, **for_asks)
-    how: dict[str, Any] = {"policy": POLICIES.get(policy), "objective": objective, "method": method}
+    options = Options(
+        parse_objective("fewest" if objective is None else objective),
+        method=method,
+        reach_max=reach_max,
+        **for_asks,
+    )
+    how: dict[str, Any] = {"policy": POLICIES.get(policy), "method": method}
+    how |= {} if objective is None else {"objective": objective}
     outputs = Outputs({"--export-model": export_model}, [*source.paths, *(overlay or ()), source.kubeconfig])
     cluster = with_overlay(staged(source.open(), running, source.scope), overlay)
     workloads = source.named(cluster)
@@ -146,7 +153,10 @@ def run(
     write_answer(made, output, show, {Format.JSON: partial(_write_plans, as_list=everything)})
     if export_model:
         with progress_bar("solving the model to export"):
-            model = plain_model(cluster, next(kept), options)
+            plan = next(kept)
+            if plan.kind != "quota-change":
+                options = replace(options, objective=objective_in(cluster, plan.workload, objective)[0])
+            model = plain_model(cluster, plan, options)
         with outputs:
             outputs.write("--export-model", partial(_write_model, model, export_model.suffix))
 
@@ -183,6 +193,8 @@ def _show(
         else:
             with progress_bar("looking for a plan that loses less work"):
                 gentler = no_regret(plan.workload) if loses_more_work(acted_on) else None
+            if gentler and any(each.code == "policy-objective" for each in gentler.warnings):
+                gentler = None
             if plan.after_delay:
                 show_delay(terminal, plan)
             show_plan(terminal, acted_on, gentler and (gentler.after_delay or gentler))

@@ -7,12 +7,14 @@ from datetime import datetime
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 
 from reprieve.contract.options import Options
+from reprieve.contract.protections import Protection
 from reprieve.measures.candidates import Candidates
 from reprieve.search.bounds import Budget
 from reprieve.search.problem import Choice, Cutoff, Problem
 from reprieve.search.work import Work
 from reprieve.store import Changes, Store
 from reprieve_models import FairShare, Notice, Plan, Proposal, Violation
+from reprieve_models.patience import Advice
 from reprieve_models.plans import RunningPod
 
 
@@ -205,6 +207,23 @@ class State(Protocol):
         """Return the manifests that change when a plan's victims go and its workload starts."""
 
 
+class Governed(ABC):
+    """What a `State` also is if its cluster can have PreemptionPolicies."""
+
+    @property
+    @abstractmethod
+    def protections(self) -> Sequence[Protection]:
+        """The protections of all its policies. The soft ones give way from the last to the first."""
+
+    @abstractmethod
+    def objective_for(self, name: str, has_flag: bool) -> tuple[str, str] | None:
+        """Return the objective that a policy sets for a pending workload, and the name of that policy."""
+
+    @abstractmethod
+    def advice(self, plan: Plan, weights: Mapping[str, float]) -> Advice | None:
+        """Return what the patience of a policy says of a plan, if one applies."""
+
+
 @runtime_checkable
 class QuotaChanges(Protocol):
     """The further methods of a `State` whose scheduler evicts from a queue after its quota was lowered."""
@@ -214,6 +233,7 @@ class QuotaChanges(Protocol):
     def quota_change(self, name: str, now: datetime) -> "QuotaChangeDecision": ...
 
 
+@runtime_checkable
 class QuotaChangeDecision(Decision, Protocol):
     """The `Decision` of whom to evict from a queue that is above its max."""
 

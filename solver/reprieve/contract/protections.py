@@ -1,8 +1,9 @@
 """Protections are the user's own limits on who may be evicted, beyond the scheduler's rules."""
 
+import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from operator import index
 from typing import NamedTuple, Protocol
@@ -10,14 +11,19 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from reprieve.common.arrays import Ints
+from reprieve.common.arrays import Bools, Floats, Ints
 from reprieve.common.plugins import Registry, calling
 from reprieve.common.wording import some
-from reprieve.measures.candidates import Candidates
+from reprieve.measures.candidates import Candidate, Candidates
 from reprieve.measures.objectives import Cost
-from reprieve.placement.matching import meets, parse_selector
+from reprieve.placement.matching import meets, parse_selector, selector_text
 from reprieve_models import InputError, Violation
 from reprieve_models.durations import parse_duration
+from reprieve_models.kubernetes import Requirement
+from reprieve_models.preemption_policies import KIND, ProtectionRule
+
+SOFT = "soft:"
+"""What makes a protection soft, in front of its text."""
 
 
 class Limit(NamedTuple):
@@ -43,27 +49,27 @@ class MinRuntime:
     def __init__(self, least: timedelta | str = "") -> None:
         self.name = f"min-runtime={least}"
         try:
-            self._seconds = (
+            self.seconds = (
                 least.total_seconds() if isinstance(least, timedelta) else parse_duration(least) / 1e9
             )
         except ValueError:
-            self._seconds = -1
-        if self._seconds < 0 or not isinstance(least, timedelta | str):
+            self.seconds = -1
+        if self.seconds < 0 or not isinstance(least, timedelta | str):
             raise InputError(
                 f"expected a duration, such as min-runtime=10m, not {least!r}", field="min-runtime"
             )
 
     def limits(self, candidates: Candidates) -> Iterator[Limit]:
-        yield Limit(candidates.running_s < self._seconds)
+        yield Limit(candidates.running_s < self.seconds)
 
 
 class DoNotEvict:
     """A protection for workloads that match a label selector, written as for `kubectl -l`."""
 
-    def __init__(self, selector: str = "") -> None:
-        self.name = f"do-not-evict={selector}"
+    def __init__(self, selector: str | Sequence[Requirement] = "") -> None:
+        self.name = f"do-not-evict={selector if isinstance(selector, str) else selector_text(selector)}"
         try:
-            self._requirements = parse_selector(selector)
+            self._requirements = parse_selector(selector) if isinstance(selector, str) else selector
         except ValueError as error:
             raise InputError(f"{error}, such as do-not-evict=tier=prod", field="do-not-evict") from None
 
@@ -122,7 +128,70 @@ ProtectionsOption = str | Protection | Iterable[str | Protection]
 
 def parse_protections(given: ProtectionsOption) -> tuple[Protection, ...]:
     listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    return tuple(map(PROTECTIONS.get, listed))
+    return tuple(map(_parsed, listed))
+
+
+def _parsed(given: str | Protection) -> Protection:
+    if isinstance(given, str) and given.startswith(SOFT):
+        return soft(given.removeprefix(SOFT))
+    return PROTECTIONS.get(given)
+
+
+def soft(protection: str | Protection) -> Protection:
+    """Return a protection that gives way where no plan keeps it. As text, that is `soft:min-runtime=10m`."""
+    return replace(qualified(PROTECTIONS.get(protection)), is_soft=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Qualified:
+    """A protection with what a PreemptionPolicy can add to it: whom it covers, and whether it gives way."""
+
+    protection: Protection
+    is_soft: bool = False
+    policy: str = ""
+    """The PreemptionPolicy that it comes from, if it does."""
+    queues: frozenset[str] | None = None
+    """It covers only what runs in these."""
+    covers: Callable[[Candidate], bool] | None = None
+    """A further condition on those that it covers."""
+    allowance: int = 0
+    """By how many victims it has given way."""
+
+    @property
+    def name(self) -> str:
+        name = f"{SOFT}{self.protection.name}" if self.is_soft else self.protection.name
+        return f"{name} of {KIND} {self.policy}" if self.policy else name
+
+    def limits(self, candidates: Candidates) -> Iterator[Limit]:
+        rows = range(len(candidates)) if self.queues is None else candidates.rows_in(self.queues)
+        covered = [row for row in rows if self.covers is None or self.covers(candidates[row])]
+        for among, at_most in self.protection.limits(candidates.part(covered)) if covered else ():
+            marked = np.zeros(len(candidates), dtype=bool)
+            marked[covered] = _checked(among, at_most, len(covered))
+            yield Limit(marked, at_most + self.allowance)
+
+
+def qualified(protection: Protection) -> Qualified:
+    return protection if isinstance(protection, Qualified) else Qualified(protection)
+
+
+def is_soft(protection: Protection) -> bool:
+    return isinstance(protection, Qualified) and protection.is_soft
+
+
+def hard_ones(protections: Iterable[Protection]) -> tuple[Protection, ...]:
+    return tuple(each for each in protections if not is_soft(each))
+
+
+def protection_of(rule: ProtectionRule) -> Protection:
+    """Return the protection that one entry of a PreemptionPolicy names. It is the flag's own class."""
+    if rule.do_not_evict is not None:
+        return DoNotEvict(rule.do_not_evict.requirements)
+    if rule.min_runtime is not None:
+        return MinRuntime(rule.min_runtime)
+    if rule.max_evictions is not None:
+        return MaxEvictions(rule.max_evictions)
+    return QueueBudget(rule.queue_budget or 0)
 
 
 @dataclass(eq=False, repr=False)
@@ -132,7 +201,7 @@ class Bound:
     Only limits that a plan could break are kept.
     """
 
-    protection: str
+    protection: Protection
     rows: Ints
     at_most: int
 
@@ -150,7 +219,13 @@ class Bound:
     def violation(self, victims: Sequence[int], candidates: Candidates) -> Violation:
         names = some(candidates[row].name for row in self.taken(victims).tolist())
         what = f"allows only {self.at_most} of {names}" if self.at_most else f"protects {names}"
-        return Violation(rule="protection", message=f"{self.protection} {what}")
+        return Violation(rule="protection", message=f"{self.protection.name} {what}")
+
+    def seconds_left(self, candidates: Candidates) -> Floats:
+        """Return for each of its rows how long it stays protected. Only a minimum running time ends."""
+        own = qualified(self.protection).protection
+        seconds = own.seconds if isinstance(own, MinRuntime) else math.inf
+        return seconds - candidates.running_s[self.rows]
 
 
 def bounds_of(protection: Protection, candidates: Candidates) -> Iterator[Bound]:
@@ -160,9 +235,13 @@ def bounds_of(protection: Protection, candidates: Candidates) -> Iterator[Bound]
     """
     with calling("protection", protection.name):
         for among, at_most in protection.limits(candidates):
-            marked = np.asarray(among, dtype=bool)
-            if marked.shape != (len(candidates),) or index(at_most) < 0:
-                raise ValueError("a limit needs one truth value for each candidate, and a count of 0 or more")
-            rows = np.flatnonzero(marked & ~candidates.draining)
+            rows = np.flatnonzero(_checked(among, at_most, len(candidates)) & ~candidates.draining)
             if len(rows) > at_most:
-                yield Bound(protection.name, rows, index(at_most))
+                yield Bound(protection, rows, index(at_most))
+
+
+def _checked(among: ArrayLike, at_most: int, length: int) -> Bools:
+    marked = np.asarray(among, dtype=bool)
+    if marked.shape != (length,) or index(at_most) < 0:
+        raise ValueError("a limit needs one truth value for each candidate, and a count of 0 or more")
+    return marked

@@ -4,14 +4,14 @@ A preemptor's account sets what Kueue would have evicted at first against all th
 by anyone. Each record of the log carries the change in that difference, so the records add up to it.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from reprieve.controller.judging import Attempt, Judgement
-from reprieve.controller.runs import Losses, Run, runs_of
-from reprieve.controller.signals import draining_for, is_our_victim, new_victims, queue_of
+from reprieve.controller.signals import draining_for, is_our_victim, queue_of
 from reprieve.kueue.api.carrying_out import admitted
+from reprieve.kueue.judging.attempt import Attempt, Judgement
+from reprieve.kueue.judging.runs import Losses, Run, new_victims, runs_of
 from reprieve_models import Plan
 
 
@@ -27,6 +27,43 @@ class Balance(NamedTuple):
 
     def less(self, other: "Balance") -> "Balance":
         return Balance(self.evictions_spared - other.evictions_spared, self.work_saved - other.work_saved)
+
+
+Balances = Mapping[str, Balance]
+"""A saving, by the ClusterQueue of the jobs that it spares or costs."""
+
+
+def balances(instead_of: Losses, evicted: Losses, queues: Mapping[str, str]) -> Balances:
+    """`queues` has the ClusterQueue of each victim, by its name."""
+
+    def part(losses: Losses, queue: str) -> Losses:
+        return {run: lost for run, lost in losses.items() if queues[run.name] == queue}
+
+    touched = {queues[run.name] for run in (*instead_of, *evicted)}
+    return {each: Balance.of(part(instead_of, each), part(evicted, each)) for each in touched}
+
+
+def saving(by_queue: Balances) -> dict[str, Any]:
+    """Return the fields of a record that give a saving."""
+    parts = {name: each._asdict() for name, each in sorted(by_queue.items()) if any(each)}
+    return {**_total(by_queue)._asdict(), "by_queue": parts}
+
+
+def _total(by_queue: Balances) -> Balance:
+    return Balance(sum(each[0] for each in by_queue.values()), sum(each[1] for each in by_queue.values()))
+
+
+def _less(one: Balances, other: Balances) -> Balances:
+    return {name: one.get(name, Balance()).less(other.get(name, Balance())) for name in {*one, *other}}
+
+
+def _gains(by_queue: Balances) -> Balances:
+    """Keep the evictions, and the work, only if they are a gain in all."""
+    total = _total(by_queue)
+    return {
+        name: Balance(each[0] if total[0] > 0 else 0, each[1] if total[1] > 0 else 0.0)
+        for name, each in by_queue.items()
+    }
 
 
 def compared(judgement: Judgement, victims: Losses) -> dict[str, Any]:
@@ -65,13 +102,19 @@ class Account:
     by_us: bool = False
     by_kueue: bool = False
     was_held: bool = False
-    logged: Balance = Balance()  # noqa: RUF009
+    queues: dict[str, str] = field(default_factory=dict)
+    """The ClusterQueue of each victim, by its name."""
+    logged: Balances = field(default_factory=dict)
     is_void: bool = False
     """Its saving has been taken back."""
 
     @property
     def who(self) -> tuple[str, str, str]:
         return self.key, self.uid, self.queue
+
+    @property
+    def claims_too_much(self) -> bool:
+        return len(self.baseline) - len(self.evicted) < _total(self.logged).evictions_spared
 
     def note(self, run: Run, gpu_hours: float, *, ours: bool) -> None:
         self.evicted.setdefault(run, self.expected.get(run, gpu_hours))
@@ -82,7 +125,9 @@ class Account:
 class Accounts:
     """The accounts of the preemptors that have not started, by their UIDs."""
 
-    def __init__(self) -> None:
+    def __init__(self, queue_of: Callable[[str], str]) -> None:
+        """`queue_of` looks up the ClusterQueue of a Workload by its name."""
+        self._queue_of = queue_of
         self.open: dict[str, Account] = {}
         self._spared: dict[Run, Account] = {}
 
@@ -107,16 +152,20 @@ class Accounts:
         """
         account.expected, account.alone = expected or {}, None
         lost = {**account.expected, **account.evicted}
-        total = Balance.of(account.baseline, lost)
-        change, account.logged = total.less(account.logged), total
+        self._note_queues(account, lost)
+        total = balances(account.baseline, lost, account.queues)
+        change, account.logged = _less(total, account.logged), total
         for run in {**account.baseline, **lost}:
             earlier = self._spared.pop(run, account)
             if earlier is not account and not earlier.is_void:
-                change = change.less(Balance(max(0, earlier.logged[0]), max(0.0, earlier.logged[1])))
+                change = _less(change, _gains(earlier.logged))
                 earlier.is_void = True
             if run not in lost:
                 self._spared[run] = account
-        return change._asdict()
+        return saving(change)
+
+    def _note_queues(self, account: Account, losses: Losses) -> None:
+        account.queues = {run.name: self._queue_of(run.name) for run in losses} | account.queues
 
     def forget(self, uid: str) -> None:
         """A preemptor has ended. With Kueue alone its victims could run again, so its saving is final."""
@@ -139,7 +188,8 @@ class Accounts:
         plan, held = alone.greedy, {each.key for each in self.open.values() if each.alone and each.was_held}
         names = [name for name in _names(plan) if name not in passers and name not in held]
         account.baseline, account.would_start = runs_of(alone.cluster, names), plan.outcome != "blocked"
-        if alone.settings.patience and account.would_start:
+        self._note_queues(account, account.baseline)
+        if alone.patience and account.would_start:
             source = alone.cluster.source("Workload", plan.workload)
             account.alone = admitted(source, plan, alone.state.request(plan.workload), alone.cluster.now)
 

@@ -14,20 +14,13 @@ from reprieve.controller.context import Context
 from reprieve.controller.heartbeat import DeposedError
 from reprieve.controller.holding import Holds
 from reprieve.controller.journal import say
-from reprieve.controller.judging import Attempt, unmodelled_in
 from reprieve.controller.planning import LATE_S
 from reprieve.controller.preemptors import PreemptorRecord, Preemptors
-from reprieve.controller.signals import (
-    Signal,
-    draining_near,
-    is_hung,
-    is_our_victim,
-    last_word,
-    new_victims,
-    signal_of,
-)
+from reprieve.controller.signals import Signal, draining_near, is_hung, is_our_victim, last_word, signal_of
 from reprieve.controller.watchdog import Watchdog
 from reprieve.controller.writes import is_webhook_down
+from reprieve.kueue.judging.attempt import Attempt, unmodelled_in
+from reprieve.kueue.judging.runs import new_victims
 from reprieve_models import InputError
 from reprieve_models.control import HandOver
 
@@ -47,7 +40,10 @@ class Leader:
         self._context, self._holds, self.term = context, holds, context.beat.term
         self._view, self._ticks, self._settings = context.view, context.clock.ticks, context.settings
         self._health, self._accounts = context.health, context.bookkeeper.accounts
-        self._preemptors, self._watchdog = Preemptors(self._view, context.clock), Watchdog(context)
+        self._preemptors, self._watchdog = (
+            Preemptors(self._view, context.clock, context.guarded),
+            Watchdog(context),
+        )
         self._answers = Answers(context, holds, self._preemptors, self._due)
 
     def hear(self) -> None:
@@ -56,6 +52,7 @@ class Leader:
             self._preemptors.hear(change)
             self._watchdog.hear(change)
             self._holds.hear(change)
+            self._context.guarded.hear(change)
             with self._faults_caught(None):
                 self._context.bookkeeper.hear(change)
 
@@ -75,10 +72,12 @@ class Leader:
             self.hear()
             with self._faults_caught(None):
                 busy |= self._holds.keep()
+            with self._faults_caught(None):
+                busy |= self._holds.for_protections.keep()
         if not due:
             with self._faults_caught(None):
                 self._watch()
-        self._context.beat.news["pass"] = self._preemptors.passed()
+        self._context.beat.news |= self._preemptors.passes()
         return busy
 
     def _due(self, but: PreemptorRecord | None = None) -> list[PreemptorRecord]:
@@ -87,7 +86,7 @@ class Leader:
         for each in self._preemptors.due():
             if each is not but and each.owed(self._ticks()) > _OVERDUE_S:
                 self._answers.hand_over(each, "backlog", f"It has had no answer for {figure(_OVERDUE_S)} s.")
-        self._context.beat.news["pass"] = self._preemptors.passed()
+        self._context.beat.news |= self._preemptors.passes()
         return self._preemptors.due()
 
     @contextmanager
@@ -129,7 +128,9 @@ class Leader:
         preemptor.owed_since = preemptor.owed_since or self._ticks()
         if signal is None:
             return
-        if not self._settings.scope.covers(self._view.snapshot, self._preemptors.of(workload).queue):
+        if self._preemptors.may_be_refused(self._preemptors.of(workload)) and not self._health.kueue_is_down:
+            self._answers.follow_pass(preemptor, signal)
+        elif not self._context.answers_for(preemptor.queue):
             preemptor.passed_until, preemptor.passed_victims = math.inf, ()
             if signal.refused:
                 self._answers.hand_over(preemptor, "out-of-scope", "We do not cover its queue.")
@@ -152,9 +153,11 @@ class Leader:
         attempt = Attempt(self._view.now(), preemptor.key, self._settings)
         greedy = attempt.greedy
         if why := unmodelled_in(greedy):
-            return self._answers.hand_over(preemptor, "unmodelled", why, warnings=greedy.warnings)
+            return self._answers.leave_in_doubt(
+                preemptor, attempt, "unmodelled", why, warnings=greedy.warnings
+            )
         if why := doubts.mismatch(attempt.cluster, signal, greedy):
-            return self._doubt(preemptor, why)
+            return self._doubt(preemptor, attempt, why)
         preemptor.doubted_since = None
         account = self._accounts.of(attempt, self._holds.passers(preemptor.key))
         hung = self._hung(attempt, account)
@@ -169,7 +172,7 @@ class Leader:
 
     def _hung(self, attempt: Attempt, account: Account) -> list[str]:
         """If by our doing it waits for a Workload that has had its time to stop, name all such Workloads."""
-        queue, now = attempt.state.request(attempt.name).queue.name, attempt.cluster.now
+        queue, now = attempt.request.queue.name, attempt.cluster.now
         draining = draining_near(attempt.state.snapshot, queue)
         hung = [each for each in draining if is_hung(each, now, self._settings.longest_drain_s)]
         counted = {each.name for each in attempt.greedy.victims}
@@ -178,13 +181,13 @@ class Leader:
         )
         return [each.key for each in hung] if any(awaited) else []
 
-    def _doubt(self, preemptor: PreemptorRecord, why: str) -> None:
+    def _doubt(self, preemptor: PreemptorRecord, attempt: Attempt, why: str) -> None:
         """The message may be stale, or Kueue may lag. Only one that Kueue writes twice more is a mismatch."""
         now = self._ticks()
         if preemptor.doubted_since is None:
             preemptor.doubted_since, preemptor.asked_in_doubt = now, 0
         preemptor.next_look, asked = now + 0.05, preemptor.asked_in_doubt
         if asked >= len(_ASK_AFTER_S) and self._preemptors.is_current(preemptor):
-            self._answers.hand_over(preemptor, "mismatch", why)
+            self._answers.leave_in_doubt(preemptor, attempt, "mismatch", why)
         elif now - preemptor.doubted_since > _ASK_AFTER_S[min(asked, len(_ASK_AFTER_S) - 1)]:
             preemptor.asked_in_doubt += self._answers.ask_again(preemptor)

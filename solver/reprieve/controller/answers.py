@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from reprieve.common.wording import count, duration, some
@@ -9,19 +10,23 @@ from reprieve.controller.accounts import Account, compared
 from reprieve.controller.context import Context
 from reprieve.controller.evicting import carry_out, purpose
 from reprieve.controller.holding import Holds
-from reprieve.controller.judging import Judgement
 from reprieve.controller.preemptors import PreemptorRecord, Preemptors
-from reprieve.controller.runs import Run, runs_of
-from reprieve.controller.signals import draining_for, new_victims
+from reprieve.controller.signals import Signal, draining_for
+from reprieve.kueue.judging.answer import Progress, answer_to
+from reprieve.kueue.judging.attempt import Attempt, Barrier, Judgement
+from reprieve.kueue.judging.runs import Run, new_victims, runs_of
+from reprieve_models import InputError
 from reprieve_models.control import HandOver
 from reprieve_models.workloads import Workload
 
-MOST_ROUNDS = 3
-"""How often we evict for one preemptor before Kueue decides."""
 WAIT_S = 0.5
 """The time between two looks at a preemptor whose victims drain."""
 _PASS_S = 2.0
 """A pass for victims that we have judged lasts so long. A later attempt of Kueue's gets its own answer."""
+_PASS_ARRIVES_S = 0.6
+"""The time that a pass is given to reach the API server's admission, before a refusal counts against it."""
+_REFUSING_S = 1.0
+"""The time between two judgements of a preemptor that a protection keeps waiting, and that cannot be held."""
 _LONGEST_REFUSAL_S = 3.0
 """While victims drain that suffice, Kueue may ask for others for so long before we hold its preemptor."""
 
@@ -50,43 +55,69 @@ class Answers:
             self._health.fault(judgement.message)
         else:
             self._health.forgive()
-        workload, hung = self._view.snapshot.pending[preemptor.key], judgement.attempt.hung
-        if not new_victims(judgement.chosen) and judgement.is_ours_to_do:
+        workload, recent = self._view.snapshot.pending[preemptor.key], self._context.bookkeeper.recent()
+        can_hold = self._holds.can_hold(workload)
+        answer = answer_to(
+            judgement, Progress(preemptor.rounds, account.by_us, account.by_kueue, recent, can_hold)
+        )
+        if answer.kind == "wait":
             self._wait(preemptor, account, judgement, is_refused)
-        elif hung and not judgement.is_ours_to_do:
+        elif answer.kind == "hung":
             self._give_up_on_hung(preemptor, judgement, is_refused)
-        elif not (account.by_us or account.by_kueue or hung) and self._hold(workload, account, judgement):
+        elif answer.kind == "protected" and judgement.barrier:
+            if not self._bar(preemptor, judgement.barrier, **compared(judgement, {})):
+                self._context.planner.keep(judgement)
+        elif answer.may_be_patient and self._hold(workload, account, judgement):
             pass
-        elif doubt := self._why_kueue(workload, preemptor, account, judgement):
-            self._concede(preemptor, account, judgement, *doubt)
+        elif answer.kind == "hand-over":
+            self._concede(preemptor, account, judgement, answer.reason, answer.why)
         elif self._preemptors.is_current(preemptor):
             self._evict(preemptor, account, judgement)
         else:
             self._context.planner.keep(judgement)
             self.ask_again(preemptor)
 
-    def _why_kueue(
-        self, workload: Workload, preemptor: PreemptorRecord, account: Account, judgement: Judgement
-    ) -> tuple[HandOver, str] | None:
-        """Whoever has begun to evict for a preemptor goes on. Only a protection comes before that."""
-        limit, plan = self._settings.evictions_per_minute, judgement.chosen
-        if judgement.protects or judgement.attempt.hung:
-            return None
-        if preemptor.rounds >= MOST_ROUNDS:
-            return "rounds", f"{MOST_ROUNDS} rounds have not started it."
-        if account.by_us and not account.by_kueue and judgement.is_ours_to_do:
-            return None
-        if judgement.reason:
-            return judgement.reason, judgement.message
-        if account.by_kueue:
-            return "begun", "Kueue has evicted for it already."
-        if self._context.bookkeeper.recent() + len(new_victims(plan)) > limit:
-            return "rate-limit", f"Our plan would pass the limit of {count(limit, 'eviction')} a minute."
-        if not self._holds.can_hold(workload) and judgement.attempt.would_be_refused(plan):
-            return (
-                "would-not-admit",
-                "Kueue would ask for other victims until ours stop, and it cannot be held.",
-            )
+    def _bar(self, preemptor: PreemptorRecord, barrier: Barrier, **fields: Any) -> bool:
+        """Make it wait for a protection. Return False if the Workload changed first."""
+        workload, now = self._view.snapshot.pending[preemptor.key], self._ticks()
+        preemptor.passed_until, preemptor.passed_victims = 0.0, ()
+        if not self._holds.for_protections.begin(workload, barrier, decision_s=preemptor.owed(now), **fields):
+            self._context.writer.refresh(workload.key)
+            return False
+        preemptor.answered(now + _REFUSING_S if workload.uid in self._holds.for_protections.refused else 0.0)
+        return True
+
+    def leave_in_doubt(
+        self, preemptor: PreemptorRecord, attempt: Attempt, reason: HandOver, why: str, **fields: Any
+    ) -> None:
+        """Leave to Kueue a decision that we do not follow, unless it seems to need a protected victim.
+
+        The veto would keep that victim, but Kueue's other victims would be evicted for nothing.
+        """
+        barrier = attempt.barrier_to(attempt.greedy)
+        if barrier and not self._holds.for_protections.is_on_trial(preemptor.uid):
+            doubt = f"{barrier.why} We look for no other plan: {why}"
+            self._bar(preemptor, barrier._replace(why=doubt), in_doubt=True)
+        else:
+            self.hand_over(preemptor, reason, why, **fields)
+
+    def follow_pass(self, preemptor: PreemptorRecord, signal: Signal) -> None:
+        """Hold a preemptor that Kueue is refused for even with its pass, as it wants a protected victim."""
+        now, in_effect = self._ticks(), preemptor.passed_at + _PASS_ARRIVES_S
+        if now < in_effect:
+            return preemptor.answered(in_effect)
+        barrier, next_end_s = None, math.inf
+        with suppress(InputError):
+            attempt = Attempt(self._view.now(), preemptor.key, self._settings)
+            barrier, next_end_s = attempt.barrier_to(attempt.greedy), attempt.next_end_s
+        # While any of its victims drains, Kueue does not mention that others were refused.
+        if not (signal.refused or barrier):
+            preemptor.answered(now + WAIT_S)
+        elif preemptor.asked >= in_effect and self._preemptors.is_current(preemptor):
+            why = "Kueue wants a victim that a hard protection keeps, and we cannot tell which."
+            self._bar(preemptor, barrier or Barrier("", why, next_end_s), in_doubt=True)
+        else:
+            self.ask_again(preemptor)
         return None
 
     def _hold(self, workload: Workload, account: Account, judgement: Judgement) -> bool:
@@ -142,9 +173,12 @@ class Answers:
         )
         preemptor.answered(now + WAIT_S)
         is_long = since is not None and now - since > _LONGEST_REFUSAL_S
-        if is_long and self._holds.can_hold(workload):
+        barrier = judgement.attempt.barrier_to(judgement.kueue) if is_long else None
+        if is_long and self._holds.can_hold(workload, even_if_strict=barrier is not None):
             if self._holds.begin(workload, account, None):
                 self._journal.record("hold", *account.who, "Kueue asks for other victims while ours stop.")
+        elif barrier:
+            self._bar(preemptor, barrier)
         elif is_long and not judgement.protects and not draining_for(self._view.snapshot, workload):
             why = "Those that drain would do, but it cannot be held until they have stopped."
             self._concede(preemptor, account, judgement, "slow-drain", why)
@@ -169,12 +203,8 @@ class Answers:
         self.hand_over(preemptor, reason, why, until=self._ticks() + _PASS_S, **fields)
         # If the cluster changes before Kueue acts, its victims may be protected ones. So the pass names
         # those that we judged, unless Kueue has left such a pass unused, and so has others in mind.
-        if self._settings.protections and victims != unused:
+        if judgement.attempt.protections and victims != unused:
             preemptor.passed_victims = victims
-        if reason == "protected":
-            self._context.writer.tell(
-                self._view.state.workload(account.key), "ProtectionOverruled", why, "Warning"
-            )
 
     def hand_over(
         self, preemptor: PreemptorRecord, reason: HandOver, why: str, until: float = math.inf, **fields: Any
@@ -188,7 +218,7 @@ class Answers:
             decision_s=preemptor.owed(self._ticks()),
             **fields,
         )
-        preemptor.passed_until, preemptor.passed_victims = until, ()
+        preemptor.passed_until, preemptor.passed_victims, preemptor.passed_at = until, (), self._ticks()
         preemptor.answered(0.0)
 
     def ask_again(self, preemptor: PreemptorRecord) -> bool:

@@ -11,20 +11,21 @@ from typing import Any
 
 import numpy as np
 
-from reprieve.contract.protections import bounds_of
+from reprieve.contract.protections import Protection, bounds_of, is_soft
 from reprieve.controller.accounts import Account, Accounts, listed
 from reprieve.controller.clock import Clock
 from reprieve.controller.heartbeat import Heartbeat
 from reprieve.controller.journal import DecisionLog
-from reprieve.controller.runs import Losses, Run, gpu_hours
 from reprieve.controller.settings import ControlOptions
-from reprieve.controller.signals import draining_near, evicted_for, is_our_victim, queue_of
-from reprieve.controller.view import WorkloadChange
+from reprieve.controller.signals import draining_near, is_our_victim, queue_of
+from reprieve.controller.view import ClusterView, WorkloadChange
 from reprieve.controller.writes import StatusWriter
-from reprieve.kueue.api.marks import PASSED, PUT_OFF, ground_of, shows_hold
+from reprieve.kueue.api.marks import PASSED, PUT_OFF, evicted_for, ground_of, shows_hold
 from reprieve.kueue.cache.snapshot import Snapshot
+from reprieve.kueue.judging.runs import Losses, Run, gpu_hours
 from reprieve.kueue.preemption.roster import candidates_in, preemptions
 from reprieve.kueue.preemption.waiters import waited
+from reprieve.kueue.state import KueueState
 from reprieve_models.control import Action
 from reprieve_models.workloads import Workload
 
@@ -39,6 +40,7 @@ class Bookkeeper:
 
     def __init__(
         self,
+        view: ClusterView,
         writer: StatusWriter,
         beat: Heartbeat,
         clock: Clock,
@@ -47,7 +49,7 @@ class Bookkeeper:
     ) -> None:
         self._writer, self._beat, self._clock = writer, beat, clock
         self._journal, self._settings = journal, settings
-        self.accounts = Accounts()
+        self.accounts = Accounts(view.queue_of)
         self.unanswered: set[Run] = set()
         """The evictions that we sent, and whose reply we have not seen."""
         self._ours: dict[str, datetime] = {}
@@ -115,16 +117,22 @@ class Bookkeeper:
         run = Run.ended_in(victim)
         snapshot = change.before if change.before.holding(victim.key) else change.after
         lost = gpu_hours(snapshot, victim.key, self._clock.now())
-        if is_our_victim(victim):
-            if run.id not in self._ours and (self._beat.leads or run in self.unanswered):
-                self._log_late(snapshot, victim, lost)
-            return
-        if account := self.accounts.open.get(evicted_for(victim)):
+        account, is_ours = self.accounts.open.get(evicted_for(victim)), is_our_victim(victim)
+        if is_ours and run.id not in self._ours and (self._beat.leads or run in self.unanswered):
+            self._log_late(snapshot, victim, lost)
+        elif account and not is_ours:
             account.note(run, lost, ours=False)
-        if self._beat.is_last_leader and (broken := next(self._broken_protections(snapshot, victim), "")):
-            why = f"Kueue evicted {victim.key}, although {broken}."
-            who = (account or self._stranger(change.after, victim)).who
-            self._journal.record("overruled", *who, why, **listed({run: lost}, "kueue_"))
+        broken = list(self._broken_protections(snapshot, victim)) if self._beat.is_last_leader else []
+        if broken:
+            protection, message = min(broken, key=lambda each: is_soft(each[0]))
+            why = f"{'reprieve' if is_ours else 'Kueue'} evicted {victim.key}, although {message}."
+            self._journal.record(
+                "gave-way" if is_soft(protection) else "overruled",
+                *(account or self._stranger(change.after, victim)).who,
+                why,
+                protection=protection.name,
+                **({} if is_ours else listed({run: lost}, "kueue_")),
+            )
             self._writer.tell(victim, "ProtectionOverruled", why, "Warning")
 
     def _log_late(self, snapshot: Snapshot, victim: Workload, lost: float) -> None:
@@ -141,12 +149,13 @@ class Bookkeeper:
         known = next((each for each in workloads if each.uid == uid), None)
         return Account(known.key if known else "", uid, queue_of(snapshot, known or victim))
 
-    def _broken_protections(self, snapshot: Snapshot, victim: Workload) -> Iterator[str]:
+    def _broken_protections(self, snapshot: Snapshot, victim: Workload) -> Iterator[tuple[Protection, str]]:
         """Judge the victim together with those that drain for the same preemptor, as a budget would."""
-        holding = snapshot.holding(victim.key)
-        if not (
-            holding and self._settings.protections and self._settings.scope.covers(snapshot, holding.queue)
-        ):
+        holding, protections = (
+            snapshot.holding(victim.key),
+            self._settings.protections_in(KueueState(snapshot)),
+        )
+        if not (holding and protections and holding.queue in snapshot.forest.tree_of):
             return
         table, uid = snapshot.table(snapshot.forest.tree_of[holding.queue]), evicted_for(victim)
         others = (each.key for each in draining_near(snapshot, holding.queue) if evicted_for(each) == uid)
@@ -156,10 +165,10 @@ class Bookkeeper:
         own = table.queue == table.tree.queues.get(queue, -1)
         candidates = candidates_in(table, snapshot.store, own, self._clock.now(), self._settings.weights)
         candidates = replace(candidates, draining=table.draining & ~np.isin(np.arange(len(own)), rows))
-        for protection in self._settings.protections:
+        for protection in protections:
             for bound in bounds_of(protection, candidates):
                 if row in bound.rows and bound.is_broken_by(rows):
-                    yield bound.violation(rows, candidates).message
+                    yield protection, bound.violation(rows, candidates).message
 
     def _close(self, change: WorkloadChange, waiting: Workload, has_started: bool) -> None:
         """Settle the account of a preemptor that waits no more. Only one that started after a hold gains."""
@@ -169,7 +178,6 @@ class Bookkeeper:
                 reader(queue, shows_hold(waiting), max(0.0, waited(waiting, self._clock.now())))
         if account is None:
             return
-        owes = len(account.baseline) - len(account.evicted) < account.logged.evictions_spared
         if has_started and account.was_held and not account.evicted:
             why = "It started after a hold, with no eviction."
             self._journal.record(
@@ -179,6 +187,6 @@ class Bookkeeper:
                 **listed(account.baseline, "kueue_"),
                 **self.accounts.entry(account),
             )
-        elif owes:
+        elif account.claims_too_much:
             why = "More was evicted for it than its earlier records say."
             self._journal.record("correct", *account.who, why, **self.accounts.entry(account))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from reprieve.controller.bookkeeping import Bookkeeper
 from reprieve.controller.clock import Clock
+from reprieve.controller.guarded import GuardedQueues
 from reprieve.controller.health import Health
 from reprieve.controller.heartbeat import Heartbeat
 from reprieve.controller.journal import DecisionLog
@@ -26,3 +27,8 @@ class Context:
     journal: DecisionLog
     planner: Planner
     bookkeeper: Bookkeeper
+    guarded: GuardedQueues
+
+    def answers_for(self, queue: str) -> bool:
+        """Whether we judge a queue's preemptors: it is in our scope, or could evict what we must protect."""
+        return self.settings.scope.covers(self.view.snapshot, queue) or self.guarded.is_near(queue)

@@ -12,6 +12,7 @@ from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.cycle import holds, in_line, is_strict
 from reprieve.kueue.state import KueueState
 from reprieve_models import Plan
+from reprieve_models.preemption_policies import KIND as POLICY
 from reprieve_models.workloads import Workload
 
 
@@ -21,7 +22,7 @@ def unreadable_near(view: ClusterView, queue: str) -> str:
     tree, placed = snapshot.forest.tree_of.get(queue), bool(snapshot.topology.layouts)
     for (kind, _), (manifest, why) in view.unreadable.items():
         holder = mapping(mapping(manifest.get("status")).get("admission")).get("clusterQueue")
-        if kind != "Workload" or (holder and (placed or not tree or holder in tree.queues)):
+        if kind not in ("Workload", POLICY) or (holder and (placed or not tree or holder in tree.queues)):
             return why
     return ""
 

@@ -6,16 +6,17 @@ from datetime import datetime
 
 from reprieve.common.wording import count, figure, some
 from reprieve.contract.options import Options
+from reprieve.contract.protections import hard_ones
 from reprieve.controller.accounts import Account
 from reprieve.controller.context import Context
-from reprieve.controller.judging import Attempt, Judgement
-from reprieve.controller.runs import Losses, Run, runs_of
 from reprieve.controller.settings import LONGEST_SEARCH_S
-from reprieve.controller.signals import draining_for, is_our_victim, new_victims, signal_of
+from reprieve.controller.signals import draining_for, is_our_victim, signal_of
 from reprieve.engine import Task
 from reprieve.kueue.api.eviction import accommodating
 from reprieve.kueue.api.marks import CHOSEN, IN_PLACE
 from reprieve.kueue.cache.snapshot import Snapshot
+from reprieve.kueue.judging.attempt import Attempt, Judgement
+from reprieve.kueue.judging.runs import Losses, Run, new_victims, runs_of
 from reprieve.search.problem import Cutoff
 from reprieve_models import Plan, Proposal, Victim
 from reprieve_models.workloads import Workload
@@ -106,6 +107,6 @@ def _suffices(attempt: Attempt, plan: Plan, victims: list[Victim]) -> bool:
     holdings = ((each, attempt.state.snapshot.holding(each.name)) for each in victims)
     names = [each.name for each, holding in holdings if holding and holding.uid == each.uid]
     proposal = Proposal(victims=names, flavors=plan.flavors, counts=plan.counts, placement=plan.placement)
-    terms = Options(guard=False, flavors="any", protections=tuple(attempt.settings.protections))
+    terms = Options(guard=False, flavors="any", protections=hard_ones(attempt.protections))
     task = Task(attempt.decision, terms)
     return not task.violations(task.choice(proposal, Cutoff(time.monotonic() + LONGEST_SEARCH_S)))

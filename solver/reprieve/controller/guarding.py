@@ -10,14 +10,14 @@ from reprieve.common.wording import some
 from reprieve.controller.back_offs import BackOffs
 from reprieve.controller.context import Context
 from reprieve.controller.evicting import evict
-from reprieve.controller.judging import Attempt
 from reprieve.controller.loans import Loan, rivals
-from reprieve.controller.runs import Run
 from reprieve.controller.signals import draining_for, is_hung, is_our_victim, queue_of
 from reprieve.kueue.api.back_off import held_for
 from reprieve.kueue.api.marks import HELD_BY_REPRIEVE, PASSED, PUT_OFF
 from reprieve.kueue.cache.devices import uses_dra
 from reprieve.kueue.cache.holdings import Holding
+from reprieve.kueue.judging.attempt import Attempt
+from reprieve.kueue.judging.runs import Run
 from reprieve_models.workloads import Workload
 
 _TURN_S = 0.25

@@ -11,9 +11,9 @@ from typing import Literal
 from reprieve.client.apiserver import ApiError
 from reprieve.controller.clock import Clock
 from reprieve.controller.heartbeat import Heartbeat
-from reprieve.controller.settings import Scope
 from reprieve.controller.view import ClusterView
 from reprieve.controller.writes import MANAGER, StatusWriter, is_webhook_down
+from reprieve.kueue.judging.options import Scope
 from reprieve.kueue.notices.cluster import is_unmodelled
 from reprieve.kueue.versions.notices import release_notices
 from reprieve.kueue.versions.release import Release
@@ -27,6 +27,7 @@ Trouble = Literal[
     "no-heartbeat",
     "unsupported",
     "switched-off",
+    "old-manifests",
 ]
 
 VETO = "reprieve chooses the victims"

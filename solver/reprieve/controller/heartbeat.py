@@ -76,6 +76,10 @@ class Heartbeat:
     def has_news(self) -> bool:
         return self.leads and self.news != self._sent
 
+    def drops(self, name: str) -> bool:
+        """Whether the API server has pruned a field that we sent, as its definition is an older one."""
+        return bool(self._ours and self._sent.get(name) and name not in self._ours["spec"])
+
     def keep(self) -> None:
         """Beat if that is due or there is news. As a standby, take over if the leader has gone quiet."""
         with self._lock:
@@ -125,7 +129,7 @@ class Heartbeat:
         if not self.is_last_leader:
             self.inherited = spec
         kept = {name: spec[name] for name in ("logged", "loans") if name in spec}
-        self.news = {**self.news, **kept, "pass": []}
+        self.news = {**self.news, **kept, "pass": [], "unprotected": None}
         self.term += 1
         self._beat(current, stamp(now))
 

@@ -10,24 +10,26 @@ from typing import Any
 
 from reprieve.client.apiserver import ApiError
 from reprieve.common.wording import clock_time, some
+from reprieve.contract.protections import hard_ones
 from reprieve.controller.accounts import Account
 from reprieve.controller.back_offs import BackOffs
 from reprieve.controller.context import Context
 from reprieve.controller.guarding import RoomKeeper
 from reprieve.controller.heartbeat import DeposedError
-from reprieve.controller.judging import Attempt, Judgement
 from reprieve.controller.loans import Loan, in_the_way, is_overdrawn, may_go
-from reprieve.controller.runs import runs_of
-from reprieve.controller.signals import new_victims, queue_of
+from reprieve.controller.protecting import ProtectionHolds
+from reprieve.controller.signals import queue_of, surroundings_of
 from reprieve.controller.view import WorkloadChange
-from reprieve.kueue.api.back_off import held_for, is_held
+from reprieve.kueue.api.back_off import held_for, is_held, is_held_for_protection
 from reprieve.kueue.api.marks import HELD_BY_REPRIEVE
 from reprieve.kueue.cache.admissibility import cluster_queue, refusal
 from reprieve.kueue.cache.holdings import Holding
-from reprieve.kueue.cycle import is_strict, reserves
-from reprieve.kueue.preemption.waiters import advice_for, ends_within_nominal
+from reprieve.kueue.cycle import is_strict
+from reprieve.kueue.judging.answer import Progress, answer_to
+from reprieve.kueue.judging.attempt import Attempt, Judgement
+from reprieve.kueue.judging.runs import new_victims, runs_of
+from reprieve.kueue.preemption.waiters import advice_for
 from reprieve.patience import RECHECK_S, Patience
-from reprieve_models import Plan
 from reprieve_models.patience import Advice
 from reprieve_models.workloads import Workload
 
@@ -48,13 +50,15 @@ class Holds:
         self._settings, self._accounts = context.settings, context.bookkeeper.accounts
         self._back_offs = BackOffs(context)
         self._room = RoomKeeper(context, self._back_offs)
+        self.for_protections = ProtectionHolds(context, self._back_offs)
         self._loans: dict[str, Loan] = {}
         """The oldest first."""
         self._others: dict[str, float] = {}
         """The next look at each held Workload that has no loan: it is held for another, or runs."""
 
     def __len__(self) -> int:
-        return sum(each.held_since is not None for each in list(self._loans.values())) + len(self._others)
+        on_loan = sum(each.held_since is not None for each in list(self._loans.values()))
+        return on_loan + len(self._others) + len(self.for_protections)
 
     def inherit(self, loans: Iterable[Mapping[str, Any]]) -> None:
         """Begin a term with the loans that another leader left, and with every hold that the objects show."""
@@ -64,6 +68,7 @@ class Holds:
         self._publish()
 
     def hear(self, change: WorkloadChange) -> None:
+        self.for_protections.hear(change)
         if change.new and is_held(change.new):
             self._adopt(change.new)
         if loan := self._loans.get(change.key):
@@ -73,26 +78,19 @@ class Holds:
         loan = self._loans.get(key)
         return [each.name for each in loan.passers(self._view.snapshot)] if loan else []
 
-    def can_hold(self, workload: Workload) -> bool:
-        queue, patience = cluster_queue(self._view.snapshot, workload), self._settings.patience or Patience()
-        in_strict_line = queue is None or (is_strict(queue) and not patience.hold_strict_fifo)
-        return not in_strict_line and self._back_offs.can_hold(workload)
+    def can_hold(self, workload: Workload, *, even_if_strict: bool = False) -> bool:
+        queue = cluster_queue(self._view.snapshot, workload)
+        if queue is None or not self._back_offs.can_hold(workload):
+            return False
+        return even_if_strict or not is_strict(queue) or self._patience(queue.name).hold_strict_fifo
 
     def advice(self, judgement: Judgement) -> Advice | None:
         """Return the advice to hold a preemptor, if there is any and it may be followed."""
-        patience, plan, attempt = self._settings.patience, judgement.chosen, judgement.attempt
+        plan, attempt = judgement.chosen, judgement.attempt
         workload, loan = self._view.snapshot.pending[plan.workload], self._loans.get(plan.workload)
-        if not patience or judgement.reason == "unmodelled" or (loan and loan.is_due):
+        if (loan and loan.is_due) or not self.can_hold(workload) or is_overdrawn(attempt):
             return None
-        if any(each.already_evicted for each in plan.victims):
-            return None  # Only Kueue's attempts keep others out of the room that is being freed.
-        if (
-            not self.can_hold(workload)
-            or self._may_be_passed_for_good(attempt, plan)
-            or is_overdrawn(attempt)
-        ):
-            return None
-        advice = advice_for(attempt.state, plan, patience, self._settings.weights)
+        advice = advice_for(attempt.request, plan, self._settings.patience, self._settings.weights)
         return advice if advice and advice.not_before - self._clock.now() > _SHORTEST else None
 
     def begin(self, workload: Workload, account: Account, advice: Advice | None) -> bool:
@@ -136,6 +134,9 @@ class Holds:
         if held_for(workload) or workload.key not in self._view.snapshot.pending:
             self._others.setdefault(workload.key, 0.0)
             return
+        if is_held_for_protection(workload):
+            self.for_protections.adopt(workload)
+            return
         requeued = workload.condition("Requeued")
         since = (requeued and requeued.last_transition_time) or self._clock.now()
         if workload.key not in self._loans:
@@ -165,7 +166,7 @@ class Holds:
         workload = snapshot.pending.get(loan.key)
         if workload is None or workload.uid != loan.uid:
             return self._close(loan, "It has started." if snapshot.holding(loan.key) else "It waits no more.")
-        if held_for(workload):
+        if held_for(workload) or is_held_for_protection(workload):
             loan.surroundings = []
             return None
         loan.queue = queue_of(snapshot, workload)
@@ -174,7 +175,7 @@ class Holds:
         elif loan.held_since is None:
             requeued = workload.condition("Requeued")
             loan.held_since = (requeued and requeued.last_transition_time) or self._clock.now()
-        if refusal(snapshot, workload) or not self._settings.scope.covers(snapshot, loan.queue):
+        if refusal(snapshot, workload) or not self._context.answers_for(loan.queue):
             return self._end(workload, loan, "It no longer waits in a queue that we cover.", for_good=True)
         try:
             leaving = self._room.leaving(workload)
@@ -192,7 +193,7 @@ class Holds:
 
     def _review(self, workload: Workload, loan: Loan, leaving: Sequence[str]) -> None:
         """A change nearby costs a run of the greedy. The search runs again only when it is time."""
-        surroundings = self._surroundings(workload)
+        surroundings = surroundings_of(self._view.snapshot, workload)
         if [*map(id, surroundings)] == [*map(id, loan.surroundings)] and not self._is_time(loan):
             return
         loan.surroundings = surroundings
@@ -218,7 +219,9 @@ class Holds:
         passers = loan.passers(self._view.snapshot) if loan.is_owed else []
         put_off = loan.put_off(attempt) if passers else []
         passers += put_off
-        allowed = in_the_way(attempt, may_go(attempt, passers), leaving)
+        allowed = in_the_way(attempt, may_go(attempt, passers, attempt.protections), leaving)
+        if allowed is None and (hard := hard_ones(attempt.protections)) != attempt.protections:
+            allowed = in_the_way(attempt, may_go(attempt, passers, hard), leaving)
         needed = in_the_way(attempt, passers, leaving) if allowed is None else allowed
         if needed is None:
             return self._end(workload, loan, "There is nobody left to evict for it.", for_good=True)
@@ -254,6 +257,8 @@ class Holds:
         """Say why a hold for patience should end now, although Kueue would still have to evict."""
         if loan.is_due:
             return "It has waited long enough."
+        if attempt.patience is None:
+            return "Its queue has no patience any more."
         if is_overdrawn(attempt):
             return "Kueue has admitted others on the room of its victims."
         victims = {each.name for each in new_victims(attempt.greedy)}
@@ -267,7 +272,8 @@ class Holds:
             if judgement is None:
                 loan.surroundings = []
                 return ""
-            loan.advice, loan.planned_at, loan.planning_since = self.advice(judgement), ticks, None
+            loan.advice = self.advice(judgement) if answer_to(judgement, Progress()).may_be_patient else None
+            loan.planned_at, loan.planning_since = ticks, None
             loan.harm = loan.harm or (loan.advice.harm if loan.advice else 0.0)
         return "" if loan.advice else "It has waited long enough."
 
@@ -278,21 +284,11 @@ class Holds:
 
     def _cost_more(self, loan: Loan, passers: Sequence[Holding]) -> bool:
         lost = runs_of(self._view.now(), [each.name for each in passers])
-        price = (self._settings.patience or Patience()).eviction_cost
+        price = self._patience(loan.queue).eviction_cost
         return bool(loan.harm) and sum(lost.values()) + price * len(lost) > loan.harm
 
-    def _may_be_passed_for_good(self, attempt: Attempt, plan: Plan) -> bool:
-        """We evict nobody outside our scope. Beside such queues, Kueue must be able to reclaim the room."""
-        snapshot, request = attempt.state.snapshot, attempt.state.request(plan.workload)
-        if all(self._settings.scope.covers(snapshot, name) for name in request.table.tree.queues):
-            return False
-        return reserves(request.queue) or not ends_within_nominal(request, plan)
-
-    def _surroundings(self, workload: Workload) -> list[object]:
-        snapshot = self._view.snapshot
-        tree = snapshot.forest.tree_of[queue_of(snapshot, workload)]
-        queues = snapshot.by_queue if snapshot.topology.layouts else tree.queues
-        return [workload, snapshot.forest, snapshot.topology, *map(snapshot.by_queue.get, queues)]
+    def _patience(self, queue: str) -> Patience:
+        return self._settings.patience_in(self._view.snapshot, queue) or Patience()
 
     def _write(self, workload: Workload, loan: Loan) -> bool:
         advice = loan.advice

@@ -12,11 +12,9 @@ from typing import Any, Self
 import numpy as np
 
 from reprieve.cluster import Cluster, decide
-from reprieve.contract.protections import bounds_of
+from reprieve.contract.protections import Protection, bounds_of
 from reprieve.controller.accounts import Account
-from reprieve.controller.judging import Attempt
-from reprieve.controller.runs import Run
-from reprieve.controller.signals import new_victims, queue_of
+from reprieve.controller.signals import queue_of
 from reprieve.kueue.api.back_off import held_for
 from reprieve.kueue.api.carrying_out import released
 from reprieve.kueue.api.eviction import stamp
@@ -28,6 +26,8 @@ from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.cycle import in_line
 from reprieve.kueue.greedy import GreedyView, nominate
+from reprieve.kueue.judging.attempt import Attempt
+from reprieve.kueue.judging.runs import Run, new_victims
 from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve_models.patience import Advice
 from reprieve_models.workloads import Workload
@@ -153,11 +153,11 @@ def in_the_way(attempt: Attempt, passers: Sequence[Holding], leaving: Sequence[s
     return None
 
 
-def may_go(attempt: Attempt, passers: Sequence[Holding]) -> list[Holding]:
+def may_go(attempt: Attempt, passers: Sequence[Holding], protections: Sequence[Protection]) -> list[Holding]:
     """Return those that we may evict together. One with DRA devices cannot be held, and would come back."""
     snapshot, settings = attempt.state.snapshot, attempt.settings
     candidates = attempt.decision.candidates(settings.weights)
-    bounds = [bound for each in settings.protections for bound in bounds_of(each, candidates)]
+    bounds = [bound for each in protections for bound in bounds_of(each, candidates)]
     allowed: list[Holding] = []
     for each in passers:
         rows = attempt.decision.rows([one.name for one in (*allowed, each)]) if bounds else []

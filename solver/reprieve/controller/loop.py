@@ -7,12 +7,14 @@ from reprieve.client.apiserver import ApiError, ApiServer
 from reprieve.controller.acting import Leader
 from reprieve.controller.bookkeeping import Bookkeeper
 from reprieve.controller.context import Context
+from reprieve.controller.guarded import GuardedQueues
 from reprieve.controller.health import Health, Troubles, why_unsupported
 from reprieve.controller.heartbeat import OFF, DeposedError, Heartbeat
 from reprieve.controller.holding import Holds
 from reprieve.controller.journal import DecisionLog, say
 from reprieve.controller.machinery import Machinery
 from reprieve.controller.planning import Planner
+from reprieve.controller.policy_status import PolicyStatuses
 from reprieve.controller.settings import ControlOptions
 from reprieve.controller.shadow import Shadow
 from reprieve.controller.view import ClusterView
@@ -25,6 +27,8 @@ _INDEX_S = 0.1
 """The least time between two updates of the tables while the loop is idle."""
 _HUNG_S = 30.0
 """A turn of the loop, or a search, that takes longer fails /healthz."""
+_REFUSED_S = 10.0
+"""For this long after its last refusal, a preemptor that cannot be held counts in the gauge."""
 _RETRY_S = 0.2
 """The pause after a heartbeat that failed."""
 
@@ -73,6 +77,7 @@ class Controller:
         busy = self._has_listed and self._step()
         if self._has_listed and not busy and self._clock.ticks() - self._indexed > _INDEX_S:
             self._index()
+            self.view.look_for_policies()
         return busy
 
     def abandon(self) -> None:
@@ -132,10 +137,12 @@ class Acting(Controller):
         self._health = Health(self.view, writer, beat, clock, settings.scope, self.troubles)
         planner, bookkeeper = (
             Planner(clock, machinery.search),
-            Bookkeeper(writer, beat, clock, self.journal, settings),
+            Bookkeeper(self.view, writer, beat, clock, self.journal, settings),
         )
+        guarded = GuardedQueues(self.view, clock, settings)
+        self._statuses, self._later = PolicyStatuses(server, self.view, clock, settings), machinery.later
         self._context = Context(
-            settings, clock, self.view, writer, beat, self._health, self.journal, planner, bookkeeper
+            settings, clock, self.view, writer, beat, self._health, self.journal, planner, bookkeeper, guarded
         )
         self._holds = Holds(self._context)
         self._leader: Leader | None = None
@@ -153,7 +160,9 @@ class Acting(Controller):
     def gauges(self) -> dict[str, float]:
         leads = self._leader is not None
         age = {"heartbeat_age_seconds": self._clock.ticks() - self._beat.beaten} if leads else {}
-        return {"leader": leads, "held_workloads": len(self._holds) if leads else 0, **age}
+        since, refused = self._clock.ticks() - _REFUSED_S, list(self._holds.for_protections.refused.values())
+        held, unholdable = (len(self._holds), sum(each > since for each in refused)) if leads else (0, 0)
+        return {"leader": leads, "held_workloads": held, "refused_workloads": unholdable, **age}
 
     def abandon(self) -> None:
         with suppress(ApiError):
@@ -172,6 +181,7 @@ class Acting(Controller):
             return False
         finally:
             self._follow_term()
+        self._keep_statuses()
         try:
             return self._leader is not None and (self._leader.step() or self._beat.has_news)
         except DeposedError:
@@ -192,10 +202,24 @@ class Acting(Controller):
             self._beat.resign()
         else:
             self._beat.news["queues"] = self.settings.scope.queues(self.view.snapshot)
+            self._beat.news["guarded"] = sorted(self._context.guarded.names) or None
             self._beat.keep()
         self.troubles.set(
             "switched-off", f"the Heartbeat has the annotation {OFF}" if self._beat.is_off else ""
         )
+
+    def _keep_statuses(self) -> None:
+        """The leader writes them. Of a replica that does not lead, only a trouble that all share counts."""
+        dropped = self._beat.leads and self._beat.drops("guarded")
+        why = "the veto is an older one, which lets Kueue break a hard protection; apply the manifests again"
+        self.troubles.set("old-manifests", why if dropped else "")
+        shared = ["unsupported", "switched-off", *(["not-armed", "old-manifests"] if self._leader else [])]
+        trouble = next(
+            ((each, self.troubles.now[each]) for each in shared if each in self.troubles.now), None
+        )
+        if trouble or (self._leader and self._health.is_checked):
+            for request in self._statuses.writes(trouble):
+                self._later(request)
 
     def _follow_term(self) -> None:
         """Each term starts afresh, since Kueue may have acted by itself in between."""
@@ -214,3 +238,7 @@ class Acting(Controller):
     def _finish(self) -> None:
         """Holds stay, for a successor to renew. Lifted, each would make Kueue evict at every restart."""
         self.abandon()
+        with suppress(ApiError):
+            stopped = "no-leader", "the controller has stopped, and no other has taken over yet"
+            for request in self._statuses.writes(stopped, at_once=True) if self._leader else ():
+                request()

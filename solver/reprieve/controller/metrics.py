@@ -31,6 +31,7 @@ _GAUGES = {
     "leader": "1 in the replica that holds the heartbeat.",
     "heartbeat_age_seconds": "Since the leader's last beat. The veto lapses at 10.",
     "held_workloads": "Workloads that are held now.",
+    "refused_workloads": "Preemptors that a hard protection keeps waiting, and that cannot be held.",
 }
 _BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 4)
 """The upper ends of the histogram of decisions, in seconds."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from reprieve.common.wording import figure
 from reprieve.controller.clock import Clock
-from reprieve.controller.judging import Attempt, Judgement
+from reprieve.kueue.judging.attempt import Attempt, Judgement
 from reprieve_models import Plan
 
 LATE_S = 3.5

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from reprieve.controller.clock import Clock
+from reprieve.controller.guarded import GuardedQueues
 from reprieve.controller.signals import ASKED, last_word, queue_of, signal_of
 from reprieve.controller.view import ClusterView, WorkloadChange
 from reprieve.kueue.api.back_off import is_held
@@ -46,6 +47,7 @@ class PreemptorRecord:
     refused_since: float | None = None
     """Since when Kueue has been refused while we wait for victims that suffice."""
     next_look: float = 0.0
+    passed_at: float = 0.0
     passed_until: float = 0.0
     passed_victims: Sequence[str] = ()
     """The UIDs of the only victims that its pass is good for. With none, it is good for any."""
@@ -61,6 +63,10 @@ class PreemptorRecord:
         """Return the seconds for which it has been waiting for an answer."""
         return now - self.owed_since if self.owed_since else 0.0
 
+    def has_open_pass(self, now: float) -> bool:
+        """Whether it is left to Kueue with a pass that names no victims."""
+        return self.passed_until > now and not self.passed_victims
+
     def answered(self, next_look: float) -> None:
         """Whatever more we do for it needs a new signal."""
         self.heard = self.owed_since = self.doubted_since = None
@@ -70,21 +76,30 @@ class PreemptorRecord:
 class Preemptors:
     """The preemptors that one term of leadership knows of. At its start, no signal is current."""
 
-    def __init__(self, view: ClusterView, clock: Clock) -> None:
-        self._view, self._ticks = view, clock.ticks
+    def __init__(self, view: ClusterView, clock: Clock, guarded: GuardedQueues) -> None:
+        self._view, self._ticks, self._guarded = view, clock.ticks, guarded
         self._known: dict[str, PreemptorRecord] = {}
         self._second_passes = {each.key: each.uid for _, each in second_passes(view.snapshot)}
         for workload in filter(signal_of, view.snapshot.pending.values()):
             self.of(workload)
 
-    def passed(self) -> list[str]:
-        """Those whose signal we could not see are passed in advance. Kueue gives none in a second pass."""
+    def passes(self) -> dict[str, list[str] | None]:
+        """Return the fields of the heartbeat that leave preemptors to Kueue.
+
+        Those whose signal we could not see are passed in advance. Kueue gives none in a second pass.
+        """
         unreadable = (each for (kind, _), (each, _) in self._view.unreadable.items() if kind == "Workload")
-        unseen = {*self._second_passes.values(), *(each["metadata"]["uid"] for each in unreadable)}
+        passed = {*self._second_passes.values(), *(each["metadata"]["uid"] for each in unreadable)}
+        queues = {""} if passed else set[str]()
         for each in self._known.values():
             if each.passed_until > self._ticks():
-                unseen.update([f"{each.uid}/{victim}" for victim in each.passed_victims] or [each.uid])
-        return sorted(unseen)
+                passed.update([f"{each.uid}/{victim}" for victim in each.passed_victims] or [each.uid])
+                queues.update(() if each.passed_victims else [each.queue])
+        return {"pass": sorted(passed), "unprotected": self._guarded.unprotected(queues) if queues else None}
+
+    def may_be_refused(self, preemptor: PreemptorRecord) -> bool:
+        """Whether it has a pass that does not cover every victim that Kueue might choose."""
+        return preemptor.has_open_pass(self._ticks()) and self._guarded.is_near(preemptor.queue)
 
     def of(self, workload: Workload) -> PreemptorRecord:
         known = self._known.get(workload.key)
@@ -126,7 +141,7 @@ class Preemptors:
             workload = snapshot.pending.get(each.key)
             if workload and signal_of(workload) and not is_held(workload):
                 each.signalled = now
-                if max(each.passed_until, each.next_look) <= now:
+                if each.next_look <= now and (each.passed_until <= now or self.may_be_refused(each)):
                     due.append(each)
             elif now - each.signalled > _FORGET_S:
                 del self._known[each.key]

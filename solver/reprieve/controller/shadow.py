@@ -4,14 +4,13 @@ from collections import deque
 from dataclasses import dataclass
 
 from reprieve.cluster import Cluster, state_as
+from reprieve.common.wording import clock_time
 from reprieve.controller import doubts
-from reprieve.controller.accounts import Balance, compared
+from reprieve.controller.accounts import balances, compared, saving
 from reprieve.controller.clock import Clock
 from reprieve.controller.journal import DecisionLog
-from reprieve.controller.judging import Attempt
-from reprieve.controller.runs import runs_of
 from reprieve.controller.settings import ControlOptions
-from reprieve.controller.signals import new_victims, queue_of
+from reprieve.controller.signals import queue_of
 from reprieve.controller.view import ClusterView, Name
 from reprieve.kueue.api import marks
 from reprieve.kueue.auditing import evidence
@@ -19,6 +18,10 @@ from reprieve.kueue.auditing.cases import AuditCase, RecordedEviction, Write, wo
 from reprieve.kueue.auditing.cluster import write_of
 from reprieve.kueue.auditing.states import NEAR_S, StateSearch, request_in
 from reprieve.kueue.cache.snapshot import Snapshot
+from reprieve.kueue.judging.answer import Progress, answer_to
+from reprieve.kueue.judging.attempt import Attempt
+from reprieve.kueue.judging.runs import new_victims, runs_of
+from reprieve.kueue.preemption.waiters import advice_for
 from reprieve.kueue.state import KueueState
 from reprieve.store import Entry
 from reprieve_models import InputError
@@ -125,16 +128,26 @@ class Shadow:
         judgement = Attempt(seen_by_kueue, name, self._settings).judge()
         if {each.name for each in new_victims(judgement.kueue)} != case.victims:
             return self._no_verdict(case, "mismatch", "Our greedy chooses other victims than Kueue did.")
+        answer, who = answer_to(judgement, Progress()), _who(case)
+        if barrier := judgement.barrier:
+            fields = compared(judgement, {})
+            return self._journal.record("hold", *who, barrier.why, protection=barrier.protection, **fields)
+        plan, patience = judgement.chosen, self._settings.patience
+        advice = answer.may_be_patient and advice_for(state.request, plan, patience, self._settings.weights)
+        if advice and advice.holds:
+            why = f"It would be held until {clock_time(advice.not_before)}. {advice.message}"
+            return self._journal.record("hold", *who, why, **compared(judgement, {}))
         victims = None if judgement.reason else new_victims(judgement.ours)
         theirs = runs_of(seen_by_kueue, case.victims)
         ours = theirs if victims is None else runs_of(seen_by_kueue, [each.name for each in victims])
+        queues = {each.name: each.queue for each in (*judgement.kueue.victims, *judgement.ours.victims)}
         return self._journal.record(
             "hand-over" if victims is None else "evict" if victims else "wait",
-            *_who(case),
+            *who,
             judgement.message,
             reason=judgement.reason,
             **compared(judgement, {} if victims is None else ours),
-            **Balance.of(theirs, ours)._asdict(),
+            **saving(balances(theirs, ours, queues)),
         )
 
     def _no_verdict(self, case: AuditCase, reason: HandOver, why: str) -> None:

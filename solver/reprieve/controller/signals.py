@@ -9,12 +9,13 @@ from datetime import datetime
 from typing import NamedTuple
 
 from reprieve.common.wording import count
-from reprieve.kueue.api.marks import is_ours, preemptor_uid
+from reprieve.kueue.api.marks import evicted_for, is_ours
 from reprieve.kueue.auditing.evidence import shortages_of
 from reprieve.kueue.cache.admissibility import cluster_queue
 from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve_models import Plan, Victim
+from reprieve.kueue.judging.runs import new_victims
+from reprieve_models import Plan
 from reprieve_models.workloads import Workload
 
 ASKED = "reprieve waits for Kueue to try this Workload again."
@@ -72,10 +73,17 @@ def draining_for(snapshot: Snapshot, preemptor: Workload) -> list[Workload]:
     return [each for each in victims if evicted_for(each) == preemptor.uid]
 
 
-def evicted_for(victim: Workload) -> str:
-    """Return the UID of the preemptor for which a Workload was last evicted."""
-    evicted = victim.condition("Evicted")
-    return preemptor_uid(evicted) if evicted else ""
+def surroundings_of(snapshot: Snapshot, workload: Workload) -> list[object]:
+    """Return parts of the snapshot, of which one is replaced whenever its prospects may change."""
+    tree = snapshot.forest.tree_of[queue_of(snapshot, workload)]
+    queues = snapshot.by_queue if snapshot.topology.layouts else tree.queues
+    return [
+        workload,
+        snapshot.forest,
+        snapshot.topology,
+        snapshot.policies,
+        *map(snapshot.by_queue.get, queues),
+    ]
 
 
 def is_our_victim(victim: Workload) -> bool:
@@ -88,10 +96,6 @@ def is_hung(victim: Workload, now: datetime, longest_drain_s: float) -> bool:
     evicted = victim.condition("Evicted")
     since = (evicted and evicted.last_transition_time) or now
     return (now - since).total_seconds() > longest_drain_s + 1
-
-
-def new_victims(plan: Plan) -> list[Victim]:
-    return [each for each in plan.victims if not each.already_evicted]
 
 
 def difference(signal: Signal, greedy: Plan, shortages: Mapping[Pair, int]) -> str:

@@ -10,6 +10,7 @@ from reprieve.cluster import Cluster, state_as
 from reprieve.controller.clock import Clock
 from reprieve.controller.essentials import essentials, without_hints
 from reprieve.controller.journal import say
+from reprieve.controller.signals import queue_of
 from reprieve.controller.watches import HeardEvent, Watches
 from reprieve.history.changes import mapping
 from reprieve.kueue.cache.snapshot import Snapshot
@@ -17,7 +18,12 @@ from reprieve.kueue.live.objects import NODES_AND_PODS, has_topology, is_stray, 
 from reprieve.kueue.state import KueueState
 from reprieve.reading.manifests import entries, identity
 from reprieve.store import Store
+from reprieve_models.preemption_policies import GROUP, PLURAL, VERSION
+from reprieve_models.preemption_policies import KIND as POLICY
 from reprieve_models.workloads import Workload
+
+_LOOK_S = 2.0
+"""The time between two looks for the definition of PreemptionPolicy, while it is not installed."""
 
 Manifest = Mapping[str, Any]
 Name = tuple[str, str]
@@ -67,6 +73,7 @@ class ClusterView:
         self._unlisted: dict[Resource, set[Name]] = {}
         self._stored_as: dict[Name, list[Name]] = {}
         self._batch: dict[Name, tuple[Manifest | None, HeardEvent]] = {}
+        self.has_policies, self._next_look = any(each.kind == POLICY for each in resources), 0.0
         for resource in resources:
             watches.follow(resource)
 
@@ -78,6 +85,11 @@ class ClusterView:
     def snapshot(self) -> Snapshot:
         return self.state.snapshot
 
+    def queue_of(self, key: str) -> str:
+        """Return the ClusterQueue of a Workload, or an empty string if either is gone."""
+        workload = self.snapshot.workload(key)
+        return queue_of(self.snapshot, workload) if workload else ""
+
     def now(self) -> Cluster:
         """Return the cluster at this moment."""
         return Cluster(self.state, self._clock.now(), True)
@@ -87,6 +99,16 @@ class ClusterView:
         for news in self.watches.news(seconds):
             self._hear(news)
         self._flush()
+
+    def look_for_policies(self) -> None:
+        """Follow PreemptionPolicies from the moment that their definition is installed."""
+        if not self.has_policies and self._clock.ticks() > self._next_look:
+            self._next_look = self._clock.ticks() + _LOOK_S
+            with suppress(ApiError):
+                listed = self._server.send("GET", f"/apis/{GROUP}/{VERSION}", None, seconds=_LOOK_S / 2)
+                if any(each["kind"] == POLICY for each in listed.get("resources") or ()):
+                    self.has_policies = True
+                    self.watches.follow(Resource(POLICY, f"{GROUP}/{VERSION}", PLURAL))
 
     def changes(self) -> list[WorkloadChange]:
         """Return the changes to Workloads since the last call, in order."""
@@ -164,7 +186,8 @@ class ClusterView:
                 self._apply([(name, without_hints(manifest))], hints=False)
             else:
                 self.unreadable[name] = manifest, str(error).removeprefix("upsert: ")
-                self._update([(name, None)])
+                if name[0] != POLICY:  # The last version that could be read goes on protecting.
+                    self._update([(name, None)])
                 say(f"warning: left out {self.unreadable[name][1]}")
 
     def _update(self, changes: Sequence[tuple[Name, Manifest | None]]) -> None:

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 
 from reprieve.controller.context import Context
 from reprieve.controller.doubts import not_tried
-from reprieve.controller.judging import Attempt, unmodelled_in
-from reprieve.controller.signals import ASKED, last_word, new_victims, queue_of, signal_of
+from reprieve.controller.signals import ASKED, last_word, queue_of, signal_of
 from reprieve.controller.view import WorkloadChange
 from reprieve.kueue.api.marks import HELD_BY_REPRIEVE, LIFTED
+from reprieve.kueue.judging.attempt import Attempt, unmodelled_in
+from reprieve.kueue.judging.runs import new_victims
 from reprieve_models.workloads import Workload
 
 _SETTLED_S = 1.5

@@ -15,6 +15,7 @@ from reprieve.controller.signals import ASKED
 from reprieve.controller.view import ClusterView
 from reprieve.kueue.api import back_off
 from reprieve.kueue.api.eviction import preempt, set_condition
+from reprieve_models.kubernetes import Owner
 from reprieve_models.workloads import Workload
 
 Manifest = dict[str, Any]
@@ -22,9 +23,11 @@ Manifest = dict[str, Any]
 MANAGER = "reprieve"
 _KUEUES_MANAGER = "kueue-admission"
 """Kueue can end a hold only if it owns the fields."""
-_MERGE, _APPLY = "application/merge-patch+json", "application/apply-patch+yaml"
+MERGE, _APPLY = "application/merge-patch+json", "application/apply-patch+yaml"
 _REQUEST_S = 2.0
 """The longest wait for the API server to answer a write."""
+_MOST_OWNERS = 4
+"""The most owners of a Workload that get its Events. Each pod of a group is one."""
 _LONGEST_NOTE = 1000
 """The most bytes of an Event's note. The API server refuses more than 1 KiB."""
 
@@ -86,7 +89,7 @@ class StatusWriter:
             "metadata": _only(manifest["metadata"], "uid", "resourceVersion"),
             **self._patch(key, manifest),
         }
-        return self._request("PATCH", f"{self._path(key)}/status", patch, {"fieldManager": MANAGER}, _MERGE)
+        return self._request("PATCH", f"{self._path(key)}/status", patch, {"fieldManager": MANAGER}, MERGE)
 
     def _apply(self, key: str, manifest: Manifest) -> bool:
         self._beat.confirm()
@@ -108,19 +111,32 @@ class StatusWriter:
             admission = {"clusterQueue": next(iter(self._beat.news.get("queues") or ()), "")}
             path, body = heartbeat.PATH, {"status": {**manifest["status"], "admission": admission}}
         query = {"fieldManager": manager, "dryRun": "All"}
-        self._server.send("PATCH", path, body, query=query, content_type=_MERGE, seconds=_REQUEST_S)
+        self._server.send("PATCH", path, body, query=query, content_type=MERGE, seconds=_REQUEST_S)
 
     def tell(self, workload: Workload, reason: str, note: str, kind: str = "Normal") -> None:
-        """Emit an Event. It is sent on the side, and dropped if it cannot be: the log has the same."""
-        about = {"apiVersion": self._view.workloads.api_version, "kind": "Workload", "uid": workload.uid}
+        """Emit an Event on a Workload, and on its job, so that `kubectl describe` shows it on either."""
+        own = Owner(
+            api_version=self._view.workloads.api_version,
+            kind="Workload",
+            name=workload.name,
+            uid=workload.uid,
+        )
+        for each in (own, *workload.owners[:_MOST_OWNERS]):
+            self._emit(each, workload.namespace, reason, note, kind)
+
+    def _emit(self, about: Owner, namespace: str, reason: str, note: str, kind: str) -> None:
+        """The Event is sent on the side, and dropped if it cannot be: the log has the same."""
+        regarding = {
+            "apiVersion": about.api_version,
+            "kind": about.kind,
+            "name": about.name,
+            "uid": about.uid,
+        }
         event = {
             "apiVersion": "events.k8s.io/v1",
             "kind": "Event",
-            "metadata": {
-                "generateName": f"{workload.name[:200].rstrip('.-')}-",
-                "namespace": workload.namespace,
-            },
-            "regarding": {**about, "name": workload.name, "namespace": workload.namespace},
+            "metadata": {"generateName": f"{about.name[:200].rstrip('.-')}-", "namespace": namespace},
+            "regarding": {**regarding, "namespace": namespace},
             "eventTime": f"{self._clock.now():%Y-%m-%dT%H:%M:%S.%fZ}",
             "reportingController": "reprieve.dev/controller",
             "reportingInstance": self._beat.holder[-128:],
@@ -129,7 +145,7 @@ class StatusWriter:
             "reason": reason,
             "note": note.encode()[:_LONGEST_NOTE].decode(errors="ignore"),
         }
-        path = f"/apis/events.k8s.io/v1/namespaces/{workload.namespace}/events"
+        path = f"/apis/events.k8s.io/v1/namespaces/{namespace}/events"
         self._later(partial(self._server.send, "POST", path, event))
 
     def _patch(self, key: str, manifest: Manifest) -> Manifest:

@@ -47,7 +47,7 @@ class Task:
         return self._report.plan(self._decision.greedy(), "greedy", violations=self.terms.greedy_violations)
 
     def optimal(self, cutoff: Cutoff) -> Plan:
-        plan = self._best(cutoff)
+        plan = self.best(cutoff)
         if plan.outcome == "blocked" and self.terms.bounds:
             return plan.model_copy(update={"warnings": [*plan.warnings, *self._in_the_way(cutoff)]})
         return plan
@@ -58,7 +58,7 @@ class Task:
         By then it has the constraints that are learnt from solutions, and its optimum is the plan's.
         """
         task = Task(self._decision, replace(self._options, method="cp-sat"))
-        task._best(cutoff)
+        task.best(cutoff)
         asked = self._options.objective.measures[0]
         if (core := task._cores.get(asked) or next(iter(task._cores.values()), None)) is None:
             raise InputError("the model was not built within the time limit; give it longer")
@@ -71,7 +71,7 @@ class Task:
 
         def outcome(protections: Sequence[Protection]) -> str:
             options = replace(self._options, protections=tuple(protections), greedy_barred=False)
-            return Task(self._decision, options)._best(cutoff).outcome
+            return Task(self._decision, options).best(cutoff).outcome
 
         if outcome(()) == "blocked":
             return []
@@ -83,7 +83,8 @@ class Task:
         names = " together with ".join(each.name for each in needed)
         return [Notice(code="protected", message=f"No plan keeps to the protection {names}.")]
 
-    def _best(self, cutoff: Cutoff) -> Plan:
+    def best(self, cutoff: Cutoff) -> Plan:
+        """Return the optimum, without a word on the protections that are in the way of a blocked one."""
         goal = self._goal(cutoff)
         if goal is None:
             return self._cheapest(cutoff, {})

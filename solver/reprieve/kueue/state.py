@@ -1,6 +1,6 @@
 """A Kueue cluster as the engine sees it."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import chain
@@ -8,7 +8,8 @@ from typing import Any, ClassVar, Self
 
 from reprieve.common.lazy import cached_property
 from reprieve.common.spelling import completions, did_you_mean, near_names
-from reprieve.contract.decision import Refused, State
+from reprieve.contract.decision import Governed, Refused, State
+from reprieve.contract.protections import Protection
 from reprieve.kueue.api.carrying_out import admitted, evicted, replaced
 from reprieve.kueue.cache.admissibility import cluster_queue, refusal
 from reprieve.kueue.cache.snapshot import Snapshot
@@ -18,14 +19,18 @@ from reprieve.kueue.jobs.workloads import why_no_workload, with_workloads
 from reprieve.kueue.manifests.kinds import MODELS
 from reprieve.kueue.notices.cluster import cluster_notices
 from reprieve.kueue.notices.unseen import unseen_notices
+from reprieve.kueue.preemption.protections import protections_of
+from reprieve.kueue.preemption.waiters import advice_for
 from reprieve.kueue.request import Request, awaits_second_pass
 from reprieve.store import Changes, Store
 from reprieve_models import InputError, Notice, Plan, Violation
+from reprieve_models.patience import Advice
+from reprieve_models.preemption_policies import KIND as POLICY
 from reprieve_models.workloads import Workload
 
 
 @dataclass(eq=False, repr=False)
-class KueueState:
+class KueueState(Governed):
     """Kueue's index of a cluster, from which the engine gets the decision for each pending Workload."""
 
     snapshot: Snapshot
@@ -37,8 +42,10 @@ class KueueState:
         return any(store.entries(kind) for kind in ("ClusterQueue", "Workload"))
 
     @staticmethod
-    def stray(store: Store, others_claim: bool) -> None:
-        """Nodes and Pods do no harm beside another scheduler's files."""
+    def stray(store: Store, others_claim: bool) -> str | None:
+        """Nodes and Pods do no harm beside another scheduler's files, but a policy would protect nothing."""
+        names = store.entries(POLICY) if others_claim else ()
+        return f"{POLICY} {min(names)} is a policy for" if names else None
 
     @staticmethod
     def reads(kind: str) -> bool:
@@ -83,6 +90,22 @@ class KueueState:
     @cached_property
     def _notices(self) -> list[Notice]:
         return cluster_notices(self.snapshot)
+
+    @property
+    def protections(self) -> Sequence[Protection]:
+        if "protections" not in self.kept:
+            self.kept["protections"] = list(protections_of(self.snapshot))
+        found: Sequence[Protection] = self.kept["protections"]
+        return found
+
+    def objective_for(self, name: str, has_flag: bool) -> tuple[str, str] | None:
+        queue = self.snapshot.policies and cluster_queue(self.snapshot, self.workload(name))
+        policy = queue and self.snapshot.policies.objective(queue.name, has_flag)
+        return (policy.spec.objective, policy.name) if policy and policy.spec.objective else None
+
+    def advice(self, plan: Plan, weights: Mapping[str, float]) -> Advice | None:
+        has_any = self.snapshot.policies and plan.victims
+        return advice_for(self.request(plan.workload), plan, None, weights) if has_any else None
 
     def decide(self, name: str, now: datetime) -> KueueDecision | Refused:
         workload = self._pending_workload(name)

@@ -1,13 +1,14 @@
 """This module shows the running workloads of a decision to measures, protections and policies."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from reprieve.common.arrays import Bools, Floats, Ints
+from reprieve.common.lazy import cached_property
 
 
 class CandidateRoster(Protocol):
@@ -64,10 +65,54 @@ class Candidates:
             raise IndexError(row)
         return Candidate(self, self._roster, row)
 
+    def rows_in(self, queues: Iterable[str]) -> list[int]:
+        """Return the rows of all that runs in these queues, in order."""
+        return sorted(
+            row for name in self._rows_by_queue.keys() & queues for row in self._rows_by_queue[name]
+        )
+
+    @cached_property
+    def _rows_by_queue(self) -> Mapping[str, Sequence[int]]:
+        found: dict[str, list[int]] = {}
+        for row in range(len(self)):
+            found.setdefault(self._roster.queue(row) if self._roster else "", []).append(row)
+        return found
+
+    def part(self, rows: Sequence[int]) -> "Candidates":
+        """Return the candidates in these rows."""
+        return Candidates(
+            priority=self.priority[rows],
+            own=self.own[rows],
+            draining=self.draining[rows],
+            size=self.size[rows],
+            running_s=self.running_s[rows],
+            unsaved_s=self.unsaved_s[rows],
+            marks={name: column[rows] for name, column in self.marks.items()},
+            _roster=self._roster and _PartialRoster(self._roster, rows),
+            restart_s=np.broadcast_to(self.restart_s, len(self))[rows],
+        )
+
     @classmethod
     def none(cls) -> "Candidates":
         flags, numbers = np.zeros(0, dtype=bool), np.zeros(0)
         return cls(np.zeros(0, dtype=np.int64), flags, flags, numbers, numbers, numbers)
+
+
+class _PartialRoster(NamedTuple):
+    whole: CandidateRoster
+    rows: Sequence[int]
+
+    def name(self, row: int) -> str:
+        return self.whole.name(self.rows[row])
+
+    def queue(self, row: int) -> str:
+        return self.whole.queue(self.rows[row])
+
+    def labels(self, row: int) -> Mapping[str, str]:
+        return self.whole.labels(self.rows[row])
+
+    def preemptions(self, row: int) -> int:
+        return self.whole.preemptions(self.rows[row])
 
 
 class Candidate:

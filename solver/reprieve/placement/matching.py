@@ -104,3 +104,16 @@ def _compares(value: str, operator: str, bound: str) -> bool:
     if not (_INTEGER.fullmatch(value) and _INTEGER.fullmatch(bound)):
         return False
     return int(value) > int(bound) if operator == "Gt" else int(value) < int(bound)
+
+
+def selector_text(requirements: Iterable[Requirement]) -> str:
+    """Write a label selector as for `kubectl -l`. One that selects everything is `{}`."""
+
+    def text(each: Requirement) -> str:
+        if each.operator in ("Exists", "DoesNotExist"):
+            return each.key if each.operator == "Exists" else f"!{each.key}"
+        if len(each.values) == 1:
+            return f"{each.key}{'=' if each.operator == 'In' else '!='}{each.values[0]}"
+        return f"{each.key} {each.operator.lower()} ({','.join(each.values)})"
+
+    return ",".join(map(text, requirements)) or "{}"

@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Discriminator, Field, Tag
 
 from reprieve import api
-from reprieve.contract.protections import PROTECTIONS
+from reprieve.contract.protections import PROTECTIONS, SOFT
 from reprieve_models import Batch, Plan, Proposal, Verdict
 from reprieve_models.plans import Flavors
 
@@ -33,7 +33,7 @@ def _objective(given: str | list[str]) -> str | list[str]:
 
 
 def _protections(given: str | list[str]) -> str | list[str]:
-    listed = [given] if isinstance(given, str) else given
+    listed = [each.removeprefix(SOFT) for each in ([given] if isinstance(given, str) else given)]
     _by_name([each for each in listed if each.partition("=")[0] not in PROTECTIONS.built_in])
     return given
 

@@ -9,8 +9,11 @@ from functools import cache, partial
 from typing import Any
 
 from reprieve.cluster import Cluster, from_objects
+from reprieve.common.lazy import cached_property
 from reprieve.common.wording import count, duration, figure, some
 from reprieve.contract.options import Options
+from reprieve.kueue.api import checkpoints
+from reprieve.kueue.judging.options import DEFAULT_OBJECTIVE
 from reprieve.kueue.preemption.waiters import top_priority
 from reprieve.reading.manifests import identity
 from reprieve.simulation.assumed import assumed_queues, local_queue
@@ -19,7 +22,8 @@ from reprieve.simulation.traces.jobs import Annotations, QueueEdit, Trace, Trace
 from reprieve.simulation.traces.sheets import MOST_ROWS
 from reprieve_models import InputError, Notice
 from reprieve_models.hints import CHECKPOINT_INTERVAL, RESTART_COST, seconds_in
-from reprieve_models.queues import ClusterQueue, LocalQueue
+from reprieve_models.preemption_policies import KIND as POLICY
+from reprieve_models.queues import LocalQueue
 
 Manifests = Sequence[Mapping[str, Any]]
 
@@ -93,6 +97,16 @@ class Experiment:
             top = top_priority(snapshot_of(before), None, in_use=[0])
             self._jobs = [job._replace(priority=top, priority_class="") for job in self._jobs]
             self._notes = [each for each in self._notes if each.code != "guessed-priorities"]
+
+    @cached_property
+    def objectives(self) -> set[str]:
+        """The objectives that the controller would take for the queues. With no PreemptionPolicy, none."""
+        snapshots = list(map(snapshot_of, self.clusters.values()))
+        edited = (each["kind"] for edit in self._edits for each in edit.manifests)
+        if POLICY not in edited and not any(each.policies for each in snapshots):
+            return set()
+        found = (e.policies.objective(name, has_flag=False) for e in snapshots for name in e.forest.queues)
+        return {(each and each.spec.objective) or DEFAULT_OBJECTIVE for each in found}
 
     def _queues(self, objects: Sequence[Mapping[str, Any]]) -> Cluster:
         if self._assumes_queues:
@@ -204,6 +218,15 @@ class Experiment:
                 "The input leaves a seed nothing to draw but the order of ties. Intervals are then about "
                 "these very jobs, and other weeks may differ by more.",
             )
+        rules = (
+            rule for each in snapshot_of(self.clusters[None]).policies.all for rule in each.spec.protections
+        )
+        by_label = any(each.do_not_evict and each.do_not_evict.requirements for each in rules)
+        if by_label and not any((job.metadata or {}).get("labels") for job in jobs):
+            yield (
+                "no-labels",
+                "A policy protects jobs by label, and none has any. A table needs the column labels.",
+            )
         yield "evictions", _eviction_costs(settings, any(job.drain for job in jobs))
         given = ", ".join(f"{name} {weight:g}" for name, weight in self._weights.items())
         yield (
@@ -276,10 +299,11 @@ def _queue_defaults(
     cluster: Cluster, settings: ReplaySettings, namespace: str, queue: str
 ) -> tuple[float, float]:
     """Return the checkpoint interval and the restart cost that a job's queues give it, or else the caller."""
-    store = snapshot_of(cluster).store
-    local = store.get("LocalQueue", f"{namespace}/{queue}", LocalQueue)
-    shared = local and store.get("ClusterQueue", local.cluster_queue, ClusterQueue)
-    hints = {key: text for each in (shared, local) if each for key, text in (each.hints or {}).items()}
+    snapshot = snapshot_of(cluster)
+    local = snapshot.store.get("LocalQueue", f"{namespace}/{queue}", LocalQueue)
+    lookup = checkpoints.Annotations(snapshot.store, snapshot.policies)
+    nearest_first = lookup.of_queues(namespace, queue, local.cluster_queue if local else "")
+    hints = {key: text for each in reversed(nearest_first) for key, text in each.items()}
     interval, restart = (seconds_in(hints.get(key, "")) for key in (CHECKPOINT_INTERVAL, RESTART_COST))
     return interval or settings.checkpoint, settings.restart if restart is None else restart
 

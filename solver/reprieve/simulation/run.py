@@ -36,6 +36,13 @@ Span = str | float | timedelta
 MOST_SEEDS = 1000
 """The most seeds that one simulation may have."""
 
+_AS_CONTROLLER = Notice(
+    code="as-controller",
+    message="Every run but the greedy's does what the controller would under the protections and the "
+    "PreemptionPolicies. It holds a job that needs a protected victim, leaves to Kueue what it cannot "
+    "improve, and does nothing where Kueue finds no victims.",
+)
+
 
 def simulate(
     *paths: StrPath,
@@ -66,8 +73,9 @@ def simulate(
     Args:
         format: `auto`, `csv`, `itp`, `alibaba`, `sacct` or `history`.
         policies: What to compare with the greedy: policies as `solve` takes them.
-        objectives: Each is one more run, of the optimal policy. With neither of these, it is `fewest`.
-        protections: As in `solve`, for every policy but the greedy.
+        objectives: Each is one more run, of the optimal policy. With neither of these, it is `fewest`,
+            or under a PreemptionPolicy what the controller would take.
+        protections: As in `solve`, for every policy but the greedy. Those then act as the controller does.
         seeds: How many, counting from 0; or which.
         overlay: Manifests that replace or add to the queues. Every run is then made with and without.
         from_day: Skip the jobs that arrive before this day of the input. `days` keeps that many.
@@ -168,7 +176,8 @@ def run_simulation(
     trace = read_trace(request.paths, request.format, request.exclude)
     overlays = {name: _overlay(paths) for name, paths in request.overlays.items()}
     experiment = Experiment(trace, request.settings, overlays)
-    cases = product(experiment.clusters, request.contenders, request.seeds)
+    contenders = [each.governed(experiment.objectives) for each in request.contenders]
+    cases = product(experiment.clusters, contenders, request.seeds)
     work = [partial(_replayed, experiment, contender, seed, overlay) for overlay, contender, seed in cases]
     results = workers.watched(work, progress)
     runs = [each.run for each in results]
@@ -182,6 +191,7 @@ def run_simulation(
             *experiment.assumptions(),
             *assumed,
             *_changes_made(overlays, request.contenders[-1].patience),
+            *([_AS_CONTROLLER] if contenders[-1].as_controller else []),
         ],
         warnings=[each for each in notices if each not in assumed],
         runs=runs,

@@ -18,6 +18,9 @@ rules:
       - workloadpriorityclasses
       - workloads
     verbs: [list, watch]
+  - apiGroups: [reprieve.dev]
+    resources: [preemptionpolicies]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [limitranges, namespaces]
     verbs: [list, watch]

@@ -35,6 +35,14 @@ spec:
                   description: The ClusterQueues that are covered. All, if this is absent.
                   type: array
                   items: {type: string}
+                guarded:
+                  description: The ClusterQueues in which a hard protection is in force, whatever the preemptor's queue.
+                  type: array
+                  items: {type: string}
+                unprotected:
+                  description: The UIDs in those queues that a pass is good for, if it names no victim itself.
+                  type: array
+                  items: {type: string}
                 logged:
                   description: The evictions of the last minute that are in a log. A successor logs the others.
                   type: array
@@ -71,6 +79,9 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
+  - apiGroups: [reprieve.dev]
+    resources: [preemptionpolicies/status]
+    verbs: [patch]
   - apiGroups: [reprieve.dev]
     resources: [heartbeats]
     verbs: [create]
@@ -123,9 +134,15 @@ spec:
         request.options.?fieldManager.orValue('') == 'reprieve'
     - name: until
       expression: timestamp(params.spec.until)
+    - name: guarded
+      expression: >-
+        has(params.spec.guarded) && object.status.?admission.?clusterQueue.orValue('') in params.spec.guarded
+    - name: unprotected
+      expression: >-
+        !variables.guarded || has(params.spec.unprotected) && object.metadata.uid in params.spec.unprotected
     - name: covered
       expression: >-
-        !has(params.spec.queues) ||
+        variables.guarded || !has(params.spec.queues) ||
         object.status.?admission.?clusterQueue.orValue('') in params.spec.queues &&
         variables.fresh.all(c, c.message.findAll('preemptor path: [^;]*').all(path,
           path.find('[^/]*$') in params.spec.queues))
@@ -142,7 +159,8 @@ spec:
           timestamp(c.lastTransitionTime) > variables.until ||
           timestamp(c.lastTransitionTime) < variables.until - duration('15s') ||
           [c.message.find('[(]UID: [^,)]*').substring(6)].exists(uid,
-            uid in params.spec.pass || (uid + '/' + object.metadata.uid) in params.spec.pass))
+            uid in params.spec.pass && variables.unprotected ||
+            (uid + '/' + object.metadata.uid) in params.spec.pass))
     - message: this replica of reprieve no longer leads
       expression: >-
         !variables.ours || variables.fresh.all(c, !variables.switchedOff &&

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from reprieve.kueue.api.eviction import Manifest, set_condition, stamp
-from reprieve.kueue.api.marks import HELD_BY_REPRIEVE, is_ours, preemptor_uid
+from reprieve.kueue.api.marks import HELD_BY_REPRIEVE, HELD_FOR_PROTECTION, is_ours, preemptor_uid
 from reprieve_models.workloads import Workload
 
 _REASON = "AdmissionCheck"
@@ -18,6 +18,12 @@ def is_held(workload: Workload) -> bool:
     if requeued is None or requeued.holds or requeued.reason != _REASON:
         return False
     return requeued.message.startswith(HELD_BY_REPRIEVE) or is_ours(requeued)
+
+
+def is_held_for_protection(workload: Workload) -> bool:
+    """Whether we keep it out of line because no plan for it keeps the hard protections."""
+    requeued = workload.condition("Requeued")
+    return requeued is not None and is_held(workload) and requeued.message.startswith(HELD_FOR_PROTECTION)
 
 
 def held_for(workload: Workload) -> str:

@@ -3,18 +3,21 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from operator import gt, lt
 
 import numpy as np
 
 from reprieve.common.arrays import Floats
 from reprieve.common.wording import duration, some
 from reprieve.kueue.cache.holdings import Holding
+from reprieve.kueue.cache.preemption_policies import PreemptionPolicies
 from reprieve.kueue.cache.table import Table, Times
 from reprieve.store import Changes, Entry, Store
 from reprieve_models import Notice
 from reprieve_models.hints import (
     CHECKPOINT_INTERVAL,
     LAST_CHECKPOINT,
+    MAX_HOLD,
     RESTART_COST,
     RestartHints,
     hints_in,
@@ -22,6 +25,7 @@ from reprieve_models.hints import (
     seconds_in,
 )
 from reprieve_models.kubernetes import Submitted
+from reprieve_models.preemption_policies import TenantAnnotations
 from reprieve_models.queues import ClusterQueue, LocalQueue
 from reprieve_models.workloads import Workload
 
@@ -34,9 +38,10 @@ _Hints = Mapping[str, str]
 class Annotations:
     """The lookup of our annotations on the Workloads of one store, and on their jobs and queues."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._of_queues: dict[tuple[str, str, str], list[_Hints]] = {}
+    def __init__(self, store: Store, policies: PreemptionPolicies) -> None:
+        self._store, self._policies = store, policies
+        self._of_admins: dict[str, list[_Hints]] = {}
+        self._of_local_queues: dict[tuple[str, str], list[_Hints]] = {}
 
     def on(self, workload: Workload, cluster_queue: str) -> list[_Hints]:
         """Return the nearest first: its own, its job's, its pod templates', and those of its queues."""
@@ -47,11 +52,21 @@ class Annotations:
         for pod_set in workload.pod_sets:
             if pod_set.hints:
                 found.append(pod_set.hints)
-        key = workload.namespace, workload.queue_name, cluster_queue
-        if key not in self._of_queues:
-            local = self._store.entries("LocalQueue").get(f"{workload.namespace}/{workload.queue_name}")
-            self._of_queues[key] = [*_hints_of(local), *self._of_cluster_queue(cluster_queue)]
-        return found + self._of_queues[key]
+        return self._bounded(found, cluster_queue) + self.of_queues(
+            workload.namespace, workload.queue_name, cluster_queue
+        )
+
+    def of_queues(self, namespace: str, local_queue: str, cluster_queue: str) -> list[_Hints]:
+        """Return what a LocalQueue says, and then its ClusterQueue, and then the PreemptionPolicies."""
+        key = f"{namespace}/{local_queue}", cluster_queue
+        if key not in self._of_local_queues:
+            own = self._bounded(_hints_of(self._store.entries("LocalQueue").get(key[0])), cluster_queue)
+            self._of_local_queues[key] = own + self._of_cluster_queue(cluster_queue)
+        return self._of_local_queues[key]
+
+    def _bounded(self, of_tenant: list[_Hints], cluster_queue: str) -> list[_Hints]:
+        bounds = self._policies.tenant_annotations.get(cluster_queue) if of_tenant else None
+        return [_within(bounds, each) for each in of_tenant] if bounds else of_tenant
 
     def applied(self, holding: Holding, workload: Workload) -> Holding:
         """Return the holding with its last checkpoint and its restart cost.
@@ -82,7 +97,26 @@ class Annotations:
         return replace(holding, saved_at=max(holding.reserved_at, reported), restart=restart)
 
     def _of_cluster_queue(self, name: str) -> list[_Hints]:
-        return _hints_of(self._store.entries("ClusterQueue").get(name))
+        if name not in self._of_admins:
+            found = self._of_admins[name] = _hints_of(self._store.entries("ClusterQueue").get(name))
+            if defaults := self._policies.checkpoints.get(name):
+                given = {CHECKPOINT_INTERVAL: defaults.interval, RESTART_COST: defaults.restart_cost}
+                found.append({key: text for key, text in given.items() if text})
+        return self._of_admins[name]
+
+
+def _within(bounds: TenantAnnotations, hints: _Hints) -> _Hints:
+    """Return a tenant's annotations as they count under a PreemptionPolicy."""
+    kept = {key: text for key, text in hints.items() if key.partition("/")[2] not in (bounds.ignore or ())}
+    for key, limit, is_beyond in (
+        (MAX_HOLD, bounds.shortest_max_hold, lt),
+        (RESTART_COST, bounds.longest_restart_cost, gt),
+        (CHECKPOINT_INTERVAL, bounds.longest_checkpoint_interval, gt),
+    ):
+        said = seconds_in(kept.get(key, ""))
+        if limit and said is not None and is_beyond(said, seconds_in(limit) or 0.0):
+            kept[key] = limit
+    return kept
 
 
 def reannotated(before: Store, changes: Changes) -> list[str]:

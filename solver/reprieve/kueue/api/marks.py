@@ -15,6 +15,8 @@ IN_PLACE = "in place of a victim that does not stop,"
 """What precedes `CHOSEN` when an earlier victim of the same preemptor drains for too long."""
 HELD_BY_REPRIEVE = "Held by reprieve"
 """How the message of a hold begins."""
+HELD_FOR_PROTECTION = f"{HELD_BY_REPRIEVE} for a protection."
+"""How it begins if no plan keeps the hard protections."""
 LIFTED = "No longer held"
 """How the message begins with which our controller ends a hold."""
 
@@ -49,3 +51,9 @@ def preemptor_uid(condition: Condition) -> str:
     """Return the UID of the Workload that the message names as the preemptor, or an empty string."""
     found = _PREEMPTOR.search(condition.message)
     return found[1] if found and found[1] != "UNKNOWN" else ""
+
+
+def evicted_for(victim: Workload) -> str:
+    """Return the UID of the preemptor for which a Workload was last evicted."""
+    evicted = victim.condition("Evicted")
+    return preemptor_uid(evicted) if evicted else ""

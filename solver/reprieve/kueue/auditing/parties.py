@@ -58,7 +58,7 @@ def _of_eviction(
     party = eviction.party.model_copy(update={"labels": _labels(versions[0], snapshot, config)})
     for each in versions:
         if (case.witnessed or each.has("Evicted")) and (holding := holding_of(each, snapshot.settings)):
-            annotated = Annotations(snapshot.store).applied(holding, each)
+            annotated = Annotations(snapshot.store, snapshot.policies).applied(holding, each)
             return _costed(party, eviction.cause.reason, annotated, case.time, config)
     return Eviction(**dict(party), reason=eviction.cause.reason)
 

@@ -11,10 +11,12 @@ from reprieve.kueue.cache import topology
 from reprieve.kueue.cache.forest import KINDS, Forest
 from reprieve.kueue.cache.hierarchy import Tree
 from reprieve.kueue.cache.holdings import Holding, QueueHoldings, Usages, holding_of, is_pending
+from reprieve.kueue.cache.preemption_policies import PreemptionPolicies
 from reprieve.kueue.cache.table import Table
 from reprieve.kueue.cache.topology import TopologyIndex
 from reprieve.placement.layout import Amounts, LeafKey
 from reprieve.store import Changes, Model, SharedMap, Store
+from reprieve_models.preemption_policies import KIND as POLICY
 from reprieve_models.workloads import Workload
 
 
@@ -26,6 +28,7 @@ class Snapshot:
     settings: Settings
     forest: Forest
     topology: TopologyIndex
+    policies: PreemptionPolicies
     by_queue: Mapping[str, QueueHoldings] = field(default_factory=dict)
     pending: SharedMap[Workload] = field(default_factory=SharedMap)
     fairly_preempted: SharedMap[Workload] = field(default_factory=SharedMap)
@@ -44,7 +47,7 @@ class Snapshot:
     def of(cls, store: Store) -> "Snapshot":
         rules = Settings(store)
         forest = Forest(store, rules)
-        empty = cls(store, rules, forest, TopologyIndex(store, forest))
+        empty = cls(store, rules, forest, TopologyIndex(store, forest), PreemptionPolicies(store, forest))
         return empty._with_workloads((name, each.model) for name, each in store.entries("Workload").items())
 
     def changed(self, store: Store, changes: Changes) -> "Snapshot":
@@ -56,6 +59,10 @@ class Snapshot:
         )
         if not changes.keys().isdisjoint(KINDS):
             fresh = fresh._in(self.forest.changed(store, self.settings, changes))
+        if POLICY in changes or (self.policies and fresh.forest is not self.forest):
+            fresh = replace(fresh, policies=PreemptionPolicies(store, fresh.forest))
+            if fresh.policies.on_annotations != self.policies.on_annotations:
+                return Snapshot.of(store)
         if fresh.forest is not self.forest or not changes.keys().isdisjoint(topology.KINDS):
             fresh = replace(fresh, topology=self.topology.changed(store, fresh.forest, changes))
         names = [*changes.get("Workload", {}), *reannotated(self.store, changes)]
@@ -80,7 +87,7 @@ class Snapshot:
         fairly: dict[str, Workload | None] = {}
         boosted: dict[str, Workload | None] = {}
         unready: dict[str, Workload | None] = {}
-        annotations = Annotations(self.store)
+        annotations = Annotations(self.store, self.policies)
         usages: Usages = {}
         for name, new in models:
             if old := before and before.get("Workload", name, Workload):

@@ -6,7 +6,7 @@ from typing import Any
 
 from reprieve.client.apiserver import NODES, PODS, ApiError, ApiServer, Resource
 from reprieve.history.changes import mapping
-from reprieve_models import InputError
+from reprieve_models import InputError, preemption_policies
 from reprieve_models.releases import is_manager
 
 CONFIG_MAP = Resource("ConfigMap", "v1", "configmaps", "kueue-system", "metadata.name=kueue-manager-config")
@@ -59,7 +59,21 @@ def resources_of(server: ApiServer) -> list[Resource]:
     kueue, devices = kueue_kinds(server), served(server, "resource.k8s.io")
     optional = [*of_manager(server), *(devices[kind] for kind in _DEVICE_KINDS if kind in devices)]
     readable = [each for each in optional if _may_list(server, each)]
-    return [*readable, *_SURROUNDINGS, *(kueue[kind] for kind in _KUEUE_KINDS if kind in kueue)]
+    return [
+        *readable,
+        *policy_kinds(server),
+        *_SURROUNDINGS,
+        *(kueue[kind] for kind in _KUEUE_KINDS if kind in kueue),
+    ]
+
+
+def policy_kinds(server: ApiServer) -> list[Resource]:
+    """Return PreemptionPolicy if it is installed.
+
+    It must then be readable, or its protections would be lost.
+    """
+    found = served(server, preemption_policies.GROUP, (preemption_policies.VERSION,))
+    return [found[preemption_policies.KIND]] if preemption_policies.KIND in found else []
 
 
 def kueue_kinds(server: ApiServer) -> dict[str, Resource]:

@@ -12,7 +12,7 @@ from reprieve.reading.manifests import Manifest
 from reprieve.reading.objects import api_objects
 from reprieve.reading.parsing import parse_text
 from reprieve.store import Entry, Model, Unnamed
-from reprieve_models import InputError, devices, kubernetes, queues, releases
+from reprieve_models import InputError, devices, kubernetes, preemption_policies, queues, releases
 from reprieve_models.configuration import Configuration
 from reprieve_models.job_kinds import JOB_MODELS, as_job
 from reprieve_models.workloads import Workload
@@ -32,6 +32,7 @@ _KINDS: dict[str, tuple[str, type[Model]]] = {
     "Namespace": ("", kubernetes.Namespace),
     "Node": ("", kubernetes.Node),
     "Pod": ("", kubernetes.Pod),
+    "PreemptionPolicy": (preemption_policies.GROUP, preemption_policies.PreemptionPolicy),
     "PriorityClass": ("scheduling.k8s.io", kubernetes.PriorityClass),
     "ResourceClaimTemplate": ("resource.k8s.io", devices.ResourceClaimTemplate),
     "ResourceFlavor": (_KUEUE, queues.ResourceFlavor),
@@ -102,11 +103,13 @@ def _is_ours(manifest: Manifest, expected_group: str) -> bool:
         raise InputError("this field is missing", field="apiVersion")
     group, _, version = str(manifest["apiVersion"]).rpartition("/")
     if group != expected_group:
-        if "kueue" in group or version in (_KUEUE, _CONFIG):
+        if "kueue" in group or "reprieve" in f"{group}{version}" or version in (_KUEUE, _CONFIG):
             raise InputError(f"{manifest['apiVersion']} does not have this kind", field="apiVersion")
         return False
     if group in (_KUEUE, _CONFIG) and version not in _KUEUE_VERSIONS:
         raise InputError(f"{version} is not known; use v1beta1 or v1beta2", field="apiVersion")
+    if manifest["kind"] == preemption_policies.KIND and version != preemption_policies.VERSION:
+        raise InputError(f"{version} is not known; use {preemption_policies.VERSION}", field="apiVersion")
     return True
 
 

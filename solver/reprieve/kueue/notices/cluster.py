@@ -28,6 +28,7 @@ def cluster_notices(snapshot: Snapshot) -> list[Notice]:
         *release_notices(snapshot.settings.release),
         *_queues(snapshot),
         *job_notices(snapshot.store),
+        *snapshot.policies.notices(),
     ]
 
 

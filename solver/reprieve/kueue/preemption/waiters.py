@@ -10,7 +10,6 @@ from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.cycle import is_strict
 from reprieve.kueue.request import Request
-from reprieve.kueue.state import KueueState
 from reprieve.measures.objectives import weight_per_amount
 from reprieve.patience import Patience, Waiter, advise
 from reprieve_models import Plan
@@ -24,15 +23,15 @@ _SKEW_S = 5.0
 
 
 def advice_for(
-    state: KueueState, plan: Plan, patience: Patience, weights: Mapping[str, float] | None = None
+    request: Request, plan: Plan, flags: Patience | None, weights: Mapping[str, float] | None = None
 ) -> Advice | None:
-    """Return what patience says of a plan that was made on this state, if it is one to preempt."""
-    if plan.outcome != "preempt":
+    """Return what patience says of a plan to preempt, if the flags or a PreemptionPolicy give it any."""
+    patience = request.snapshot.policies.patience(request.queue.name, flags)
+    if plan.outcome != "preempt" or patience is None:
         return None
-    request = state.request(plan.workload)
     asked = request.amounts(plan.flavors, plan.counts)
     ledger = Ledger(request.table.tree, request.table.usage, asked)
-    waiter = waiter_of(request, asked, ledger, top_priority(state.snapshot, patience), weights or {})
+    waiter = waiter_of(request, asked, ledger, top_priority(request.snapshot, patience), weights or {})
     return advise(plan, waiter, waited(request.workload, plan.now), patience)
 
 
@@ -83,6 +82,7 @@ def waited(workload: Workload, now: datetime) -> float:
 
 def _max_hold(request: Request) -> float:
     """Of all the annotations that bear on it, the shortest counts."""
-    sources = Annotations(request.snapshot.store).on(request.workload, request.queue.name)
+    snapshot = request.snapshot
+    sources = Annotations(snapshot.store, snapshot.policies).on(request.workload, request.queue.name)
     limits = (seconds_in(each[MAX_HOLD]) for each in sources if MAX_HOLD in each)
     return min((each for each in limits if each is not None), default=math.inf)

@@ -1,14 +1,21 @@
 """This module holds the policies that a simulation compares, and puts a replay's questions to them."""
 
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import deque
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from reprieve.api import solve
 from reprieve.cluster import Cluster, decide
+from reprieve.contract.giving_way import GAVE_WAY
 from reprieve.contract.options import Options
 from reprieve.contract.protections import ProtectionsOption, parse_protections
+from reprieve.kueue.cache.snapshot import Snapshot
+from reprieve.kueue.cycle import is_strict
+from reprieve.kueue.judging.answer import Answer, Progress, answer_to
+from reprieve.kueue.judging.attempt import Attempt, Judgement
+from reprieve.kueue.judging.options import JudgingOptions
 from reprieve.measures.objectives import PRESETS, ObjectiveOption, parse_objective
 from reprieve.patience import Patience
 from reprieve.policies import POLICIES, Policy
@@ -16,6 +23,11 @@ from reprieve.search.problem import Choice
 from reprieve.simulation.replay.jobs import SimulatedJob
 from reprieve.simulation.scenario import Scenario
 from reprieve_models import InputError, Notice, Plan
+
+_MINUTE_S = 60.0
+"""The window over which the controller's limit on evictions counts."""
+_OF_ONE_PLAN = ("protected", GAVE_WAY)
+"""The codes of warnings that name the jobs of one decision, and say nothing of a whole replay."""
 
 
 @dataclass(frozen=True)
@@ -27,10 +39,36 @@ class Contender:
     options: Mapping[str, Any] = field(default_factory=dict)
     """The arguments of `solve`."""
     patience: Patience | None = None
+    is_default: bool = False
+    """The caller named no objective and no policy."""
+    as_controller: JudgingOptions | None = None
+    """With these, it holds, hands over and gives up where the controller would."""
 
     @property
     def label(self) -> str:
         return self.objective or self.policy
+
+    def patience_in(self, snapshot: Snapshot, queue: str) -> Patience | None:
+        return self.as_controller.patience_in(snapshot, queue) if self.as_controller else self.patience
+
+    def governed(self, objectives: Collection[str]) -> "Contender":
+        """Return it as the controller, if there are protections or PreemptionPolicies.
+
+        `objectives` are those that the policies give the queues, and are empty if there is no policy.
+        """
+        options = self.options
+        if self.policy == "greedy" or not (objectives or options["protections"]):
+            return self
+        by_policy = self.is_default and bool(objectives)
+        judging = JudgingOptions(
+            policy=options.get("policy", "optimal"),
+            objective=None if by_policy else options.get("objective"),
+            protections=options["protections"],
+            time_limit=options["time_limit"],
+            patience=self.patience,
+        )
+        name = (min(objectives) if len(objectives) == 1 else "by-policy") if by_policy else self.objective
+        return replace(self, objective=name, as_controller=judging)
 
 
 GREEDY = Contender("greedy", options={"policy": "greedy"})
@@ -89,15 +127,51 @@ class Decider:
         self.seconds: list[float] = []
         self.warnings: dict[str, Notice] = {}
         """The first of each kind."""
+        self._judging = contender.as_controller and replace(contender.as_controller, weights=scenario.weights)
+        self._progress: dict[SimulatedJob, Progress] = {}
+        self._evicted_at: deque[float] = deque()
+        """The times of the controller's evictions in the last minute."""
 
     def plan(self, job: SimulatedJob, now: float) -> Plan:
         cluster = self.mirror.cluster(now, job)
         started = time.perf_counter()
-        plan = solve(cluster, job.arrival.key, **self._options)
+        return self._noted(solve(cluster, job.arrival.key, **self._options), started)
+
+    def _noted(self, plan: Plan, started: float) -> Plan:
         self.seconds.append(time.perf_counter() - started)
         for each in plan.warnings:
-            self.warnings.setdefault(each.code, each)
+            if each.code not in _OF_ONE_PLAN:
+                self.warnings.setdefault(each.code, each)
         return plan
+
+    def attempt(self, job: SimulatedJob, now: float) -> Attempt | None:
+        """Return Kueue's attempt for a job as the controller gets it, if this contender is the controller."""
+        return Attempt(self.mirror.cluster(now, job), job.name, self._judging) if self._judging else None
+
+    def answer(self, attempt: Attempt, job: SimulatedJob, now: float) -> tuple[Judgement, Answer]:
+        started = time.perf_counter()
+        judgement = attempt.judge()
+        self._noted(judgement.ours, started)
+        while self._evicted_at and now - self._evicted_at[0] >= _MINUTE_S:
+            self._evicted_at.popleft()
+        can_hold = not is_strict(attempt.request.queue) or (attempt.patience or Patience()).hold_strict_fifo
+        progress = self._progress.get(job, Progress())
+        return judgement, answer_to(
+            judgement, progress._replace(recent_evictions=len(self._evicted_at), can_hold=can_hold)
+        )
+
+    def has_evicted_for(self, job: SimulatedJob) -> bool:
+        return job in self._progress
+
+    def note_evictions(self, job: SimulatedJob, victims: int, now: float, *, ours: bool) -> None:
+        """Remember who has evicted for a job, as the controller does until that job starts."""
+        if self._judging:
+            old = self._progress.get(job, Progress())
+            self._progress[job] = Progress(old.rounds + ours, old.by_us or ours, old.by_kueue or not ours)
+            self._evicted_at += [now] * victims if ours else []
+
+    def note_start(self, job: SimulatedJob) -> None:
+        self._progress.pop(job, None)
 
     def nomination(self, job: SimulatedJob, now: float) -> Choice:
         """Return Kueue's own answer, without running our checker on it.
@@ -143,7 +217,7 @@ def contenders_of(
         # A plug-in is looked up once here, not at each decision. A preset keeps its name, and so its limits.
         if added and parsed not in PRESETS.values():
             objective = [added.get(each, each) for each in parsed.measures]
-        found.append(Contender("optimal", name, {"objective": objective, **shared}, patience))
+        found.append(Contender("optimal", name, {"objective": objective, **shared}, patience, not objectives))
     labels = [each.label for each in found]
     if twice := [label for label in labels if labels.count(label) > 1]:
         raise InputError(f"two policies or objectives are called {twice[0]!r}")

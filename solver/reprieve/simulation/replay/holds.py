@@ -1,6 +1,6 @@
 """This module keeps preemptors out of their queues while patience says to wait, as the controller would."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -58,9 +58,10 @@ class HeldJobs:
     The controller plans again every `RECHECK_S`. A replay does so only where that may end a hold.
     """
 
-    def __init__(self, patience: Patience, top: int, cache: QuotaCache, log: HoldLog) -> None:
+    def __init__(self, patience: Mapping[str, Patience], top: int, cache: QuotaCache, log: HoldLog) -> None:
+        """`patience` is that of each ClusterQueue that has any."""
         self._patience, self._top, self._ledger, self.log = patience, top, cache.ledger, log
-        self.harm_bound = HarmBound(cache, patience.eviction_cost)
+        self.harm_bound = HarmBound(cache, min(each.eviction_cost for each in patience.values()))
         self.until: dict[SimulatedJob, float] = {}
         """When each held job is next looked at."""
         self._since: dict[SimulatedJob, float] = {}
@@ -79,9 +80,11 @@ class HeldJobs:
     def advised(self, bounds: FitBounds, plan: Plan, nominee: Nominee, now: float) -> float | None:
         """Return when to look again, or None to carry this plan out."""
         job = nominee.job
+        if (patience := self._patience.get(job.queue)) is None:
+            return None
         within = is_within_nominal(bounds.queue, nominee.assignment.usage.items(), self._ledger)
         waiter = self._waiter(job.shape, within)
-        advice = advise(plan, waiter, now - job.queued_at + _GRAIN_S, self._patience)
+        advice = advise(plan, waiter, now - job.queued_at + _GRAIN_S, patience)
         self._last_plans.pop(job.shape, None)
         if not advice.holds:
             return None
@@ -91,23 +94,25 @@ class HeldJobs:
         if bound := self.harm_bound.least(bounds, limits, now):
             victims = [(each, each.started) for each in nominee.victims]
             self._last_plans[job.shape] = _LastPlan(now, limits, advice.harm / bound, victims)
-        return self._next_look(job, self._patience.wait_for(advice.harm, waiter), waiter, now)
+        return self._next_look(job, patience.wait_for(advice.harm, waiter), waiter, now)
 
     def foreseen(self, bounds: FitBounds, job: SimulatedJob, now: float) -> float | None:
         """Return when to look again if the harm's bound alone shows that the job is held, or else None."""
-        if not bounds.is_short():
+        patience, policies = self._patience.get(job.queue), job.shape.request.snapshot.policies
+        # The bound takes each job's checkpoints as they are, and a policy may tell the search otherwise.
+        if patience is None or policies.tenant_annotations or not bounds.is_short():
             return None
         within = all(
             any(is_within_nominal(bounds.queue, each.asked, self._ledger) for each in options)
             for options in job.shape.options
         )
         waiter, waited = self._waiter(job.shape, within), now - job.queued_at + _GRAIN_S
-        if waited >= self._patience.longest_hold(waiter):
+        if waited >= patience.longest_hold(waiter):
             return None
-        for_one_victim = self._patience.wait_for(self._patience.eviction_cost, waiter)
+        for_one_victim = patience.wait_for(patience.eviction_cost, waiter)
         if waited < for_one_victim and not self.harm_bound.draining:
             return job.queued_at + for_one_victim
-        due = self._patience.wait_for(self._expected_harm(bounds, now), waiter)
+        due = patience.wait_for(self._expected_harm(bounds, now), waiter)
         return self._next_look(job, due, waiter, now) if waited < due else None
 
     def _expected_harm(self, bounds: FitBounds, now: float) -> float:
@@ -117,12 +122,13 @@ class HeldJobs:
         return self.harm_bound.least(bounds, VictimLimits(), now)
 
     def _next_look(self, job: SimulatedJob, due: float, waiter: Waiter, now: float) -> float:
-        latest = job.queued_at + self._patience.longest_hold(waiter)
+        latest = job.queued_at + self._patience[job.queue].longest_hold(waiter)
         return min(max(job.queued_at + due, now + _SOONEST_S), now + RECHECK_S, latest)
 
     def _waiter(self, shape: JobShape, within_nominal: bool) -> Waiter:
         if (shape, within_nominal) not in self._waiters:
-            waiter = waiter_of(shape.request, {}, self._ledger, self._top, {})
+            top = self._patience[shape.queue].top_priority
+            waiter = waiter_of(shape.request, {}, self._ledger, self._top if top is None else top, {})
             self._waiters[shape, within_nominal] = waiter._replace(
                 size=shape.size, within_nominal=within_nominal
             )

@@ -84,3 +84,5 @@ class Nominee(NamedTuple):
     job: SimulatedJob
     assignment: Assignment
     victims: Sequence[SimulatedJob] = ()
+    is_ours: bool = False
+    """Whether the controller evicts them, and not Kueue."""

@@ -47,7 +47,7 @@ class Replay:
         self.top = top_priority(scenario.snapshot, contender.patience, priorities)
         self.hold_log = HoldLog()
         self.looping: set[str] = set()
-        self.now = 0.0
+        self.now, self.is_patient = 0.0, False
         self.schedulers = self._schedulers()
         self._edits = sorted(scenario.edits, key=lambda each: each.time)[::-1]
         self._events: list[tuple[float, int, int, SimulatedJob, int]] = []
@@ -69,10 +69,13 @@ class Replay:
 
     def _schedulers(self) -> dict[str, Scheduler]:
         """Return the scheduler of each queue. The queues of a cohort tree share one."""
-        snapshot, patience = self._current.snapshot, self.decider.contender.patience
+        snapshot, contender = self._current.snapshot, self.decider.contender
         found: dict[str, Scheduler] = {}
         for cache in map(QuotaCache, snapshot.forest.trees):
+            by_queue = {name: contender.patience_in(snapshot, name) for name in cache.tree.queues}
+            patience = {name: each for name, each in by_queue.items() if each}
             holds = HeldJobs(patience, self.top, cache, self.hold_log) if patience else None
+            self.is_patient |= bool(patience)
             scheduler = self.scheduler_type(
                 cache, snapshot.settings, self.decider, holds, self, self._short_cuts
             )
@@ -164,7 +167,7 @@ class Replay:
 
     def _review(self, job: SimulatedJob) -> None:
         scheduler = self.schedulers.get(job.queue)
-        if scheduler and (job.withdrawn or (scheduler.holds and scheduler.holds.until.get(job) == self.now)):
+        if scheduler and (job.withdrawn or scheduler.is_due(job)):
             scheduler.review(job)
             self._due[scheduler] = None
 

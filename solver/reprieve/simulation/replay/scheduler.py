@@ -1,10 +1,13 @@
 """This module runs Kueue's scheduling cycles in one cohort tree, with a policy choosing the victims."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from reprieve.kueue.api.settings import Settings
 from reprieve.kueue.cycle import CycleEntry, Line, is_strict, process_entries
+from reprieve.kueue.judging.attempt import STAMP_S, Attempt
+from reprieve.kueue.preemption.policies import policies_of
 from reprieve.search.problem import Choice
 from reprieve.simulation.replay.cache import FitBounds, QuotaCache
 from reprieve.simulation.replay.contenders import Decider
@@ -15,9 +18,11 @@ from reprieve_models import Plan
 
 
 class Held(NamedTuple):
-    """This is the answer for a job that could preempt, but that patience keeps waiting until a time."""
+    """This is the answer for a job that could preempt, but is kept waiting until a time."""
 
     until: float
+    for_protection: bool = False
+    """Otherwise it is held for patience."""
 
 
 class EventLoop(Protocol):
@@ -59,6 +64,10 @@ class Scheduler:
         self._bounds: dict[JobShape, FitBounds] = {}
         self._answers: dict[SimulatedJob, Nominee | None] = {}
         """The policy's, until any quota changes hands."""
+        self._protected: dict[SimulatedJob, float] = {}
+        """The jobs that a hard protection keeps out of line, and when each is next looked at."""
+        self._barred: dict[JobShape, Held] = {}
+        """The shapes that a hard protection keeps waiting, until any quota changes hands."""
 
     def enqueue(self, job: SimulatedJob) -> None:
         if job.shape not in self._bounds:
@@ -70,6 +79,7 @@ class Scheduler:
         """Charge (+1) or release (-1) what a job holds. 0 is for a job that has begun to drain."""
         self.cache.shift(job, sign)
         self._answers.clear()
+        self._barred.clear()
         if self.holds:
             self.holds.harm_bound.shift(job, sign)
         self._decider.mirror.note(job)
@@ -80,12 +90,18 @@ class Scheduler:
             line.wake()
             if line.head():
                 self._active[name] = line
-        for job in list(self.holds.until) if self.holds else ():
+        for job in [*self._protected, *(self.holds.until if self.holds else ())]:
             self.review(job)
+
+    def is_due(self, job: SimulatedJob) -> bool:
+        """Whether this is the moment at which a held job was to be looked at."""
+        return self._loop.now in (self._protected.get(job), self.holds and self.holds.until.get(job))
 
     def review(self, job: SimulatedJob) -> None:
         """Put a held job back in line, unless it would surely be held again."""
         holds, now = self.holds, self._loop.now
+        if self._protected.pop(job, None) is not None:
+            self.enqueue(job)
         if holds is None or job not in holds.until:
             return
         bounds = self._bounds[job.shape]
@@ -122,7 +138,11 @@ class Scheduler:
         """Return a queue's head and its nomination. Jobs that are withdrawn or held leave the queue first."""
         while head := line.head():
             nominee = None if head.withdrawn else self.nominate(head, now)
-            if isinstance(nominee, Held) and self.holds:
+            if isinstance(nominee, Held) and nominee.for_protection:
+                self._protected[head] = nominee.until
+                if nominee.until < math.inf:
+                    self._loop.remind(head, nominee.until)
+            elif isinstance(nominee, Held) and self.holds:
                 self._hold(self.holds, head, nominee.until)
             elif not head.withdrawn and not isinstance(nominee, Held):
                 return head, nominee
@@ -153,6 +173,10 @@ class Scheduler:
             return False
         self._lines[nominee.job.queue].after(nominee.job, "admitted")
         self._loop.start(nominee)
+        self._decider.note_start(nominee.job)
+        # One that this leaves with no victims goes back in line, where under StrictFIFO it stops others.
+        for job in [each for each in self._protected if is_strict(each.shape.request.queue)]:
+            self.review(job)
         return True
 
     def _evict_for(self, nominee: Nominee) -> bool:
@@ -161,6 +185,8 @@ class Scheduler:
         for victim in running:
             self._loop.evict(victim)
         self._answers[nominee.job] = nominee
+        if running:
+            self._decider.note_evictions(nominee.job, len(running), self._loop.now, ours=nominee.is_ours)
         if self.holds and running:
             self.holds.log.preempted.add((nominee.job, nominee.job.evictions))
         return bool(running)
@@ -175,7 +201,9 @@ class Scheduler:
                 return None
         if job in self._answers:
             return self._answers[job]
-        may_foresee = self._short_cuts and bounds.is_simple
+        if (barred := self._barred.get(job.shape)) and now < barred.until:
+            return barred
+        may_foresee = self._short_cuts and bounds.is_simple and not self._decider.has_evicted_for(job)
         if self.holds and may_foresee and (until := self.holds.foreseen(bounds, job, now)):
             return Held(until)
         answer = self._asked(job, now)
@@ -187,10 +215,33 @@ class Scheduler:
         if self._decider.contender.policy == "greedy":
             choice = self._decider.nomination(job, now)
             return self._nominee_of(job, choice, choice.victims) if choice.admits else None
+        if attempt := self._decider.attempt(job, now):
+            return self._as_controller(attempt, job, now)
         plan = self._decider.plan(job, now)
         if plan.outcome not in ("fits", "preempt"):
             return None
+        return self._patiently(self._nominee_of(job, plan, [each.name for each in plan.victims]), plan, now)
+
+    def _as_controller(self, attempt: Attempt, job: SimulatedJob, now: float) -> Nominee | Held | None:
+        """The controller hears of a job only when Kueue is refused for it, so elsewhere Kueue's answer
+        stands.
+        """
+        kueue, jobs = attempt.decision.greedy(), self._decider.mirror.jobs
+        if all(jobs[name].evicted_at is not None for name in kueue.victims):
+            return self._nominee_of(job, kueue, kueue.victims) if kueue.admits else None
+        judgement, answer = self._decider.answer(attempt, job, now)
+        if answer.kind == "protected":
+            held = Held(now + attempt.next_end_s + STAMP_S, for_protection=True)
+            if self._short_cuts and not policies_of(attempt.request.queue).own.by_age:
+                self._barred[job.shape] = held
+            return held
+        plan = judgement.kueue if answer.kind == "hand-over" else judgement.chosen
         nominee = self._nominee_of(job, plan, [each.name for each in plan.victims])
+        nominee = nominee._replace(is_ours=answer.kind == "evict")
+        return self._patiently(nominee, judgement.chosen, now) if answer.may_be_patient else nominee
+
+    def _patiently(self, nominee: Nominee, plan: Plan, now: float) -> Nominee | Held:
+        job = nominee.job
         until = self.holds.advised(self._bounds[job.shape], plan, nominee, now) if self.holds else None
         return nominee if until is None else Held(until)
 

@@ -48,9 +48,9 @@ def run_of(replay: Replay, seed: int, overlay: str | None = None) -> SimulatedRu
         by_queue=_grouped(jobs, lambda job: job.shape.queue),
         unfinished_jobs=[job.arrival.key for job in jobs if job.finished_at is None],
         timeline=meter.samples,
-        patience=contender.patience is not None,
+        patience=replay.is_patient,
         overlay=overlay,
-        holds=_hold_totals(replay.hold_log) if contender.patience else None,
+        holds=_hold_totals(replay.hold_log) if replay.is_patient else None,
         waits={
             "top_priority": _waits([job for job in jobs if job.shape.priority >= replay.top]),
             "within_nominal": _waits([job for job in jobs if job.within_nominal]),

@@ -20,7 +20,7 @@ from reprieve_models.hints import CHECKPOINT_INTERVAL, HINTS, MAX_HOLD, RESTART_
 from reprieve_models.workloads import Workload
 
 _POD_FIELDS = ("resources", "overhead", "runtimeClassName", "nodeSelector", "affinity", "tolerations")
-_EDITED = ("ClusterQueue", "Cohort")
+_EDITED = ("ClusterQueue", "Cohort", "PreemptionPolicy")
 _KUEUES_OWN = "kueue.x-k8s.io/"
 _MOST_HOLES = 3
 """The most gaps in a history that get a warning each."""

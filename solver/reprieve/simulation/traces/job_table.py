@@ -26,6 +26,7 @@ _NAMES = {
     "cpu": "cpus cores",
     "memory": "mem",
     "pods": "",
+    "labels": "",
     "checkpoint": "checkpoint_interval",
 }
 _BYTES = {"bytes": "", "mb": "M", "mib": "Mi", "gb": "G", "gib": "Gi", "tb": "T", "tib": "Ti"}
@@ -66,8 +67,17 @@ def read_job_table(data: bytes, gpu_resources: Sequence[str]) -> Trace:
         TraceJob(name or f"row-{row}", time - start, duration, pod_sets, queue, priority or 0, checkpoint)
         for row, (name, time, duration, pod_sets, queue, priority, checkpoint) in enumerate(columns, 1)
     ]
+    if "labels" in table.places:
+        labels = table.optional("labels", _labels)
+        jobs = [job._replace(metadata={"labels": own or {}}) for job, own in zip(jobs, labels, strict=True)]
     ignored = Notice(code="unread-columns", message=f"These columns were not read: {some(table.unread)}.")
     return Trace(jobs, start, warnings=[ignored] if table.unread else [])
+
+
+def _labels(text: str) -> dict[str, str]:
+    """Read `tier=serving,team=vision`, as `kubectl get --show-labels` prints them."""
+    parts = (each.partition("=") for each in re.split(r"[,;\s]+", re.sub(r"\s*=\s*", "=", text)))
+    return {key: value for key, _, value in parts if key and key != "<none>"}
 
 
 def parse_checkpoint(text: str, unit: float = 1, separator: str = ",") -> float:

@@ -27,7 +27,7 @@ class JobOutcome(NamedTuple):
 
 
 class QueueEdit(NamedTuple):
-    """This is a change to ClusterQueues or Cohorts in the course of a trace."""
+    """This is a change to ClusterQueues, Cohorts or PreemptionPolicies in the course of a trace."""
 
     time: float
     manifests: Sequence[Mapping[str, Any]]

@@ -12,6 +12,7 @@ from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.preemption.roster import preemptions
 from reprieve.kueue.state import KueueState
 from reprieve.measures.devices import devices_in
+from reprieve_models import Plan, Victim
 from reprieve_models.workloads import Workload
 
 
@@ -39,6 +40,10 @@ class Run(NamedTuple):
 
 Losses = Mapping[Run, float]
 """For each run, the GPU-hours that its eviction loses."""
+
+
+def new_victims(plan: Plan) -> list[Victim]:
+    return [each for each in plan.victims if not each.already_evicted]
 
 
 def runs_of(cluster: Cluster, names: Iterable[str]) -> dict[Run, float]:

@@ -1,0 +1,4 @@
+"""How the controller judges and answers one attempt of Kueue's to preempt.
+
+The simulator asks the same code.
+"""
