@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test mutation tools lint study notebooks
+.PHONY: demo test mutation tools lint crd study notebooks
 .PHONY: bench bench-audit bench-control bench-cycle bench-explain bench-faults bench-review bench-service bench-slices bench-stream
 
 demo: $(VENV)/.has-core
@@ -28,6 +28,11 @@ lint: $(VENV)/.has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The chart's copy of the CRD of PreemptionPolicy. Run this after a change to that model.
+crd: $(VENV)/.has-core
+	$(BIN)/python -c 'from reprieve.controller.installing import policy_definition as crd; print(crd(), end="")' \
+		> charts/reprieve/crds/preemptionpolicies.yaml
 
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks.speed $(ARGS)

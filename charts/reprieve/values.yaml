@@ -11,10 +11,20 @@ imagePullSecrets: []
 # Cover only the queues under these cohorts, or the ClusterQueues with these labels. By default all.
 cohorts: []
 selector: ""
-objective: careful
-# Such as min-runtime=10m.
+
+# PreemptionPolicies, as name: spec. A change to them restarts nothing. See docs/policies.md.
+#   policies:
+#     research:
+#       clusterQueues: [vision, speech]
+#       protections: [{minRuntime: 2h}]
+policies: {}
+
+# The next three are flags, which count as a policy for every queue.
+# By default the objective is a policy's, or else careful. One set here beats a policy that names no queues.
+objective: ""
+# Such as min-runtime=10m. Each is hard, unless it begins with soft:, as in soft:min-runtime=10m.
 protections: []
-# Wait before evicting, in proportion to the harm. It has an effect only when acting.
+# Wait before evicting, in proportion to the harm. Shadow mode logs whom it would hold.
 patience: false
 # Any other option of `reprieve control`.
 extraArgs: []

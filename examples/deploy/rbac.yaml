@@ -28,6 +28,10 @@ rules:
       - workloadpriorityclasses
       - workloads
     verbs: [list, watch]
+  # Needed once their CRD is installed. A plan that left them out could break a protection.
+  - apiGroups: [reprieve.dev]
+    resources: [preemptionpolicies]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [limitranges, namespaces]
     verbs: [list, watch]

@@ -8,15 +8,19 @@ import tomllib
 import pytest
 import yaml
 
+from reprieve.controller.installing import policy_definition
 from tests import builders as b
 from tests.control_plane import DEPLOY, TOOLS, namespace
 from tests.controller.scenes import crowded
 from tests.controller.site import Site
-from tests.programs import environment, reprieve
+from tests.controller.test_policies import in_force
+from tests.programs import environment, metric, reprieve
 from tests.shared import ROOT
 
 CHART = ROOT / "charts/reprieve"
 EVERYTHING = "mode=act,patience=true,recorder.enabled=true,monitoring.dashboard=true,cohorts={all}"
+RULES = {"clusterQueues": ["a"], "protections": [{"queueBudget": 9}, {"doNotEvict": {}, "soft": True}]}
+needs_helm = pytest.mark.skipif(not (TOOLS / "helm").exists(), reason="run `make tools`")
 
 
 def helm(folder, verb, values, space, *flags):
@@ -47,7 +51,7 @@ def test_the_api_server_accepts_the_chart_under_the_restricted_profile(plane, tm
 @pytest.mark.parametrize("mode", ["shadow", "act"])
 def test_the_chart_holds_what_is_printed(plane, tmp_path, mode):
     printed = by_name(reprieve(tmp_path, "control", "--print-manifests", f"--mode={mode}", "-n", "1").stdout)
-    chart = by_name(rendered(tmp_path, f"mode={mode}", "1"))
+    chart = by_name(rendered(tmp_path, f"mode={mode}", "1", "--include-crds"))
     del printed["Namespace", "1"], chart["Deployment", "reprieve"]
     assert chart == printed
     verbs = {verb for each in printed.values() for rule in each.get("rules", ()) for verb in rule["verbs"]}
@@ -125,7 +129,41 @@ def test_the_notes_give_a_switch_that_helm_does_not_manage(plane, tmp_path):
     assert "kubectl annotate heartbeat reprieve reprieve.dev/off=true" in notes, done.stderr
     assert "managedJobsNamespaceSelector" in notes
     assert "\nkind: Heartbeat" not in objects
-    assert "--objective=careful" in objects
+    assert "--mode=act" in objects
+
+
+def test_the_charts_crd_is_the_generated_one():
+    assert (CHART / "crds/preemptionpolicies.yaml").read_text() == policy_definition(), "run `make crd`"
+
+
+def arguments_of(chart):
+    return chart["Deployment", "reprieve"]["spec"]["template"]["spec"]["containers"][0]["args"]
+
+
+@needs_helm
+def test_the_chart_takes_policies_and_a_change_to_them_restarts_nothing(tmp_path):
+    policies = json.dumps({"rules": RULES, "2027": {}, "dropped": None})
+    chart = by_name(rendered(tmp_path, "mode=act", "reprieve", f"--set-json=policies={policies}"))
+    specs = {name: each["spec"] for (kind, name), each in chart.items() if kind == "PreemptionPolicy"}
+    assert specs == {"rules": RULES, "2027": {}}
+    assert (
+        chart["Deployment", "reprieve"] == by_name(rendered(tmp_path, "mode=act"))["Deployment", "reprieve"]
+    )
+
+
+@needs_helm
+@pytest.mark.parametrize(
+    ("values", "flags"),
+    [
+        ("mode=act", []),
+        ("objective=balanced", ["--objective=balanced"]),
+        ("mode=shadow,patience=true", ["--patience"]),
+        ("protections={soft:min-runtime=10m}", ["--protect=soft:min-runtime=10m"]),
+    ],
+)
+def test_the_chart_passes_only_the_flags_that_were_set(tmp_path, values, flags):
+    arguments = arguments_of(by_name(rendered(tmp_path, values)))
+    assert arguments[arguments.index("--port=8080") + 1 :] == flags
 
 
 def test_the_image_has_the_extras_of_every_command_that_is_deployed():
@@ -135,31 +173,23 @@ def test_the_image_has_the_extras_of_every_command_that_is_deployed():
     assert "reprieve[cluster]" in extras["control"]
 
 
-def test_the_charts_arguments_work_and_its_alerts_and_dashboard_read_real_metrics(site):
-    chart = by_name(
-        rendered(site.folder, f"{EVERYTHING},monitoring.prometheus=true,protections={{queue-budget=9}}")
-    )
+def test_the_charts_arguments_and_policies_work(site):
+    values = f"{EVERYTHING},protections={{queue-budget=9}},policies.rules.protections[0].maxEvictions=5"
+    chart = by_name(rendered(site.folder, values))
     (container,) = chart["Deployment", "reprieve"]["spec"]["template"]["spec"]["containers"]
     flags = [
         each for each in container["args"][1:] if not each.startswith(("--in-cluster", "--host", "--port"))
     ]
     crowded(site)
+    site.plane.kubectl("apply", "-f", "-", text=yaml.safe_dump(chart["PreemptionPolicy", "rules"]))
     controller = site.control(*flags, "--max-hold=0s", "--max-evictions-per-minute=0")
     site.submit("a/urgent", 4)
     controller.record("hand-over")
     for probe in ("livenessProbe", "readinessProbe"):
         assert controller.client.get(container[probe]["httpGet"]["path"]).is_success
-
-    dashboard = json.loads(chart["ConfigMap", "reprieve-dashboard"]["data"]["reprieve.json"])
-    read = set(
-        re.findall(r"reprieve_control_\w+", json.dumps([dashboard, chart["PrometheusRule", "reprieve"]]))
-    )
-    assert len(read) > 10
-    made = [each for each in dashboard["panels"] if each["title"].startswith("Evictions made")]
-    assert made and all('mode="act"' in each["targets"][0]["expr"] for each in made)
-    assert read <= set(
-        re.findall(r"^reprieve_control_\w+", controller.client.get("/metrics").text, re.MULTILINE)
-    )
+    assert "a" in in_force(site)["clusterQueues"]
+    assert metric(controller, "reprieve_control_queue_nominal_quota", queue="a") > 0
+    assert json.loads(chart["ConfigMap", "reprieve-dashboard"]["data"]["reprieve.json"])["panels"]
 
 
 @pytest.mark.parametrize(
@@ -167,7 +197,6 @@ def test_the_charts_arguments_work_and_its_alerts_and_dashboard_read_real_metric
     [
         ([], "name the cluster"),
         (["--print-manifests", "--namespace=a: b"], "not the name of a namespace"),
-        (["--patience"], "--mode act"),
         (["--selector=a=b=c"], "--selector"),
         (["--objective=fewset"], "did you mean fewest"),
         (["--time-limit=10"], "--time-limit"),

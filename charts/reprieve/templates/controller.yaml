@@ -31,7 +31,9 @@ spec:
             - --mode={{ .Values.mode }}
             - --host=0.0.0.0
             - --port=8080
-            - {{ print "--objective=" .Values.objective | quote }}
+            {{- with .Values.objective }}
+            - {{ print "--objective=" . | quote }}
+            {{- end }}
             {{- range .Values.cohorts }}
             - {{ print "--cohort=" . | quote }}
             {{- end }}
@@ -41,7 +43,7 @@ spec:
             {{- range .Values.protections }}
             - {{ print "--protect=" . | quote }}
             {{- end }}
-            {{- if and $acts .Values.patience }}
+            {{- if .Values.patience }}
             - --patience
             {{- end }}
             {{- range .Values.extraArgs }}
