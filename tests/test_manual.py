@@ -12,7 +12,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
+import yaml
 
+import reprieve
+from reprieve.controller.installing import policy_definition
 from tests.programs import REPRIEVE, environment
 from tests.shared import ROOT
 
@@ -90,6 +93,32 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
         if not path.exists() or (anchor and anchor not in anchors(path))
     ]
     assert broken == []
+
+
+def test_the_page_of_policies_shows_each_example_whole_and_none_has_a_problem():
+    files = sorted((ROOT / "examples/policies").glob("*.yaml"))
+    shown = re.findall(
+        r"^```yaml\n(apiVersion.*?)^```", read(ROOT / "docs/policies.md"), re.DOTALL | re.MULTILINE
+    )
+    assert shown == [read(each) for each in files]
+    assert [len(each.splitlines()) < 15 for each in shown] == [True] * 3
+    cluster = reprieve.load(ROOT / "examples/gpu-cluster.yaml", *files)
+    assert cluster.warnings == reprieve.load(ROOT / "examples/gpu-cluster.yaml").warnings
+    assert reprieve.solve(cluster, "speech/finetune").patience
+
+
+def test_the_page_of_policies_names_every_field():
+    def fields(schema):
+        for name, each in schema.get("properties", {}).items():
+            yield name
+            yield from fields(each.get("items", each))
+
+    [version] = yaml.safe_load(policy_definition())["spec"]["versions"]
+    names = set(fields(version["schema"]["openAPIV3Schema"]["properties"]["spec"]))
+    of_selectors = {"key", "operator", "values"}
+    assert (
+        {each for each in names if f"`{each}`" not in read(ROOT / "docs/policies.md")} <= of_selectors < names
+    )
 
 
 def test_the_readme_leads_to_every_page():

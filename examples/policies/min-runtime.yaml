@@ -1,0 +1,8 @@
+apiVersion: reprieve.dev/v1
+kind: PreemptionPolicy
+metadata:
+  name: vision-two-hours
+spec:
+  clusterQueues: [vision]
+  protections:
+    - minRuntime: 2h
