@@ -52,6 +52,14 @@ class Chooser:
                 settled.append((cost, cost.of(self.victims(best.picks))))
         return best
 
+    def has_choice(self, deadline: float) -> bool:
+        """Whether any picks within the protections are found in time."""
+        best = Chosen(self._first_guess(), {each.name: each.least for each in self._costs})
+        if best.picks is None:
+            with suppress(OutOfTimeError):
+                self._improve(best, self._costs[0], [], deadline)
+        return best.picks is not None
+
     def _is_allowed(self, picks: Collection[int]) -> bool:
         victims = set(self.victims(picks)) if self._limits else set()
         return all(len(victims & rows) <= most for rows, most in self._limits)

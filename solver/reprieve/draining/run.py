@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from reprieve.cluster import Cluster, state_of
+from reprieve.cluster import Cluster, protections_in, state_of
 from reprieve.common.plugins import PluginError
 from reprieve.common.wording import count as counted
 from reprieve.common.wording import some
+from reprieve.contract.giving_way import given_way, soft_breaches
 from reprieve.contract.options import Options
-from reprieve.contract.protections import ProtectionsOption, bounds_of, parse_protections
+from reprieve.contract.protections import Bound, Protection, ProtectionsOption, bounds_of, hard_ones
 from reprieve.draining.choosing import Chooser
 from reprieve.draining.domains import domains_of, label_of, selected
 from reprieve.draining.goals import DrainGoal, SomeDomains, WithinQuota
@@ -23,6 +24,8 @@ from reprieve_models.drains import Displaced, Drain, QuotaTarget, Restart
 
 _SEARCH_SHARE = 0.7
 """Bounds the search's part of the time limit. The rest is for finding where the victims start again."""
+_TRIAL_SHARE = 0.6
+"""Bounds the part of the search's time that goes to finding how far soft protections must give way."""
 
 
 def drain(
@@ -49,7 +52,7 @@ def drain(
         count: Choose this many, at the least cost.
         queue: One or several, to bring within `quota`, or else within their nominal quota or max.
         quota: Quantities by `resource`, or by `flavor:resource`.
-        objective: As for `solve`, like the arguments after it.
+        objective: As for `solve`, like the arguments after it. The cluster's policies add their protections.
         restarts: Also find where each victim starts again. In a large cluster that is most of the time.
     """
     started = time.monotonic()
@@ -57,7 +60,7 @@ def drain(
         parse_objective(objective),
         weights=weights or {},
         time_limit=time_limit,
-        protections=parse_protections(protections),
+        protections=protections_in(cluster, protections),
     )
     names, queues = ([given] if isinstance(given, str) else list(given) for given in (nodes, queue))
     about_nodes = bool(names) or (selector, level, count) != (None, None, None)
@@ -103,13 +106,16 @@ class _Planner:
         self._costs = costs_of(candidates, options.objective.added)
         if absent := [name for name in self._measures if name not in self._costs]:
             raise InputError(f"this scheduler has no measure {absent[0]}", field="objective")
-        self._protections = [bound for each in options.protections for bound in bounds_of(each, candidates)]
+        self._protections = [each for each in options.protections if self._bounds([each])]
+
+    def _bounds(self, protections: Iterable[Protection]) -> list[Bound]:
+        return [bound for each in protections for bound in bounds_of(each, self.occupancy.candidates)]
 
     def emptying(self, node_map: NodeMap, nodes: Sequence[str]) -> Drain:
         victims = self._on(node_map, nodes)
         broken = [
             each.violation(victims, self.occupancy.candidates)
-            for each in self._protections
+            for each in self._bounds(hard_ones(self._protections))
             if each.is_broken_by(victims)
         ]
         return self._plan(
@@ -182,7 +188,11 @@ class _Planner:
     def _choose(self, goal: DrainGoal) -> tuple[Collection[int], dict[str, Any]]:
         """Also return what the plan says of the search."""
         costs = [self._costs[name] for name in self._measures]
-        chooser = Chooser(goal, costs, self._protections)
+        until = self._search_until - (1 - _TRIAL_SHARE) * (self._search_until - time.monotonic())
+        kept = given_way(
+            self._protections, lambda each: Chooser(goal, costs, self._bounds(each)).has_choice(until)
+        )
+        chooser = Chooser(goal, costs, self._bounds(kept))
         chosen = chooser.run(self._search_until)
         fields: dict[str, Any] = {"objective": list(self._measures)}
         if chosen.picks is None:
@@ -228,7 +238,12 @@ class _Planner:
                 for name, cost in self._costs.items()
                 if name != "own-queue"
             },
-            warnings=[*node_map.notices, *notices, *cluster.warnings],
+            warnings=[
+                *soft_breaches(self._protections, occupancy.candidates, victims),
+                *node_map.notices,
+                *notices,
+                *cluster.warnings,
+            ],
             **fields,
         )
 

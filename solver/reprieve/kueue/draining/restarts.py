@@ -8,17 +8,20 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
 
+from reprieve.api import solve
 from reprieve.cluster import Cluster, state_as
 from reprieve.common.wording import some
+from reprieve.contract.reporting import choice_of
 from reprieve.draining.scheduler import Ceiling, PlannedDrain
 from reprieve.kueue.api.eviction import Manifest, set_condition
 from reprieve.kueue.cache.admissibility import refusal
 from reprieve.kueue.cache.holdings import Holding
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve.kueue.cycle import CycleEntry, results_of
+from reprieve.kueue.cycle import CycleEntry, Head, results_of
 from reprieve.kueue.draining.nodes import is_in_service
 from reprieve.kueue.draining.pods import running_pods
 from reprieve.kueue.forecast import Moment, QueuedWorkload
+from reprieve.kueue.greedy.nomination import Nomination
 from reprieve.kueue.state import KueueState
 from reprieve.placement.layout import Amounts
 from reprieve.placement.matching import has_labels, may_run_on
@@ -79,11 +82,34 @@ def _in_turn(
         is_refused = refusal(state.snapshot, state.workload(name))
         head = None if is_refused else moment.head(QueuedWorkload.of(state.request(name)))
         if head is None or not results_of(moment.snapshot, [head])[0].starts:
+            head = None
+        elif head[1].victims and state.protections:
+            head = _within_protections(head, now, deadline)
+            if head is None and time.monotonic() > deadline:
+                return
+        if head is None:
             yield name, None
             continue
         yield name, head[1]
         yield from ((each.name, None) for each in head[1].victims if each.name in names)
         moment = moment.after([head])
+
+
+def _within_protections(head: Head, now: datetime, deadline: float) -> Head | None:
+    """Where Kueue's victims break a protection, put those of `solve` in their place, if it has a plan."""
+    request, entry = head
+    cluster = Cluster(KueueState(request.snapshot), now, True)
+    if all(each.rule != "protection" for each in solve(cluster, entry.name, policy="greedy").violations):
+        return head
+    choice = choice_of(solve(cluster, entry.name, time_limit=max(deadline - time.monotonic(), 0.01)))
+    if not choice.admits:
+        return None
+    victims = list(filter(None, map(request.snapshot.holding, choice.victims)))
+    rows, usage = list(map(request.table.row, victims)), request.amounts(choice.flavors, choice.counts)
+    found = Nomination(
+        choice.outcome, choice.flavors, choice.counts, victims=rows, placement=choice.placement
+    )
+    return request, entry._replace(usage=usage, victims=victims, nomination=found)
 
 
 def _restart(entry: CycleEntry | None, nodes: "_Nodes") -> Restart:
