@@ -9,6 +9,8 @@ rules:
     verbs: [create, update, patch, delete, deletecollection]
     resources:
       - group: kueue.x-k8s.io
+      - group: reprieve.dev
+        resources: [preemptionpolicies]
       # These change what a Workload is charged, and which queues take it.
       - group: ""
         resources: [limitranges, namespaces]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from reprieve.auditing.costs import device_hours, known_device_hours, weighted_hours
 from reprieve.auditing.narration import loss
 from reprieve.auditing.scheduler import Selection
+from reprieve.auditing.verdicts import PROTECTED_VICTIM
 from reprieve.common.wording import count, duration, figure
 from reprieve_models.findings import AuditedDecision, Eviction, Finding, Flow, Party
 
@@ -44,6 +45,7 @@ def findings_of(decisions: Decisions, advice: Mapping[str, str], selection: Sele
     ]
     both = [one if is_party(one.newcomer) else other for one, other in zip(decisions, suffered, strict=True)]
     kinds = {
+        PROTECTED_VICTIM: _protected_victims(decisions),
         "repeated-preemptor": _repeated_preemptors(caused),
         "victims-readmitted-first": _readmitted_first(suffered),
         "queue-loop": _queue_loops(both),
@@ -84,6 +86,17 @@ def flows_of(decisions: Decisions) -> list[Flow]:
 
 def _evictions(decisions: Decisions) -> Iterator[tuple[AuditedDecision, Eviction]]:
     return ((decision, eviction) for decision in decisions for eviction in decision.evictions)
+
+
+def _protected_victims(decisions: Decisions) -> Iterator[_Pattern]:
+    broken = [each for each in decisions if any(note.code == PROTECTED_VICTIM for note in each.notes)]
+    if broken:
+        queues = Counter(each.newcomer.queue for each in broken).most_common()
+        message = (
+            f"In {count(len(broken), 'decision')} the scheduler evicted a job that a hard protection covers. "
+            f"The preemptors were in {_tally(queues)}."
+        )
+        yield _Pattern(message, [name for name, _ in queues], broken)
 
 
 def _repeated_preemptors(decisions: Decisions) -> Iterator[_Pattern]:

@@ -27,6 +27,7 @@ GROUP_KEY = (
 )
 _RULE_CODE = re.compile(r"\b[A-Z][0-9]*\b")
 _FINDINGS = {
+    "protected-victim": "Protected jobs that were evicted",
     "repeated-preemptor": "Preemptors that keep evicting",
     "victims-readmitted-first": "Victims that ran again before their preemptor",
     "queue-loop": "Loops between queues",

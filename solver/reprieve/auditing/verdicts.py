@@ -20,6 +20,8 @@ NOT_REPLAYED = "not-replayed"
 """The code of the note on a decision for which no state could be rebuilt."""
 SUSPECTED = "suspected"
 """The code of a note that names a rule which a decision may have broken."""
+PROTECTED_VICTIM = "protected-victim"
+"""The code of the note, and of the finding, that the scheduler evicted what a hard protection covers."""
 NONE_SMALLER = "No legal plan within the guard evicts fewer."
 UNPROVEN = "A smaller plan was neither found nor ruled out."
 

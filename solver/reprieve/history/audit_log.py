@@ -23,6 +23,7 @@ from reprieve.history.sources import Source
 from reprieve.history.writes import KUEUE, LostWrite, StoredWrite, writes_in
 from reprieve.reading.manifests import identity
 from reprieve_models import InputError
+from reprieve_models.preemption_policies import GROUP, KIND
 
 _DISORDER = timedelta(seconds=60)
 """How late a write may be logged. This is the API server's default time-out for a request."""
@@ -134,11 +135,12 @@ class _Part:
             name = f" of {lost.key}" if lost.key else ""
             message = f"{place}: the event{name} was truncated, so the outcome of that write is not known."
             return HistoryGap(_NOWHERE, "truncated-event", message)
+        group = GROUP if lost.kind == KIND else KUEUE
         remedy = (
             f"{self._cloud} sets its own audit policy, and it left the body out. Collect the history with "
             "`reprieve record` instead."
             if self._cloud
-            else f"The audit policy needs level: RequestResponse for {KUEUE}. Where it cannot be changed, "
+            else f"The audit policy needs level: RequestResponse for {group}. Where it cannot be changed, "
             "as on a cloud, collect the history with `reprieve record`."
         )
         message = f"{place}: a write to a {lost.kind} was logged without its response body (responseObject)."

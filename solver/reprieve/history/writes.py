@@ -7,6 +7,7 @@ from urllib.parse import parse_qs
 from reprieve.history.changes import key_of, mapping
 from reprieve.history.clouds import TRUNCATED, LoggedEvent, target_at
 from reprieve.reading.objects import as_list_item
+from reprieve_models.preemption_policies import GROUP, KIND, PLURAL
 
 KUEUE = "kueue.x-k8s.io"
 _VERBS = ("create", "update", "patch", "delete", "deletecollection")
@@ -19,6 +20,7 @@ _KINDS = {
     (KUEUE, "topologies"): "Topology",
     (KUEUE, "workloadpriorityclasses"): "WorkloadPriorityClass",
     (KUEUE, "workloads"): "Workload",
+    (GROUP, PLURAL): KIND,
     ("", "limitranges"): "LimitRange",
     ("", "namespaces"): "Namespace",
     ("", "nodes"): "Node",
@@ -74,7 +76,7 @@ def writes_in(logged: LoggedEvent) -> Iterator[StoredWrite | LostWrite]:
     elif body.get("kind") == "Status" and event["verb"] == "delete":
         uid = mapping(body.get("details")).get("uid")
         yield StoredWrite({"kind": kind, "metadata": {**target, "uid": uid}}, is_removal=True)
-    elif target.get("apiGroup") == KUEUE:
+    elif target.get("apiGroup") in (KUEUE, GROUP):
         is_read = kind == "Workload" or not target.get("subresource")
         is_truncated = logged.is_cut or TRUNCATED in mapping(event.get("annotations"))
         if is_read or is_truncated:

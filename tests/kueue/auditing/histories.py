@@ -8,6 +8,7 @@ from reprieve.auditing import audit
 from tests import builders as b
 
 PLURALS = {
+    "PreemptionPolicy": "preemptionpolicies",
     "Topology": "topologies",
     "DeviceClass": "deviceclasses",
     "WorkloadPriorityClass": "workloadpriorityclasses",

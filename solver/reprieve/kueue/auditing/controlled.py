@@ -36,8 +36,8 @@ def judged_as_ours(
 ) -> tuple[AuditedDecision, CandidateState]:
     """Return the verdict, and the state that it rests on.
 
-    No log shows the controller's objective or protections, so a plan that is larger than the best is never
-    called excess.
+    No log shows the controller's flags, which may set an objective or protections, so a plan that is larger
+    than the best is never called excess.
     """
     decision = updated(decision, replay="explained", explanation=[_OURS])
     ground = search.case.evictions[0].cause.ground

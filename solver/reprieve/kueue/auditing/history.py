@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from reprieve.auditing.scheduler import ASSUMED_RELEASE, AuditConfig, HistorySummary
 from reprieve.auditing.totals import poor_replay
-from reprieve.auditing.verdicts import doubted, updated
+from reprieve.auditing.verdicts import PROTECTED_VICTIM, doubted, updated
 from reprieve.common.wording import some
 from reprieve.history.changes import Step
 from reprieve.history.merging import steps_of
@@ -22,6 +22,8 @@ _STEPS_PER_TICK = 500
 _ENOUGH_TO_COMPARE = 5
 """With fewer decisions than this, a poor rate of replay does not withdraw any verdict."""
 _ADVICE = {
+    PROTECTED_VICTIM: "Protections hold only while `reprieve control` leads and acts in these queues. "
+    "Look at whether it did at those times, and at the status of the PreemptionPolicy.",
     "repeated-preemptor": "Others take the room that it frees. Look at borrowingLimit and queueingStrategy "
     "in the queues involved, and at how long victims take to stop.",
     "victims-readmitted-first": "Nothing holds freed quota for the preemptor. Look at queueingStrategy, at "
@@ -128,7 +130,11 @@ class KueueHistory:
                 f"The input has no {' and no '.join(missing)}. Add a dump from the start of the history."
             )
             yield Notice(code="no-starting-state", message=message)
-        unfollowed = [kind for kind in ("Workload", "ClusterQueue", "Cohort") if kind not in streamed]
+        unfollowed = [
+            kind
+            for kind in ("Workload", "ClusterQueue", "Cohort", "PreemptionPolicy")
+            if kind not in streamed
+        ]
         if "audit" not in self._forms and (kinds := list(filter(cluster.has, unfollowed))):
             message = f"There is no watch of {some(kinds)} objects, so changes to them are not seen."
             yield Notice(code="unwatched-kind", message=message)

@@ -7,9 +7,10 @@ from operator import attrgetter
 from typing import Literal
 
 from reprieve.auditing.scheduler import AuditConfig
-from reprieve.auditing.verdicts import best_plan, saving_of
+from reprieve.auditing.verdicts import saving_of
 from reprieve.engine import Task
 from reprieve.kueue.auditing.parties import evictions_of
+from reprieve.kueue.auditing.protections import best_protecting, keeps_protections
 from reprieve.kueue.auditing.states import CandidateState
 from reprieve_models import AuditedDecision, Plan
 from reprieve_models.findings import Certainty, Eviction, Saving
@@ -23,7 +24,8 @@ _Flavors = Literal["same", "other"]
 class Optimum:
     """An optimum holds the best plans for a past decision in one state.
 
-    They obey the guard, so they reach no higher priority than Kueue's choice did.
+    They obey the guard, so they reach no higher priority than Kueue's choice did. They also keep the
+    protections of the policies, and are `blocked` where no plan does.
     """
 
     same: Plan
@@ -42,10 +44,10 @@ class Optimum:
 
     @classmethod
     def of(cls, state: CandidateState, config: AuditConfig) -> "Optimum":
-        same = anywhere = best_plan(state.decision, config.options)
+        same = anywhere = best_protecting(state, config.options)
         if anywhere.flavors != state.decision.greedy().flavors:
-            same = best_plan(state.decision, replace(config.options, flavors="keep"))
-        proven = same.proof == anywhere.proof == "optimal"
+            same = best_protecting(state, replace(config.options, flavors="keep"))
+        proven = all(each.proof == "optimal" or _is_barred(each) for each in (same, anywhere))
         anywhere = min(same, anywhere, key=evictions_in)
         return cls(same, anywhere, bool(state.first_flavor), proven, state, config)
 
@@ -60,7 +62,7 @@ class Optimum:
             draining = (snapshot.holding(each.name) for each in plan.victims if each.already_evicted)
             if not all(each and each.draining for each in draining):
                 return None
-            if not Task(state.decision, limits).check(plan).legal:
+            if not (Task(state.decision, limits).check(plan).legal and keeps_protections(state, plan)):
                 return None
         return replace(self, skipped=bool(state.first_flavor))
 
@@ -105,6 +107,11 @@ def evictions_in(plan: Plan) -> int:
     """
     admits = plan.outcome in ("fits", "preempt")
     return sum(not each.already_evicted for each in plan.victims) if admits else sys.maxsize
+
+
+def _is_barred(plan: Plan) -> bool:
+    """Whether it is proven that protections leave no plan."""
+    return plan.outcome == "blocked" and any(each.code == "protected" for each in plan.warnings)
 
 
 def _beyond(low: Saving, high: Saving, certainty: Certainty, flavors: _Flavors) -> Saving:

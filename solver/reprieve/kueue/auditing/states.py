@@ -242,7 +242,7 @@ def bears_on(write: Write, request: Request) -> bool:
         return any(shares_nodes or queue in tree.queues for queue in queues)
     if write.kind in ("Node", "Pod"):
         return shares_nodes
-    return write.kind != "LocalQueue"
+    return write.kind not in ("LocalQueue", "PreemptionPolicy")
 
 
 def explanation(state: CandidateState) -> list[Notice]:

@@ -16,6 +16,7 @@ from reprieve.kueue.auditing.doubts import doubts
 from reprieve.kueue.auditing.export import exported
 from reprieve.kueue.auditing.forbidden import always_broken, broken_in_all, protected_victims
 from reprieve.kueue.auditing.parties import listed
+from reprieve.kueue.auditing.protections import protected_notes
 from reprieve.kueue.auditing.releases import release_doubts
 from reprieve.kueue.auditing.savings import Optimum, evictions_in, savings_of, sufficient
 from reprieve.kueue.auditing.states import CandidateState, StateSearch, explanation, request_in, with_versions
@@ -45,6 +46,8 @@ def judge(case: AuditCase, snapshot: Snapshot, config: AuditConfig) -> Judged:
         found = list(islice(retried, 1))
     for doubt in reversed(found):
         decision = doubted(decision, doubt)
+    if not case.is_ours and (notes := list(protected_notes(search.record, case.victims))):
+        decision = updated(decision, notes=[*decision.notes, *notes])
     return Judged(decision, exported(decision, state) if config.export else None)
 
 
@@ -126,9 +129,9 @@ def _compared(decision: AuditedDecision, optima: Sequence[Optimum]) -> AuditedDe
         )
     else:
         verdict = code = "optimal"
-        message = (
-            "No legal plan evicts fewer without reaching a higher priority or the preemptor's own queue."
-        )
+        message = "No legal plan evicts fewer without reaching a higher priority or the preemptor's own queue"
+        is_governed = any(each.spec.protections for each in likeliest.state.request.snapshot.policies.all)
+        message += ", or breaking a protection." if is_governed else "."
     return concluded(
         decision,
         verdict,
