@@ -16,6 +16,11 @@ class Obstacle(Result):
     message: str
     condition: str | None = Field(default=None, description='Such as "only against lower priorities"')
     remedy: str | None = Field(default=None, description="Null where no setting of the queue removes it")
+    policy: str | None = Field(default=None, description="The PreemptionPolicy that makes it, if one does")
+    protection: dict[str, Any] | None = Field(default=None, description="That policy's entry, as written")
+
+    def __hash__(self) -> int:
+        return hash((self.code, self.message))
 
 
 class Counterexample(Result):

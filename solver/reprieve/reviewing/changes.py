@@ -1,8 +1,10 @@
 """This module says which queues gain and which lose between two sets of guarantees."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 from reprieve.diagnosis.phrases import listed, number, quantity
+from reprieve_models.durations import parse_duration
 from reprieve_models.reviews import Guarantee, GuaranteeChange
 
 _STANDING = {False: 0, None: 1, True: 2}
@@ -14,12 +16,14 @@ def guarantee_changes(before: Iterable[Guarantee], after: Iterable[Guarantee]) -
     for key in later | earlier:
         old, new = earlier.get(key), later.get(key)
         is_broken = new is not None and _is_newly_broken(old, new)
-        if is_broken or _worth(old) != _worth(new):
+        standing = -1 if _is_tighter(new, old) else 1 if _is_tighter(old, new) else 0
+        was, now = (*_worth(old), 0), (*_worth(new), standing)
+        if is_broken or was != now:
             yield GuaranteeChange(
                 queue=key[0],
                 flavor=key[1],
                 resource=key[2],
-                change="loses" if (is_broken and old) or _worth(new) < _worth(old) else "gains",
+                change="loses" if (is_broken and old) or now < was else "gains",
                 newly_broken=is_broken,
                 message=_in_words(key, old, new, is_broken),
                 before=old,
@@ -41,6 +45,22 @@ def _is_newly_broken(old: Guarantee | None, new: Guarantee) -> bool:
     if new.holds is not False:
         return False
     return old is None or old.holds is not False or (_is_inherent(old) and not _is_inherent(new))
+
+
+def _is_tighter(one: Guarantee | None, other: Guarantee | None) -> bool:
+    """Whether a protection in the way of one guarantee spares more than any in the way of the other."""
+    if one is None or other is None:
+        return False
+    ours, theirs = ([each.protection for each in side.obstacles if each.protection] for side in (one, other))
+    return not all(any(_spares_as_much(each, rule) for each in theirs) for rule in ours)
+
+
+def _spares_as_much(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    if one.keys() != other.keys() or "doNotEvict" in one:
+        return one == other
+    if "minRuntime" in one:
+        return parse_duration(one["minRuntime"]) >= parse_duration(other["minRuntime"])
+    return all(one[key] <= other[key] for key in one)
 
 
 def _is_inherent(guarantee: Guarantee) -> bool:

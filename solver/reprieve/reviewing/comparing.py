@@ -14,6 +14,9 @@ from reprieve.reviewing.scheduler import FEW_QUEUES, Effort, reviewing_of
 from reprieve_models import Plan
 from reprieve_models.reviews import GuaranteeChange, ObjectChange, OutcomeChange, WhatIf
 
+_SOLVE_S = 2.0
+"""Bounds the search for a plan that keeps the protections, where the scheduler's own answer breaks one."""
+
 
 def what_if(cluster: Cluster, objects: Iterable[Manifest] | Manifest) -> WhatIf:
     """Compare the scheduler's own answers, and the queues' guarantees, before and after these objects.
@@ -72,6 +75,8 @@ def _guarantees(before: Cluster, after: Cluster) -> Iterable[GuaranteeChange]:
 def _answers(cluster: Cluster) -> Iterator[tuple[str, Plan]]:
     for name in cluster.pending():
         plan = solve(cluster, name, policy="greedy")
+        if any(each.rule == "protection" for each in plan.violations):
+            plan = solve(cluster, name, time_limit=_SOLVE_S)
         yield plan.pod or name, plan.after_delay or plan
     for queue in cluster.over_max():
         yield queue, enforce_quota(cluster, queue, policy="greedy")

@@ -13,6 +13,8 @@ from reprieve.reviewing.scheduler import ASSUMED, Reviewing
 from reprieve.schedulers import parts
 from reprieve.store import Changes, Store, collect
 from reprieve_models import InputError, Notice
+from reprieve_models.preemption_policies import KIND as POLICY
+from reprieve_models.preemption_policies import PreemptionPolicy
 from reprieve_models.reviews import Rejection
 
 Source = Cluster | StrPath | Sequence[StrPath | Manifest]
@@ -124,6 +126,10 @@ def _over(before: Store, proposed: ReviewSide, scheduler: Reviewing, partial: bo
     changes = as_applied(before, own)
     for kind in replaced:
         changes[kind] = dict.fromkeys(before.entries(kind)) | changes.get(kind, {})
+    # Policies that a cluster holds may come from the chart. One that only a file had goes with that file.
+    for key, policy in before.models(POLICY, PreemptionPolicy).items() if replaced else ():
+        if partial is False or not policy.uid:
+            changes.setdefault(POLICY, {}).setdefault(key, None)
     notices = list(proposed.notices)
     if not replaced and partial is None:
         text = (

@@ -66,7 +66,10 @@ def test_a_queues_yaml_over_a_dump():
 @given(worlds(running=8) | worlds(running=8, fair=True))
 def test_nobody_whom_kueue_evicts_counts_as_protected(world):
     cluster = world.cluster()
-    exposure, plan = KueueExposure(state_of(cluster).snapshot), reprieve.solve(cluster, PREEMPTOR)
+    exposure, plan = (
+        KueueExposure(state_of(cluster).snapshot, cluster.now),
+        reprieve.solve(cluster, PREEMPTOR),
+    )
     needed = dict(zip((name for name, _ in exposure.running), exposure.thresholds("q0"), strict=True))
     priority = cluster.source("Workload", PREEMPTOR)["spec"]["priority"]
     for each in (plan, plan.baseline):

@@ -28,8 +28,8 @@ REVIEWING = Reviewing(
     ),
     settings=lambda cluster: settings.ineffective(_snapshot(cluster)),
     caveats=lambda cluster: settings.caveats(state_as(cluster, KueueState)),
-    roots=lambda cluster: roots_of(_snapshot(cluster)),
-    exposure=lambda cluster: KueueExposure(_snapshot(cluster)),
+    roots=lambda cluster: roots_of(_snapshot(cluster), cluster.now),
+    exposure=lambda cluster: KueueExposure(_snapshot(cluster), cluster.now),
     running=lambda before, after: running_changes(_snapshot(before), _snapshot(after)),
     sheets=lambda before, after: objects.sheets(_snapshot(before).store, _snapshot(after).store),
 )

@@ -3,6 +3,7 @@ asked.
 """
 
 from collections.abc import Sequence
+from datetime import datetime
 from functools import cache
 
 import numpy as np
@@ -15,13 +16,15 @@ from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.cache.table import Table
 from reprieve.kueue.preemption.policies import Policies, policies_of
+from reprieve.kueue.reviewing.shields import hard_bounds
 from reprieve.reviewing.exposure import SAFE
 
 
 class KueueExposure:
     """This is the `Exposure` of a Kueue cluster: which running Workloads each ClusterQueue could preempt."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, now: datetime) -> None:
+        self._protected: list[int] = []
         self.running: list[tuple[str, str]] = []
         self.queues = list(snapshot.forest.queues)
         self._trees: dict[str, tuple[_InTree, int]] = {}
@@ -29,6 +32,8 @@ class KueueExposure:
             table = snapshot.table(tree)
             within = _InTree(table, bool(snapshot.settings.strategies))
             self._trees |= dict.fromkeys(tree.queues, (within, len(self.running)))
+            for bound in hard_bounds(snapshot, table, now):
+                self._protected += [] if bound.at_most else (bound.rows + len(self.running)).tolist()
             self.running += [(each.name, each.queue) for each in table.holdings]
 
     def thresholds(self, queue: str) -> Floats:
@@ -37,6 +42,7 @@ class KueueExposure:
             within, start = self._trees[queue]
             own = within.thresholds(queue)
             found[start : start + len(own)] = own
+        found[self._protected] = SAFE
         return found
 
 

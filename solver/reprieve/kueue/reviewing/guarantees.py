@@ -9,12 +9,12 @@ from dataclasses import replace
 from typing import Literal
 
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve.kueue.reviewing.obstacles import obstacles
+from reprieve.kueue.reviewing.obstacles import obstacles, protected
 from reprieve.kueue.reviewing.others import OtherQueues
 from reprieve.kueue.reviewing.promise import Promise, Waiver, promises
 from reprieve.kueue.reviewing.replay import Refutation, Replayer
 from reprieve.kueue.reviewing.search import WitnessSearch, can_search
-from reprieve.kueue.reviewing.witnesses import GuaranteeWitness, obvious_witnesses
+from reprieve.kueue.reviewing.witnesses import GuaranteeWitness, obvious_witnesses, shielded_witnesses
 from reprieve.reviewing.scheduler import Effort
 from reprieve.search.deadline import OutOfTimeError, check_deadline
 from reprieve_models.reviews import Argument, Counterexample, Guarantee
@@ -34,13 +34,21 @@ def judged(snapshot: Snapshot, effort: Effort) -> Iterator[tuple[Promise, list[G
         {each.member.name for each, argument in zip(found, arguments, strict=True) if not argument}
     )
     for promise, argument in effort.tracked(list(zip(found, arguments, strict=True))):
-        needed = [] if argument else promise.waivers_needed()
-        finding = None
-        if needed and promise.member.name in chosen:
-            finding = _settle(promise, needed, replayers[promise.others], effort.deadline)
-        proof = argument or ("searched" if finding == "searched" else None)
+        threats = [] if argument else promise.threats
+        alone = promise.argument(promise.job, [Waiver.PROTECTIONS]) if threats else argument
+        needed = [] if alone else promise.waivers_needed()
+        finding, replayer, is_chosen = None, replayers[promise.others], promise.member.name in chosen
+        if needed and is_chosen:
+            finding = _settle(promise, needed, replayer, effort.deadline)
+        proof = alone or ("searched" if finding == "searched" else None)
         counterexample = finding if isinstance(finding, Counterexample) else None
         in_the_way = [] if proof else obstacles(promise, needed)
+        if threats and promise.is_open:
+            proof = None
+            if not counterexample or not promise.argument(promise.job, [*needed, Waiver.OTHER_FLAVORS]):
+                in_the_way += dict.fromkeys(protected(promise, each) for each in threats)
+            if is_chosen and not counterexample:
+                counterexample = _shielded(promise, replayer, effort.deadline)
         most = promise.offers[promise.flavor].most
         guarantees = [
             Guarantee(
@@ -88,6 +96,16 @@ def _settle(promise: Promise, needed: list[Waiver], replayer: Replayer, deadline
                     if counterexample := refute(witness):
                         return _smallest(promise, witness, replayer) or counterexample
     return dropped[0].counterexample if dropped else None
+
+
+def _shielded(promise: Promise, replayer: Replayer, deadline: float) -> Counterexample | None:
+    """Look for a state in which Kueue alone starts the job, and the hard protections do not let it."""
+    with suppress(OutOfTimeError):
+        for witness in shielded_witnesses(promise):
+            check_deadline(deadline)
+            if found := replayer.replay(promise, witness, deadline):
+                return found.counterexample
+    return None
 
 
 def _smallest(promise: Promise, witness: GuaranteeWitness, replayer: Replayer) -> Counterexample | None:

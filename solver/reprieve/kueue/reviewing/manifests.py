@@ -10,8 +10,10 @@ from reprieve.kueue.cache.hierarchy import Member, Tree
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.reviewing.namespaces import NAME_LABEL, namespace_for
 from reprieve.kueue.reviewing.promise import Promise
+from reprieve.kueue.reviewing.shields import Shield
 from reprieve.kueue.reviewing.witnesses import GuaranteeWitness
 from reprieve.kueue.versions import release
+from reprieve_models.preemption_policies import KIND as POLICY
 from reprieve_models.quantities import format_amount
 from reprieve_models.queues import ResourceFlavor
 
@@ -29,6 +31,8 @@ class RunningJob(NamedTuple):
     amounts: tuple[tuple[str, int], ...]
     pods: int
     is_junior: bool
+    piece: int = 0
+    """Its number, where the usage is split among several jobs."""
 
 
 def settings(snapshot: Snapshot, tree: Tree) -> Iterator[Json]:
@@ -41,6 +45,7 @@ def settings(snapshot: Snapshot, tree: Tree) -> Iterator[Json]:
         "ResourceFlavor": flavors,
         "Cohort": [each.name for each in tree.members if not each.queue],
         "ClusterQueue": list(tree.queues),
+        POLICY: [each.name for each in snapshot.policies.all if not each.queues.isdisjoint(tree.queues)],
     }
     for kind, names in wanted.items():
         yield from (_unused(entry.manifest()) for name in names if (entry := store.entries(kind).get(name)))
@@ -51,7 +56,7 @@ def settings(snapshot: Snapshot, tree: Tree) -> Iterator[Json]:
 
 def _unused(manifest: Json) -> Json:
     """Drop what tells of today's usage."""
-    if manifest["kind"] in ("ClusterQueue", "Cohort"):
+    if manifest["kind"] in ("ClusterQueue", "Cohort", POLICY):
         if conditions := (manifest.pop("status", None) or {}).get("conditions"):
             manifest["status"] = {"conditions": conditions}
         manifest["metadata"].pop("managedFields", None)
@@ -90,7 +95,9 @@ def _namespace(member: Member) -> dict[str, str]:
 
 def running(snapshot: Snapshot, member: Member, run: RunningJob, started: datetime) -> Json:
     name = f"{member.name}-in-{run.flavor}{'-low' if run.is_junior else ''}"
-    if run.pods > 1:
+    if run.piece:
+        name += f"-{run.piece}"
+    elif run.pods > 1:
         name += "-pods-more"
     elif not run.amounts:
         name += "-pods"
@@ -104,6 +111,16 @@ def running(snapshot: Snapshot, member: Member, run: RunningJob, started: dateti
     workload["status"] = {"admission": {"clusterQueue": member.name, "podSetAssignments": [assignment]}}
     for kind in ("QuotaReserved", "Admitted"):
         set_condition(workload, kind, True, kind, started)
+    return workload
+
+
+def shielded(workload: Json, shield: Shield) -> Json:
+    """Give a running Workload the labels and the past preemptions that make a shield cover it."""
+    if shield.labels:
+        workload["metadata"]["labels"] = dict(shield.labels)
+    if times := shield.rule.max_evictions:
+        evictions = [{"reason": "Preempted", "underlyingCause": "", "count": times}]
+        workload["status"]["schedulingStats"] = {"evictions": evictions}
     return workload
 
 

@@ -11,10 +11,11 @@ from reprieve.kueue.reviewing.manifests import KUEUE_API
 from reprieve.kueue.versions import release
 from reprieve.reviewing.scheduler import ASSUMED
 from reprieve.store import Store
+from reprieve_models.preemption_policies import KIND as POLICY
 from reprieve_models.queues import ClusterQueue, ResourceFlavor
 
 _QUOTA_KINDS = ("ClusterQueue", "Cohort", "ResourceFlavor")
-_OTHER_KINDS = ("LocalQueue", "Topology", "AdmissionCheck", "WorkloadPriorityClass")
+_OTHER_KINDS = ("LocalQueue", "Topology", "AdmissionCheck", "WorkloadPriorityClass", POLICY)
 SETTING_KINDS = (*_QUOTA_KINDS, *_OTHER_KINDS, "Configuration", *release.KINDS)
 _ESSENTIAL = {"ClusterQueue": "resourceGroups", "LocalQueue": "clusterQueue"}
 

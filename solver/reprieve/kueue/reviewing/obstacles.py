@@ -2,8 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
+from reprieve.common.wording import count
 from reprieve.diagnosis.phrases import listed, noun, quantities
 from reprieve.kueue.reviewing.promise import Promise, Waiver
+from reprieve.kueue.reviewing.shields import Shield
+from reprieve.placement.matching import selector_text
+from reprieve_models.preemption_policies import KIND
 from reprieve_models.reviews import Obstacle
 
 
@@ -11,6 +15,33 @@ def obstacles(promise: Promise, needed: Iterable[Waiver]) -> list[Obstacle]:
     if not promise.is_open:
         return [_closed(promise)]
     return [_WORDS[each](promise) for each in sorted(needed, key=list(_WORDS).index)]
+
+
+def protected(promise: Promise, shield: Shield) -> Obstacle:
+    """Return the obstacle that one hard protection of a PreemptionPolicy makes."""
+    rule, members = shield.rule, promise.others.tree.members
+    spares, condition = "spares every job", "only while they borrow none of it"
+    if rule.min_runtime:
+        spares = f"spares a job for its minRuntime of {rule.min_runtime}"
+        condition = f"only after up to {rule.min_runtime}"
+    elif rule.do_not_evict and (wanted := rule.do_not_evict.requirements):
+        spares = f"spares the jobs that match {selector_text(wanted)}"
+        condition = f"only if no borrower sets its labels to match {selector_text(wanted)}"
+    elif rule.max_evictions:
+        spares = f"spares a job that has reached its maxEvictions of {rule.max_evictions}"
+        condition = f"only if no borrower has been preempted {count(rule.max_evictions, 'time')} before"
+    elif rule.queue_budget:
+        spares = f"has a queueBudget of {rule.queue_budget}"
+        condition = f"only if evicting {count(rule.queue_budget, 'job')} of each queue is enough"
+    queues = listed(sorted(members[index].name for index in shield.queues))
+    return Obstacle(
+        code="protected-borrower",
+        message=f"Jobs in {queues} can borrow its quota, and there {KIND} {shield.policy} {spares}.",
+        condition=condition,
+        remedy="Set withinNominal: true or soft: true on that protection.",
+        policy=shield.policy,
+        protection=rule.model_dump(mode="json", by_alias=True, exclude_defaults=True),
+    )
 
 
 def _closed(promise: Promise) -> Obstacle:

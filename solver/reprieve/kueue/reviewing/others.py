@@ -5,7 +5,7 @@ pass up. That is their usage above the quota that they do not lend, as in `addUs
 `resource_node.go`. Any amount up to a limit can be reached.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache
 from itertools import pairwise
 
@@ -14,20 +14,34 @@ from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.cache.table import Table
 from reprieve.kueue.reviewing.namespaces import namespace_for
 
+_Limits = Callable[[Pair], tuple[list[int], list[int]]]
+
 
 class OtherQueues:
     """This class works out, for any idle queue of one cohort tree, how much the other queues can take."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(
+        self, table: Table, whole: "OtherQueues | None" = None, shielded: Collection[int] = ()
+    ) -> None:
+        """Use `staying` to give the last two."""
         self.tree, self._table = table.tree, table
         self.admits = [_admits_any(each) for each in self.tree.members]
-        self._limits = cache(self._add_up)
+        self.limits: _Limits = cache(lambda pair: self._add_up(pair, shielded if whole else None))
         self._ranked = cache(self._rank)
         self.stranded = cache(self._stranded)
+        self._widest: _Limits = whole.limits if whole else self.limits
+
+    def staying(self, shielded: Collection[int]) -> "OtherQueues":
+        """Return the same for the usage that outlasts every reclaim, if these queues give no victims."""
+        return OtherQueues(self._table, self, shielded)
+
+    def can_borrow(self, queue: int, pair: Pair) -> bool:
+        quota = self.tree.quota(pair)
+        return self.limits(pair)[0][queue] + quota.kept[queue] > quota.total[queue]
 
     def supply(self, queue: int, pair: Pair) -> list[int]:
         """For each cohort above the queue, the most that its other children can pass up."""
-        path, (passed, received) = self.tree.members[queue].path, self._limits(pair)
+        path, (passed, received) = self.tree.members[queue].path, self.limits(pair)
         return [received[parent] - passed[child] for child, parent in pairwise(path)]
 
     def filling(self, queue: int, pair: Pair) -> list[int]:
@@ -80,9 +94,10 @@ class OtherQueues:
         if self.tree.members[index].queue:
             yield index, amount
             return
-        quota, limit = self.tree.quota(pair), self._limits(pair)[0]
-        parts: dict[int, int] = {}
-        for within_quota in (True, False) if evenly else (False,):
+        quota, parts = self.tree.quota(pair), dict[int, int]()
+        rounds = [(True, self.limits)] if evenly else []
+        for within_quota, limits in [*rounds, (False, self.limits), (False, self._widest)]:
+            limit = limits(pair)[0]
             for child in self._ranked(pair, index):
                 if not amount:
                     break
@@ -96,18 +111,26 @@ class OtherQueues:
 
     def _rank(self, pair: Pair, cohort: int) -> list[int]:
         """Stopped borrowers come first, as nothing evicts them. Then come those that can take the most."""
-        limit, members = self._limits(pair)[0], self.tree.members
+        limit, members = self.limits(pair)[0], self.tree.members
         stranded = {index for each in self.stranded(pair) for index in each.path}
         return sorted(members[cohort].children, key=lambda child: (child not in stranded, -limit[child]))
 
-    def _add_up(self, pair: Pair) -> tuple[list[int], list[int]]:
-        """For each member, the most that it can pass up, and the most that its children can pass to it."""
+    def _add_up(self, pair: Pair, shielded: Collection[int] | None) -> tuple[list[int], list[int]]:
+        """For each member, the most that it can pass up, and the most that its children can pass to it.
+
+        With `shielded`, that is after a reclaim, which takes from a member only while it borrows.
+        """
         tree = self.tree
         passed, received = [0] * len(tree.members), [0] * len(tree.members)
         for member in tree.members[:0:-1]:
             index = member.index
             most = tree.most_ever(index, pair)
-            if not member.queue:
+            if shielded is not None:
+                quota = tree.quota(pair)
+                most = self._widest(pair)[0][index] + quota.kept[index]
+                if not (index in shielded or member.inactive):
+                    most = min(most, max(quota.total[index], received[index]))
+            elif not member.queue:
                 most = min(most, received[index])
             elif not (self.admits[index] and pair in member.quotas):
                 most = min(most, self._left_running(member, pair))

@@ -3,7 +3,7 @@
 A job asks for all the resources of a group at once, so they share one verdict.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from enum import IntEnum, auto
 from operator import le
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from reprieve.kueue.cache.hierarchy import Member
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.preemption.policies import policies_of
 from reprieve.kueue.reviewing.others import OtherQueues
+from reprieve.kueue.reviewing.shields import Shield, Shields
 from reprieve.placement.matching import has_labels, tolerates
 from reprieve_models.queues import ClusterQueue, ResourceGroup
 from reprieve_models.reviews import Argument
@@ -33,6 +34,7 @@ class Waiver(IntEnum):
     ZERO_QUOTA = auto()
     POLICY = auto()
     OTHER_FLAVORS = auto()
+    PROTECTIONS = auto()
 
 
 class FlavorOffer(NamedTuple):
@@ -55,6 +57,7 @@ class Promise:
         self,
         snapshot: Snapshot,
         others: OtherQueues,
+        shields: Shields,
         member: Member,
         queue: ClusterQueue,
         offers: Mapping[str, FlavorOffer],
@@ -82,6 +85,9 @@ class Promise:
         self.avoidable = [name for name in offers if name != flavor and self._can_avoid(name)]
         """The flavors that a job can rule out, and still run in ours."""
         self.has_a_pod = self._has_a_pod()
+        self.shields = shields
+        self.threats = self._threats(self.job, offers) if shields.all and self.reclaim.evicts else []
+        """The shields that may keep it from evicting a borrower."""
 
     def is_placed(self, flavor: str) -> bool:
         return flavor in self.snapshot.forest.levels
@@ -98,7 +104,8 @@ class Promise:
             return self._starts_in(self.flavor, job, waived)
         for name in (self.flavor, *(each for each in self.offers if each not in self.avoidable)):
             found = self._starts_in(name, job, waived)
-            if found and not any(self.wrong_flavors(job, name, waived)):
+            is_diverted = found and Waiver.PROTECTIONS not in waived and self._is_diverted(job, name)
+            if found and not is_diverted and not any(self.wrong_flavors(job, name, waived)):
                 return found
         return None
 
@@ -108,17 +115,21 @@ class Promise:
         if len(rest) > 1 and not self.argument(rest, waived):
             return 0
         steps = {each[resource] for offer in self.offers.values() for each in (offer.nominal, offer.free)}
+        for flavor in self.offers if self.threats else ():
+            left, past_budgets = self._left(flavor, resource)
+            steps |= {left, min(left + self.shields.budget, past_budgets)}
         amounts = sorted((each for each in steps if 0 < each <= self.nominal[resource]), reverse=True)
         return next((each for each in amounts if self.argument({**self.job, resource: each}, waived)), 0)
 
     def waivers_needed(self) -> list[Waiver]:
-        """Return a minimal set under which the guarantee holds. Other flavors are blamed last."""
-        if self.argument(self.job, [Waiver.OTHER_FLAVORS]):
+        """Return a minimal set under which it holds with Kueue alone. Other flavors are blamed last."""
+        given = [Waiver.OTHER_FLAVORS, Waiver.PROTECTIONS]
+        if self.argument(self.job, given):
             return [Waiver.OTHER_FLAVORS]
-        needed: list[Waiver] = [each for each in Waiver if each is not Waiver.OTHER_FLAVORS]
+        needed: list[Waiver] = [each for each in Waiver if each not in given]
         for waiver in list(needed):
             fewer = [each for each in needed if each is not waiver]
-            if self.argument(self.job, [*fewer, Waiver.OTHER_FLAVORS]):
+            if self.argument(self.job, [*fewer, *given]):
                 needed = fewer
         return needed
 
@@ -136,7 +147,7 @@ class Promise:
             if name == good and wins_ties:
                 return
             possible = {resource: min(amount, offer.most[resource]) for resource, amount in job.items()}
-            if name != good and not self._starts_in(name, possible, waived):
+            if name != good and not self._starts_in(name, possible, [*waived, Waiver.PROTECTIONS]):
                 yield name
 
     def _starts_in(self, flavor: str, job: Amounts, waived: Collection[Waiver]) -> Argument | None:
@@ -162,8 +173,34 @@ class Promise:
             and _within(short if may_borrow_the_rest else job, offer.nominal)
             and "pods" not in short
             and (not offer.has_stopped_borrowers or Waiver.STOPPED_BORROWERS in waived)
+            and (not self.threats or Waiver.PROTECTIONS in waived or self._gets_past_shields(flavor, short))
         )
         return "reclaimed" if reclaims else None
+
+    def _threats(self, job: Amounts, flavors: Iterable[str]) -> list[Shield]:
+        short = ((each, name) for each in flavors for name in job if job[name] > self.offers[each].free[name])
+        return self.shields.against(self.member.index, short)
+
+    def _left(self, flavor: str, resource: str) -> tuple[int, int]:
+        """Return what it can get without evicting a shielded job, and the same if no budget counted."""
+        place = self.member.index, (flavor, resource)
+        return self.shields.staying.least_available(*place), self.shields.past_budgets.least_available(*place)
+
+    def _gets_past_shields(self, flavor: str, job: Amounts) -> bool:
+        """Whether the protections always allow enough evictions. A victim may free as little as one unit."""
+        left = [(amount, *self._left(flavor, name)) for name, amount in job.items()]
+        victims = sum(max(0, amount - unshielded) for amount, unshielded, _ in left)
+        return victims <= self.shields.budget and all(amount <= most for amount, _, most in left)
+
+    def _is_diverted(self, job: Amounts, good: str) -> bool:
+        """Whether Kueue might insist on evicting shielded jobs in another flavor than a good one."""
+        if not self.threats or (self.has_known_scan and self.evicts_last):
+            return False
+        names = list(self.offers)
+        is_first_choice = self.has_known_scan and self.queue.fungibility.when_can_preempt == "MayStopSearch"
+        if is_first_choice and _within(job, self.offers[good].nominal):
+            names = names[: names.index(good)]
+        return bool(self._threats(job, (each for each in names if each != good)))
 
     def _can_avoid(self, name: str) -> bool:
         flavors = self.snapshot.forest.flavors
@@ -186,10 +223,11 @@ class Promise:
 
 def promises(snapshot: Snapshot, others: OtherQueues) -> Iterator[Promise]:
     """Yield a promise for each flavor of each ClusterQueue in one tree."""
+    shields = Shields(snapshot, others)
     for member, queue in ((each, each.queue) for each in others.tree.members if each.queue):
         for group in queue.resource_groups:
             offers = {each.name: _offer(others, member, group, each.name) for each in group.flavors}
-            yield from (Promise(snapshot, others, member, queue, offers, name) for name in offers)
+            yield from (Promise(snapshot, others, shields, member, queue, offers, name) for name in offers)
 
 
 def _offer(others: OtherQueues, member: Member, group: ResourceGroup, flavor: str) -> FlavorOffer:

@@ -2,11 +2,14 @@
 reclaim.
 """
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
 from functools import cache
 
 import numpy as np
 
+from reprieve.contract.protections import Bound
 from reprieve.kueue.cache.admissibility import cluster_queue
 from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.cache.ledger import Ledger
@@ -15,6 +18,7 @@ from reprieve.kueue.cache.table import Table
 from reprieve.kueue.diagnosis.causes.quirks import quirks
 from reprieve.kueue.reviewing.guarantees import judged
 from reprieve.kueue.reviewing.promise import Promise, Waiver
+from reprieve.kueue.reviewing.shields import hard_bounds
 from reprieve.reviewing.lending import lent_by
 from reprieve.reviewing.scheduler import Effort
 from reprieve_models import Notice
@@ -23,7 +27,7 @@ from reprieve_models.reviews import Guarantee, QueueNode, QuotaLine
 _Verdicts = Mapping[tuple[str, Pair], tuple[Promise, Guarantee]]
 
 
-def roots_of(snapshot: Snapshot) -> Iterator[QueueNode]:
+def roots_of(snapshot: Snapshot, now: datetime) -> Iterator[QueueNode]:
     waiting: dict[str, list[int]] = {}
     for workload in snapshot.pending.values():
         if queue := cluster_queue(snapshot, workload):
@@ -35,7 +39,7 @@ def roots_of(snapshot: Snapshot) -> Iterator[QueueNode]:
     }
     for tree in snapshot.forest.trees:
         table = snapshot.table(tree)
-        reclaiming = _Reclaiming(table, waiting)
+        reclaiming = _Reclaiming(table, waiting, hard_bounds(snapshot, table, now))
         lines = {pair: list(_lines(table, pair, verdicts, reclaiming)) for pair in tree.declared[0]}
         nodes: dict[int, QueueNode] = {}
         for member in reversed(tree.members):
@@ -63,8 +67,8 @@ def roots_of(snapshot: Snapshot) -> Iterator[QueueNode]:
 class _Reclaiming:
     """How much of what a queue lacks today it gets back, by the review's verdict."""
 
-    def __init__(self, table: Table, waiting: Mapping[str, list[int]]) -> None:
-        self._table = table
+    def __init__(self, table: Table, waiting: Mapping[str, list[int]], bounds: Sequence[Bound]) -> None:
+        self._table, self._bounds = table, bounds
         self._top = np.full(len(table.tree.members), np.iinfo(np.int64).min)
         """The highest priority among each queue's jobs. Without any, that of a job with no class."""
         np.maximum.at(self._top, table.queue, table.priority)
@@ -81,18 +85,21 @@ class _Reclaiming:
             return 0
         if guarantee.holds:
             return guarantee.nominal - used - available
-        waived = [Waiver.OTHER_FLAVORS, Waiver.PODS, Waiver.POLICY]
+        waived = [Waiver.OTHER_FLAVORS, Waiver.PODS, Waiver.POLICY, Waiver.PROTECTIONS]
         amount = max(0, promise.sure_of(guarantee.resource, waived) - used - available)
-        if promise.reclaim.ignores_priority or not amount:
+        if (promise.reclaim.ignores_priority and not self._bounds) or not amount:
             return amount
-        return min(
-            amount, self._junior((promise.flavor, guarantee.resource), int(self._top[promise.member.index]))
-        )
+        priority = math.inf if promise.reclaim.ignores_priority else int(self._top[promise.member.index])
+        return min(amount, self._junior((promise.flavor, guarantee.resource), priority))
 
-    def _borrowed_below(self, pair: Pair, priority: int) -> int:
-        """What evicting jobs of a lower priority frees, as far as their queues borrow."""
+    def _borrowed_below(self, pair: Pair, priority: float) -> int:
+        """What evicting jobs of a lower priority frees, where their queues borrow and protections allow."""
         table = self._table
-        rows = np.flatnonzero((table.priority < priority) & table.tree.active[table.queue])
+        is_open = (table.priority < priority) & table.tree.active[table.queue]
+        for bound in sorted(self._bounds, key=lambda each: each.at_most):
+            covered = bound.rows[is_open[bound.rows]]
+            is_open[covered[np.argsort(-table.amounts(pair, covered))][bound.at_most :]] = False
+        rows = np.flatnonzero(is_open)
         held = np.bincount(table.queue[rows], table.amounts(pair, rows), len(table.tree.members))
         surplus = np.array(table.used(pair), float) - np.array(table.tree.quota(pair).total, float)
         return int(np.minimum(held, np.maximum(surplus, 0)).sum())

@@ -2,6 +2,8 @@
 greedy.
 """
 
+import math
+import time
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import cache
@@ -10,6 +12,7 @@ from typing import NamedTuple
 from reprieve.api import solve
 from reprieve.cluster import Cluster, from_objects, state_as
 from reprieve.common.lazy import cached_property
+from reprieve.common.wording import count
 from reprieve.contract.reporting import starts
 from reprieve.diagnosis.editing import Json
 from reprieve.diagnosis.phrases import listed, quantities
@@ -18,14 +21,18 @@ from reprieve.kueue.reviewing import manifests
 from reprieve.kueue.reviewing.manifests import RunningJob
 from reprieve.kueue.reviewing.others import OtherQueues
 from reprieve.kueue.reviewing.promise import Promise
+from reprieve.kueue.reviewing.shields import Shield
 from reprieve.kueue.reviewing.witnesses import GuaranteeWitness
 from reprieve.kueue.state import KueueState
-from reprieve.reading.manifests import identity
+from reprieve.placement.matching import selector_text
+from reprieve.reading.manifests import entries, identity
 from reprieve.reviewing.scheduler import story_of
 from reprieve_models import Plan
 from reprieve_models.reviews import Counterexample
 
 _NOW = datetime(2026, 1, 1, 12, tzinfo=UTC)
+_SOLVE_S = 5.0
+"""Bounds the seconds that are spent on showing that no plan keeps the protections in one state."""
 
 
 class Refutation(NamedTuple):
@@ -49,18 +56,29 @@ class Replayer:
         self._local_queues = cache(lambda index: manifests.local_queue(self._tree.members[index]))
         self._running = cache(self._manifest_of)
 
-    def replay(self, promise: Promise, witness: GuaranteeWitness) -> Refutation | None:
-        """Return the counterexample, if the state can be reached and the greedy does not start the job."""
+    def replay(
+        self, promise: Promise, witness: GuaranteeWitness, deadline: float = math.inf
+    ) -> Refutation | None:
+        """Return the counterexample, if the state can be reached and the job does not start.
+
+        With shielded jobs, Kueue alone must start it, and `solve` must prove that no plan keeps the
+        protections.
+        """
         runs = list(self._runs(promise, witness))
-        job = manifests.job(promise, witness, _NOW)
+        job = manifests.job(promise, witness, self._now)
         queues = dict.fromkeys([promise.member.index, *(each.queue for each in runs)])
         local_queues = {
             identity(each): each for index in reversed(queues) for each in self._local_queues(index)
         }
-        objects = [*reversed(local_queues.values()), *map(self._running, runs), job]
+        running = (self._protected(promise, each) if witness.pieces else self._running(each) for each in runs)
+        objects = [*reversed(local_queues.values()), *running, job]
         cluster, name = self._with(objects), identity(job)[1]
         plan = solve(cluster, name, policy="greedy")
-        if starts(plan) or not self._is_fair_test(state_as(cluster, KueueState), promise, name):
+        is_stuck = not starts(plan)
+        if witness.pieces:
+            plan = solve(cluster, name, time_limit=min(_SOLVE_S, max(deadline - time.monotonic(), 0.01)))
+            is_stuck = not is_stuck and plan.outcome == "blocked"
+        if not (is_stuck and self._is_fair_test(state_as(cluster, KueueState), promise, name)):
             return None
         story = self._story(promise, witness, runs)
         return Refutation(
@@ -71,8 +89,17 @@ class Replayer:
     def _settings(self) -> list[Json]:
         return list(manifests.settings(self._snapshot, self._tree))
 
+    @cached_property
+    def _now(self) -> datetime:
+        """A file's moment is the newest time in it.
+
+        No setting may be newer than a job that is to be young.
+        """
+        settings = entries(("settings", each) for each in self._settings) if self._snapshot.policies else ()
+        return max([_NOW, *(moment for each in settings for moment in each.model.times())])
+
     def _with(self, objects: list[Json]) -> Cluster:
-        cluster = self._cluster or from_objects(self._settings, _NOW)
+        cluster = self._cluster or from_objects(self._settings, self._now)
         shown = {id(each): each for each in objects}
         self._cluster = cluster.update(
             upsert=[each for key, each in shown.items() if key not in self._shown],
@@ -82,18 +109,31 @@ class Replayer:
         return self._cluster
 
     def _manifest_of(self, run: RunningJob) -> Json:
-        started = _NOW - timedelta(hours=1 if run.pods == 1 else 2)
+        started = self._now - timedelta(hours=1 if run.pods == 1 else 2)
         return manifests.running(self._snapshot, self._tree.members[run.queue], run, started)
+
+    def _protected(self, promise: Promise, run: RunningJob) -> Json:
+        if (shield := promise.shields.first_over(run.queue)) is None:
+            return self._running(run)
+        young = manifests.running(self._snapshot, self._tree.members[run.queue], run, self._now)
+        return manifests.shielded(young, shield)
 
     def _runs(self, promise: Promise, witness: GuaranteeWitness) -> Iterator[RunningJob]:
         """One job for each queue, flavor and priority, and another for any pods that those leave over."""
         amounts: dict[tuple[int, str, bool], dict[str, int]] = {}
+        others = promise.shields.staying if witness.pieces else self._others
         for pair, passed in witness.passed_up.items():
-            for index, used in self._others.usage(promise.member.index, pair, passed, witness.evenly).items():
+            for index, used in others.usage(promise.member.index, pair, passed, witness.evenly).items():
                 amounts.setdefault((index, pair[0], pair in witness.junior), {})[pair[1]] = used
         for (index, flavor, is_junior), held in sorted(amounts.items(), key=lambda item: item[0]):
             pods = held.pop("pods", 1)
-            yield RunningJob(index, flavor, tuple(held.items()), 1, is_junior)
+            whole, shield = (
+                RunningJob(index, flavor, tuple(held.items()), 1, is_junior),
+                promise.shields.first_over(index),
+            )
+            yield from (
+                _split(whole, witness.pieces) if shield and shield.budget and witness.pieces > 1 else [whole]
+            )
             if pods > 1:
                 yield RunningJob(index, flavor, (), pods - 1, is_junior)
 
@@ -119,13 +159,37 @@ class Replayer:
         held: dict[tuple[int, str], dict[str, int]] = {}
         for run in runs:
             own = held.setdefault((run.queue, run.flavor), {})
-            own |= dict(run.amounts) or {"pods": own.get("pods", 0) + run.pods}
+            for name, amount in run.amounts or [("pods", run.pods)]:
+                own[name] = own.get(name, 0) + amount
         running = [
             f"{self._tree.members[index].name} runs {quantities(own)}{f' in {flavor}' if has_flavors else ''}"
             for (index, flavor), own in held.items()
         ]
+        for position, place in enumerate(held if witness.pieces else ()):
+            if shield := promise.shields.first_over(place[0]):
+                running[position] += _as_shielded(shield, sum(each[:2] == place for each in runs))
         asked = dict(each for each in manifests.asked(witness).items() if each != ("pods", 1))
         asker = f"a job of {promise.member.name} that asks for {quantities(asked) or 'a pod'}"
         if witness.avoided:
             asker += f" and cannot run in {listed(witness.avoided, last='or')}"
         return story_of(running, "such jobs run", asker)
+
+
+def _split(run: RunningJob, most: int) -> Iterator[RunningJob]:
+    """Share a job's usage out among up to this many jobs, as evenly as whole units allow."""
+    pieces = min(most, max((amount for _, amount in run.amounts), default=1))
+    for piece in range(pieces):
+        shares = ((name, (amount + piece) // pieces) for name, amount in run.amounts)
+        yield run._replace(amounts=tuple(each for each in shares if each[1]), piece=piece + 1)
+
+
+def _as_shielded(shield: Shield, jobs: int) -> str:
+    """Say what makes a shield cover the jobs of a story."""
+    rule = shield.rule
+    if rule.min_runtime:
+        return " in a job that has just started"
+    if rule.max_evictions:
+        return f" in a job that has been preempted {count(rule.max_evictions, 'time')}"
+    if rule.do_not_evict and (wanted := rule.do_not_evict.requirements):
+        return f" in a job that matches {selector_text(wanted)}"
+    return f" in {count(jobs, 'job')}"

@@ -30,6 +30,7 @@ def ineffective(snapshot: Snapshot) -> Iterator[Notice]:
             else:
                 yield from _notices(_of_cohort(snapshot, tree, member))
     yield from _notices(_of_local_queues(snapshot))
+    yield from snapshot.policies.notices()
 
 
 def _notices(found: _Found) -> Iterator[Notice]:

@@ -10,7 +10,10 @@ from reprieve.diagnosis.editing import Json
 from reprieve.kueue.preemption.policies import VALUES
 from reprieve.kueue.reviewing.fields import KEY, NAME, SHORT_NAME, VALUE, Cursor, distinct
 from reprieve.placement.layout import HOSTNAME
+from reprieve.reading.decoding import model_of
 from reprieve.reviewing.scheduler import Fault
+from reprieve_models import InputError
+from reprieve_models.preemption_policies import PolicySpec
 
 _STOPS = ("None", "Hold", "HoldAndDrain")
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
@@ -230,11 +233,20 @@ def _priority_class(new: Cursor, old: Cursor) -> None:
         new["description"].count(len(new["description"].text), 2048, "characters")
 
 
+def _policy(new: Cursor, old: Cursor) -> None:
+    """Its CustomResourceDefinition is generated from the model, so the model's faults are the server's."""
+    try:
+        model_of(PolicySpec, new["spec"].required().value or {}, "spec")
+    except InputError as error:
+        new.faults.append((error.field or "spec", str(error).removeprefix(f"{error.field}: ")))
+
+
 _CHECKS: Mapping[str, Callable[[Cursor, Cursor], None]] = {
     "AdmissionCheck": _admission_check,
     "ClusterQueue": _cluster_queue,
     "Cohort": _cohort,
     "LocalQueue": _local_queue,
+    "PreemptionPolicy": _policy,
     "ResourceFlavor": _flavor,
     "Topology": _topology,
     "WorkloadPriorityClass": _priority_class,

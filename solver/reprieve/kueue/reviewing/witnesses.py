@@ -1,15 +1,18 @@
 """This module defines a witness against a guarantee, and lists those that can be guessed without a search."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, permutations
 
 from reprieve.kueue.cache.holdings import Pair
+from reprieve.kueue.reviewing.others import OtherQueues
 from reprieve.kueue.reviewing.promise import LITTLE, Amounts, Promise, Waiver
 from reprieve.measures.devices import devices_per_amount
 
 _MOST_WRONG_FLAVORS = 3
 """Bounds the witnesses that are tried in which Kueue would choose the wrong flavor."""
+_PIECES = (2, 4, 8, 16, 32, 128, 512)
+"""The numbers of jobs among which a borrower's usage is split, in turn, to use up a budget."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class GuaranteeWitness:
     """Whether each other queue uses its own quota before any borrows."""
     junior: Collection[Pair] = ()
     """These are held at a lower priority than the job's, and the rest at an equal one."""
+    pieces: int = 0
+    """If set, the jobs are such that shields cover them. A queue with only a budget runs up to this many."""
 
 
 def obvious_witnesses(promise: Promise, needed: Collection[Waiver]) -> Iterator[GuaranteeWitness]:
@@ -40,9 +45,17 @@ def obvious_witnesses(promise: Promise, needed: Collection[Waiver]) -> Iterator[
     elif Waiver.OTHER_FLAVORS not in needed:
         if promise.is_fair and Waiver.POLICY not in needed:
             yield from _owners(promise)
-        yield from _fillings(promise)
+        yield from _fillings(promise, promise.others)
     elif not promise.is_fair:
         yield from islice(_in_wrong_flavors(promise), _MOST_WRONG_FLAVORS)
+
+
+def shielded_witnesses(promise: Promise) -> Iterator[GuaranteeWitness]:
+    """Yield witnesses in which shielded jobs borrow all that they can, and the rest use their own quotas."""
+    budget = min((each.budget for each in promise.threats if each.budget), default=None)
+    fillings = list(_fillings(promise, promise.shields.staying))
+    for pieces in [1, *(each for each in _PIECES if budget and each > budget)]:
+        yield from (replace(each, pieces=pieces) for each in fillings)
 
 
 def _owners(promise: Promise) -> Iterator[GuaranteeWitness]:
@@ -55,19 +68,21 @@ def _owners(promise: Promise) -> Iterator[GuaranteeWitness]:
         yield GuaranteeWitness(_one_pod(promise.job), state, promise.avoidable, evenly=True)
 
 
-def _fillings(promise: Promise) -> Iterator[GuaranteeWitness]:
+def _fillings(promise: Promise, others: OtherQueues) -> Iterator[GuaranteeWitness]:
     """The others take all that they can of one resource, or else of every one."""
     job, free = promise.job, promise.offers[promise.flavor].free
     short = sorted(
         (name for name in job if job[name] > free[name]),
         key=lambda name: (name == "pods", -devices_per_amount(name)),
     )
-    index, others = promise.member.index, promise.others
+    index = promise.member.index
     pods = [] if promise.has_a_pod else [pair for pair in promise.member.quotas if pair[1] == "pods"]
     for avoided in dict.fromkeys([(), tuple(promise.avoidable)]):
         flavors = [name for name in promise.offers if name not in avoided]
         for filled in dict.fromkeys([*((name,) for name in short), tuple(job)]):
-            state = _filled(promise, flavors, filled) | {pair: others.filling(index, pair) for pair in pods}
+            state = _filled(others, index, flavors, filled) | {
+                pair: others.filling(index, pair) for pair in pods
+            }
             # Kueue stops at the first victim when only pods are short, so two more than are free will do.
             asked = (
                 {**job, "pods": min(job["pods"], free["pods"] + 2)} if filled == ("pods",) else _one_pod(job)
@@ -84,12 +99,16 @@ def _in_wrong_flavors(promise: Promise) -> Iterator[GuaranteeWitness]:
         for borrowed, lent in permutations(sorted(job, key=lambda name: -devices_per_amount(name)), 2):
             asked = {**within, borrowed: min(job[borrowed], most[borrowed])}
             if asked[borrowed] > nominal[borrowed] and free[lent] < asked[lent] <= nominal[lent]:
-                yield GuaranteeWitness(asked, _filled(promise, promise.offers, [lent]))
+                yield GuaranteeWitness(
+                    asked, _filled(promise.others, promise.member.index, promise.offers, [lent])
+                )
 
 
-def _filled(promise: Promise, flavors: Iterable[str], resources: Collection[str]) -> dict[Pair, list[int]]:
+def _filled(
+    others: OtherQueues, queue: int, flavors: Iterable[str], resources: Collection[str]
+) -> dict[Pair, list[int]]:
     pairs = [(flavor, name) for flavor in flavors for name in resources]
-    return {pair: promise.others.filling(promise.member.index, pair) for pair in pairs}
+    return {pair: others.filling(queue, pair) for pair in pairs}
 
 
 def _one_pod(job: Amounts) -> dict[str, int]:
