@@ -166,7 +166,6 @@ def main():
             ],
             rig.versions,
             [record for each in misfortunes.controls for record in each.records()],
-            rig.api("GET", f"/api/v1/namespaces/{play.ours}/events")["items"],
             (rig.dir / "kueue.log").read_text(),
             misfortunes.spells,
             MAX_HOLD_S,

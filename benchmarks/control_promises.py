@@ -23,7 +23,6 @@ class Evidence(NamedTuple):
     versions: list
     """Each version of each Workload, with the time at which a watch showed it."""
     records: list
-    events: list
     kueue_log: str
     spells: list
     max_hold_s: float
@@ -125,6 +124,8 @@ class _History:
         if is_first and not _admission(new):
             self._held[key_of(new)] = at
             self.holds_judged += 1
+        if "for a protection" in condition(new, "Requeued").get("message", ""):
+            self._held.pop(key_of(new), None)
         for key, since in list(self._held.items()):
             if at - since - self._evidence.disturbed(since, at) > self._evidence.max_hold_s + _SLACK_S:
                 del self._held[key]
@@ -155,13 +156,10 @@ class _History:
         choosers.add(is_ours)
         if _is_protected(victim):
             self.overruled += 1
-            told = (
-                each["involvedObject"]["uid"]
-                for each in evidence.events
-                if each["reason"] == "ProtectionOverruled"
-            )
-            if is_ours or not (victim["metadata"]["uid"] in told or evidence.disturbed(at - 1, at + 1)):
-                self.broken.append(f"P5: {key_of(victim)} was evicted {'by us' if is_ours else 'in silence'}")
+            if is_ours or not evidence.disturbed(at - 1, at + 1):
+                self.broken.append(
+                    f"P5: {key_of(victim)} was evicted {'by us' if is_ours else 'while we led'}"
+                )
 
     def _greedy(self, key, without=()):
         running = [each for each in self._running() if key_of(each) not in without]

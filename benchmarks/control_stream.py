@@ -1,6 +1,7 @@
 """One stream of random jobs under real Kueue: alone, with the controller, or with it killed at random.
 
 Set KUEUE_MANAGER and KUEUE_CRDS as for tests/controller. `simulated` replays the same stream offline.
+With `--policies`, both have the PreemptionPolicies below.
 """
 
 import argparse
@@ -32,6 +33,13 @@ from tests.programs import reprieve as command
 QUEUES, GPUS, LOAD, DRAIN_S = ("a", "b", "c", "d"), 16, 0.9, 1
 SIZES, PRIORITIES = {1: 50, 2: 20, 4: 20, 8: 10}, {0: 50, 100: 35, 1000: 15}
 
+MIN_RUNTIME_S = 20
+POLICIES = [
+    b.policy("everyone", {"maxEvictions": 2, "soft": True}, checkpoints={"interval": "1s"}),
+    b.policy("research", {"minRuntime": f"{MIN_RUNTIME_S}s"}, clusterQueues=["a", "b"]),
+    b.policy("serving", {"doNotEvict": {}, "withinNominal": True}, clusterQueues=["c"]),
+]
+
 WORDS = {"failed, will retry": "refused", "Pending the preemption": "victims drain"}
 
 
@@ -46,7 +54,8 @@ class Job:
     """An evicted job resumes where it was."""
     since: float | None = None
     finished: float | None = None
-    evictions: int = 0
+    evicted_after: list = field(default_factory=list)
+    """How long each run had lasted when it was evicted."""
     words: list = field(default_factory=list)
     """Since its first signal, each change in what Kueue says of it, with the time."""
     waits: list = field(default_factory=list)
@@ -80,7 +89,8 @@ def note(job, workload, now):
         job.waits += [spells] if spells else []
         job.since, job.words = now, []
     elif not runs and job.since is not None:
-        job.ran, job.since, job.evictions = job.ran + now - job.since, None, job.evictions + 1
+        job.evicted_after.append(now - job.since)
+        job.ran, job.since = job.ran + now - job.since, None
 
 
 def length(story):
@@ -128,7 +138,7 @@ def refused_writes(plane):
     return round(sum(each.value for each in samples if wanted.items() <= each.labels.items()))
 
 
-def live(run, jobs, seconds, folder):
+def live(run, jobs, seconds, folder, policies):
     with ExitStack() as stack:
         site = Site(Plane(folder, stack), folder)
         stack.enter_context(site.stack)
@@ -136,6 +146,7 @@ def live(run, jobs, seconds, folder):
         for priority in PRIORITIES:
             site.run((f"a/warm-{priority}", 1, 0), priority=priority)
             site.finish(f"a/warm-{priority}")
+        site.add(*policies)
         if run != "alone":
             site.control()
         if run == "killed":
@@ -147,13 +158,18 @@ def live(run, jobs, seconds, folder):
         stories = sorted((story for each in jobs for story in each.waits), key=length)
         waits, done = [*map(length, stories)], [each for each in jobs if each.finished]
         refusals = (seconds for story in stories for word, seconds in story if word == "refused")
+        delays = [each.finished - each.arrival - each.duration for each in done]
+        young = [seconds for each in jobs if each.key[0] in "ab" for seconds in each.evicted_after]
         answers = [each["decision_s"] for each in records if each["decision_s"]]
         return {
             "jobs": len(jobs),
             "unfinished": len(jobs) - len(done),
-            "evictions": sum(each.evictions for each in jobs),
+            "evictions": sum(len(each.evicted_after) for each in jobs),
+            "shortest_run_evicted_in_a_or_b_s": round(min(young, default=0), 1),
             "ours": sum(len(each["victims"]) for each in records),
-            "mean_delay_s": round(statistics.mean(e.finished - e.arrival - e.duration for e in done), 1),
+            "mean_delay_s": round(statistics.mean(delays), 1),
+            "p95_delay_s": round(statistics.quantiles(delays, n=20, method="inclusive")[-1], 1),
+            "evictions_by_queue": Counter(each.key[0] for each in jobs for _ in each.evicted_after),
             "preemptors": len(waits),
             "signal_to_start_s": [round(waits[round(each * (len(waits) - 1))], 2) for each in (0.5, 0.95, 1)],
             "longest_refusal_s": round(max(refusals, default=0), 1),
@@ -167,16 +183,22 @@ def live(run, jobs, seconds, folder):
         }
 
 
-def simulated(jobs, folder):
-    (folder / "queues.yaml").write_text(yaml.safe_dump_all(queues()))
+def simulated(jobs, folder, policies):
+    (folder / "queues.yaml").write_text(yaml.safe_dump_all([*queues(), *policies]))
     with (folder / "jobs.csv").open("w") as file:
         rows = ((e.key[2:], e.key[0], e.arrival, e.duration, e.gpus, e.priority) for e in jobs)
         csv.writer(file).writerows([("name", "queue", "submitted", "duration", "gpus", "priority"), *rows])
-    flags = "--objective=careful", "--checkpoint=continuous", f"--drain={DRAIN_S}s", "-ojson"
+    chosen = [] if policies else ["--objective=careful", "--checkpoint=continuous"]
+    flags = *chosen, f"--drain={DRAIN_S}s", "-ojson"
     done = command(folder, "simulate", folder / "jobs.csv", folder / "queues.yaml", *flags)
     runs = reprieve.SimulationReport.model_validate_json(done.stdout).runs
     return {
-        each.label: {"evictions": each.evictions, "mean_delay_s": round(each.mean_delay_s, 1)}
+        each.label: {
+            "evictions": each.evictions,
+            "mean_delay_s": round(each.mean_delay_s, 1),
+            "p95_delay_s": round(each.p95_delay_s, 1),
+            "evictions_by_queue": {name: own.evictions for name, own in each.by_queue.items()},
+        }
         for each in runs
     }
 
@@ -186,7 +208,9 @@ def main():
     parser.add_argument("runs", nargs="+", choices=["alone", "acting", "killed", "simulated"])
     parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--policies", action="store_true")
     options = parser.parse_args()
+    policies = POLICIES if options.policies else []
     if set(options.runs) != {"simulated"} and not IS_REAL:
         parser.error("set KUEUE_MANAGER and KUEUE_CRDS")
     for run in options.runs:
@@ -194,7 +218,9 @@ def main():
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             found = (
-                simulated(jobs, folder) if run == "simulated" else live(run, jobs, options.seconds, folder)
+                simulated(jobs, folder, policies)
+                if run == "simulated"
+                else live(run, jobs, options.seconds, folder, policies)
             )
         print(run, json.dumps(found), flush=True)
 

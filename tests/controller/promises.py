@@ -295,6 +295,11 @@ class Promises:
             or (hung and protected)
             or any(_hangs(workloads[key]) for key in episode.twin.evicted())
             or len(hung) > 1
+            # While no controller led, Kueue let a later job pass, which now waits for a hung victim.
+            or any(
+                e.victim in hung and not e.is_led and e.preemptor != episode.key
+                for e in world.server.evictions
+            )
         )
 
     def _compare_savings(self, episode):

@@ -171,6 +171,7 @@ class ProtectionHolds:
         if attempt.greedy.outcome == "fits":
             return "It fits now."
         barrier = attempt.barrier_to(attempt.greedy)
+        wait.protection = wait.protection or (barrier.protection if barrier else "")
         if not barrier and (wait.is_barred_in_sight or not attempt.hard_bounds):
             is_blocked = attempt.greedy.outcome == "blocked"
             return (
