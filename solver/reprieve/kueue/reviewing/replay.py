@@ -176,11 +176,10 @@ class Replayer:
 
 
 def _split(run: RunningJob, most: int) -> Iterator[RunningJob]:
-    """Share a job's usage out among up to this many jobs, as evenly as whole units allow."""
-    pieces = min(most, max((amount for _, amount in run.amounts), default=1))
-    for piece in range(pieces):
-        shares = ((name, (amount + piece) // pieces) for name, amount in run.amounts)
-        yield run._replace(amounts=tuple(each for each in shares if each[1]), piece=piece + 1)
+    """Share each resource of a job out among up to this many jobs of its own, as evenly as units allow."""
+    shares = [(name, (amount + piece) // most) for name, amount in run.amounts for piece in range(most)]
+    for piece, share in enumerate((each for each in shares if each[1]), 1):
+        yield run._replace(amounts=(share,), piece=piece)
 
 
 def _as_shielded(shield: Shield, jobs: int) -> str:
