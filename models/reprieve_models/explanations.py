@@ -34,7 +34,9 @@ class Fix(Result):
     objects: list[dict[str, Any]] = Field(description="The changed and the new manifests, whole")
     diff: str
     victims: list[Victim] = Field(description="Whom the scheduler then evicts")
-    plan: Plan = Field(description="The greedy's answer with the objects in place")
+    plan: Plan = Field(
+        description="The greedy's answer with the objects in place, or ours if a protection bars that"
+    )
     notes: list[str] = []
 
 
@@ -42,7 +44,9 @@ class VictimAccount(Result):
     """An account of why one running workload is evicted or spared."""
 
     name: str
-    chosen: bool = Field(description="The scheduler's own answer evicts it")
+    chosen: bool = Field(
+        description="The scheduler's own answer evicts it, or ours if a protection bars that"
+    )
     message: str
     details: list[str] = []
 

@@ -104,7 +104,15 @@ def _in_short(plan: Plan) -> str:
             "blocked": "leaves it pending" if plan.proof == "none" else "proves that no plan exists",
             "unknown": "has no answer" if plan.proof == "none" else "ran out of time",
         }[plan.outcome]
-    return f"{what} (not legal)" if any(each.rule != "protection" for each in plan.violations) else what
+    if plan.outcome == "blocked" and _is_protected(plan):
+        return "proves that no plan keeps the protections"
+    if any(each.rule != "protection" for each in plan.violations):
+        return f"{what} (not legal)"
+    return f"{what} (against a protection)" if plan.violations else what
+
+
+def _is_protected(plan: Plan) -> bool:
+    return any(each.code == "protected" for each in plan.warnings)
 
 
 def show_victims(terminal: Terminal, plans: Mapping[str, Plan]) -> None:

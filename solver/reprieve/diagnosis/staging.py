@@ -10,9 +10,10 @@ from reprieve_models import InputError
 def with_running(cluster: Cluster, name: str, time_limit: float = 10.0) -> tuple[Cluster, str]:
     """Start a pending workload as the scheduler would, or else as the optimum does. Also say how."""
     plan, whose = solve(cluster, name, policy="greedy"), ""
-    if not starts(plan):
+    if not starts(plan) or any(each.rule == "protection" for each in plan.violations):
+        why = "choice breaks a protection" if starts(plan) else "search finds none"
         plan = solve(cluster, name, time_limit=time_limit)
-        whose = " That is the optimal plan, as the scheduler's own search finds none."
+        whose = f" That is the optimal plan, as the scheduler's own {why}."
     if plan.outcome not in ("fits", "preempt"):
         raise InputError(
             f"found no legal plan that starts {name}; `explain -w {name}` says why", field="--running"

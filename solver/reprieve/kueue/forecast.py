@@ -1,7 +1,8 @@
 """A forecast of Kueue's next cycles: who starts before whom, if nothing arrives and nothing finishes.
 
 A preemptor's victims are taken to stop at once and to stay away. A Workload that its queue has set aside
-is not tried again.
+is not tried again. Under the protections of PreemptionPolicies, our controller is taken to act: it evicts
+other victims, or holds the preemptor out of line.
 """
 
 from collections.abc import Hashable, Iterable, Sequence
@@ -9,6 +10,8 @@ from dataclasses import fields
 from datetime import datetime
 from typing import NamedTuple
 
+from reprieve.common.lazy import cached_property
+from reprieve.contract.protections import Protection
 from reprieve.kueue.api.carrying_out import admitted
 from reprieve.kueue.cache.hierarchy import flavor_names
 from reprieve.kueue.cache.snapshot import Snapshot
@@ -28,9 +31,12 @@ from reprieve.kueue.cycle import (
     results_of,
     second_passes,
 )
+from reprieve.kueue.greedy import Nomination
 from reprieve.kueue.preemption.policies import policies_of
 from reprieve.kueue.preemption.preemptor import Preemptor
+from reprieve.kueue.preemption.protections import protections_of
 from reprieve.kueue.request import Request
+from reprieve.kueue.steering import Steering
 from reprieve.reading.manifests import entries
 from reprieve.search.problem import Cutoff
 from reprieve.store import collect
@@ -100,25 +106,44 @@ _Cycle = tuple[Sequence[EntryResult], Sequence[Head]]
 class Moment:
     """The cluster between two cycles. It remembers what follows it, so that forecasts share their start."""
 
-    def __init__(self, snapshot: Snapshot, now: datetime) -> None:
-        self.snapshot, self._now = snapshot, now
-        self._heads: dict[Hashable, Head] = {}
+    def __init__(self, snapshot: Snapshot, now: datetime, time_limit: float = 1.0) -> None:
+        """`time_limit` is for each search for a plan that keeps the protections."""
+        self.snapshot, self._now, self._time_limit = snapshot, now, time_limit
+        self._heads: dict[Hashable, tuple[Head, Steering | None]] = {}
         self._cycles: dict[Hashable, _Cycle] = {}
         self._next: dict[str, Moment] = {}
 
     def head(self, queued: QueuedWorkload) -> Head:
-        """Nominate it as if it were alone. The request may be that of a twin.
+        """Nominate it as if it were alone. The request may be that of a twin."""
+        (request, entry), _ = self._nominated(queued)
+        return request, entry._replace(name=queued.name, rank=rank(self.snapshot.settings, queued.workload))
 
-        A shape may date from before a change of policy or an admission, so age is counted again here.
-        """
+    def steering(self, queued: QueuedWorkload) -> Steering | None:
+        """Return what the protections make of it, or of a twin. Return None if the cluster has none."""
+        return self._nominated(queued)[1] if self._protections else None
+
+    def is_held(self, queued: QueuedWorkload) -> bool:
+        """Whether the controller takes it out of line, as no plan keeps the hard protections."""
+        steering = self.steering(queued)
+        return bool(steering and steering.instead and steering.instead.outcome != "preempt")
+
+    @cached_property
+    def _protections(self) -> Sequence[Protection]:
+        return list(protections_of(self.snapshot))
+
+    def _nominated(self, queued: QueuedWorkload) -> tuple[Head, Steering | None]:
+        """A shape may date from before a change of policy or an admission, so age is counted again here."""
         snapshot, workload = self.snapshot, queued.workload
         by_age = policies_of(snapshot.forest.queues[queued.queue]).own.by_age
         key = queued.shape, by_age and _evictable_by_age(request_of(snapshot, workload, queued.queue))
         if key not in self._heads:
             request = request_of(snapshot, workload, queued.queue)
-            self._heads[key] = request, entry_of(request)
-        request, entry = self._heads[key]
-        return request, entry._replace(name=queued.name, rank=rank(snapshot.settings, workload))
+            entry, steering = entry_of(request), None
+            if self._protections:
+                steering = Steering(request, self._now, self._protections, self._time_limit)
+                entry = _steered(entry, steering) if entry.victims else entry
+            self._heads[key] = (request, entry), steering
+        return self._heads[key]
 
     def cycle(self, waiting: Sequence[QueuedWorkload], cutoff: Cutoff) -> _Cycle:
         """Give these heads their turns."""
@@ -142,8 +167,24 @@ class Moment:
             for request, entry in starting:
                 gone = [*(victim.name for victim in entry.victims), *filter(None, [request.old_slice])]
                 changes["Workload"] |= dict.fromkeys(gone)
-            self._next[key] = Moment(self.snapshot.changed(store.changed(changes), changes), self._now)
+            snapshot = self.snapshot.changed(store.changed(changes), changes)
+            self._next[key] = Moment(snapshot, self._now, self._time_limit)
         return self._next[key]
+
+
+def _steered(entry: CycleEntry, steering: Steering) -> CycleEntry:
+    """Put the controller's plan in place of Kueue's. One that is held asks for nothing."""
+    plan, request = steering.instead, steering.request
+    if plan is None:
+        return entry
+    if plan.outcome != "preempt":
+        return CycleEntry(entry.name, entry.queue, entry.rank, {}, blocked=True)
+    rows = steering.decision.rows(each.name for each in plan.victims)
+    return entry._replace(
+        usage=request.amounts(plan.flavors, plan.counts),
+        victims=[request.table.holdings[row] for row in rows],
+        nomination=Nomination("preempt", plan.flavors, plan.counts, victims=rows, placement=plan.placement),
+    )
 
 
 class Prediction(NamedTuple):
@@ -192,10 +233,19 @@ class Forecast:
         while self._moving:
             self._cycle(cutoff)
 
+    def _head(self, line: Line[QueuedWorkload], cutoff: Cutoff) -> QueuedWorkload | None:
+        """Those that a protection holds leave the line, even a StrictFIFO one."""
+        while (head := line.head()) and self._moment.is_held(head):
+            turn = EntryResult(self._moment.head(head)[1], "blocked", {})
+            self._settled[head.name] = turn, len(self.started), []
+            line.take(head)
+            cutoff.check_time()
+        return head
+
     def _cycle(self, cutoff: Cutoff) -> None:
         if self._starting:
             self._moment, self._starting = self._moment.after(self._starting), []
-        heads = list(filter(None, (line.head() for line in self._lines.values())))
+        heads = list(filter(None, (self._head(line, cutoff) for line in self._lines.values())))
         cutoff.check_time()
         done, self._starting = self._moment.cycle(heads, cutoff)
         self._moving, reserving = False, list[EntryResult]()

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from reprieve.common.wording import clock_time, duration
-from reprieve.kueue.api.marks import HELD_BY_REPRIEVE
+from reprieve.kueue.api.marks import HELD_BY_REPRIEVE, HELD_FOR_PROTECTION
 from reprieve.kueue.api.settings import Settings
 from reprieve_models.workloads import Workload
 
@@ -48,7 +48,12 @@ def _backing_off(workload: Workload, now: datetime) -> Iterator[Hold]:
     lifted = _LIFTED_WITH_THE_CAUSE + (_LIFTED_AT_REQUEUE_TIME if until else ())
     if until and until > now:
         when = f"{clock_time(until)}, which is in {duration((until - now).total_seconds())}"
-        if refused and refused.message.startswith(HELD_BY_REPRIEVE):
+        if refused and refused.message.startswith(HELD_FOR_PROTECTION):
+            said = refused.message.removeprefix(HELD_FOR_PROTECTION).strip(" .")
+            held = "The controller holds it until a plan keeps the hard protections, or room appears"
+            lapse = f"If the controller stops, Kueue lifts the hold at {when}."
+            yield Hold("held-by-reprieve", ". ".join(filter(None, [held, said, lapse])), until)
+        elif refused and refused.message.startswith(HELD_BY_REPRIEVE):
             lapse = f"Unless the controller renews the hold, Kueue lifts it at {when}."
             yield Hold("held-by-reprieve", f"{refused.message.rstrip('.')}. {lapse}", until)
         else:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from reprieve.cluster import Cluster, state_as
 from reprieve.common.wording import count
 from reprieve.diagnosis.assessment import HELD, Assessment
-from reprieve.diagnosis.phrases import capped, listed, number, quantities
+from reprieve.diagnosis.phrases import capped, listed, number, quantities, sentence
 from reprieve.kueue.cache.admissibility import cluster_queue, local_queue
 from reprieve.kueue.cycle import holds, rank
 from reprieve.kueue.diagnosis.causes.line import hold_reasons
@@ -18,6 +18,7 @@ from reprieve.kueue.state import KueueState
 from reprieve.placement.requests import pod_request
 from reprieve_models import Notice
 from reprieve_models.explanations import Explanation, Reason, Status, Waiting
+from reprieve_models.preemption_policies import KIND as POLICY
 from reprieve_models.quantities import to_amounts
 from reprieve_models.queues import LocalQueue
 from reprieve_models.workloads import Workload
@@ -26,6 +27,7 @@ _QUOTAS = ("AdmissionCheck", "ClusterQueue", "Cohort", "Node", "Pod", "ResourceF
 """Without any one of these, no verdict on quota or placement can be trusted."""
 _RIVALS = ("LocalQueue", "Workload")
 """Without these from every namespace, others may hold quota or wait ahead unseen."""
+_POLICY_UNSEEN = "a PreemptionPolicy that you may not read could keep it waiting"
 
 
 @dataclass(frozen=True)
@@ -64,13 +66,19 @@ class ReadAccess:
         """Take what was worked out as if all were visible, and keep of it what holds in any case."""
         own = [each for each in whole.warnings if each not in self.cluster.warnings]
         found = self._instead(whole.workload, whole.status)
+        doubt = list(self._unseen_policy(found.status if found else whole.status))
         if found is None:
             note = ["Checked without what is hidden from you."] if self.is_partial else []
-            fixes = [each.model_copy(update={"notes": [*each.notes, *note]}) for each in whole.fixes]
-            return whole.model_copy(update={"fixes": fixes, "warnings": [*own, *self.notices()]})
+            barred = [sentence(_POLICY_UNSEEN)] if POLICY in self.hidden else []
+            fixes = [
+                each.model_copy(update={"notes": [*each.notes, *note, *(barred if each.victims else ())]})
+                for each in whole.fixes
+            ]
+            reasons, warnings = [*whole.reasons, *doubt], [*own, *self.notices()]
+            return whole.model_copy(update={"reasons": reasons, "fixes": fixes, "warnings": warnings})
         history = [each for each in whole.reasons if each.code == "evicted"]
         fields = {name: getattr(whole, name) for name in ("workload", "now", "scheduler", "scheduler_says")}
-        return found.adding(*history).explanation(self.notices(), **fields)
+        return found.adding(*doubt, *history).explanation(self.notices(), **fields)
 
     def row(self, whole: Waiting) -> Waiting:
         workload = self._state.snapshot.workload(whole.workload)
@@ -78,7 +86,13 @@ class ReadAccess:
         place = self.places.get(whole.workload) if self.is_partial else whole.place
         if found := self._instead(whole.workload, whole.status):
             return found.waiting(whole.workload, local.cluster_queue if local else "", place)
-        return whole.model_copy(update={"place": place})
+        doubt = f", but {_POLICY_UNSEEN}" if POLICY in self.hidden and whole.status == "preempts" else ""
+        return whole.model_copy(update={"place": place, "cause": f"{whole.cause}{doubt}"})
+
+    def _unseen_policy(self, status: Status) -> Iterator[Reason]:
+        if POLICY in self.hidden and status in ("preempts", "behind", "held", "unknown"):
+            message = f"If it has to preempt, {_POLICY_UNSEEN}, or change its victims."
+            yield Reason(code="hidden-policy", message=message)
 
     @property
     def _state(self) -> KueueState:

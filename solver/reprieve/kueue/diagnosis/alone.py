@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from reprieve.diagnosis.assessment import Assessment, Diagnoser, optimum
+from reprieve.diagnosis.assessment import Assessment, Diagnoser, optimum, part_of
 from reprieve.diagnosis.phrases import evictions, fewer_pods, listed, whereabouts
 from reprieve.diagnosis.shrinking import blocking
 from reprieve.kueue.decision import KueueDecision
@@ -15,6 +15,7 @@ from reprieve.kueue.diagnosis.causes.faults import broken_nomination, fixed_late
 from reprieve.kueue.diagnosis.causes.hardware import beyond_hardware, pods_of
 from reprieve.kueue.diagnosis.causes.leaving import waits_for_leavers
 from reprieve.kueue.diagnosis.causes.misses import why_missed
+from reprieve.kueue.diagnosis.causes.protections import PROTECTION, kept_waiting, while_preempting
 from reprieve.kueue.diagnosis.causes.rules import RULES, has_plan
 from reprieve.kueue.diagnosis.causes.shortage import QuotaShortage
 from reprieve.kueue.forecast import QueuedWorkload
@@ -35,7 +36,12 @@ def plan_alone(analysis: Analysis, name: str, cutoff: Cutoff, aside: bool = Fals
     first = analysis.twins(analysis.queued(name), _traits)[0].name
     plan = analysis.once(("plan", first, aside), lambda: optimum(analysis.cluster, first, cutoff))
     baseline = plan.baseline and plan.baseline.model_copy(update={"workload": name})
-    return plan.model_copy(update={"workload": name, "baseline": baseline})
+    return advised(analysis, plan.model_copy(update={"workload": name, "baseline": baseline}))
+
+
+def advised(analysis: Analysis, plan: Plan) -> Plan:
+    """Give a plan the patience of its own Workload, which may have waited for less long than its twins."""
+    return plan.model_copy(update={"patience": analysis.state.advice(plan, {})})
 
 
 def assess_alone(
@@ -62,18 +68,36 @@ class _Diagnoser(Diagnoser):
     def __init__(self, analysis: Analysis, plan: Plan, in_full: bool) -> None:
         super().__init__(plan.workload, plan)
         self._analysis, self._request, self._in_full = analysis, analysis.state.request(self.name), in_full
+        self._steering = analysis.moment.steering(analysis.queued(self.name))
+        self._is_held = analysis.moment.is_held(analysis.queued(self.name))
+        if self._steering and (instead := self._steering.instead) and not self._is_held:
+            self.greedy, self.scheduler = instead, "the controller"
+
+    def _under_protections(self, cutoff: Cutoff) -> Assessment:
+        steering = self._steering
+        if steering is None:
+            return super().assess(cutoff)
+        if steering.instead and steering.instead.outcome == "unknown":
+            verdict = "may have to wait. Time ran out before a plan that keeps the protections was found."
+            return Assessment("unknown", self.name, verdict)
+        is_ruled_out = any(each.code == "protected" for each in self.plan.warnings)
+        if self._is_held or (is_ruled_out and not steering.has_way()):
+            return kept_waiting(steering, self.name, part_of(cutoff, 1 / 2))
+        found = super().assess(cutoff)
+        return found.adding(*while_preempting(steering)) if found.status == "preempts" else found
 
     def assess(self, cutoff: Cutoff) -> Assessment:
-        found, request, plan = super().assess(cutoff), self._request, self.plan
+        found, request, plan = self._under_protections(cutoff), self._request, self.plan
+        is_stuck = not (found.starts or self._is_held or PROTECTION in found.blocking_rules)
         codes = {each.code for each in found.reasons}
         if "hardware" in codes:
             found = replace(found, verdict=f"{found.verdict} But its pods would find no room on the nodes.")
         if found.status == "missed":
             way = f"runs it {whereabouts(plan)} and {evictions(plan.victims)}"
             found = replace(found, cause=f"Kueue misses a plan that {way}")
-        elif not found.starts:
+        elif is_stuck:
             found = replace(found, cause=QuotaShortage(Preemptor(request)).in_brief())
-        if not found.starts and self._in_full and (later := fixed_later(self._analysis.cluster, self.name)):
+        if is_stuck and self._in_full and (later := fixed_later(self._analysis.cluster, self.name)):
             found = replace(found, reasons=[later, *found.reasons])
         if not found.starts and "stranded-leader" not in codes:
             found = waits_for_leavers(request, found)

@@ -20,24 +20,27 @@ from reprieve.search.problem import Cutoff
 _T = TypeVar("_T")
 _MOST_VARIANTS = 32
 """The most variants of one cluster that are kept, so that twins can try a fix on the same one."""
+_STEERING_TIME = 0.2
+"""The part of the time limit for one search for a plan that keeps the protections."""
 
 
 class Analysis:
     """One cluster with its lines, its forecasts and all else that has been worked out about it."""
 
-    def __init__(self, cluster: Cluster) -> None:
-        self.cluster, self.state = cluster, state_as(cluster, KueueState)
+    def __init__(self, cluster: Cluster, time_limit: float) -> None:
+        self.cluster, self.state, self._time_limit = cluster, state_as(cluster, KueueState), time_limit
         self.snapshot = self.state.snapshot
-        self.names, self.moment = UidNames(self.snapshot.store), Moment(self.snapshot, cluster.now)
+        self.names = UidNames(self.snapshot.store)
+        self.moment = Moment(self.snapshot, cluster.now, time_limit * _STEERING_TIME)
         self._known: dict[Hashable, Any] = {}
-        self._variant = lru_cache(_MOST_VARIANTS)(lambda text: Analysis(cluster.update(json.loads(text))))
+        self._variant = lru_cache(_MOST_VARIANTS)(lambda text: self.updated(json.loads(text)))
 
     @classmethod
     def of(cls, cluster: Cluster, time_limit: float) -> "Analysis":
         """Return the cluster's analysis. Each time limit has its own, as a limit may cut work short."""
         kept, key = state_as(cluster, KueueState).kept, ("analysis", cluster.now, time_limit)
         if key not in kept:
-            kept[key] = cls(cluster)
+            kept[key] = cls(cluster, time_limit)
         found: Analysis = kept[key]
         return found
 
@@ -52,8 +55,12 @@ class Analysis:
         """Return the analysis once these patches are applied. Many Workloads need the same of an admin."""
         objects = written(self.snapshot.store, patch_set)
         if any(patch.by == "owner" for patch in patch_set):
-            return Analysis(self.cluster.update(objects))
-        return self.once(("after", repr(objects)), lambda: Analysis(self.cluster.update(objects)))
+            return self.updated(objects)
+        return self.once(("after", repr(objects)), lambda: self.updated(objects))
+
+    def updated(self, objects: Sequence[Json]) -> "Analysis":
+        """Return a new analysis, with these objects in place."""
+        return Analysis(self.cluster.update(objects), self._time_limit)
 
     def variant(self, objects: Sequence[Json]) -> "Analysis":
         """Return the analysis with these objects in place. Only the latest few are kept."""

@@ -8,14 +8,17 @@ from dataclasses import replace
 from functools import partial
 
 from reprieve.cluster import Cluster
+from reprieve.contract.giving_way import GAVE_WAY
 from reprieve.diagnosis.assessment import Assessment, optimum, within
 from reprieve.diagnosis.phrases import listed
+from reprieve.kueue.api.back_off import is_held_for_protection
 from reprieve.kueue.cache.admissibility import cluster_queue, refusal
 from reprieve.kueue.diagnosis.admitted import past_waiting
-from reprieve.kueue.diagnosis.alone import assess_alone, plan_alone
+from reprieve.kueue.diagnosis.alone import advised, assess_alone, plan_alone
 from reprieve.kueue.diagnosis.analysis import Analysis
 from reprieve.kueue.diagnosis.causes.gaps import refused, trusted
 from reprieve.kueue.diagnosis.causes.line import hold_reasons, in_its_turn, place_in_line
+from reprieve.kueue.diagnosis.causes.protections import PROTECTION, patience
 from reprieve.kueue.diagnosis.causes.quirks import quirks
 from reprieve.kueue.diagnosis.causes.submission import integration_off, misplaced_name, missing_class
 from reprieve.kueue.diagnosis.fixes.job_changes import JobManifest, ungating
@@ -24,12 +27,21 @@ from reprieve.kueue.diagnosis.fixes.repairs import reactivation
 from reprieve.kueue.diagnosis.victim import account_of, is_our_victim, not_weighed
 from reprieve.kueue.diagnosis.words import disagreement, eviction, kueues_words
 from reprieve.kueue.request import Request
+from reprieve.kueue.steering import Steering
 from reprieve.search.problem import Cutoff
 from reprieve_models import Notice, Plan
 from reprieve_models.explanations import Explanation, Fix, Reason, Waiting
 from reprieve_models.workloads import Workload
 
-_TOLD_AS_REASONS = ("held-back", "second-pass", "preemption-gate", "scan-ends", "pods-ready")
+_TOLD_AS_REASONS = (
+    "held-back",
+    "second-pass",
+    "preemption-gate",
+    "scan-ends",
+    "pods-ready",
+    "protected",
+    GAVE_WAY,
+)
 """The codes of a plan's warnings that an explanation gives as reasons instead."""
 
 
@@ -51,7 +63,8 @@ def explain_workload(cluster: Cluster, name: str, victim: str | None, time_limit
     history = filter(None, [eviction(workload, names)])
     account = other and not_weighed(other, workload, names)
     if other and request and plan and not is_our_victim(other, workload):
-        account = account_of(request, other.key, plan)
+        account = account_of(request, other.key, plan, inquiry.steering)
+    doubted = None if PROTECTION in found.blocking_rules else words  # Kueue knows no protections.
     warnings = plan.warnings if plan else cluster.warnings
     return found.adding(*place, *history).explanation(
         [each for each in warnings if each.code not in _TOLD_AS_REASONS and each != inquiry.refusal],
@@ -60,7 +73,7 @@ def explain_workload(cluster: Cluster, name: str, victim: str | None, time_limit
         workload=workload.key,
         plan=plan,
         scheduler_says=words,
-        disagreement=disagreement(words, found.status, bool(inquiry.refusal), not settings.assumed),
+        disagreement=disagreement(doubted, found.status, bool(inquiry.refusal), not settings.assumed),
         settings=_settings(request) if request and inquiry.needs_fixes else [],
         victim=account,
         **fields,
@@ -86,6 +99,7 @@ class _Inquiry:
         self.refusal = refusal(analysis.snapshot, workload)
         self.request: Request | None = None
         self.plan: Plan | None = None
+        self.steering: Steering | None = None
         self.missed_flavors: dict[str, dict[str, str]] = {}
         """The flavors of a legal plan that Kueue misses."""
         self.needs_fixes = False
@@ -102,6 +116,7 @@ class _Inquiry:
             found = refused(analysis.snapshot, workload, self.refusal)
         else:
             self.request, self.plan = freed.state.request(name), plan_alone(freed, name, self._cutoff)
+            self.steering = freed.moment.steering(freed.queued(name))
             if gate := _closed_gate(self.request, self.plan):
                 freed = freed.after({ungating(JobManifest(freed.snapshot, workload)): 1})
                 held.append(gate)
@@ -109,6 +124,8 @@ class _Inquiry:
         unmanaged = integration_off(analysis.snapshot, workload) or missing_class(analysis.snapshot, workload)
         self.needs_fixes = bool(unmanaged) or freed is not analysis or not found.starts
         found = trusted(freed, workload, self.request, self.plan, found)
+        if PROTECTION in found.blocking_rules and len(held) == 1 and is_held_for_protection(workload):
+            return replace(found, status="held").adding(*held)
         return found.held(held) if held else found
 
     def _in_turn(self, analysis: Analysis, name: str) -> Assessment:
@@ -118,6 +135,10 @@ class _Inquiry:
         self.missed_flavors = plan.flavors if found.status == "missed" else {}
         if notice := next((each for each in plan.warnings if each.code == "second-pass"), None):
             found = replace(found, reasons=[Reason(code=notice.code, message=notice.message), *found.reasons])
+        if found.status == "preempts" and analysis.snapshot.policies:
+            steering = analysis.moment.steering(analysis.queued(name))
+            evicting = (steering and steering.instead) or plan.baseline or plan
+            found = found.adding(*patience(advised(analysis, evicting.model_copy(update={"workload": name}))))
         return in_its_turn(analysis, analysis.queued(name), found, other, self._cutoff)
 
 

@@ -11,6 +11,7 @@ from reprieve.kueue.cache.holdings import Holding, Pair
 from reprieve.kueue.cache.local_usage import shares_by_usage
 from reprieve.kueue.diagnosis.causes.blockers import policy_in_words, share_in_words
 from reprieve.kueue.diagnosis.causes.leaving import drained_by
+from reprieve.kueue.diagnosis.causes.protections import protecting
 from reprieve.kueue.diagnosis.causes.shortage import QuotaShortage, title
 from reprieve.kueue.diagnosis.words import UidNames
 from reprieve.kueue.preemption.policies import policies_of
@@ -22,6 +23,7 @@ from reprieve.kueue.preemption.preemptor import (
     Preemptor,
 )
 from reprieve.kueue.request import Request
+from reprieve.kueue.steering import Steering
 from reprieve_models import Plan
 from reprieve_models.explanations import VictimAccount
 from reprieve_models.workloads import Workload
@@ -46,17 +48,38 @@ def is_our_victim(other: Workload, workload: Workload) -> bool:
     return ours is not None and f"(UID: {workload.uid}," in ours.message
 
 
-def account_of(request: Request, name: str, plan: Plan) -> VictimAccount:
+def account_of(request: Request, name: str, plan: Plan, steering: Steering | None) -> VictimAccount:
     holding, workload, greedy = request.snapshot.holding(name), request.workload.key, plan.baseline or plan
     if holding is None:
         message = f"{name} holds no quota, so there is nothing to evict."
         return VictimAccount(name=name, chosen=False, message=message)
     account = _Account(request, holding, greedy)
     taken = next((each for each in greedy.victims if each.name == name and starts(greedy)), None)
-    details = list(account.chosen(taken.reason) if taken else account.spared())
+    if steering and steering.instead and (taken or name in _names(steering.instead)):
+        return _overruled(steering, name, workload, bool(taken))
+    details = list(protecting(steering, name, bool(taken))) if steering else []
+    details += account.chosen(taken.reason) if taken else account.spared(bool(details))
     details += what_the_optimum_does(name, bool(taken), plan)
     message = f"Kueue {'evicts' if taken else 'does not evict'} {name} for {workload}."
     return VictimAccount(name=name, chosen=bool(taken), message=message, details=details)
+
+
+def _names(plan: Plan | None) -> list[str]:
+    return [each.name for each in plan.victims] if plan else []
+
+
+def _overruled(steering: Steering, name: str, workload: str, by_kueue: bool) -> VictimAccount:
+    """Answer for a victim of Kueue's or of the controller's, where a protection bars Kueue's choice."""
+    ours = steering.instead.victims if steering.instead else []
+    taken = name in _names(steering.instead)
+    does = evictions(ours) if ours else f"holds {workload}"
+    details = [
+        *protecting(steering, name, taken),
+        f"Kueue's own choice breaks a protection, so the controller {does}.",
+        f"While no controller acts, Kueue decides alone and {'evicts' if by_kueue else 'spares'} it.",
+    ]
+    message = f"{name} is {'evicted' if taken else 'not evicted'} for {workload}."
+    return VictimAccount(name=name, chosen=taken, message=message, details=details)
 
 
 class _Account:
@@ -87,12 +110,14 @@ class _Account:
         draining = "It is already being evicted, and Kueue takes such workloads first."
         yield draining if holding.draining else self._order()
 
-    def spared(self) -> Iterator[str]:
+    def spared(self, is_protected: bool) -> Iterator[str]:
         greedy = self._greedy
         if greedy.outcome == "fits" and starts(greedy):
             yield "The newcomer fits without any eviction."
         elif why := self._protection():
             yield why
+        elif is_protected:
+            yield "Kueue's own rules would let it go, but Kueue does not choose it."
         elif not starts(greedy):
             yield "The queue's policy would let it go, but Kueue finds no set of victims that makes room."
         else:

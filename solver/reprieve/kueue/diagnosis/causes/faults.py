@@ -35,14 +35,14 @@ def broken_nomination(request: Request, greedy: Plan) -> Iterator[Reason]:
             f"stops there, so {listed(left_out)} gets no flavor, and the API server refuses the admission."
         )
         yield Reason(code="scan-ends", message=message)
-    elif greedy.outcome != "blocked" and greedy.violations:
-        rules = {each.rule for each in greedy.violations}
+    elif greedy.outcome != "blocked" and (rules := {e.rule for e in greedy.violations} - {"protection"}):
         if "K3" in rules:
             yield _failed_last_check(greedy)
         elif "K6" in rules:
             yield _misplaced(request, greedy)
         else:
-            message = f"That goes against Kueue's own rules: {greedy.violations[0].message}."
+            broken = next(each for each in greedy.violations if each.rule in rules)
+            message = f"That goes against Kueue's own rules: {broken.message}."
             known = request.snapshot.settings.strategies and "K5" in rules
             details = ["This is Kueue issue 14543."] if known else []
             yield Reason(code="breaks-a-rule", message=message, details=details)

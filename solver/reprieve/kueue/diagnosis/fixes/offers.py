@@ -11,7 +11,6 @@ from itertools import count as counting
 from itertools import islice
 
 from reprieve.api import solve
-from reprieve.cluster import state_as
 from reprieve.common.wording import count
 from reprieve.contract.reporting import starts
 from reprieve.diagnosis.assessment import part_of
@@ -25,7 +24,7 @@ from reprieve.kueue.diagnosis.fixes.repairs import repairs
 from reprieve.kueue.diagnosis.fixes.search import FixSearch
 from reprieve.kueue.forecast import Prediction, QueuedWorkload
 from reprieve.kueue.preemption.policies import policies_of
-from reprieve.kueue.state import KueueState
+from reprieve.kueue.steering import breaks_a_protection
 from reprieve.search.deadline import OutOfTimeError
 from reprieve.search.problem import Cutoff
 from reprieve_models.explanations import Fix
@@ -45,6 +44,7 @@ _MOST_TOO_LATE = 2
 _SEARCH_TIME = 0.75
 """The part of the time that the searches may use. The rest is for trying out what they propose."""
 _UNCOUNTED = "The many workloads that wait in other queues were not counted."
+_STEERED = "The controller chooses those victims, as Kueue's own would break a protection."
 
 _Flavors = dict[str, dict[str, str]]
 _Proposals = tuple[list[PatchSet], bool]
@@ -185,15 +185,23 @@ def _proposals(analysis: Analysis, search: Iterable[PatchSet]) -> _Proposals:
 
 
 def _verified(analysis: Analysis, ours: QueuedWorkload, proposals: Iterable[PatchSet]) -> Iterator[Remedy]:
-    """Put each proposal's objects in place, as a user would, and yield those that the greedy then starts."""
+    """Put each proposal's objects in place, as a user would, and yield those that then start it.
+
+    The plan is the greedy's, or the controller's where the greedy's breaks a protection.
+    """
     job = JobManifest(analysis.snapshot, ours.workload).target
     for patch_set in proposals:
         variant, own = applied(analysis, patch_set, job)
-        changed = variant.cluster.update(own) if own else variant.cluster
-        plan = solve(changed, ours.name, policy="greedy")
-        if starts(plan) and plan.scheduler_would_admit:
-            request = state_as(changed, KueueState).request(ours.name)
-            notes, doubtful = [fewer_pods(plan, request.full_counts)], any(e.doubtful for e in patch_set)
+        changed = variant.updated(own) if own else variant
+        plan, notes = solve(changed.cluster, ours.name, policy="greedy"), list[str | None]()
+        if breaks_a_protection(plan) and (steering := changed.moment.steering(changed.queued(ours.name))):
+            plan = (steering.instead or steering.kueue).model_copy(
+                update={"workload": ours.name, "warnings": plan.warnings}
+            )
+            notes += [_STEERED if steering.instead else None, *(e.message for e in steering.giving_way(plan))]
+        if starts(plan) and plan.outcome != "unknown" and plan.scheduler_would_admit:
+            request, doubtful = changed.state.request(ours.name), any(e.doubtful for e in patch_set)
+            notes.append(fewer_pods(plan, request.full_counts))
             yield Remedy(patch_set, plan, notes, doubtful, priority=request.priority, job=job)
 
 
@@ -214,7 +222,7 @@ def _passing(analysis: Analysis, ours: QueuedWorkload, remedy: Remedy) -> Remedy
     if all(patch.code != "priority" for patch in remedy.patch_set):
         return remedy
     rank = (ours.rank[0], (-remedy.priority, *ours.rank[1][1:]))
-    passed = sum(rank < each.rank for each in analysis.ahead(ours))
+    passed = sum(rank < each.rank and not analysis.moment.is_held(each) for each in analysis.ahead(ours))
     overtakes = not (remedy.plan.victims or analysis.moment.head(ours)[1].blocked)
     note = f"It passes {count(passed, 'workload')} that waited ahead of it." if passed else None
     return remedy._replace(passed=passed or int(overtakes), notes=[*remedy.notes, note])
