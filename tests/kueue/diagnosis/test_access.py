@@ -75,6 +75,7 @@ def test_the_place_in_line_comes_from_the_visibility_api(tmp_path):
         },
         f"{kueue}/namespaces/q/localqueues": {"items": [LOCAL_QUEUE]},
         f"{kueue}/namespaces/q/workloads": {"items": [NEW]},
+        "/apis/reprieve.dev/v1": {"resources": [{"kind": "PreemptionPolicy", "name": "preemptionpolicies"}]},
         visibility: {"preferredVersion": {"version": "v1beta2"}},
         f"{visibility}/v1beta2/namespaces/q/localqueues/main/pendingworkloads": {"items": line},
     }
@@ -91,3 +92,4 @@ def test_the_place_in_line_comes_from_the_visibility_api(tmp_path):
         reading = LiveReading(ApiServer(kubeconfig(tmp_path / "config", server.url), None), "q")
         objects = [each for _, each in reading]
     assert "at place 7 in its ClusterQueue's line" in told(objects, places=reading.places)[1]
+    assert "PreemptionPolicy that you may not read" in told(objects, hidden=reading.hidden)[1]
