@@ -76,10 +76,10 @@ def solve(
 
 
 def objective_in(
-    cluster: Cluster, workload: str, given: ObjectiveOption | None, default: str = "fewest"
+    cluster: Cluster, workload: str, given: ObjectiveOption | None
 ) -> tuple[Objective, Notice | None]:
     """Return the objective that holds for a workload, and a warning if that is not the one that was given."""
-    state, asked = state_of(cluster), parse_objective(default if given is None else given)
+    state, asked = state_of(cluster), parse_objective("fewest" if given is None else given)
     if not (found := isinstance(state, Governed) and state.objective_for(workload, given is not None)):
         return asked, None
     objective = parse_objective(found[0])

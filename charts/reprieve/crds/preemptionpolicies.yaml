@@ -119,15 +119,15 @@ spec:
                       type: string
                       description: Spares a job until it has held its quota for this long.
                     maxEvictions:
-                      exclusiveMaximum: 2147483648
                       minimum: 0
                       type: integer
                       description: Spares a job that has been preempted this many times.
+                      maximum: 2147483647
                     queueBudget:
-                      exclusiveMaximum: 2147483648
                       minimum: 0
                       type: integer
                       description: Lets one preemptor evict at most this many jobs of each queue.
+                      maximum: 2147483647
                     soft:
                       description: Gives way where no plan keeps it. Otherwise the preemptor waits.
                       type: boolean
@@ -174,10 +174,10 @@ spec:
                     type: number
                     description: How many times less an urgent job waits. By default 10.
                   topPriority:
-                    exclusiveMaximum: 2147483648
                     minimum: -2147483648
                     type: integer
                     description: The least priority that counts as the top.
+                    maximum: 2147483647
                   holdStrictFIFO:
                     type: boolean
                     description: Holds in StrictFIFO queues too.

@@ -72,6 +72,8 @@ def _structural(node: dict[str, Any], definitions: dict[str, Any]) -> dict[str, 
         for key, value in node.items()
         if key not in ("title", "default", "$defs") and value is not False
     }
+    if "exclusiveMaximum" in found:
+        found["maximum"] = found.pop("exclusiveMaximum") - 1
     for key in found.keys() & {"items", "additionalProperties"}:
         found[key] = _structural(found[key], definitions)
     if "properties" in found:

@@ -4,22 +4,23 @@ import math
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import numpy as np
 
-from reprieve.api import objective_in
 from reprieve.cluster import Cluster, decide, state_as
 from reprieve.common.lazy import cached_property
 from reprieve.common.plugins import PluginError
 from reprieve.common.wording import clock_time, count, figure, some
+from reprieve.contract.decision import Decision
 from reprieve.contract.giving_way import GAVE_WAY
 from reprieve.contract.options import Options
 from reprieve.contract.protections import Bound, Limit, Protection, bounds_of, hard_ones
 from reprieve.engine import Task
 from reprieve.kueue.api.eviction import preempt, set_condition
 from reprieve.kueue.api.marks import evicted_for
+from reprieve.kueue.decision import KueueDecision
 from reprieve.kueue.judging.options import DEFAULT_OBJECTIVE, JudgingOptions
 from reprieve.kueue.judging.runs import new_victims, runs_of
 from reprieve.kueue.notices.cluster import is_unmodelled
@@ -109,7 +110,26 @@ class Attempt:
         """The `hung` victims are taken to keep their quota, and to be of no use as victims."""
         self.name, self.hung, self.settings = name, frozenset(hung), settings
         self.cluster = _not_evicted(cluster, hung) if hung else cluster
-        self.decision, self.state = decide(self.cluster, name), state_as(self.cluster, KueueState)
+        self.state = state_as(self.cluster, KueueState)
+
+    @classmethod
+    def imagined(
+        cls, request: Request, now: datetime, protections: Sequence[Protection], time_limit: float
+    ) -> "Attempt":
+        """Return the attempt for a request that need not be in its snapshot, under just these protections."""
+        cluster = Cluster(KueueState(request.snapshot), now, True)
+        attempt = cls(cluster, request.workload.key, JudgingOptions(time_limit=time_limit))
+        attempt.request, attempt.decision = request, KueueDecision(request, now, [])
+        attempt._in_force = tuple(protections)
+        return attempt
+
+    @cached_property
+    def decision(self) -> Decision:
+        return decide(self.cluster, self.name)
+
+    @cached_property
+    def _in_force(self) -> tuple[Protection, ...]:
+        return self.settings.protections_in(self.state)
 
     def asked_of(self, cluster: Cluster) -> "Attempt":
         """Return the same attempt in a newer state."""
@@ -128,7 +148,7 @@ class Attempt:
     def protections(self) -> tuple[Protection, ...]:
         """Those of the operator, and one that keeps a plan from counting on hung victims."""
         hung = [_Spare("--max-drain", lambda each: each.name in self.hung)] if self.hung else []
-        return *self.settings.protections_in(self.state), *hung
+        return *self._in_force, *hung
 
     @cached_property
     def greedy(self) -> Plan:
@@ -140,7 +160,7 @@ class Attempt:
 
     @cached_property
     def hard_bounds(self) -> list[Bound]:
-        return list(hard_bounds_of(self.settings.protections_in(self.state), self._candidates))
+        return list(hard_bounds_of(self._in_force, self._candidates))
 
     @cached_property
     def next_end_s(self) -> float:
@@ -191,7 +211,9 @@ class Attempt:
 
     @cached_property
     def _objective(self) -> Objective:
-        return objective_in(self.cluster, self.name, self.settings.objective, DEFAULT_OBJECTIVE)[0]
+        flag = self.settings.objective
+        policy = self.state.snapshot.policies.objective(self.request.queue.name, has_flag=flag is not None)
+        return parse_objective((policy and policy.spec.objective) or flag or DEFAULT_OBJECTIVE)
 
     def _protecting(self, ours: Plan, kueue: Plan, doubt: _Doubt) -> Judgement:
         """Whatever the doubt about the operator's search, a plain one may still keep the protections."""
