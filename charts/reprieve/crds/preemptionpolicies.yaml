@@ -67,7 +67,7 @@ spec:
                           minLength: 1
                           type: string
                         operator:
-                          enum: &id001
+                          enum:
                           - In
                           - NotIn
                           - Exists
@@ -77,7 +77,7 @@ spec:
                           items:
                             type: string
                           type: array
-                      required: &id002
+                      required:
                       - key
                       - operator
                       type: object
@@ -104,13 +104,19 @@ spec:
                                 minLength: 1
                                 type: string
                               operator:
-                                enum: *id001
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
                                 type: string
                               values:
                                 items:
                                   type: string
                                 type: array
-                            required: *id002
+                            required:
+                            - key
+                            - operator
                             type: object
                           type: array
                       type: object

@@ -1,5 +1,6 @@
 """Prints the manifests that the controller needs in the cluster. The Helm chart links to the same files."""
 
+import json
 import re
 from importlib.resources import files
 from typing import Any
@@ -51,7 +52,8 @@ def policy_definition() -> str:
         "metadata": {"name": f"{PLURAL}.{GROUP}"},
         "spec": {"group": GROUP, "scope": "Cluster", "names": names, "versions": [version]},
     }
-    text = yaml.safe_dump(definition, sort_keys=False, width=110)
+    # Parts of the schema are shared, and YAML would write those as aliases.
+    text = yaml.safe_dump(json.loads(json.dumps(definition)), sort_keys=False, width=110)
     return f"# Generated from the model in reprieve_models/preemption_policies.py.\n{text}"
 
 
