@@ -206,7 +206,10 @@ def check(
     )
     try:
         task = Task(decide(cluster, workload), options)
-        verdict, names = task.check(plan), [e if isinstance(e, str) else e.name for e in plan.victims]
+        verdict = task.check(plan)
+        if not verdict.legal or len(options.protections) == len(guards):
+            return verdict
+        names = [each if isinstance(each, str) else each.name for each in plan.victims]
         given_way = soft_breaches(guards, task.terms.report.candidates, task.terms.decision.rows(names))
         return verdict.model_copy(update={"warnings": [*verdict.warnings, *given_way]})
     except PluginError as error:

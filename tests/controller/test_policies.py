@@ -11,6 +11,7 @@ from tests.controller.real_kueue import MERGE
 from tests.controller.scenes import by, crowded, smalls
 from tests.controller.site import IS_REAL
 from tests.controller.stand_in import condition
+from tests.programs import REPRIEVE, Program, reprieve
 
 POLICIES = path_of("reprieve.dev/v1", "PreemptionPolicy")
 EVERYONE = {"doNotEvict": {}}
@@ -153,3 +154,16 @@ def test_shadow_mode_logs_the_hold_that_a_policy_would_have_made(site, spec, sai
         smalls(),
         0,
     )
+
+
+def test_a_live_read_and_a_recording_have_the_policies(site):
+    crowded(site)
+    site.add(b.policy("rules", EVERYONE))
+    kubeconfig, folder = f"--kubeconfig={site.plane.kubeconfig('recorder')}", site.folder / "recording"
+    (job := site.folder / "job.yaml").write_text(yaml.safe_dump(b.pending("a/urgent", 4)))
+    assert "of PreemptionPolicy rules" in reprieve(site.folder, "solve", job, kubeconfig, "-ojson").stdout
+    with Program(site.folder, "record", *REPRIEVE, "record", folder, kubeconfig) as recorder:
+        recorder.said(r"recording \d+ kinds")
+        edit = {"spec": {"protections": [{"minRuntime": "17m"}]}}
+        site.plane.client.patch(f"{POLICIES}/rules", json=edit, headers=MERGE).raise_for_status()
+        recorder.until(lambda: "17m" in (folder / "preemptionpolicies.jsonl").read_text())

@@ -99,3 +99,10 @@ def test_the_servers_time_limit_refuses_more_and_caps_the_default():
     status, fault = post("solve", ASK | {"time_limit": 2}, most_seconds=1)
     assert (status, fault["field"]) == (413, "time_limit")
     assert post("solve", ASK, most_seconds=1e-9)[1]["proof"] == "bounded"
+
+
+def test_a_policy_among_the_objects_applies_and_a_protection_may_be_soft():
+    status, plan = post("solve", ASK | {"objects": [*OBJECTS, b.policy("rules", {"doNotEvict": {}})]})
+    assert (status, plan["outcome"]) == (200, "blocked")
+    status, plan = post("solve", ASK | {"protections": ["soft:do-not-evict=!absent"]})
+    assert (status, plan["warnings"][-1]["code"]) == (200, "protection-gave-way")
