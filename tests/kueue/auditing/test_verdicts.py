@@ -218,3 +218,10 @@ def test_a_rule_that_is_only_suspected_is_explained_too(audited):
     report = audited(crowded(neighbour, within="Never").preempt("team/new", *SMALL))
     assert (report.decisions[0].verdict, report.decisions[0].violations) == ("uncertain", [])
     assert list(report.rules) == ["K1"]
+
+
+def test_a_write_that_is_not_the_schedulers_does_not_split_a_decision(audited):
+    history = crowded().evict(SMALL[0], "team/new")
+    history.mark("team/new", ("PodsReady", False, "WaitForStart", ""))
+    [decision] = audited(history.preempt("team/new", *SMALL[1:])).decisions
+    assert (sorted(decision.victims), decision.verdict) == (SMALL, "excess")

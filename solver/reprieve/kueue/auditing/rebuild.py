@@ -156,7 +156,9 @@ class Rebuilder:
         before, after = workload_of(old.entry if old else None), workload_of(change.entry)
         # While our controller evicts, Kueue's refused attempts keep rewriting the preemptor.
         group, is_waiting = self._groups.get(change.uid), after and is_pending(after)
-        if group and not (group.case.is_ours and is_waiting):
+        # The job's own controller may touch a new Workload in the middle of the scheduler's evictions.
+        is_untried = after is not None and is_pending(after) and not after.condition("QuotaReserved")
+        if group and not is_untried and not (group.case.is_ours and is_waiting):
             self._close(self._groups.pop(change.uid), after)
         if not is_waiting:
             self._held.discard(change.uid)
