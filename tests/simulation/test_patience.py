@@ -31,7 +31,7 @@ def advice(waiting, patience=PLAIN, victim_minutes=60, queue=None):
     cluster = b.cluster(
         b.flavor(), TOP, queue or b.queue("q", 4), b.running("q/old", 4, minutes=victim_minutes), waiting
     )
-    return advice_for(state_of(cluster), reprieve.solve(cluster, "q/new"), patience)
+    return advice_for(state_of(cluster).request("q/new"), reprieve.solve(cluster, "q/new"), patience)
 
 
 def seconds_left(found):
@@ -50,7 +50,10 @@ def test_the_wait_is_in_proportion_to_the_harm(priority, waited_minutes, left):
 def test_a_job_within_its_quota_is_urgent():
     objects = b.queue("q", 4), b.queue("guest", 0), b.running("guest/old", 4), b.pending("q/new", 4)
     cluster = b.cluster(b.flavor(), TOP, *objects)
-    assert seconds_left(advice_for(state_of(cluster), reprieve.solve(cluster, "q/new"), PLAIN)) == 900 / 8
+    assert (
+        seconds_left(advice_for(state_of(cluster).request("q/new"), reprieve.solve(cluster, "q/new"), PLAIN))
+        == 900 / 8
+    )
 
 
 def test_by_default_the_top_priority_is_held_for_half_an_hour_at_most():
