@@ -6,11 +6,10 @@ from dataclasses import replace
 
 from reprieve.contract.decision import QuotaChangeDecision
 from reprieve.contract.giving_way import given_way
-from reprieve.contract.protections import Protection, hard_ones, is_soft
-from reprieve.contract.reporting import choice_of
+from reprieve.contract.protections import Bound, Protection, bounds_of, hard_ones, is_soft
 from reprieve.engine.task import Task
 from reprieve.measures.objectives import Objective
-from reprieve.search.problem import Choice, Cutoff
+from reprieve.search.problem import Cutoff
 
 _SHARE = 0.6
 """The part of the time that is left which the trials may use. The rest is for the plan itself."""
@@ -35,22 +34,38 @@ class _Trials:
         self._decision, self._cutoff = task.terms.decision, cutoff
         plain = Objective(("victims",))
         self._options = replace(task.terms.options, objective=plain, guard=False, greedy_barred=False)
-        greedy = self._decision.greedy()
-        self._known: list[Choice] = [greedy] if greedy.admits else []
+        self._candidates = task.terms.report.candidates
         self._least_excess: float | None = None
+        self._bounds: dict[int, tuple[Protection, list[Bound]]] = {}
+        """By the identity of a protection, which need not be hashable.
+
+        It is kept so that its id stays its own.
+        """
+        self._is_quota_change = isinstance(self._decision, QuotaChangeDecision)
+        greedy, unprotected = (
+            self._decision.greedy(),
+            Task(self._decision, replace(self._options, protections=())),
+        )
+        is_plan = greedy.admits and not self._is_quota_change and not unprotected.violations(greedy)
+        self._known = [set(self._decision.rows(greedy.victims))] if is_plan else []
+        """The victims of each plan that was found."""
 
     def has_plan(self, protections: Sequence[Protection]) -> bool:
-        task = Task(self._decision, replace(self._options, protections=tuple(protections)))
-        is_quota_change = isinstance(self._decision, QuotaChangeDecision)
-        if not is_quota_change and any(not task.violations(each) for each in self._known):
+        if any(all(self._keeps(victims, each) for each in protections) for victims in self._known):
             return True
-        plan = task.best(self._cutoff)
-        if is_quota_change:
+        plan = Task(self._decision, replace(self._options, protections=tuple(protections))).best(self._cutoff)
+        if self._is_quota_change:
             return (plan.measures["excess"] or 0) <= self._excess()
         if plan.outcome not in ("fits", "preempt"):
             return False
-        self._known.append(choice_of(plan))
+        self._known.append(set(self._decision.rows(each.name for each in plan.victims)))
         return True
+
+    def _keeps(self, victims: set[int], protection: Protection) -> bool:
+        if id(protection) not in self._bounds:
+            self._bounds[id(protection)] = protection, list(bounds_of(protection, self._candidates))
+        bounds = self._bounds[id(protection)][1]
+        return all(len(victims.intersection(each.rows.tolist())) <= each.at_most for each in bounds)
 
     def _excess(self) -> float:
         """A quota change always has a plan. Only one that leaves no more excess than need be counts."""
