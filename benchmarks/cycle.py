@@ -18,7 +18,8 @@ import ijson
 
 import reprieve
 from reprieve.cluster import state_of
-from reprieve.kueue.cycle import cycle, entry_of, is_strict, results_of
+from reprieve.kueue.cycle.heads import cycle, entry_of, results_of
+from reprieve.kueue.cycle.line import is_strict
 
 RECORDINGS = Path(__file__).parents[2] / "shared/recordings"
 RUNS = ("classical", "fair-sharing")

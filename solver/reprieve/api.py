@@ -163,7 +163,7 @@ def quota_change(cluster: Cluster, queue: str, options: Options) -> tuple[Decisi
 
 def plain_model(cluster: Cluster, plan: Plan, options: Options) -> Model:
     """Return the CP-SAT model of the decision that this plan answers."""
-    cutoff = Cutoff(time.monotonic() + options.time_limit)
+    cutoff = Cutoff.after(options.time_limit)
     if plan.kind == "quota-change":
         decision, options = quota_change(cluster, plan.workload, options)
     else:

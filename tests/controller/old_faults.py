@@ -16,7 +16,7 @@ from reprieve.controller.protecting import ProtectionHolds
 from reprieve.controller.signals import signal_of
 from reprieve.kueue.api import back_off
 from reprieve.kueue.api.eviction import stamp
-from reprieve.kueue.cycle import is_preempting, place
+from reprieve.kueue.cycle.line import is_preempting, place
 from reprieve.kueue.judging.attempt import Attempt, Judgement
 from reprieve.kueue.judging.options import JudgingOptions
 

@@ -14,7 +14,8 @@ from reprieve.cluster import state_of
 from reprieve.kueue.api.carrying_out import admitted
 from reprieve.kueue.api.eviction import accommodating, preempt, set_condition
 from reprieve.kueue.cache.admissibility import cluster_queue, refusal
-from reprieve.kueue.cycle import entry_of, is_strict, place, request_of, results_of
+from reprieve.kueue.cycle.heads import entry_of, request_of, results_of
+from reprieve.kueue.cycle.line import is_strict, place
 from tests.control_plane import KUEUE_KINDS, definition
 
 DRAIN = "example.com/drain-seconds"

@@ -4,7 +4,6 @@ A scheduler finds the state in which a decision was made. The functions here sea
 plan, and write the outcome into the decision: its verdict, what a smaller plan spares, or a doubt.
 """
 
-import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -27,7 +26,7 @@ UNPROVEN = "A smaller plan was neither found nor ruled out."
 
 
 def best_plan(state: Decision, options: Options) -> Plan:
-    return Task(state, options).optimal(Cutoff(time.monotonic() + options.time_limit))
+    return Task(state, options).optimal(Cutoff.after(options.time_limit))
 
 
 def updated(decision: AuditedDecision, **fields: Any) -> AuditedDecision:

@@ -4,7 +4,6 @@ It starts with each workload's own optimum in turn. It then departs from that a 
 much in each round, so that good sequences come early and the last round has tried them all.
 """
 
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -57,7 +56,7 @@ def best_batch(cluster: Cluster, names: Sequence[str], options: Options, cutoff:
         return BatchSearch(cluster, names, options, cutoff).run()
 
     def left_out(protections: Sequence[Protection]) -> list[bool]:
-        sooner = Cutoff(time.monotonic() + _TRIAL_SHARE * cutoff.seconds_left())
+        sooner = cutoff.part(_TRIAL_SHARE)
         batch = BatchSearch(cluster, names, replace(options, protections=tuple(protections)), sooner).run()
         return [name not in batch.admitted for name in names]
 
@@ -96,7 +95,7 @@ class BatchSearch:
     def _one_by_one(self) -> _Prefix:
         cluster, prefix = self._cluster, _Prefix()
         for left, name in zip(range(len(self._names), 0, -1), self._names, strict=True):
-            step = Step(cluster, name, prefix.admitted, self._options, self._part_of_time(2 / (left + 1)))
+            step = Step(cluster, name, prefix.admitted, self._options, self._cutoff.part(2 / (left + 1)))
             cluster, prefix = cluster.apply(step.plan) if left > 1 else cluster, prefix.then(step.plan)
         return prefix
 
@@ -172,11 +171,8 @@ class BatchSearch:
 
     def _bound_in_time(self, names: tuple[str, ...]) -> BatchBound:
         with suppress(OutOfTimeError):
-            return batching_of(self._cluster).bound(self._cluster, names, self._part_of_time(0.25))
+            return batching_of(self._cluster).bound(self._cluster, names, self._cutoff.part(0.25))
         return BatchBound()
-
-    def _part_of_time(self, part: float) -> Cutoff:
-        return Cutoff(time.monotonic() + part * self._cutoff.seconds_left())
 
     def _batch(self, proven: bool) -> Batch:
         best, alone = self._best, self._alone

@@ -8,10 +8,9 @@ import numpy as np
 
 from reprieve.cluster import Cluster, decide, state_of
 from reprieve.contract.options import Options
-from reprieve.contract.protections import Limit
+from reprieve.contract.protections import Spared
 from reprieve.contract.reporting import choice_of
 from reprieve.engine import Task
-from reprieve.measures.candidates import Candidates
 from reprieve.measures.objectives import NOTHING
 from reprieve.schedulers import part_of
 from reprieve.search.bounds import Budget, CandidatePool, budget_after, narrow
@@ -42,19 +41,6 @@ class Batching:
 
 def batching_of(cluster: Cluster) -> Batching:
     return part_of(state_of(cluster).scheduler, "batch") or Batching()
-
-
-@dataclass(frozen=True)
-class Spared:
-    """A protection that spares the given rows of the candidates."""
-
-    name: str
-    rows: Sequence[int]
-
-    def limits(self, candidates: Candidates) -> Iterator[Limit]:
-        marked = np.zeros(len(candidates), dtype=bool)
-        marked[list(self.rows)] = True
-        yield Limit(marked)
 
 
 class Step:

@@ -1,6 +1,7 @@
 """Declares the options that several commands share, and parses their values."""
 
-from collections.abc import Collection, Iterable
+import inspect
+from collections.abc import Callable, Collection, Iterable
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
@@ -57,6 +58,14 @@ Weights = Annotated[
 ]
 
 
+def with_parameters(run: Callable[..., None], parameters: Iterable[inspect.Parameter]) -> Callable[..., None]:
+    """Make typer see these parameters in a command that takes keywords."""
+    named = [each.replace(kind=each.KEYWORD_ONLY) for each in parameters]
+    run.__signature__ = inspect.Signature(named)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in named}
+    return run
+
+
 def bad_value(flag: str, expected: str, given: str) -> InputError:
     return InputError(f"expected {expected}, not {given!r}", field=flag)
 
@@ -107,14 +116,3 @@ def parse_flavors(text: str) -> FlavorOption:
             raise bad_value("--flavors", "auto, keep, any or PODSET:RESOURCE=FLAVOR", pin)
         pins.setdefault(pod_set, {})[resource] = flavor
     return pins
-
-
-Exclude = Annotated[
-    list[str] | None, option("GLOB", "Leave out these files or subfolders, such as overlays. Repeatable.")
-]
-Jobs = Annotated[
-    int | None, option("N", "Local processes. [default: one for each core]", "--jobs", "-j", min=1)
-]
-Scheduler = Annotated[
-    str | None, option("ADDRESS", "Work on this Dask cluster instead. Needs the extra `dask`.")
-]

@@ -15,20 +15,11 @@ from reprieve.auditing.run import EXPORTS, Moment, run_audit, within
 from reprieve.auditing.scheduler import ASSUMED_RELEASE, AuditConfig, Selection
 from reprieve.auditing.sheet import write_csv, write_victims
 from reprieve.cli import arguments
-from reprieve.cli.arguments import (
-    Exclude,
-    FeatureGates,
-    HtmlFile,
-    Jobs,
-    JsonFile,
-    KueueVersion,
-    Scheduler,
-    Weights,
-    option,
-)
+from reprieve.cli.arguments import FeatureGates, HtmlFile, JsonFile, KueueVersion, Weights, option
 from reprieve.cli.audit_view import show_report
 from reprieve.cli.formats import Format, Writers, output_option, write_answer, write_json
 from reprieve.cli.progress import progress_bar
+from reprieve.cli.workers import Exclude, Jobs, Scheduler
 from reprieve.common.fanout import open_workers
 from reprieve.common.outputs import Outputs
 from reprieve.common.wording import printable

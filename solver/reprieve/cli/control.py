@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from reprieve.cli.arguments import Weights, parse_weights
+from reprieve.cli.arguments import InCluster, Protections, Weights, option, parse_weights
 from reprieve.cli.patience import with_patience
 from reprieve.client.apiserver import ApiServer
 from reprieve.contract.options import Options
@@ -24,21 +24,15 @@ from reprieve_models import InputError
 from reprieve_models.control import Mode
 
 
-def _option(metavar: str, text: str, *flags: str, **more: Any) -> Any:
-    return typer.Option(*flags, metavar=metavar, help=text, **more)
-
-
 @with_patience
 def run(
     mode: Annotated[
         Mode | None,
         typer.Option(help="shadow only records what we would do; act evicts. [default: shadow]"),
     ] = None,
-    kubeconfig: Annotated[str | None, _option("FILE", "The cluster to follow.")] = None,
-    context: Annotated[str | None, _option("NAME", "The kubeconfig's context.")] = None,
-    in_cluster: Annotated[
-        bool, typer.Option("--in-cluster", help="Follow this pod's cluster, as its service account.")
-    ] = False,
+    kubeconfig: Annotated[str | None, option("FILE", "The cluster to follow.")] = None,
+    context: Annotated[str | None, option("NAME", "The kubeconfig's context.")] = None,
+    in_cluster: InCluster = False,
     print_manifests: Annotated[
         bool,
         typer.Option(
@@ -47,46 +41,42 @@ def run(
         ),
     ] = False,
     namespace: Annotated[
-        str, _option("NAME", "Of the printed ServiceAccount.", "--namespace", "-n")
+        str, option("NAME", "Of the printed ServiceAccount.", "--namespace", "-n")
     ] = "reprieve",
     cohorts: Annotated[
-        list[str] | None, _option("NAME", "Cover only the queues under this cohort. Repeatable.", "--cohort")
+        list[str] | None, option("NAME", "Cover only the queues under this cohort. Repeatable.", "--cohort")
     ] = None,
     selector: Annotated[
-        str | None, _option("LABELS", "Cover only the ClusterQueues with these labels.", "--selector", "-l")
+        str | None, option("LABELS", "Cover only the ClusterQueues with these labels.", "--selector", "-l")
     ] = None,
     objective: Annotated[
         str | None,
-        _option(
-            "NAME", f"A preset, or measures, as for solve. [default: a policy's, or {DEFAULT_OBJECTIVE}]"
-        ),
+        option("NAME", f"A preset, or measures, as for solve. [default: a policy's, or {DEFAULT_OBJECTIVE}]"),
     ] = None,
-    policy: Annotated[str, _option("NAME", "optimal, largest-first, or a plug-in.")] = "optimal",
-    protections: Annotated[
-        list[str] | None, _option("NAME=VALUE", "A protection, as for solve. Repeatable.", "--protect")
-    ] = None,
+    policy: Annotated[str, option("NAME", "optimal, largest-first, or a plug-in.")] = "optimal",
+    protections: Protections = None,
     weights: Weights = None,
     time_limit: Annotated[
-        float, _option("SECONDS", "For each search.", min=0, max=LONGEST_SEARCH_S)
+        float, option("SECONDS", "For each search.", min=0, max=LONGEST_SEARCH_S)
     ] = ControlOptions.time_limit,
     max_evictions_per_minute: Annotated[
-        int, _option("N", "Beyond this many of ours, Kueue decides.", min=0)
+        int, option("N", "Beyond this many of ours, Kueue decides.", min=0)
     ] = ControlOptions.evictions_per_minute,
     max_drain: Annotated[
-        float, _option("SECONDS", "If a victim drains for longer, others are evicted in its place.", min=0)
+        float, option("SECONDS", "If a victim drains for longer, others are evicted in its place.", min=0)
     ] = ControlOptions.longest_drain_s,
     configuration: Annotated[
-        str | None, _option("FILE", "Kueue's Configuration, in place of the one in its ConfigMap.")
+        str | None, option("FILE", "Kueue's Configuration, in place of the one in its ConfigMap.")
     ] = None,
-    kueue_version: Annotated[str | None, _option("VERSION", "In place of what the Deployment shows.")] = None,
-    feature_gates: Annotated[str | None, _option("GATE=BOOL,...", "Over what the cluster shows.")] = None,
+    kueue_version: Annotated[str | None, option("VERSION", "In place of what the Deployment shows.")] = None,
+    feature_gates: Annotated[str | None, option("GATE=BOOL,...", "Over what the cluster shows.")] = None,
     port: Annotated[
         int | None,
-        _option(
+        option(
             "N", "Serve /metrics, /healthz and /readyz. 0 takes a free one. [default: none]", min=0, max=65535
         ),
     ] = None,
-    host: Annotated[str, _option("ADDRESS", "Where to listen.")] = "127.0.0.1",
+    host: Annotated[str, option("ADDRESS", "Where to listen.")] = "127.0.0.1",
     patience: Patience | None = None,
 ) -> None:
     """Follow a live Kueue, and choose the victims of its preemptions, or record what that would save.

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from reprieve.cli import completion
-from reprieve.cli.arguments import Exclude, FeatureGates, KueueVersion, Now, parse_time
+from reprieve.cli.arguments import FeatureGates, KueueVersion, Now, parse_time, with_parameters
 from reprieve.cli.names import PLUGIN, full_name
 from reprieve.cli.progress import progress_bar
+from reprieve.cli.workers import Exclude
 from reprieve.cluster import Cluster, from_documents
 from reprieve.common.collector import kept_to_the_end
 from reprieve.common.wording import printable
@@ -147,10 +148,7 @@ def with_source(command: Callable[..., None]) -> Callable[..., None]:
 
     first = inspect.Parameter("invocation", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)
     others = [each for each in own.parameters.values() if each.name != "source"]
-    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (first, *options, *others)]
-    run.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {each.name: each.annotation for each in parameters}
-    return run
+    return with_parameters(run, (first, *options, *others))
 
 
 def one_by_one(documents: Documents) -> Iterator[tuple[str, Any]]:

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from reprieve.cli.arguments import bad_value, option
+from reprieve.cli.arguments import bad_value, option, with_parameters
 from reprieve.cli.terminal import Terminal
 from reprieve.cluster import Cluster, state_as
 from reprieve.common.wording import clock_time, duration
@@ -78,10 +78,7 @@ def with_patience(command: Callable[..., None]) -> Callable[..., None]:
         command(**given, patience=patience)
 
     others = [each for each in own.parameters.values() if each.name != "patience"]
-    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*others, *options.values())]
-    run.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {each.name: each.annotation for each in parameters}
-    return run
+    return with_parameters(run, (*others, *options.values()))
 
 
 def advice_on(

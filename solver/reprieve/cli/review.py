@@ -7,13 +7,14 @@ from typing import Annotated, TextIO
 
 import typer
 
-from reprieve.cli.arguments import Exclude, FeatureGates, JsonFile, KueueVersion, option, parse_fail_on
+from reprieve.cli.arguments import FeatureGates, JsonFile, KueueVersion, option, parse_fail_on
 from reprieve.cli.formats import Format, Writers, output_option, write_answer
 from reprieve.cli.inputs import ClusterSource
 from reprieve.cli.markdown import Markdown
 from reprieve.cli.progress import progress_bar
 from reprieve.cli.review_files import SUFFIX, export_counterexamples, file_names, write_json
 from reprieve.cli.review_view import Key, show_review
+from reprieve.cli.workers import Exclude
 from reprieve.common.outputs import Outputs
 from reprieve.kueue.versions.release import stated
 from reprieve.reviewing import proposal, review

@@ -4,21 +4,12 @@ from typing import Annotated
 
 import typer
 
-from reprieve.cli.arguments import (
-    Exclude,
-    HtmlFile,
-    Jobs,
-    JsonFile,
-    Protections,
-    Scheduler,
-    Weights,
-    option,
-    parse_weights,
-)
+from reprieve.cli.arguments import HtmlFile, JsonFile, Protections, Weights, option, parse_weights
 from reprieve.cli.formats import Format, Writers, output_option, write_answer, write_json
 from reprieve.cli.patience import with_patience
 from reprieve.cli.progress import progress_bar
 from reprieve.cli.simulation_view import show_simulation
+from reprieve.cli.workers import Exclude, Jobs, Scheduler
 from reprieve.common.fanout import open_workers, usable_cores
 from reprieve.common.outputs import Outputs
 from reprieve.patience import Patience

@@ -104,6 +104,19 @@ class QueueBudget:
                 yield Limit(position == number, most)
 
 
+@dataclass(frozen=True)
+class Spared:
+    """A protection that spares the given rows of the candidates."""
+
+    name: str
+    rows: Sequence[int]
+
+    def limits(self, candidates: Candidates) -> Iterator[Limit]:
+        marked = np.zeros(len(candidates), dtype=bool)
+        marked[list(self.rows)] = True
+        yield Limit(marked)
+
+
 def _count(name: str, given: int | str) -> int:
     if not re.fullmatch(r"[0-9]{1,9}", str(given).strip()):
         raise InputError(f"expected a whole number, such as {name}=2, not {given!r}", field=name)

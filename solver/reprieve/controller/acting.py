@@ -16,11 +16,11 @@ from reprieve.controller.holding import Holds
 from reprieve.controller.journal import say
 from reprieve.controller.planning import LATE_S
 from reprieve.controller.preemptors import PreemptorRecord, Preemptors
-from reprieve.controller.signals import Signal, draining_near, is_hung, is_our_victim, last_word, signal_of
+from reprieve.controller.signals import Signal, is_hung, is_our_victim, last_word, signal_of
 from reprieve.controller.watchdog import Watchdog
 from reprieve.controller.writes import is_webhook_down
 from reprieve.kueue.judging.attempt import Attempt, unmodelled_in
-from reprieve.kueue.judging.runs import new_victims
+from reprieve.kueue.judging.runs import draining_near, new_victims
 from reprieve_models import InputError
 from reprieve_models.control import HandOver
 

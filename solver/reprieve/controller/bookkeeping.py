@@ -17,12 +17,12 @@ from reprieve.controller.clock import Clock
 from reprieve.controller.heartbeat import Heartbeat
 from reprieve.controller.journal import DecisionLog
 from reprieve.controller.settings import ControlOptions
-from reprieve.controller.signals import draining_near, is_our_victim, queue_of
+from reprieve.controller.signals import is_our_victim, queue_of
 from reprieve.controller.view import ClusterView, WorkloadChange
 from reprieve.controller.writes import StatusWriter
 from reprieve.kueue.api.marks import PASSED, PUT_OFF, evicted_for, ground_of, shows_hold
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve.kueue.judging.runs import Losses, Run, gpu_hours
+from reprieve.kueue.judging.runs import Losses, Run, draining_near, gpu_hours
 from reprieve.kueue.preemption.roster import candidates_in, preemptions
 from reprieve.kueue.preemption.waiters import waited
 from reprieve.kueue.state import KueueState

@@ -9,7 +9,8 @@ from reprieve.history.changes import mapping
 from reprieve.kueue.auditing.states import CandidateState
 from reprieve.kueue.cache.admissibility import cluster_queue, refusal
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve.kueue.cycle import holds, in_line, is_strict
+from reprieve.kueue.cycle.holds import holds
+from reprieve.kueue.cycle.line import in_line, is_strict
 from reprieve.kueue.state import KueueState
 from reprieve_models import Plan
 from reprieve_models.preemption_policies import KIND as POLICY

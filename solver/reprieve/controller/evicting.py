@@ -1,6 +1,5 @@
 """Carries out one plan, victim by victim, and checks each eviction against the newest state."""
 
-import time
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -109,4 +108,4 @@ def _suffices(attempt: Attempt, plan: Plan, victims: list[Victim]) -> bool:
     proposal = Proposal(victims=names, flavors=plan.flavors, counts=plan.counts, placement=plan.placement)
     terms = Options(guard=False, flavors="any", protections=hard_ones(attempt.protections))
     task = Task(attempt.decision, terms)
-    return not task.violations(task.choice(proposal, Cutoff(time.monotonic() + LONGEST_SEARCH_S)))
+    return not task.violations(task.choice(proposal, Cutoff.after(LONGEST_SEARCH_S)))

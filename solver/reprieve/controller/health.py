@@ -156,10 +156,6 @@ class Health:
     def _any_victim(self) -> str | None:
         """A different one each time, so that no one Workload decides the outcome for long."""
         snapshot = self._view.snapshot
-        by_queue = [
-            in_queue for name, in_queue in snapshot.by_queue.items() if self._scope.covers(snapshot, name)
-        ]
-        running = [
-            name for in_queue in by_queue for name, each in in_queue.holdings.items() if not each.draining
-        ]
+        covered = (name for name in snapshot.by_queue if self._scope.covers(snapshot, name))
+        running = [each.name for each in snapshot.holdings(covered) if not each.draining]
         return random.choice(running) if running else None

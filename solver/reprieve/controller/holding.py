@@ -24,7 +24,7 @@ from reprieve.kueue.api.back_off import held_for, is_held, is_held_for_protectio
 from reprieve.kueue.api.marks import HELD_BY_REPRIEVE
 from reprieve.kueue.cache.admissibility import cluster_queue, refusal
 from reprieve.kueue.cache.holdings import Holding
-from reprieve.kueue.cycle import is_strict
+from reprieve.kueue.cycle.line import is_strict
 from reprieve.kueue.judging.answer import Progress, answer_to
 from reprieve.kueue.judging.attempt import Attempt, Judgement
 from reprieve.kueue.judging.runs import new_victims, runs_of

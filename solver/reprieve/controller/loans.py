@@ -24,7 +24,7 @@ from reprieve.kueue.cache.devices import uses_dra
 from reprieve.kueue.cache.holdings import Holding
 from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve.kueue.cycle import in_line
+from reprieve.kueue.cycle.line import in_line
 from reprieve.kueue.greedy import GreedyView, nominate
 from reprieve.kueue.judging.attempt import Attempt
 from reprieve.kueue.judging.runs import Run, new_victims

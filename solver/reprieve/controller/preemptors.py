@@ -14,7 +14,7 @@ from reprieve.controller.guarded import GuardedQueues
 from reprieve.controller.signals import ASKED, last_word, queue_of, signal_of
 from reprieve.controller.view import ClusterView, WorkloadChange
 from reprieve.kueue.api.back_off import is_held
-from reprieve.kueue.cycle import second_passes
+from reprieve.kueue.cycle.line import second_passes
 from reprieve.kueue.request import awaits_second_pass
 from reprieve_models.workloads import Workload
 

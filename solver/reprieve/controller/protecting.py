@@ -15,7 +15,7 @@ from reprieve.controller.view import WorkloadChange
 from reprieve.kueue.api.back_off import is_held_for_protection
 from reprieve.kueue.api.marks import HELD_FOR_PROTECTION
 from reprieve.kueue.cache.admissibility import cluster_queue, refusal
-from reprieve.kueue.cycle import is_strict, rank
+from reprieve.kueue.cycle.line import is_strict, rank
 from reprieve.kueue.judging.attempt import STAMP_S, Attempt, Barrier
 from reprieve.patience import RECHECK_S
 from reprieve_models.workloads import Workload

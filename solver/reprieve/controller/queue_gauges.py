@@ -16,7 +16,7 @@ from reprieve.kueue.api.back_off import held_for, is_held, is_held_for_protectio
 from reprieve.kueue.api.marks import evicted_for
 from reprieve.kueue.cache.admissibility import refusal
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve.kueue.cycle import holds
+from reprieve.kueue.cycle.holds import holds
 from reprieve_models.workloads import Workload
 
 Cause = Literal[

@@ -14,7 +14,7 @@ from reprieve.kueue.auditing.evidence import shortages_of
 from reprieve.kueue.cache.admissibility import cluster_queue
 from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve.kueue.judging.runs import new_victims
+from reprieve.kueue.judging.runs import draining_near, new_victims
 from reprieve_models import Plan
 from reprieve_models.workloads import Workload
 
@@ -55,16 +55,6 @@ def signal_of(workload: Workload) -> Signal | None:
 def queue_of(snapshot: Snapshot, workload: Workload) -> str:
     queue = cluster_queue(snapshot, workload)
     return queue.name if queue else ""
-
-
-def draining_near(snapshot: Snapshot, queue: str) -> list[Workload]:
-    """Return the evicted Workloads that still hold quota in a ClusterQueue's cohort tree."""
-    if (tree := snapshot.forest.tree_of.get(queue)) is None:
-        return []
-    table = snapshot.table(tree)
-    return list(
-        filter(None, (snapshot.workload(each.name) for each in table.holdings[: table.draining_count]))
-    )
 
 
 def draining_for(snapshot: Snapshot, preemptor: Workload) -> list[Workload]:

@@ -1,6 +1,5 @@
 """The assessment of one workload, from which either scheduler builds its explanation."""
 
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -119,7 +118,7 @@ class Diagnoser(ABC):
         if plan.outcome == "unknown":
             verdict = "stays pending. Time ran out before a plan was found or ruled out."
             return Assessment("unknown", name, verdict, self.faults())
-        reasons, rules, minimal = self.blockers(part_of(cutoff, 1 / 2))  # The rest is for the fixes.
+        reasons, rules, minimal = self.blockers(cutoff.part(1 / 2))  # The rest is for the fixes.
         verdict = "cannot start, and no legal eviction would change that."
         return Assessment("blocked", name, verdict, [*reasons, *self.faults()], rules, minimal)
 
@@ -137,15 +136,6 @@ def not_tried(scheduler: str, name: str, why: Notice) -> Assessment:
     verdict = f"cannot start: {scheduler} does not even try it."
     reason = Reason(code=why.code, message=why.message)
     return Assessment("blocked", name, verdict, [reason], [why.code], cause=why.message)
-
-
-def within(seconds: float) -> Cutoff:
-    return Cutoff(time.monotonic() + seconds)
-
-
-def part_of(cutoff: Cutoff, part: float) -> Cutoff:
-    """Return the cutoff for a step that may use only this part of the time that is left."""
-    return within(cutoff.seconds_left() * part)
 
 
 def optimum(cluster: Cluster, name: str, cutoff: Cutoff) -> Plan:

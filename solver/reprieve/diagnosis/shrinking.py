@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-from reprieve.diagnosis.assessment import part_of
 from reprieve.diagnosis.editing import Patch, PatchSet
 from reprieve.search.problem import Cutoff
 
@@ -25,7 +24,7 @@ def blocking(
     for parts in (_FIRST_ROUND_PARTS, 1):
         waiting, undecided = undecided, []
         for position, rule in enumerate(waiting):
-            found = has_plan(kept - {rule}, part_of(cutoff, 1 / (parts * (len(waiting) - position))))
+            found = has_plan(kept - {rule}, cutoff.part(1 / (parts * (len(waiting) - position))))
             if found is None:
                 undecided.append(rule)
             elif not found:

@@ -1,6 +1,5 @@
 """This module asks the search how far the soft protections of one decision have to give way."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -22,7 +21,7 @@ def softened(task: Task, cutoff: Cutoff) -> Task:
     if not any(map(is_soft, in_play)):
         return task
     protections = [each for each in terms.options.protections if any(each is one for one in in_play)]
-    trials = _Trials(task, Cutoff(time.monotonic() + _SHARE * cutoff.seconds_left()))
+    trials = _Trials(task, cutoff.part(_SHARE))
     kept = given_way(protections, trials.has_plan)
     return Task(terms.decision, replace(terms.options, protections=kept, greedy_barred=False))
 

@@ -1,6 +1,5 @@
 """This module gives one decision's greedy plan and its optimum, and checks any other plan for it."""
 
-import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -101,7 +100,7 @@ class Task:
         """Pursue the scheduler's goal, if it has one, with most of the time. The measures get the rest."""
         if not isinstance(self._decision, Extended):
             return None
-        sooner = Cutoff(time.monotonic() + 0.8 * cutoff.seconds_left())
+        sooner = cutoff.part(0.8)
         return self._decision.goal(self.terms.budget(sooner), sooner, self._work)
 
     def _cheapest(self, cutoff: Cutoff, provers: Mapping[str, Prover]) -> Plan:
@@ -144,7 +143,7 @@ class Task:
     def check(self, plan: Plan | Proposal, cutoff: Cutoff | None = None) -> Verdict:
         if isinstance(plan, Plan) and (stale := mismatches(self._decision, plan)):
             return Verdict(violations=stale, warnings=self._decision.notices())
-        choice = self.choice(plan, cutoff or Cutoff(time.monotonic() + self._options.time_limit))
+        choice = self.choice(plan, cutoff or Cutoff.after(self._options.time_limit))
         return Verdict(violations=self.violations(choice), warnings=self._report.warnings(choice))
 
     def choice(self, plan: Plan | Proposal, cutoff: Cutoff) -> Choice:

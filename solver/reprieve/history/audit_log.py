@@ -8,8 +8,8 @@ from datetime import UTC, datetime, timedelta
 
 from reprieve.history.changes import (
     HistoryGap,
-    ObjectChange,
     Position,
+    Revision,
     Unreadable,
     change_of,
     hole_for,
@@ -36,7 +36,7 @@ _RECORDS_PER_TICK = 2000
 """How many records are read between two updates of the progress line."""
 
 
-def audit_steps(sources: Sequence[Source], tick: Callable[[], None]) -> Iterator[ObjectChange | HistoryGap]:
+def audit_steps(sources: Sequence[Source], tick: Callable[[], None]) -> Iterator[Revision | HistoryGap]:
     """Read rotated parts, overlapping exports and the logs of several API servers as one history."""
     if not sources:
         return
@@ -177,12 +177,12 @@ def _note_missing_parts(parts: Sequence[_Part]) -> None:
         end, longest = max(end or part.end, part.end), max(longest, silence, part.longest_pause)
 
 
-def _steps(journal: Journal) -> Iterator[tuple[datetime, ObjectChange | HistoryGap]]:
+def _steps(journal: Journal) -> Iterator[tuple[datetime, Revision | HistoryGap]]:
     """Give each line its place among the versions. Many responses only repeat a version."""
     after: Position = (0, 0)
     versions: dict[tuple[str, str], int | None] = {}
     for number, line in journal.lines():
-        step: ObjectChange | HistoryGap | None
+        step: Revision | HistoryGap | None
         if isinstance(content := line.content, HistoryGap):
             later = journal.next_whole(f"{content.kind} {content.key}", number) if content.key else None
             step = replace(content, position=(after[0], 1), following=later and _change(later, after))
@@ -200,30 +200,30 @@ def _steps(journal: Journal) -> Iterator[tuple[datetime, ObjectChange | HistoryG
             yield line.time, step
 
 
-def _change(line: JournalLine, after: Position) -> ObjectChange | None:
+def _change(line: JournalLine, after: Position) -> Revision | None:
     """A removal has no version of its own, so it follows the highest one logged before it."""
     if not isinstance(write := line.content, StoredWrite):
         return None
     if write.is_removal:
         position = max(after[0], version_of(write.manifest, line.place) or 0), 1
         uid = str(mapping(write.manifest.get("metadata")).get("uid") or "")
-        return ObjectChange(position, *identity(write.manifest), uid)
+        return Revision(position, *identity(write.manifest), uid)
     return change_of(
         write.manifest, line.place, after, "created" if write.is_creation else "written", agent=write.agent
     )
 
 
 def _in_stored_order(
-    steps: Iterable[tuple[datetime, ObjectChange | HistoryGap]],
-) -> Iterator[ObjectChange | HistoryGap]:
+    steps: Iterable[tuple[datetime, Revision | HistoryGap]],
+) -> Iterator[Revision | HistoryGap]:
     """Sort by version within a sliding window. No write is dated after one that was stored later."""
-    heap: list[tuple[Position, int, ObjectChange | HistoryGap]] = []
+    heap: list[tuple[Position, int, Revision | HistoryGap]] = []
     times: OrderedDict[int, datetime] = OrderedDict()
 
     def earliest() -> datetime:
         return next(iter(times.values()))
 
-    def release() -> ObjectChange | HistoryGap:
+    def release() -> Revision | HistoryGap:
         time = earliest()
         _, number, step = heapq.heappop(heap)
         del times[number]

@@ -20,7 +20,7 @@ How = Literal["created", "written", "listed", "dumped"]
 
 
 @dataclass(frozen=True, slots=True)
-class ObjectChange:
+class Revision:
     """One version of one object, or its removal."""
 
     position: Position
@@ -65,11 +65,11 @@ class HistoryGap:
     """The object of that one write, if it is known."""
     is_delete: bool = False
     time: datetime | None = None
-    following: ObjectChange | None = None
+    following: Revision | None = None
     """That object when it is next seen whole."""
 
 
-Step = ObjectChange | Listing | HistoryGap
+Step = Revision | Listing | HistoryGap
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def change_of(
     how: How,
     time: datetime | None = None,
     agent: str = "",
-) -> ObjectChange | None:
+) -> Revision | None:
     """Return None for a kind that we do not read. `after` places an object that has no version."""
     metadata = mapping(manifest.get("metadata"))
     if "managedFields" in metadata:
@@ -107,7 +107,7 @@ def change_of(
         *(each.get("time") for each in _mappings(metadata.get("managedFields"))),
         *(each.get("lastTransitionTime") for each in _mappings(status.get("conditions"))),
     ]
-    return ObjectChange(
+    return Revision(
         position=(after[0], 1) if version is None else (version, 0),
         kind=entry.kind,
         key=entry.model.key,

@@ -11,8 +11,8 @@ from reprieve.history.changes import (
     HistoryGap,
     How,
     Listing,
-    ObjectChange,
     Position,
+    Revision,
     Step,
     change_of,
     hole_for,
@@ -32,9 +32,7 @@ _POSITION = attrgetter("position")
 def steps_of(sources: Sequence[Source], tick: Callable[[], None] = lambda: None) -> Iterator[Step]:
     """Where files show the same version, the one that tells most about it comes first."""
     dumps = [_dump_steps(each) for each in sources if each.form == "dump"]
-    unversioned = (
-        step for dump in dumps for step in dump if isinstance(step, ObjectChange) and not step.version
-    )
+    unversioned = (step for dump in dumps for step in dump if isinstance(step, Revision) and not step.version)
     collect(step.entry for step in unversioned if step.entry)  # Refuses two Configurations that differ.
     return heapq.merge(
         _first_managers(dumps),
@@ -45,9 +43,9 @@ def steps_of(sources: Sequence[Source], tick: Callable[[], None] = lambda: None)
     )
 
 
-def _first_managers(dumps: Sequence[Sequence[Step]]) -> list[ObjectChange]:
+def _first_managers(dumps: Sequence[Sequence[Step]]) -> list[Revision]:
     """Kueue's Deployment is usually fetched afterwards. Like its Configuration, it counts from the start."""
-    changes = (step for dump in dumps for step in dump if isinstance(step, ObjectChange))
+    changes = (step for dump in dumps for step in dump if isinstance(step, Revision))
     managers = sorted((each for each in changes if each.kind == "KueueManager"), key=_POSITION, reverse=True)
     return list({each.key: replace(each, position=(-1, 0), version=None) for each in managers}.values())
 
@@ -63,7 +61,7 @@ def _watch_steps(source: Source) -> Iterator[Step]:
 
 def _dump_steps(source: Source) -> list[Step]:
     """Each object enters at its own version, so a dump may come from any point in the history."""
-    found: dict[tuple[str, str], ObjectChange] = {}
+    found: dict[tuple[str, str], Revision] = {}
     for origin, document in source.records():
         with blamed_on(origin):
             manifests = list(api_objects(document))
@@ -80,7 +78,7 @@ def _dump_steps(source: Source) -> list[Step]:
     return sorted([*found.values(), *_listings(workloads, (-1, 0), is_dump=True)], key=_POSITION)
 
 
-def _listings(changes: Sequence[ObjectChange], after: Position, *, is_dump: bool) -> Iterator[Listing]:
+def _listings(changes: Sequence[Revision], after: Position, *, is_dump: bool) -> Iterator[Listing]:
     for kind in sorted({each.kind for each in changes}):
         listed = [each for each in changes if each.kind == kind]
         last = max(after, *map(_POSITION, listed))
@@ -93,7 +91,7 @@ class _Watch:
     def __init__(self, source: Source, kind: str) -> None:
         self._source, self._kind = source, kind
         self._after: Position = (0, 0)
-        self._added: list[ObjectChange] = []
+        self._added: list[Revision] = []
         """A run of ADDED events that may be a list. Lists are in the order of names, not of versions."""
         self._known: set[tuple[str, str]] = set()
         self._expects_list = True
@@ -132,7 +130,7 @@ class _Watch:
             yield from self._passed(sorted((replace(each, how="listed") for each in added), key=_POSITION))
             yield from listings
 
-    def _changes(self, event: Mapping[str, Any], place: str, how: How) -> Iterator[ObjectChange]:
+    def _changes(self, event: Mapping[str, Any], place: str, how: How) -> Iterator[Revision]:
         manifest = mapping(event.get("object"))
         with blamed_on(place):
             manifests = list(api_objects(manifest))
@@ -143,7 +141,7 @@ class _Watch:
                 after = max(change.position[0], self._after[0]), 1
                 yield replace(change, entry=None, stamp=None, position=after) if gone else change
 
-    def _passed(self, changes: Iterable[ObjectChange]) -> Iterator[ObjectChange]:
+    def _passed(self, changes: Iterable[Revision]) -> Iterator[Revision]:
         for change in changes:
             self._after = max(self._after, change.position)
             (self._known.add if change.entry else self._known.discard)((change.key, change.uid))

@@ -12,8 +12,8 @@ from reprieve.history.changes import (
     HistoryGap,
     How,
     Listing,
-    ObjectChange,
     Position,
+    Revision,
     Step,
     change_of,
     hole_for,
@@ -39,7 +39,7 @@ class RecordedWatch:
         self._after: Position = (0, 0)
         self._known: dict[str, tuple[str, int | None]] = {}
         """The UID and version of each object."""
-        self._items: list[ObjectChange] | None = None
+        self._items: list[Revision] | None = None
         """The list that is being read."""
         self._break: tuple[str, Mapping[str, Any]] | None = None
         """The place and the line where the watch broke off, until we know what came of it."""
@@ -71,7 +71,7 @@ class RecordedWatch:
             message = f"{self._source.origin}: the list of {self._kind}s stops midway, which leaves a gap."
             yield HistoryGap((self._after[0], 1), "gap", message, self._kind)
 
-    def _written(self, line: Mapping[str, Any], place: str) -> Iterator[ObjectChange]:
+    def _written(self, line: Mapping[str, Any], place: str) -> Iterator[Revision]:
         for change in self._changes(line, place, "created" if line["type"] == "ADDED" else "written"):
             self._after = max(self._after, change.position)
             if line["type"] == "DELETED":
@@ -81,7 +81,7 @@ class RecordedWatch:
                 self._known[change.key] = change.uid, change.version
                 yield change
 
-    def _listed(self, items: list[ObjectChange], line: Mapping[str, Any], place: str) -> Iterator[Step]:
+    def _listed(self, items: list[Revision], line: Mapping[str, Any], place: str) -> Iterator[Step]:
         """Whatever the list lacks was removed, in any namespace."""
         before, self._known = self._known, {each.key: (each.uid, each.version) for each in items}
         if self._break and (before != self._known or self._kind in _SHORT_LIVED):
@@ -91,7 +91,7 @@ class RecordedWatch:
         self._items = self._break = None
         self._after = max(self._after, (version_of(mapping(line.get("object")), place) or 0, 1))
         for key in sorted(before.keys() - self._known.keys()):
-            yield ObjectChange(self._after, self._kind, key, before[key][0], how="listed")
+            yield Revision(self._after, self._kind, key, before[key][0], how="listed")
         yield Listing(self._after, self._kind, frozenset(self._known), is_dump=False)
 
     def _catch_up(self, line: Mapping[str, Any]) -> None:
@@ -104,6 +104,6 @@ class RecordedWatch:
         message = f"{place}: the watch of {self._kind}s broke off at {line.get('at')} ({why}) {outcome}."
         return HistoryGap((self._after[0], 1), "gap", message, self._kind)
 
-    def _changes(self, line: Mapping[str, Any], place: str, how: How) -> list[ObjectChange]:
+    def _changes(self, line: Mapping[str, Any], place: str, how: How) -> list[Revision]:
         manifest = {"kind": self._kind, **mapping(line.get("object"))}
         return [change] if (change := change_of(manifest, place, self._after, how)) else []

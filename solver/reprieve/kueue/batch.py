@@ -10,9 +10,10 @@ from math import inf
 
 import numpy as np
 
-from reprieve.batch.steps import BatchBound, Batching, Spared
+from reprieve.batch.steps import BatchBound, Batching
 from reprieve.cluster import Cluster, decide, state_as
 from reprieve.contract.options import Options
+from reprieve.contract.protections import Spared
 from reprieve.engine import Task
 from reprieve.kueue.cache.admissibility import refusal
 from reprieve.kueue.preemption.preemptor import Preemptor

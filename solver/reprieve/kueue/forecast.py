@@ -15,20 +15,16 @@ from reprieve.contract.protections import Protection
 from reprieve.kueue.api.carrying_out import admitted
 from reprieve.kueue.cache.hierarchy import flavor_names
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve.kueue.cycle import (
-    CycleEntry,
-    EntryResult,
-    Head,
+from reprieve.kueue.cycle.entries import CycleEntry, EntryResult
+from reprieve.kueue.cycle.heads import Head, entry_of, request_of, results_of
+from reprieve.kueue.cycle.line import (
     Line,
     Place,
-    entry_of,
     in_line,
     is_preempting,
     is_strict,
     place,
     rank,
-    request_of,
-    results_of,
     second_passes,
 )
 from reprieve.kueue.greedy import Nomination

@@ -13,7 +13,8 @@ from reprieve.contract.protections import Protection
 from reprieve.kueue.api.carrying_out import admitted, evicted, replaced
 from reprieve.kueue.cache.admissibility import cluster_queue, refusal
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve.kueue.cycle import rank, request_of
+from reprieve.kueue.cycle.heads import request_of
+from reprieve.kueue.cycle.line import rank
 from reprieve.kueue.decision import KueueDecision
 from reprieve.kueue.jobs.workloads import why_no_workload, with_workloads
 from reprieve.kueue.manifests.kinds import MODELS

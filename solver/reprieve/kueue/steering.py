@@ -3,7 +3,6 @@
 It asks the controller's own judgement, for a request that need not be in the cluster and at any moment.
 """
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -68,7 +67,7 @@ class Steering:
         if starts(self.kueue):
             outcome = (self.instead or self.kueue).outcome
         else:
-            cutoff = Cutoff(time.monotonic() + self.time_limit)
+            cutoff = Cutoff.after(self.time_limit)
             outcome = softened(self._task, cutoff).best(cutoff).outcome
         return None if outcome == "unknown" else outcome != "blocked"
 

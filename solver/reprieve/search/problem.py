@@ -74,6 +74,14 @@ class Cutoff:
     most_victims: int | None = None
     """New evictions that a plan may have and still be of use."""
 
+    @classmethod
+    def after(cls, seconds: float) -> "Cutoff":
+        return cls(time.monotonic() + seconds)
+
+    def part(self, share: float) -> "Cutoff":
+        """Return the cutoff for a step that may use only this share of the time that is left."""
+        return self.after(share * self.seconds_left())
+
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()
 

@@ -3,7 +3,7 @@
 import pytest
 
 from reprieve.cluster import state_of
-from reprieve.kueue.cycle import cycle, entry_of
+from reprieve.kueue.cycle.heads import cycle, entry_of
 from tests import builders as b
 
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import pytest
 
 from reprieve.cluster import state_of
-from reprieve.kueue.cycle import Line, holds, in_line
+from reprieve.kueue.cycle.holds import holds
+from reprieve.kueue.cycle.line import Line, in_line
 from tests import builders as b
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from reprieve.history.changes import Listing, ObjectChange
+from reprieve.history.changes import Listing, Revision
 from reprieve.kueue.auditing.cases import WINDOW_S, Event, Write, workload_of
 from reprieve.kueue.auditing.evidence import holds_quota
 from reprieve.kueue.cache.holdings import is_pending
@@ -33,10 +33,10 @@ class RebuiltCluster:
 
     def __init__(self) -> None:
         self.clock = EPOCH
-        self._objects: dict[str, dict[str, ObjectChange]] = {}
+        self._objects: dict[str, dict[str, Revision]] = {}
         self._workloads: dict[str, str] = {}
         """UID to key."""
-        self._removed: OrderedDict[str, ObjectChange] = OrderedDict()
+        self._removed: OrderedDict[str, Revision] = OrderedDict()
         """By UID, so that a late copy of a write does not bring its object back."""
         self._unsent: Changes = {}
         self._recent: deque[Write] = deque()
@@ -52,7 +52,7 @@ class RebuiltCluster:
         entry = next(entries([("the options or the user agent", manifest)])) if manifest else None
         self._unsent.setdefault("KueueRelease", {})[key] = entry
         objects = self._objects.setdefault("KueueRelease", {})
-        objects[key] = ObjectChange((0, 0), "KueueRelease", key, "", entry)
+        objects[key] = Revision((0, 0), "KueueRelease", key, "", entry)
 
     def release(self) -> Release:
         kinds = ("Configuration", *release.KINDS)
@@ -64,25 +64,25 @@ class RebuiltCluster:
     def has(self, kind: str) -> bool:
         return bool(self._objects.get(kind))
 
-    def held(self, kind: str, key: str) -> ObjectChange | None:
+    def held(self, kind: str, key: str) -> Revision | None:
         return self._objects.get(kind, {}).get(key)
 
     def unfinished(self, kind: str) -> list[str]:
         return [key for key, each in self._objects.get(kind, {}).items() if not is_finished(each)]
 
-    def current(self, change: ObjectChange) -> ObjectChange | None:
+    def current(self, change: Revision) -> Revision | None:
         """Return the version of the same object that we hold. A name may be used again."""
         known = self.held(change.kind, change.key)
         return known if known and (known.uid == change.uid or not change.uid) else None
 
-    def is_news(self, change: ObjectChange) -> bool:
+    def is_news(self, change: Revision) -> bool:
         known = self.current(change)
         if change.entry is None:
             return known is not None
         known = known or self._removed.get(change.uid)
         return not (known and known.version and change.version and change.version <= known.version)
 
-    def advance(self, change: ObjectChange, old: ObjectChange | None) -> bool:
+    def advance(self, change: Revision, old: Revision | None) -> bool:
         """Move the clock to a change, and return whether the change says when it was written."""
         is_dated = change.kind not in ("Node", "Pod") and _has_new_time(change, old)
         if moment := change.time or (change.stamp if is_dated else None):
@@ -93,7 +93,7 @@ class RebuiltCluster:
             self._recent.popleft()
         return moment is not None
 
-    def apply(self, change: ObjectChange, is_dated: bool) -> Write | None:
+    def apply(self, change: Revision, is_dated: bool) -> Write | None:
         """Store a change, and return it as a write if it can matter to a decision."""
         objects = self._objects.setdefault(change.kind, {})
         old = objects.pop(change.key, None)
@@ -121,7 +121,7 @@ class RebuiltCluster:
             self._undated[change.kind, change.key] = replace(write, before=first.before)
         return write
 
-    def unlisted(self, listing: Listing) -> Iterator[ObjectChange]:
+    def unlisted(self, listing: Listing) -> Iterator[Revision]:
         """Yield the removals that a list implies. It may cover only some namespaces."""
         objects = self._objects.get(listing.kind, {})
         namespaces = {key.rpartition("/")[0] for key in listing.keys}
@@ -129,7 +129,7 @@ class RebuiltCluster:
         for key, known in list(objects.items()):
             covered = everywhere or key.rpartition("/")[0] in namespaces
             if covered and key not in listing.keys and not (listing.is_dump and known.how == "dumped"):
-                yield ObjectChange(listing.position, listing.kind, key, known.uid, how="listed")
+                yield Revision(listing.position, listing.kind, key, known.uid, how="listed")
 
     def take_changes(self) -> Changes:
         """Return what changed since the last call. Workloads count only while they hold quota."""
@@ -139,7 +139,7 @@ class RebuiltCluster:
     def recent(self) -> list[Write]:
         return [*self._recent, *self._undated.values()]
 
-    def by_uid(self, uid: str) -> ObjectChange | None:
+    def by_uid(self, uid: str) -> Revision | None:
         return self.held("Workload", self._workloads.get(uid, "")) if uid else None
 
     def last_pending(self, uid: str) -> Entry | None:
@@ -153,7 +153,7 @@ class RebuiltCluster:
                 return entry
         return None
 
-    def party(self, uid: str, queue: str = "", change: ObjectChange | None = None) -> Party:
+    def party(self, uid: str, queue: str = "", change: Revision | None = None) -> Party:
         """Describe a Workload for the report.
 
         `queue` is what a message says, and is used when the objects do not.
@@ -179,7 +179,7 @@ class RebuiltCluster:
         return model.cluster_queue if isinstance(model, LocalQueue) else ""
 
 
-def is_finished(change: ObjectChange | None) -> bool:
+def is_finished(change: Revision | None) -> bool:
     """Whether this is a finished Workload, to which no later write can matter."""
     workload = workload_of(change.entry if change else None)
     return workload is not None and workload.has("Finished")
@@ -200,7 +200,7 @@ def _is_tried(workload: Workload) -> bool:
     return is_pending(workload) or any(each.delayed_topology_request == "Pending" for each in assigned)
 
 
-def _has_new_time(change: ObjectChange, old: ObjectChange | None) -> bool:
+def _has_new_time(change: Revision, old: Revision | None) -> bool:
     if change.stamp is None or old is None or old.stamp is None:
         return change.stamp is not None
     return change.stamp > old.stamp or _states(change.entry) != _states(old.entry)

@@ -12,6 +12,7 @@ from reprieve.kueue.api.marks import IN_PLACE, PASSED, PUT_OFF, is_ours
 from reprieve.kueue.auditing.forbidden import protected_victims
 from reprieve.kueue.auditing.savings import Optimum, evictions_in
 from reprieve.kueue.auditing.states import CandidateState, StateSearch, explanation, request_in, with_versions
+from reprieve.kueue.judging.runs import draining_near
 from reprieve.measures.objectives import Objective
 from reprieve_models import AuditedDecision, Notice
 
@@ -72,10 +73,9 @@ def _accepted(decision: AuditedDecision, note: Notice) -> AuditedDecision:
 
 def _has_draining_victim(state: CandidateState) -> bool:
     """Return whether a Workload that our controller evicted still holds quota in the preemptor's tree."""
-    snapshot, queues = state.request.snapshot, state.request.table.tree.queues
-    by_queue = (in_queue for queue, in_queue in snapshot.by_queue.items() if queue in queues)
-    draining = (name for in_queue in by_queue for name, each in in_queue.holdings.items() if each.draining)
-    evictions = (each.condition("Evicted") for each in map(snapshot.workload, draining) if each)
+    evictions = (
+        each.condition("Evicted") for each in draining_near(state.request.snapshot, state.request.queue.name)
+    )
     return any(map(is_ours, filter(None, evictions)))
 
 

@@ -44,9 +44,7 @@ def _needed(request: Request) -> Iterator[Entry]:
         each for tree in (snapshot.forest.trees if placed else [request.table.tree]) for each in tree.members
     ]
     queues = {each.name for each in members if each.queue}
-    names = (
-        name for queue in queues & snapshot.by_queue.keys() for name in snapshot.by_queue[queue].holdings
-    )
+    names = (each.name for each in snapshot.holdings(queues))
     running = list(filter(None, map(snapshot.workload, names)))
     wanted: dict[str, set[str]] = {
         "ClusterQueue": queues,

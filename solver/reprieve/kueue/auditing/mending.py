@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from reprieve.history.changes import HistoryGap, ObjectChange
+from reprieve.history.changes import HistoryGap, Revision
 from reprieve.kueue.auditing.cases import workload_of
 from reprieve.kueue.auditing.evidence import holds_quota, new_eviction
 from reprieve.kueue.auditing.states import as_admitted
@@ -16,14 +16,14 @@ _GRAIN = timedelta(seconds=1)
 """The precision of the times in Kubernetes objects."""
 
 
-def is_final(hole: HistoryGap, old: ObjectChange) -> bool:
+def is_final(hole: HistoryGap, old: Revision) -> bool:
     """Whether the lost write removed the object: it was being deleted, and is never seen again."""
     model = old.entry.model if old.entry else None
     is_deleted = hole.is_delete or (isinstance(model, Object) and model.deleted is not None)
     return is_deleted and (hole.following is None or hole.following.uid != old.uid)
 
 
-def substitute(hole: HistoryGap, old: ObjectChange | None, now: datetime) -> ObjectChange | None:
+def substitute(hole: HistoryGap, old: Revision | None, now: datetime) -> Revision | None:
     """Return a substitute for a lost creation or eviction, so that its decision keeps its parties.
 
     The object stays in doubt.

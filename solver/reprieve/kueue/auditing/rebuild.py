@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from reprieve.auditing.scheduler import Selection
 from reprieve.common.wording import clock_time
-from reprieve.history.changes import HistoryGap, Listing, ObjectChange, Step
+from reprieve.history.changes import HistoryGap, Listing, Revision, Step
 from reprieve.kueue.api import marks
 from reprieve.kueue.auditing import evidence, mending
 from reprieve.kueue.auditing.cases import WINDOW_S, AuditCase, RecordedEviction, workload_of
@@ -71,7 +71,7 @@ class Rebuilder:
                     self._missed(step)
                 case Listing():
                     self._listed(step)
-                case ObjectChange():
+                case Revision():
                     self._seen(step)
             while self._cases and self._is_complete(self._cases[0]):
                 yield self._cases.popleft()
@@ -98,10 +98,10 @@ class Rebuilder:
         else:
             self._missed_one(hole, hole.key, self.cluster.held(kind, hole.key))
 
-    def _missed_one(self, hole: HistoryGap, key: str, old: ObjectChange | None) -> None:
+    def _missed_one(self, hole: HistoryGap, key: str, old: Revision | None) -> None:
         now = hole.time or self.cluster.clock
         if old and mending.is_final(hole, old):
-            self._seen(ObjectChange(hole.position, hole.kind, key, old.uid, time=hole.time))
+            self._seen(Revision(hole.position, hole.kind, key, old.uid, time=hole.time))
         elif not is_finished(old):
             self.gaps.lose(hole.kind, key, now)
             if old:
@@ -109,7 +109,7 @@ class Rebuilder:
             if substitute := mending.substitute(hole, old, now):
                 self._changed(substitute)
 
-    def _seen(self, change: ObjectChange) -> None:
+    def _seen(self, change: Revision) -> None:
         if self._changed(change):
             self.gaps.seen(change.kind, change.key, self.cluster.clock)
 
@@ -121,7 +121,7 @@ class Rebuilder:
         self._relisted.discard(listing.kind)
         self.gaps.close(listing.kind, self.cluster.clock)
 
-    def _changed(self, change: ObjectChange) -> bool:
+    def _changed(self, change: Revision) -> bool:
         """Return whether it was news."""
         old, previous_time = self.cluster.current(change), self.cluster.clock
         if change.how == "listed" and old and change.entry:
@@ -142,7 +142,7 @@ class Rebuilder:
                 case.later.append(write)
         return True
 
-    def _note_version(self, change: ObjectChange) -> None:
+    def _note_version(self, change: Revision) -> None:
         """Under MultiKueue another cluster's manager writes here too, but only ours evicts and admits."""
         is_kueue, version = version_in(change.agent)
         workload = workload_of(change.entry)
@@ -150,9 +150,7 @@ class Rebuilder:
             self.versions.append(version)
             self.cluster.state(OBSERVED, version and release_object(OBSERVED, {"version": str(version)}))
 
-    def _workload_changed(
-        self, change: ObjectChange, old: ObjectChange | None, previous_time: datetime
-    ) -> None:
+    def _workload_changed(self, change: Revision, old: Revision | None, previous_time: datetime) -> None:
         before, after = workload_of(old.entry if old else None), workload_of(change.entry)
         # While our controller evicts, Kueue's refused attempts keep rewriting the preemptor.
         group, is_waiting = self._groups.get(change.uid), after and is_pending(after)
@@ -186,7 +184,7 @@ class Rebuilder:
             earlier = standing and evidence.pending_message_of(standing)
             group.case.messages += [message, earlier] if earlier else [message]
 
-    def _look_for_gap(self, change: ObjectChange, old: ObjectChange | None, previous_time: datetime) -> None:
+    def _look_for_gap(self, change: Revision, old: Revision | None, previous_time: datetime) -> None:
         workload, now = workload_of(change.entry), self.cluster.clock
         if old is None and change.how == "written":
             since, sign = (workload and workload.created) or now, "appears without having been created"
@@ -207,8 +205,8 @@ class Rebuilder:
 
     def _evicted(
         self,
-        change: ObjectChange,
-        old: ObjectChange | None,
+        change: Revision,
+        old: Revision | None,
         victim: Workload,
         evicted: Condition,
         witnessed: bool,

@@ -11,13 +11,13 @@ from datetime import datetime
 from itertools import combinations, filterfalse
 
 from reprieve.common.lazy import cached_property
-from reprieve.kueue import cycle
 from reprieve.kueue.auditing.cases import AuditCase, RecordedEviction, Write, workload_of
 from reprieve.kueue.auditing.evidence import PendingMessage, holds_quota
 from reprieve.kueue.cache.admissibility import cluster_queue, refusal
 from reprieve.kueue.cache.holdings import Pair, is_pending
 from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.cache.snapshot import Snapshot
+from reprieve.kueue.cycle import heads
 from reprieve.kueue.decision import KueueDecision
 from reprieve.kueue.greedy import GreedyView
 from reprieve.kueue.preemption.preemptor import Preemptor
@@ -69,7 +69,7 @@ def request_in(snapshot: Snapshot, name: str) -> Request | None:
 
 def request_of(snapshot: Snapshot, workload: Workload) -> Request | None:
     queue = cluster_queue(snapshot, workload)
-    return cycle.request_of(snapshot, workload, queue.name) if queue else None
+    return heads.request_of(snapshot, workload, queue.name) if queue else None
 
 
 class CandidateState:

@@ -1,6 +1,6 @@
 """This module indexes a Kueue cluster for decisions, as Kueue's own `Snapshot` does for a cycle."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from reprieve.common.lazy import cached_property
@@ -140,6 +140,10 @@ class Snapshot:
         in_queue = workload and workload.admission and self.by_queue.get(workload.admission.cluster_queue)
         return in_queue.holdings.get(name) if in_queue else None
 
+    def holdings(self, queues: Iterable[str]) -> Iterator[Holding]:
+        """Yield all that holds quota in these ClusterQueues."""
+        return (each for q in queues if q in self.by_queue for each in self.by_queue[q].holdings.values())
+
     def table(self, tree: Tree) -> Table:
         if tree not in self._tables:
             earlier = self._earlier.get(tree)
@@ -151,8 +155,7 @@ class Snapshot:
         """What the Workloads of every known queue use at each leaf."""
         if self._usage is not None:
             return self._usage
-        known = (in_queue for name, in_queue in self.by_queue.items() if name in self.forest.queues)
-        placed = (each for in_queue in known for each in in_queue.holdings.values() if each.domain_requests)
+        placed = (each for each in self.holdings(self.forest.queues) if each.domain_requests)
         return self.topology.usage({}, placed, +1)
 
 

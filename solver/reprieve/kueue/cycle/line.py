@@ -67,8 +67,8 @@ def in_line(snapshot: Snapshot, now: datetime, tree: Tree | None = None) -> dict
 
 def second_passes(snapshot: Snapshot) -> list[tuple[str, Workload]]:
     """Return those that hold quota and still need nodes, with their ClusterQueues. They stand in no line."""
-    by_queue = snapshot.by_queue.items() if snapshot.forest.levels else ()
-    held = ((queue, snapshot.workload(name)) for queue, in_queue in by_queue for name in in_queue.holdings)
+    running = snapshot.holdings(snapshot.by_queue if snapshot.forest.levels else ())
+    held = ((each.queue, snapshot.workload(each.name)) for each in running)
     found = [(queue, each) for queue, each in held if each and awaits_second_pass(snapshot.settings, each)]
     return sorted((each for each in found if not refusal(snapshot, each[1])), key=lambda each: each[1].key)
 

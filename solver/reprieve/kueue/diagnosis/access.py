@@ -9,7 +9,8 @@ from reprieve.common.wording import count
 from reprieve.diagnosis.assessment import HELD, Assessment
 from reprieve.diagnosis.phrases import capped, listed, number, quantities, sentence
 from reprieve.kueue.cache.admissibility import cluster_queue, local_queue
-from reprieve.kueue.cycle import holds, rank
+from reprieve.kueue.cycle.holds import holds
+from reprieve.kueue.cycle.line import rank
 from reprieve.kueue.diagnosis.causes.line import hold_reasons
 from reprieve.kueue.diagnosis.words import UidNames, kueues_words
 from reprieve.kueue.jobs.workloads import Derived

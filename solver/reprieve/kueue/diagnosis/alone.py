@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from reprieve.diagnosis.assessment import Assessment, Diagnoser, optimum, part_of
+from reprieve.diagnosis.assessment import Assessment, Diagnoser, optimum
 from reprieve.diagnosis.phrases import evictions, fewer_pods, listed, whereabouts
 from reprieve.diagnosis.shrinking import blocking
 from reprieve.kueue.decision import KueueDecision
@@ -82,7 +82,7 @@ class _Diagnoser(Diagnoser):
             return Assessment("unknown", self.name, verdict)
         is_ruled_out = any(each.code == "protected" for each in self.plan.warnings)
         if self._is_held or (is_ruled_out and not steering.has_way()):
-            return kept_waiting(steering, self.name, part_of(cutoff, 1 / 2))
+            return kept_waiting(steering, self.name, cutoff.part(1 / 2))
         found = super().assess(cutoff)
         return found.adding(*while_preempting(steering)) if found.status == "preempts" else found
 

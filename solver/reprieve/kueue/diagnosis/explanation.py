@@ -9,7 +9,7 @@ from functools import partial
 
 from reprieve.cluster import Cluster
 from reprieve.contract.giving_way import GAVE_WAY
-from reprieve.diagnosis.assessment import Assessment, optimum, within
+from reprieve.diagnosis.assessment import Assessment, optimum
 from reprieve.diagnosis.phrases import listed
 from reprieve.kueue.api.back_off import is_held_for_protection
 from reprieve.kueue.cache.admissibility import cluster_queue, refusal
@@ -46,7 +46,7 @@ _TOLD_AS_REASONS = (
 
 
 def explain_workload(cluster: Cluster, name: str, victim: str | None, time_limit: float) -> Explanation:
-    analysis, cutoff = Analysis.of(cluster, time_limit), within(time_limit)
+    analysis, cutoff = Analysis.of(cluster, time_limit), Cutoff.after(time_limit)
     settings, names = analysis.snapshot.settings, analysis.names
     fields = {"now": cluster.now, "scheduler": settings.release.scheduler}
     if misplaced := misplaced_name(analysis.snapshot, name):
@@ -85,7 +85,7 @@ def in_brief(cluster: Cluster, name: str, time_limit: float) -> Waiting:
     if misplaced := misplaced_name(analysis.snapshot, name):
         return misplaced.assessment.waiting(name)
     workload = analysis.state.workload(name)
-    inquiry = _Inquiry(analysis, workload, within(time_limit), in_full=False)
+    inquiry = _Inquiry(analysis, workload, Cutoff.after(time_limit), in_full=False)
     queue = cluster_queue(analysis.snapshot, workload)
     place = analysis.place(analysis.queued(workload.key)) if inquiry.request and workload.active else None
     return inquiry.assessment.waiting(workload.key, queue.name if queue else "", place)

@@ -17,7 +17,8 @@ from reprieve.kueue.api.eviction import Manifest, set_condition
 from reprieve.kueue.cache.admissibility import refusal
 from reprieve.kueue.cache.holdings import Holding
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve.kueue.cycle import CycleEntry, Head, results_of
+from reprieve.kueue.cycle.entries import CycleEntry
+from reprieve.kueue.cycle.heads import Head, results_of
 from reprieve.kueue.draining.nodes import is_in_service
 from reprieve.kueue.draining.pods import running_pods
 from reprieve.kueue.forecast import Moment, QueuedWorkload

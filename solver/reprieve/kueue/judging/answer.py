@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from reprieve.common.wording import count
-from reprieve.kueue.cycle import reserves
+from reprieve.kueue.cycle.entries import reserves
 from reprieve.kueue.judging.attempt import Judgement
 from reprieve.kueue.judging.runs import new_victims
 from reprieve.kueue.preemption.waiters import ends_within_nominal

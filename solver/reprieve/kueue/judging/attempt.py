@@ -1,8 +1,7 @@
 """Works out our plan for one preemptor, or the reason why Kueue should decide. It writes nothing."""
 
 import math
-import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -16,7 +15,7 @@ from reprieve.common.wording import clock_time, count, figure, some
 from reprieve.contract.decision import Decision
 from reprieve.contract.giving_way import GAVE_WAY
 from reprieve.contract.options import Options
-from reprieve.contract.protections import Bound, Limit, Protection, bounds_of, hard_ones
+from reprieve.contract.protections import Bound, Protection, Spared, bounds_of, hard_ones
 from reprieve.engine import Task
 from reprieve.kueue.api.eviction import preempt, set_condition
 from reprieve.kueue.api.marks import evicted_for
@@ -26,7 +25,7 @@ from reprieve.kueue.judging.runs import new_victims, runs_of
 from reprieve.kueue.notices.cluster import is_unmodelled
 from reprieve.kueue.request import Request
 from reprieve.kueue.state import KueueState
-from reprieve.measures.candidates import Candidate, Candidates
+from reprieve.measures.candidates import Candidates
 from reprieve.measures.objectives import Objective, parse_objective
 from reprieve.patience import Patience
 from reprieve.policies import POLICIES, Policy, planned
@@ -90,17 +89,6 @@ class Judgement:
         return not self.reason and bool(_broken(self.kueue))
 
 
-@dataclass(frozen=True)
-class _Spare:
-    """A protection of our own, for victims that would be of no use."""
-
-    name: str
-    marks: Callable[[Candidate], bool]
-
-    def limits(self, candidates: Candidates) -> Iterator[Limit]:
-        yield Limit([self.marks(each) for each in candidates])
-
-
 class Attempt:
     """One preemptor in one state of the cluster. All plans for it share one run of Kueue's search."""
 
@@ -147,7 +135,7 @@ class Attempt:
     @cached_property
     def protections(self) -> tuple[Protection, ...]:
         """Those of the operator, and one that keeps a plan from counting on hung victims."""
-        hung = [_Spare("--max-drain", lambda each: each.name in self.hung)] if self.hung else []
+        hung = [Spared("--max-drain", self.decision.rows(self.hung))] if self.hung else []
         return *self._in_force, *hung
 
     @cached_property
@@ -187,7 +175,7 @@ class Attempt:
         """Search as the operator asked. A plug-in may make this take any time."""
         if not self.settings.scope.covers(self.state.snapshot, self.request.queue.name):
             return self.judge_quickly("out-of-scope", "We do not cover its queue.")
-        policy, cutoff = self.settings.policy, Cutoff(time.monotonic() + self.settings.time_limit)
+        policy, cutoff = self.settings.policy, Cutoff.after(self.settings.time_limit)
         ours = self._plan(policy, self._objective, self.protections, "auto", cutoff)
         kueue = ours.baseline or ours
         if ours.flavors != kueue.flavors and len(new_victims(ours)) > 1:
@@ -199,7 +187,7 @@ class Attempt:
 
     def judge_quickly(self, reason: HandOver, why: str) -> Judgement:
         """Leave the choice to Kueue for this reason, unless a short search can keep a protection."""
-        kueue = self._plan("greedy", _PLAIN, self.protections, "auto", Cutoff(time.monotonic()))
+        kueue = self._plan("greedy", _PLAIN, self.protections, "auto", Cutoff.after(0))
         return self._protecting(kueue, kueue, (reason, why))
 
     def would_be_refused(self, plan: Plan) -> bool:
@@ -220,11 +208,11 @@ class Attempt:
         if not _broken(kueue) or doubt[0] == "unmodelled":
             return Judgement(self, kueue, ours, *doubt)
         snapshot, scope = self.state.snapshot, self.settings.scope
-        outside = _Spare("the scope", lambda each: not scope.covers(snapshot, each.queue))
-        protections = (*self.protections, *([] if scope.queues(snapshot) is None else [outside]))
+        outside = [each for each in self.request.table.tree.queues if not scope.covers(snapshot, each)]
+        protections = (*self.protections, Spared("the scope", self._candidates.rows_in(outside)))
         found = []
         for flavors in ("keep", "any"):
-            plan = self._plan("optimal", _PLAIN, protections, flavors, Cutoff(time.monotonic() + _QUICK_S))
+            plan = self._plan("optimal", _PLAIN, protections, flavors, Cutoff.after(_QUICK_S))
             if _is_legal(plan) and not _fault(plan) and not self._unsafe(plan, kueue):
                 found.append(plan)
                 if not _soft_breaches(plan):
@@ -303,7 +291,7 @@ def hard_bounds_of(protections: Iterable[Protection], candidates: Candidates) ->
         try:
             yield from list(bounds_of(each, candidates))
         except PluginError:
-            yield from bounds_of(_Spare(f"{each.name}, which fails,", lambda _: True), candidates)
+            yield from bounds_of(Spared(f"{each.name}, which fails,", range(len(candidates))), candidates)
 
 
 def unmodelled_in(plan: Plan) -> str:

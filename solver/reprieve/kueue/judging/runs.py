@@ -42,6 +42,16 @@ Losses = Mapping[Run, float]
 """For each run, the GPU-hours that its eviction loses."""
 
 
+def draining_near(snapshot: Snapshot, queue: str) -> list[Workload]:
+    """Return the evicted Workloads that still hold quota in a ClusterQueue's cohort tree."""
+    if (tree := snapshot.forest.tree_of.get(queue)) is None:
+        return []
+    table = snapshot.table(tree)
+    return list(
+        filter(None, (snapshot.workload(each.name) for each in table.holdings[: table.draining_count]))
+    )
+
+
 def new_victims(plan: Plan) -> list[Victim]:
     return [each for each in plan.victims if not each.already_evicted]
 

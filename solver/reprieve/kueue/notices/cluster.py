@@ -6,7 +6,7 @@ from datetime import datetime
 from reprieve.kueue.cache.admissibility import labels_unknown
 from reprieve.kueue.cache.hierarchy import flavor_names
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve.kueue.cycle import holds
+from reprieve.kueue.cycle.holds import holds
 from reprieve.kueue.jobs.notices import job_notices
 from reprieve.kueue.notices.features import UNMODELLED, feature_notices
 from reprieve.kueue.request import Request

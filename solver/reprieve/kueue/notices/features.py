@@ -123,7 +123,7 @@ def _unknown_usage(request: Request) -> Iterator[Notice]:
     late: set[str] = set()
     for name in names if snapshot.settings.weighs_usage else ():
         latest: dict[str, float] = {}
-        for each in snapshot.by_queue[name].holdings.values() if name in snapshot.by_queue else ():
+        for each in snapshot.holdings([name]):
             latest[each.local_queue] = max(latest.get(each.local_queue, 0.0), each.reserved_at)
         for key, moment in latest.items() if len(latest) > 1 else ():
             local = snapshot.store.get("LocalQueue", key, LocalQueue)

@@ -29,9 +29,9 @@ def within_nominal(snapshot: Snapshot, queue: str) -> set[str]:
     Kueue does not say which of a queue's Workloads borrow. The quota is dealt out to those that Kueue would
     evict last: the highest priority first, and then the longest running. One that does not fit whole borrows.
     """
-    tree, in_queue = snapshot.forest.tree_of[queue], snapshot.by_queue.get(queue)
+    tree = snapshot.forest.tree_of[queue]
     member, used, names = tree.members[tree.queues[queue]], Counter[Pair](), set[str]()
-    staying = (each for each in in_queue.holdings.values() if not each.draining) if in_queue else ()
+    staying = (each for each in snapshot.holdings([queue]) if not each.draining)
     for each in sorted(staying, key=lambda each: each.rank, reverse=True):
         if all(used[pair] + amount <= member.stated(pair)[0] for pair, amount in each.usage.items()):
             used.update(each.usage)

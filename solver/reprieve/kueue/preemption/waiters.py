@@ -8,7 +8,7 @@ from reprieve.kueue.api.checkpoints import Annotations
 from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve.kueue.cycle import is_strict
+from reprieve.kueue.cycle.line import is_strict
 from reprieve.kueue.request import Request
 from reprieve.measures.objectives import weight_per_amount
 from reprieve.patience import Patience, Waiter, advise

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from reprieve.kueue.cache.hierarchy import Tree
 from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.cache.ledger import Ledger
-from reprieve.kueue.cycle import reserves
+from reprieve.kueue.cycle.entries import reserves
 from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.simulation.replay.jobs import SimulatedJob
 from reprieve.simulation.replay.shapes import Assignment, FlavorOption, JobShape

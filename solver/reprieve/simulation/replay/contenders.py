@@ -12,7 +12,7 @@ from reprieve.contract.giving_way import GAVE_WAY
 from reprieve.contract.options import Options
 from reprieve.contract.protections import ProtectionsOption, parse_protections
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve.kueue.cycle import is_strict
+from reprieve.kueue.cycle.line import is_strict
 from reprieve.kueue.judging.answer import Answer, Progress, answer_to
 from reprieve.kueue.judging.attempt import Attempt, Judgement
 from reprieve.kueue.judging.options import JudgingOptions

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from reprieve.kueue.api.settings import Settings
-from reprieve.kueue.cycle import CycleEntry, Line, is_strict, process_entries
+from reprieve.kueue.cycle.entries import CycleEntry, process_entries
+from reprieve.kueue.cycle.line import Line, is_strict
 from reprieve.kueue.judging.attempt import STAMP_S, Attempt
 from reprieve.kueue.preemption.policies import policies_of
 from reprieve.search.problem import Choice

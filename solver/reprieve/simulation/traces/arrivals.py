@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from reprieve.common.wording import count
-from reprieve.history.changes import HistoryGap, ObjectChange, mapping
+from reprieve.history.changes import HistoryGap, Revision, mapping
 from reprieve.history.merging import steps_of
 from reprieve.history.sources import Source
 from reprieve.kueue.auditing.evidence import is_preemption
@@ -124,7 +124,7 @@ def read_arrivals(sources: Sequence[Source]) -> Trace:
     for step in steps_of(sources):
         if isinstance(step, HistoryGap) and len(holes) < _MOST_HOLES:
             holes.append(Notice(code=step.code, message=step.message))
-        if not isinstance(step, ObjectChange):
+        if not isinstance(step, Revision):
             continue
         if step.kind in ("Workload", *_EDITED):
             clock = max(clock, moment.timestamp() if (moment := step.time or step.stamp) else 0)
@@ -152,7 +152,7 @@ def read_arrivals(sources: Sequence[Source]) -> Trace:
     )
 
 
-def _follow(histories: dict[tuple[str, str], _WorkloadHistory], change: ObjectChange, clock: float) -> None:
+def _follow(histories: dict[tuple[str, str], _WorkloadHistory], change: Revision, clock: float) -> None:
     identity = change.key, change.uid
     if change.entry and isinstance(workload := change.entry.model, Workload):
         history = histories.setdefault(identity, _WorkloadHistory(change.entry, workload))

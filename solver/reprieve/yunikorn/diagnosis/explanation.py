@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from reprieve.cluster import Cluster, state_as
-from reprieve.diagnosis.assessment import HELD, Assessment, Diagnoser, not_tried, optimum, within
+from reprieve.diagnosis.assessment import HELD, Assessment, Diagnoser, not_tried, optimum
 from reprieve.diagnosis.phrases import whereabouts
 from reprieve.diagnosis.shrinking import blocking
 from reprieve.search.problem import Cutoff
@@ -25,7 +25,7 @@ _SIGNS_OF_FAILURE = ("does not help", "guarantees check failed", "short of resou
 
 
 def explain_ask(cluster: Cluster, name: str, victim: str | None, time_limit: float) -> Explanation:
-    state, cutoff = state_as(cluster, YuniKornState), within(time_limit)
+    state, cutoff = state_as(cluster, YuniKornState), Cutoff.after(time_limit)
     other = None if victim is None else pod_named(state, victim)
     if victim is not None and other is None:
         raise InputError(f"there is no running pod {victim!r} in the dump")
@@ -55,7 +55,7 @@ def explain_ask(cluster: Cluster, name: str, victim: str | None, time_limit: flo
 
 
 def in_brief(cluster: Cluster, name: str, time_limit: float) -> Waiting:
-    decision, _, found = _waiting(cluster, name, within(time_limit))
+    decision, _, found = _waiting(cluster, name, Cutoff.after(time_limit))
     own = found.cause if found.status == "held" else ""
     cause = found.reasons[0].message if found.status in ("blocked", "missed") else own
     return replace(found, cause=cause).waiting(decision.request.ask.name, decision.request.ask.queue)

@@ -4,7 +4,6 @@ Its model counts pods that are alike. A large queue has thousands of pods and a 
 Boolean for each pod, CP-SAT spends its time on their symmetry.
 """
 
-import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -75,7 +74,7 @@ class CountingModel:
         parts: list[Attained] = []
         for leaf, groups in leaves.items():
             own = [row for row in start if queue[row] == leaf]
-            parts.append(self._together(groups, own, _part_of(cutoff, 2 / (len(leaves) - len(parts) + 1))))
+            parts.append(self._together(groups, own, cutoff.part(2 / (len(leaves) - len(parts) + 1))))
         points, most = sum(each.points for each in parts), sum(each.most_points for each in parts)
         # Below the most points, one leaf could make up for another, and their bounds do not add up.
         fewest = sum(each.fewest_victims for each in parts) if points == most else 0
@@ -86,7 +85,7 @@ class CountingModel:
     def _together(self, groups: _Groups, start: Sequence[int], cutoff: Cutoff) -> Attained:
         found = Attained(start, self._relief.points_of(start), self._relief.full)
         if found.points < found.most_points and (
-            best := self._solve(groups, found, False, _part_of(cutoff, _FOR_POINTS))
+            best := self._solve(groups, found, False, cutoff.part(_FOR_POINTS))
         ):
             found = Attained(best[0], self._relief.points_of(best[0]), min(-best[1], found.most_points))
         return self._fewest(groups, found, cutoff)
@@ -125,7 +124,3 @@ class CountingModel:
         if taken:
             model.hint({counts[first]: len(taken.intersection(rows)) for first, rows in groups.items()})
         return counts
-
-
-def _part_of(cutoff: Cutoff, part: float) -> Cutoff:
-    return Cutoff(time.monotonic() + part * cutoff.seconds_left())

@@ -6,7 +6,7 @@ from reprieve.api import solve
 from reprieve.cluster import Cluster, state_as
 from reprieve.contract.reporting import starts
 from reprieve.diagnosis.phrases import listed, noun, sentence
-from reprieve.kueue.cycle import results_of
+from reprieve.kueue.cycle.heads import results_of
 from reprieve.kueue.forecast import Moment, QueuedWorkload
 from reprieve.kueue.greedy import Nomination
 from reprieve.kueue.request import Request

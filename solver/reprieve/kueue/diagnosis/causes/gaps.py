@@ -11,7 +11,7 @@ from reprieve.diagnosis.phrases import listed, number, quantity
 from reprieve.kueue.cache.admissibility import cluster_queue, local_queue
 from reprieve.kueue.cache.hierarchy import flavor_names
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve.kueue.cycle import is_strict
+from reprieve.kueue.cycle.line import is_strict
 from reprieve.kueue.diagnosis.analysis import Analysis
 from reprieve.kueue.diagnosis.causes.shortage import QuotaShortage
 from reprieve.kueue.diagnosis.causes.submission import (

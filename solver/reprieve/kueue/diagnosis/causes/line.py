@@ -8,7 +8,9 @@ from reprieve.common.wording import figure
 from reprieve.diagnosis.assessment import Assessment
 from reprieve.diagnosis.phrases import capped, in_flavor, listed
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve.kueue.cycle import EntryResult, holds, is_preempting, is_strict
+from reprieve.kueue.cycle.entries import EntryResult
+from reprieve.kueue.cycle.holds import holds
+from reprieve.kueue.cycle.line import is_preempting, is_strict
 from reprieve.kueue.diagnosis.analysis import Analysis
 from reprieve.kueue.forecast import Prediction, QueuedWorkload
 from reprieve.kueue.preemption.policies import policies_of

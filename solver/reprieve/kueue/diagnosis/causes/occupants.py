@@ -173,9 +173,7 @@ class _Nodes:
         requests = {pod.key: to_amounts(pod_request(pod.spec)) | {"pods": 1} for pod in pods}
         foreign = Counter({name: each.get(resource, 0) for name, each in requests.items()})
         held = Counter[str]()
-        for holding in (
-            each for in_queue in self._snapshot.by_queue.values() for each in in_queue.holdings.values()
-        ):
+        for holding in self._snapshot.holdings(self._snapshot.by_queue):
             here = (each for each in topology.leaf_requests(holding) if each.leaf == key)
             held[holding.name] += sum(each.amounts.get(resource, 0) for each in here)
         users = [f"pod {name} ({number(resource, n)})" for name, n in (+foreign).most_common()]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from reprieve.diagnosis.editing import Json, PatchSet, written
 from reprieve.kueue.cache.admissibility import cluster_queue, refusal
-from reprieve.kueue.cycle import request_of
+from reprieve.kueue.cycle.heads import request_of
 from reprieve.kueue.diagnosis.analysis import Analysis
 from reprieve.kueue.diagnosis.causes.faults import runs_alone
 from reprieve.kueue.diagnosis.fixes.job_changes import JobManifest

@@ -13,10 +13,9 @@ from itertools import islice
 from reprieve.api import solve
 from reprieve.common.wording import count
 from reprieve.contract.reporting import starts
-from reprieve.diagnosis.assessment import part_of
 from reprieve.diagnosis.editing import PatchSet, Remedy, diff_of, fix_of, ranked, written
 from reprieve.diagnosis.phrases import fewer_pods, listed
-from reprieve.kueue.cycle import is_strict
+from reprieve.kueue.cycle.line import is_strict
 from reprieve.kueue.diagnosis.analysis import Analysis
 from reprieve.kueue.diagnosis.fixes.dry_run import DryRun, applied
 from reprieve.kueue.diagnosis.fixes.job_changes import JobManifest
@@ -85,7 +84,7 @@ def _remedies(
     twins, line, limit = (
         analysis.twins(ours, _traits),
         _stretch(analysis, ours),
-        part_of(cutoff, _SEARCH_TIME),
+        cutoff.part(_SEARCH_TIME),
     )
     first, last = twins[0], next(e for e in reversed(twins) if (analysis.place(e) or 0) <= len(line))
     alone, finished = analysis.once(
@@ -120,10 +119,9 @@ def _traits(analysis: Analysis, queued: QueuedWorkload) -> Hashable:
     def times() -> list[float]:
         queues = snapshot.forest.queues
         names = {queued.queue, *(name for name in queues if policies_of(queues[name]).own.by_age)}
-        held = (
-            e for name in names & snapshot.by_queue.keys() for e in snapshot.by_queue[name].holdings.values()
+        return sorted(
+            each.queued_at for each in snapshot.holdings(names) if each.priority >= request.priority
         )
-        return sorted(each.queued_at for each in held if each.priority >= request.priority)
 
     running = analysis.once(("running since", queued.queue, request.priority), times)
     older = bisect_right(running, request.queued_at + snapshot.settings.newer_by)

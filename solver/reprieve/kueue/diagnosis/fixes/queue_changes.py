@@ -9,7 +9,8 @@ from reprieve.diagnosis.phrases import noun, number
 from reprieve.kueue.cache.hierarchy import Member
 from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.cache.ledger import Ledger
-from reprieve.kueue.cycle import is_strict, reserves
+from reprieve.kueue.cycle.entries import reserves
+from reprieve.kueue.cycle.line import is_strict
 from reprieve.kueue.diagnosis.causes.hardware import against_quota, in_use, installed, promised
 from reprieve.kueue.diagnosis.causes.shortage import title
 from reprieve.kueue.preemption.policies import policies_of
