@@ -34,7 +34,7 @@ def lower_thresholds(monkeypatch):
 def tick_at_each_reading(monkeypatch):
     """Make the search's clock advance by one whenever it is read, so that a limit names a step. Return it."""
     clock = SimpleNamespace(monotonic=count().__next__)
-    for module in ("api", "engine.task", "search.core", "search.cpsat", "search.deadline", "search.problem"):
+    for module in ("api", "search.core", "search.cpsat", "search.deadline", "search.problem"):
         monkeypatch.setattr(f"reprieve.{module}.time", clock)
     return clock.monotonic
 
