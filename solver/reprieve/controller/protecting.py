@@ -43,7 +43,6 @@ class _Wait:
     """Where our picture of its decision is in doubt: when Kueue may try again."""
     is_barred_in_sight: bool = True
     """Whether our own greedy takes a protected victim for it."""
-    looked_at: float = 0.0
     searched_at: float = 0.0
     search_due: float = 0.0
     searching_since: float | None = None
@@ -107,7 +106,7 @@ class ProtectionHolds:
         wait = _Wait(*who, self._clock.now(), f"{HELD_FOR_PROTECTION} {why}", barrier.protection)
         if not self._back_offs.hold(workload, wait.message):
             return False
-        wait.searched_at, wait.search_due = ticks, ticks + _until_search(barrier)
+        wait.searched_at, wait.search_due = ticks, ticks + _until_search(barrier.next_end_s)
         if in_doubt:
             pause = min(_FIRST_RETRY_S * 2 ** min(self._retries.get(workload.uid, 0), 10), _LAST_RETRY_S)
             wait.is_barred_in_sight = bool(barrier.protection)
@@ -190,7 +189,7 @@ class ProtectionHolds:
             if not judgement.barrier:
                 return "A plan keeps the protections now."
         wait.searched_at, wait.is_searched = ticks, True
-        wait.search_due = ticks + min(RECHECK_S, attempt.next_end_s + STAMP_S)
+        wait.search_due = ticks + _until_search(attempt.next_end_s)
         return ""
 
     def _close(self, wait: _Wait, why: str) -> None:
@@ -207,5 +206,5 @@ class ProtectionHolds:
         )
 
 
-def _until_search(barrier: Barrier) -> float:
-    return min(RECHECK_S, barrier.next_end_s + STAMP_S)
+def _until_search(next_end_s: float) -> float:
+    return min(RECHECK_S, next_end_s + STAMP_S)
