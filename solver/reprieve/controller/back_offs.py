@@ -2,8 +2,10 @@
 
 from datetime import datetime, timedelta
 
-from reprieve.controller.context import Context
+from reprieve.controller.clock import Clock
 from reprieve.controller.signals import last_word
+from reprieve.controller.view import ClusterView
+from reprieve.controller.writes import StatusWriter
 from reprieve.kueue.api.back_off import has_own_back_off, is_held
 from reprieve.kueue.api.marks import LIFTED
 from reprieve.kueue.cache.devices import uses_dra
@@ -18,8 +20,8 @@ _BRINK = timedelta(seconds=1)
 class BackOffs:
     """Keeps Workloads out of their queue by writing Kueue's own back-off into their status."""
 
-    def __init__(self, context: Context) -> None:
-        self._view, self._writer, self._clock = context.view, context.writer, context.clock
+    def __init__(self, view: ClusterView, writer: StatusWriter, clock: Clock) -> None:
+        self._view, self._writer, self._clock = view, writer, clock
         self._end = self._clock.now()
 
     def can_hold(self, workload: Workload) -> bool:

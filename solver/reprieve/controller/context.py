@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from reprieve.controller.back_offs import BackOffs
 from reprieve.controller.bookkeeping import Bookkeeper
 from reprieve.controller.clock import Clock
 from reprieve.controller.guarded import GuardedQueues
@@ -28,6 +29,7 @@ class Context:
     planner: Planner
     bookkeeper: Bookkeeper
     guarded: GuardedQueues
+    back_offs: BackOffs
 
     def answers_for(self, queue: str) -> bool:
         """Whether we judge a queue's preemptors: it is in our scope, or could evict what we must protect."""

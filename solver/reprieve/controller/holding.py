@@ -12,7 +12,6 @@ from reprieve.client.apiserver import ApiError
 from reprieve.common.wording import clock_time, some
 from reprieve.contract.protections import hard_ones
 from reprieve.controller.accounts import Account
-from reprieve.controller.back_offs import BackOffs
 from reprieve.controller.context import Context
 from reprieve.controller.guarding import RoomKeeper
 from reprieve.controller.heartbeat import DeposedError
@@ -48,7 +47,7 @@ class Holds:
     def __init__(self, context: Context) -> None:
         self._context, self._view, self._clock = context, context.view, context.clock
         self._settings, self._accounts = context.settings, context.bookkeeper.accounts
-        self._back_offs = BackOffs(context)
+        self._back_offs = context.back_offs
         self._room = RoomKeeper(context, self._back_offs)
         self.for_protections = ProtectionHolds(context, self._back_offs)
         self._loans: dict[str, Loan] = {}

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from reprieve.client.apiserver import ApiError, ApiServer
 from reprieve.controller.acting import Leader
+from reprieve.controller.back_offs import BackOffs
 from reprieve.controller.bookkeeping import Bookkeeper
 from reprieve.controller.context import Context
 from reprieve.controller.guarded import GuardedQueues
@@ -142,7 +143,17 @@ class Acting(Controller):
         guarded = GuardedQueues(self.view, clock, settings)
         self._statuses, self._later = PolicyStatuses(server, self.view, clock, settings), machinery.later
         self._context = Context(
-            settings, clock, self.view, writer, beat, self._health, self.journal, planner, bookkeeper, guarded
+            settings,
+            clock,
+            self.view,
+            writer,
+            beat,
+            self._health,
+            self.journal,
+            planner,
+            bookkeeper,
+            guarded,
+            BackOffs(self.view, writer, clock),
         )
         self._holds = Holds(self._context)
         self._leader: Leader | None = None

@@ -47,11 +47,11 @@ class StatusWriter:
         self,
         server: ApiServer,
         view: ClusterView,
-        beat: Heartbeat,
+        beat: Heartbeat | None,
         clock: Clock,
         later: Callable[[Callable[[], object]], None],
     ) -> None:
-        """`later` makes a request on the side, when it can."""
+        """`later` makes a request on the side, when it can. With a `beat`, only the leader may write."""
         self._server, self._view, self._beat, self._clock, self._later = server, view, beat, clock, later
 
     def refresh(self, key: str) -> bool:
@@ -59,7 +59,7 @@ class StatusWriter:
         return self._request("GET", self._path(key), None)
 
     def evict(self, key: str, reason: str, message: str, held_until: datetime | None = None) -> bool:
-        self._beat.confirm()
+        self._confirm()
         preempt(manifest := self._view.manifest(key), reason, message, self._clock.second())
         if held_until:
             back_off.hold_victim(manifest, held_until)
@@ -67,7 +67,7 @@ class StatusWriter:
 
     def ask_again(self, key: str) -> bool:
         """Wipe Kueue's last word on a pending Workload."""
-        self._beat.confirm()
+        self._confirm()
         manifest = self._view.manifest(key)
         set_condition(manifest, "QuotaReserved", False, "Pending", self._clock.second(), ASKED)
         return self._merge(key, manifest)
@@ -84,6 +84,10 @@ class StatusWriter:
         back_off.lift(manifest := self._view.manifest(key), message, self._clock.second())
         return self._apply(key, manifest)
 
+    def _confirm(self) -> None:
+        if self._beat:
+            self._beat.confirm()
+
     def _merge(self, key: str, manifest: Manifest) -> bool:
         patch = {
             "metadata": _only(manifest["metadata"], "uid", "resourceVersion"),
@@ -92,7 +96,7 @@ class StatusWriter:
         return self._request("PATCH", f"{self._path(key)}/status", patch, {"fieldManager": MANAGER}, MERGE)
 
     def _apply(self, key: str, manifest: Manifest) -> bool:
-        self._beat.confirm()
+        self._confirm()
         metadata = _only(manifest["metadata"], "name", "namespace", "uid", "resourceVersion")
         body = {**_only(manifest, "apiVersion", "kind", "status"), "metadata": metadata}
         query = {"fieldManager": _KUEUES_MANAGER, "force": "true"}
@@ -108,7 +112,8 @@ class StatusWriter:
         if key:
             path, body = f"{self._path(key)}/status", self._patch(key, manifest)
         else:
-            admission = {"clusterQueue": next(iter(self._beat.news.get("queues") or ()), "")}
+            covered = self._beat and self._beat.news.get("queues")
+            admission = {"clusterQueue": next(iter(covered or ()), "")}
             path, body = heartbeat.PATH, {"status": {**manifest["status"], "admission": admission}}
         query = {"fieldManager": manager, "dryRun": "All"}
         self._server.send("PATCH", path, body, query=query, content_type=MERGE, seconds=_REQUEST_S)
@@ -139,7 +144,7 @@ class StatusWriter:
             "regarding": {**regarding, "namespace": namespace},
             "eventTime": f"{self._clock.now():%Y-%m-%dT%H:%M:%S.%fZ}",
             "reportingController": "reprieve.dev/controller",
-            "reportingInstance": self._beat.holder[-128:],
+            "reportingInstance": self._beat.holder[-128:] if self._beat else MANAGER,
             "type": kind,
             "action": reason,
             "reason": reason,

@@ -12,7 +12,7 @@ from reprieve.kueue.cache.holdings import Holding
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.draining.nodes import node_map_of
 from reprieve.kueue.draining.restarts import restarts
-from reprieve.kueue.preemption.roster import WorkloadRoster
+from reprieve.kueue.preemption.roster import WorkloadRoster, all_running
 from reprieve.kueue.state import KueueState
 from reprieve.measures.candidates import Candidates
 from reprieve.measures.devices import devices_in
@@ -21,26 +21,13 @@ from reprieve_models.quantities import parse_quantity, to_amount
 
 
 def _occupancy(cluster: Cluster, weights: Mapping[str, float]) -> Occupancy:
-    snapshot, now = state_as(cluster, KueueState).snapshot, cluster.now.timestamp()
-    tables = [snapshot.table(tree) for tree in snapshot.forest.trees]
-    if not tables:
+    snapshot = state_as(cluster, KueueState).snapshot
+    if not snapshot.forest.trees:
         raise InputError("there is no ClusterQueue in the input")
-    holdings = [each for table in tables for each in table.holdings]
-    times = [times_at(table, now) for table in tables]
-    losses = [np.broadcast_arrays(each.unsaved_s, each.restart_s) for each in times]
+    holdings, candidates = all_running(snapshot, cluster.now, weights)
     rows: dict[str, list[int]] = {}
     for row, each in enumerate(holdings):
         rows.setdefault(each.queue, []).append(row)
-    candidates = Candidates(
-        priority=np.concatenate([each.priority for each in tables]),
-        own=np.zeros(len(holdings), dtype=bool),
-        draining=np.concatenate([each.draining for each in tables]),
-        size=np.concatenate([each.size(weights) for each in tables]),
-        running_s=np.concatenate([each.running_s for each in times]),
-        unsaved_s=np.concatenate([unsaved for unsaved, _ in losses]),
-        restart_s=np.concatenate([restart for _, restart in losses]),
-        _roster=WorkloadRoster(holdings, snapshot.store),
-    )
     return Occupancy(
         candidates=candidates,
         movable=np.ones(len(holdings), dtype=bool),

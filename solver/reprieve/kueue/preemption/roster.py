@@ -4,9 +4,12 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+import numpy as np
+
 from reprieve.common.arrays import Bools
 from reprieve.kueue.api.checkpoints import times_at
 from reprieve.kueue.cache.holdings import Holding
+from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.cache.table import Table
 from reprieve.measures.candidates import Candidates
 from reprieve.store import Store
@@ -28,6 +31,26 @@ def candidates_in(
         restart_s=times.restart_s,
         _roster=WorkloadRoster(table.holdings, store),
         _costs={} if weights else times.costs,
+    )
+
+
+def all_running(
+    snapshot: Snapshot, now: datetime, weights: Mapping[str, float], own_queue: str = ""
+) -> tuple[list[Holding], Candidates]:
+    """Return all that runs in every cohort tree, with the same rows as holdings and as candidates."""
+    tables = [snapshot.table(tree) for tree in snapshot.forest.trees]
+    holdings = [each for table in tables for each in table.holdings]
+    times = [times_at(table, now.timestamp()) for table in tables]
+    losses = [np.broadcast_arrays(each.unsaved_s, each.restart_s) for each in times]
+    return holdings, Candidates(
+        priority=np.concatenate([each.priority for each in tables]),
+        own=np.concatenate([each.queue == each.tree.queues.get(own_queue, -1) for each in tables]),
+        draining=np.concatenate([each.draining for each in tables]),
+        size=np.concatenate([each.size(weights) for each in tables]),
+        running_s=np.concatenate([each.running_s for each in times]),
+        unsaved_s=np.concatenate([unsaved for unsaved, _ in losses]),
+        restart_s=np.concatenate([restart for _, restart in losses]),
+        _roster=WorkloadRoster(holdings, snapshot.store),
     )
 
 
