@@ -9,8 +9,8 @@ from reprieve_models.plans import Notice, Result
 Side = Literal["before", "after"]
 """Without the overlay, or with it."""
 
-Urgency = Literal["top_priority", "within_nominal", "urgent"]
-"""Urgent jobs are those of either other group."""
+WaitGroup = Literal["top_priority", "within_nominal", "urgent", "gangs"]
+"""A group whose waits are reported. Urgent jobs are in either of the first two. Gangs have several pods."""
 
 
 class Figures(Result):
@@ -107,7 +107,7 @@ class SimulatedRun(Figures):
     patience: bool = False
     overlay: str | None = Field(default=None, description="Which one, if the side is `after`")
     holds: HoldTotals | None = None
-    waits: dict[Urgency, Waits] = {}
+    waits: dict[WaitGroup, Waits] = {}
     at_end_of_record: dict[str, Tally] | None = Field(default=None, description="To set beside `recorded`")
 
 

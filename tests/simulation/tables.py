@@ -3,6 +3,7 @@
 import json
 
 from reprieve.simulation import simulate
+from tests import builders as b
 from tests.builders import API
 
 HOUR = 3600
@@ -45,3 +46,8 @@ def hinted(manifest, **hints):
 
 def priority_class(name, value):
     return {"apiVersion": API, "kind": "WorkloadPriorityClass", "metadata": {"name": name}, "value": value}
+
+
+def racks(*names, gpus=8):
+    """Return a Topology, its flavor and its nodes. The node `a1` is in the rack `a`."""
+    return [*b.topology(), *(b.node(name, gpus, rack=name[0]) for name in names)]

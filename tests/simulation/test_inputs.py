@@ -49,7 +49,7 @@ late,owner,3/13/26 12:15 AM,0:30:00,1,0""",
 0,big,guest/main,12/03/2026 09:00,10h,8
 9,claim,owner/main,12/03/2026 13:30,1h 30m,4""",
     "zones, month names and an end time": """name,queue,submitted,start,end,gpus,pods,priority
-big,guest,2026-03-12T10:00:00+01:00,12 Mar 2026 10:00,12 Mar 2026 20:00,4,2,0
+big,guest,2026-03-12T10:00:00+01:00,12 Mar 2026 10:00,12 Mar 2026 20:00,8,1,0
 claim,owner,"March 12, 2026 1:30 pm",2026/03/12 14:00,2026/03/12 15:30,4,,9
 late,owner,13-Mar-2026 00:15 UTC,2026-03-13 01:00,2026-03-13 01:30,1,1,0""",
 }

@@ -7,6 +7,7 @@ from reprieve.draining.scheduler import NodeMap, unknown
 from reprieve.placement.layout import HOSTNAME
 from reprieve.placement.matching import meets, parse_selector
 from reprieve_models import InputError
+from reprieve_models.errors import located
 
 
 def selected(node_map: NodeMap, nodes: Collection[str], selector: str | None) -> list[str]:
@@ -30,21 +31,26 @@ def selected(node_map: NodeMap, nodes: Collection[str], selector: str | None) ->
 
 
 def label_of(node_map: NodeMap, level: str) -> str:
-    """A level is named by its label, or by the end of that: `rack` for `example.com/rack`."""
+    """Return the node label that a level stands for. Those of the topologies come first."""
     in_topology = dict.fromkeys(label for each in node_map.topologies for label in each)
     on_nodes = dict.fromkeys(label for each in node_map.machines.values() for label in each.labels)
-    if level in on_nodes:
-        return level
-    for labels in (in_topology, on_nodes):
+    with located(field="level"):
+        found = level if level in on_nodes else label_among(level, in_topology, on_nodes)
+    if found is None:
+        raise unknown("node label", level, in_topology or on_nodes, "level")
+    return found
+
+
+def label_among(level: str, *choices: Collection[str]) -> str | None:
+    """Return the label that ends with a level's name, as `example.com/rack` does with `rack`."""
+    for labels in choices:
         for signs in ("/", "/-_."):
             found = [each for each in labels if each.endswith(tuple(sign + level for sign in signs))]
             if found[1:]:
-                raise InputError(f"{level!r} could be {' or '.join(found[:5])}", field="level")
+                raise InputError(f"{level!r} could be {' or '.join(found[:5])}")
             if found:
                 return found[0]
-    if level in ("node", "host", "hostname", HOSTNAME):
-        return HOSTNAME
-    raise unknown("node label", level, in_topology or on_nodes, "level")
+    return HOSTNAME if level in ("node", "host", "hostname", HOSTNAME) else None
 
 
 def domains_of(node_map: NodeMap, nodes: Sequence[str], label: str) -> dict[str, list[str]]:

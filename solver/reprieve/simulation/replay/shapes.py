@@ -44,6 +44,7 @@ class JobShape:
         workload = snapshot.pending[example.key]
         queue = cluster_queue(snapshot, workload)
         self.priority = example.spec.priority
+        self.pods = sum(each.count for each in workload.pod_sets)
         self.queue = queue.name if queue else f"{example.spec.namespace}/{example.spec.local_queue}"
         self.refusal = refusal(snapshot, workload)
         self.size = self.gpus = self.devices = 0.0

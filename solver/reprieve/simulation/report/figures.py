@@ -55,6 +55,7 @@ def run_of(replay: Replay, seed: int, overlay: str | None = None) -> SimulatedRu
             "top_priority": _waits([job for job in jobs if job.shape.priority >= replay.top]),
             "within_nominal": _waits([job for job in jobs if job.within_nominal]),
             "urgent": _waits([job for job in jobs if job.within_nominal or job.shape.priority >= replay.top]),
+            "gangs": _waits([job for job in jobs if job.shape.pods > 1]),
         },
         at_end_of_record=None if record_ends is None else _tallies(jobs, partial(_outcome_at, record_ends)),
     )

@@ -14,7 +14,7 @@ from reprieve_models.simulations import (
     Ranking,
     SimulatedRun,
     SimulationReport,
-    Urgency,
+    WaitGroup,
 )
 
 Series = Sequence[tuple[str, Sequence[SimulatedRun]]]
@@ -56,7 +56,11 @@ _HEADINGS = {
     "mean_ms": "Mean ms",
     "p99_ms": "p99 ms",
 }
-_URGENT: dict[Urgency, str] = {"top_priority": "top priority", "within_nominal": "within quota"}
+_WAITERS: dict[WaitGroup, str] = {
+    "top_priority": "top priority",
+    "within_nominal": "within quota",
+    "gangs": "gangs",
+}
 _HARM = ("evictions", "lost_gpu_hours", "mean_delay_s", "p99_delay_s")
 
 
@@ -178,16 +182,19 @@ def _beside_the_record(report: SimulationReport) -> Iterator[ReportTable]:
 
 
 def _waits(series: Series) -> Iterator[ReportTable]:
+    has_gangs = any(each.jobs for _, runs in series for run in runs if (each := run.waits.get("gangs")))
     columns = ("jobs", "mean_s", "p95_s", "p99_s", "longest_s", "never_started")
     rows = [
         ["" if index else title, name, *_means([run.waits.get(group) for run in runs], columns)]
-        for group, title in _URGENT.items()
+        for group, title in _WAITERS.items()
+        if has_gangs or group != "gangs"
         for index, (name, runs) in enumerate(series)
     ]
     note = (
         "From arrival to first start. A job is within quota if, when it came, all of its queue's jobs were."
-    )
-    yield ReportTable("Waits of urgent jobs", ["Group", "Policy", *_headings(columns)], rows, note)
+    ) + (" A gang is a job of more than one pod." if has_gangs else "")
+    title = "Waits of urgent jobs and gangs" if has_gangs else "Waits of urgent jobs"
+    yield ReportTable(title, ["Group", "Policy", *_headings(columns)], rows, note)
     holds = ("without_eviction", "total_s", "longest_s")
     rows = [
         [name, *_means([run.holds for run in runs], ("count", *holds))]

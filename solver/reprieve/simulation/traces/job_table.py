@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from reprieve.common.wording import some
+from reprieve.draining.domains import label_among
 from reprieve.simulation.traces import cells
 from reprieve.simulation.traces.jobs import GPU, Trace, TraceJob, one_pod_set
 from reprieve.simulation.traces.sheets import Sheet, read_sheet
@@ -26,6 +27,7 @@ _NAMES = {
     "cpu": "cpus cores",
     "memory": "mem",
     "pods": "",
+    "required_level": "required_topology",
     "labels": "",
     "checkpoint": "checkpoint_interval",
 }
@@ -46,8 +48,11 @@ _SPREADSHEET_DAYS = 36_526, 55_000
 """2000 to 2050, as a spreadsheet stores dates."""
 
 
-def read_job_table(data: bytes, gpu_resources: Sequence[str]) -> Trace:
-    """Read a table. The queues cover `gpu_resources`, and a column `gpus` needs that to be just one."""
+def read_job_table(data: bytes, gpu_resources: Sequence[str], levels: Collection[str] = ()) -> Trace:
+    """Read a table. The queues cover `gpu_resources`, and a column `gpus` needs that to be just one.
+
+    `levels` are the node labels of the Topologies that came with the table.
+    """
     table = _Table(read_sheet(data, HEADINGS))
     if "gpus" in table.places and len(gpu_resources) > 1:
         raise InputError(f"the queues cover {some(gpu_resources)}; name the column gpus after its resource")
@@ -57,7 +62,7 @@ def read_job_table(data: bytes, gpu_resources: Sequence[str]) -> Trace:
         table.optional("name", str),
         submitted,
         durations,
-        table.pod_sets(gpu_resources[0] if gpu_resources else GPU),
+        table.pod_sets(gpu_resources[0] if gpu_resources else GPU, levels),
         table.required("queue", str) if "queue" in table.places else table.optional("queue", str),
         table.optional("priority", table.priority),
         table.optional("checkpoint", partial(parse_checkpoint, **table.spelling("checkpoint"))),
@@ -78,6 +83,18 @@ def _labels(text: str) -> dict[str, str]:
     """Read `tier=serving,team=vision`, as `kubectl get --show-labels` prints them."""
     parts = (each.partition("=") for each in re.split(r"[,;\s]+", re.sub(r"\s*=\s*", "=", text)))
     return {key: value for key, _, value in parts if key and key != "<none>"}
+
+
+def _level(levels: Collection[str], text: str) -> str:
+    """Return the label of a topology level, given in full or by its end. Capitals are forgiven."""
+    for name in (text, text.lower()):
+        if (found := name if name in levels else label_among(name, levels)) and found in levels:
+            return found
+    if not levels:
+        raise ValueError(f"{text[:60]!r} needs a Topology; add its manifest, the queues and the Nodes")
+    raise ValueError(
+        f"no Topology has the level {text[:60]!r}, only {some(levels, 8)}; leave it empty for none"
+    )
 
 
 def parse_checkpoint(text: str, unit: float = 1, separator: str = ",") -> float:
@@ -164,7 +181,7 @@ class _Table:
         is_number = cells.is_number(text.removeprefix("\N{MINUS SIGN}"))
         return self._whole(text, -(2**31)) if is_number else text
 
-    def pod_sets(self, gpu: str) -> list[str]:
+    def pod_sets(self, gpu: str, levels: Collection[str]) -> list[str]:
         readers = {"gpus": lambda text: str(self._whole(text)), "memory": self._memory}
         resources = {
             gpu if column == "gpus" else column: self.optional(column, readers.get(column, self._quantity))
@@ -177,9 +194,13 @@ class _Table:
             if not any(amounts):
                 raise InputError("the job asks for nothing; write 0 if that is so", object=f"line {line}")
         counts = self.optional("pods", partial(self._whole, least=1))
+        required = self.optional("required_level", partial(_level, levels))
+        asked = zip(*resources.values(), strict=True)
         return [
-            one_pod_set(tuple((name, each[row]) for name, each in resources.items() if each[row]), count or 1)
-            for row, count in enumerate(counts)
+            one_pod_set(
+                tuple(each for each in zip(resources, row, strict=True) if each[1]), count or 1, level
+            )
+            for row, count, level in zip(asked, counts, required, strict=True)
         ]
 
     def _whole(self, text: str, least: int = 0) -> int:

@@ -97,6 +97,8 @@ class Durations:
 
 
 @lru_cache(maxsize=4096)
-def one_pod_set(requests: tuple[tuple[str, str], ...], count: int = 1) -> str:
+def one_pod_set(requests: tuple[tuple[str, str], ...], count: int = 1, required: str | None = None) -> str:
+    """Return `spec.podSets` as JSON. All pods must lie in one domain of the level `required`, if any."""
     container = {"name": "main", "resources": {"requests": dict(sorted(requests))}}
-    return json.dumps([{"name": "main", "count": count, "template": {"spec": {"containers": [container]}}}])
+    pod_set = {"name": "main", "count": count, "template": {"spec": {"containers": [container]}}}
+    return json.dumps([pod_set | ({"topologyRequest": {"required": required}} if required else {})])

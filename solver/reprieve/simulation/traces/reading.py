@@ -23,7 +23,7 @@ from reprieve.simulation.traces.sheets import read_bytes, read_sheet
 from reprieve.store import Entry, Store, collect
 from reprieve_models import InputError
 from reprieve_models.kubernetes import PriorityClass
-from reprieve_models.queues import ClusterQueue
+from reprieve_models.queues import ClusterQueue, Topology
 
 FORMATS = ("auto", "csv", "sacct", "itp", "alibaba", "history")
 _TABLE = re.compile(r"\.(csv|tsv|psv|sacct|txt|tar|tgz)(\.gz)?$", re.IGNORECASE)
@@ -92,7 +92,10 @@ def _table_trace(tables: Mapping[str, bytes], form: str, manifests: Sequence[Ent
         if form == "sacct":
             classes = {each.model.key for each in manifests if isinstance(each.model, PriorityClass)}
             return read_sacct(data, covered, gpus, classes)
-        return read_job_table(data, gpus)
+        topologies = (each.model for each in manifests if isinstance(each.model, Topology))
+        return read_job_table(
+            data, gpus, sorted({level.node_label for each in topologies for level in each.levels})
+        )
 
 
 def _format_of(data: bytes) -> str:
