@@ -6,6 +6,8 @@ from pydantic import AwareDatetime, Field
 
 from reprieve_models.plans import Flavors, Notice, Proof, Result, Violation
 
+FateState = Literal["started", "waits", "finished", "stopping", "spared", "protected", "not-evicted"]
+
 
 class Restart(Result):
     """What the stock scheduler does with a victim that is submitted again."""
@@ -31,6 +33,12 @@ class Displaced(Result):
     lost_s: float = Field(description="Seconds since its start or its last checkpoint, and to resume")
     lost_gpu_hours: float = Field(description="Of true devices")
     restart: Restart
+    evict_at: AwareDatetime | None = Field(
+        default=None, description="With patience, when it goes at the latest"
+    )
+    waits_for: Literal["checkpoint", "finish"] | None = Field(
+        default=None, description="What patience hopes for"
+    )
 
 
 class QuotaTarget(Result):
@@ -45,6 +53,29 @@ class QuotaTarget(Result):
     quota: int
     used: int
     used_after: int
+
+
+class Fate(Result):
+    """What has become of one workload of a drain that was carried out."""
+
+    name: str
+    evicted: bool = Field(description="By this drain")
+    state: FateState
+    flavors: list[str] = []
+    nodes: list[str] = []
+
+
+class Execution(Result):
+    """What happened when a drain was carried out."""
+
+    outcome: Literal["done", "incomplete"]
+    began: AwareDatetime
+    ended: AwareDatetime
+    workloads: list[Fate]
+    left: list[str] = Field(
+        description="The workloads and stopping pods on the nodes, or the queues over quota"
+    )
+    other_pods: list[str] = Field(description="Still on the nodes, and not the scheduler's")
 
 
 class Drain(Result):
@@ -66,3 +97,4 @@ class Drain(Result):
     bounds: dict[str, int | float | None] = {}
     violations: list[Violation] = Field(default=[], description="Protections that the given nodes break")
     warnings: list[Notice] = []
+    execution: Execution | None = Field(default=None, description="Only with --execute")

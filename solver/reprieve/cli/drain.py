@@ -1,23 +1,65 @@
-"""The command `reprieve drain`, which plans how to empty nodes or to bring a queue within a quota."""
+"""The command `reprieve drain`, which empties nodes or brings a queue within a quota, or only plans that."""
 
-from typing import Annotated
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+from hashlib import sha256
+from itertools import chain
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from reprieve.cli import inputs
-from reprieve.cli.arguments import Protections, Weights, bad_value, option, parse_weights, split_commas
+from reprieve.cli.arguments import (
+    Protections,
+    Weights,
+    bad_value,
+    option,
+    parse_time,
+    parse_weights,
+    split_commas,
+)
 from reprieve.cli.drain_view import show_drain
 from reprieve.cli.formats import Format, TextOrJson, write_answer
-from reprieve.cli.inputs import ClusterSource, Overlay, Running, with_source
+from reprieve.cli.inputs import ClusterSource, Documents, Overlay, Running, with_source
+from reprieve.cli.patience import with_patience
 from reprieve.cli.progress import progress_bar
+from reprieve.cluster import Cluster
+from reprieve.contract.protections import parse_protections
 from reprieve.draining.run import drain, lowered
+from reprieve.kueue.draining.timing import Timing
 from reprieve.measures.objectives import PRESETS
+from reprieve.patience import Patience
 from reprieve_models import InputError
+from reprieve_models.drains import Drain
+from reprieve_models.hints import seconds_in
+
+if TYPE_CHECKING:
+    from reprieve.client.apiserver import ApiServer
+
+
+@dataclass
+class DrainSource(ClusterSource):
+    """The options that name a drain's cluster. A live one is read with its nodes, even without topology."""
+
+    kubeconfig: Annotated[str | None, option("FILE", "Use this live cluster. Needs the extra `cluster`.")] = (
+        None
+    )
+    with_nodes = True
+
+    def _live(self, server: "ApiServer", added: Documents) -> Cluster:
+        from reprieve.kueue.live.reading import ORIGIN, LiveReading
+
+        return self._built(chain(LiveReading(server, with_nodes=self.with_nodes), added), ORIGIN)
 
 
 @with_source
+@with_patience
 def run(
-    source: ClusterSource,
+    source: DrainSource,
     nodes: Annotated[
         list[str] | None, option("NAME,...", "Empty these nodes. Repeatable.", "--node", "--nodes")
     ] = None,
@@ -52,10 +94,27 @@ def run(
     weights: Weights = None,
     time_limit: Annotated[float, option("SECONDS", "The time for the whole plan.", min=0)] = 10.0,
     output: TextOrJson = Format.TEXT,
+    execute: Annotated[
+        bool,
+        typer.Option("--execute", help="Carry the plan out in a live Kueue, after showing it and asking."),
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="With --execute, do not ask.")] = False,
+    deadline: Annotated[
+        str | None,
+        option(
+            "TIME",
+            "Let victims finish or reach a checkpoint first, until this duration or time at the latest. It "
+            "turns --patience on. [default: with patience, 1h]",
+        ),
+    ] = None,
+    max_drain: Annotated[
+        float, option("SECONDS", "With --execute, how long to wait for the victims to stop.", min=0)
+    ] = 300.0,
+    patience: Patience | None = None,
 ) -> None:
     """Choose which nodes to empty, or whom to evict to bring a queue within a quota, at the least harm.
 
-    It prints a plan, and changes nothing.
+    It prints a plan. Only with --execute does it cordon and evict. It then exits with 1 if something is left.
     """
     about_nodes = bool(nodes) or (selector, level, count) != (None, None, None)
     if (about_nodes and (queues or quota)) or not (about_nodes or queues or (overlay and not quota)):
@@ -63,27 +122,59 @@ def run(
             "give either --node, --selector, --level or --count; or --queue; or an --overlay that "
             "lowers a quota"
         )
-    amounts, weighted = _parse_quota(quota or []), parse_weights(weights)
+    if yes and not execute:
+        raise InputError("it does nothing without --execute", field="--yes")
+    where: dict[str, Any] = {
+        "nodes": sorted(split_commas(nodes)),
+        "selector": selector,
+        "level": level,
+        "count": count,
+    }
+    parsed, timing = parse_protections(protections or ()), _timing(patience, deadline)
+    planned: Callable[..., Drain] = partial(
+        drain,
+        **where,
+        queue=queues or (),
+        quota=_parse_quota(quota or []),
+        objective=objective,
+        protections=parsed,
+        weights=parse_weights(weights),
+        time_limit=time_limit,
+        restarts=restarts,
+    )
+    source.with_nodes = about_nodes
+    if execute:
+        from reprieve.cli.drain_execution import carry_out
+        from reprieve.controller.draining.run import DrainOrder
+
+        asked = sha256(json.dumps(where).encode()).hexdigest()[:16] if about_nodes else ""
+        imagined = {"--overlay": overlay, "--running": running, "--now": source.now, "files": source.paths}
+        if given := [name for name, each in imagined.items() if each]:
+            raise InputError(
+                f"it acts on a live Kueue as it is, so it takes no {given[0]}", field="--execute"
+            )
+        carry_out(source, DrainOrder(planned, asked, parsed, timing, max_drain), output, yes)
+        return
     today = inputs.staged(source.open(), running)
     with progress_bar("Planning"):
         cluster = inputs.with_overlay(today, overlay)
         if not (about_nodes or (queues := queues or lowered(today, cluster))):
             raise InputError("it lowers no queue's quota; name a --queue, or nodes", field="--overlay")
-        plan = drain(
-            cluster,
-            nodes=split_commas(nodes),
-            selector=selector,
-            level=level,
-            count=count,
-            queue=queues or (),
-            quota=amounts,
-            objective=objective,
-            protections=protections or (),
-            weights=weighted,
-            time_limit=time_limit,
-            restarts=restarts,
-        )
+        plan = planned(cluster, queue=queues or ())
+    if timing.patience or plan.scheduler == "kueue":
+        plan = timing.applied(cluster, plan, plan.now)
     write_answer(plan, output, show_drain)
+
+
+def _timing(patience: Patience | None, deadline: str | None) -> Timing:
+    if deadline is None:
+        return Timing(patience)
+    if (seconds := seconds_in(deadline)) is not None:
+        return Timing(patience or Patience(), timedelta(seconds=seconds))
+    with suppress(InputError):
+        if moment := parse_time("--deadline", deadline):
+            return Timing(patience or Patience(), moment)
+    raise bad_value("--deadline", "a duration such as 30m, or a time such as 2026-01-31T12:00:00Z", deadline)
 
 
 def _parse_quota(values: list[str]) -> dict[str, str | float]:

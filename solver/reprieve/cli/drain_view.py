@@ -1,4 +1,4 @@
-"""Prints a drain in the terminal: which nodes to empty, who is evicted, and where they start again."""
+"""Prints a drain in the terminal: which nodes to empty, who is evicted, and what becomes of them."""
 
 import shlex
 from collections import Counter
@@ -8,7 +8,7 @@ from reprieve.cli.terminal import Terminal
 from reprieve.common.wording import count, duration, figure
 from reprieve.diagnosis.phrases import flavor_list, listed
 from reprieve.placement.layout import HOSTNAME
-from reprieve_models.drains import Displaced, Drain, Restart
+from reprieve_models.drains import Displaced, Drain, Fate, Restart
 
 _RESTARTS = {
     "starts": "starting again at once",
@@ -22,16 +22,60 @@ _MEASURES = {
     "priority": "highest priority",
     "lost-work": "weighted lost work",
 }
+_FATES = {
+    "started": "started again",
+    "waits": "waits",
+    "finished": "finished, or was deleted",
+    "stopping": "has not stopped yet",
+    "spared": "runs on, as it is no longer in the way",
+    "protected": "runs on, as it is now protected",
+    "not-evicted": "runs on, as its eviction failed",
+}
 
 
 def show_drain(terminal: Terminal, plan: Drain) -> None:
+    show_plan(terminal, plan)
+    if plan.nodes and plan.outcome == "planned":
+        terminal.say("Nothing was changed. To keep new pods off these nodes first:")
+        terminal.verbatim(f"kubectl cordon -- {shlex.join(plan.nodes)}", indent=2)
+    else:
+        terminal.say("Nothing was changed.")
+    terminal.warn(plan.warnings)
+
+
+def show_execution(terminal: Terminal, plan: Drain) -> None:
+    if (done := plan.execution) is None:
+        return
+    terminal.say()
+    evicted = count(sum(each.evicted for each in done.workloads), "workload")
+    took = duration((done.ended - done.began).total_seconds())
+    terminal.say(f"The drain is {done.outcome} after {took}. It evicted {evicted}.", "bold")
+    if done.workloads:
+        terminal.table(["Workload", "Evicted", "Now", "On"], map(_fate_row, done.workloads))
+        terminal.say()
+    if done.left:
+        terminal.say(f"Still {'on the nodes' if plan.nodes else 'over the quota'}: {listed(done.left, 10)}.")
+    if done.other_pods:
+        terminal.say(f"Outside Kueue's queues, and left for `kubectl drain`: {listed(done.other_pods, 6)}.")
+    if plan.nodes:
+        terminal.say("The nodes stay cordoned. To put them back in service:")
+        terminal.verbatim(f"kubectl uncordon -- {shlex.join(plan.nodes)}", indent=2)
+
+
+def _fate_row(fate: Fate) -> list[str]:
+    where = listed(fate.nodes, 3) if fate.nodes else flavor_list(fate.flavors) if fate.flavors else ""
+    return [fate.name, "yes" if fate.evicted else "no", _FATES[fate.state], where]
+
+
+def show_plan(terminal: Terminal, plan: Drain) -> None:
     terminal.say(_headline(plan), "bold")
     for violation in plan.violations:
         terminal.item("-", f"{violation.message}.", indent=2)
     if plan.victims:
         headings = ["Victim", "Queue", ">Priority", ">GPUs", ">Loses", ">GPU-hours"]
-        headings += ["On", "Then"] if plan.nodes else ["Then"]
-        terminal.table(headings, (_victim_row(each, bool(plan.nodes)) for each in plan.victims))
+        is_timed = any(each.evict_at for each in plan.victims)
+        headings += [*["On"] * bool(plan.nodes), *["Goes"] * is_timed, "Then"]
+        terminal.table(headings, (_victim_row(each, plan, is_timed) for each in plan.victims))
     if plan.quotas:
         rows = []
         for each in plan.quotas:
@@ -47,12 +91,6 @@ def show_drain(terminal: Terminal, plan: Drain) -> None:
         terminal.say(f"Also there, outside the scheduler's queues: {listed(plan.other_pods, 6)}.")
     if plan.victims and plan.proof != "none":
         terminal.say(_proof(plan))
-    if plan.nodes and plan.outcome == "planned":
-        terminal.say("Nothing was changed. To keep new pods off these nodes first:")
-        terminal.verbatim(f"kubectl cordon -- {shlex.join(plan.nodes)}", indent=2)
-    else:
-        terminal.say("Nothing was changed.")
-    terminal.warn(plan.warnings)
 
 
 def _headline(plan: Drain) -> str:
@@ -81,13 +119,19 @@ def _cost(plan: Drain) -> str:
     return f"evicts {count(len(new), 'workload')} and loses {count(lost, 'GPU-hour')}"
 
 
-def _victim_row(victim: Displaced, with_nodes: bool) -> list[str]:
+def _victim_row(victim: Displaced, plan: Drain, is_timed: bool) -> list[str]:
     loss = [duration(victim.lost_s), figure(victim.lost_gpu_hours)]
     if victim.already_evicted:
         loss = ["already evicted", ""]
-    nodes = [listed(victim.nodes, 2)] if with_nodes else []
+    nodes = [listed(victim.nodes, 2)] if plan.nodes else []
+    goes = "now"
+    if victim.evict_at:
+        left = duration((victim.evict_at - plan.now).total_seconds())
+        goes = f"in {left}, " + (
+            "after a checkpoint" if victim.waits_for == "checkpoint" else "unless it ends"
+        )
     about = [victim.name, victim.queue, str(victim.priority), figure(victim.gpus)]
-    return [*about, *loss, *nodes, _restart_in_words(victim.restart)]
+    return [*about, *loss, *nodes, *[goes] * is_timed, _restart_in_words(victim.restart)]
 
 
 def _restart_in_words(restart: Restart) -> str:

@@ -74,7 +74,7 @@ class Shadow:
         workload, now = workload_of(entry), self._clock.now()
         if entry and workload:
             evicted = evidence.new_eviction(workload_of(was), workload) if was else None
-            if evicted and evicted.reason == "Preempted" and not marks.is_ours(evicted):
+            if evicted and evidence.is_preemption(evicted) and not marks.is_ours(evicted):
                 party = Party(name=workload.key, uid=workload.uid)
                 self._join(RecordedEviction(party, evidence.cause_of(workload, evicted), was, entry), old)
             self._hear(entry)

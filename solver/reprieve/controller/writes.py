@@ -14,7 +14,7 @@ from reprieve.controller.heartbeat import Heartbeat
 from reprieve.controller.signals import ASKED
 from reprieve.controller.view import ClusterView
 from reprieve.kueue.api import back_off
-from reprieve.kueue.api.eviction import preempt, set_condition
+from reprieve.kueue.api.eviction import evict, preempt, set_condition
 from reprieve_models.kubernetes import Owner
 from reprieve_models.workloads import Workload
 
@@ -64,6 +64,11 @@ class StatusWriter:
         if held_until:
             back_off.hold_victim(manifest, held_until)
         return self._apply(key, manifest) if held_until else self._merge(key, manifest)
+
+    def drain(self, key: str, message: str) -> bool:
+        """Evict a Workload for a drain. That counts as no preemption, and the veto lets it through."""
+        evict(manifest := self._view.manifest(key), "Drained", message, self._clock.second())
+        return self._merge(key, manifest)
 
     def ask_again(self, key: str) -> bool:
         """Wipe Kueue's last word on a pending Workload."""

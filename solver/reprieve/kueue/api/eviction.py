@@ -35,10 +35,15 @@ def accommodating(preemptor: Workload) -> str:
 
 
 def preempt(manifest: Manifest, reason: str, message: str, now: datetime) -> None:
-    status = manifest["status"]
     set_condition(manifest, "Preempted", True, reason, now, message)
+    evict(manifest, "Preempted", message, now)
+
+
+def evict(manifest: Manifest, counted_as: str, message: str, now: datetime) -> None:
+    """The reason is always `Preempted`: for most others, Kueue would not put the Workload back in line."""
+    status = manifest["status"]
     set_condition(manifest, "Evicted", True, "Preempted", now, message)
-    _count(status)
+    _count(status, counted_as)
     for name in _CLEARED:
         status.pop(name, None)
     if checks := status.get("admissionChecks"):
@@ -52,14 +57,14 @@ def preempt(manifest: Manifest, reason: str, message: str, now: datetime) -> Non
         set_condition(manifest, "BlockedOnPreemptionGates", False, "Preempted", now, message)
 
 
-def _count(status: Manifest) -> None:
+def _count(status: Manifest, reason: str) -> None:
     stats = status["schedulingStats"] = status.get("schedulingStats") or {}
     counts = stats["evictions"] = stats.get("evictions") or []
     for each in counts:
-        if each["reason"] == "Preempted" and not each.get("underlyingCause"):
+        if each["reason"] == reason and not each.get("underlyingCause"):
             each["count"] = int(each["count"]) + 1
             return
-    counts.append({"reason": "Preempted", "underlyingCause": "", "count": 1})
+    counts.append({"reason": reason, "underlyingCause": "", "count": 1})
 
 
 def _pending_again(check: Manifest, now: datetime) -> Manifest:

@@ -19,6 +19,8 @@ HELD_FOR_PROTECTION = f"{HELD_BY_REPRIEVE} for a protection."
 """How it begins if no plan keeps the hard protections."""
 LIFTED = "No longer held"
 """How the message begins with which our controller ends a hold."""
+DRAINED = "Evicted by reprieve drain"
+"""How the message of a drain's eviction begins. That is no preemption, whatever the condition's reason."""
 
 _BACKED_OFF = ("PodsReadyTimeout", "AdmissionCheck")
 _PREEMPTOR = re.compile(r"to accommodate a (?:higher priority )?[Ww]orkload \(UID: ([^,)\s]+)")

@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from reprieve.kueue.api.marks import ground_of, is_ours, preemptor_uid
+from reprieve.kueue.api.marks import DRAINED, ground_of, is_ours, preemptor_uid
 from reprieve.kueue.cache.holdings import Pair, is_live
 from reprieve_models.kubernetes import Condition
 from reprieve_models.quantities import parse_quantity, to_amount
@@ -117,4 +117,4 @@ def shortages_of(preemptor: Workload) -> Mapping[Pair, int]:
 
 def is_preemption(evicted: Condition) -> bool:
     """Return whether an eviction is a preemption. One of ours may have the reason `AdmissionCheck`."""
-    return evicted.reason == "Preempted" or is_ours(evicted)
+    return (evicted.reason == "Preempted" or is_ours(evicted)) and DRAINED not in evicted.message

@@ -215,7 +215,8 @@ class Rebuilder:
         party = self.cluster.party(change.uid, "".join(cause.victim_path[-1:]), change)
         time = self.cluster.clock if witnessed else evicted.last_transition_time or self.cluster.clock
         if evicted.holds and not evidence.is_preemption(evicted):
-            other = OtherEviction(**dict(party), time=time, reason=evicted.reason, message=evicted.message)
+            reason = "Drained" if marks.DRAINED in evicted.message else evicted.reason
+            other = OtherEviction(**dict(party), time=time, reason=reason, message=evicted.message)
             self.others += [other] if self._selection.takes(time, [party]) else []
         elif change.entry:
             eviction = RecordedEviction(party, cause, old.entry if old else None, change.entry)

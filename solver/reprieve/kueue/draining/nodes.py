@@ -17,13 +17,15 @@ from reprieve_models.kubernetes import Node
 _CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 
 
-def node_map_of(snapshot: Snapshot, holdings: Sequence[Holding]) -> NodeMap:
+def node_map_of(snapshot: Snapshot, holdings: Sequence[Holding], *, has_pods: bool = False) -> NodeMap:
+    """`has_pods` says that the Pods were read, even if there are none."""
     nodes = snapshot.store.models("Node", Node)
     row_of = {each.name: row for row, each in enumerate(holdings)}
     rows: dict[str, set[int]] = defaultdict(set)
     others: dict[str, list[str]] = defaultdict(list)
     for pod, workload in running_pods(snapshot, row_of):
-        if workload:
+        # A pod that is being deleted may be left from an earlier run of a Workload that has started again.
+        if workload and (not pod.deleted or holdings[row_of[workload]].draining):
             rows[pod.spec.node_name].add(row_of[workload])
         elif not stays_on_node(pod):
             others[pod.spec.node_name].append(pod.key)
@@ -38,7 +40,7 @@ def node_map_of(snapshot: Snapshot, holdings: Sequence[Holding]) -> NodeMap:
             lost.append(holding.name)
         for name in hosts:
             rows[name].add(row)
-    if lost and len(lost) == len(holdings) and not snapshot.store.entries("Pod"):
+    if lost and len(lost) == len(holdings) and not (has_pods or snapshot.store.entries("Pod")):
         raise InputError(
             "no running Workload has a topology assignment, and the input has no Pods to show where they "
             "run; add `kubectl get nodes,pods -A -o json`"

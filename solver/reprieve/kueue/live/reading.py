@@ -34,8 +34,9 @@ class LiveReading:
     waiting pods are read as well, since they show why an admitted job does not run.
     """
 
-    def __init__(self, server: ApiServer, namespace: str | None = None) -> None:
-        self.server, self.namespace = server, namespace
+    def __init__(self, server: ApiServer, namespace: str | None = None, with_nodes: bool = False) -> None:
+        """`with_nodes` reads nodes and pods even if no flavor has a topology."""
+        self.server, self.namespace, self._with_nodes = server, namespace, with_nodes
         self.hidden: dict[str, str] = {}
         """The kinds that could not be listed at all, and the server's words on each."""
         self.confined: list[str] = []
@@ -64,7 +65,7 @@ class LiveReading:
         resources = {each.kind: each for each in resources_of(self.server)}
         if "ConfigMap" not in resources:
             self.hidden["ConfigMap"] = "forbidden"
-        placed, queues = False, dict[str, str]()
+        placed, queues = self._with_nodes, dict[str, str]()
         for resource in resources.values():
             for manifest in self._listed(resource):
                 if is_stray(resource, manifest):

@@ -1,0 +1,29 @@
+"""`reprieve` with a drain's pauses cut. STOP_AT="SIGKILL 2" sends that signal after its second write."""
+
+import os
+import signal
+
+from reprieve.cli import main
+from reprieve.client.apiserver import ApiServer
+from reprieve.controller.draining import evicting, run
+
+
+def _stop_at(name, number):
+    send, written = ApiServer.send, []
+
+    def counted(server, method, path, body, **options):
+        answer = send(server, method, path, body, **options)
+        if method == "PATCH":
+            written.append(path)
+            if len(written) == int(number):
+                os.kill(os.getpid(), signal.Signals[name])
+        return answer
+
+    ApiServer.send = counted
+
+
+if __name__ == "__main__":
+    run._CORDON_S, evicting._SETTLE_S = 0.5, 1.5
+    if stop := os.environ.get("STOP_AT"):
+        _stop_at(*stop.split())
+    main()
