@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from reprieve_models.plans import (
         Batch,
         FairShare,
+        Move,
         Notice,
         PlacedPods,
         Plan,
@@ -39,6 +40,7 @@ __all__ = [
     "Fix",
     "Guarantee",
     "InputError",
+    "Move",
     "Notice",
     "PlacedPods",
     "Plan",
@@ -63,7 +65,8 @@ import_on_use(
         ".explanations": "Explanation Fix",
         ".findings": "AuditReport AuditedDecision Finding",
         ".patience": "Advice",
-        ".plans": "Batch FairShare Notice PlacedPods Plan PodSetPlacement Proposal Verdict Victim Violation",
+        ".plans": "Batch FairShare Move Notice PlacedPods Plan PodSetPlacement Proposal "
+        "Verdict Victim Violation",
         ".reviews": "Guarantee QueueTree Review WhatIf",
         ".simulations": "SimulatedRun SimulationReport",
     },

@@ -73,6 +73,15 @@ class Proposal(Result):
     counts: dict[str, int] | None = None
     placement: Placement | None = None
     node: str | None = None
+    moves: dict[str, Placement] = Field(default={}, description="The new place of each victim that is moved")
+
+
+class Move(Result):
+    """A victim that starts again at once on other nodes, in the flavors and pod counts that it has."""
+
+    name: str
+    before: Placement
+    placement: Placement
 
 
 class RunningPod(Result):
@@ -136,6 +145,7 @@ class Plan(Result):
     contested: list[tuple[str, str]] = Field(default_factory=list)
     placement: Placement | None = None
     node: str | None = None
+    moves: list[Move] = Field(default=[], description="With `rescue` Move: where each victim starts again")
     fair_shares: list[FairShare] = Field(default_factory=list)
     measures: dict[str, int | float | None] = Field(default_factory=dict)
     proof: Proof = "none"

@@ -15,6 +15,8 @@ from reprieve_models.record import Count, Int32, Name, Text, at, record
 
 KIND, GROUP, VERSION, PLURAL = "PreemptionPolicy", "reprieve.dev", "v1", "preemptionpolicies"
 
+Rescue = Literal["Never", "Evict", "Move"]
+
 
 def _duration(text: str) -> str:
     if parse_duration(text) < 0:
@@ -148,6 +150,17 @@ class TenantAnnotations(_Section):
     )
 
 
+class RescueLimits(_Section):
+    """Limits on the rescue of a job of these queues."""
+
+    max_lost_work: float | None = _about("The most GPU-hours that one rescue may lose.", ge=0, le=1e12)
+    move_from: Names | None = _about("Moves only jobs of these ClusterQueues. By default, those of any.")
+    move_higher_priority: bool | None = _about("Also moves jobs of a higher priority than the rescued one.")
+    min_move_interval: Duration | None = _about(
+        "How long a moved job runs before its next move. By default 1h."
+    )
+
+
 class PolicySpec(_Section):
     """The rules, and the ClusterQueues that they cover. If it names no queues, it covers all."""
 
@@ -165,9 +178,11 @@ class PolicySpec(_Section):
     patience: PatienceRule | None = None
     checkpoints: CheckpointDefaults | None = None
     tenant_annotations: TenantAnnotations | None = None
-    rescue: Literal["Never", "Evict", "Move"] | None = _about(
-        "What to do for a job that Kueue finds no way to start. This release does only Never."
+    rescue: Rescue | None = _about(
+        "What to do for a job that Kueue finds no way to start: nothing, which is the default; evict as its "
+        "queue's preemption policy allows; or that, and failing that move running jobs to other nodes."
     )
+    rescue_limits: RescueLimits | None = None
 
 
 class PolicyCondition(_Section):

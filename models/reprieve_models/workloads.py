@@ -200,6 +200,7 @@ class EvictionCount:
 
     reason: str
     count: Count
+    underlying_cause: Text = ""
 
 
 def _annotation(name: str) -> object:

@@ -1,22 +1,23 @@
 """This module has `solve`, `solve_batch`, `enforce_quota` and `check`, as users call them."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from reprieve.cluster import Cluster, decide, protections_in, state_of
 from reprieve.common.plugins import PluginError
 from reprieve.contract.decision import Decision, Extended, Governed, QuotaChanges
 from reprieve.contract.giving_way import soft_breaches
-from reprieve.contract.options import FlavorOption, Options
+from reprieve.contract.options import FlavorOption, Options, parse_rescue
 from reprieve.contract.protections import ProtectionsOption, hard_ones
 from reprieve.engine import Task
 from reprieve.engine.softening import softened
 from reprieve.measures.objectives import PRESETS, Objective, ObjectiveOption, parse_objective
-from reprieve.policies import POLICIES, Policy, planned
+from reprieve.policies import POLICIES, Policy, planned, rescued
 from reprieve.search.cpsat import Model
 from reprieve.search.problem import Cutoff
 from reprieve_models import Batch, InputError, Notice, Plan, Proposal, Verdict
+from reprieve_models.preemption_policies import Rescue
 
 
 def solve(
@@ -33,6 +34,7 @@ def solve(
     protections: ProtectionsOption = (),
     rivals: bool = False,
     method: str = "auto",
+    rescue: str | None = None,
 ) -> Plan:
     """Decide whom to evict so that a pending workload, named `namespace/name`, can start.
 
@@ -54,18 +56,20 @@ def solve(
             They are hard, unless they begin with `soft:`. Those of the cluster's policies apply too.
         rivals: Also name the pending Workloads that Kueue would give the freed room to first.
         method: `auto`, or `cp-sat` to hand the whole decision to the CP-SAT model, with no shortcut.
+        rescue: With `move`, where Kueue finds no way and no eviction will do, running jobs are moved to other
+            nodes; `plan.moves` says where. By default it is as the queue's PreemptionPolicy says.
     """
     started = time.monotonic()
     chosen, (measures, overridden) = POLICIES.get(policy), objective_in(cluster, workload, objective)
     guards = protections_in(cluster, protections)
     options = Options(measures, guard, flavors, strict, weights or {}, time_limit, guards, method)
     decision, cutoff = decide(cluster, workload), Cutoff(started + time_limit)
-    plan = planned(cluster, decision, chosen, options, cutoff)
+    plan = rescued(cluster, decision, chosen, options, cutoff, parse_rescue(rescue))
     if isinstance(decision, Extended) and (later := decision.delayed_until()):
         after_delay = planned(cluster, decide(cluster, workload, later), chosen, options, cutoff)
         plan = plan.model_copy(update={"after_delay": after_delay})
-    if overridden:
-        plan = plan.model_copy(update={"warnings": [*plan.warnings, overridden]})
+    if notices := [*filter(None, [overridden]), *_rescue_overridden(cluster, plan, parse_rescue(rescue))]:
+        plan = plan.model_copy(update={"warnings": [*plan.warnings, *notices]})
     if isinstance(state := state_of(cluster), Governed) and (advice := state.advice(plan, options.weights)):
         plan = plan.model_copy(update={"patience": advice})
     if not rivals:
@@ -84,9 +88,18 @@ def objective_in(
         return asked, None
     objective = parse_objective(found[0])
     why = f"The objective is {found[0]}, and not the one given, as PreemptionPolicy {found[1]} is narrower."
-    return objective, None if given is None or objective == asked else Notice(
-        code="policy-objective", message=why
-    )
+    is_overridden = given is not None and objective != asked
+    return objective, Notice(code="policy-objective", message=why) if is_overridden else None
+
+
+def _rescue_overridden(cluster: Cluster, plan: Plan, given: Rescue | None) -> Iterator[Notice]:
+    if given is None:
+        return
+    if not isinstance(state := state_of(cluster), Governed):
+        raise InputError("only Kueue's Workloads can be rescued", field="rescue")
+    if (mode := state.rescue_for(plan.workload, given)[0]) != given:
+        message = f"The rescue is {mode}, and not the one given, as a PreemptionPolicy is narrower."
+        yield Notice(code="policy-rescue", message=message)
 
 
 def solve_batch(
@@ -167,7 +180,8 @@ def plain_model(cluster: Cluster, plan: Plan, options: Options) -> Model:
     if plan.kind == "quota-change":
         decision, options = quota_change(cluster, plan.workload, options)
     else:
-        decision = decide(cluster, plan.workload, (plan.after_delay or plan).now)
+        decision = decide(cluster, plan.workload, (plan.after_delay or plan).now, moving=bool(plan.moves))
+        options = replace(options, guard=False) if plan.moves else options
     try:
         task = Task(decision, replace(options, protections=protections_in(cluster, options.protections)))
         return softened(task, cutoff).model(cutoff)
@@ -193,7 +207,7 @@ def check(
     `protections`, `no-regret` and `careful` add the limits that they put on `solve`. A soft protection that
     the plan breaks gets a warning. A proposal without flavors gets the greedy's, without counts all its pods,
     and without a placement any that exists. A `blocked` or `unknown` plan proposes nothing, so it breaks
-    nothing.
+    nothing. A plan with `moves` is held to the rules of a move, M1 to M5.
 
     For YuniKorn, a proposal without a node gets any that will do, and `workload` may be a queue whose quota
     is enforced. Condition S is a warning, or with `strict` a violation.
@@ -205,7 +219,7 @@ def check(
         parse_objective(objective), guard, flavors, strict, weights or {}, protections=hard_ones(guards)
     )
     try:
-        task = Task(decide(cluster, workload), options)
+        task = Task(decide(cluster, workload, moving=bool(plan.moves)), options)
         verdict = task.check(plan)
         if not verdict.legal or len(options.protections) == len(guards):
             return verdict

@@ -92,12 +92,13 @@ class Cluster:
     def apply(self, plan: Plan) -> "Cluster":
         """Return the cluster with the plan's victims pending again and its workload running.
 
-        A plan that admits nothing changes nothing. One that cannot be carried out is refused.
+        Victims that it moves run in their new places. A plan that admits nothing changes nothing.
+        One that cannot be carried out is refused.
         YuniKorn's victims are pods, which do not become pending but are gone.
         """
         if plan.outcome not in ("fits", "preempt"):
             return self
-        decision = decide(self, plan.workload)
+        decision = decide(self, plan.workload, moving=bool(plan.moves))
         if faults := decision.obstacles(choice_of(plan)) or mismatches(decision, plan):
             raise InputError(f"the plan for {plan.workload} cannot be carried out: {faults[0].message}")
         return self.update(self._state.carried_out(plan, self._now))
@@ -114,8 +115,14 @@ def state_as(cluster: Cluster, kind: type[_S], asker: str = "this") -> _S:
     return cluster._state
 
 
-def decide(cluster: Cluster, name: str, now: datetime | None = None) -> Decision:
-    return cluster._state.decide(name, now or cluster.now)
+def decide(cluster: Cluster, name: str, now: datetime | None = None, *, moving: bool = False) -> Decision:
+    """Return the decision of whom to evict for a pending workload, or with `moving` of whom to move."""
+    state, now = cluster._state, now or cluster.now
+    if not moving:
+        return state.decide(name, now)
+    if not isinstance(state, Governed):
+        raise InputError("only Kueue's Workloads can be moved")
+    return state.decide_moves(name, now)
 
 
 def load(

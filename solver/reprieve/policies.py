@@ -5,14 +5,15 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, Protocol
 
-from reprieve.cluster import Cluster
+from reprieve.cluster import Cluster, decide, state_of
 from reprieve.common.lazy import cached_property
 from reprieve.common.plugins import PluginError, Registry, calling
-from reprieve.contract.decision import Decision
+from reprieve.common.wording import count
+from reprieve.contract.decision import Decision, Governed
 from reprieve.contract.giving_way import soft_breaches
 from reprieve.contract.options import Options
 from reprieve.contract.protections import is_soft
-from reprieve.contract.reporting import proposal_of
+from reprieve.contract.reporting import proposal_of, starts
 from reprieve.engine import Task
 from reprieve.engine.softening import softened
 from reprieve.engine.walking import walk
@@ -20,6 +21,7 @@ from reprieve.measures.candidates import Candidate, Candidates
 from reprieve.measures.objectives import PRESETS
 from reprieve.search.problem import Choice, Cutoff
 from reprieve_models import Notice, Plan, Proposal, Verdict
+from reprieve_models.preemption_policies import Rescue
 
 
 class Situation:
@@ -134,6 +136,41 @@ def planned(cluster: Cluster, decision: Decision, policy: Policy, options: Optio
         return plan
     victims = decision.rows(each.name for each in plan.victims)
     return _warned(plan, *soft_breaches(options.protections, situation.candidates, victims))
+
+
+def rescued(
+    cluster: Cluster,
+    decision: Decision,
+    policy: Policy,
+    options: Options,
+    cutoff: Cutoff,
+    flag: Rescue | None,
+) -> Plan:
+    """Return the policy's plan, under the terms of a rescue if the scheduler finds no way and one is wanted.
+
+    Where it is proven that no eviction will do, `Move` looks for running jobs to move instead.
+    """
+    state = state_of(cluster)
+    mode, most = state.rescue_for(decision.workload, flag) if isinstance(state, Governed) else ("Never", None)
+    if mode == "Never" or type(policy) is Greedy or starts(Task(decision, Options()).greedy()):
+        return planned(cluster, decision, policy, options, cutoff)
+    options = replace(options, most_lost_work=most)
+    plan = planned(cluster, decision, policy, options, cutoff)
+    if (plan.outcome, plan.proof) != ("blocked", "optimal"):
+        return plan
+    if most is not None:
+        message = f"A PreemptionPolicy lets a rescue lose {count(most, 'GPU-hour')} at most."
+        plan = _warned(plan, Notice(code="max-lost-work", message=message))
+    if mode == "Evict":
+        return plan
+    moving = decide(cluster, decision.workload, decision.now, moving=True)
+    moved = planned(cluster, moving, Optimal(), replace(options, guard=False), cutoff)
+    if moved.outcome == "blocked":
+        plan = _warned(plan, *(each for each in moved.warnings if each not in plan.warnings))
+        return _warned(
+            plan, Notice(code="no-moves", message="No moves that are allowed would make room either.")
+        )
+    return moved.model_copy(update={"baseline": plan.baseline})
 
 
 _FELL_BACK = "This plan is the fallback."

@@ -232,7 +232,33 @@ spec:
                 - Evict
                 - Move
                 type: string
-                description: What to do for a job that Kueue finds no way to start. This release does only Never.
+                description: 'What to do for a job that Kueue finds no way to start: nothing, which is the default;
+                  evict as its queue''s preemption policy allows; or that, and failing that move running jobs to
+                  other nodes.'
+              rescueLimits:
+                description: Limits on the rescue of a job of these queues.
+                properties:
+                  maxLostWork:
+                    maximum: 1000000000000.0
+                    minimum: 0
+                    type: number
+                    description: The most GPU-hours that one rescue may lose.
+                  moveFrom:
+                    items:
+                      minLength: 1
+                      type: string
+                    maxItems: 5000
+                    minItems: 1
+                    type: array
+                    description: Moves only jobs of these ClusterQueues. By default, those of any.
+                  moveHigherPriority:
+                    type: boolean
+                    description: Also moves jobs of a higher priority than the rescued one.
+                  minMoveInterval:
+                    pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?h|[0-9]{1,7}(\.[0-9]{1,9})?(m|s|ms)){1,4})$
+                    type: string
+                    description: How long a moved job runs before its next move. By default 1h.
+                type: object
             type: object
             x-kubernetes-validations:
             - rule: '(has(self.clusterQueues) ? 1 : 0) + (has(self.cohorts) ? 1 : 0) + (has(self.clusterQueueSelector)

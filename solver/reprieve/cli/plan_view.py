@@ -8,7 +8,7 @@ from reprieve.cli.terminal import Terminal
 from reprieve.common.wording import count, duration, figure
 from reprieve.schedulers import title_of
 from reprieve_models import Plan, Victim
-from reprieve_models.plans import RunningPod
+from reprieve_models.plans import PodSetPlacement, RunningPod
 
 _MEASURES = {
     "victims": "Evictions",
@@ -45,6 +45,7 @@ def show_plan(terminal: Terminal, plan: Plan, gentler: Plan | None) -> None:
     if any(each.victims for each in plans.values()):
         show_victims(terminal, plans)
         _shares(terminal, plans)
+        show_moves(terminal, plan)
         terminal.say()
     for line in [*_whereabouts(plans), *_remarks(plan, gentler)]:
         terminal.say(line)
@@ -97,7 +98,7 @@ def _in_short(plan: Plan) -> str:
     if plan.outcome == "preempt":
         new = _value(plan, "victims")
         draining = count(len(plan.victims), "draining workload")
-        what = f"evicts {figure(new)}" if new else f"waits for {draining}"
+        what = f"{'moves' if plan.moves else 'evicts'} {figure(new)}" if new else f"waits for {draining}"
     else:
         what = {
             "fits": "admits it now",
@@ -121,9 +122,10 @@ def show_victims(terminal: Terminal, plans: Mapping[str, Plan]) -> None:
         for victim in plan.victims:
             everyone.setdefault(victim.name, []).append(victim)
     taken = [{victim.name for victim in plan.victims} for plan in plans.values()]
+    moved = {each.name for plan in plans.values() for each in plan.moves}
     rows = []
     for name, (victim, *others) in everyone.items():
-        mark = "draining" if victim.already_evicted else "evict"
+        mark = "draining" if victim.already_evicted else "move" if name in moved else "evict"
         reasons = " / ".join(dict.fromkeys(each.reason for each in [victim, *others]))
         facts = [victim.queue, str(victim.priority), figure(victim.gpus), duration(victim.running_s)]
         described = (
@@ -133,6 +135,20 @@ def show_victims(terminal: Terminal, plans: Mapping[str, Plan]) -> None:
     noun, *last = ("Pod", "Node", "Note") if next(iter(plans.values())).kind else ("Workload", "Reason")
     terminal.table([*plans, noun, "Queue", ">Priority", ">GPUs", ">Running", *last], rows)
     _totals(terminal, plans)
+
+
+def show_moves(terminal: Terminal, plan: Plan) -> None:
+    if plan.moves:
+        rows = (
+            [each.name, _places(*each.before.values()), _places(*each.placement.values())]
+            for each in plan.moves
+        )
+        terminal.table(["Moves", "From", "To"], rows)
+
+
+def _places(*pod_sets: PodSetPlacement) -> str:
+    domains = [f"{each.count} at {'/'.join(each.values)}" for placed in pod_sets for each in placed.domains]
+    return ", ".join(domains[:_MOST_DOMAINS_SHOWN] + (["..."] if domains[_MOST_DOMAINS_SHOWN:] else []))
 
 
 def _about_pod(pod: RunningPod) -> tuple[str, str]:
@@ -188,9 +204,7 @@ def _pod_sets(plan: Plan) -> Iterator[str]:
         if flavors := sorted(set(plan.flavors.get(name, {}).values())):
             text += f" on {' and '.join(flavors)}"
         if placed := (plan.placement or {}).get(name):
-            domains = [f"{each.count} at {'/'.join(each.values)}" for each in placed.domains]
-            more = ["..."] if domains[_MOST_DOMAINS_SHOWN:] else []
-            text += f" ({', '.join(domains[:_MOST_DOMAINS_SHOWN] + more)})"
+            text += f" ({_places(placed)})"
         yield text
 
 
@@ -212,11 +226,15 @@ def _remarks(plan: Plan, gentler: Plan | None) -> Iterator[str]:
             f"This plan loses {count(extra, 'GPU-hour')} more than {scheduler}'s. The no-regret plan "
             f"(--objective no-regret) loses no more, with {count(_value(gentler, 'victims'), 'eviction')}."
         )
-    if _admits(plan) and not plan.scheduler_would_admit and not plan.violations:
+    if plan.moves:
+        yield "Each moved job starts again at once. Only `control --rescue move` can carry this out."
+    elif _admits(plan) and not plan.scheduler_would_admit and not plan.violations:
         after = "even after these evictions" if plan.victims else "although it fits"
+        is_rescue = plan.baseline and not _admits(plan.baseline) and not plan.kind
+        rescue = ", but `control --rescue evict` does" if is_rescue else ""
         yield (
             f"Stock {scheduler} would NOT admit this workload {after}: its own search does not "
-            "arrive at this assignment. Evicting by hand will not start it."
+            f"arrive at this assignment. Evicting by hand will not start it{rescue}."
         )
     if plan.rivals:
         yield f"After evictions by hand, these would get their turn first: {', '.join(plan.rivals)}."

@@ -22,7 +22,7 @@ from reprieve.cli.proof_view import search_in_words
 from reprieve.cli.query import Query
 from reprieve.cli.terminal import Terminal
 from reprieve.common.outputs import Outputs
-from reprieve.contract.options import Options
+from reprieve.contract.options import Options, parse_rescue
 from reprieve.contract.protections import parse_protections
 from reprieve.measures.objectives import MEASURES, PRESETS, parse_objective
 from reprieve.patience import Patience
@@ -61,6 +61,13 @@ def run(
         str, option("HOW", "Flavors to use: auto, keep (the scheduler's), any, or PODSET:RESOURCE=FLAVOR,...")
     ] = "auto",
     protections: Protections = None,
+    rescue: Annotated[
+        str | None,
+        option(
+            "HOW",
+            "Kueue: with move, running jobs change nodes where no eviction will do. [default: a policy's]",
+        ),
+    ] = None,
     rivals: Annotated[
         bool,
         typer.Option("--rivals", help="Kueue: name who would take the room first after evictions by hand."),
@@ -104,6 +111,7 @@ def run(
         "--policy": policy != "optimal",
         "--objective": objective not in (None, "fewest"),
         "--rivals": rivals,
+        "--rescue": rescue,
         "--method": method != "auto",
         "--export-model": export_model,
         "--patience": patience,
@@ -117,6 +125,7 @@ def run(
         "protections": parse_protections(protections or ()),
     }
     for_asks: dict[str, Any] = common | {"flavors": arguments.parse_flavors(flavors), "strict": strict}
+    parse_rescue(rescue)
     options = Options(
         parse_objective("fewest" if objective is None else objective),
         method=method,
@@ -135,7 +144,7 @@ def run(
         return
 
     def decide(name: str) -> Plan:
-        plan = solve(cluster, name, rivals=rivals, **how, **for_asks)
+        plan = solve(cluster, name, rivals=rivals, rescue=rescue, **how, **for_asks)
         advice = patience and advice_on(cluster, plan, patience, options.weights)
         return plan.model_copy(update={"patience": advice}) if advice else plan
 

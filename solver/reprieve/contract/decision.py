@@ -16,6 +16,7 @@ from reprieve.store import Changes, Store
 from reprieve_models import FairShare, Notice, Plan, Proposal, Violation
 from reprieve_models.patience import Advice
 from reprieve_models.plans import RunningPod
+from reprieve_models.preemption_policies import Rescue
 
 
 class Identity(NamedTuple):
@@ -218,6 +219,14 @@ class Governed(ABC):
     @abstractmethod
     def objective_for(self, name: str, has_flag: bool) -> tuple[str, str] | None:
         """Return the objective that a policy sets for a pending workload, and the name of that policy."""
+
+    @abstractmethod
+    def rescue_for(self, name: str, flag: Rescue | None) -> tuple[Rescue, float | None]:
+        """Return how a pending workload is rescued, and the GPU-hours that this may lose."""
+
+    @abstractmethod
+    def decide_moves(self, name: str, now: datetime) -> Decision:
+        """Return the decision of whom to move to other nodes, so that a pending workload fits."""
 
     @abstractmethod
     def advice(self, plan: Plan, weights: Mapping[str, float]) -> Advice | None:

@@ -4,10 +4,12 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Real
+from typing import get_args
 
 from reprieve.contract.protections import Protection
 from reprieve.measures.objectives import PRESETS, Objective
 from reprieve_models import InputError
+from reprieve_models.preemption_policies import Rescue
 
 FlavorOption = str | Mapping[str, Mapping[str, str]]
 
@@ -34,6 +36,8 @@ class Options:
     """Rules that the search ignores, such as `K4`. The checker never does."""
     passes_off: frozenset[str] = frozenset()
     """Reductions that the search skips. They change its speed, never its optimum."""
+    most_lost_work: float | None = None
+    """The GPU-hours that a rescue may lose."""
     reach_max: bool = False
     """In a quota change, bring the queue under its max even where that crosses a leaf's share."""
 
@@ -52,6 +56,14 @@ class Options:
         for resource, weight in self.weights.items():
             if not _within(weight, 1e12):
                 raise InputError(f"{resource} needs a number from 0 to 1e12, not {weight!r}", field="weights")
+
+
+def parse_rescue(given: object) -> Rescue | None:
+    """Read `never`, `evict` or `move`, in any case."""
+    modes: dict[str, Rescue] = {each.lower(): each for each in get_args(Rescue)}
+    if given is not None and str(given).lower() not in modes:
+        raise InputError(f"expected never, evict or move, not {given!r}", field="rescue")
+    return modes.get(str(given).lower()) if given else None
 
 
 def _within(value: object, most: float) -> bool:

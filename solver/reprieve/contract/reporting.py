@@ -87,12 +87,14 @@ def proposal_of(choice: Choice) -> Proposal:
         counts=dict(choice.counts),
         placement=choice.placement,
         node=choice.node,
+        moves={name: each for name, each in choice.moves.items() if name in choice.victims},
     )
 
 
 def choice_of(plan: Plan) -> Choice:
     victims = tuple(each.name for each in plan.victims)
-    return Choice(plan.outcome, victims, plan.flavors, plan.counts, plan.placement, plan.node)
+    moves = {each.name: each.placement for each in plan.moves}
+    return Choice(plan.outcome, victims, plan.flavors, plan.counts, plan.placement, plan.node, moves)
 
 
 def starts(greedy: Plan) -> bool:

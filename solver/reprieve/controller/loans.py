@@ -16,19 +16,18 @@ from reprieve.contract.protections import Protection, bounds_of
 from reprieve.controller.accounts import Account
 from reprieve.controller.signals import queue_of
 from reprieve.kueue.api.back_off import held_for
-from reprieve.kueue.api.carrying_out import released
 from reprieve.kueue.api.eviction import stamp
 from reprieve.kueue.api.marks import shows_hold
 from reprieve.kueue.cache.admissibility import refusal
 from reprieve.kueue.cache.devices import uses_dra
 from reprieve.kueue.cache.holdings import Holding
-from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.cycle.line import in_line
 from reprieve.kueue.greedy import GreedyView, nominate
 from reprieve.kueue.judging.attempt import Attempt
 from reprieve.kueue.judging.runs import Run, new_victims
 from reprieve.kueue.preemption.preemptor import Preemptor
+from reprieve.kueue.rescuing import room
 from reprieve_models.patience import Advice
 from reprieve_models.workloads import Workload
 
@@ -125,17 +124,9 @@ def is_overdrawn(attempt: Attempt) -> bool:
 
     In the cycle of a refusal, Kueue admits others as if its victims were leaving. A hold makes that last.
     """
-    snapshot, topology = attempt.state.snapshot, attempt.state.snapshot.topology
-    for victim in filter(None, (snapshot.holding(each.name) for each in new_victims(attempt.greedy))):
-        tree = snapshot.forest.tree_of[victim.queue]
-        ledger, queue = Ledger(tree, snapshot.table(tree).usage, victim.usage), tree.queues[victim.queue]
-        if ledger.is_over(0, victim.usage) or any(ledger.available(queue, each) < 0 for each in victim.usage):
-            return True
-        for flavor, key, amounts in topology.leaf_requests(victim):
-            leaf, used = topology.layouts[flavor].leaves.get(key), snapshot.topology_usage[key]
-            if leaf and any(used[name] > leaf.capacity.get(name, 0) for name in amounts):
-                return True
-    return False
+    snapshot = attempt.state.snapshot
+    victims = filter(None, (snapshot.holding(each.name) for each in new_victims(attempt.greedy)))
+    return any(room.is_overdrawn(snapshot, each) for each in victims)
 
 
 def in_the_way(attempt: Attempt, passers: Sequence[Holding], leaving: Sequence[str]) -> list[Holding] | None:
@@ -223,13 +214,10 @@ def _fewest(attempt: Attempt, pool: Sequence[Holding], leaving: Sequence[str]) -
 
 def _started(attempt: Attempt, gone: Iterable[str]) -> Cluster | None:
     """Return the state in which these are pending again, and Kueue has started the preemptor."""
-    cluster = attempt.cluster
-    freed = attempt.asked_of(
-        cluster.update(released(cluster.source("Workload", name), cluster.now) for name in gone)
-    )
+    freed = attempt.asked_of(room.without(attempt.cluster, gone))
     if freed.greedy.outcome == "blocked":
         return None
-    return freed.cluster.update(freed.state.carried_out(freed.greedy, cluster.now))
+    return freed.cluster.update(freed.state.carried_out(freed.greedy, freed.cluster.now))
 
 
 def _is_blocked(cluster: Cluster, name: str) -> bool:

@@ -49,6 +49,20 @@ class PlanTerms:
 
     @cached_property
     def limits(self) -> dict[str, int]:
+        """The most that a plan may have in each measure that is limited."""
+        limits = self._baseline_limits
+        if self._cap is None:
+            return limits
+        return limits | {"lost-work": min(self._cap, limits.get("lost-work", self._cap))}
+
+    @cached_property
+    def _cap(self) -> int | None:
+        """The option `most_lost_work`, in the measure's integer steps."""
+        most, cost = self.options.most_lost_work, self.report.costs["lost-work"]
+        return None if most is None else min(round(most * (cost.scale or 1)), int(cost.each.sum()))
+
+    @cached_property
+    def _baseline_limits(self) -> dict[str, int]:
         """The measures that are held to the baseline's values."""
         names = [*(self.decision.guarded if self.options.guard else ()), *self.options.objective.no_worse]
         values = self.report.values(self.baseline) if names and self.baseline else {}
@@ -69,9 +83,14 @@ class PlanTerms:
                 message=f"{name} is {costs[name].shown(values[name])}, "
                 f"above the scheduler's {costs[name].shown(limit)}",
             )
-            for name, limit in self.limits.items()
+            for name, limit in self._baseline_limits.items()
             if values[name] > limit
         ]
+        if self._cap is not None and values["lost-work"] > self._cap:
+            lost, most = costs["lost-work"].shown(values["lost-work"]), self.options.most_lost_work
+            over.append(
+                Violation(rule="max-lost-work", message=f"lost-work is {lost}, above the {most} allowed")
+            )
         return self.decision.broken_options(choice, self.options) + over + self._broken_protections(choice)
 
     def without(self, choice: Choice, spared: str, cutoff: Cutoff) -> Choice:

@@ -4,7 +4,7 @@ However the plans go, the last workload must fit with all the others admitted an
 The victims of this relaxation are also the best guess at the real ones.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from itertools import islice, product
 from math import inf
 
@@ -37,18 +37,13 @@ def bound_of(cluster: Cluster, names: Sequence[str], cutoff: Cutoff) -> BatchBou
         return BatchBound(inf)
     requests = [state.request(name) for name in names]
     requests = [each for each in requests if each.table is requests[-1].table]
-    choices = [islice(_flavors(each), _MOST_CASES + 1) for each in requests]
+    choices = [islice(each.flavor_choices(), _MOST_CASES + 1) for each in requests]
     cases = list(islice(product(*choices), _MOST_CASES + 1))
     if len(cases) > _MOST_CASES:
         return BatchBound()
     reachable = _reachable(requests)
     bounds = (_bound(cluster, state, requests, each, reachable, cutoff) for each in cases)
     return min(bounds, key=lambda each: each.victims, default=BatchBound(inf))
-
-
-def _flavors(request: Request) -> Iterator[Flavors]:
-    open_flavors = ([name for name in scan.flavors if name not in scan.refusals] for scan in request.scans)
-    return map(request.flavors, product(*open_flavors))
 
 
 def _reachable(requests: Sequence[Request]) -> set[str]:

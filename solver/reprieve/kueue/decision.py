@@ -42,7 +42,7 @@ class KueueDecision:
         """The last two arguments steer the greedy; see `GreedyView`."""
         self.workload, self.now = request.workload.key, now
         self.scheduler = request.snapshot.settings.release.scheduler
-        self._request, self._table, self._notices = request, request.table, notices
+        self.request, self._table, self._notices = request, request.table, notices
         self._preemptor = Preemptor(request)
         self._rows: dict[str, int] = {}
         self._last_case: tuple[Choice, checker.Case] | None = None
@@ -51,21 +51,19 @@ class KueueDecision:
         self._view = GreedyView(self._preemptor, first_flavor=first_flavor or {}, reverse_ties=reverse_ties)
 
     def notices(self) -> list[Notice]:
-        return [*self._notices, *workload_notices(self._request, self.now), *annotation_notices(self._table)]
+        return [*self._notices, *workload_notices(self.request, self.now), *annotation_notices(self._table)]
 
     def remarks(self, choice: Choice) -> list[Notice]:
-        return list(choice_notices(self._request, choice)) if choice.admits else []
+        return list(choice_notices(self.request, choice)) if choice.admits else []
 
     def candidates(self, weights: Mapping[str, float]) -> Candidates:
-        return candidates_in(
-            self._table, self._request.snapshot.store, self._preemptor.own, self.now, weights
-        )
+        return candidates_in(self._table, self.request.snapshot.store, self._preemptor.own, self.now, weights)
 
     def rows(self, names: Iterable[str]) -> list[int]:
         return [row for row in map(self._row, names) if row is not None]
 
     def _row(self, name: str) -> int | None:
-        if name not in self._rows and (holding := self._request.snapshot.holding(name)):
+        if name not in self._rows and (holding := self.request.snapshot.holding(name)):
             self._rows[name] = self._table.row(holding)
         return self._rows.get(name)
 
@@ -105,7 +103,7 @@ class KueueDecision:
         return [each for each in checker.violations(case) if each.rule in fatal]
 
     def broken_options(self, choice: Choice, options: Options) -> list[Violation]:
-        pins = self._pins(options)
+        pins = self.pins(options)
         return [
             Violation(rule="flavors", message=f"pod set {name} must take {flavor} for {resource}")
             for name, each in pins.items()
@@ -119,12 +117,12 @@ class KueueDecision:
         if keep and not greedy.flavors:
             return iter(())
         counts = greedy.counts if keep or self._is_baseline(options) else None
-        return problem_tiers(self._preemptor, self._pins(options), options.counts or counts, options, cutoff)
+        return problem_tiers(self._preemptor, self.pins(options), options.counts or counts, options, cutoff)
 
     def _is_baseline(self, options: Options) -> bool:
         return self.greedy().admits and not self._greedy_violations and not options.greedy_barred
 
-    def _pins(self, options: Options) -> _Pins:
+    def pins(self, options: Options) -> _Pins:
         """Return the flavors that the option fixes."""
         flavors = options.flavors
         if not isinstance(flavors, str):
@@ -135,16 +133,16 @@ class KueueDecision:
 
     def _flavor_matters(self) -> bool:
         """Whether the queue's owner minds the flavor, or borrowing, more than evictions."""
-        policy = self._request.queue.fungibility
-        preferences = policy.preference, self._request.snapshot.settings.preference(policy)
+        policy = self.request.queue.fungibility
+        preferences = policy.preference, self.request.snapshot.settings.preference(policy)
         return policy.when_can_preempt == "MayStopSearch" or "PreemptionOverBorrowing" in preferences
 
     def _check_pins(self, pins: _Pins) -> None:
-        needs = {need.name: need for need in self._request.needs}
+        needs = {need.name: need for need in self.request.needs}
         for name, each in pins.items():
             if name not in needs:
                 raise InputError(f"there is no pod set {name!r}, only {', '.join(needs)}", field="flavors")
-            party = next(each for each in self._request.parties if needs[name] in each.needs)
+            party = next(each for each in self.request.parties if needs[name] in each.needs)
             of_group = [slot for scan in party.scans for slot in scan.slots]
             slots = of_group if needs[name].inherits else needs[name].slots
             offered = {res: slot.flavors for slot in slots for res in slot.per_pod}
@@ -153,13 +151,13 @@ class KueueDecision:
                     raise InputError(f"pod set {name} takes no flavor for {resource!r}", field="flavors")
                 if flavor not in offered[resource]:
                     raise InputError(
-                        f"{self._request.queue.name} has no flavor {flavor!r} for "
+                        f"{self.request.queue.name} has no flavor {flavor!r} for "
                         f"{resource}, only {', '.join(offered[resource])}",
                         field="flavors",
                     )
 
     def completed(self, proposal: Proposal, cutoff: Cutoff) -> Choice:
-        request, flavors = self._request, proposal.flavors
+        request, flavors = self.request, proposal.flavors
         counts = {**request.full_counts, **(proposal.counts or {})}
         if flavors is None:
             first_of_each = (next(iter(scan.flavors), "") for scan in request.scans)
@@ -189,14 +187,14 @@ class KueueDecision:
         reasons = self._preemptor.reasons(rows, case.asked_without_pods, contested)
         named = zip(victims, reasons, strict=True)
         return Details(
-            victims=[_identity(each, reason) for each, reason in named],
+            victims=[identity_of(each, reason) for each, reason in named],
             contested=contested,
             fair_shares=self._fair_shares(case) if case.fair else [],
         )
 
     def would_admit(self, choice: Choice) -> bool:
         return choice.admits and (
-            (choice is self._last_legal and admits_whatever_fits(self._request))
+            (choice is self._last_legal and admits_whatever_fits(self.request))
             or admits_at_once(GreedyView(self._preemptor, gone=self.rows(choice.victims)))
         )
 
@@ -204,7 +202,7 @@ class KueueDecision:
         """A choice is checked and then described, so the last case is worth keeping."""
         if self._last_case is None or self._last_case[0] is not choice:
             parts = choice.victims, choice.flavors, choice.counts, choice.placement
-            self._last_case = choice, checker.Case(self._request, *parts)
+            self._last_case = choice, checker.Case(self.request, *parts)
         return self._last_case[1]
 
     def _fair_shares(self, case: checker.Case) -> list[FairShare]:
@@ -229,6 +227,6 @@ class KueueDecision:
         return shares
 
 
-def _identity(victim: Holding, reason: str) -> Identity:
+def identity_of(victim: Holding, reason: str) -> Identity:
     gpus = devices_in([(resource, amount) for (_, resource), amount in victim.usage.items()])
     return Identity(victim.name, victim.uid, victim.queue, reason, None, gpus)

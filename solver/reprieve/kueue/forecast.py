@@ -78,14 +78,20 @@ def _bearing(record: object, left_out: frozenset[str]) -> list[object]:
     return [getattr(record, each.name) for each in fields(record) if each.name not in left_out]  # type: ignore[arg-type]
 
 
-def competitors(snapshot: Snapshot, now: datetime, queue: str) -> list[QueuedWorkload]:
-    """Return all who wait for the same quota as this ClusterQueue's Workloads, or for the same nodes."""
+def competitors(
+    snapshot: Snapshot, now: datetime, queue: str, held: Iterable[tuple[str, Workload]] = ()
+) -> list[QueuedWorkload]:
+    """Return all who wait for the same quota as this ClusterQueue's Workloads, or for the same nodes.
+
+    `held` are out of line, each with its ClusterQueue, and count all the same.
+    """
     forest = snapshot.forest
     placed = forest.levels.keys() & flavor_names(forest.queues[queue])
     lines = in_line(snapshot, now, None if placed else forest.tree_of[queue])
     found = [
         *(second_passes(snapshot) if placed else ()),
         *((name, w) for name in lines for w in lines[name]),
+        *(each for each in held if each[1] not in lines.get(each[0], ())),
     ]
     return [
         QueuedWorkload.of(request_of(snapshot, each, name))
@@ -225,9 +231,11 @@ class Forecast:
         turn = turn._replace(entry=turn.entry._replace(name=name)) if own else turn
         return Prediction(turn, self.started[:started], reserving, turn.starts)
 
-    def finish(self, cutoff: Cutoff) -> None:
+    def finish(self, cutoff: Cutoff) -> Snapshot:
+        """Return the cluster once all have started that will."""
         while self._moving:
             self._cycle(cutoff)
+        return self._moment.snapshot
 
     def _head(self, line: Line[QueuedWorkload], cutoff: Cutoff) -> QueuedWorkload | None:
         """Those that a protection holds leave the line, even a StrictFIFO one."""

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 from reprieve.common.lazy import cached_property
 from reprieve.common.spelling import completions, did_you_mean, near_names
-from reprieve.contract.decision import Governed, Refused, State
+from reprieve.contract.decision import Decision, Governed, Refused, State
 from reprieve.contract.protections import Protection
 from reprieve.kueue.api.carrying_out import admitted, evicted, replaced
 from reprieve.kueue.cache.admissibility import cluster_queue, refusal
@@ -16,6 +16,7 @@ from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.cycle.heads import request_of
 from reprieve.kueue.cycle.line import rank
 from reprieve.kueue.decision import KueueDecision
+from reprieve.kueue.greedy import Nomination
 from reprieve.kueue.jobs.workloads import why_no_workload, with_workloads
 from reprieve.kueue.manifests.kinds import MODELS
 from reprieve.kueue.notices.cluster import cluster_notices
@@ -23,10 +24,12 @@ from reprieve.kueue.notices.unseen import unseen_notices
 from reprieve.kueue.preemption.protections import protections_of
 from reprieve.kueue.preemption.waiters import advice_for
 from reprieve.kueue.request import Request, awaits_second_pass
+from reprieve.kueue.request.movers import Mover
 from reprieve.store import Changes, Store
 from reprieve_models import InputError, Notice, Plan, Violation
 from reprieve_models.patience import Advice
 from reprieve_models.preemption_policies import KIND as POLICY
+from reprieve_models.preemption_policies import Rescue
 from reprieve_models.workloads import Workload
 
 
@@ -104,6 +107,19 @@ class KueueState(Governed):
         policy = queue and self.snapshot.policies.objective(queue.name, has_flag)
         return (policy.spec.objective, policy.name) if policy and policy.spec.objective else None
 
+    def rescue_for(self, name: str, flag: Rescue | None) -> tuple[Rescue, float | None]:
+        policies = self.snapshot.policies
+        queue = cluster_queue(self.snapshot, self.workload(name)) if policies or flag else None
+        if queue is None:
+            return flag or "Never", None
+        return policies.rescue(queue.name, flag), policies.rescue_limits(queue.name).max_lost_work
+
+    def decide_moves(self, name: str, now: datetime) -> Decision:
+        from reprieve.kueue.moving import MoveDecision  # Few decisions come to this.
+
+        evicting = self.decide(name, now)
+        return evicting if isinstance(evicting, Refused) else MoveDecision(evicting)
+
     def advice(self, plan: Plan, weights: Mapping[str, float]) -> Advice | None:
         has_any = self.snapshot.policies and plan.victims
         return advice_for(self.request(plan.workload), plan, None, weights) if has_any else None
@@ -130,6 +146,12 @@ class KueueState(Governed):
     def carried_out(self, plan: Plan, now: datetime) -> list[dict[str, Any]]:
         request, sources = self.request(plan.workload), self.snapshot.store.entries("Workload")
         victims = [evicted(sources[each.name].manifest(), each, request, now) for each in plan.victims]
+        places = {each.name: each.placement for each in plan.moves}
+        for manifest, victim in zip(victims, plan.victims, strict=True):
+            if victim.name in places and (holding := self.snapshot.holding(victim.name)):
+                mover = Mover(self.snapshot, holding)
+                there = Nomination("fits", mover.flavors, mover.counts, placement=places[victim.name])
+                admitted(manifest, there, mover.request, now)
         old = [replaced(sources[request.old_slice].manifest(), now)] if request.old_slice else []
         return [*victims, *old, admitted(sources[plan.workload].manifest(), plan, request, now)]
 

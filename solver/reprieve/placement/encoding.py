@@ -1,6 +1,7 @@
 """This module encodes placement for CP-SAT, with a variable for the pods of each gang at each leaf."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from reprieve.placement.capacities import LeafCapacity, Tenants, capacities
 from reprieve.placement.descent import Path
@@ -9,14 +10,31 @@ from reprieve.placement.requests import total
 from reprieve.search.cpsat import Linear, Model, Solution, negated
 
 
+@dataclass(frozen=True)
+class PodVariables:
+    """The variable for the pods of each gang at each leaf. Call it to read the spread from a solution."""
+
+    pods: Mapping[str, Mapping[LeafKey, int]]
+
+    def __call__(self, solution: Solution) -> Spread:
+        return {
+            name: {key: solution[count] for key, count in counts.items() if solution[count]}
+            for name, counts in self.pods.items()
+        }
+
+
 def encode_placement(
     model: Model,
     gangs: Sequence[Gang],
     used: Mapping[LeafKey, Amounts],
     tenants: Tenants,
     take: Mapping[int, int],
-) -> Callable[[Solution], Spread]:
-    """Require room for every pod once the taken tenants are gone; return a reader of the spread."""
+    wanted: Mapping[str, Linear] = {},
+) -> PodVariables:
+    """Require room for every pod once the taken tenants are gone.
+
+    `wanted` has the number of pods for each gang that need not be placed in every solution.
+    """
     pods: dict[str, dict[LeafKey, int]] = {}
     guests: dict[LeafKey, list[tuple[Gang, int]]] = {}
     leaves: dict[LeafKey, LeafCapacity] = {}
@@ -25,7 +43,7 @@ def encode_placement(
         usable = capacities(gang, used, tenants)
         counts = {each.leaf.key: model.variable(each.slots + each.gain) for each in usable}
         pods[gang.name] = counts
-        chosen = _place_every_pod(model, gang, counts)
+        chosen = _place_every_pod(model, gang, counts, wanted.get(gang.name))
         _keep_slices_whole(model, gang, counts)
         if gang.group and (mates := of_groups.setdefault(gang.group, chosen)) is not chosen:
             for domain, literal in chosen.items():
@@ -37,21 +55,21 @@ def encode_placement(
             leaves[key] = capacity
     for key, here in guests.items():
         _respect_capacity(model, leaves[key], here, take)
-
-    def read(solution: Solution) -> Spread:
-        return {
-            name: {key: solution[count] for key, count in counts.items() if solution[count]}
-            for name, counts in pods.items()
-        }
-
-    return read
+    return PodVariables(pods)
 
 
-def _place_every_pod(model: Model, gang: Gang, counts: Mapping[LeafKey, int]) -> dict[Path, int]:
+def _place_every_pod(
+    model: Model, gang: Gang, counts: Mapping[LeafKey, int], wanted: Linear | None
+) -> dict[Path, int]:
     """Return a Boolean for each domain: it is the one that holds them."""
+    if wanted is not None:
+        model.equals_zero(Linear(dict.fromkeys(counts.values(), 1)) - wanted)
+        if not gang.required:
+            return {}
     domains = _by_domain(gang, counts, gang.level if gang.required else -1)
     chosen = [model.variable() for _ in domains]
-    model.any_of(chosen)
+    if wanted is None:
+        model.any_of(chosen)
     model.at_most_one(chosen)
     for literal, members in zip(chosen, domains.values(), strict=True):
         model.equals_zero(Linear({**members, literal: -gang.count}))

@@ -35,7 +35,7 @@ class PlacementProblem:
         leaf_requests: Mapping[int, Sequence[LeafRequest]],
     ) -> None:
         self._usable, self._used, self._leaf_requests = usable, used, leaf_requests
-        self._gangs = [
+        self.gangs = [
             replace(gang, leaves={each.leaf.key: each.leaf for each in leaves}) for gang, leaves in usable
         ]
         # Room that no gang could use alone may still be what lets two of them share a leaf.
@@ -44,6 +44,11 @@ class PlacementProblem:
             row for _, leaves in usable for each in leaves if each.gain or shared for row in each.tenants
         }
         self.rows: Ints = np.array(sorted(in_the_way), dtype=np.int64)
+
+    def tenants(self) -> Ints:
+        """Return the candidates at any leaf that a gang may get, also those that are not in its way."""
+        rows = {row for _, leaves in self._usable for each in leaves for row in each.tenants}
+        return np.array(sorted(rows), dtype=np.int64)
 
     def cover(self, rows: Ints) -> Floats:
         """Return at least the part of each gang's missing pods that each candidate makes room for."""
@@ -66,7 +71,7 @@ class PlacementProblem:
     @cached_property
     def pricer(self) -> Pricer | None:
         """The cheapest room for the largest gang in slices or a group. Others may need more victims."""
-        both = zip(self._simpler, self._gangs, strict=True)
+        both = zip(self._simpler, self.gangs, strict=True)
         priced = [simpler for simpler, gang in both if gang.layers or (gang.group and not gang.leads)]
         return SliceCosts(*max(priced, key=lambda each: each[0].count)).cheapest if priced else None
 
@@ -79,7 +84,7 @@ class PlacementProblem:
 
     def encode(self, model: Model, take: Mapping[int, int]) -> Callable[[Solution], Spread]:
         tenants = tenants_of((row, self._leaf_requests[row]) for row in take)
-        return encode_placement(model, self._gangs, self._used, tenants, take)
+        return encode_placement(model, self.gangs, self._used, tenants, take)
 
     @cached_property
     def _simpler(self) -> Sequence[Usable]:
@@ -87,7 +92,7 @@ class PlacementProblem:
 
     @cached_property
     def _free(self) -> FreeCapacity:
-        return FreeCapacity(self._gangs, self._used)
+        return FreeCapacity(self.gangs, self._used)
 
 
 def placement_problems(

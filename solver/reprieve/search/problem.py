@@ -21,6 +21,8 @@ class Choice(NamedTuple):
     counts: Mapping[str, int] = {}
     placement: Placement | None = None
     node: str | None = None
+    moves: Mapping[str, Placement] = {}
+    """The new place of each victim, if they are moved."""
 
     @property
     def admits(self) -> bool:

@@ -89,6 +89,7 @@ class Solve(_Planned, _Ruled, RequestBody):
 
     function, answer = api.solve, Plan
     workload: str = Field(description="namespace/name, or the key of a YuniKorn ask")
+    rescue: str | None = _option("move, to move running jobs where no eviction will do")
     rivals: bool | None = _option("Also name those who would get the freed room first")
 
 

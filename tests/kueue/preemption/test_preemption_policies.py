@@ -173,12 +173,12 @@ def test_a_fault_that_the_api_server_cannot_see_is_a_warning_and_the_protections
         "clusterQueues": ["theirs", "thiers"],
         "objective": "fewst",
         "patience": {"urgency": 0},
-        "rescue": "Evict",
+        "rescueLimits": {"moveFrom": ["ourz"]},
     }
     plan = solved(b.policy("rules", PROD, **spec))
     assert b.names(plan) == SMALL
     for message, part in zip(
-        said(plan, "policy-problem"), ["mean theirs?", "mean fewest?", "urgency", "Evict"], strict=True
+        said(plan, "policy-problem"), ["mean theirs?", "'ourz'", "mean fewest?", "urgency"], strict=True
     ):
         assert part in message
 

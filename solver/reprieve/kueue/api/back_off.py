@@ -5,7 +5,16 @@ from datetime import datetime
 from typing import Any
 
 from reprieve.kueue.api.eviction import Manifest, set_condition, stamp
-from reprieve.kueue.api.marks import HELD_BY_REPRIEVE, HELD_FOR_PROTECTION, is_ours, preemptor_uid
+from reprieve.kueue.api.marks import (
+    HELD_BY_REPRIEVE,
+    HELD_FOR_PROTECTION,
+    HELD_FOR_RESCUE,
+    RESCUE,
+    UNDONE,
+    ground_of,
+    is_ours,
+    preemptor_uid,
+)
 from reprieve_models.workloads import Workload
 
 _REASON = "AdmissionCheck"
@@ -24,6 +33,15 @@ def is_held_for_protection(workload: Workload) -> bool:
     """Whether we keep it out of line because no plan for it keeps the hard protections."""
     requeued = workload.condition("Requeued")
     return requeued is not None and is_held(workload) and requeued.message.startswith(HELD_FOR_PROTECTION)
+
+
+def is_part_of_rescue(workload: Workload) -> bool:
+    """Whether a rescue holds it, or will once it has drained: as the rescued job, a victim or a bystander."""
+    evicted, requeued = workload.condition("Evicted"), workload.condition("Requeued")
+    if workload.admission and evicted and evicted.holds:
+        return evicted.reason == _REASON and ground_of(evicted.message) in (RESCUE, UNDONE)
+    message = requeued.message if requeued and is_held(workload) else ""
+    return message.startswith(HELD_FOR_RESCUE) or ground_of(message) in (RESCUE, UNDONE)
 
 
 def held_for(workload: Workload) -> str:

@@ -41,8 +41,10 @@ def admitted(manifest: Manifest, plan: Plan | Nomination, request: Request, now:
         "podSetAssignments": [_assignment(request, need, plan, compressed) for need in request.needs],
     }
     status.pop("unhealthyNodes", None)
-    for kind in {"Evicted", "Preempted"} & {each["type"] for each in status.get("conditions") or ()}:
-        set_condition(manifest, kind, False, "QuotaReserved", now)
+    for each in status.get("conditions") or ():
+        if each["type"] in ("Evicted", "Preempted") and str(each.get("status")) == "True":
+            message = f"Previously: {each.get('message', '')}"
+            set_condition(manifest, each["type"], False, "QuotaReserved", now, message)
     set_condition(manifest, "QuotaReserved", True, "QuotaReserved", now)
     flavors = {name for each in plan.flavors.values() for name in each.values()}
     checks = {each["name"]: each for each in status.get("admissionChecks") or ()}

@@ -7,6 +7,9 @@ from reprieve_models.workloads import Workload
 
 Manifest = dict[str, Any]
 
+MOVED = "Moved"
+"""The reason of a victim that is moved. Its count of evictions keeps that as the underlying cause."""
+
 _CLEARED = ("clusterName", "nominatedClusterNames", "unhealthyNodes")
 
 
@@ -36,14 +39,14 @@ def accommodating(preemptor: Workload) -> str:
 
 def preempt(manifest: Manifest, reason: str, message: str, now: datetime) -> None:
     set_condition(manifest, "Preempted", True, reason, now, message)
-    evict(manifest, "Preempted", message, now)
+    evict(manifest, "Preempted", message, now, MOVED if reason == MOVED else "")
 
 
-def evict(manifest: Manifest, counted_as: str, message: str, now: datetime) -> None:
+def evict(manifest: Manifest, counted_as: str, message: str, now: datetime, cause: str = "") -> None:
     """The reason is always `Preempted`: for most others, Kueue would not put the Workload back in line."""
     status = manifest["status"]
     set_condition(manifest, "Evicted", True, "Preempted", now, message)
-    _count(status, counted_as)
+    _count(status, counted_as, cause)
     for name in _CLEARED:
         status.pop(name, None)
     if checks := status.get("admissionChecks"):
@@ -57,14 +60,14 @@ def evict(manifest: Manifest, counted_as: str, message: str, now: datetime) -> N
         set_condition(manifest, "BlockedOnPreemptionGates", False, "Preempted", now, message)
 
 
-def _count(status: Manifest, reason: str) -> None:
+def _count(status: Manifest, reason: str, cause: str) -> None:
     stats = status["schedulingStats"] = status.get("schedulingStats") or {}
     counts = stats["evictions"] = stats.get("evictions") or []
     for each in counts:
-        if each["reason"] == reason and not each.get("underlyingCause"):
+        if (each["reason"], each.get("underlyingCause") or "") == (reason, cause):
             each["count"] = int(each["count"]) + 1
             return
-    counts.append({"reason": reason, "underlyingCause": "", "count": 1})
+    counts.append({"reason": reason, "underlyingCause": cause, "count": 1})
 
 
 def _pending_again(check: Manifest, now: datetime) -> Manifest:

@@ -1,7 +1,11 @@
 """The phrases by which a Workload's conditions show what our controller did, and for which preemptor."""
 
 import re
+from contextlib import suppress
 
+from pydantic import ValidationError
+
+from reprieve_models import Proposal
 from reprieve_models.kubernetes import Condition
 from reprieve_models.workloads import Workload
 
@@ -13,10 +17,18 @@ PUT_OFF = "as Kueue chose before others passed a held job,"
 """What precedes `CHOSEN` when a hold had put off this eviction, and Kueue would no longer make it."""
 IN_PLACE = "in place of a victim that does not stop,"
 """What precedes `CHOSEN` when an earlier victim of the same preemptor drains for too long."""
+RESCUE = "in a rescue,"
+"""What precedes `CHOSEN` when Kueue found no way to start the preemptor, and we admit it ourselves."""
+UNDONE = "because it was admitted into the same room,"
+"""What precedes `CHOSEN` when an admission of ours and one of Kueue's crossed, and this was the later."""
+ADMITTED = "by reprieve"
+"""What follows the ClusterQueue in the `QuotaReserved` message of an admission that we wrote."""
 HELD_BY_REPRIEVE = "Held by reprieve"
 """How the message of a hold begins."""
 HELD_FOR_PROTECTION = f"{HELD_BY_REPRIEVE} for a protection."
 """How it begins if no plan keeps the hard protections."""
+HELD_FOR_RESCUE = f"{HELD_BY_REPRIEVE} for a rescue."
+"""How it begins for a Workload that we are about to admit, and for those that must not pass it meanwhile."""
 LIFTED = "No longer held"
 """How the message begins with which our controller ends a hold."""
 DRAINED = "Evicted by reprieve drain"
@@ -24,6 +36,9 @@ DRAINED = "Evicted by reprieve drain"
 
 _BACKED_OFF = ("PodsReadyTimeout", "AdmissionCheck")
 _PREEMPTOR = re.compile(r"to accommodate a (?:higher priority )?[Ww]orkload \(UID: ([^,)\s]+)")
+_MOVES_TO = re.compile(r" and moves to (\{.*\}) " + RESCUE)
+_LONGEST_DESTINATION = 30_000
+"""The most characters of a destination. The API server refuses a message of more than 32 KiB."""
 
 
 def is_ours(evicted: Condition) -> bool:
@@ -33,7 +48,30 @@ def is_ours(evicted: Condition) -> bool:
 
 def ground_of(message: str) -> str:
     """Return the ground that a message of our controller gives for an eviction, or an empty string."""
-    return next((each for each in (PASSED, PUT_OFF, IN_PLACE) if f"{each} {CHOSEN}" in message), "")
+    return next(
+        (each for each in (PASSED, PUT_OFF, IN_PLACE, RESCUE, UNDONE) if f"{each} {CHOSEN}" in message), ""
+    )
+
+
+def moving_to(destination: Proposal) -> str:
+    """Return the ground for evicting a job that is moved. It says where to, so that any successor knows."""
+    text = destination.model_dump_json(exclude_defaults=True)
+    return f"and moves to {text} {RESCUE}" if len(text) < _LONGEST_DESTINATION else RESCUE
+
+
+def destination_of(victim: Workload) -> Proposal | None:
+    """Return the flavors, counts and placement that an evicted job is to get, if we are moving it."""
+    evicted = victim.condition("Evicted")
+    if evicted and evicted.holds and (found := _MOVES_TO.search(evicted.message)):
+        with suppress(ValidationError):
+            return Proposal.model_validate_json(found[1])
+    return None
+
+
+def is_our_admission(workload: Workload) -> bool:
+    """Return whether we wrote the admission that a Workload has: for a rescue, or after a move."""
+    reserved = workload.condition("QuotaReserved")
+    return reserved is not None and reserved.holds and f" {ADMITTED}" in reserved.message
 
 
 def shows_hold(workload: Workload) -> bool:

@@ -21,6 +21,8 @@ from reprieve_models.preemption_policies import (
     CheckpointDefaults,
     PolicySpec,
     PreemptionPolicy,
+    Rescue,
+    RescueLimits,
     TenantAnnotations,
 )
 
@@ -57,8 +59,22 @@ class PreemptionPolicies:
 
     def objective(self, queue: str, has_flag: bool) -> CoveringPolicy | None:
         """Return the policy whose objective holds for a queue's preemptors, if there is one."""
-        with_one = (each for each in self._of_queue.get(queue, ()) if each.spec.objective)
-        return next((each for each in with_one if not (has_flag and each.is_for_all)), None)
+        return next((each for each in self._over_flags(queue, has_flag) if each.spec.objective), None)
+
+    def rescue(self, queue: str, flag: Rescue | None) -> Rescue:
+        """Return what is done for a job of this queue that Kueue finds no way to start."""
+        given = (each.spec.rescue for each in self._over_flags(queue, flag is not None))
+        return next(filter(None, given), flag or "Never")
+
+    def rescue_limits(self, queue: str) -> RescueLimits:
+        return self._rescue_limits.get(queue) or RescueLimits()
+
+    @cached_property
+    def _rescue_limits(self) -> Mapping[str, RescueLimits]:
+        return dict(self._merged(lambda spec: spec.rescue_limits))
+
+    def _over_flags(self, queue: str, has_flag: bool) -> Iterator[CoveringPolicy]:
+        return (each for each in self._of_queue.get(queue, ()) if not (has_flag and each.is_for_all))
 
     def patience(self, queue: str, flags: Patience | None) -> Patience | None:
         """Return the patience of a queue's preemptors. Each of its settings is looked up by itself."""
@@ -126,6 +142,8 @@ def _covering(policy: PreemptionPolicy, forest: Forest) -> CoveringPolicy:
         queues = frozenset(e for e in queues if all(meets(forest.queues[e].labels, one) for one in wanted))
         if not queues:
             problems.append("its clusterQueueSelector selects no ClusterQueue")
+    if spec.rescue_limits:
+        problems += unknown_names("ClusterQueue", spec.rescue_limits.move_from or (), forest.queues)
     for name, fault in _unusable(spec):
         problems.append(f"its {name} is left out: {fault}")
         spec = spec.model_copy(update={name: None})
@@ -142,8 +160,6 @@ def _unusable(spec: PolicySpec) -> Iterator[tuple[str, str]]:
         _ = spec.patience and Patience().under(spec.patience)
     except InputError as error:
         yield "patience", str(error)
-    if spec.rescue not in (None, "Never"):
-        yield "rescue", f"this release does not carry out {spec.rescue}"
 
 
 def _width(policy: CoveringPolicy) -> tuple[bool, int, int, str]:

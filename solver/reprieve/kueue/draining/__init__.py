@@ -7,14 +7,12 @@ import numpy as np
 
 from reprieve.cluster import Cluster, state_as
 from reprieve.draining.scheduler import Ceiling, Draining, Occupancy, unknown
-from reprieve.kueue.api.checkpoints import times_at
 from reprieve.kueue.cache.holdings import Holding
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.draining.nodes import node_map_of
 from reprieve.kueue.draining.restarts import restarts
-from reprieve.kueue.preemption.roster import WorkloadRoster, all_running
+from reprieve.kueue.preemption.roster import all_running
 from reprieve.kueue.state import KueueState
-from reprieve.measures.candidates import Candidates
 from reprieve.measures.devices import devices_in
 from reprieve_models import InputError
 from reprieve_models.quantities import parse_quantity, to_amount

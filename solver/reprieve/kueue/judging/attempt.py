@@ -176,13 +176,13 @@ class Attempt:
         if not self.settings.scope.covers(self.state.snapshot, self.request.queue.name):
             return self.judge_quickly("out-of-scope", "We do not cover its queue.")
         policy, cutoff = self.settings.policy, Cutoff.after(self.settings.time_limit)
-        ours = self._plan(policy, self._objective, self.protections, "auto", cutoff)
+        ours = self._plan(policy, self.objective, self.protections, "auto", cutoff)
         kueue = ours.baseline or ours
         if ours.flavors != kueue.flavors and len(new_victims(ours)) > 1:
             # Kueue guards the room only in its own flavors. Elsewhere an early victim would take it back.
-            kept = self._plan(policy, self._objective, self.protections, "keep", Cutoff(cutoff.deadline))
+            kept = self._plan(policy, self.objective, self.protections, "keep", Cutoff(cutoff.deadline))
             ours = min(kept, ours, key=_soft_breaches)
-        doubt = _fault(ours) or self._no_gain(ours, kueue) or self._unsafe(ours, kueue)
+        doubt = fault_in(ours) or self._no_gain(ours, kueue) or self._unsafe(ours, kueue)
         return self._protecting(ours, kueue, doubt) if doubt else self._ours(ours, kueue)
 
     def judge_quickly(self, reason: HandOver, why: str) -> Judgement:
@@ -198,7 +198,7 @@ class Attempt:
         return bool(new_victims(Attempt(self.cluster.update(victims), self.name, self.settings).greedy))
 
     @cached_property
-    def _objective(self) -> Objective:
+    def objective(self) -> Objective:
         flag = self.settings.objective
         policy = self.state.snapshot.policies.objective(self.request.queue.name, has_flag=flag is not None)
         return parse_objective((policy and policy.spec.objective) or flag or DEFAULT_OBJECTIVE)
@@ -213,7 +213,7 @@ class Attempt:
         found = []
         for flavors in ("keep", "any"):
             plan = self._plan("optimal", _PLAIN, protections, flavors, Cutoff.after(_QUICK_S))
-            if _is_legal(plan) and not _fault(plan) and not self._unsafe(plan, kueue):
+            if _is_legal(plan) and not fault_in(plan) and not self._unsafe(plan, kueue):
                 found.append(plan)
                 if not _soft_breaches(plan):
                     break
@@ -260,7 +260,7 @@ class Attempt:
         return "no-better", f"No plan is better than Kueue's, which evicts {self._harm(kueue)}."
 
     def _values(self, plan: Plan) -> list[float]:
-        found = (plan.measures.get(name) for name in self._objective.measures)
+        found = (plan.measures.get(name) for name in self.objective.measures)
         return [float("-inf") if each is None else each for each in found]
 
     def _unsafe(self, ours: Plan, kueue: Plan) -> _Doubt | None:
@@ -317,7 +317,7 @@ def _soft_breaches(plan: Plan) -> int:
     return sum(each.code == GAVE_WAY for each in plan.warnings)
 
 
-def _fault(ours: Plan) -> _Doubt | None:
+def fault_in(ours: Plan) -> _Doubt | None:
     for warning in ours.warnings:
         if warning.code.startswith(_FAULTS):
             return "error", warning.message

@@ -12,6 +12,7 @@ from reprieve.patience import Patience
 from reprieve.placement.matching import meets
 from reprieve.policies import Policy
 from reprieve_models.kubernetes import Requirement
+from reprieve_models.preemption_policies import Rescue
 
 DEFAULT_OBJECTIVE = "careful"
 """The controller's objective where neither a flag nor a policy gives one."""
@@ -49,6 +50,7 @@ class JudgingOptions:
     time_limit: float = 1.0
     evictions_per_minute: int = 60
     patience: Patience | None = None
+    rescue: Rescue | None = None
 
     def protections_in(self, state: KueueState) -> tuple[Protection, ...]:
         """Return the protections of the cluster's policies and of the flags, as far as the scope reaches."""
@@ -69,3 +71,7 @@ class JudgingOptions:
     def patience_in(self, snapshot: Snapshot, queue: str) -> Patience | None:
         is_covered = self.scope.covers(snapshot, queue)
         return snapshot.policies.patience(queue, self.patience) if is_covered else None
+
+    def rescue_in(self, snapshot: Snapshot, queue: str) -> Rescue:
+        is_covered = self.scope.covers(snapshot, queue)
+        return snapshot.policies.rescue(queue, self.rescue) if is_covered else "Never"

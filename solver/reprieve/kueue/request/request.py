@@ -1,6 +1,7 @@
 """This module has `Request`, which plays the part of Kueue's `workload.Info`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
 
 from reprieve.common.lazy import cached_property
 from reprieve.kueue.cache.holdings import Pair
@@ -91,6 +92,11 @@ class Request:
                 if need.inherits:
                     flavors[need.name] = self.inherited(party, flavors)
         return flavors
+
+    def flavor_choices(self) -> Iterator[Flavors]:
+        """Yield each choice of flavors that its pod sets may take, in the queue's order."""
+        open_flavors = ([name for name in scan.flavors if name not in scan.refusals] for scan in self.scans)
+        return map(self.flavors, product(*open_flavors))
 
     def inherited(self, party: PodSetParty, flavors: Flavors) -> dict[str, str]:
         """Return the topology flavors of a group, which a member that requests nothing takes too."""

@@ -1,0 +1,83 @@
+"""This module says whether an admission that we write has its room: before the write, and again after it."""
+
+from collections.abc import Iterable, Sequence
+
+from reprieve.cluster import Cluster, decide, state_as
+from reprieve.kueue.api.carrying_out import admitted, released
+from reprieve.kueue.api.marks import destination_of
+from reprieve.kueue.cache.admissibility import cluster_queue
+from reprieve.kueue.cache.holdings import Holding
+from reprieve.kueue.cache.ledger import Ledger
+from reprieve.kueue.cache.snapshot import Snapshot
+from reprieve.kueue.cycle.heads import request_of
+from reprieve.kueue.greedy import Nomination
+from reprieve.kueue.state import KueueState
+from reprieve.search.problem import Choice
+from reprieve_models import Proposal
+from reprieve_models.plans import Flavors, Placement
+
+
+def without(cluster: Cluster, leaving: Iterable[str]) -> Cluster:
+    """Return the cluster once these Workloads have given up their quota."""
+    holding = filter(state_as(cluster, KueueState).snapshot.holding, leaving)
+    return cluster.update([released(cluster.source("Workload", name), cluster.now) for name in holding])
+
+
+def why_no_room(cluster: Cluster, name: str, place: Proposal) -> str:
+    """Ask the checker why a pending Workload does not fit this place, with nobody evicted."""
+    faults = decide(cluster, name).obstacles(Choice("fits", (), *_parts(place)))
+    return faults[0].message if faults else ""
+
+
+def nomination_of(place: Proposal) -> Nomination:
+    flavors, counts, placement = _parts(place)
+    return Nomination("fits", flavors, counts, placement=placement)
+
+
+def with_moves_done(cluster: Cluster, names: Iterable[str]) -> Cluster:
+    """Return the cluster in which those of these Workloads that we are moving run in their new places."""
+    snapshot = state_as(cluster, KueueState).snapshot
+    moving = {
+        each.key: place
+        for each in filter(None, map(snapshot.workload, names))
+        if (place := destination_of(each))
+    }
+    cluster = without(cluster, moving)
+    snapshot, started = state_as(cluster, KueueState).snapshot, []
+    for name, place in moving.items():
+        workload = snapshot.pending.get(name)
+        if (
+            workload
+            and (queue := cluster_queue(snapshot, workload))
+            and not why_no_room(cluster, name, place)
+        ):
+            request = request_of(snapshot, workload, queue.name)
+            started.append(
+                admitted(cluster.source("Workload", name), nomination_of(place), request, cluster.now)
+            )
+    return cluster.update(started)
+
+
+def is_overdrawn(snapshot: Snapshot, holding: Holding, gone: Sequence[Holding] = ()) -> bool:
+    """Whether more of a Workload's quota, or of its nodes, is in use than there is, the `gone` aside."""
+    tree, topology = snapshot.forest.tree_of[holding.queue], snapshot.topology
+    pairs = [pair for pair, amount in holding.usage.items() if amount]
+    ledger = Ledger(tree, snapshot.table(tree).usage, pairs)
+    for each in gone:
+        if each.queue in tree.queues:
+            ledger.shift(tree.queues[each.queue], each.usage, -1)
+    if ledger.is_over(0, pairs) or any(
+        ledger.available(tree.queues[holding.queue], each) < 0 for each in pairs
+    ):
+        return True
+    used = topology.usage(snapshot.topology_usage, gone, -1) if holding.domain_requests else {}
+    return any(
+        used[key][name] > leaf.capacity.get(name, 0)
+        for flavor, key, amounts in topology.leaf_requests(holding)
+        if (leaf := topology.layouts[flavor].leaves.get(key))
+        for name in amounts
+    )
+
+
+def _parts(place: Proposal) -> tuple[Flavors, dict[str, int], Placement | None]:
+    return place.flavors or {}, place.counts or {}, place.placement
