@@ -43,12 +43,24 @@ def random_queue(dice, name, flavors, resources, cohorts):
     )
 
 
-def random_scenario(seed):
+def random_nodes(dice, flavors):
+    """Return two racks of small nodes. The flavors share them, or the second has no topology."""
+    nodes = [
+        b.node(f"n{n}", dice.choice([2, 3, 4]), f"r{n % 2}", allocatable={"cpu": "6"})
+        for n in range(dice.randint(3, 5))
+    ]
+    placed = flavors[: dice.randint(1, 2)]
+    others = (b.flavor(name, **({"topologyName": "site"} if name in placed else {})) for name in flavors[1:])
+    return [*b.topology(), *others, *nodes]
+
+
+def random_scenario(seed, racks=False):
     dice = random.Random(seed)
     flavors, resources = dice.choice(["a", "a", "ab"]), [b.GPU, *dice.choice([[], [], ["cpu"], ["pods"]])]
     names, cohorts = "xyz"[: dice.randint(2, 3)], dice.choice([["all"], ["all"], ["all", "inner"]])
+    cohorts = [*cohorts, None] if racks and dice.random() < 0.3 else cohorts
     objects = [
-        *map(b.flavor, flavors),
+        *(random_nodes(dice, flavors) if racks else map(b.flavor, flavors)),
         b.cohort("all", quota=dice.choice([None, None, 2])),
         b.cohort("inner", "all"),
         *(random_queue(dice, name, flavors, resources, cohorts) for name in names),
@@ -57,9 +69,9 @@ def random_scenario(seed):
     checkpoint, arrivals = dice.choice([0, 25, math.inf]), []
     for index, submitted in enumerate(sorted(dice.randrange(0, 200, 5) for _ in range(18))):
         requests = tuple((name, str(dice.choice([1, 1, 2, 3]))) for name in resources if name != "pods")
-        spec = JobSpec(
-            dice.choice(names), "main", dice.randrange(3), one_pod_set(requests, dice.choice([1, 1, 2]))
-        )
+        queue, priority, pods = dice.choice(names), dice.randrange(3), dice.choice([1, 1, 2])
+        level = dice.choice([None, b.RACK, b.RACK, b.HOST]) if racks else None
+        spec = JobSpec(queue, "main", priority, one_pod_set(requests, pods, level))
         arrivals.append(
             Arrival(f"job-{index}", f"{index:02}", spec, submitted, dice.randrange(150), checkpoint)
         )
@@ -67,7 +79,7 @@ def random_scenario(seed):
     return Scenario(b.cluster(*objects), [each._replace(**costs) for each in arrivals], 0, {})
 
 
-scenarios = st.integers(0, 10**9).map(random_scenario)
+scenarios = st.builds(random_scenario, st.integers(0, 10**9), st.booleans())
 
 
 def outcome(replay):
@@ -85,7 +97,8 @@ class Watched(Replay):
 
     def start(self, nominee):
         assignments = nominee.assignment.admission["podSetAssignments"]
-        proposal = reprieve.Proposal(flavors={each["name"]: each["flavors"] for each in assignments})
+        flavors = {each["name"]: each["flavors"] for each in assignments}
+        proposal = reprieve.Proposal(flavors=flavors, placement=nominee.assignment.placement)
         cluster = self.decider.mirror.cluster(self.now, nominee.job)
         assert set(self.decider.mirror.jobs.values()) == {
             nominee.job,
@@ -100,7 +113,7 @@ class Watched(Replay):
 
 
 @given(scenarios, contenders)
-def test_quota_is_never_exceeded(scenario, contender):
+def test_quota_and_nodes_are_never_exceeded(scenario, contender):
     run = run_of(Watched(scenario, contender).run(), 0)
     assert max(each.gpus_in_use for each in run.timeline) <= run.quota_gpus
 
@@ -168,8 +181,9 @@ def test_a_policy_cannot_tell_how_long_a_job_will_run(scenario):
     assert seen(200) == seen(260)
 
 
-def test_the_random_scenarios_are_eventful():
-    replays = [Replay(random_scenario(seed), GREEDY) for seed in range(20)]
+@pytest.mark.parametrize("racks", [False, True])
+def test_the_random_scenarios_are_eventful(racks):
+    replays = [Replay(random_scenario(seed, racks), GREEDY) for seed in range(20)]
     outcomes = list(map(outcome, replays))
     assert sum(any(evictions for _, evictions, _ in each) for each in outcomes) >= 15
     assert 0 < sum(end is None for each in outcomes for end, _, _ in each) < 200

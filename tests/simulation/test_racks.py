@@ -47,7 +47,7 @@ def test_the_report_shows_gangs_only_if_there_are_any(tmp_path):
     def shown(*jobs):
         report = simulate(*files(tmp_path, SITE, *jobs, header=HEADER), policies=["greedy"])
         [waits] = [each for each in narration.totals(report) if each.title.startswith("Waits")]
-        return [row[2:4] for row in waits.rows if row[0] == "gangs"], "gangs" in "".join(page_of(report))
+        return [row[2:4] for row in waits.rows if row[0] == "gangs"], "A gang is" in "".join(page_of(report))
 
     one, gang = gang_after_one_node("rack")
     assert shown(one, gang) == ([["1", "1m 31s"]], True)

@@ -74,12 +74,16 @@ def _unit(gang: Gang, level: int) -> int:
 
 
 def _roll_up(gang: Gang, leaves: Mapping[Path, Capacity]) -> list[list[_Domain]]:
-    """Return the domains of each level. Down to the first layer their units are its slices."""
+    """Return the domains of each level. Down to the first layer their units are its slices.
+
+    The levels above the gang's own are left empty, unless it may climb to them.
+    """
     last = len(gang.layout.levels) - 1
     slice_level = gang.layers[0].level if gang.layers else last
     size = _unit(gang, last)
     levels = [[_Domain(path, capacity, _whole(capacity, size)) for path, capacity in leaves.items()]]
-    for level in range(last - 1, -1, -1):
+    top = 0 if gang.packing == "climb" and not gang.required else gang.level
+    for level in range(last - 1, top - 1, -1):
         families: dict[Path, list[_Domain]] = {}
         for child in levels[0]:
             families.setdefault(child.path[:-1], []).append(child)
@@ -93,7 +97,7 @@ def _roll_up(gang: Gang, leaves: Mapping[Path, Capacity]) -> list[list[_Domain]]
                 units = _whole(capacity, _unit(gang, level))
             parents.append(_Domain(path, capacity, units))
         levels.insert(0, parents)
-    return levels
+    return [[] for _ in range(top)] + levels
 
 
 def _whole(capacity: Capacity, size: int) -> Capacity:

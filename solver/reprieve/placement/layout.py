@@ -52,6 +52,7 @@ class Layout:
             if all(level in node.labels for level in self.levels):
                 key = self._home[node.name] = self.key(self._path(node))
                 self._members.setdefault(key, []).append(node)
+        self.has_taints = any(node.taints for each in self._members.values() for node in each)
         leaves = [self._leaf(key, taken) for key in self._members]
         self.leaves = {leaf.key: leaf for leaf in sorted(leaves, key=lambda leaf: leaf.path)}
 

@@ -13,6 +13,7 @@ from reprieve.kueue.greedy.order import UsageOrder
 from reprieve.kueue.greedy.placer import Placer
 from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.placement.layout import Amounts, LeafKey
+from reprieve.placement.packing import FreeCapacity
 
 
 @dataclass(eq=False, repr=False)
@@ -93,9 +94,15 @@ class Trial:
     ) -> None:
         self.view, self.preemptor, self.asked, self.contested = view, view.preemptor, asked, contested
         self.ledger = view.ledger.copy(None if self.preemptor.strategies else (*asked, *contested))
-        self.capacity = placer.capacity(view.topology_usage) if placer and placer.gangs else None
+        self._placer = placer
         self.victims: list[int] = []
         self.may_borrow = True
+
+    @cached_property
+    def capacity(self) -> FreeCapacity | None:
+        """The room on the nodes. An attempt that has no candidates never needs it."""
+        placer = self._placer
+        return placer.capacity(self.view.topology_usage) if placer and placer.gangs else None
 
     def take(self, row: int) -> None:
         self._shift(row, -1)

@@ -68,15 +68,18 @@ class GangMaker:
             updates = [each for check in ready for each in check.pod_set_updates if each.name == need.name]
             tolerations = [*self._snapshot.forest.flavors[flavor].tolerations]
             tolerations += (toleration for each in updates for toleration in each.tolerations)
-            spec, leaves = need.source.spec, self._snapshot.topology.layouts[flavor].leaves
+            spec, layout = need.source.spec, self._snapshot.topology.layouts[flavor]
 
             def admits(node: Node) -> bool:
                 selected = all(has_labels(node.labels, each.node_selector) for each in updates)
                 return selected and may_run_on(spec, node, tolerations)
 
-            self._leaves[need.name, flavor] = {
-                key: leaf for key, leaf in leaves.items() if leaf.node is None or admits(leaf.node)
-            }
+            chooses = updates or spec.node_selector or spec.node_terms is not None
+            self._leaves[need.name, flavor] = (
+                {key: leaf for key, leaf in layout.leaves.items() if leaf.node is None or admits(leaf.node)}
+                if chooses or layout.has_taints
+                else layout.leaves
+            )
         return self._leaves[need.name, flavor]
 
     def _fresh(self, need: Need, flavor: str, count: int) -> Gang:

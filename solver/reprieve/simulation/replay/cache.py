@@ -13,13 +13,14 @@ from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.cycle.entries import reserves
 from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.simulation.replay.jobs import SimulatedJob
+from reprieve.simulation.replay.nodes import NodeCache
 from reprieve.simulation.replay.shapes import Assignment, FlavorOption, JobShape
 
 
 class QuotaCache:
     """This is the quota in use in one cohort tree: the replay's counterpart of Kueue's scheduler cache."""
 
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: Tree, nodes: NodeCache) -> None:
         covered = {
             (flavor.name, resource)
             for member in tree.members
@@ -28,18 +29,22 @@ class QuotaCache:
             for resource in group.covered_resources
         }
         pairs = sorted({*tree.declared[0], *covered})
-        self.tree = tree
+        self.tree, self.nodes = tree, nodes
         self.ledger = Ledger(tree, {pair: [0] * len(tree.members) for pair in pairs})
         self._held: dict[tuple[int, Pair], Counter[int]] = defaultdict(Counter)
         """For a queue and a pair, what each priority holds."""
+        self._holders: dict[int, Counter[int]] = defaultdict(Counter)
+        """For a queue, how many jobs of each priority hold quota."""
         self._room: dict[tuple[int, Pair], int] = {}
 
     def shift(self, job: SimulatedJob, sign: int) -> None:
-        """Charge (+1) or release (-1) the quota that a job holds."""
+        """Charge (+1) or release (-1) the quota and the nodes that a job holds."""
         queue, usage = self.tree.queues[job.queue], job.usage
         self.ledger.shift(queue, usage, sign)
         for pair, amount in usage.items():
             self._held[queue, pair][job.shape.priority] += sign * amount
+        self._holders[queue][job.shape.priority] += sign
+        self.nodes.shift(job.assignment.on_nodes if job.assignment else (), sign)
         self._room.clear()
 
     def room(self, queue: int, pair: Pair) -> int:
@@ -55,6 +60,10 @@ class QuotaCache:
     def held(self, queue: int, pair: Pair, below: float) -> int:
         """Return what a queue's jobs hold whose priority is below a limit."""
         return sum([amount for priority, amount in self._held[queue, pair].items() if priority < below])
+
+    def has_jobs(self, queue: int, below: float) -> bool:
+        """Whether a queue has a job that holds quota and whose priority is below a limit."""
+        return any(jobs for priority, jobs in self._holders[queue].items() if priority < below)
 
 
 class FitBounds:
@@ -74,11 +83,21 @@ class FitBounds:
         is_only_way = all(len(options) == 1 for options in shape.options)
         self._takes_first_fit = shape.is_plain and (is_only_way or fungibility == type(fungibility)())
         self.reserves = reserves(shape.request.queue)
-        self.is_simple = shape.is_plain and is_only_way and self._stays_within_nominal and not self.reserves
+        self._is_direct = shape.is_plain and is_only_way and self._stays_within_nominal
+        self.is_simple = self._is_direct and not self.reserves and not shape.request.needs_nodes
         """For such a shape, a job that is not hopeless almost always has a plan."""
 
     def first_fit(self) -> Assignment | None:
-        """Return Kueue's flavors for a job that surely fits."""
+        """Return Kueue's flavors and placement for a job that surely fits."""
+        found = self._first_flavors()
+        if found is None or not self.shape.request.needs_nodes:
+            return found
+        if found.placer is None or not found.placer.gangs:
+            return None
+        placement = found.placer.placement(self._cache.nodes.capacity(found.placer))
+        return found.at(placement) if placement else None
+
+    def _first_flavors(self) -> Assignment | None:
         if not self._takes_first_fit:
             return None
         room, queue = self._cache.room, self.queue
@@ -99,6 +118,24 @@ class FitBounds:
         return self.shape.assignment(picks)
 
     def is_hopeless(self) -> bool:
+        """Whether the job surely cannot start, whoever is evicted: for want of quota, or else of nodes."""
+        return self.lacks_quota() or self._lacks_nodes()
+
+    def _lacks_nodes(self) -> bool:
+        """Whether its pods do not fit on the nodes as they are, and it may evict nobody.
+
+        That is so if its own queue has no victim, and it would borrow, which bars a reclaim (rule K4).
+        """
+        shape, cache = self.shape, self._cache
+        if not (self._is_direct and shape.request.needs_nodes) or cache.has_jobs(self.queue, self._own_below):
+            return False
+        options = [only for [only] in shape.options]
+        if not any(self._must_borrow(asked) for each in options for asked in each.asked):
+            return False
+        placer = shape.assignment(tuple(each.flavor for each in options)).placer
+        return placer is not None and len(placer.gangs) == 1 and not cache.nodes.capacity(placer).packs()
+
+    def lacks_quota(self) -> bool:
         """Whether some resource group of some pod set surely gets no flavor, whoever is evicted."""
         if self.shape.is_plain:
             for options in self.shape.options:
@@ -119,9 +156,10 @@ class FitBounds:
         """Return, for each member of the tree, a priority that all its possible victims are below."""
         ledger, pairs = self._cache.ledger, [pair for pair, _ in option.asked]
         below = [float("-inf")] * len(ledger.tree.members)
-        below[self.queue] = self._own_below
+        below[self.queue], shape = self._own_below, self.shape
+        by_quota_alone = len(shape.options) <= 1 and shape.is_plain and not shape.request.needs_nodes
         for queue in self._others:
-            if len(self.shape.options) > 1 or not self.shape.is_plain or ledger.is_over(queue, pairs):
+            if not by_quota_alone or ledger.is_over(queue, pairs):
                 below[queue] = self._others_below
         return below
 

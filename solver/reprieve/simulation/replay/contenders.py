@@ -7,15 +7,17 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from reprieve.api import solve
-from reprieve.cluster import Cluster, decide
+from reprieve.cluster import Cluster, state_as
 from reprieve.contract.giving_way import GAVE_WAY
 from reprieve.contract.options import Options
 from reprieve.contract.protections import ProtectionsOption, parse_protections
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.cycle.line import is_strict
+from reprieve.kueue.decision import KueueDecision
 from reprieve.kueue.judging.answer import Answer, Progress, answer_to
 from reprieve.kueue.judging.attempt import Attempt, Judgement
 from reprieve.kueue.judging.options import JudgingOptions
+from reprieve.kueue.state import KueueState
 from reprieve.measures.objectives import PRESETS, ObjectiveOption, parse_objective
 from reprieve.patience import Patience
 from reprieve.policies import POLICIES, Policy
@@ -127,7 +129,7 @@ class Decider:
         self.seconds: list[float] = []
         self.warnings: dict[str, Notice] = {}
         """The first of each kind."""
-        self._judging = contender.as_controller and replace(contender.as_controller, weights=scenario.weights)
+        self._judging = replace(contender.as_controller or JudgingOptions(), weights=scenario.weights)
         self._progress: dict[SimulatedJob, Progress] = {}
         self._evicted_at: deque[float] = deque()
         """The times of the controller's evictions in the last minute."""
@@ -144,9 +146,9 @@ class Decider:
                 self.warnings.setdefault(each.code, each)
         return plan
 
-    def attempt(self, job: SimulatedJob, now: float) -> Attempt | None:
-        """Return Kueue's attempt for a job as the controller gets it, if this contender is the controller."""
-        return Attempt(self.mirror.cluster(now, job), job.name, self._judging) if self._judging else None
+    def attempt(self, job: SimulatedJob, now: float) -> Attempt:
+        """Return Kueue's attempt for a job, as the controller gets it."""
+        return Attempt(self.mirror.cluster(now, job), job.name, self._judging)
 
     def answer(self, attempt: Attempt, job: SimulatedJob, now: float) -> tuple[Judgement, Answer]:
         started = time.perf_counter()
@@ -165,7 +167,7 @@ class Decider:
 
     def note_evictions(self, job: SimulatedJob, victims: int, now: float, *, ours: bool) -> None:
         """Remember who has evicted for a job, as the controller does until that job starts."""
-        if self._judging:
+        if self.contender.as_controller:
             old = self._progress.get(job, Progress())
             self._progress[job] = Progress(old.rounds + ours, old.by_us or ours, old.by_kueue or not ours)
             self._evicted_at += [now] * victims if ours else []
@@ -181,7 +183,7 @@ class Decider:
         """
         cluster = self.mirror.cluster(now, job)
         started = time.perf_counter()
-        choice = decide(cluster, job.name).greedy()
+        choice = KueueDecision(state_as(cluster, KueueState).request(job.name), cluster.now, []).greedy()
         if self.contender.policy == "greedy":
             self.seconds.append(time.perf_counter() - started)
         return choice

@@ -13,6 +13,7 @@ from reprieve.simulation.replay.contenders import Contender, Decider
 from reprieve.simulation.replay.holds import HeldJobs, HoldLog
 from reprieve.simulation.replay.jobs import Nominee, SimulatedJob
 from reprieve.simulation.replay.meter import UsageMeter, quota_gpus
+from reprieve.simulation.replay.nodes import NodeCache
 from reprieve.simulation.replay.scheduler import Scheduler
 from reprieve.simulation.replay.shapes import JobShape
 from reprieve.simulation.scenario import Arrival, JobSpec, Scenario
@@ -71,7 +72,8 @@ class Replay:
         """Return the scheduler of each queue. The queues of a cohort tree share one."""
         snapshot, contender = self._current.snapshot, self.decider.contender
         found: dict[str, Scheduler] = {}
-        for cache in map(QuotaCache, snapshot.forest.trees):
+        nodes = NodeCache()
+        for cache in (QuotaCache(tree, nodes) for tree in snapshot.forest.trees):
             by_queue = {name: contender.patience_in(snapshot, name) for name in cache.tree.queues}
             patience = {name: each for name, each in by_queue.items() if each}
             holds = HeldJobs(patience, self.top, cache, self.hold_log) if patience else None

@@ -170,7 +170,7 @@ class Scheduler:
         A placement on nodes is stale once anything has changed in this cycle, and then waits for the next.
         """
         queue, assignment = self._bounds[nominee.job.shape].queue, nominee.assignment
-        if (is_stale and assignment.placed) or not self.cache.has_room(queue, assignment.usage):
+        if (is_stale and assignment.placement) or not self.cache.has_room(queue, assignment.usage):
             return False
         self._lines[nominee.job.queue].after(nominee.job, "admitted")
         self._loop.start(nominee)
@@ -213,23 +213,19 @@ class Scheduler:
         return answer
 
     def _asked(self, job: SimulatedJob, now: float) -> Nominee | Held | None:
-        if self._decider.contender.policy == "greedy":
-            choice = self._decider.nomination(job, now)
-            return self._nominee_of(job, choice, choice.victims) if choice.admits else None
-        if attempt := self._decider.attempt(job, now):
-            return self._as_controller(attempt, job, now)
+        contender = self._decider.contender
+        if contender.policy == "greedy" or contender.as_controller:
+            kueue, jobs = self._decider.nomination(job, now), self._decider.mirror.jobs
+            # The controller hears of a job only when Kueue is refused an eviction for it.
+            if contender.as_controller and any(jobs[name].evicted_at is None for name in kueue.victims):
+                return self._as_controller(self._decider.attempt(job, now), job, now)
+            return self._nominee_of(job, kueue, kueue.victims) if kueue.admits else None
         plan = self._decider.plan(job, now)
         if plan.outcome not in ("fits", "preempt"):
             return None
         return self._patiently(self._nominee_of(job, plan, [each.name for each in plan.victims]), plan, now)
 
     def _as_controller(self, attempt: Attempt, job: SimulatedJob, now: float) -> Nominee | Held | None:
-        """The controller hears of a job only when Kueue is refused for it, so elsewhere Kueue's answer
-        stands.
-        """
-        kueue, jobs = attempt.decision.greedy(), self._decider.mirror.jobs
-        if all(jobs[name].evicted_at is not None for name in kueue.victims):
-            return self._nominee_of(job, kueue, kueue.victims) if kueue.admits else None
         judgement, answer = self._decider.answer(attempt, job, now)
         if answer.kind == "protected":
             held = Held(now + attempt.next_end_s + STAMP_S, for_protection=True)

@@ -2,21 +2,28 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+from reprieve.common.lazy import cached_property
 from reprieve.kueue.api.carrying_out import admitted
 from reprieve.kueue.cache.admissibility import cluster_queue, refusal
 from reprieve.kueue.cache.holdings import Pair
-from reprieve.kueue.greedy import Nomination
+from reprieve.kueue.greedy import Nomination, Placer
 from reprieve.kueue.notices.cluster import workload_notices
 from reprieve.kueue.request import Request, Slot
 from reprieve.measures.devices import devices_in
 from reprieve.measures.objectives import weight_per_amount
+from reprieve.placement.layout import LeafRequest
 from reprieve.search.problem import Choice
 from reprieve.simulation.scenario import Arrival, Scenario, snapshot_of
 from reprieve_models import Notice, Plan
 from reprieve_models.plans import Flavors, Placement
 from reprieve_models.quantities import to_amount
+
+_ANY_TIME = datetime.fromtimestamp(0, UTC)
+"""This stamps the conditions that come with an admission, which the replay does not keep."""
 
 
 class FlavorOption(NamedTuple):
@@ -26,20 +33,48 @@ class FlavorOption(NamedTuple):
     asked: tuple[tuple[Pair, int], ...]
 
 
-class Assignment(NamedTuple):
-    """This is the flavors of a whole job, as the quota that it then uses and its `status.admission`."""
+@dataclass(eq=False)
+class Assignment:
+    """This is the flavors of a whole job and the places of its pods, with what it then uses."""
 
+    request: Request
+    flavors: Flavors
     usage: Mapping[Pair, int]
-    admission: Mapping[str, Any]
-    placed: bool
-    """It has a topology assignment."""
+    placer: Placer | None
+    """What finds nodes for its pods, if they need any."""
+    placement: Placement | None = None
+
+    def at(self, placement: Placement | None) -> "Assignment":
+        return (
+            Assignment(self.request, self.flavors, self.usage, self.placer, placement) if placement else self
+        )
+
+    @cached_property
+    def admission(self) -> Mapping[str, Any]:
+        """Its `status.admission`. Most jobs end before a policy is shown one."""
+        plan = Nomination("fits", self.flavors, self.request.full_counts, placement=self.placement)
+        found: Mapping[str, Any] = admitted({"apiVersion": ""}, plan, self.request, _ANY_TIME)["status"][
+            "admission"
+        ]
+        return found
+
+    @cached_property
+    def on_nodes(self) -> list[LeafRequest]:
+        return [
+            LeafRequest(
+                gang.layout.name,
+                gang.layout.key(domain.values),
+                {name: amount * domain.count for name, amount in gang.pod.items()},
+            )
+            for gang in (self.placer.gangs if self.placer else ())
+            for domain in (self.placement[gang.name].domains if self.placement else ())
+        ]
 
 
 class JobShape:
     """This is what all the jobs with one spec share: their queue, their size and their choice of flavors."""
 
     def __init__(self, scenario: Scenario, example: Arrival) -> None:
-        now = scenario.moment(0)
         snapshot = snapshot_of(scenario.queues.update([scenario.workload(example)]))
         workload = snapshot.pending[example.key]
         queue = cluster_queue(snapshot, workload)
@@ -53,17 +88,19 @@ class JobShape:
         self.notices: list[Notice] = []
         if queue is None or self.refusal:
             return
-        self._now, self._assignments = now, dict[tuple[str, ...], Assignment]()
+        self._assignments: dict[tuple[str, ...], Assignment] = {}
         self.request = Request(snapshot, workload, queue, snapshot.table(snapshot.forest.tree_of[queue.name]))
         self._nominal = Counter[str]()
         for (_, resource), quota in self.request.member.quotas.items():
             self._nominal[resource] += to_amount(resource, quota.nominal_quota)
-        self.notices = list(workload_notices(self.request, now))
+        self.notices = list(workload_notices(self.request, scenario.moment(0)))
         needs = self.request.needs
         self._slots = [(slot, need.count) for need in needs for slot in need.slots]
         self.options: Sequence[Sequence[FlavorOption]] = [_options(*each) for each in self._slots]
-        self.is_plain = not any(need.placed or need.uncovered or not need.count for need in needs)
-        """Quota alone decides whether it fits."""
+        self.is_plain = not any(
+            need.uncovered or not need.count or (need.placed and not need.slots) for need in needs
+        )
+        """Its options say all about the quota that it needs. It may need nodes as well."""
         for slot, count in self._slots:
             for resource, amount in slot.per_pod.items():
                 self.size += amount * count * weight_per_amount(resource, scenario.weights)
@@ -85,24 +122,19 @@ class JobShape:
     def assignment(self, picks: tuple[str, ...]) -> Assignment:
         """Return the assignment that gives these flavors to the pod sets' resource groups, in order."""
         if picks not in self._assignments:
-            flavors: Flavors = {need.name: {} for need in self.request.needs}
+            request, counts = self.request, self.request.full_counts
+            flavors: Flavors = {need.name: {} for need in request.needs}
             for (slot, _), flavor in zip(self._slots, picks, strict=True):
                 flavors[slot.pod_set].update(dict.fromkeys(slot.per_pod, flavor))
-            self._assignments[picks] = self._assigned(flavors, None)
+            for party in request.parties:
+                flavors |= {e.name: request.inherited(party, flavors) for e in party.needs if e.inherits}
+            placer = Placer.of(request, flavors, counts) if request.needs_nodes else None
+            self._assignments[picks] = Assignment(request, flavors, request.amounts(flavors, counts), placer)
         return self._assignments[picks]
 
     def assignment_of(self, plan: Plan | Choice) -> Assignment:
-        if plan.placement:
-            return self._assigned(plan.flavors, plan.placement)
-        return self.assignment(
-            tuple(plan.flavors[slot.pod_set][min(slot.per_pod)] for slot, _ in self._slots)
-        )
-
-    def _assigned(self, flavors: Flavors, placement: Placement | None) -> Assignment:
-        counts = dict(self.request.full_counts)
-        plan = Nomination("fits", flavors, counts, placement=placement)
-        status = admitted({"apiVersion": ""}, plan, self.request, self._now)["status"]
-        return Assignment(self.request.amounts(flavors, counts), status["admission"], bool(placement))
+        picks = tuple(plan.flavors[slot.pod_set][min(slot.per_pod)] for slot, _ in self._slots)
+        return self.assignment(picks).at(plan.placement)
 
 
 def gpus_in(resource: str, amount: int, weights: Mapping[str, float]) -> float:

@@ -1,0 +1,35 @@
+"""This module tracks what is in use on the nodes, so that most jobs are placed without asking a policy."""
+
+from collections.abc import Sequence
+
+from reprieve.kueue.greedy import Placer
+from reprieve.placement.layout import Amounts, LeafKey, LeafRequest
+from reprieve.placement.packing import FreeCapacity
+
+
+class NodeCache:
+    """This is the usage of every node. All cohort trees share one, as their flavors may share nodes."""
+
+    def __init__(self) -> None:
+        self._used: dict[LeafKey, Amounts] = {}
+        self._changes: list[tuple[LeafRequest, int]] = []
+        self._capacities: dict[Placer, tuple[FreeCapacity, int]] = {}
+        """The room for each shape's pods, and how many of the changes it has seen."""
+
+    def shift(self, requests: Sequence[LeafRequest], sign: int) -> None:
+        """Charge (+1) or release (-1) what a job uses. Amounts are replaced, as capacities share them."""
+        for each in requests if sign else ():
+            before = self._used.get(each.leaf, {})
+            after = {name: before.get(name, 0) + sign * amount for name, amount in each.amounts.items()}
+            self._used[each.leaf] = {**before, **after}
+            self._changes.append((each, sign))
+
+    def capacity(self, placer: Placer) -> FreeCapacity:
+        """Return the room for some gangs now. It catches up with the changes, if they are few enough."""
+        capacity, seen = self._capacities.get(placer, (None, 0))
+        if capacity is None or len(self._changes) - seen > len(self._used):
+            capacity, seen = placer.capacity(self._used.copy()), len(self._changes)
+        for request, sign in self._changes[seen:]:
+            capacity.shift([request], sign)
+        self._capacities[placer] = capacity, len(self._changes)
+        return capacity
