@@ -19,13 +19,15 @@ selector: ""
 #       protections: [{minRuntime: 2h}]
 policies: {}
 
-# The next three are flags, which count as a policy for every queue.
+# The next four are flags, which count as a policy for every queue.
 # By default the objective is a policy's, or else careful. One set here beats a policy that names no queues.
 objective: ""
 # Such as min-runtime=10m. Each is hard, unless it begins with soft:, as in soft:min-runtime=10m.
 protections: []
 # Wait before evicting, in proportion to the harm. Shadow mode logs whom it would hold.
 patience: false
+# Start the jobs that Kueue finds no way to start: Evict, or Move. See docs/rescue.md.
+rescue: ""
 # Any other option of `reprieve control`.
 extraArgs: []
 

@@ -19,6 +19,12 @@ Action = Literal[
     "gave-way",
     "refuse",
     "correct",
+    "rescue",
+    "no-rescue",
+    "move",
+    "move-lost",
+    "undo",
+    "waited",
 ]
 HandOver = Literal[
     "no-better",
@@ -72,6 +78,8 @@ class ControlRecord(Result):
     by_queue: dict[str, QueueSaving] = Field(default={}, description="The saving, by the victims' queues")
     protection: str = Field(default="", description="The one that keeps it waiting, or that was broken")
     held_s: float = Field(default=0.0, description="How long the hold that ends here lasted")
+    moved: list[str] = Field(default=[], description="Those of the victims that start again elsewhere")
+    waited_s: float = Field(default=0.0, description="Until a rescue; in `waited`, after it would have come")
     decision_s: float = Field(default=0.0, description="From the signal to the first write")
     proof: Proof = "none"
     warnings: list[Notice] = []

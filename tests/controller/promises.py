@@ -88,15 +88,17 @@ class Promises:
         return self._fault_ended + _RECOVERY_S < time
 
     def _charged(self):
-        workloads, running, total = self.world.server.workloads, self.world.running(), 0
+        workloads, running, total, on_nodes = self.world.server.workloads, self.world.running(), 0, Counter()
         for key in self.world.having("QuotaReserved"):
-            [pod_set], [assigned] = (
-                workloads[key]["spec"]["podSets"],
-                workloads[key]["status"]["admission"]["podSetAssignments"],
-            )
-            limits = pod_set["template"]["spec"]["containers"][0]["resources"]["limits"]
-            assert assigned["resourceUsage"] == limits, f"P1: {key} is not charged"
-            total += int(limits[b.GPU]) if key in running else 0
+            admission = workloads[key]["status"]["admission"]["podSetAssignments"]
+            for pod_set, assigned in zip(workloads[key]["spec"]["podSets"], admission, strict=True):
+                gpus = int(pod_set["template"]["spec"]["containers"][0]["resources"]["limits"][b.GPU])
+                assert assigned["resourceUsage"] == {b.GPU: str(gpus * pod_set["count"])}, (
+                    f"P1: {key} is not charged"
+                )
+                if key in running:
+                    total += gpus * pod_set["count"]
+                    on_nodes.update({host: gpus * pods for host, pods in hosts_in(assigned).items()})
         quotas = (
             each["spec"]["resourceGroups"]
             for each in self.world.server.objects
@@ -104,6 +106,10 @@ class Promises:
         )
         flavors = [flavor for [group] in quotas for flavor in group["flavors"]]
         is_over = total > sum(int(each["resources"][0]["nominalQuota"]) for each in flavors)
+        nodes = (each for each in self.world.server.objects if each["kind"] == "Node")
+        is_over |= any(
+            on_nodes[e["metadata"]["name"]] > int(e["status"]["allocatable"][b.GPU]) for e in nodes
+        )
         self._overdrawn_since = (self._overdrawn_since or self.world.time) if is_over else None
 
     def _answered(self):
@@ -122,6 +128,8 @@ class Promises:
 
     def _once(self, eviction):
         choosers, key = self._choosers.setdefault(eviction.preemptor, set()), eviction.preemptor
+        if "in a rescue" in eviction.message or "same room" in eviction.message:
+            return self._check_rescue(eviction)
         if eviction.is_ours:
             self.seen[
                 "passed"
@@ -155,6 +163,33 @@ class Promises:
                 f"P3: Kueue evicts for {key}, which is held"
             )
 
+        return None
+
+    def _check_rescue(self, eviction):
+        """A rescue needs no authority beyond the queue's own policy, or else the rules of a move."""
+        victim, gang = (eviction.before[each] for each in (eviction.victim, eviction.preemptor))
+        is_lower = victim["spec"]["priority"] < gang["spec"]["priority"]
+        if "same room" in eviction.message:
+            self.seen["undone"] += 1
+            assert condition(gang, "QuotaReserved")["status"] == "True", (
+                "P1: an admission is undone for nothing"
+            )
+        elif "moves to" in eviction.message:
+            self.seen["moved"] += 1
+            assert victim["spec"]["priority"] <= gang["spec"]["priority"], (
+                f"{eviction.victim} may not be moved"
+            )
+            earlier = [
+                e
+                for e in self.world.server.evictions
+                if e.victim == eviction.victim and "moves to" in e.message
+            ]
+            assert len(earlier) == 1, f"{eviction.victim} is moved twice"
+        else:
+            self.seen["rescued"] += 1
+            is_own = victim["metadata"]["namespace"] == gang["metadata"]["namespace"]
+            assert is_lower or not is_own, f"{eviction.victim} may not be evicted for {eviction.preemptor}"
+
     def _stated_rules(self):
         """Return each protection with its queues, read from the flags and the policies by code of our own."""
         flags = [(None, {"doNotEvict": {}})] if self.world.settings.protections else []
@@ -184,7 +219,9 @@ class Promises:
         world, (changed, rules) = self.world, self._rules[-1]
         broken = self._covering(eviction.before[eviction.victim], eviction.time, rules)
         is_known = world.time - changed > _FOLLOWS_S and self._works_since(world.time - _FOLLOWS_S)
-        if not broken or (changed and not is_known):
+        admitted = condition(eviction.before[eviction.victim], "QuotaReserved").get("message", "")
+        is_taken_back = "same room" in eviction.message and "by reprieve" in admitted
+        if not broken or (changed and not is_known) or is_taken_back:
             return
         if not all(each.get("soft") for each in broken):
             assert not eviction.is_ours, f"P5: we evict {eviction.victim}"
@@ -318,6 +355,22 @@ class Promises:
             assert claimed <= theirs - ours, (
                 f"P6: the log claims {claimed} for {key}, and {theirs - ours} is true"
             )
+
+
+def hosts_in(assignment):
+    """Return the pods on each node, from either form of a pod set's topology assignment."""
+    placed = assignment.get("topologyAssignment", {})
+    hosts = Counter({each["values"][-1]: each["count"] for each in placed.get("domains", ())})
+    for each in placed.get("slices", ()):
+        values, counts, size = each["valuesPerLevel"][-1], each["podCounts"], each["domainCount"]
+        named = values.get("individual", {"roots": [values.get("universal")] * size})
+        names = [named.get("prefix", "") + root + named.get("suffix", "") for root in named["roots"]]
+        hosts.update(dict(zip(names, counts.get("individual") or [counts["universal"]] * size, strict=True)))
+    return hosts
+
+
+def hosts_of(workload):
+    return sum(map(hosts_in, workload["status"]["admission"]["podSetAssignments"]), Counter())
 
 
 def _is_plain(plan):

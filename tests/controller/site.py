@@ -241,7 +241,10 @@ def runnable(workload):
         pod = pod_set["template"]["spec"]
         pod["restartPolicy"] = "Never"
         for each in pod["containers"]:
-            each["image"], each["resources"] = "pause", {"limits": each["resources"]["requests"]}
+            each["image"], each["resources"] = (
+                "pause",
+                {"limits": each["resources"].get("requests") or each["resources"]["limits"]},
+            )
     return workload
 
 

@@ -120,8 +120,16 @@ class Scheduler:
             drain = timedelta(seconds=float(workload["metadata"].get("annotations", {}).get(DRAIN, 0)))
             if evicted.get("status") == "True" and now >= _time(evicted["lastTransitionTime"]) + drain:
                 self._release(copy.deepcopy(workload), evicted, now)
+            elif evicted.get("status") != "True" and condition(workload, "Admitted").get("status") != "True":
+                self._mark_admitted(copy.deepcopy(workload), now)
         elif until and _time(until) <= now and not _is_foreign(workload):
             self._end_back_off(copy.deepcopy(workload), now)
+
+    def _mark_admitted(self, workload, now):
+        """Kueue completes an admission that another has written, unless a back-off still runs."""
+        if not workload["status"].get("admissionChecks") and not _backs_off(workload, now):
+            set_condition(workload, "Admitted", True, "Admitted", now.replace(microsecond=0))
+            self._put(workload, now)
 
     def _release(self, workload, evicted, now):
         """The job's part: an evicted Workload gives up its quota once its pods have drained."""

@@ -3,7 +3,7 @@
 import pytest
 
 from reprieve.contract.protections import parse_protections
-from reprieve.controller.watchdog import is_strange
+from reprieve.controller.signals import is_strange
 from reprieve.kueue.judging.options import Scope
 from reprieve.patience import Patience
 from reprieve_models.workloads import Workload

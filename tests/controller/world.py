@@ -3,6 +3,7 @@
 Time passes only in `World.run`, and within a request or a search that is made to be slow.
 """
 
+import copy
 import json
 import math
 import random
@@ -23,7 +24,7 @@ from reprieve.kueue.versions.release import stated
 from tests import builders as b
 from tests.controller.memory_server import MemoryServer
 from tests.controller.site import runnable
-from tests.controller.stand_in import DRAIN, Scheduler, condition
+from tests.controller.stand_in import DRAIN, Scheduler, condition, key_of
 
 TICK_S = 0.25
 MISHAPS = ("paused in the search", "reply lost", "request lost", "killed", "unseen by Kueue")
@@ -56,11 +57,14 @@ class Cluster:
         self.kueue.cycle(self.now())
 
     def submit(self, key, gpus, priority=100, drain=0, labels=None, **pod):
-        workload = runnable(b.pending(key, gpus, priority, **pod))
-        created = stamp(self.now().replace(microsecond=0))
+        self.add(b.pending(key, gpus, priority, **pod), drain, labels)
+
+    def add(self, workload, drain=0, labels=None):
+        """Create a Workload, which may be one that runs already."""
+        workload = runnable(copy.deepcopy(workload))
         workload["metadata"] |= {
-            "uid": f"uid-{key}",
-            "creationTimestamp": created,
+            "uid": f"uid-{key_of(workload)}",
+            "creationTimestamp": stamp(self.now().replace(microsecond=0)),
             "annotations": {DRAIN: str(drain)},
         }
         workload["spec"]["podSets"][0]["template"]["metadata"] = {"labels": labels or {}}

@@ -46,6 +46,9 @@ spec:
             {{- if .Values.patience }}
             - --patience
             {{- end }}
+            {{- with .Values.rescue }}
+            - {{ print "--rescue=" . | quote }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}

@@ -7,7 +7,7 @@ import typer
 from reprieve.cli.arguments import InCluster, Protections, Weights, option, parse_weights
 from reprieve.cli.patience import with_patience
 from reprieve.client.apiserver import ApiServer
-from reprieve.contract.options import Options
+from reprieve.contract.options import Options, parse_rescue
 from reprieve.contract.protections import parse_protections
 from reprieve.controller.installing import manifests
 from reprieve.controller.running import control
@@ -55,6 +55,12 @@ def run(
     ] = None,
     policy: Annotated[str, option("NAME", "optimal, largest-first, or a plug-in.")] = "optimal",
     protections: Protections = None,
+    rescue: Annotated[
+        str | None,
+        option(
+            "HOW", "Start what Kueue finds no way to: never, evict, or move. [default: a policy's, or never]"
+        ),
+    ] = None,
     weights: Weights = None,
     time_limit: Annotated[
         float, option("SECONDS", "For each search.", min=0, max=LONGEST_SEARCH_S)
@@ -97,6 +103,7 @@ def run(
         evictions_per_minute=max_evictions_per_minute,
         longest_drain_s=max_drain,
         patience=patience,
+        rescue=parse_rescue(rescue),
         given=[*_configuration(configuration), *stated(kueue_version, feature_gates)],
     )
     Options(

@@ -16,6 +16,7 @@ from reprieve.controller.holding import Holds
 from reprieve.controller.journal import say
 from reprieve.controller.planning import LATE_S
 from reprieve.controller.preemptors import PreemptorRecord, Preemptors
+from reprieve.controller.rescuing import Rescues
 from reprieve.controller.signals import Signal, is_hung, is_our_victim, last_word, signal_of
 from reprieve.controller.watchdog import Watchdog
 from reprieve.controller.writes import is_webhook_down
@@ -45,6 +46,7 @@ class Leader:
             Watchdog(context),
         )
         self._answers = Answers(context, holds, self._preemptors, self._due)
+        self.rescues = Rescues(context)
 
     def hear(self) -> None:
         """Take note of all that has changed."""
@@ -52,6 +54,7 @@ class Leader:
             self._preemptors.hear(change)
             self._watchdog.hear(change)
             self._holds.hear(change)
+            self.rescues.hear(change)
             self._context.guarded.hear(change)
             with self._faults_caught(None):
                 self._context.bookkeeper.hear(change)
@@ -74,6 +77,11 @@ class Leader:
                 busy |= self._holds.keep()
             with self._faults_caught(None):
                 busy |= self._holds.for_protections.keep()
+            with self._faults_caught(None):
+                busy |= self.rescues.settler.keep()
+            self.hear()
+            with self._faults_caught(None):
+                busy |= self.rescues.step(may_begin=not due)
         if not due:
             with self._faults_caught(None):
                 self._watch()

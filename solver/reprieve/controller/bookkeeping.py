@@ -20,7 +20,15 @@ from reprieve.controller.settings import ControlOptions
 from reprieve.controller.signals import is_our_victim, queue_of
 from reprieve.controller.view import ClusterView, WorkloadChange
 from reprieve.controller.writes import StatusWriter
-from reprieve.kueue.api.marks import PASSED, PUT_OFF, evicted_for, ground_of, shows_hold
+from reprieve.kueue.api.marks import (
+    PASSED,
+    PUT_OFF,
+    UNDONE,
+    evicted_for,
+    ground_of,
+    is_our_admission,
+    shows_hold,
+)
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.judging.runs import Losses, Run, draining_near, gpu_hours
 from reprieve.kueue.preemption.roster import candidates_in, preemptions
@@ -122,7 +130,10 @@ class Bookkeeper:
             self._log_late(snapshot, victim, lost)
         elif account and not is_ours:
             account.note(run, lost, ours=False)
-        broken = list(self._broken_protections(snapshot, victim)) if self._beat.is_last_leader else []
+        evicted = victim.condition("Evicted")
+        is_taken_back = evicted and ground_of(evicted.message) == UNDONE and is_our_admission(victim)
+        is_judged = self._beat.is_last_leader and not is_taken_back
+        broken = list(self._broken_protections(snapshot, victim)) if is_judged else []
         if broken:
             protection, message = min(broken, key=lambda each: is_soft(each[0]))
             why = f"{'reprieve' if is_ours else 'Kueue'} evicted {victim.key}, although {message}."

@@ -11,9 +11,11 @@ from reprieve.kueue.cache.admissibility import cluster_queue, refusal
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.cycle.holds import holds
 from reprieve.kueue.cycle.line import in_line, is_strict
+from reprieve.kueue.request import Request
 from reprieve.kueue.state import KueueState
 from reprieve_models import Plan
 from reprieve_models.preemption_policies import KIND as POLICY
+from reprieve_models.quantities import to_amounts
 from reprieve_models.workloads import Workload
 
 
@@ -47,3 +49,19 @@ def mismatch(cluster: Cluster, signal: Signal, greedy: Plan) -> str:
     request = state.request(greedy.workload)
     shortages = CandidateState(request, cluster.now).shortages(greedy.counts) if greedy.counts else {}
     return difference(signal, greedy, shortages)
+
+
+def why_charge_is_unsure(request: Request) -> str:
+    """Say why we may not charge a Workload all that Kueue would. Its status has Kueue's own figures."""
+    needs, theirs = {each.name: each for each in request.needs}, request.workload.resource_requests
+    if not theirs and request.snapshot.settings.assumed:
+        return "without Kueue's Configuration we cannot tell what it must be charged. Give --configuration."
+    covered = {name for each in request.queue.resource_groups for name in each.covered_resources}
+    for each in (each for each in theirs if each.name in needs):
+        need = needs[each.name]
+        ours = {name: amount * need.count for slot in need.slots for name, amount in slot.per_pod.items()}
+        for name, amount in to_amounts(each.resources).items():
+            is_charged = name in covered or not request.snapshot.settings.ignores_undeclared
+            if is_charged and amount > ours.get(name, 0):
+                return f"Kueue counts more {name} for its pod set {each.name} than we do."
+    return ""

@@ -19,7 +19,7 @@ from reprieve.controller.loans import Loan, in_the_way, is_overdrawn, may_go
 from reprieve.controller.protecting import ProtectionHolds
 from reprieve.controller.signals import queue_of, surroundings_of
 from reprieve.controller.view import WorkloadChange
-from reprieve.kueue.api.back_off import held_for, is_held, is_held_for_protection
+from reprieve.kueue.api.back_off import held_for, is_held, is_held_for_protection, is_part_of_rescue
 from reprieve.kueue.api.marks import HELD_BY_REPRIEVE
 from reprieve.kueue.cache.admissibility import cluster_queue, refusal
 from reprieve.kueue.cache.holdings import Holding
@@ -130,6 +130,8 @@ class Holds:
         return True
 
     def _adopt(self, workload: Workload) -> None:
+        if is_part_of_rescue(workload):
+            return
         if held_for(workload) or workload.key not in self._view.snapshot.pending:
             self._others.setdefault(workload.key, 0.0)
             return
@@ -148,7 +150,7 @@ class Holds:
 
     def _look_at_other(self, key: str) -> None:
         workload = self._view.snapshot.workload(key)
-        if workload is None or not is_held(workload):
+        if workload is None or not is_held(workload) or is_part_of_rescue(workload):
             del self._others[key]
         elif key not in self._view.snapshot.pending:
             # Kueue may admit a held Workload in its last try. A `requeueAt` must not stay on it.
@@ -165,7 +167,7 @@ class Holds:
         workload = snapshot.pending.get(loan.key)
         if workload is None or workload.uid != loan.uid:
             return self._close(loan, "It has started." if snapshot.holding(loan.key) else "It waits no more.")
-        if held_for(workload) or is_held_for_protection(workload):
+        if held_for(workload) or is_held_for_protection(workload) or is_part_of_rescue(workload):
             loan.surroundings = []
             return None
         loan.queue = queue_of(snapshot, workload)

@@ -43,7 +43,8 @@ class DecisionLog:
 
     def summary(self) -> str:
         totals, verb = self._totals, "would have chosen" if self._mode == "shadow" else "chose"
+        would = "would have " if self._mode == "shadow" else ""
         return (
             f"{verb} the victims {count(totals['evict'], 'time')} and left {totals['hand-over']} to Kueue, "
             f"sparing {count(totals['spared'], 'eviction')} and {figure(self._saved)} GPU-hours"
-        )
+        ) + (f"; {would}rescued {count(totals['rescue'], 'Workload')}" if totals["rescue"] else "")

@@ -17,7 +17,7 @@ from reprieve.controller.accounts import Account
 from reprieve.controller.signals import queue_of
 from reprieve.kueue.api.back_off import held_for
 from reprieve.kueue.api.eviction import stamp
-from reprieve.kueue.api.marks import shows_hold
+from reprieve.kueue.api.marks import is_our_admission, shows_hold
 from reprieve.kueue.cache.admissibility import refusal
 from reprieve.kueue.cache.devices import uses_dra
 from reprieve.kueue.cache.holdings import Holding
@@ -96,14 +96,21 @@ class Loan:
         }
 
     def passers(self, snapshot: Snapshot) -> list[Holding]:
-        """Return the newest first. One that we held too, and that has waited longer, passed nobody."""
+        """Return the newest first. One that we held too, and that has waited longer, passed nobody.
+
+        Nor did one that we admitted: it was moved, or its rescue left the held preemptor its room.
+        """
         lender, found = snapshot.pending[self.key], []
         for each in _admitted_since(snapshot, lender, self.since):
             workload = snapshot.workload(each.name)
             is_senior = (
                 workload and shows_hold(workload) and each.queued_at <= snapshot.settings.queued_at(lender)
             )
-            if each.uid not in self.before and not is_senior:
+            if (
+                each.uid not in self.before
+                and not is_senior
+                and not (workload and is_our_admission(workload))
+            ):
                 found.append(each)
         return sorted(found, key=lambda each: (-each.reserved_at, each.rank))
 

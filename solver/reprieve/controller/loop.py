@@ -18,6 +18,7 @@ from reprieve.controller.planning import Planner
 from reprieve.controller.policy_status import PolicyStatuses
 from reprieve.controller.settings import ControlOptions
 from reprieve.controller.shadow import Shadow
+from reprieve.controller.shadow_rescues import ShadowRescues
 from reprieve.controller.view import ClusterView
 from reprieve.controller.writes import StatusWriter
 from reprieve.search.cpsat import Model
@@ -118,13 +119,21 @@ class Shadowing(Controller):
     def __init__(self, server: ApiServer, settings: ControlOptions, machinery: Machinery) -> None:
         super().__init__(server, settings, machinery)
         self._shadow = Shadow(self.view, self.journal, self._clock, settings)
+        self._rescues = ShadowRescues(self.view, self.journal, self._clock, settings)
 
     def _step(self) -> bool:
-        return self._shadow.step()
+        for change in self.view.changes():
+            self._rescues.hear(change)
+        try:
+            return self._shadow.step() or self._rescues.step()
+        except Exception as error:  # A protection of the user's may raise.
+            say(f"fault: {type(error).__name__}: {error}")
+            return False
 
     def _finish(self) -> None:
         while self._shadow.step(hurry=True):
             pass
+        self._rescues.finish()
 
 
 class Acting(Controller):
@@ -169,10 +178,11 @@ class Acting(Controller):
         )
 
     def gauges(self) -> dict[str, float]:
-        leads = self._leader is not None
+        leads = (leader := self._leader) is not None
         age = {"heartbeat_age_seconds": self._clock.ticks() - self._beat.beaten} if leads else {}
         since, refused = self._clock.ticks() - _REFUSED_S, list(self._holds.for_protections.refused.values())
-        held, unholdable = (len(self._holds), sum(each > since for each in refused)) if leads else (0, 0)
+        held = len(self._holds) + len(leader.rescues.settler) if leader else 0
+        unholdable = sum(each > since for each in refused) if leads else 0
         return {"leader": leads, "held_workloads": held, "refused_workloads": unholdable, **age}
 
     def abandon(self) -> None:

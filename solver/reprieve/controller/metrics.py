@@ -34,6 +34,10 @@ _COUNTERS = {
     "holds": "Holds that began.",
     "held_minutes": "Minutes waited in holds that have ended.",
     "evictions_outwaited": "Evictions that never happened, as the preemptor started after a hold.",
+    "rescues": "Workloads that we admitted where Kueue found no way, or in shadow mode would have.",
+    "moves": "Jobs that a rescue moved to other nodes. They are among the evictions.",
+    "moves_lost": "Moved jobs whose new place was taken before they had stopped.",
+    "admissions_undone": "Admissions that were undone, as one of ours and one of Kueue's took the same room.",
 }
 _GAUGES = {
     "leader": "1 in the replica that holds the heartbeat.",
@@ -134,6 +138,10 @@ class Metrics(Collector):
             **_gains_and_costs(record),
             "protections_overruled": record.action == "overruled",
             "protections_gave_way": record.action == "gave-way",
+            "rescues": record.action == "rescue",
+            "moves": len(record.moved),
+            "moves_lost": record.action == "move-lost",
+            "admissions_undone": record.action == "undo",
             "holds": record.action == "hold",
             "held_minutes": record.held_s / 60,
             "evictions_outwaited": record.evictions_spared if record.action == "start" else 0,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from reprieve.common.wording import figure
 from reprieve.controller.clock import Clock
@@ -12,10 +12,12 @@ from reprieve_models import Plan
 LATE_S = 3.5
 """A preemptor that has waited so long for a search gets a quick judgement in its place."""
 
+_T = TypeVar("_T")
+
 
 class _Search(NamedTuple):
     started: float
-    future: Future[Judgement]
+    future: Future[Any]
 
 
 class Planner:
@@ -56,6 +58,14 @@ class Planner:
             self._last = self._searches[name] = _Search(now, self._start(attempt.judge))
         return self._finished(attempt)
 
+    def beside(self, work: Callable[[], _T]) -> Future[_T] | None:
+        """Begin other work that may call the operator's plug-ins. Return None while a search runs."""
+        if self.is_busy:
+            return None
+        future = self._start(work)
+        self._last = _Search(self._ticks(), future)
+        return future
+
     def keep(self, judgement: Judgement) -> None:
         """Keep a judgement that could not be acted on just now, so that it need not be searched for again."""
         future: Future[Judgement] = Future()
@@ -69,7 +79,7 @@ class Planner:
         del self._searches[attempt.name]
         if self._ticks() - search.started > 2 * LATE_S:
             return None
-        judgement = search.future.result()
+        judgement: Judgement = search.future.result()
         is_current = judgement.attempt is attempt or _victims(judgement.kueue) == _victims(attempt.greedy)
         return judgement if is_current and judgement.attempt.hung == attempt.hung else None
 

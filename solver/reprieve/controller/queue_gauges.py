@@ -12,7 +12,7 @@ from typing import Literal, get_args
 from prometheus_client.core import GaugeMetricFamily
 
 from reprieve.controller.signals import last_word, queue_of, signal_of
-from reprieve.kueue.api.back_off import held_for, is_held, is_held_for_protection
+from reprieve.kueue.api.back_off import held_for, is_held, is_held_for_protection, is_part_of_rescue
 from reprieve.kueue.api.marks import evicted_for
 from reprieve.kueue.cache.admissibility import refusal
 from reprieve.kueue.cache.snapshot import Snapshot
@@ -84,7 +84,7 @@ def _pending(snapshot: Snapshot, now: datetime) -> Iterator[tuple[str, Cause]]:
 def _cause(snapshot: Snapshot, workload: Workload, preemptors: Collection[str], now: datetime) -> Cause:
     if is_held_for_protection(workload):
         return "protection"
-    if workload.uid in preemptors:
+    if workload.uid in preemptors or (is_part_of_rescue(workload) and not held_for(workload)):
         return "preempting"
     if is_held(workload):
         return "behind-others" if held_for(workload) else "patience"

@@ -56,7 +56,6 @@ class Shadow:
 
     def step(self, *, hurry: bool = False) -> bool:
         """Judge the oldest decision that is complete. Return whether there was one."""
-        self._view.changes()
         if not self._seen or not (hurry or self._clock.ticks() - self._seen[0].last > _QUIET_S):
             return False
         seen = self._seen.pop(0)

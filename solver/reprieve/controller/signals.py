@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from reprieve.common.wording import count
-from reprieve.kueue.api.marks import evicted_for, is_ours
+from reprieve.kueue.api.marks import HELD_BY_REPRIEVE, LIFTED, evicted_for, is_ours
 from reprieve.kueue.auditing.evidence import shortages_of
 from reprieve.kueue.cache.admissibility import cluster_queue
 from reprieve.kueue.cache.holdings import Pair
@@ -25,6 +25,19 @@ _REFUSED = re.compile(r"Preempting ([0-9]{1,9}) workload\(s\) failed, will retry
 _DRAINING = re.compile(r"Pending the preemption of ([0-9]{1,9}) workload\(s\)")
 _AT_ONCE = 8
 """Kueue evicts this many in parallel, and starts no more after the first refusal."""
+_SHORTAGE = "couldn't assign flavors"
+_EXCLUDED_NODES = re.compile(r"\. Total nodes: [0-9]+; excluded: ")
+_PASSING = (
+    "Workload has overlapping preemption targets",
+    "Workload no longer fits after processing",
+    "Workload requires preemption, but it's gated",
+    "waiting for all admitted workloads",
+    "Preempted to accommodate",
+    LIFTED,
+    HELD_BY_REPRIEVE,
+    ASKED,
+)
+"""What Kueue, or we, say of a Workload that is not evicting just now."""
 
 
 class Signal(NamedTuple):
@@ -50,6 +63,14 @@ def signal_of(workload: Workload) -> Signal | None:
     return Signal(
         int(refused[1]) if refused else 0, int(draining[1]) if draining else 0, shortages_of(workload)
     )
+
+
+def is_strange(workload: Workload) -> bool:
+    """A shortage is one sentence, but for a count of nodes. What Kueue did about it follows as another."""
+    message = last_word(workload)
+    if not message or message.startswith(_PASSING) or signal_of(workload):
+        return False
+    return ". " in _EXCLUDED_NODES.sub("", message) or not message.startswith(_SHORTAGE)
 
 
 def queue_of(snapshot: Snapshot, workload: Workload) -> str:

@@ -3,14 +3,12 @@
 The veto would starve such a preemptor for ever, since no signal would make us answer.
 """
 
-import re
 from collections.abc import Iterator
 
 from reprieve.controller.context import Context
 from reprieve.controller.doubts import not_tried
-from reprieve.controller.signals import ASKED, last_word, queue_of, signal_of
+from reprieve.controller.signals import ASKED, is_strange, last_word, queue_of
 from reprieve.controller.view import WorkloadChange
-from reprieve.kueue.api.marks import HELD_BY_REPRIEVE, LIFTED
 from reprieve.kueue.judging.attempt import Attempt, unmodelled_in
 from reprieve.kueue.judging.runs import new_victims
 from reprieve_models.workloads import Workload
@@ -19,27 +17,6 @@ _SETTLED_S = 1.5
 """A strange message is looked into when it has stood for so long, and again as often."""
 _BUDGET_S = 0.02
 """The time that one turn of the loop spends on this."""
-_SHORTAGE = "couldn't assign flavors"
-_EXCLUDED_NODES = re.compile(r"\. Total nodes: [0-9]+; excluded: ")
-_PASSING = (
-    "Workload has overlapping preemption targets",
-    "Workload no longer fits after processing",
-    "Workload requires preemption, but it's gated",
-    "waiting for all admitted workloads",
-    "Preempted to accommodate",
-    LIFTED,
-    HELD_BY_REPRIEVE,
-    ASKED,
-)
-"""What Kueue, or we, say of a Workload that is not evicting just now."""
-
-
-def is_strange(workload: Workload) -> bool:
-    """A shortage is one sentence, but for a count of nodes. What Kueue did about it follows as another."""
-    message = last_word(workload)
-    if not message or message.startswith(_PASSING) or signal_of(workload):
-        return False
-    return ". " in _EXCLUDED_NODES.sub("", message) or not message.startswith(_SHORTAGE)
 
 
 class Watchdog:

@@ -1,4 +1,4 @@
-"""Every request that changes a Workload or tells of it: evictions, holds, their dry runs, and Events."""
+"""Every request that changes a Workload or tells of it: evictions, holds, admissions, dry runs and Events."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -14,7 +14,10 @@ from reprieve.controller.heartbeat import Heartbeat
 from reprieve.controller.signals import ASKED
 from reprieve.controller.view import ClusterView
 from reprieve.kueue.api import back_off
+from reprieve.kueue.api.carrying_out import reserve
 from reprieve.kueue.api.eviction import evict, preempt, set_condition
+from reprieve.kueue.api.marks import LIFTED
+from reprieve.kueue.greedy import Nomination
 from reprieve_models.kubernetes import Owner
 from reprieve_models.workloads import Workload
 
@@ -87,6 +90,14 @@ class StatusWriter:
 
     def lift(self, key: str, message: str) -> bool:
         back_off.lift(manifest := self._view.manifest(key), message, self._clock.second())
+        return self._apply(key, manifest)
+
+    def admit(self, key: str, place: Nomination, how: str) -> bool:
+        """Reserve a pending Workload's quota and nodes, and end its hold. Kueue then marks it Admitted."""
+        manifest, request, now = self._view.manifest(key), self._view.state.request(key), self._clock.second()
+        reserve(manifest, place, request, now, f"Quota reserved in ClusterQueue {request.queue.name} {how}")
+        if request.workload.requeue_at or back_off.is_held(request.workload):
+            back_off.lift(manifest, f"{LIFTED}. It is admitted.", now)
         return self._apply(key, manifest)
 
     def _confirm(self) -> None:

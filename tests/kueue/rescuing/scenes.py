@@ -1,6 +1,8 @@
 """Clusters in which Kueue finds no way to start a gang, although there is one. Each has two racks."""
 
+import reprieve
 from tests import builders as b
+from tests.shared import ROOT
 
 IN_A_RACK, ANYWHERE = {"required": b.RACK}, {"unconstrained": True}
 NODES = {"n1": "r1", "n2": "r1", "n3": "r2", "n4": "r2"}
@@ -28,6 +30,16 @@ def scattered(**queue):
     """Nobody borrows. Half of each node is free, and the jobs of rack r1 are the younger."""
     jobs = [b.running(f"b/on-{e}", 4, minutes=30 * number, hosts=[e]) for number, e in enumerate(NODES, 1)]
     return [b.configuration(), *racks(), *b.queue("a", 16, **queue), *b.queue("b", 16), *jobs]
+
+
+def h100():
+    """Return the queues of examples/h100, and its jobs `low` and `high` as the Workloads that Kueue makes."""
+    cluster = reprieve.load(ROOT / "examples/h100")
+    queues = [b.flavor(name) for name in ("single-node-h100", "multi-node-h100")]
+    quotas = {"single-node-h100": {b.GPU: (16, 8)}, "multi-node-h100": {b.GPU: (8, 8)}}
+    queues += b.queue("asr", quotas, reclaim="Never", flavorFungibility={"whenCanPreempt": "MayStopSearch"})
+    jobs = [cluster.source("Workload", f"default/{name}")["spec"]["podSets"] for name in ("low", "high")]
+    return queues, b.pending("asr/low", None, 1000, jobs[0]), b.pending("asr/high", None, 10000, jobs[1])
 
 
 def named(objects, name):

@@ -6,6 +6,7 @@ from typing import Any
 
 from reprieve.kueue.api.eviction import Manifest, set_condition, stamp
 from reprieve.kueue.api.marks import (
+    CHOSEN,
     HELD_BY_REPRIEVE,
     HELD_FOR_PROTECTION,
     HELD_FOR_RESCUE,
@@ -36,7 +37,7 @@ def is_held_for_protection(workload: Workload) -> bool:
 
 
 def is_part_of_rescue(workload: Workload) -> bool:
-    """Whether a rescue holds it, or will once it has drained: as the rescued job, a victim or a bystander."""
+    """Whether a rescue holds it, or will once it has drained: as the rescued job, or as a victim."""
     evicted, requeued = workload.condition("Evicted"), workload.condition("Requeued")
     if workload.admission and evicted and evicted.holds:
         return evicted.reason == _REASON and ground_of(evicted.message) in (RESCUE, UNDONE)
@@ -80,7 +81,12 @@ def lift(manifest: Manifest, message: str, now: datetime) -> None:
 
     Once that time is past, Kueue queues the Workload as it is stored, without turning limits into
     requests. It may then admit it with no usage at all (Kueue issue 15093).
+
+    A victim of ours gets its true reason back, as under `AdmissionCheck` it would lose its place in line.
     """
+    for each in manifest["status"].get("conditions") or ():
+        if (each["type"], each.get("reason")) == ("Evicted", _REASON) and CHOSEN in each.get("message", ""):
+            each["reason"] = "Preempted"
     _set_requeue_at(manifest, None)
     set_condition(manifest, "Requeued", True, "BackoffFinished", now, message)
     if not manifest["status"].get("admission"):

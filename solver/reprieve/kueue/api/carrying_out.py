@@ -28,11 +28,10 @@ def replaced(old_slice: Manifest, now: datetime) -> Manifest:
     return old_slice
 
 
-def admitted(manifest: Manifest, plan: Plan | Nomination, request: Request, now: datetime) -> Manifest:
-    """Return a Workload with its quota reserved.
-
-    It is also Admitted, unless a check or a placement is pending.
-    """
+def reserve(
+    manifest: Manifest, plan: Plan | Nomination, request: Request, now: datetime, message: str = ""
+) -> None:
+    """Give a Workload its admission and its quota."""
     status = manifest["status"] = manifest.get("status") or {}
     manifest.setdefault("metadata", {})
     compressed = not manifest["apiVersion"].endswith("v1beta1")
@@ -45,7 +44,16 @@ def admitted(manifest: Manifest, plan: Plan | Nomination, request: Request, now:
         if each["type"] in ("Evicted", "Preempted") and str(each.get("status")) == "True":
             message = f"Previously: {each.get('message', '')}"
             set_condition(manifest, each["type"], False, "QuotaReserved", now, message)
-    set_condition(manifest, "QuotaReserved", True, "QuotaReserved", now)
+    set_condition(manifest, "QuotaReserved", True, "QuotaReserved", now, message)
+
+
+def admitted(manifest: Manifest, plan: Plan | Nomination, request: Request, now: datetime) -> Manifest:
+    """Return a Workload with its quota reserved.
+
+    It is also Admitted, unless a check or a placement is pending.
+    """
+    reserve(manifest, plan, request, now)
+    status = manifest["status"]
     flavors = {name for each in plan.flavors.values() for name in each.values()}
     checks = {each["name"]: each for each in status.get("admissionChecks") or ()}
     for rule in request.queue.check_rules:

@@ -21,14 +21,14 @@ RESCUE = "in a rescue,"
 """What precedes `CHOSEN` when Kueue found no way to start the preemptor, and we admit it ourselves."""
 UNDONE = "because it was admitted into the same room,"
 """What precedes `CHOSEN` when an admission of ours and one of Kueue's crossed, and this was the later."""
-ADMITTED = "by reprieve"
-"""What follows the ClusterQueue in the `QuotaReserved` message of an admission that we wrote."""
+RESCUED, MOVED_HERE = "by reprieve, in a rescue", "by reprieve, after a move"
+"""How the `QuotaReserved` message ends when we wrote the admission: for a rescued job, or a moved one."""
 HELD_BY_REPRIEVE = "Held by reprieve"
 """How the message of a hold begins."""
 HELD_FOR_PROTECTION = f"{HELD_BY_REPRIEVE} for a protection."
 """How it begins if no plan keeps the hard protections."""
 HELD_FOR_RESCUE = f"{HELD_BY_REPRIEVE} for a rescue."
-"""How it begins for a Workload that we are about to admit, and for those that must not pass it meanwhile."""
+"""How it begins for a Workload that we are about to admit."""
 LIFTED = "No longer held"
 """How the message begins with which our controller ends a hold."""
 DRAINED = "Evicted by reprieve drain"
@@ -71,7 +71,7 @@ def destination_of(victim: Workload) -> Proposal | None:
 def is_our_admission(workload: Workload) -> bool:
     """Return whether we wrote the admission that a Workload has: for a rescue, or after a move."""
     reserved = workload.condition("QuotaReserved")
-    return reserved is not None and reserved.holds and f" {ADMITTED}" in reserved.message
+    return reserved is not None and reserved.holds and reserved.message.endswith((RESCUED, MOVED_HERE))
 
 
 def shows_hold(workload: Workload) -> bool:

@@ -16,6 +16,9 @@ from reprieve.search.problem import Choice
 from reprieve_models import Proposal
 from reprieve_models.plans import Flavors, Placement
 
+UNSEEN_BY_KUEUE_S, _UNSEEN_BY_US_S = 30.0, 10.0
+"""For so long Kueue may not have seen an admission of ours, and we one of Kueue's."""
+
 
 def without(cluster: Cluster, leaving: Iterable[str]) -> Cluster:
     """Return the cluster once these Workloads have given up their quota."""
@@ -56,6 +59,27 @@ def with_moves_done(cluster: Cluster, names: Iterable[str]) -> Cluster:
                 admitted(cluster.source("Workload", name), nomination_of(place), request, cluster.now)
             )
     return cluster.update(started)
+
+
+def crossed_admissions(snapshot: Snapshot, ours: Holding) -> list[Holding]:
+    """Return the admissions that crossed one of ours, and with it use more quota or nodes than there is.
+
+    Kueue admits on a view that may not show our write yet, and we on one that may not show Kueue's.
+    """
+    tables = [snapshot.table(tree) for tree in snapshot.forest.trees]
+    leaving = [each for table in tables for each in table.holdings[: table.draining_count]]
+    if not is_overdrawn(snapshot, ours, leaving):
+        return []
+    first, last = ours.reserved_at - _UNSEEN_BY_US_S, ours.reserved_at + UNSEEN_BY_KUEUE_S
+    near = (e for table in tables for e in table.holdings if first <= e.reserved_at <= last)
+    crossed = sorted((e for e in near if not e.draining and e.name != ours.name), key=lambda e: e.reserved_at)
+    if is_overdrawn(snapshot, ours, [*leaving, *crossed]):
+        return []
+    for each in list(crossed):
+        if not is_overdrawn(snapshot, ours, [*leaving, *(rest := [e for e in crossed if e is not each])]):
+            crossed = rest
+    # What would be too much even without our admission is not our doing.
+    return [each for each in crossed if not is_overdrawn(snapshot, each, [*leaving, ours])]
 
 
 def is_overdrawn(snapshot: Snapshot, holding: Holding, gone: Sequence[Holding] = ()) -> bool:
