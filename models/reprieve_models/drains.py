@@ -1,10 +1,10 @@
-"""A plan to empty nodes, or to bring a queue within a quota. See docs/drain.md."""
+"""A plan to empty nodes, to bring a queue within a quota, or to make room for a gang. See docs/drain.md."""
 
 from typing import Literal
 
 from pydantic import AwareDatetime, Field
 
-from reprieve_models.plans import Flavors, Notice, Proof, Result, Violation
+from reprieve_models.plans import Flavors, Notice, Placement, Proof, Result, Violation
 
 FateState = Literal["started", "waits", "finished", "stopping", "spared", "protected", "not-evicted"]
 
@@ -89,6 +89,10 @@ class Drain(Result):
     domains: list[str] = []
     nodes: list[str] = []
     quotas: list[QuotaTarget] = []
+    workload: str | None = Field(default=None, description="The pending workload that room is made for")
+    flavors: Flavors = Field(default={}, description="That workload's, like its counts and its placement")
+    counts: dict[str, int] = {}
+    placement: Placement | None = None
     victims: list[Displaced] = []
     other_pods: list[str] = Field(default=[], description="On the nodes, and not the scheduler's")
     objective: list[str] = []

@@ -25,6 +25,7 @@ from reprieve.cli.arguments import (
 from reprieve.cli.drain_view import show_drain
 from reprieve.cli.formats import Format, TextOrJson, write_answer
 from reprieve.cli.inputs import ClusterSource, Documents, Overlay, Running, with_source
+from reprieve.cli.names import full_name
 from reprieve.cli.patience import with_patience
 from reprieve.cli.progress import progress_bar
 from reprieve.cluster import Cluster
@@ -84,6 +85,15 @@ def run(
     quota: Annotated[
         list[str] | None, option("[FLAVOR:]RESOURCE=AMOUNT", "The lower quota. Repeatable.")
     ] = None,
+    for_workload: Annotated[
+        str | None,
+        option(
+            "WORKLOAD",
+            "Evict only those in the way of this pending gang, in one domain of its required level or of "
+            "--level. --node and --selector narrow where it may go.",
+            "--for",
+        ),
+    ] = None,
     objective: Annotated[
         str, option("NAME", f"What to minimise. A preset ({', '.join(PRESETS)}), or measures, as for solve.")
     ] = "fewest",
@@ -116,10 +126,10 @@ def run(
 
     It prints a plan. Only with --execute does it cordon and evict. It then exits with 1 if something is left.
     """
-    about_nodes = bool(nodes) or (selector, level, count) != (None, None, None)
+    about_nodes = bool(nodes) or (selector, level, count, for_workload) != (None, None, None, None)
     if (about_nodes and (queues or quota)) or not (about_nodes or queues or (overlay and not quota)):
         raise InputError(
-            "give either --node, --selector, --level or --count; or --queue; or an --overlay that "
+            "give either --node, --selector, --level, --count or --for; or --queue; or an --overlay that "
             "lowers a quota"
         )
     if yes and not execute:
@@ -160,7 +170,9 @@ def run(
         cluster = inputs.with_overlay(today, overlay)
         if not (about_nodes or (queues := queues or lowered(today, cluster))):
             raise InputError("it lowers no queue's quota; name a --queue, or nodes", field="--overlay")
-        plan = planned(cluster, queue=queues or ())
+        plan = planned(
+            cluster, queue=queues or (), for_workload=for_workload and full_name(cluster, for_workload)
+        )
     if timing.patience or plan.scheduler == "kueue":
         plan = timing.applied(cluster, plan, plan.now)
     write_answer(plan, output, show_drain)

@@ -35,7 +35,7 @@ _FATES = {
 
 def show_drain(terminal: Terminal, plan: Drain) -> None:
     show_plan(terminal, plan)
-    if plan.nodes and plan.outcome == "planned":
+    if plan.nodes and plan.outcome == "planned" and not plan.workload:
         terminal.say("Nothing was changed. To keep new pods off these nodes first:")
         terminal.verbatim(f"kubectl cordon -- {shlex.join(plan.nodes)}", indent=2)
     else:
@@ -97,6 +97,8 @@ def _headline(plan: Drain) -> str:
     queues = listed(each.queue for each in plan.quotas)
     if plan.outcome == "unknown":
         return "Time ran out before any choice within the protections was found."
+    if plan.outcome == "blocked" and plan.workload:
+        return f"No evictions that are allowed make room for {plan.workload}. That is proven."
     if plan.outcome == "blocked" and not plan.nodes:
         if queues:
             return f"No evictions that are allowed bring {queues} within the quota. That is proven."
@@ -109,6 +111,8 @@ def _headline(plan: Drain) -> str:
     if plan.level and plan.level != HOSTNAME:
         level = plan.level.rpartition("/")[2] + ("s" if len(plan.domains) > 1 else "")
         what = f"{level} {listed(plan.domains, 10)} ({count(len(plan.nodes), 'node')})"
+    if plan.workload:
+        return f"Starting {plan.workload} on {what} {_cost(plan)}."
     return f"Draining {what} {_cost(plan)}" + (", which breaks a protection." if plan.violations else ".")
 
 

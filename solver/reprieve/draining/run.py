@@ -10,7 +10,7 @@ from reprieve.cluster import Cluster, protections_in, state_of
 from reprieve.common.plugins import PluginError
 from reprieve.common.wording import count as counted
 from reprieve.common.wording import some
-from reprieve.contract.giving_way import given_way, soft_breaches
+from reprieve.contract.giving_way import GAVE_WAY, given_way, soft_breaches
 from reprieve.contract.options import Options
 from reprieve.contract.protections import Bound, Protection, ProtectionsOption, bounds_of, hard_ones
 from reprieve.draining.choosing import Chooser
@@ -19,13 +19,17 @@ from reprieve.draining.goals import DrainGoal, SomeDomains, WithinQuota
 from reprieve.draining.scheduler import Ceiling, NodeMap, Occupancy, PlannedDrain, occupancy_of, unknown
 from reprieve.measures.objectives import ObjectiveOption, costs_of, parse_objective
 from reprieve.placement.layout import HOSTNAME
-from reprieve_models import InputError, Notice
+from reprieve.placement.matching import has_labels
+from reprieve.search.problem import Cutoff
+from reprieve_models import InputError, Notice, Plan
 from reprieve_models.drains import Displaced, Drain, QuotaTarget, Restart
 
 _SEARCH_SHARE = 0.7
 """Bounds the search's part of the time limit. The rest is for finding where the victims start again."""
 _TRIAL_SHARE = 0.6
 """Bounds the part of the search's time that goes to finding how far soft protections must give way."""
+_FROM_THE_PLAN = ("workload", "flavors", "counts", "placement", "objective", "proof", "bounds")
+"""The fields that a drain for a workload shares with that workload's plan."""
 
 
 def drain(
@@ -37,13 +41,14 @@ def drain(
     count: int | None = None,
     queue: str | Iterable[str] = (),
     quota: Mapping[str, str | float] | None = None,
+    for_workload: str | None = None,
     objective: ObjectiveOption = "fewest",
     protections: ProtectionsOption = (),
     weights: Mapping[str, float] | None = None,
     time_limit: float = 10.0,
     restarts: bool = True,
 ) -> Drain:
-    """Plan to empty some nodes, or to bring queues within a quota. Nothing is changed.
+    """Plan to empty nodes, to bring queues within a quota, or to make room for a gang. Nothing is changed.
 
     Args:
         nodes: Their names. With `count`, those to choose among.
@@ -52,6 +57,8 @@ def drain(
         count: Choose this many, at the least cost.
         queue: One or several, to bring within `quota`, or else within their nominal quota or max.
         quota: Quantities by `resource`, or by `flavor:resource`.
+        for_workload: Evict only those in the way of this pending workload, in one domain of `level` or
+            of its own required level. `nodes` and `selector` narrow where it may go.
         objective: As for `solve`, like the arguments after it. The cluster's policies add their protections.
         restarts: Also find where each victim starts again. In a large cluster that is most of the time.
     """
@@ -63,9 +70,13 @@ def drain(
         protections=protections_in(cluster, protections),
     )
     names, queues = ([given] if isinstance(given, str) else list(given) for given in (nodes, queue))
-    about_nodes = bool(names) or (selector, level, count) != (None, None, None)
+    about_nodes = bool(names) or (selector, level, count, for_workload) != (None, None, None, None)
     if about_nodes == bool(queues) or (quota and not queues):
-        raise InputError("give either nodes, a selector or a count; or a queue, with or without a quota")
+        raise InputError(
+            "give either nodes, a selector, a count or a workload; or a queue, with or without a quota"
+        )
+    if for_workload is not None and count is not None:
+        raise InputError("a drain for a workload takes as many nodes as that needs", field="count")
     if count is not None and (type(count) is not int or count < 1):
         raise InputError(f"expected a whole number, 1 or more, not {count!r}", field="count")
     if not isinstance(quota, Mapping | None):
@@ -79,6 +90,8 @@ def drain(
         return planner.within_quota(queues, quantities)
     node_map = planner.occupancy.node_map()
     among = selected(node_map, names, selector)
+    if for_workload is not None:
+        return planner.making_room(node_map, among, level and label_of(node_map, level), for_workload)
     if level is None and count is None:
         return planner.emptying(node_map, among)
     return planner.cheapest(
@@ -97,7 +110,7 @@ def lowered(before: Cluster, after: Cluster) -> list[str]:
 
 class _Planner:
     def __init__(self, cluster: Cluster, options: Options, started: float, restarts: bool) -> None:
-        self._finds_restarts = restarts
+        self._finds_restarts, self._options = restarts, options
         self._cluster, self._measures = cluster, options.objective.measures
         self._search_until = started + options.time_limit * (_SEARCH_SHARE if restarts else 1)
         self._deadline = started + options.time_limit
@@ -151,6 +164,34 @@ class _Planner:
         nodes = sorted(node for each in picks for node in domains[names[each]])
         chosen = [names[each] for each in picks]
         return self._plan(self._on(node_map, nodes), node_map, nodes, level=label, domains=chosen, **fields)
+
+    def making_room(self, node_map: NodeMap, among: Sequence[str], label: str | None, name: str) -> Drain:
+        occupancy = self.occupancy
+        if occupancy.room_for is None:
+            raise InputError("only Kueue can be drained for a workload", field="for_workload")
+        plan, label = occupancy.room_for(name, self._options, among, label, Cutoff(self._search_until))
+        places = {
+            tuple(zip(e.levels, each.values, strict=True))
+            for e in (plan.placement or {}).values()
+            for each in e.domains
+        }
+        nodes = [
+            e for e in among if any(has_labels(node_map.machines[e].labels, dict(each)) for each in places)
+        ]
+        domains = domains_of(node_map, sorted(node_map.machines), label) if label else {}
+        names = {each.name for each in plan.victims}
+        victims = [row for row in range(len(occupancy.candidates)) if occupancy.name(row) in names]
+        notices = [each for each in plan.warnings if each.code != GAVE_WAY]
+        return self._plan(
+            victims,
+            node_map._replace(notices=notices),
+            nodes,
+            admitted=plan,
+            outcome="planned" if plan.outcome in ("fits", "preempt") else plan.outcome,
+            level=label,
+            domains=[name for name, own in domains.items() if not set(own).isdisjoint(nodes)],
+            **{each: getattr(plan, each) for each in _FROM_THE_PLAN},
+        )
 
     def within_quota(self, queues: Sequence[str], quota: Mapping[str, str] | None) -> Drain:
         occupancy, leaving = self.occupancy, self.occupancy.candidates.draining
@@ -208,15 +249,15 @@ class _Planner:
         node_map: NodeMap,
         nodes: Sequence[str],
         ceilings: Sequence[Ceiling] = (),
+        admitted: Plan | None = None,
         **fields: Any,
     ) -> Drain:
         occupancy, cluster, is_asked = self.occupancy, self._cluster, victims and self._finds_restarts
-        restarts, notices = (
-            occupancy.restarts(PlannedDrain(victims, nodes, ceilings, self._deadline))
-            if is_asked
-            else ({}, ())
-        )
-        if (pending := cluster.pending()) and any(each.outcome != "waits" for each in restarts.values()):
+        emptied = () if admitted else nodes
+        after = PlannedDrain(victims, emptied, ceilings, self._deadline, admitted)
+        restarts, notices = occupancy.restarts(after) if is_asked else ({}, ())
+        pending = [each for each in cluster.pending() if not (admitted and each == admitted.workload)]
+        if pending and any(each.outcome != "waits" for each in restarts.values()):
             text = f"What is already pending may take the room before the victims do: {some(pending, 3)}."
             notices = [*notices, Notice(code="pending-first", message=text)]
         if is_asked and len(restarts) < len(victims) and time.monotonic() > self._deadline:
@@ -232,7 +273,7 @@ class _Planner:
             scheduler=state_of(cluster).scheduler,
             nodes=list(nodes),
             victims=sorted(displaced, key=lambda each: (-each.lost_gpu_hours, each.name)),
-            other_pods=sorted(pod for name in nodes for pod in node_map.machines[name].other_pods),
+            other_pods=sorted(pod for name in emptied for pod in node_map.machines[name].other_pods),
             measures={
                 name: cost.shown(cost.of(victims))
                 for name, cost in self._costs.items()

@@ -7,9 +7,11 @@ from typing import NamedTuple
 from reprieve.cluster import Cluster, state_of
 from reprieve.common.arrays import Bools
 from reprieve.common.spelling import did_you_mean, near_names
+from reprieve.contract.options import Options
 from reprieve.measures.candidates import Candidates
 from reprieve.schedulers import part_of
-from reprieve_models import InputError, Notice
+from reprieve.search.problem import Cutoff
+from reprieve_models import InputError, Notice, Plan
 from reprieve_models.drains import Restart
 
 
@@ -54,6 +56,15 @@ class PlannedDrain(NamedTuple):
     nodes: Collection[str]
     ceilings: Sequence[Ceiling]
     deadline: float
+    admitted: Plan | None = None
+    """The plan of a workload that takes the victims' room."""
+
+
+RoomFinder = Callable[[str, Options, Collection[str], str | None, Cutoff], tuple[Plan, str | None]]
+"""Takes a pending workload, the options, the nodes that it may use, a level to stay within, and the time.
+
+It returns the evictions that make it fit, and the label of the domain that it must then stay within.
+"""
 
 
 @dataclass(frozen=True)
@@ -72,6 +83,7 @@ class Occupancy:
     """Takes a queue, and quantities by `resource` or `flavor:resource`; without them, its own quota."""
     restarts: Callable[[PlannedDrain], tuple[Mapping[int, Restart], Sequence[Notice]]]
     """Says where each victim starts again. Victims that it has no time for are left out."""
+    room_for: RoomFinder | None = None
 
 
 Draining = Callable[[Cluster, Mapping[str, float]], Occupancy]

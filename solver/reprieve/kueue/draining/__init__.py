@@ -11,6 +11,7 @@ from reprieve.kueue.cache.holdings import Holding
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.draining.nodes import node_map_of
 from reprieve.kueue.draining.restarts import restarts
+from reprieve.kueue.draining.room import room_for
 from reprieve.kueue.preemption.roster import all_running
 from reprieve.kueue.state import KueueState
 from reprieve.measures.devices import devices_in
@@ -37,6 +38,7 @@ def _occupancy(cluster: Cluster, weights: Mapping[str, float]) -> Occupancy:
             snapshot, queue, quota, {row: holdings[row] for row in rows.get(queue, ())}
         ),
         restarts=partial(restarts, cluster, holdings),
+        room_for=partial(room_for, cluster),
     )
 
 

@@ -32,6 +32,9 @@ from reprieve_models.drains import Restart
 from reprieve_models.kubernetes import Node, Pod, PodSpec
 from reprieve_models.quantities import format_amount, parse_quantity, to_amounts
 
+EVICTED_AGAIN = "evicted-again"
+"""The code of the warning that a victim may take its room back from the workload that a drain is for."""
+
 
 def restarts(
     cluster: Cluster, holdings: Sequence[Holding], after: PlannedDrain
@@ -44,11 +47,16 @@ def restarts(
     snapshot = state_as(cluster, KueueState).snapshot
     row_of = {holdings[row].name: row for row in after.victims}
     nodes = _Nodes(snapshot, [each.name for each in holdings], after.nodes)
-    known = snapshot.store.entries("Node")
+    known, state = snapshot.store.entries("Node"), state_as(cluster, KueueState)
     changed = [
         *(_requeued(cluster.source("Workload", name), cluster.now) for name in row_of),
-        *(_cordoned(cluster.source("Node", name)) for name in after.nodes if name in known),
+        *(cordoned(cluster.source("Node", name)) for name in after.nodes if name in known),
         *_with_quotas(cluster, after.ceilings),
+        *(
+            state.carried_out(after.admitted.model_copy(update={"victims": []}), cluster.now)
+            if after.admitted
+            else ()
+        ),
     ]
     emptied = cluster.update(
         changed, [("Pod", pod.key) for name in row_of for pod in nodes.release(name)], cluster.now
@@ -56,6 +64,12 @@ def restarts(
     turns = _in_turn(state_as(emptied, KueueState), row_of, cluster.now, after.deadline)
     found = {row_of[name]: _restart(entry, nodes) for name, entry in turns}
     notices: list[Notice] = []
+    gang = after.admitted and after.admitted.workload
+    if back := [name for name, row in row_of.items() if row in found and gang in found[row].evicts]:
+        text = (
+            f"Kueue would at once evict {gang} again, for {some(back)}. Protect those, or raise its priority."
+        )
+        notices.append(Notice(code=EVICTED_AGAIN, message=text))
     started = [name for name, row in row_of.items() if row in found and found[row].outcome != "waits"]
     if after.ceilings and started:
         text = (
@@ -137,7 +151,7 @@ def _requeued(workload: Manifest, now: datetime) -> Manifest:
     return workload
 
 
-def _cordoned(node: Manifest) -> Manifest:
+def cordoned(node: Manifest) -> Manifest:
     return node | {"spec": (node.get("spec") or {}) | {"unschedulable": True}}
 
 
