@@ -10,12 +10,13 @@ from datetime import UTC, datetime
 
 from reprieve.kueue.api.eviction import stamp
 from tests import builders as b
+from tests.builders import BLOCK
 from tests.controller.real_kueue import MERGE
 from tests.controller.site import job_of
 from tests.programs import environment
 from tests.shared import ROOT
 
-NODES = [b.node(f"n{number}", rack=f"r{(number + 1) // 2}") for number in range(1, 7)]
+NODES = [b.node(f"n{number}", rack=f"r{(number + 1) // 2}", block="b1") for number in range(1, 5)]
 
 
 class WithLiveNodes(list):
@@ -33,7 +34,8 @@ class WithLiveNodes(list):
 def racks(site, *jobs, nodes=NODES, queues=None, **options):
     """Start jobs, each `(key, gpus, minutes ago, node)`."""
     site.objects = WithLiveNodes(site)
-    site.open(b.topology(), nodes, queues or b.queue("q", 48))
+    flavor = b.flavor(topologyName="site", nodeLabels={BLOCK: "b1"})
+    site.open(b.topology()[0], flavor, nodes, queues or b.queue("q", 48))
     for *job, node in jobs:
         start_on(site, job, node, **options)
 
@@ -112,7 +114,7 @@ def fates(plan):
 
 def test_a_drain_that_is_killed_goes_on_with_the_same_rack_beside_a_controller(site):
     jobs = [("q/a", 8, 10, "n1"), ("q/b", 4, 10, "n2"), ("q/c", 8, 90, "n3"), ("q/d", 4, 90, "n4")]
-    racks(site, *jobs, nodes=NODES[:4])
+    racks(site, *jobs)
     controller, flags = site.control(), ("--level=rack", "--yes")
     assert drain(site, *flags, stop_at="SIGKILL 1")[0] == -signal.SIGKILL and cordoned(site) == {"n1"}
     status, _, said = drain(site, *flags, stop_at="SIGINT 2")
