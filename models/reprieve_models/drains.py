@@ -73,7 +73,7 @@ class Execution(Result):
     ended: AwareDatetime
     workloads: list[Fate]
     left: list[str] = Field(
-        description="The workloads and stopping pods on the nodes, or the queues over quota"
+        description="Workloads and stopping pods on the nodes, queues over quota, or a gang that waits"
     )
     other_pods: list[str] = Field(description="Still on the nodes, and not the scheduler's")
 

@@ -5,7 +5,7 @@ import signal
 
 from reprieve.cli import main
 from reprieve.client.apiserver import ApiServer
-from reprieve.controller.draining import evicting, run
+from reprieve.controller.draining import progress, run
 
 
 def _stop_at(name, number):
@@ -23,7 +23,7 @@ def _stop_at(name, number):
 
 
 if __name__ == "__main__":
-    run._CORDON_S, evicting._SETTLE_S = 0.5, 1.5
+    run._CORDON_S, progress._SETTLE_S = 0.5, 1.5
     if stop := os.environ.get("STOP_AT"):
         _stop_at(*stop.split())
     main()

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 
 from reprieve.kueue.api.eviction import stamp
 from tests import builders as b
-from tests.builders import BLOCK
+from tests.builders import BLOCK, RACK
 from tests.controller.real_kueue import MERGE
 from tests.controller.site import job_of
 from tests.programs import environment
@@ -172,3 +172,17 @@ def test_a_queue_is_drained_only_with_its_quota_in_force_the_rights_and_a_yes(si
     assert "no terminal" in drain(site, *flags)[2] and not evictions(site)
     status, plan, _ = drain(site, *flags, "--yes")
     assert (status, fates(plan), site.running()) == (0, {"q/new": (True, "waits")}, {"q/old"})
+
+
+def test_a_gang_starts_in_the_cheapest_rack_with_no_controller_though_the_drain_is_killed(site):
+    queues = [*b.queue("q", 32, within="Never"), *b.queue("far", 32, cohort=None)]
+    jobs = [("q/a", 4, 10, "n1"), ("far/b", 4, 10, "n2"), ("q/c", 4, 90, "n3"), ("q/d", 4, 90, "n4")]
+    racks(site, *jobs, queues=queues, drain=1)
+    site.submit("q/gang", 8, count=2, topologyRequest={"required": RACK})
+    site.until(lambda: site.workload("q/gang").get("status"))
+    assert drain(site, "--for=q/gang", "--yes", stop_at="SIGKILL 2")[0] == -signal.SIGKILL
+    status, plan, _ = drain(site, "--for=q/gang", "--yes")
+    found = fates(plan)
+    assert (status, found.pop("q/gang"), cordoned(site)) == (0, (False, "started", "n1", "n2"), set())
+    assert sorted(found.values()) == [(True, "started", "n3"), (True, "started", "n4")]
+    assert evictions(site) == {"q/a": {"Drained": 1}, "far/b": {"Drained": 1}}

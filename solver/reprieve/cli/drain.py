@@ -153,6 +153,7 @@ def run(
         restarts=restarts,
     )
     source.with_nodes = about_nodes
+    gang = None if for_workload is None else partial(full_name, text=for_workload)
     if execute:
         from reprieve.cli.drain_execution import carry_out
         from reprieve.controller.draining.run import DrainOrder
@@ -163,16 +164,14 @@ def run(
             raise InputError(
                 f"it acts on a live Kueue as it is, so it takes no {given[0]}", field="--execute"
             )
-        carry_out(source, DrainOrder(planned, asked, parsed, timing, max_drain), output, yes)
+        carry_out(source, DrainOrder(planned, asked, gang, parsed, timing, max_drain), output, yes)
         return
     today = inputs.staged(source.open(), running)
     with progress_bar("Planning"):
         cluster = inputs.with_overlay(today, overlay)
         if not (about_nodes or (queues := queues or lowered(today, cluster))):
             raise InputError("it lowers no queue's quota; name a --queue, or nodes", field="--overlay")
-        plan = planned(
-            cluster, queue=queues or (), for_workload=for_workload and full_name(cluster, for_workload)
-        )
+        plan = planned(cluster, queue=queues or (), for_workload=gang(cluster) if gang else None)
     if timing.patience or plan.scheduler == "kueue":
         plan = timing.applied(cluster, plan, plan.now)
     write_answer(plan, output, show_drain)

@@ -34,10 +34,10 @@ class _AtTheTerminal:
     def confirm(self) -> None:
         if not self.yes:
             if not (sys.stdin and sys.stdin.isatty()):
-                raise InputError("there is no terminal to ask at, so give --yes. Nothing was changed")
+                raise InputError("there is no terminal to ask at, so give --yes")
             typer.echo("Carry this out? [y/N] ", nl=False, err=True)
             if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-                raise InputError("you did not say yes. Nothing was changed")
+                raise InputError("you did not say yes")
         self.has_agreed = True
 
 
@@ -54,6 +54,8 @@ def carry_out(source: ClusterSource, order: DrainOrder, output: Format, yes: boo
         if operator.has_agreed:
             tell("the drain is not finished. Run the same command again to go on with it")
         raise
+    except InputError as error:
+        raise error if operator.has_agreed else InputError(f"{error}. Nothing was changed") from None
     write_answer(plan, output, show_execution)
     if plan.execution and plan.execution.outcome != "done":
         raise typer.Exit(1)

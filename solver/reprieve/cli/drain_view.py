@@ -23,13 +23,13 @@ _MEASURES = {
     "lost-work": "weighted lost work",
 }
 _FATES = {
-    "started": "started again",
+    "started": "started",
     "waits": "waits",
     "finished": "finished, or was deleted",
     "stopping": "has not stopped yet",
     "spared": "runs on, as it is no longer in the way",
     "protected": "runs on, as it is now protected",
-    "not-evicted": "runs on, as its eviction failed",
+    "not-evicted": "runs on",
 }
 
 
@@ -53,11 +53,11 @@ def show_execution(terminal: Terminal, plan: Drain) -> None:
     if done.workloads:
         terminal.table(["Workload", "Evicted", "Now", "On"], map(_fate_row, done.workloads))
         terminal.say()
-    if done.left:
+    if done.left and not plan.workload:
         terminal.say(f"Still {'on the nodes' if plan.nodes else 'over the quota'}: {listed(done.left, 10)}.")
     if done.other_pods:
         terminal.say(f"Outside Kueue's queues, and left for `kubectl drain`: {listed(done.other_pods, 6)}.")
-    if plan.nodes:
+    if plan.nodes and not plan.workload:
         terminal.say("The nodes stay cordoned. To put them back in service:")
         terminal.verbatim(f"kubectl uncordon -- {shlex.join(plan.nodes)}", indent=2)
 

@@ -51,8 +51,13 @@ class Settler:
         starter: Starter,
         protections: Callable[[], Sequence[Protection]],
         report: Report,
+        only: str = "",
     ) -> None:
-        """`protections` are those in force at the moment. `report` is told what is done, and for whom."""
+        """`protections` are those in force at the moment. `report` is told what is done, and for whom.
+
+        With `only`, it leaves all alone but the Workload of that UID and its victims.
+        """
+        self._only = only
         self._view, self._writer, self._back_offs, self._clock = view, writer, back_offs, clock
         self._starter, self._protections, self._report = starter, protections, report
         self._keys: dict[str, str] = {}
@@ -118,7 +123,7 @@ class Settler:
         if not key or self._next_look[key] > now:
             return False
         workload, self._next_look[key] = self._view.snapshot.workload(key), now + _LOOK_S
-        if workload and is_live(workload) and is_part_of_rescue(workload):
+        if workload and is_live(workload) and is_part_of_rescue(workload) and self._is_mine(workload):
             self._look(workload)
         else:
             del self._next_look[key]
@@ -126,6 +131,12 @@ class Settler:
             self._over &= uids
             self._keys = {uid: name for uid, name in self._keys.items() if uid in uids}
         return True
+
+    def _is_mine(self, workload: Workload) -> bool:
+        return not self._only or self._only in (
+            workload.uid,
+            workload.has("Evicted") and evicted_for(workload),
+        )
 
     def _look(self, workload: Workload) -> None:
         if not _is_victim(workload):
@@ -160,7 +171,7 @@ class Settler:
         ours, workload = snapshot.holding(key), snapshot.workload(key)
         if not (ours and workload) or ours.draining or ours.queue not in snapshot.forest.tree_of:
             return True
-        if not (others := crossed_admissions(snapshot, ours)):
+        if not self._is_mine(workload) or not (others := crossed_admissions(snapshot, ours)):
             return True
         is_first = all(each.reserved_at >= ours.reserved_at for each in others) and self._may_go(others)
         kept, undone = (

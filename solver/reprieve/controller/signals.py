@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from reprieve.common.wording import count
-from reprieve.kueue.api.marks import HELD_BY_REPRIEVE, LIFTED, evicted_for, is_ours
+from reprieve.kueue.api.marks import DRAINED, HELD_BY_REPRIEVE, LIFTED, evicted_for, is_ours
 from reprieve.kueue.auditing.evidence import shortages_of
 from reprieve.kueue.cache.admissibility import cluster_queue
 from reprieve.kueue.cache.holdings import Pair
@@ -99,7 +99,7 @@ def surroundings_of(snapshot: Snapshot, workload: Workload) -> list[object]:
 
 def is_our_victim(victim: Workload) -> bool:
     evicted = victim.condition("Evicted")
-    return evicted is not None and is_ours(evicted)
+    return evicted is not None and is_ours(evicted) and DRAINED not in evicted.message
 
 
 def is_hung(victim: Workload, now: datetime, longest_drain_s: float) -> bool:

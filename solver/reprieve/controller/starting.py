@@ -42,8 +42,16 @@ class Starter:
     """The writes that start one Workload by a plan. It needs no heartbeat."""
 
     def __init__(
-        self, view: ClusterView, writer: StatusWriter, back_offs: BackOffs, clock: Clock, evict: Evict
+        self,
+        view: ClusterView,
+        writer: StatusWriter,
+        back_offs: BackOffs,
+        clock: Clock,
+        evict: Evict,
+        how: str = RESCUED,
     ) -> None:
+        """`how` ends the message of the admission. Only in a rescue do we give the victims their Events."""
+        self._how = how
         self._view, self._writer, self._back_offs = view, writer, back_offs
         self._ticks, self._evict = clock.ticks, evict
 
@@ -79,7 +87,7 @@ class Starter:
                 return f"{victim.name} or {gang.key} changed before the eviction."
         leaving = [each.name for each in plan.victims]
         place = Proposal(flavors=plan.flavors, counts=plan.counts, placement=plan.placement)
-        return self.admit(gang, place, RESCUED, [] if plan.moves else leaving, [*moving, *places])
+        return self.admit(gang, place, self._how, [] if plan.moves else leaving, [*moving, *places])
 
     def evict(
         self, gang: Workload, victim: Holding, reason: str, ground: str, is_wanted: Callable[[], bool]
@@ -95,7 +103,8 @@ class Starter:
                 return False
             until = None if uses_dra(snapshot, workload) else self._back_offs.term_end()
             if self._evict(gang, victim.name, reason, ground, until):
-                self._writer.tell(workload, "Preempted", _told(gang, ground))
+                if self._how == RESCUED:
+                    self._writer.tell(workload, "Preempted", _told(gang, ground))
                 return True
         return False
 

@@ -64,14 +64,12 @@ class StatusWriter:
     def evict(self, key: str, reason: str, message: str, held_until: datetime | None = None) -> bool:
         self._confirm()
         preempt(manifest := self._view.manifest(key), reason, message, self._clock.second())
-        if held_until:
-            back_off.hold_victim(manifest, held_until)
-        return self._apply(key, manifest) if held_until else self._merge(key, manifest)
+        return self._evicted(key, manifest, held_until)
 
-    def drain(self, key: str, message: str) -> bool:
+    def drain(self, key: str, message: str, held_until: datetime | None = None) -> bool:
         """Evict a Workload for a drain. That counts as no preemption, and the veto lets it through."""
         evict(manifest := self._view.manifest(key), "Drained", message, self._clock.second())
-        return self._merge(key, manifest)
+        return self._evicted(key, manifest, held_until)
 
     def ask_again(self, key: str) -> bool:
         """Wipe Kueue's last word on a pending Workload."""
@@ -99,6 +97,11 @@ class StatusWriter:
         if request.workload.requeue_at or back_off.is_held(request.workload):
             back_off.lift(manifest, f"{LIFTED}. It is admitted.", now)
         return self._apply(key, manifest)
+
+    def _evicted(self, key: str, manifest: Manifest, held_until: datetime | None) -> bool:
+        if held_until:
+            back_off.hold_victim(manifest, held_until)
+        return self._apply(key, manifest) if held_until else self._merge(key, manifest)
 
     def _confirm(self) -> None:
         if self._beat:

@@ -4,19 +4,15 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from reprieve.client.apiserver import ApiError
-from reprieve.cluster import protections_in
 from reprieve.common.wording import clock_time, some
-from reprieve.contract.protections import Protection, bounds_of, hard_ones
-from reprieve.controller.draining.progress import Progress, run_of
+from reprieve.contract.protections import Protection
+from reprieve.controller.draining.progress import Progress, protection_of, run_of, settled
 from reprieve.controller.draining.session import Session
 from reprieve.controller.journal import say
 from reprieve.kueue.api.marks import DRAINED
-from reprieve.kueue.preemption.roster import all_running
+from reprieve.kueue.cycle.line import rank
 from reprieve_models.drains import Drain, Execution, FateState
-from reprieve_models.workloads import Workload
 
-_SETTLE_S = 3.0
-"""How long Kueue gets to start the victims again after the last has stopped, before the report is made."""
 _RETRY_S = 60.0
 """How long an eviction is tried again while the API server fails."""
 
@@ -45,36 +41,23 @@ class Evictions:
         while self._due:
             self._turn()
             self._session.look()
-        return self.report(longest_drain_s)
-
-    def report(self, longest_drain_s: float) -> Execution:
-        """Wait until the victims have stopped and Kueue has tried them again, and say what became of each."""
-        ticks = self._session.clock.ticks
-        give_up, settled = ticks() + longest_drain_s, ticks() + (_SETTLE_S if self._plan.victims else 0)
-        while True:
-            progress = Progress(self._view.now(), self._plan)
-            if progress.is_stopping() and ticks() < give_up:
-                settled = ticks() + _SETTLE_S
-            if ticks() >= settled:
-                break
-            self._session.look()
-        # The message also shows those that an interrupted run evicted, and those whose reply was lost.
-        for each in self._view.snapshot.store.models("Workload", Workload).values():
-            if (evicted := each.condition("Evicted")) and self._message in evicted.message:
-                self._evicted.add(each.key)
+        progress = settled(self._session, self._plan, longest_drain_s)
         stayed = {name: self._stayed.get(name, "spared") for name in self._runs if self._runs_on(name)}
-        return progress.report(self._began, self._evicted, stayed)
+        return progress.report(self._began, self._message, self._evicted, stayed)
 
     def _turn(self) -> None:
         self._due = {name: due for name, due in self._due.items() if self._runs_on(name)}
         if not (ready := list(filter(self._is_ready, self._due))):
             return
         going = Progress(self._view.now(), self._plan).in_the_way(self._due)
-        for name in ready:
+        # In Kueue's order, so that the room elsewhere goes to those that the plan gives it to.
+        for name in sorted(
+            ready, key=lambda name: rank(self._view.snapshot.settings, self._view.state.workload(name))
+        ):
             self._session.look(0)
             if name not in going or not self._runs_on(name):
                 del self._due[name]
-            elif why := self._protection_of(name, going):
+            elif why := protection_of(self._view.now(), name, self._due.keys() & going, self._protections):
                 say(f"did not evict {name}: {why}")
                 self._stayed[name] = "protected"
                 del self._due[name]
@@ -89,19 +72,6 @@ class Evictions:
         holding = self._view.snapshot.holding(name)
         has_saved = holding is not None and holding.saved_at > self._saved_at[name]
         return has_saved or self._due[name] <= self._session.clock.now()
-
-    def _protection_of(self, name: str, going: Sequence[str]) -> str:
-        """Say which hard protection its eviction would break now, together with those still to come."""
-        cluster = self._view.now()
-        if not (protections := hard_ones(protections_in(cluster, self._protections))):
-            return ""
-        holdings, running = all_running(self._view.snapshot, cluster.now, {})
-        row_of = {each.name: row for row, each in enumerate(holdings)}
-        rows = [row_of[each] for each in going if each in self._due and each in row_of]
-        for bound in (bound for each in protections for bound in bounds_of(each, running)):
-            if row_of.get(name) in bound.rows and bound.is_broken_by(rows):
-                return bound.violation(rows, running).message
-        return ""
 
     def _evict(self, name: str) -> None:
         """After a conflict, or a fault that may pass, it stays due for the next turn."""

@@ -1,15 +1,23 @@
 """Sets a drain's plan beside the cluster as it is now: who is still in the way, and what became of each."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from datetime import datetime
 
-from reprieve.cluster import Cluster, state_as
+from reprieve.cluster import Cluster, protections_in, state_as
+from reprieve.contract.protections import Protection
+from reprieve.controller.draining.session import Session
 from reprieve.kueue.cache.holdings import Holding
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.draining.nodes import node_map_of
+from reprieve.kueue.judging.attempt import hard_bounds_of
+from reprieve.kueue.preemption.roster import all_running
 from reprieve.kueue.state import KueueState
 from reprieve_models.drains import Drain, Execution, Fate, FateState, QuotaTarget
 from reprieve_models.kubernetes import Pod
+from reprieve_models.workloads import Workload
+
+_SETTLE_S = 3.0
+"""How long Kueue gets to start the victims again after the last has stopped, before the report is made."""
 
 
 def run_of(snapshot: Snapshot, name: str) -> Hashable:
@@ -41,7 +49,7 @@ class Progress:
         for node, machine in machines.items():
             for row in machine.rows:
                 self._places.setdefault(names[row], []).append(node)
-        drained = [machines[name] for name in plan.nodes if name in machines]
+        drained = [machines[name] for name in plan.nodes if name in machines and not plan.workload]
         self._on_nodes = {names[row] for each in drained for row in each.rows}
         self._pods = sorted(pod for each in drained for pod in each.other_pods)
         known = self._snapshot.store.models("Pod", Pod)
@@ -65,12 +73,22 @@ class Progress:
         holdings = filter(None, (self._holdings.get(each.name) for each in self._plan.victims))
         return bool(self._stopping_pods) or any(each.draining for each in holdings)
 
-    def report(self, began: datetime, evicted: Collection[str], stayed: Mapping[str, FateState]) -> Execution:
-        """`stayed` has the victims that run on, each with its state."""
-        names = dict.fromkeys([*(each.name for each in self._plan.victims), *sorted(evicted)])
+    def report(
+        self, began: datetime, words: str, evicted: Collection[str], stayed: Mapping[str, FateState]
+    ) -> Execution:
+        """`words` are in each eviction's message. `stayed` has the states of the victims that run on."""
+        # The messages also show those that an interrupted run evicted, and those whose reply was lost.
+        workloads = self._snapshot.store.models("Workload", Workload).values()
+        evicted = {
+            *evicted,
+            *(e.key for e in workloads if (why := e.condition("Evicted")) and words in why.message),
+        }
+        gang = [self._plan.workload] if self._plan.workload else []
+        names = dict.fromkeys([*gang, *(each.name for each in self._plan.victims), *sorted(evicted)])
         fates = [self._fate(name, name in evicted, stayed.get(name)) for name in names]
         over = {quota.queue for quota, excess in self._excess(()).items() if excess > 0}
         left = [*sorted(self._on_nodes), *self._stopping_pods, *sorted(over)]
+        left += [each.name for each in fates if each.name in gang and each.state in ("waits", "stopping")]
         return Execution(
             outcome="incomplete" if left or self.is_stopping() else "done",
             began=began,
@@ -98,3 +116,34 @@ class Progress:
             flavors=sorted({flavor for flavor, _ in holding.usage}),
             nodes=self._places.get(name, []),
         )
+
+
+def settled(
+    session: Session, plan: Drain, longest_drain_s: float, keep: Callable[[], bool] | None = None
+) -> Progress:
+    """Wait until the victims have stopped and Kueue has tried them again.
+
+    `keep` is called after each look at the cluster, and says whether it has more to do.
+    """
+    ticks = session.clock.ticks
+    give_up, end = ticks() + longest_drain_s, ticks() + _SETTLE_S
+    while True:
+        session.look()
+        is_busy = keep and keep()
+        progress = Progress(session.view.now(), plan)
+        if (is_busy or progress.is_stopping()) and ticks() < give_up:
+            end = ticks() + _SETTLE_S
+        if ticks() >= end:
+            return progress
+
+
+def protection_of(cluster: Cluster, name: str, going: Collection[str], given: Sequence[Protection]) -> str:
+    """Say which hard protection one Workload's eviction would break now, with the others that are going."""
+    if not (protections := protections_in(cluster, given)):
+        return ""
+    holdings, running = all_running(state_as(cluster, KueueState).snapshot, cluster.now, {})
+    rows = {each.name: row for row, each in enumerate(holdings) if each.name in going}
+    for bound in hard_bounds_of(protections, running):
+        if rows.get(name) in bound.rows and bound.is_broken_by(list(rows.values())):
+            return bound.violation(list(rows.values()), running).message
+    return ""

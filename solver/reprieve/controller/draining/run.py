@@ -4,18 +4,26 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Protocol
 
+from reprieve.cluster import Cluster
 from reprieve.common.wording import clock_time, some
 from reprieve.contract.protections import Protection
 from reprieve.controller.draining.cordons import Cordons, Mark
 from reprieve.controller.draining.evicting import Evictions
+from reprieve.controller.draining.gang import GangStart
 from reprieve.controller.draining.session import Session
+from reprieve.controller.health import why_unsupported
 from reprieve.controller.journal import say
 from reprieve.draining.scheduler import PlannedDrain, occupancy_of
+from reprieve.kueue.draining.restarts import EVICTED_AGAIN
 from reprieve.kueue.draining.timing import Timing
+from reprieve.kueue.notices.cluster import is_unmodelled
+from reprieve.kueue.request.movers import why_write_is_not_enough
 from reprieve_models import InputError
 from reprieve_models.drains import Drain
+from reprieve_models.workloads import Workload
 
 _CORDON_S = 2.0
 """How long Kueue and kube-scheduler get to see a cordon, and we to see what they did before that."""
@@ -29,6 +37,8 @@ class DrainOrder:
     """`drain`, with the operator's options."""
     asked: str
     """A digest of the options that name the nodes. It is empty if there are none to cordon."""
+    workload: Callable[[Cluster], str] | None
+    """Finds the gang to make room for, if there is one."""
     protections: Sequence[Protection]
     timing: Timing
     longest_drain_s: float
@@ -55,12 +65,27 @@ class DrainRun:
         """Return the plan that was carried out, with what happened."""
         session, order = self.session, self.order
         began = session.clock.second()
+        if order.workload:
+            return self._start(session.view.state.workload(order.workload(session.view.now())), began)
         if order.asked:
             plan, began = self._cordon(began)
         else:
             self._agree(plan := self._plan(began))
         done = Evictions(session, plan, began, order.protections).run(order.longest_drain_s)
         return plan.model_copy(update={"execution": done})
+
+    def _start(self, gang: Workload, began: datetime) -> Drain:
+        """If an interrupted run has admitted the gang, only its victims' holds are left to lift."""
+        snapshot, planned = self.session.view.snapshot, partial(self._plan, began, for_workload=gang.key)
+        if why := why_unsupported(snapshot.settings.release):
+            raise InputError(f"we write no admission here, as {why.rstrip('.')}")
+        if snapshot.holding(gang.key):
+            say(f"{gang.key} is admitted already")
+            plan = Drain(now=began, scheduler="kueue", outcome="planned", workload=gang.key)
+        else:
+            self._agree(plan := planned())
+        start = GangStart(self.session, gang, self.order.protections, planned, self._agree)
+        return start.run(plan, began, self.order.longest_drain_s)
 
     def _cordon(self, now: datetime) -> tuple[Drain, datetime]:
         """Return the plan that was agreed to, with all who are on the nodes, and when the drain began."""
@@ -101,16 +126,31 @@ class DrainRun:
     def _agree(self, plan: Drain) -> None:
         """Show a plan, and raise unless it is safe to carry out and the operator wants that."""
         self.operator.show(plan)
-        if plan.outcome != "planned":
-            raise InputError("there is no plan to carry out. Nothing was changed")
-        if back := _coming_back(self.session, plan):
-            raise InputError(
-                f"Kueue would admit {some(back)} again at once. First lower the queue's nominalQuota and "
-                "borrowingLimit, or set its stopPolicy to Hold. Nothing was changed"
-            )
-        self.session.require_rights(plan.nodes, (each.name for each in plan.victims))
+        if why := _objection(self.session, plan):
+            raise InputError(why)
+        names = [each.name for each in plan.victims]
+        self.session.require_rights(
+            *(((), [plan.workload, *names]) if plan.workload else (plan.nodes, names))
+        )
         if plan.nodes or plan.victims:
             self.operator.confirm()
+
+
+def _objection(session: Session, plan: Drain) -> str:
+    """Say why a plan cannot be carried out, or would evict for nothing."""
+    if plan.outcome != "planned":
+        return "there is no plan to carry out"
+    if back := _coming_back(session, plan):
+        return (
+            f"Kueue would admit {some(back)} again at once. First lower the queue's nominalQuota and "
+            "borrowingLimit, or set its stopPolicy to Hold"
+        )
+    if plan.workload is None:
+        return ""
+    if why := why_write_is_not_enough(session.view.state.request(plan.workload), plan.flavors):
+        return f"only Kueue can start {plan.workload}, as {why}"
+    doubts = (each for each in plan.warnings if each.code == EVICTED_AGAIN or is_unmodelled(each))
+    return next((each.message.rstrip(".") for each in doubts), "")
 
 
 def _coming_back(session: Session, plan: Drain) -> list[str]:

@@ -1,12 +1,12 @@
 """A session is a drain's connection to a live cluster: its view, its rights and its writes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from threading import Event as Flag
 from typing import Any
 
 from reprieve.client.apiserver import ApiServer
 from reprieve.controller.machinery import Machinery
-from reprieve.controller.view import ClusterView
+from reprieve.controller.view import ClusterView, WorkloadChange
 from reprieve.controller.writes import StatusWriter
 from reprieve.kueue.live.objects import NODES_AND_PODS
 from reprieve_models import InputError
@@ -26,6 +26,8 @@ class Session:
         self.server, self.clock = server, machinery.clock
         self.view = ClusterView(server, machinery.watches, self.clock, given)
         self.writer = StatusWriter(server, self.view, None, self.clock, machinery.later)
+        self.hear: Callable[[WorkloadChange], None] = lambda _: None
+        """Is told of each change to a Workload."""
         for resource in NODES_AND_PODS if with_nodes else ():
             server.require_watch(resource)
             machinery.watches.follow(resource)
@@ -41,7 +43,8 @@ class Session:
             if self.clock.ticks() > until + _BLIND_S:
                 raise InputError(f"lost sight of the cluster: {stale}")
             self.view.advance(_TICK_S / 5)
-        self.view.changes()
+        for change in self.view.changes():
+            self.hear(change)
 
     def require_rights(self, nodes: Iterable[str], workloads: Iterable[str]) -> None:
         """Ask the API server whether we may make every write, so that none fails halfway."""
@@ -60,4 +63,4 @@ class Session:
             if not self.server.send("POST", _REVIEWS, {"spec": {"resourceAttributes": right}})["status"][
                 "allowed"
             ]:
-                raise InputError(f"you may not {what}, which this drain needs. Nothing was changed")
+                raise InputError(f"you may not {what}, which this drain needs")

@@ -23,6 +23,8 @@ UNDONE = "because it was admitted into the same room,"
 """What precedes `CHOSEN` when an admission of ours and one of Kueue's crossed, and this was the later."""
 RESCUED, MOVED_HERE = "by reprieve, in a rescue", "by reprieve, after a move"
 """How the `QuotaReserved` message ends when we wrote the admission: for a rescued job, or a moved one."""
+FOR_A_DRAIN = "by reprieve, in a drain"
+"""How it ends when `drain --for` wrote it. That rests on the operator's authority, and on no rule."""
 HELD_BY_REPRIEVE = "Held by reprieve"
 """How the message of a hold begins."""
 HELD_FOR_PROTECTION = f"{HELD_BY_REPRIEVE} for a protection."
@@ -69,9 +71,10 @@ def destination_of(victim: Workload) -> Proposal | None:
 
 
 def is_our_admission(workload: Workload) -> bool:
-    """Return whether we wrote the admission that a Workload has: for a rescue, or after a move."""
+    """Return whether we wrote the admission that a Workload has: for a rescue or a drain, or after a move."""
     reserved = workload.condition("QuotaReserved")
-    return reserved is not None and reserved.holds and reserved.message.endswith((RESCUED, MOVED_HERE))
+    ours = RESCUED, MOVED_HERE, FOR_A_DRAIN
+    return reserved is not None and reserved.holds and reserved.message.endswith(ours)
 
 
 def shows_hold(workload: Workload) -> bool:

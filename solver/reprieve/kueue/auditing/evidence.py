@@ -78,7 +78,11 @@ def past_preemption(workload: Workload) -> Condition | None:
     A later admission turns it False, but keeps its message.
     """
     evicted = workload.condition("Evicted")
-    return evicted if evicted and not evicted.holds and preemptor_uid(evicted) else None
+    return (
+        evicted
+        if evicted and not evicted.holds and preemptor_uid(evicted) and DRAINED not in evicted.message
+        else None
+    )
 
 
 def cause_of(victim: Workload, evicted: Condition) -> EvictionCause:

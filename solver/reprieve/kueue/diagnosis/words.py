@@ -70,7 +70,7 @@ def eviction(workload: Workload, names: UidNames) -> Reason | None:
     said = evicted.message.removeprefix("Previously: ").rstrip(".")
     when = f" at {clock_time(evicted.last_transition_time)}" if evicted.last_transition_time else ""
     if said.startswith(marks.DRAINED):
-        cause = said.removeprefix("Evicted")
+        cause = names.spelled(said).removeprefix("Evicted")
     elif evicted.reason == "Preempted" or said.startswith("Preempted"):
         told = said if "UID" in said or not preempted else preempted.message
         why = _GROUNDS.get(marks.ground_of(told))

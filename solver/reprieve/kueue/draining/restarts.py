@@ -64,6 +64,9 @@ def restarts(
     turns = _in_turn(state_as(emptied, KueueState), row_of, cluster.now, after.deadline)
     found = {row_of[name]: _restart(entry, nodes) for name, entry in turns}
     notices: list[Notice] = []
+    if bare := [name for name in row_of if any(each.kind == "Pod" for each in state.workload(name).owners)]:
+        text = f"An eviction deletes plain Pods. These start again only if they are recreated: {some(bare)}."
+        notices.append(Notice(code="plain-pods", message=text))
     gang = after.admitted and after.admitted.workload
     if back := [name for name, row in row_of.items() if row in found and gang in found[row].evicts]:
         text = (

@@ -11,13 +11,15 @@ from reprieve.contract.options import Options
 from reprieve.kueue.api.eviction import Manifest
 from reprieve.kueue.cache.admissibility import refusal
 from reprieve.kueue.cache.holdings import Pair
+from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.decision import KueueDecision
 from reprieve.kueue.draining.restarts import cordoned
 from reprieve.kueue.request import Request
 from reprieve.kueue.state import KueueState
 from reprieve.policies import Optimal, planned
 from reprieve.search.problem import Choice, Cutoff
-from reprieve_models import InputError, Plan, Violation
+from reprieve_models import InputError, Plan, Victim, Violation
+from reprieve_models.drains import Drain
 from reprieve_models.quantities import format_amount
 
 _WHO_MAY_EVICT = frozenset({"K1", "K2", "K4", "K5"})
@@ -58,6 +60,23 @@ def room_for(
     gangs = request.gangs(plan.flavors, plan.counts) if plan.placement else None
     largest = max((each for each in gangs or () if each.required), key=lambda each: each.count, default=None)
     return plan, largest.layout.levels[largest.level] if largest else None
+
+
+def plan_of(drain: Drain, snapshot: Snapshot) -> Plan:
+    """Return a drain for a gang as that gang's plan, with the victims that still hold quota."""
+    victims = [
+        Victim(
+            **each.model_dump(include=set(Victim.model_fields)),
+            uid=holding.uid,
+            reason="Drained",
+            size=each.gpus,
+            lost_work=each.lost_gpu_hours,
+        )
+        for each in drain.victims
+        if (holding := snapshot.holding(each.name))
+    ]
+    shared = drain.model_dump(include={"workload", "now", "scheduler", "flavors", "counts", "placement"})
+    return Plan(**shared, produced_by="optimal", outcome="preempt" if victims else "fits", victims=victims)
 
 
 def _confined(cluster: Cluster, request: Request, level: str) -> Manifest:
