@@ -42,8 +42,8 @@ def reserve(
     status.pop("unhealthyNodes", None)
     for each in status.get("conditions") or ():
         if each["type"] in ("Evicted", "Preempted") and str(each.get("status")) == "True":
-            message = f"Previously: {each.get('message', '')}"
-            set_condition(manifest, each["type"], False, "QuotaReserved", now, message)
+            past = f"Previously: {each.get('message', '')}"
+            set_condition(manifest, each["type"], False, "QuotaReserved", now, past)
     set_condition(manifest, "QuotaReserved", True, "QuotaReserved", now, message)
 
 
