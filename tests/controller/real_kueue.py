@@ -15,6 +15,7 @@ import yaml
 
 from reprieve.kueue.api.eviction import stamp
 from tests import builders as b
+from tests.control_plane import definition
 from tests.programs import Program, free_port
 
 MANAGER, CRDS = os.environ.get("KUEUE_MANAGER"), os.environ.get("KUEUE_CRDS")
@@ -47,7 +48,10 @@ class Installation:
             # One version needs no conversion, but the manager waits until it has given the webhook its CA.
             crd["spec"]["versions"] = [each for each in crd["spec"]["versions"] if each["storage"]]
             crd["spec"]["conversion"] = {"strategy": "Webhook", "webhook": webhook}
-        return found
+        pytorch = definition("PyTorchJob")
+        pytorch["metadata"]["name"], pytorch["spec"]["group"] = "pytorchjobs.kubeflow.org", "kubeflow.org"
+        pytorch["spec"]["scope"], pytorch["spec"]["versions"][0]["name"] = "Namespaced", "v1"
+        return [*found, pytorch]
 
 
 class RealKueue:
@@ -59,7 +63,7 @@ class RealKueue:
             "health": {"healthProbeBindAddress": "0"},
             "webhook": {"host": "127.0.0.1", "port": installed.port, "certDir": str(installed.certificates)},
             "leaderElection": {"leaderElect": False},
-            "integrations": {"frameworks": ["batch/job"]},
+            "integrations": {"frameworks": ["batch/job", "kubeflow.org/pytorchjob"]},
             "featureGates": {"VisibilityOnDemand": False},
         }
         file = site.folder / "kueue.yaml"
@@ -79,14 +83,24 @@ class RealKueue:
         assert self.program.process.poll() is None, self.program.log[-3000:]
 
     def submit(self, workload, drain):
-        """Create the Job that Kueue makes this Workload of."""
+        """Create the job that Kueue makes this Workload of. With several pod sets, it is a PyTorchJob."""
         metadata, spec = workload["metadata"], workload["spec"]
-        (pod_set,) = spec["podSets"]
+        pod_set, *others = spec["podSets"]
         template = pod_set["template"]
         if level := pod_set.get("topologyRequest", {}).get("required"):
             template["metadata"] = {"annotations": {"kueue.x-k8s.io/podset-required-topology": level}}
-        job = {"suspend": True, "parallelism": pod_set["count"], "template": template}
-        job = b.manifest("Job", metadata["name"], job, metadata["namespace"], api="batch/v1")
+        if others:
+            roles = {
+                e["name"].title(): {"replicas": e["count"], "template": e["template"]}
+                for e in spec["podSets"]
+            }
+            job = {"runPolicy": {"suspend": True}, "pytorchReplicaSpecs": roles}
+            job = b.manifest(
+                "PyTorchJob", metadata["name"], job, metadata["namespace"], api="kubeflow.org/v1"
+            )
+        else:
+            job = {"suspend": True, "parallelism": pod_set["count"], "template": template}
+            job = b.manifest("Job", metadata["name"], job, metadata["namespace"], api="batch/v1")
         job["metadata"]["labels"] = {
             "kueue.x-k8s.io/queue-name": spec["queueName"],
             "kueue.x-k8s.io/priority-class": f"p{spec['priority']}",

@@ -7,6 +7,7 @@ import signal
 import time
 from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
+from itertools import count
 
 import time_machine
 
@@ -32,8 +33,8 @@ class Hangs:
 
 
 def _meddle(sabotage):
-    """Each value is the number of the eviction, from 1, that it happens at."""
-    send, written = ApiServer.send, 0
+    """Each value is the number of the eviction, from 1, that it happens at, or of the write of any kind."""
+    send, written, writes = ApiServer.send, 0, count(1)
 
     def sabotaged(server, method, path, body, **options):
         nonlocal written
@@ -44,7 +45,12 @@ def _meddle(sabotage):
             written += is_eviction
             raise ApiError("HTTP 403: forbidden", 403)
         if not is_eviction:
-            return send(server, method, path, body, **options)
+            answer = send(server, method, path, body, **options)
+            if query.get("fieldManager") == "kueue-admission" and next(writes) == sabotage.get(
+                "kill_after_write"
+            ):
+                os.kill(os.getpid(), signal.SIGKILL)
+            return answer
         written += 1
         if written == sabotage.get("kill_before"):
             os.kill(os.getpid(), signal.SIGKILL)

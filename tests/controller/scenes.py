@@ -6,6 +6,7 @@ from tests import builders as b
 from tests.controller.site import IS_REAL
 
 stand_in_only = pytest.mark.skipif(IS_REAL, reason="real Kueue cannot be made to do this")
+real_only = pytest.mark.skipif(not IS_REAL, reason="needs real Kueue: set KUEUE_MANAGER and KUEUE_CRDS")
 
 
 def smalls(queue="a", number=4):

@@ -1,5 +1,6 @@
 """A cluster for the controller to work in: a real API server with the printed manifests, and a Kueue."""
 
+import copy
 import json
 import re
 import subprocess
@@ -15,14 +16,15 @@ from reprieve.kueue.api.marks import CHOSEN
 from tests import builders as b
 from tests.control_plane import TOOLS, ControlPlane, namespace, path_of
 from tests.controller.real_kueue import CRDS, MANAGER, MERGE, Installation, RealKueue
-from tests.controller.stand_in import StandIn, condition, definitions
+from tests.controller.stand_in import StandIn, condition, definitions, key_of
 from tests.programs import Program, environment, reprieve, until
 from tests.shared import ROOT
 
 IS_REAL = bool(MANAGER and CRDS)
 HEARTBEAT = "/apis/reprieve.dev/v1/heartbeats/reprieve"
+_APPLY = {"Content-Type": "application/apply-patch+yaml"}
 _CLEARED = [
-    *([("batch/v1", "Job")] if IS_REAL else []),
+    *([("batch/v1", "Job"), ("kubeflow.org/v1", "PyTorchJob"), ("v1", "Pod")] if IS_REAL else []),
     *((b.API, kind) for kind in ("Workload", "LocalQueue", "ClusterQueue", "Cohort", "ResourceFlavor")),
     *((b.API, kind) for kind in ("Topology", "WorkloadPriorityClass")),
     ("v1", "Node"),
@@ -97,8 +99,36 @@ class Site:
             self.plane.create(each)
             self.objects += [] if each["kind"] == "Workload" else [each]
 
+    def open_with_jobs(self, objects, drain=0.0):
+        """Open with Workloads that run just where they say. The LocalQueues come last, to keep Kueue out."""
+        running = {key_of(each): copy.deepcopy(each) for each in objects if each["kind"] == "Workload"}
+        self.open(
+            [each for each in objects if each["kind"] not in ("Workload", "LocalQueue", "Configuration")]
+        )
+        for space in {each["metadata"]["namespace"] for each in running.values()}:
+            self.plane.client.post(path_of("v1", "Namespace"), json=namespace(space))
+        statuses = {key: _compressed(each.pop("status")) for key, each in running.items()}
+        for each in running.values():
+            self.create(each, drain)
+        self.until(lambda: self.workloads().keys() == running.keys(), 600)
+        query = {"fieldManager": "kueue-admission", "force": "true"}
+        for key, each in self.workloads().items():
+            body = b.manifest(
+                "Workload", each["metadata"]["name"], None, key.split("/")[0], status=statuses[key]
+            )
+            del body["spec"]
+            answer = self.plane.client.patch(
+                f"{self.address(each)}/status", json=body, params=query, headers=_APPLY
+            )
+            assert answer.is_success, answer.text
+        self.add([each for each in objects if each["kind"] == "LocalQueue"])
+        self.until(lambda: self.running() == running.keys(), 600)
+
     def submit(self, key, gpus, priority=100, drain=0.0, **pod):
-        if priority not in self._priorities:
+        self.create(b.pending(key, gpus, priority, **pod), drain)
+
+    def create(self, workload, drain=0.0):
+        if (priority := workload["spec"]["priority"]) not in self._priorities:
             self._priorities.add(priority)
             self.add(
                 {
@@ -108,7 +138,7 @@ class Site:
                     "value": priority,
                 }
             )
-        self.kueue.submit(runnable(b.pending(key, gpus, priority, **pod)), drain)
+        self.kueue.submit(runnable(copy.deepcopy(workload)), drain)
 
     def run(self, *jobs, **options):
         """Start jobs, each `(key, gpus, minutes ago)`, one after the other."""
@@ -213,7 +243,7 @@ class Controller(Program):
         found = [json.loads(line) for line in re.findall(r"^\{.*\}$", self.log, re.MULTILINE)]
         for each in found:
             each["preemptor"] = job_of(each["preemptor"])
-            each |= {name: sorted(map(job_of, each[name])) for name in ("victims", "kueue_victims")}
+            each |= {name: sorted(map(job_of, each[name])) for name in ("victims", "kueue_victims", "moved")}
         return [each for each in found if action in (None, each["action"])]
 
     def record(self, action):
@@ -248,8 +278,23 @@ def runnable(workload):
     return workload
 
 
+def _compressed(status):
+    """Return a builder's status as Kueue's CRD wants it."""
+    for each in status["admission"]["podSetAssignments"]:
+        if domains := each.get("topologyAssignment", {}).pop("domains", None):
+            each["topologyAssignment"]["slices"] = [
+                {
+                    "domainCount": 1,
+                    "valuesPerLevel": [{"universal": one["values"][0]}],
+                    "podCounts": {"universal": one["count"]},
+                }
+                for one in domains
+            ]
+    return status | {"conditions": [{"message": "", **each} for each in status["conditions"]]}
+
+
 def job_of(key):
-    return re.sub(r"/job-(.*)-[0-9a-f]{5}$", r"/\1", key)
+    return re.sub(r"/(?:pytorch)?job-(.*)-[0-9a-f]{5}$", r"/\1", key)
 
 
 def _is(workload, *kinds):

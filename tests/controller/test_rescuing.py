@@ -37,7 +37,7 @@ def reclaimed_rack(drain=0, **settings):
 
 def moved_jobs(drain=0, **settings):
     """Small jobs go to a node of their own, since any other room is needed."""
-    objects = [*scenes.scattered(), b.node("n5", 3, "r3"), *b.queue("c", 3)]
+    objects = [*scenes.scattered(), scenes.node("n5", 3, "r3"), *b.queue("c", 3, cohort=None)]
     return opened(objects, drain, **settings), gang(), MOVED
 
 

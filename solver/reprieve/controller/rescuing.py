@@ -127,8 +127,8 @@ class Rescues:
     def _is_steady(self, rescue: _Rescue, gang: Workload) -> bool:
         """Keep it held, and return whether that stands.
 
-        A StrictFIFO head is not held, as others would pass it. If Kueue then erases its admission, its victims
-        show that the rescue is under way, and we write that again.
+        A StrictFIFO head is not held, as others would pass it. If Kueue then erases its admission, its
+        victims show that the rescue is under way, and we write that again.
         """
         if not is_part_of_rescue(gang):
             queue = cluster_queue(self._view.snapshot, gang)

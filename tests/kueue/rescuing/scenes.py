@@ -5,11 +5,20 @@ from tests import builders as b
 from tests.shared import ROOT
 
 IN_A_RACK, ANYWHERE = {"required": b.RACK}, {"unconstrained": True}
+_POOL = {"pool": "gpu"}
 NODES = {"n1": "r1", "n2": "r1", "n3": "r2", "n4": "r2"}
 
 
 def racks(gpus=8):
-    return [*b.topology(), *(b.node(name, gpus, rack) for name, rack in NODES.items())]
+    topology, flavor = b.topology()
+    flavor["spec"]["nodeLabels"] = _POOL
+    return [topology, flavor, *(node(name, gpus, rack) for name, rack in NODES.items())]
+
+
+def node(name, gpus, rack):
+    found = b.node(name, gpus, rack)
+    found["metadata"]["labels"] |= _POOL
+    return found
 
 
 def gang(key="a/gang", gpus=8, pods=2, priority=100, **more):

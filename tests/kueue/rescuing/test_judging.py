@@ -13,7 +13,7 @@ from reprieve.kueue.rescuing.turns import next_in_line
 from reprieve.patience import Patience
 from reprieve.placement.matching import parse_selector
 from tests import builders as b
-from tests.kueue.rescuing.scenes import borrowed, gang, named, scattered
+from tests.kueue.rescuing.scenes import borrowed, gang, named, node, scattered
 
 MOVE = JudgingOptions(rescue="Move")
 
@@ -50,7 +50,7 @@ def test_it_waits_for_whom_kueue_starts(scene):
 
 def test_a_preemption_elsewhere_does_not_keep_it_waiting():
     elsewhere = [
-        b.node("n5", 8, "r3"),
+        node("n5", 8, "r3"),
         b.queue("c", 8, cohort=None),
         b.running("c/low", 8, 150, hosts=["n5"]),
     ]
