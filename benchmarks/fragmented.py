@@ -21,6 +21,7 @@ def measure(small):
     )
     gaps = sorted({f"{full['bound']} for {full['victims']}" for *_, full in runs if not full["proven"]})
     proven = f"{sum(full['proven'] for *_, full in runs)} of {len(runs)}"
+    widest = max(full["victims"] / full["bound"] - 1 for *_, full in runs)
     rows = [
         [
             f"{kind}, {full['pods']} nodes",
@@ -40,6 +41,7 @@ def measure(small):
                 f"{proven}; other bounds: {', '.join(gaps) or 'none'}",
                 "7",
             ),
+            ("The same, the most that a plan's victims are above its bound", f"{widest:.1%}", "5%"),
         ],
         "table": table(["Gang", "Kueue's victims", "Ours at 1 s", "At 10 s", "Bound", "Time taken"], rows),
     }

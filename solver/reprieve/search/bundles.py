@@ -47,8 +47,9 @@ class Bundles:
         self.place: Ints = np.repeat(np.arange(len(places)), [len(each) for each in places] or 0)
         self.most_at: Ints = np.array([max(gain for gain, _ in each) for each in places], dtype=np.int64)
         sizes = np.array([len(each) for each in members], dtype=np.int64)
-        self.rows, self._member = np.unique(np.fromiter(chain(*members), np.int64), return_inverse=True)
-        self._owner, self._start = np.repeat(np.arange(len(members)), sizes), np.append(0, sizes.cumsum())
+        self.rows, self.member = np.unique(np.fromiter(chain(*members), np.int64), return_inverse=True)
+        self.owner, self._start = np.repeat(np.arange(len(members)), sizes), np.append(0, sizes.cumsum())
+        """`owner` and `member` list each victim of each bundle, as the bundle and a position in `rows`."""
         self._split: tuple[Ints, Split] | None = None
 
     @property
@@ -57,11 +58,11 @@ class Bundles:
 
     def members(self, bundle: int) -> Ints:
         """Return positions in `rows`."""
-        return self._member[self._start[bundle] : self._start[bundle + 1]]
+        return self.member[self._start[bundle] : self._start[bundle + 1]]
 
     def totals(self, values: Floats | Ints | Bools) -> Floats:
         """Add up, for each bundle, a value for each of `rows`."""
-        return np.bincount(self._owner, values[self._member]).astype(float, copy=False)
+        return np.bincount(self.owner, values[self.member]).astype(float, copy=False)
 
     def are_enough_within(self, taken: Bools) -> bool:
         """Whether the bundles among these of `rows` gain what is needed."""
@@ -80,15 +81,13 @@ class Bundles:
         return self._split[1]
 
     def _levelled(self, prices: Floats) -> Split:
-        pairs, pair_of = np.unique(
-            self.place[self._owner] * len(self.rows) + self._member, return_inverse=True
-        )
+        pairs, pair_of = np.unique(self.place[self.owner] * len(self.rows) + self.member, return_inverse=True)
         place, victim = np.divmod(pairs, len(self.rows))
         firsts = self.place.searchsorted(np.arange(len(self.most_at)))
         weights, best = np.ones(len(pairs)), Split(np.zeros(0), -1.0, 0.0)
         for _ in range(_LEVELLING_ROUNDS if len(pairs) > len(self.rows) else 1):
             weights /= np.bincount(victim, weights)[victim]
-            shared = np.bincount(self._owner, (weights * prices[victim])[pair_of])
+            shared = np.bincount(self.owner, (weights * prices[victim])[pair_of])
             rates = np.minimum.reduceat(shared / self.gain, firsts)
             order = rates.argsort()
             bought = np.diff(np.minimum(self.most_at[order].cumsum(), self.needed), prepend=0)
@@ -107,7 +106,7 @@ class Bundles:
         split = self.split(each)
         spare = limit * (1 + 4 * MARGIN) - split.least * (1 - 4 * MARGIN)
         cheap = (split.rates - split.dearest) * self.gain <= spare
-        keep: Bools = (each[rows] <= spare) | np.isin(rows, self.rows[self._member[cheap[self._owner]]])
+        keep: Bools = (each[rows] <= spare) | np.isin(rows, self.rows[self.member[cheap[self.owner]]])
         return keep
 
 

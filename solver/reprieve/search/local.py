@@ -1,8 +1,9 @@
 """This module bounds a problem that has bundles, finds a first plan, and then better plans near it."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+from math import floor
 
 import numpy as np
 
@@ -13,18 +14,23 @@ from reprieve.search.bundles import Bundled, Bundles
 from reprieve.search.core import Allowance, solve_core
 from reprieve.search.incumbent import Incumbent
 from reprieve.search.problem import Choice, NoPlan, Problem
+from reprieve.search.spectral import has_spectral_bound, spectral_bounds
 from reprieve.search.swapping import Swapping
 
 _STEPS_PER_GAIN = 4
 """One round of swaps has this many steps for each unit of gain that is needed."""
 _IDLE_ROUNDS = 3
 """The swaps end after this many rounds in a row have found nothing better."""
+_LONG_IDLE_ROUNDS = 12
+"""This replaces `_IDLE_ROUNDS` in a second run of swaps, for a plan that is still far above its bound."""
 _MOST_ROUNDS = 20
 """The most rounds of swaps for one problem."""
 _NEWCOMERS = 60
 """Candidates that a neighbourhood has beside the incumbent's victims."""
 _IDLE_NEIGHBOURHOODS = 6
 """The neighbourhood search ends after this many in a row have had nothing better."""
+_WIDE_GAP = 1.05
+"""A plan within this factor of its bound is left to CP-SAT, which mostly closes such a gap sooner."""
 
 
 class LocalSearch:
@@ -59,13 +65,13 @@ class LocalSearch:
         victims = self._swapping.run(_STEPS_PER_GAIN * self._bundles.needed + 1, first_only=True)
         return victims is not None and self._offer(victims, steps)
 
-    def swap(self, bound: int, steps: int) -> None:
-        """Go on from the first plan, until a few rounds in a row bring nothing."""
+    def swap(self, bound: int, steps: int, patience: int = _IDLE_ROUNDS) -> None:
+        """Go on from the first plan, until `patience` rounds in a row bring nothing."""
         if not (self._swapping and self._bundles and self._goal.summed):
             return
         idle = 0
         for _ in range(_MOST_ROUNDS):
-            if idle == _IDLE_ROUNDS or not self._best.beaten_by(self._goal, bound):
+            if idle == patience or not self._best.beaten_by(self._goal, bound):
                 return
             victims = self._swapping.run(_STEPS_PER_GAIN * self._bundles.needed)
             idle = 0 if victims and self._offer(victims, steps) else idle + 1
@@ -92,6 +98,23 @@ class LocalSearch:
             near = self._pool.only(np.isin(self._pool.rows, np.append(bundles.rows[taken], best.rows)))
             solve_core(self._problem.encode, near, self._goal, best, allowance())
             idle = idle + 1 if best.choice is before else 0
+
+    def swap_longer(self, bound: int, steps: int) -> bool:
+        """Go on swapping while the gap is wide. Return whether the spectral bound could narrow the rest."""
+        bundles, goal, best = self._bundles, self._goal, self._best
+        if not (bundles and goal.summed and best.choice and has_spectral_bound(bundles)):
+            return False
+        near = floor(bound * _WIDE_GAP)
+        self.swap(near, steps, _LONG_IDLE_ROUNDS)
+        if not best.beaten_by(goal, near):
+            return False
+        # That bound knows no rule but the bundles, so it stays below whatever they cost without the others.
+        unruled = Swapping(bundles, np.zeros((0, len(bundles.rows))), goal, best)
+        victims = unruled.run(_IDLE_ROUNDS * _STEPS_PER_GAIN * bundles.needed)
+        return victims is None or goal.of(victims) > near
+
+    def spectral_bounds(self) -> Iterable[int]:
+        return spectral_bounds(self._bundles, self._goal.each) if self._bundles else ()
 
     def narrowed(self, pool: CandidatePool, limit: int) -> CandidatePool:
         """Drop the candidates that no plan within this value of the goal can have."""

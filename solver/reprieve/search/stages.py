@@ -50,6 +50,8 @@ _SMALL = 150
 """A decision with at most this many running workloads gets `_SMALL_EFFORT`."""
 _SMALL_EFFORT = 2.0
 """This replaces `_LATER_EFFORT` in a small decision, where it is rarely used up."""
+_SPECTRAL_STEP_SECONDS = 0.5
+"""A step of the spectral bound cannot be interrupted, so none begins with less time left than this."""
 
 
 @dataclass(eq=False, repr=False)
@@ -224,6 +226,7 @@ class _Stage:
             self._relax()
         if self._required_left > 0:
             self._search_neighbourhoods()
+            self._narrow_wide_gaps()
         self._solve()
 
     def _branch(self) -> None:
@@ -253,6 +256,20 @@ class _Stage:
         for part, pool in self._open_pools():
             if part.local and len(pool.rows) > _LATER_CORE:
                 part.local.search_neighbourhoods(part.bound, brief)
+
+    def _narrow_wide_gaps(self) -> None:
+        """Work on each large problem with bundles whose plan is too far above its bound for CP-SAT."""
+        for part, pool in self._open_pools():
+            if (
+                part.local
+                and len(pool.rows) > _LATER_CORE
+                and part.local.swap_longer(part.bound, _DIVE_STEPS)
+            ):
+                bounds = iter(part.local.spectral_bounds())
+                while self._is_open(part) and self._allowance().seconds > _SPECTRAL_STEP_SECONDS:
+                    if (bound := next(bounds, None)) is None:
+                        break
+                    part.bound = max(part.bound, bound)
 
     def _solve(self) -> None:
         for part, pool in self._open_pools():

@@ -142,7 +142,7 @@ def test_on_512_nodes_a_good_plan_and_a_tight_bound_come_before_the_solver(file,
     cluster = reprieve.load(shared(f"cases/kueue-scale/512-nodes-{file}.json.gz"))
     plan = reprieve.solve(cluster, "t0/gang64", objective="victims", time_limit=120)
     assert plan.produced_by == "optimal" and reprieve.check(cluster, plan.workload, plan, guard=True).legal
-    assert plan.measures["victims"] <= 1.15 * plan.bounds["victims"]
+    assert plan.measures["victims"] <= 1.05 * plan.bounds["victims"]
 
 
 def fewest(cluster, name=PREEMPTOR):
