@@ -108,6 +108,10 @@ class SimulatedRun(Figures):
     overlay: str | None = Field(default=None, description="Which one, if the side is `after`")
     holds: HoldTotals | None = None
     waits: dict[WaitGroup, Waits] = {}
+    rescues: int = Field(default=0, description="Starts of jobs that Kueue found no way to start")
+    rescue_evictions: int = Field(default=0, description="Those of the evictions that were made for a rescue")
+    moves: int = Field(default=0, description="Those of them whose victim was to start again on other nodes")
+    lost_moves: int = Field(default=0, description="Moves whose new place a newcomer took first")
     at_end_of_record: dict[str, Tally] | None = Field(default=None, description="To set beside `recorded`")
 
 

@@ -21,9 +21,9 @@ GREEDY = CONTENDERS[0]
 contenders = st.sampled_from(CONTENDERS)
 
 
-def random_queue(dice, name, flavors, resources, cohorts):
+def random_queue(dice, name, flavors, resources, cohorts, spare):
     def line():
-        nominal = dice.randint(0, 6)
+        nominal = dice.randint(0, 6) + spare
         return nominal, dice.choice([None, None, 2]), dice.choice([None, None, dice.randint(0, nominal)])
 
     reclaim = dice.choice(["Any", "Any", "LowerPriority", "Never"])
@@ -54,7 +54,8 @@ def random_nodes(dice, flavors):
     return [*b.topology(), *others, *nodes]
 
 
-def random_scenario(seed, racks=False):
+def random_scenario(seed, racks=False, spare=0):
+    """`spare` is added to each quota, so that nodes run out first."""
     dice = random.Random(seed)
     flavors, resources = dice.choice(["a", "a", "ab"]), [b.GPU, *dice.choice([[], [], ["cpu"], ["pods"]])]
     names, cohorts = "xyz"[: dice.randint(2, 3)], dice.choice([["all"], ["all"], ["all", "inner"]])
@@ -63,7 +64,7 @@ def random_scenario(seed, racks=False):
         *(random_nodes(dice, flavors) if racks else map(b.flavor, flavors)),
         b.cohort("all", quota=dice.choice([None, None, 2])),
         b.cohort("inner", "all"),
-        *(random_queue(dice, name, flavors, resources, cohorts) for name in names),
+        *(random_queue(dice, name, flavors, resources, cohorts, spare) for name in names),
         *([b.fair_sharing()] if dice.random() < 0.25 else []),
     ]
     checkpoint, arrivals = dice.choice([0, 25, math.inf]), []
@@ -152,6 +153,12 @@ def test_a_seed_repeats_exactly(seed, contender):
 @given(scenarios, contenders)
 def test_the_short_cuts_give_the_policys_own_answers(scenario, contender):
     assert outcome(Replay(scenario, contender)) == outcome(Replay(scenario, contender, short_cuts=False))
+
+
+def test_a_job_that_is_short_of_pods_stays_the_head_while_kueue_nominates_too_few_victims():
+    """The short cut once parked such a job, and so let those behind it pass."""
+    scenario = random_scenario(2295, racks=True)
+    assert outcome(Replay(scenario, GREEDY)) == outcome(Replay(scenario, GREEDY, short_cuts=False))
 
 
 class Spy:

@@ -52,3 +52,12 @@ def test_the_report_shows_gangs_only_if_there_are_any(tmp_path):
     one, gang = gang_after_one_node("rack")
     assert shown(one, gang) == ([["1", "1m 31s"]], True)
     assert shown(one) == ([], False)
+
+
+def test_a_strict_head_starts_when_another_cohort_frees_its_node(tmp_path):
+    queues = (
+        b.queue("first", 8, cohort=None),
+        b.queue("second", 8, cohort=None, queueingStrategy="StrictFIFO"),
+    )
+    jobs = ("one", "first", 0, 100, 8, 1, ""), ("two", "second", 10, 50, 8, 1, "")
+    assert greedy_run(tmp_path, [racks("a1"), *queues], *jobs, header=HEADER).end_s == 150

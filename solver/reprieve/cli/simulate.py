@@ -54,6 +54,10 @@ def run(
         ),
     ] = None,
     protections: Protections = None,
+    rescue: Annotated[
+        str | None,
+        option("HOW", "evict or move: start the jobs that Kueue finds no way to start, as `control` does."),
+    ] = None,
     overlay: Annotated[
         _Several,
         option("FILE", "Changed manifests: replay before and after them. Repeatable, for one change."),
@@ -106,7 +110,7 @@ def run(
         settings_of(
             from_day, days, load, checkpoint, drain, restart, parse_weights(weights), copies, priorities
         ),
-        contenders_of(policies or (), objectives or (), protections or (), time_limit, patience),
+        contenders_of(policies or (), objectives or (), protections or (), time_limit, patience, rescue),
         seeds_of(range(seed, seed + seeds)),
         rank_by,
         exclude or (),

@@ -40,7 +40,7 @@ _AS_CONTROLLER = Notice(
     code="as-controller",
     message="Every run but the greedy's does what the controller would under the protections and the "
     "PreemptionPolicies. It holds a job that needs a protected victim, leaves to Kueue what it cannot "
-    "improve, and does nothing where Kueue finds no victims.",
+    "improve, and starts a job that Kueue finds no way to start only if its queue has a rescue.",
 )
 
 
@@ -67,6 +67,7 @@ def simulate(
     copies: int = 1,
     exclude: Sequence[str] = (),
     priorities: str = "auto",
+    rescue: str | None = None,
 ) -> SimulationReport:
     """Replay a trace, a table of jobs with its queues, or a history, under Kueue's greedy and others.
 
@@ -92,13 +93,15 @@ def simulate(
         copies: Lay this many copies of the jobs over one another, each rotated in time.
         exclude: Globs of files or subfolders to leave out of `paths`.
         priorities: `auto` for the input's own, or else drawn ones; or `equal` to give every job the same.
+        rescue: With `evict` or `move`, every policy but the greedy acts as the controller does, and starts
+            jobs that Kueue finds no way to start. By default it is as each queue's PreemptionPolicy says.
     """
     request = Simulation(
         paths,
         format,
         overlays_of(_listed(overlay), _listed(alternatives)),
         settings_of(from_day, days, load, checkpoint, drain, restart, weights or {}, copies, priorities),
-        contenders_of(policies, objectives, protections, time_limit, _patience_of(patience)),
+        contenders_of(policies, objectives, protections, time_limit, _patience_of(patience), rescue),
         seeds_of(seeds),
         rank_by,
         exclude,
@@ -190,7 +193,7 @@ def run_simulation(
         assumptions=[
             *experiment.assumptions(),
             *assumed,
-            *_changes_made(overlays, request.contenders[-1].patience),
+            *_changes_made(overlays, request.contenders[-1]),
             *([_AS_CONTROLLER] if contenders[-1].as_controller else []),
         ],
         warnings=[each for each in notices if each not in assumed],
@@ -251,10 +254,13 @@ def _distinct(notices: Iterable[Notice]) -> list[Notice]:
     return list(firsts.values())
 
 
-def _changes_made(overlays: Mapping[str, Manifests], patience: Patience | None) -> Iterator[Notice]:
+def _changes_made(overlays: Mapping[str, Manifests], last: Contender) -> Iterator[Notice]:
     for name, overlay in overlays.items():
         names = (f"{each['kind']} {each.get('metadata', {}).get('name', '')}".strip() for each in overlay)
         yield Notice(code="overlay", message=f"From the first job on, {name} sets {some(names, 10)}.")
-    if patience:
-        message = f"Every policy but the greedy has patience. {patience.summary()}"
+    if last.patience:
+        message = f"Every policy but the greedy has patience. {last.patience.summary()}"
         yield Notice(code="patience", message=message)
+    if last.rescue:
+        message = f"Every queue has rescue: {last.rescue}, unless a narrower PreemptionPolicy says otherwise."
+        yield Notice(code="rescue", message=message)

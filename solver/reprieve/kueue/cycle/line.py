@@ -122,6 +122,11 @@ class Line(Generic[_W]):
             heappop(self._fronts)
         return None
 
+    def firsts(self) -> list[_W]:
+        """Return the first of each shape, parked or not. A StrictFIFO line offers only its head."""
+        firsts = [alike[0] for alike in self._alike.values()]
+        return [queued for _, _, queued in (sorted(firsts)[:1] if self.strict else firsts)]
+
     def after(self, head: _W, outcome: Outcome) -> bool:
         """Put the head where its turn leaves it, before any `add`. Return whether the line moves on."""
         if outcome == "admitted":

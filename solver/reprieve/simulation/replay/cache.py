@@ -44,7 +44,7 @@ class QuotaCache:
         for pair, amount in usage.items():
             self._held[queue, pair][job.shape.priority] += sign * amount
         self._holders[queue][job.shape.priority] += sign
-        self.nodes.shift(job.assignment.on_nodes if job.assignment else (), sign)
+        self.nodes.shift(job.on_nodes, sign)
         self._room.clear()
 
     def room(self, queue: int, pair: Pair) -> int:
@@ -119,7 +119,11 @@ class FitBounds:
 
     def is_hopeless(self) -> bool:
         """Whether the job surely cannot start, whoever is evicted: for want of quota, or else of nodes."""
-        return self.lacks_quota() or self._lacks_nodes()
+        return self._lacks_quota() or self._lacks_nodes()
+
+    def might_move(self) -> bool:
+        """Whether moving other jobs could start it. They keep their quota, so it must fit beside them."""
+        return self.shape.request.needs_nodes and not (self.shape.is_plain and self.is_short())
 
     def _lacks_nodes(self) -> bool:
         """Whether its pods do not fit on the nodes as they are, and it may evict nobody.
@@ -135,7 +139,7 @@ class FitBounds:
         placer = shape.assignment(tuple(each.flavor for each in options)).placer
         return placer is not None and len(placer.gangs) == 1 and not cache.nodes.capacity(placer).packs()
 
-    def lacks_quota(self) -> bool:
+    def _lacks_quota(self) -> bool:
         """Whether some resource group of some pod set surely gets no flavor, whoever is evicted."""
         if self.shape.is_plain:
             for options in self.shape.options:
@@ -166,8 +170,14 @@ class FitBounds:
     def _might_get(self, option: FlavorOption) -> bool:
         cache, queue, reclaims = self._cache, self.queue, False
         for pair, short in self.shortages(option):
+            if pair[1] == "pods":
+                # Kueue's search for victims ignores this quota, and may nominate victims that are too few.
+                others = (cache.has_jobs(each, self._others_below) for each in self._others)
+                if cache.has_jobs(queue, self._own_below) or any(others):
+                    continue
+                return False
             beyond_own = short - cache.held(queue, pair, self._own_below)
-            if self._stays_within_nominal and pair[1] != "pods":
+            if self._stays_within_nominal:
                 if short + cache.room(queue, pair) > cache.tree.quota(pair).total[queue]:
                     return False  # Rule K0: it asks for more than the nominal quota.
                 if beyond_own > 0 and cache.ledger.surplus(queue, pair) >= 0:

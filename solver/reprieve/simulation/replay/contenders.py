@@ -1,5 +1,6 @@
 """This module holds the policies that a simulation compares, and puts a replay's questions to them."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Collection, Mapping, Sequence
@@ -9,14 +10,17 @@ from typing import Any
 from reprieve.api import solve
 from reprieve.cluster import Cluster, state_as
 from reprieve.contract.giving_way import GAVE_WAY
-from reprieve.contract.options import Options
+from reprieve.contract.options import Options, parse_rescue
 from reprieve.contract.protections import ProtectionsOption, parse_protections
+from reprieve.kueue.api.eviction import MOVED
+from reprieve.kueue.api.marks import CHOSEN, moving_to
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.cycle.line import is_strict
 from reprieve.kueue.decision import KueueDecision
 from reprieve.kueue.judging.answer import Answer, Progress, answer_to
 from reprieve.kueue.judging.attempt import Attempt, Judgement
 from reprieve.kueue.judging.options import JudgingOptions
+from reprieve.kueue.rescuing.judging import RescueAnswer, judge_rescue
 from reprieve.kueue.state import KueueState
 from reprieve.measures.objectives import PRESETS, ObjectiveOption, parse_objective
 from reprieve.patience import Patience
@@ -25,6 +29,7 @@ from reprieve.search.problem import Choice
 from reprieve.simulation.replay.jobs import SimulatedJob
 from reprieve.simulation.scenario import Scenario
 from reprieve_models import InputError, Notice, Plan
+from reprieve_models.preemption_policies import Rescue
 
 _MINUTE_S = 60.0
 """The window over which the controller's limit on evictions counts."""
@@ -45,6 +50,7 @@ class Contender:
     """The caller named no objective and no policy."""
     as_controller: JudgingOptions | None = None
     """With these, it holds, hands over and gives up where the controller would."""
+    rescue: Rescue | None = None
 
     @property
     def label(self) -> str:
@@ -54,12 +60,12 @@ class Contender:
         return self.as_controller.patience_in(snapshot, queue) if self.as_controller else self.patience
 
     def governed(self, objectives: Collection[str]) -> "Contender":
-        """Return it as the controller, if there are protections or PreemptionPolicies.
+        """Return it as the controller, if there are protections, PreemptionPolicies or a rescue.
 
         `objectives` are those that the policies give the queues, and are empty if there is no policy.
         """
         options = self.options
-        if self.policy == "greedy" or not (objectives or options["protections"]):
+        if self.policy == "greedy" or not (objectives or options["protections"] or self.rescue):
             return self
         by_policy = self.is_default and bool(objectives)
         judging = JudgingOptions(
@@ -68,6 +74,7 @@ class Contender:
             protections=options["protections"],
             time_limit=options["time_limit"],
             patience=self.patience,
+            rescue=self.rescue,
         )
         name = (min(objectives) if len(objectives) == 1 else "by-policy") if by_policy else self.objective
         return replace(self, objective=name, as_controller=judging)
@@ -83,35 +90,45 @@ class Mirror:
         self._scenario, self._cluster = scenario, scenario.queues
         self.jobs: dict[str, SimulatedJob] = {}
         """Those that the cluster has, by name."""
+        self.line: set[SimulatedJob] = set()
+        """The waiting jobs that it shows besides the one asked about. Only a rescue depends on them."""
+        self._pending: set[SimulatedJob] = set()
         self._changed: dict[SimulatedJob, None] = {}
 
     def note(self, job: SimulatedJob) -> None:
-        """Remember that a job has changed since the policy was last asked."""
+        """Remember that a job's quota has changed since the policy was last asked."""
         self._changed[job] = None
+        self.line.discard(job)
 
-    def cluster(self, now: float, pending: SimulatedJob) -> Cluster:
-        """Return the queues, the jobs that hold quota, and this one."""
-        self.note(pending)
-        shown = [job for job in self._changed if job.assignment or job is pending]
-        gone = [job.arrival.key for job in self._changed if not job.assignment and job is not pending]
+    def cluster(self, now: float, *asking: SimulatedJob) -> Cluster:
+        """Return the queues, the jobs that hold quota, those of `line`, and these."""
+        pending = self.line.union(asking)
+        changed = self._changed | dict.fromkeys(pending ^ self._pending)
+        shown = [job for job in changed if job.assignment or job in pending]
+        gone = [job.name for job in changed if not job.assignment and job not in pending]
         gone = [name for name in gone if self.jobs.pop(name, None)]
-        self.jobs.update((job.arrival.key, job) for job in shown)
-        self._changed = {pending: None}
-        self._cluster = self._cluster.update(map(self._manifest, shown), gone, self._scenario.moment(now))
+        self.jobs.update((job.name, job) for job in shown)
+        self._changed, self._pending = {}, pending
+        if shown or gone or self._cluster.now != self._scenario.moment(now):
+            self._cluster = self._cluster.update(map(self._manifest, shown), gone, self._scenario.moment(now))
         return self._cluster
 
     def edit(self, manifests: Sequence[Mapping[str, Any]]) -> None:
         self._cluster = self._cluster.update(manifests)
 
     def _manifest(self, job: SimulatedJob) -> dict[str, Any]:
-        status: dict[str, Any] = {}
-        if job.evictions:
-            status["schedulingStats"] = {"evictions": [{"reason": "Preempted", "count": job.evictions}]}
+        causes = {"": job.evictions - job.moves, MOVED: job.moves}
+        counts = [
+            {"reason": "Preempted", "underlyingCause": why, "count": n} for why, n in causes.items() if n
+        ]
+        status: dict[str, Any] = {"schedulingStats": {"evictions": counts}, "conditions": []}
         if job.assignment:
             status["admission"] = job.assignment.admission
-            status["conditions"] = [self._condition("QuotaReserved", "QuotaReserved", job.started)]
-            if job.evicted_at is not None:
-                status["conditions"].append(self._condition("Evicted", "Preempted", job.evicted_at))
+            status["conditions"].append(self._condition("QuotaReserved", "QuotaReserved", job.started))
+        if job.evicted_at is not None or (job.evictions and not job.assignment):
+            message = f" {moving_to(job.destination.place)} {CHOSEN}" if job.destination else ""
+            evicted = self._condition("Evicted", "Preempted", job.evicted_when[-1])
+            status["conditions"].append(evicted | {"message": message})
         return self._scenario.workload(job.arrival) | {"status": status}
 
     def _condition(self, kind: str, reason: str, since: float) -> dict[str, str]:
@@ -129,7 +146,7 @@ class Decider:
         self.seconds: list[float] = []
         self.warnings: dict[str, Notice] = {}
         """The first of each kind."""
-        self._judging = replace(contender.as_controller or JudgingOptions(), weights=scenario.weights)
+        self.judging = replace(contender.as_controller or JudgingOptions(), weights=scenario.weights)
         self._progress: dict[SimulatedJob, Progress] = {}
         self._evicted_at: deque[float] = deque()
         """The times of the controller's evictions in the last minute."""
@@ -148,19 +165,32 @@ class Decider:
 
     def attempt(self, job: SimulatedJob, now: float) -> Attempt:
         """Return Kueue's attempt for a job, as the controller gets it."""
-        return Attempt(self.mirror.cluster(now, job), job.name, self._judging)
+        return Attempt(self.mirror.cluster(now, job), job.name, self.judging)
 
     def answer(self, attempt: Attempt, job: SimulatedJob, now: float) -> tuple[Judgement, Answer]:
         started = time.perf_counter()
         judgement = attempt.judge()
         self._noted(judgement.ours, started)
-        while self._evicted_at and now - self._evicted_at[0] >= _MINUTE_S:
-            self._evicted_at.popleft()
         can_hold = not is_strict(attempt.request.queue) or (attempt.patience or Patience()).hold_strict_fifo
         progress = self._progress.get(job, Progress())
         return judgement, answer_to(
-            judgement, progress._replace(recent_evictions=len(self._evicted_at), can_hold=can_hold)
+            judgement, progress._replace(recent_evictions=self._recent(now), can_hold=can_hold)
         )
+
+    def rescue(self, attempt: Attempt, now: float) -> RescueAnswer:
+        started = time.perf_counter()
+        answer = judge_rescue(attempt, self._recent(now))
+        self._noted(answer.plan or attempt.greedy, started)
+        return answer
+
+    def _recent(self, now: float) -> int:
+        while self._evicted_at and self._evicted_at[0] + _MINUTE_S <= now:
+            self._evicted_at.popleft()
+        return len(self._evicted_at)
+
+    def limit_eases_at(self, now: float) -> float:
+        """Return when the oldest of the last minute's evictions stops counting towards the limit."""
+        return self._evicted_at[0] + _MINUTE_S if self._recent(now) else math.inf
 
     def has_evicted_for(self, job: SimulatedJob) -> bool:
         return job in self._progress
@@ -195,10 +225,11 @@ def contenders_of(
     protections: ProtectionsOption = (),
     time_limit: float = 10.0,
     patience: Patience | None = None,
+    rescue: str | None = None,
 ) -> list[Contender]:
     """Return what to compare: first the greedy, then each policy, then the optimum for each objective.
 
-    The greedy stands for Kueue as it is, so it has no protections and no patience.
+    The greedy stands for Kueue as it is, so it has no protections, no patience and no rescue.
     """
     if isinstance(policies, str) or isinstance(objectives, str):
         raise InputError("policies and objectives: expected a list of them, not one name")
@@ -206,12 +237,12 @@ def contenders_of(
         "protections": parse_protections(protections),
         "time_limit": Options(time_limit=time_limit).time_limit,
     }
-    found = [GREEDY]
+    found, mode = [GREEDY], parse_rescue(rescue)
     for given in policies:
         if given not in ("greedy", "optimal"):
             policy = POLICIES.get(given)
             name = given if isinstance(given, str) else policy.name
-            found.append(Contender(name, None, {"policy": policy, **shared}, patience))
+            found.append(Contender(name, None, {"policy": policy, **shared}, patience, rescue=mode))
     for objective in objectives or (["fewest"] if "optimal" in policies or not policies else []):
         parsed = parse_objective(objective)
         name = objective if isinstance(objective, str) else ",".join(parsed.measures)
@@ -219,7 +250,8 @@ def contenders_of(
         # A plug-in is looked up once here, not at each decision. A preset keeps its name, and so its limits.
         if added and parsed not in PRESETS.values():
             objective = [added.get(each, each) for each in parsed.measures]
-        found.append(Contender("optimal", name, {"objective": objective, **shared}, patience, not objectives))
+        options = {"objective": objective, **shared}
+        found.append(Contender("optimal", name, options, patience, not objectives, rescue=mode))
     labels = [each.label for each in found]
     if twice := [label for label in labels if labels.count(label) > 1]:
         raise InputError(f"two policies or objectives are called {twice[0]!r}")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from reprieve.kueue.cache.holdings import Pair
+from reprieve.placement.layout import LeafRequest
 from reprieve.simulation.replay.shapes import Assignment, JobShape
 from reprieve.simulation.scenario import Arrival
 
@@ -27,7 +28,13 @@ class SimulatedJob:
     """The restart that the current run begins with."""
     evicted_at: float | None = None
     """Set while it drains."""
+    makes_way: bool = False
+    """Set while it drains for a rescue."""
+    destination: Assignment | None = None
+    """Set while it is being moved."""
     evictions: int = 0
+    moves: int = 0
+    """Those of its evictions that were moves."""
     saved: float = 0.0
     lost: float = 0.0
     finished_at: float | None = None
@@ -51,10 +58,17 @@ class SimulatedJob:
     def usage(self) -> Mapping[Pair, int]:
         return self.assignment.usage if self.assignment else {}
 
-    def start(self, now: float, assignment: Assignment) -> float:
-        """Return when it will finish, if it is left alone."""
+    @property
+    def on_nodes(self) -> Sequence[LeafRequest]:
+        return self.assignment.on_nodes if self.assignment else ()
+
+    def admit(self, now: float, assignment: Assignment) -> None:
         self.assignment, self.started = assignment, now
         self.warm_up = self.arrival.restart if self.evictions else 0.0
+
+    def begin(self, now: float) -> float:
+        """Start its pods. Return when it will finish, if it is left alone."""
+        self.started = now
         self.first_started = now if self.first_started is None else self.first_started
         return now + self.warm_up + self.arrival.duration - self.saved
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from heapq import heappop, heappush
 from itertools import count
@@ -14,9 +14,11 @@ from reprieve.simulation.replay.holds import HeldJobs, HoldLog
 from reprieve.simulation.replay.jobs import Nominee, SimulatedJob
 from reprieve.simulation.replay.meter import UsageMeter, quota_gpus
 from reprieve.simulation.replay.nodes import NodeCache
+from reprieve.simulation.replay.rescues import RescueLog, Scout
 from reprieve.simulation.replay.scheduler import Scheduler
-from reprieve.simulation.replay.shapes import JobShape
+from reprieve.simulation.replay.shapes import Assignment, JobShape
 from reprieve.simulation.scenario import Arrival, JobSpec, Scenario
+from reprieve_models import Plan
 
 RETRY_S = 1.0
 """Kueue retries parked Workloads in a batch, this long after quota is released."""
@@ -24,7 +26,7 @@ RETRY_S = 1.0
 LOOP_EVICTIONS = 20
 """A job evicted this often, while no job arrives or finishes, waits until one does."""
 
-_FINISH, _RELEASE, _ARRIVE, _WITHDRAW, _RETRY, _REVIEW = range(6)
+_FINISH, _RELEASE, _BEGIN, _ARRIVE, _WITHDRAW, _RETRY, _REVIEW = range(7)
 """Events at the same moment come in this order, and all before the scheduler looks."""
 
 _MOMENTS_PER_TICK = 500
@@ -46,7 +48,7 @@ class Replay:
         ]
         priorities = (spec.priority for spec in self.shapes)
         self.top = top_priority(scenario.snapshot, contender.patience, priorities)
-        self.hold_log = HoldLog()
+        self.hold_log, self.rescue_log = HoldLog(), RescueLog()
         self.looping: set[str] = set()
         self.now, self.is_patient = 0.0, False
         self.schedulers = self._schedulers()
@@ -57,6 +59,10 @@ class Replay:
         self._retrying: set[Scheduler] = set()
         self._waiting: dict[SimulatedJob, None] = {}
         self._running: dict[SimulatedJob, None] = {}
+        self._admitted: set[SimulatedJob] = set()
+        """Those that hold quota, and whose pods wait for the victims of a rescue to leave."""
+        self._scout = Scout(self.decider, scenario.snapshot, self._running, short_cuts)
+        self._next_look = math.inf
         self._demand: dict[str, Counter[str]] = defaultdict(Counter)
         """What each queue's jobs ask for, whether they run or wait."""
         self._recent_evictions: Counter[SimulatedJob] = Counter()
@@ -91,7 +97,7 @@ class Replay:
             if job.arrival.withdrawn < math.inf:
                 self._expect(job.arrival.withdrawn, _WITHDRAW, job)
         for moments in count():
-            if not self._events and not (self._edits and self._waiting):
+            if not self._events and not (self._waiting and (self._edits or self._next_look < math.inf)):
                 break
             if moments % _MOMENTS_PER_TICK == 0:
                 progress(self._finished / len(self.jobs))
@@ -104,18 +110,54 @@ class Replay:
         Even with no drain, victims leave only after that, as a cycle is quicker than an eviction. Otherwise a
         rival that Kueue would have parked by then could take the room, again and again.
         """
-        handlers = self._finish, self._release, self._arrive, self._withdraw, self._retry, self._review
+        handlers = (
+            self._finish,
+            self._release,
+            self._begin,
+            self._arrive,
+            self._withdraw,
+            self._retry,
+            self._review,
+        )
         events, edits = self._events, self._edits
         self.now = min(events[0][0] if events else math.inf, edits[-1].time if edits else math.inf)
+        self.now = min(self.now, self._next_look)
         if edits and edits[-1].time <= self.now:
             self._edit()
         while events and events[0][0] <= self.now:
             _, kind, _, job, evictions = heappop(events)
-            if kind != _FINISH or evictions == job.evictions:
+            if kind not in (_FINISH, _BEGIN) or evictions == job.evictions:
                 self.meter.advance(self.now)
                 handlers[kind](job)
         while self._due:
             self._due = {each: None for each in self._due if each.cycle()}
+        self._next_look = self._look_for_rescue() if self._scout.modes and self._waiting else math.inf
+
+    def _look_for_rescue(self) -> float:
+        """Rescue one job at most, in the trees where Kueue has had its turn. Return when to look again."""
+        trees = dict.fromkeys(self.schedulers.values())
+        blocked = (job for each in trees if each not in self._retrying for job in each.blocked())
+        out_of_line = {*self._sidelined, *(job for each in trees for job in each.protected)}
+        found = self._scout.find(blocked, (job for job in self._waiting if job not in out_of_line), self.now)
+        if found:
+            self._rescue(*found)
+        return self.now if found else self._scout.next_look(self.now)
+
+    def _rescue(self, job: SimulatedJob, plan: Plan) -> None:
+        """Evict a plan's victims and admit its job at once, so that nobody can take the room."""
+        self.meter.advance(self.now)
+        places, scheduler = {each.name: each.placement for each in plan.moves}, self.schedulers[job.queue]
+        victims = [self.decider.mirror.jobs[each.name] for each in plan.victims]
+        running = [each for each in victims if each.evicted_at is None]
+        for victim in running:
+            victim.makes_way = True
+            if victim.assignment and victim.name in places:
+                victim.destination, victim.moves = victim.assignment.at(places[victim.name]), victim.moves + 1
+            self.evict(victim)
+        self.decider.note_evictions(job, len(running), self.now, ours=True)
+        self.rescue_log.note(len(running), len(places))
+        scheduler.take(job)
+        self._admit(job, job.shape.assignment_of(plan), victims)
 
     def _expect(self, time: float, kind: int, job: SimulatedJob) -> None:
         heappush(self._events, (time, kind, next(self._serial), job, job.evictions))
@@ -149,19 +191,52 @@ class Replay:
             self._due[scheduler] = None
 
     def start(self, nominee: Nominee) -> None:
-        job = nominee.job
-        self._expect(job.start(self.now, nominee.assignment), _FINISH, job)
+        self._hold_quota(nominee.job, nominee.assignment)
+        self._begin(nominee.job)
+
+    def _admit(self, job: SimulatedJob, assignment: Assignment, victims: Sequence[SimulatedJob] = ()) -> None:
+        """Admit a job ourselves. It begins when its victims have left, and those of others on its nodes."""
+        nodes = {each.leaf for each in assignment.on_nodes}
+        near = (e for e in self._running if e.makes_way and any(one.leaf in nodes for one in e.on_nodes))
+        ends = [each.evicted_when[-1] + each.arrival.drain for each in (*victims, *near)]
+        self._hold_quota(job, assignment)
+        self._expect(max([self.now, *ends]), _BEGIN, job)
+        self._due[self.schedulers[job.queue]] = None
+
+    def _hold_quota(self, job: SimulatedJob, assignment: Assignment) -> None:
+        job.admit(self.now, assignment)
         del self._waiting[job]
         self._running[job] = None
-        self.schedulers[job.queue].shift(job, +1)
+        self._admitted.add(job)
+        self.decider.note_start(job)
+        self._shift(job, +1)
+
+    def _begin(self, job: SimulatedJob) -> None:
+        is_late = job.started < self.now
+        self._admitted.remove(job)
+        self._expect(job.begin(self.now), _FINISH, job)
         self.meter.shift(job.shape, +1)
         self.meter.waiting -= 1
+        if is_late:
+            self._shift(job, 0)
+
+    def _shift(self, job: SimulatedJob, sign: int) -> None:
+        self.schedulers[job.queue].shift(job, sign)
+        self._scout.rests.clear()
+        for each in self._affected_by(job):
+            each.forget()
+
+    def _affected_by(self, job: SimulatedJob) -> Iterable[Scheduler]:
+        """Cohort trees share no quota, but may share nodes."""
+        return dict.fromkeys(self.schedulers.values()) if job.on_nodes else [self.schedulers[job.queue]]
 
     def evict(self, job: SimulatedJob) -> None:
+        if job in self._admitted:
+            self._begin(job)
         self.meter.lost += job.evict(self.now) * job.shape.size
         self.meter.evictions += 1
         self._recent_evictions[job] += 1
-        self.schedulers[job.queue].shift(job, 0)
+        self._shift(job, 0)
         self._expect(self.now + job.arrival.drain, _RELEASE, job)
 
     def remind(self, job: SimulatedJob, when: float) -> None:
@@ -178,11 +253,15 @@ class Replay:
         self._wait(job)
         if self.now >= job.arrival.withdrawn:
             self._withdraw(job)
+        elif job.destination and self._scout.has_place(job, self.now):
+            self._admit(job, job.destination)
         elif self._recent_evictions[job] < LOOP_EVICTIONS:
             self._enqueue(job)
         else:
             self._sidelined.append(job)
             self.looping.add(job.name)
+        self.rescue_log.lost_moves += bool(job.destination and not job.assignment)
+        job.destination, job.makes_way = None, False
 
     def _finish(self, job: SimulatedJob) -> None:
         job.finish(self.now)
@@ -194,11 +273,11 @@ class Replay:
 
     def _vacate(self, job: SimulatedJob) -> None:
         scheduler = self.schedulers[job.queue]
-        scheduler.shift(job, -1)
+        self._shift(job, -1)
         self.meter.shift(job.shape, -1)
         del self._running[job]
+        self._due |= dict.fromkeys(self._affected_by(job))
         job.assignment = job.evicted_at = None
-        self._due[scheduler] = None
         if scheduler not in self._retrying:
             self._retrying.add(scheduler)
             self._expect(self.now + RETRY_S, _RETRY, job)
@@ -225,6 +304,7 @@ class Replay:
         self.decider.mirror.edit(manifests)
         self.meter.quota, self.shapes = quota_gpus(self._current), {}
         self.schedulers, self._due, self._sidelined = self._schedulers(), {}, []
+        self._scout = Scout(self.decider, self._current.snapshot, self._running, self._short_cuts)
         for job in (*self._running, *self._waiting):
             job.shape = self._shape(job.arrival).sized_like(job.shape)
             if job.assignment:

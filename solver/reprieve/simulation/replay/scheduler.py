@@ -1,7 +1,7 @@
 """This module runs Kueue's scheduling cycles in one cohort tree, with a policy choosing the victims."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from reprieve.kueue.api.settings import Settings
@@ -62,10 +62,12 @@ class Scheduler:
         }
         self._active: dict[str, Line[SimulatedJob]] = {}
         """The queues that may have a head."""
+        self._nominated: set[str] = set()
+        """The queues whose head had a way to start in the last cycle."""
         self._bounds: dict[JobShape, FitBounds] = {}
         self._answers: dict[SimulatedJob, Nominee | None] = {}
         """The policy's, until any quota changes hands."""
-        self._protected: dict[SimulatedJob, float] = {}
+        self.protected: dict[SimulatedJob, float] = {}
         """The jobs that a hard protection keeps out of line, and when each is next looked at."""
         self._barred: dict[JobShape, Held] = {}
         """The shapes that a hard protection keeps waiting, until any quota changes hands."""
@@ -77,13 +79,16 @@ class Scheduler:
         line.add(job)
 
     def shift(self, job: SimulatedJob, sign: int) -> None:
-        """Charge (+1) or release (-1) what a job holds. 0 is for a job that has begun to drain."""
+        """Charge (+1) or release (-1) what a job holds. 0 is for one that has begun to work or to drain."""
         self.cache.shift(job, sign)
-        self._answers.clear()
-        self._barred.clear()
         if self.holds:
             self.holds.harm_bound.shift(job, sign)
         self._decider.mirror.note(job)
+
+    def forget(self) -> None:
+        """Drop the policy's answers, as quota or nodes have changed hands."""
+        self._answers.clear()
+        self._barred.clear()
 
     def wake(self) -> None:
         """Give the parked jobs another try, and the held ones."""
@@ -91,17 +96,17 @@ class Scheduler:
             line.wake()
             if line.head():
                 self._active[name] = line
-        for job in [*self._protected, *(self.holds.until if self.holds else ())]:
+        for job in [*self.protected, *(self.holds.until if self.holds else ())]:
             self.review(job)
 
     def is_due(self, job: SimulatedJob) -> bool:
         """Whether this is the moment at which a held job was to be looked at."""
-        return self._loop.now in (self._protected.get(job), self.holds and self.holds.until.get(job))
+        return self._loop.now in (self.protected.get(job), self.holds and self.holds.until.get(job))
 
     def review(self, job: SimulatedJob) -> None:
         """Put a held job back in line, unless it would surely be held again."""
         holds, now = self.holds, self._loop.now
-        if self._protected.pop(job, None) is not None:
+        if self.protected.pop(job, None) is not None:
             self.enqueue(job)
         if holds is None or job not in holds.until:
             return
@@ -128,19 +133,31 @@ class Scheduler:
                 nominees.append(nominee)
             else:
                 blocked.append(head)
-        changed = False
+        changed, self._nominated = False, {each.job.queue for each in nominees}
         for nominee in self._granted(nominees, blocked, now) if nominees else ():
             changed |= self._evict_for(nominee) if nominee.victims else self._admit(nominee, changed)
         for job in blocked:
             changed |= self._lines[job.queue].after(job, "blocked")
         return changed
 
+    def blocked(self) -> Iterator[tuple[SimulatedJob, FitBounds]]:
+        """Yield the first job of each shape that the cycles have left without a way to start."""
+        for name, line in self._lines.items():
+            while (firsts := line.firsts()) and (gone := next((e for e in firsts if e.withdrawn), None)):
+                line.take(gone)
+            if firsts and name not in self._nominated:
+                yield from ((each, self._bounds[each.shape]) for each in firsts)
+
+    def take(self, job: SimulatedJob) -> None:
+        """Take one of the `blocked` jobs out of its line."""
+        self._lines[job.queue].take(job)
+
     def _head_of(self, line: Line[SimulatedJob], now: float) -> tuple[SimulatedJob | None, Nominee | None]:
         """Return a queue's head and its nomination. Jobs that are withdrawn or held leave the queue first."""
         while head := line.head():
             nominee = None if head.withdrawn else self.nominate(head, now)
             if isinstance(nominee, Held) and nominee.for_protection:
-                self._protected[head] = nominee.until
+                self.protected[head] = nominee.until
                 if nominee.until < math.inf:
                     self._loop.remind(head, nominee.until)
             elif isinstance(nominee, Held) and self.holds:
@@ -174,9 +191,8 @@ class Scheduler:
             return False
         self._lines[nominee.job.queue].after(nominee.job, "admitted")
         self._loop.start(nominee)
-        self._decider.note_start(nominee.job)
         # One that this leaves with no victims goes back in line, where under StrictFIFO it stops others.
-        for job in [each for each in self._protected if is_strict(each.shape.request.queue)]:
+        for job in [each for each in self.protected if is_strict(each.shape.request.queue)]:
             self.review(job)
         return True
 
@@ -213,13 +229,17 @@ class Scheduler:
         return answer
 
     def _asked(self, job: SimulatedJob, now: float) -> Nominee | Held | None:
-        contender = self._decider.contender
-        if contender.policy == "greedy" or contender.as_controller:
-            kueue, jobs = self._decider.nomination(job, now), self._decider.mirror.jobs
+        """Ask Kueue, and then the contender. Where Kueue finds no way, only a rescue starts the job."""
+        contender, kueue = self._decider.contender, self._decider.nomination(job, now)
+        if not kueue.admits:
+            return None
+        nominee = self._nominee_of(job, kueue, kueue.victims)
+        if contender.as_controller:
             # The controller hears of a job only when Kueue is refused an eviction for it.
-            if contender.as_controller and any(jobs[name].evicted_at is None for name in kueue.victims):
-                return self._as_controller(self._decider.attempt(job, now), job, now)
-            return self._nominee_of(job, kueue, kueue.victims) if kueue.admits else None
+            is_refused = any(each.evicted_at is None for each in nominee.victims)
+            return self._as_controller(self._decider.attempt(job, now), job, now) if is_refused else nominee
+        if contender.policy == "greedy":
+            return nominee
         plan = self._decider.plan(job, now)
         if plan.outcome not in ("fits", "preempt"):
             return None

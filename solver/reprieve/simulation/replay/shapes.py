@@ -18,7 +18,7 @@ from reprieve.measures.objectives import weight_per_amount
 from reprieve.placement.layout import LeafRequest
 from reprieve.search.problem import Choice
 from reprieve.simulation.scenario import Arrival, Scenario, snapshot_of
-from reprieve_models import Notice, Plan
+from reprieve_models import Notice, Plan, Proposal
 from reprieve_models.plans import Flavors, Placement
 from reprieve_models.quantities import to_amount
 
@@ -48,6 +48,10 @@ class Assignment:
         return (
             Assignment(self.request, self.flavors, self.usage, self.placer, placement) if placement else self
         )
+
+    @property
+    def place(self) -> Proposal:
+        return Proposal(flavors=self.flavors, counts=dict(self.request.full_counts), placement=self.placement)
 
     @cached_property
     def admission(self) -> Mapping[str, Any]:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
 from functools import partial
 from itertools import groupby
 from statistics import fmean
@@ -29,6 +30,7 @@ def run_of(replay: Replay, seed: int, overlay: str | None = None) -> SimulatedRu
     milliseconds = np.array(replay.decider.seconds or [0.0]) * 1000
     return SimulatedRun(
         **_figures(jobs),
+        **asdict(replay.rescue_log),
         label=contender.label,
         policy=contender.policy,
         objective=contender.objective,

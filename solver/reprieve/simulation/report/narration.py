@@ -53,6 +53,10 @@ _HEADINGS = {
     "longest_s": "Longest",
     "total_s": "In all",
     "without_eviction": "Then evicted nobody",
+    "rescues": "Rescues",
+    "rescue_evictions": "Their evictions",
+    "moves": "Of those, moves",
+    "lost_moves": "New place taken",
     "mean_ms": "Mean ms",
     "p99_ms": "p99 ms",
 }
@@ -87,6 +91,10 @@ def totals(report: SimulationReport) -> Iterator[ReportTable]:
         ]
         yield ReportTable("Against the greedy", ["Policy", *_headings(_HARM)], rows, _certainty(report))
     yield from _waits(series)
+    rescued = ("rescues", "rescue_evictions", "moves", "lost_moves")
+    if rows := [[name, *_means(runs, rescued)] for name, runs in series if any(e.rescues for e in runs)]:
+        note = "A rescue starts a job that Kueue finds no way to start. Its evictions are part of the harm."
+        yield ReportTable("Rescues", ["Policy", *_headings(rescued)], rows, note)
     work, times = ("useful_gpu_hours", "utilisation", "most_evictions"), ("mean_ms", "p99_ms")
     rows = [
         [name, *_means(runs, work), *_means([run.decision_times for run in runs], ("count", *times))]
