@@ -23,7 +23,7 @@ COMMANDS = {
     "explain": "Say why a workload waits, and what would start it.",
     "tree": "Show the quota that each queue uses, borrows and lends.",
     "review": "Check that each queue can get the quota that it is promised.",
-    "drain": "Choose the nodes to take out of service at the least harm.",
+    "drain": "Empty nodes, or make room for a gang, at the least harm.",
     "audit": "Find the past preemptions that evicted more than was needed.",
     "record": "Follow a live cluster, and write the history that audit reads.",
     "simulate": "Replay jobs to compare preemption policies or quotas.",
@@ -77,7 +77,7 @@ def _root(
     """Find the fewest evictions that let a job start in Kueue or YuniKorn, and explain why jobs wait.
 
     Start with `reprieve solve FILE`, where FILE is a dump of the cluster's objects.
-    Only `control --mode act` changes a cluster.
+    Only `control --mode act` and `drain --execute` change a cluster.
     """
 
 

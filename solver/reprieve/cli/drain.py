@@ -122,7 +122,7 @@ def run(
     ] = 300.0,
     patience: Patience | None = None,
 ) -> None:
-    """Choose which nodes to empty, or whom to evict to bring a queue within a quota, at the least harm.
+    """Empty nodes, bring a queue within a quota, or make room for a gang, at the least harm.
 
     It prints a plan. Only with --execute does it cordon and evict. It then exits with 1 if something is left.
     """

@@ -149,7 +149,9 @@ def _objection(session: Session, plan: Drain) -> str:
         return ""
     if why := why_write_is_not_enough(session.view.state.request(plan.workload), plan.flavors):
         return f"only Kueue can start {plan.workload}, as {why}"
-    doubts = (each for each in plan.warnings if each.code == EVICTED_AGAIN or is_unmodelled(each))
+    doubts = (
+        each for each in plan.warnings if each.code in (EVICTED_AGAIN, "held-back") or is_unmodelled(each)
+    )
     return next((each.message.rstrip(".") for each in doubts), "")
 
 

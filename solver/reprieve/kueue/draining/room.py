@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from reprieve.cluster import Cluster, state_as
 from reprieve.contract.options import Options
+from reprieve.kueue.api.back_off import is_held
 from reprieve.kueue.api.eviction import Manifest
 from reprieve.kueue.cache.admissibility import refusal
 from reprieve.kueue.cache.holdings import Pair
@@ -57,6 +58,8 @@ def room_for(
         options, guard=False, flavors="any", counts=request.full_counts, rules_off=_WHO_MAY_EVICT
     )
     plan = planned(copy, _ByAuthority(request, cluster.now, []), Optimal(), options, cutoff)
+    if is_held(request.workload):  # A hold of our own does not stop a drain.
+        plan = plan.model_copy(update={"warnings": [e for e in plan.warnings if e.code != "held-back"]})
     gangs = request.gangs(plan.flavors, plan.counts) if plan.placement else None
     largest = max((each for each in gangs or () if each.required), key=lambda each: each.count, default=None)
     return plan, largest.layout.levels[largest.level] if largest else None
