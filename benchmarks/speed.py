@@ -30,6 +30,7 @@ def _explain(small):
 PARTS = {
     "decisions": _own("decisions"),
     "fragmented": _own("fragmented"),
+    "moves": _own("moves"),
     "loading": _loading,
     "explain": _explain,
     "commands": _own("commands"),

@@ -75,7 +75,7 @@ class Promises:
 
     def _check_writes(self):
         world = self.world
-        assert "fault: " not in world.said.getvalue()
+        assert "fault: " not in (said := world.said.getvalue()), said
         self._charged()
         for eviction in world.server.evictions[self._evictions :]:
             self._once(eviction)

@@ -72,20 +72,6 @@ def evictions(world):
     return sorted(each.victim for each in world.server.evictions)
 
 
-def when(world, is_due, act):
-    """Let something happen once, just after the first write of ours that makes `is_due` true."""
-    serve, done = world.server.serve, []
-
-    def served(*arguments):
-        answer = serve(*arguments)
-        if not done and is_due():
-            done.append(True)
-            act()
-        return answer
-
-    world.server.serve = served
-
-
 @pytest.mark.parametrize("drain", [0, 3, 50])
 @pytest.mark.parametrize("scene", SCENES)
 def test_it_starts_with_exactly_the_planned_evictions_while_small_jobs_arrive(scene, drain):
@@ -171,7 +157,7 @@ def test_a_newcomer_that_takes_a_moved_jobs_place_is_reported():
 def test_no_admission_is_written_into_room_that_was_taken_after_the_evictions():
     world, waiting, _ = moved_jobs()
     thief = b.running("c/thief", 1, 500, minutes=0, hosts=["n1"])
-    when(world, lambda: len(world.server.evictions) == 2, lambda: world.add(thief))
+    world.when(lambda: len(world.server.evictions) == 2, lambda: world.add(thief))
     world.add(waiting)
     world.run(20)
     assert "a/gang" not in world.running()
@@ -201,7 +187,7 @@ def test_of_two_admissions_into_one_room_the_later_is_undone(crossing, is_killed
             world.befall("dead", 1)
             raise Killed
 
-    when(world, lambda: "a/gang" in world.running(), admit_a_newcomer)
+    world.when(lambda: "a/gang" in world.running(), admit_a_newcomer)
     world.add(waiting)
     world.run(14)
     assert evictions(world) == sorted([*MOVED, crossing.undone])
@@ -225,7 +211,7 @@ def test_an_admission_that_kueue_erases_is_written_again():
         pending = next(each for each in reversed(world.server.history[:-1]) if key_of(each) == "a/gang")
         world.server.store(pending)
 
-    when(world, lambda: "a/gang" in world.running(), erase)
+    world.when(lambda: "a/gang" in world.running(), erase)
     world.add(gang())
     world.run(10)
     assert "a/gang" in world.having("Admitted")
@@ -261,7 +247,7 @@ def test_the_senior_of_two_gangs_gets_the_only_rack():
 def test_a_gang_that_ends_halfway_leaves_nobody_held():
     world, waiting, _ = reclaimed_rack()
     running = world.running()
-    when(world, lambda: len(world.server.evictions) == 2, lambda: world.finish("a/gang"))
+    world.when(lambda: len(world.server.evictions) == 2, lambda: world.finish("a/gang"))
     world.add(waiting)
     world.run(6)
     assert (len(evictions(world)), world.running(), held(world)) == (2, running, set())
@@ -282,3 +268,23 @@ def test_it_says_once_why_it_does_not_rescue(cause):
     assert cause in record.message
     assert [each[:2] for each in world.server.events] == [("a/gang", "NotRescued")]
     assert not evictions(world)
+
+
+def test_before_many_evictions_those_that_would_take_the_room_are_held():
+    objects = [each for each in scenes.borrowed() if each["kind"] != "Workload"]
+    places = [(number, node) for number in range(4) for node in scenes.NODES]
+    world = opened([*objects, *(b.running(f"b/{e}-{n}", 2, minutes=10 + n, hosts=[e]) for n, e in places)])
+    world.submit("b/rival", 2, 0)
+    world.submit("b/giant", 9, 0)
+    world.when(
+        lambda: len(world.server.evictions) == 2, lambda: (world.befall("waiting", 2), world.pass_time(1.5))
+    )
+    world.add(gang())
+    world.run(10)
+    assert "a/gang" in world.running()
+    assert len(evictions(world)) == 8
+    assert {key for key, reason, _ in world.server.events if reason == "Released"} == {
+        "b/rival",
+        *evictions(world),
+    }
+    assert not held(world)

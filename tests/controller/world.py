@@ -109,6 +109,19 @@ class World(Cluster):
         if fault == "dead":
             self.controller = None
 
+    def when(self, is_due, act):
+        """Let something happen once, just after the first request of ours that makes `is_due` true."""
+        serve, done = self.server.serve, []
+
+        def served(*arguments):
+            answer = serve(*arguments)
+            if not done and is_due():
+                done.append(True)
+                act()
+            return answer
+
+        self.server.serve = served
+
     def has(self, fault):
         return self.time < self.until.get(fault, 0)
 

@@ -14,10 +14,10 @@ from reprieve.controller.evicting import evict
 from reprieve.controller.scouting import Finding, Scout, judged
 from reprieve.controller.settling import Settler
 from reprieve.controller.signals import is_hung, queue_of, signal_of
-from reprieve.controller.starting import SETTLE_S, Starter
+from reprieve.controller.starting import SETTLE_S, TAKEN, Starter
 from reprieve.controller.view import WorkloadChange
 from reprieve.kueue.api.back_off import is_held, is_part_of_rescue
-from reprieve.kueue.api.marks import HELD_FOR_RESCUE, destination_of
+from reprieve.kueue.api.marks import HELD_FOR_RESCUE
 from reprieve.kueue.cache.admissibility import cluster_queue, refusal
 from reprieve.kueue.cycle.line import is_strict
 from reprieve.kueue.judging.answer import MOST_ROUNDS
@@ -26,6 +26,8 @@ from reprieve.kueue.judging.runs import Run, draining_near
 from reprieve.kueue.preemption.waiters import waited
 from reprieve.kueue.rescuing.judging import RescueAnswer, in_words, protections_for
 from reprieve.kueue.rescuing.room import with_moves_done
+from reprieve.kueue.rescuing.turns import rivals_of
+from reprieve.search.problem import Cutoff
 from reprieve_models import Plan
 from reprieve_models.control import Action
 from reprieve_models.workloads import Workload
@@ -35,6 +37,8 @@ _AGAIN_S = 0.2
 """The pause before a rescue that could not go on is judged again."""
 _PATIENCE_S, _LONGEST_S = 5.0, 30.0
 """A rescue is given up if it could not go on for so long: before its first eviction, and after it."""
+_FEW = 4
+"""So many evictions are written before Kueue can give the room of the first to another."""
 _REST_S = 30.0
 """A Workload whose rescue was given up, or is just done, is not tried again for so long."""
 
@@ -47,7 +51,7 @@ class _Rescue:
     uid: str
     since: float
     due: float
-    search: Future[RescueAnswer] | None = None
+    search: Future[tuple[RescueAnswer, list[Workload]]] | None = None
     rounds: int = 0
     """How often its room was taken after we had evicted for it."""
 
@@ -114,11 +118,8 @@ class Rescues:
             for each in draining_near(snapshot, next(iter(tree.queues), ""))
         )
         hung = {each.key for each in draining if is_hung(each, now, self._settings.longest_drain_s)}
-        cluster = with_moves_done(self._view.now(), moving := self._moving() - hung)
+        cluster = with_moves_done(self._view.now(), moving := self.settler.moving() - hung)
         return cluster, hung | (moving - set(cluster.pending()) if moving else set())
-
-    def _moving(self) -> set[str]:
-        return {each.key for each in self.settler.held() if destination_of(each)}
 
     def _begin(self, gang: Workload) -> None:
         self.settler.begin(gang)
@@ -155,13 +156,14 @@ class Rescues:
         if rescue.search is None and ticks >= rescue.due and not self._context.planner.is_busy:
             cluster, hung = self._ground()
             attempt = Attempt(cluster, gang.key, self._settings, hung)
-            work = partial(judged, attempt, self._context.bookkeeper.recent(), has_begun=has_begun)
+            work = partial(_searched, attempt, self._context.bookkeeper.recent(), has_begun)
             rescue.search = self._context.planner.beside(work)
         if rescue.search is None or not rescue.search.done():
             return False
         search, rescue.search, rescue.due = rescue.search, None, self._ticks() + _AGAIN_S
-        answer = search.result()
+        answer, rivals = search.result()
         if answer.kind == "rescue" and answer.plan:
+            self._starter.keep_back(gang, rivals)
             self._carry_out(rescue, answer.plan)
         elif answer.kind != "wait" or ticks - rescue.since > (_LONGEST_S if has_begun else _PATIENCE_S):
             self._give_up(self._view.state.workload(gang.key), answer.why)
@@ -178,12 +180,12 @@ class Rescues:
             return
         why, seconds = "The API server did not answer.", max(0.0, waited(gang, cluster.now))
         try:
-            why = self._starter.carry_out(plan, self._moving())
+            why = self._starter.carry_out(plan, self.settler.moving())
         finally:
             if why and self._evicted:
                 self._report("evict", gang, f"We evicted to rescue it, and have not admitted it yet. {why}")
         if why:
-            rescue.rounds += why.startswith("Its room")
+            rescue.rounds += why.startswith(TAKEN)
             return
         moved = [each.name for each in plan.moves]
         self._report(
@@ -246,6 +248,14 @@ _EVENTS = {
     "move-lost": ("MoveLost", "Warning"),
 }
 """The reason and the type of the Event that goes with a record."""
+
+
+def _searched(attempt: Attempt, recent: int, has_begun: bool) -> tuple[RescueAnswer, list[Workload]]:
+    """Judge a rescue. Also return the rivals to hold, unless its few evictions will be over in an instant."""
+    answer = judged(attempt, recent, has_begun=has_begun)
+    if answer.kind != "rescue" or answer.plan is None or (len(answer.plan.victims) <= _FEW and not has_begun):
+        return answer, []
+    return answer, list(rivals_of(attempt.cluster, answer.plan, Cutoff.after(SETTLE_S)))
 
 
 def _is_ours(gang: Workload) -> bool:

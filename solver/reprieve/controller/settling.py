@@ -13,9 +13,8 @@ from reprieve.controller.clock import Clock
 from reprieve.controller.starting import Starter
 from reprieve.controller.view import ClusterView, WorkloadChange
 from reprieve.controller.writes import StatusWriter
-from reprieve.kueue.api.back_off import is_held, is_part_of_rescue
+from reprieve.kueue.api.back_off import held_for, is_held, is_part_of_rescue
 from reprieve.kueue.api.marks import (
-    HELD_FOR_RESCUE,
     MOVED_HERE,
     UNDONE,
     destination_of,
@@ -97,10 +96,14 @@ class Settler:
     def victims(self, gang: Workload) -> list[Workload]:
         return [each for each in self.held() if _is_victim(each) and evicted_for(each) == gang.uid]
 
+    def moving(self) -> set[str]:
+        """Name the jobs that are on their way to a new place."""
+        return {each.key for each in self.held() if _is_victim(each) and destination_of(each)}
+
     def underway(self) -> list[Workload]:
         """Return the pending Workloads whose rescue has begun: they are held for it, or have victims."""
         pending = self._view.snapshot.pending
-        gangs = (self._gang_of(each) if _is_victim(each) else each for each in self.held())
+        gangs = (self._gang_of(each) if _held_for(each) else each for each in self.held())
         return list({e.key: e for e in gangs if e and e.key in pending and e.uid not in self._over}.values())
 
     def begin(self, gang: Workload) -> None:
@@ -127,7 +130,7 @@ class Settler:
             self._look(workload)
         else:
             del self._next_look[key]
-            uids = {evicted_for(each) for each in self.held()}
+            uids = set(map(_held_for, self.held()))
             self._over &= uids
             self._keys = {uid: name for uid, name in self._keys.items() if uid in uids}
         return True
@@ -139,11 +142,12 @@ class Settler:
         )
 
     def _look(self, workload: Workload) -> None:
-        if not _is_victim(workload):
-            if workload.admission:  # Kueue may admit a held Workload in its last try.
-                self._back_offs.lift(workload, "It waits no more.")
+        if workload.admission and not workload.has("Evicted"):  # Kueue may admit a held one in its last try.
+            self._back_offs.lift(workload, "It waits no more.")
             return
-        gang, place = self._gang_of(workload), destination_of(workload)
+        if not _held_for(workload):
+            return
+        gang, place = self._gang_of(workload), destination_of(workload) if _is_victim(workload) else None
         is_kept = gang is not None and self._keeps_victims(gang)
         if workload.admission:
             if (is_kept or place) and self._back_offs.is_ending(workload):
@@ -156,7 +160,7 @@ class Settler:
             return
         elif is_kept and (requeued := now.condition("Requeued")):
             self._back_offs.hold(now, requeued.message)
-        elif self._back_offs.lift(now, why or "The rescue that it was evicted for is over.") and why:
+        elif self._back_offs.lift(now, why or "The rescue that it was held for is over.") and why:
             self._report("move-lost", now, f"It cannot have its new place, and waits in its queue. {why}")
 
     def _keeps_victims(self, gang: Workload) -> bool:
@@ -193,8 +197,8 @@ class Settler:
         rows = [row for row, each in enumerate(running) if each.name in names]
         return not any(each.is_broken_by(rows) for each in hard_bounds_of(self._protections(), candidates))
 
-    def _gang_of(self, victim: Workload) -> Workload | None:
-        uid, snapshot = evicted_for(victim), self._view.snapshot
+    def _gang_of(self, held: Workload) -> Workload | None:
+        uid, snapshot = _held_for(held), self._view.snapshot
         if uid not in self._keys:
             workloads = snapshot.store.models("Workload", Workload).values()
             self._keys[uid] = next((each.key for each in workloads if each.uid == uid), "")
@@ -207,9 +211,10 @@ class Settler:
         return self._clock.now().timestamp() - holding.reserved_at if holding else float("inf")
 
 
+def _held_for(workload: Workload) -> str:
+    """Return the UID of the Workload for whose rescue another is held. For that one itself it is empty."""
+    return evicted_for(workload) if workload.admission and workload.has("Evicted") else held_for(workload)
+
+
 def _is_victim(workload: Workload) -> bool:
-    """Whether a Workload that is part of a rescue was evicted for it, and is not the one to be rescued."""
-    requeued = workload.condition("Requeued")
-    if workload.admission:
-        return workload.has("Evicted")
-    return not (requeued and requeued.message.startswith(HELD_FOR_RESCUE))
+    return workload.has("Evicted") and evicted_for(workload) == _held_for(workload) != ""

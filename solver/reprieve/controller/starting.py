@@ -15,6 +15,7 @@ from reprieve.controller.clock import Clock
 from reprieve.controller.view import ClusterView
 from reprieve.controller.writes import StatusWriter
 from reprieve.engine import Task
+from reprieve.kueue.api.back_off import is_held
 from reprieve.kueue.api.marks import HELD_FOR_RESCUE, RESCUE, RESCUED, moving_to
 from reprieve.kueue.cache.devices import uses_dra
 from reprieve.kueue.cache.holdings import Holding
@@ -26,6 +27,8 @@ from reprieve_models.workloads import Workload
 
 SETTLE_S = 0.5
 """A hold must stand for so long before we act, as a cycle that Kueue had begun could erase our write."""
+TAKEN = "Its room has been taken"
+"""How the answer begins when a Workload no longer fits where it was to be admitted."""
 _LONGEST_S = 2.0
 """The longest time for the evictions of one go, so that signals get their answers in between."""
 _TRIES = 3
@@ -58,6 +61,17 @@ class Starter:
     def hold(self, workload: Workload, why: str) -> bool:
         """Take it out of Kueue's line, or renew that. Return False if the Workload changed first."""
         return self._back_offs.hold(workload, f"{HELD_FOR_RESCUE} {why}")
+
+    def keep_back(self, gang: Workload, rivals: Iterable[Workload]) -> None:
+        """Hold those that would take the room of the first victims, while we still evict the others."""
+        began, why = self._ticks(), f"It waits to accommodate a workload (UID: {gang.uid}) for a moment."
+        for each in filter(None, (self._view.snapshot.pending.get(each.key) for each in rivals)):
+            if (
+                self._ticks() - began < _LONGEST_S / 2
+                and not is_held(each)
+                and self._back_offs.can_hold(each)
+            ):
+                self.hold(each, why)
 
     def why_stale(self, cluster: Cluster, plan: Plan, protections: Sequence[Protection]) -> str:
         """Ask the checker whether a plan is still legal, and keeps the hard protections."""
@@ -125,7 +139,7 @@ class Starter:
             draining = [each.name for each in filter(None, map(snapshot.holding, leaving)) if each.draining]
             cluster = room.with_moves_done(room.without(self._view.now(), draining), moving)
             if why := room.why_no_room(cluster, workload.key, place):
-                return f"Its room has been taken: {why}."
+                return f"{TAKEN}: {why}."
             if self._writer.admit(workload.key, room.nomination_of(place), how):
                 return ""
             self._writer.refresh(workload.key)

@@ -37,7 +37,7 @@ def is_held_for_protection(workload: Workload) -> bool:
 
 
 def is_part_of_rescue(workload: Workload) -> bool:
-    """Whether a rescue holds it, or will once it has drained: as the rescued job, or as a victim."""
+    """Whether a rescue holds it, or will once it has drained: as the rescued job, a victim or a rival."""
     evicted, requeued = workload.condition("Evicted"), workload.condition("Requeued")
     if workload.admission and evicted and evicted.holds:
         return evicted.reason == _REASON and ground_of(evicted.message) in (RESCUE, UNDONE)

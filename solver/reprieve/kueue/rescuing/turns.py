@@ -5,7 +5,7 @@ from datetime import datetime
 from heapq import merge
 from itertools import islice
 
-from reprieve.cluster import Cluster, decide
+from reprieve.cluster import Cluster, decide, state_as
 from reprieve.common.wording import some
 from reprieve.contract.reporting import choice_of
 from reprieve.kueue.api.back_off import held_for, is_held, is_held_for_protection
@@ -20,6 +20,7 @@ from reprieve.kueue.judging.attempt import Attempt
 from reprieve.kueue.judging.options import JudgingOptions
 from reprieve.kueue.preemption.waiters import is_within_nominal
 from reprieve.kueue.request import Request
+from reprieve.kueue.rescuing.room import without
 from reprieve.kueue.state import KueueState
 from reprieve.search.deadline import OutOfTimeError
 from reprieve.search.problem import Cutoff
@@ -76,6 +77,27 @@ def why_not_yet(attempt: Attempt, plan: Plan, cutoff: Cutoff) -> str:
         return _who_is_first(attempt, plan, waiting, cutoff) if waiting[1:] else ""
     except OutOfTimeError:
         return "Time ran out before it was known whom Kueue starts first."
+
+
+def rivals_of(cluster: Cluster, plan: Plan, cutoff: Cutoff) -> Iterator[Workload]:
+    """Yield the waiting Workloads that Kueue could admit into the room of a plan's victims, as time allows.
+
+    Those of StrictFIFO queues are left out: if they were held, others would pass them.
+    """
+    state = state_as(cluster, KueueState)
+    waiting = competitors(state.snapshot, cluster.now, state.request(plan.workload).queue.name)
+    freed = Moment(
+        state_as(without(cluster, (each.name for each in plan.victims)), KueueState).snapshot, cluster.now
+    )
+    for each in sorted(waiting, key=lambda each: each.rank):
+        is_free = each.name != plan.workload and not is_strict(state.snapshot.forest.queues[each.queue])
+        if (
+            is_free
+            and not each.workload.admission
+            and cutoff.seconds_left() > 0
+            and not freed.head(each)[1].blocked
+        ):
+            yield each.workload
 
 
 def _held_by_us(snapshot: Snapshot) -> Iterator[tuple[str, Workload]]:
