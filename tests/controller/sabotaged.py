@@ -46,9 +46,7 @@ def _meddle(sabotage):
             raise ApiError("HTTP 403: forbidden", 403)
         if not is_eviction:
             answer = send(server, method, path, body, **options)
-            if query.get("fieldManager") == "kueue-admission" and next(writes) == sabotage.get(
-                "kill_after_write"
-            ):
+            if query.keys() == {"fieldManager", "force"} and next(writes) == sabotage.get("kill_after_write"):
                 os.kill(os.getpid(), signal.SIGKILL)
             return answer
         written += 1

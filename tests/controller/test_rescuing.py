@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import pytest
 
+from reprieve.client.apiserver import ApiError
 from reprieve.contract.protections import parse_protections
 from reprieve.kueue.api.eviction import set_condition
 from reprieve.patience import Patience
@@ -288,3 +289,34 @@ def test_before_many_evictions_those_that_would_take_the_room_are_held():
         *evictions(world),
     }
     assert not held(world)
+
+
+def test_nobody_is_evicted_for_an_admission_that_would_be_refused():
+    world, waiting, _ = reclaimed_rack()
+    serve = world.server.serve
+
+    def refuse(method, path, body, *rest):
+        if "gang" in path and body and "admission" in body["status"]:
+            raise ApiError("a webhook says no", 403)
+        return serve(method, path, body, *rest)
+
+    world.server.serve = refuse
+    world.add(waiting)
+    world.run(120)
+    assert ["a webhook says no" in each.message for each in world.logged("no-rescue")] == [True] * 3
+    assert (evictions(world), held(world), world.controller.troubles.now) == ([], set(), {})
+
+
+def test_a_protection_that_raises_keeps_the_veto_armed():
+    class Raises:
+        name = "raises"
+
+        def limits(self, candidates):
+            raise RuntimeError("out of order")
+
+    world, waiting, _ = reclaimed_rack(protections=[Raises()])
+    world.add(waiting)
+    world.run(10)
+    [record] = world.logged("no-rescue")
+    assert "out of order" in record.message
+    assert (evictions(world), world.controller.troubles.now) == ([], {})

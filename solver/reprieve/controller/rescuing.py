@@ -1,5 +1,6 @@
 """The leading replica's rescues, one at a time: from the Workload that the scout finds to its admission."""
 
+from collections import Counter
 from collections.abc import Collection
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -39,8 +40,8 @@ _PATIENCE_S, _LONGEST_S = 5.0, 30.0
 """A rescue is given up if it could not go on for so long: before its first eviction, and after it."""
 _FEW = 4
 """So many evictions are written before Kueue can give the room of the first to another."""
-_REST_S = 30.0
-"""A Workload whose rescue was given up, or is just done, is not tried again for so long."""
+_REST_S, _LONGEST_REST_S = 30.0, 3600.0
+"""A Workload whose rescue has failed, or is just done, is left alone for so long: at first, and at most."""
 
 
 @dataclass
@@ -75,13 +76,14 @@ class Rescues:
         self._evicted: dict[Run, float] = {}
         """Our evictions that the log does not have yet."""
         self._rests: dict[str, float] = {}
-        self._told: dict[str, str] = {}
-        """By UID, why a Workload is not rescued, as far as we have said so."""
+        """By UID, until when a Workload is not tried again."""
+        self._failures: Counter[str] = Counter()
+        """By UID, how often we have evicted for a pending Workload in vain."""
 
     def hear(self, change: WorkloadChange) -> None:
         self.settler.hear(change)
         if change.old and change.key not in change.after.pending:
-            self._told.pop(change.old.uid, None)
+            self._failures.pop(change.old.uid, None)
 
     def step(self, *, may_begin: bool) -> bool:
         """Go on with the rescue that is under way, or look for the next. Return whether there is more."""
@@ -103,7 +105,7 @@ class Rescues:
         scouting, self._scouting = self._scouting, None
         for attempt, answer in scouting.result():
             if answer.kind == "cannot":
-                self._say_why_not(attempt.request.workload, answer.why)
+                self._report("no-rescue", attempt.request.workload, answer.why)
             elif answer.kind == "rescue":
                 self._scout.restart()
                 self._begin(attempt.request.workload)
@@ -178,6 +180,9 @@ class Rescues:
         cluster, hung = self._ground()
         if self._starter.why_stale(cluster, plan, protections_for(self._settings, self._view.state, hung)):
             return
+        if why := self._starter.why_refused(plan):
+            self._give_up(gang, why, is_failure=True)
+            return
         why, seconds = "The API server did not answer.", max(0.0, waited(gang, cluster.now))
         try:
             why = self._starter.carry_out(plan, self.settler.moving())
@@ -199,19 +204,19 @@ class Rescues:
         )
         self._rescue, self._rests[gang.uid] = None, self._ticks() + _REST_S
 
-    def _give_up(self, gang: Workload, why: str) -> bool:
+    def _give_up(self, gang: Workload, why: str, *, is_failure: bool = False) -> bool:
+        """Return False if it is still held. Each failure doubles the time for which it is then left alone."""
         victims = [each.key for each in self.settler.victims(gang)]
         if not self.settler.give_up(gang, why):
             return False
-        if victims:
-            self._report("no-rescue", gang, f"We gave up its rescue, and let {some(victims)} go on. {why}")
-        self._rescue, self._rests[gang.uid] = None, self._ticks() + (_REST_S if victims else _PATIENCE_S)
+        rest_s = _PATIENCE_S
+        if victims or is_failure:
+            rest_s = min(_REST_S * 2 ** self._failures[gang.uid], _LONGEST_REST_S)
+            self._failures[gang.uid] += 1
+            freed = f", and let {some(victims)} go on" if victims else ""
+            self._report("no-rescue", gang, f"We gave up its rescue{freed}. {why}")
+        self._rescue, self._rests[gang.uid] = None, self._ticks() + rest_s
         return True
-
-    def _say_why_not(self, workload: Workload, why: str) -> None:
-        if self._told.get(workload.uid) != why and workload.key in self._view.snapshot.pending:
-            self._told[workload.uid] = why
-            self._report("no-rescue", workload, why)
 
     def _evict(
         self, gang: Workload, name: str, reason: str, ground: str, held_until: datetime | None

@@ -1,11 +1,14 @@
 """Looks through the queues' lines for a Workload to rescue, in both of the controller's modes."""
 
+import re
 from collections.abc import Callable, Collection, Iterator
 from datetime import datetime
+from functools import lru_cache
 
 from reprieve.cluster import Cluster, state_as
 from reprieve.controller.clock import Clock
 from reprieve.controller.doubts import unreadable_near, why_charge_is_unsure
+from reprieve.controller.journal import say
 from reprieve.controller.settings import ControlOptions
 from reprieve.controller.signals import draining_for, is_strange, last_word, signal_of
 from reprieve.controller.view import ClusterView
@@ -27,6 +30,7 @@ _SOON_S = 2.0
 """Kueue gets so long to try a new Workload, and a rescue that has to wait is looked at again as soon."""
 
 Finding = tuple[Attempt, RescueAnswer]
+_say_once = lru_cache(maxsize=100)(say)
 
 
 class Scout:
@@ -36,6 +40,8 @@ class Scout:
         self._view, self._clock, self._settings = view, clock, settings
         self._round: Iterator[Finding] | None = None
         self._seen: Snapshot | None = None
+        self._told: dict[str, set[str]] = {}
+        """For each pending Workload, the reasons given for not rescuing it, without their figures."""
         self._spent_s = self._rests_until = self._due = 0.0
 
     def is_due(self) -> bool:
@@ -54,11 +60,13 @@ class Scout:
     ) -> Callable[[], list[Finding]]:
         """Return the next piece of work, which any one thread may do. It ends with the first rescue found.
 
+        A Workload is found as `cannot` only once for each reason.
         `ground` gives the cluster to plan on, with the names of those that cannot be victims. `recent` are
         our evictions in the last minute, and `resting` the UIDs of those that are not to be tried now.
         """
         if self._round is None:
             self._seen, self._spent_s, self._due = self._view.snapshot, 0.0, self._clock.ticks() + RECHECK_S
+            self._told = {key: each for key, each in self._told.items() if key in self._seen.pending}
             unreadable = {name: unreadable_near(self._view, name) for name in self._seen.forest.queues}
             self._round = self._findings(*ground(), recent, frozenset(resting), unreadable)
         return self._work
@@ -113,7 +121,15 @@ class Scout:
             elif answer.advice:
                 left_s = (answer.advice.not_before - cluster.now).total_seconds()
                 self._due = min(self._due, self._clock.ticks() + left_s)
+            if answer.kind == "cannot" and not self._is_news(attempt.name, answer.why):
+                answer = answer._replace(kind="none")
             yield attempt, answer
+
+    def _is_news(self, key: str, why: str) -> bool:
+        told, gist = self._told.setdefault(key, set()), re.sub("[0-9]+", "", why)
+        is_new = gist not in told
+        told.add(gist)
+        return is_new
 
 
 def judged(attempt: Attempt, recent: int, *, has_begun: bool = False) -> RescueAnswer:
@@ -122,6 +138,9 @@ def judged(attempt: Attempt, recent: int, *, has_begun: bool = False) -> RescueA
         answer = judge_rescue(attempt, recent, has_begun=has_begun)
     except InputError as error:
         return RescueAnswer("cannot", str(error))
+    except Exception as error:  # One Workload must not end the rescues of all others, nor lift the veto.
+        _say_once(f"fault: {type(error).__name__}: {error}")
+        return RescueAnswer("cannot", f"Planning for it failed: {type(error).__name__}: {error}")
     workload = attempt.request.workload
     if answer.kind != "rescue":
         return answer

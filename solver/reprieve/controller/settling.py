@@ -66,7 +66,7 @@ class Settler:
         workloads = view.snapshot.store.models("Workload", Workload).values()
         self._next_look = {each.key: 0.0 for each in workloads if is_part_of_rescue(each)}
         self._fresh = {
-            each.key for each in workloads if self._age_s(each) < _LOOK_BACK_S and is_our_admission(each)
+            each.key for each in workloads if is_our_admission(each) and self._age_s(each) < _LOOK_BACK_S
         }
         self._unchecked = set(self._fresh)
 

@@ -28,12 +28,10 @@ class ShadowRescues:
         self._scout = Scout(view, clock, settings)
         self._rescued: dict[str, tuple[_Who, datetime]] = {}
         """By UID, those that we would have started and that still wait."""
-        self._told: dict[str, str] = {}
 
     def hear(self, change: WorkloadChange) -> None:
         old = change.before.pending.get(change.key)
         if old and (change.key not in change.after.pending or not change.old):
-            self._told.pop(old.uid, None)
             has_started = change.old and change.after.holding(change.key)
             self._close(
                 old.uid, "Kueue started it" if has_started else "It stopped waiting, and never started,"
@@ -55,8 +53,7 @@ class ShadowRescues:
     def _log(self, attempt: Attempt, answer: RescueAnswer) -> None:
         workload, plan = attempt.request.workload, answer.plan
         who = workload.key, workload.uid, attempt.request.queue.name
-        if answer.kind == "cannot" and self._told.get(workload.uid) != answer.why:
-            self._told[workload.uid] = answer.why
+        if answer.kind == "cannot":
             self._journal.record("no-rescue", *who, answer.why)
         elif answer.kind == "rescue" and plan:
             self._rescued[workload.uid] = who, plan.now

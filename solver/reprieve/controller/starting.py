@@ -7,6 +7,7 @@ stop halfway, no quota is exceeded and the holds end by themselves. `settling` d
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 
+from reprieve.client.apiserver import ApiError
 from reprieve.cluster import Cluster, decide
 from reprieve.contract.options import Options
 from reprieve.contract.protections import Protection, hard_ones
@@ -79,6 +80,16 @@ class Starter:
         verdict = Task(decide(cluster, plan.workload, moving=bool(plan.moves)), options).check(plan)
         return "" if verdict.legal else f"Its plan no longer holds: {verdict.violations[0].message}."
 
+    def why_refused(self, plan: Plan) -> str:
+        """Make a dry run of the admission, so that nobody is evicted for one that a webhook would refuse."""
+        try:
+            self._writer.admit(plan.workload, room.nomination_of(_place_in(plan)), RESCUED, is_dry_run=True)
+        except ApiError as error:
+            if not 400 <= error.code < 500:
+                raise
+            return f"The API server would refuse its admission: {error}"
+        return ""
+
     def carry_out(self, plan: Plan, moving: Iterable[str] = ()) -> str:
         """Evict the victims of a plan that was just checked, and admit its Workload. Say what prevented that.
 
@@ -99,9 +110,9 @@ class Starter:
                 )
             if not self.evict(gang, holding, victim.reason, ground, is_wanted=lambda: self._waits(gang)):
                 return f"{victim.name} or {gang.key} changed before the eviction."
-        leaving = [each.name for each in plan.victims]
-        place = Proposal(flavors=plan.flavors, counts=plan.counts, placement=plan.placement)
-        return self.admit(gang, place, self._how, [] if plan.moves else leaving, [*moving, *places])
+        return self.admit(
+            gang, _place_in(plan), RESCUED, [each.name for each in plan.victims], [*moving, *places]
+        )
 
     def evict(
         self, gang: Workload, victim: Holding, reason: str, ground: str, is_wanted: Callable[[], bool]
@@ -148,6 +159,10 @@ class Starter:
     def _waits(self, workload: Workload) -> bool:
         now = self._view.snapshot.pending.get(workload.key)
         return now is not None and now.uid == workload.uid
+
+
+def _place_in(plan: Plan) -> Proposal:
+    return Proposal(flavors=plan.flavors, counts=plan.counts, placement=plan.placement)
 
 
 def _told(gang: Workload, ground: str) -> str:

@@ -90,13 +90,13 @@ class StatusWriter:
         back_off.lift(manifest := self._view.manifest(key), message, self._clock.second())
         return self._apply(key, manifest)
 
-    def admit(self, key: str, place: Nomination, how: str) -> bool:
+    def admit(self, key: str, place: Nomination, how: str, *, is_dry_run: bool = False) -> bool:
         """Reserve a pending Workload's quota and nodes, and end its hold. Kueue then marks it Admitted."""
         manifest, request, now = self._view.manifest(key), self._view.state.request(key), self._clock.second()
         reserve(manifest, place, request, now, f"Quota reserved in ClusterQueue {request.queue.name} {how}")
         if request.workload.requeue_at or back_off.is_held(request.workload):
             back_off.lift(manifest, f"{LIFTED}. It is admitted.", now)
-        return self._apply(key, manifest)
+        return self._apply(key, manifest, {"dryRun": "All"} if is_dry_run else {})
 
     def _evicted(self, key: str, manifest: Manifest, held_until: datetime | None) -> bool:
         if held_until:
@@ -114,11 +114,11 @@ class StatusWriter:
         }
         return self._request("PATCH", f"{self._path(key)}/status", patch, {"fieldManager": MANAGER}, MERGE)
 
-    def _apply(self, key: str, manifest: Manifest) -> bool:
+    def _apply(self, key: str, manifest: Manifest, more: Mapping[str, str] = {}) -> bool:
         self._confirm()
         metadata = _only(manifest["metadata"], "name", "namespace", "uid", "resourceVersion")
         body = {**_only(manifest, "apiVersion", "kind", "status"), "metadata": metadata}
-        query = {"fieldManager": _KUEUES_MANAGER, "force": "true"}
+        query = {"fieldManager": _KUEUES_MANAGER, "force": "true", **more}
         return self._request("PATCH", f"{self._path(key)}/status", body, query, _APPLY)
 
     def rehearse(self, key: str | None, manager: str, message: str) -> None:
@@ -194,7 +194,8 @@ class StatusWriter:
             if error.code in (404, 409) or (error.code == 422 and "metadata.uid" in str(error)):
                 return False
             raise
-        self._view.put(slim(answer))
+        if "dryRun" not in (query or {}):
+            self._view.put(slim(answer))
         return True
 
     def _path(self, key: str) -> str:
