@@ -9,6 +9,7 @@ from reprieve_models.plans import Flavors, Notice, Placement, Result, Victim, Vi
 Replay = Literal["reproduced", "explained", "unexplained"]
 Judgement = Literal["optimal", "excess", "illegal", "uncertain"]
 Certainty = Literal["proven", "possible"]
+Kind = Literal["preemption", "rescue", "move", "undo"]
 
 
 class Party(Result):
@@ -34,6 +35,8 @@ class Eviction(Party):
     lost_work: float | None = Field(default=None, description="Weighted hours: `size` times the time lost")
     gpus: float | None = Field(default=None, description="True devices, MIG ones too")
     lost_device_hours: float | None = Field(default=None, description="`gpus` times the time lost")
+    moved_to: Placement | None = Field(default=None, description="The new place of a job that was moved")
+    arrived: bool | None = Field(default=None, description="Whether a moved job next started in that place")
 
 
 class OtherEviction(Party):
@@ -66,7 +69,7 @@ class Saving(Result):
 
 
 class AuditedDecision(Result):
-    """The evictions that one preemptor caused in one pass of the scheduler."""
+    """The evictions that one preemptor caused in one pass of the scheduler, or in one rescue."""
 
     id: int = Field(description="Its place in the whole history, from 1, whatever was selected")
     time: AwareDatetime
@@ -92,6 +95,10 @@ class AuditedDecision(Result):
     chosen_by: Literal["scheduler", "reprieve"] = "scheduler"
     instead_of: list[str] | None = Field(
         default=None, description="Where our controller chose, whom the scheduler would have evicted"
+    )
+    kind: Kind = Field(
+        default="preemption",
+        description="In a rescue or a move, our controller admits `newcomer` itself. In an undo, it keeps it",
     )
 
     @computed_field  # type: ignore[prop-decorator]

@@ -46,9 +46,9 @@ def findings_of(decisions: Decisions, advice: Mapping[str, str], selection: Sele
     both = [one if is_party(one.newcomer) else other for one, other in zip(decisions, suffered, strict=True)]
     kinds = {
         PROTECTED_VICTIM: _protected_victims(decisions),
-        "repeated-preemptor": _repeated_preemptors(caused),
-        "victims-readmitted-first": _readmitted_first(suffered),
-        "queue-loop": _queue_loops(both),
+        "repeated-preemptor": _repeated_preemptors(_taking(caused)),
+        "victims-readmitted-first": _readmitted_first(_taking(suffered)),
+        "queue-loop": _queue_loops(_taking(both)),
         "most-evicted": _most_evicted(suffered),
         "lost-work": _losses(suffered, selection.workload),
         "skipped-flavor": _skipped_flavors(caused),
@@ -86,6 +86,11 @@ def flows_of(decisions: Decisions) -> list[Flow]:
 
 def _evictions(decisions: Decisions) -> Iterator[tuple[AuditedDecision, Eviction]]:
     return ((decision, eviction) for decision in decisions for eviction in decision.evictions)
+
+
+def _taking(decisions: Decisions) -> Decisions:
+    """Keep those that take quota from running jobs. A move gives it back, and an undo mends a race."""
+    return [each for each in decisions if each.evictions and each.kind not in ("move", "undo")]
 
 
 def _protected_victims(decisions: Decisions) -> Iterator[_Pattern]:

@@ -1,16 +1,17 @@
 """This module puts an audit's report into sentences, which the terminal and the HTML page share."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from reprieve.auditing.costs import device_hours, known_device_hours
 from reprieve.auditing.verdicts import SUSPECTED
-from reprieve.common.wording import clock_time, count, duration, figure
+from reprieve.common.wording import clock_time, count, duration, figure, some
 from reprieve.schedulers import title_of
 from reprieve_models import AuditedDecision, AuditReport, Finding
 from reprieve_models.findings import Eviction, Group, Losses, Saving
-from reprieve_models.plans import Flavors
+from reprieve_models.plans import Flavors, Placement
 
 VERDICTS = {
     "optimal": "no legal plan evicts fewer",
@@ -126,6 +127,9 @@ def footnotes(report: AuditReport) -> Iterator[str]:
             f"reprieve's controller chose {count(made, 'eviction')} in {count(len(ours), 'decision')}, "
             f"{abs(spared)} {'more' if spared < 0 else 'fewer'} than {scheduler_name(report)} would have."
         )
+    if kinds := Counter(each.kind for each in ours if each.kind != "preemption"):
+        listed = " and ".join(count(number, kind) for kind, number in kinds.items())
+        yield f"That includes {listed}, where {scheduler_name(report)} alone would have evicted nobody."
 
 
 def group_tables(report: AuditReport) -> Iterator[tuple[str, list[str], list[list[str]]]]:
@@ -207,6 +211,15 @@ def remarks(decision: AuditedDecision) -> Iterator[str]:
     yield from (f"Rule {each.rule}: {each.message}." for each in decision.violations)
     yield from notes[1:]
     yield from (each.message for each in decision.explanation)
+    for each in decision.evictions if decision.kind == "move" else ():
+        nodes = some({node for _, node in pods_by_node(each.moved_to or {})}) or "other nodes"
+        missed = "but next started elsewhere" if each.started else "and was not seen to start again"
+        yield f"{each.name} was to move to {nodes}, {'and started there' if each.arrived else missed}."
+
+
+def pods_by_node(placement: Placement) -> dict[tuple[str, str], int]:
+    """Return the number of pods for each pod set and node."""
+    return {(name, "/".join(e.values)): e.count for name, each in placement.items() for e in each.domains}
 
 
 def story(decision: AuditedDecision) -> Iterator[str]:
@@ -216,7 +229,8 @@ def story(decision: AuditedDecision) -> Iterator[str]:
     ending = "It was not seen to start."
     if who.started:
         ending = f"It started {duration((who.started - decision.time).total_seconds())} later."
-    yield f"At {clock_time(decision.time)}, {who.name}{f' ({known})' if known else ''} needed room. {ending}"
+    what = "kept the room that it had just got." if decision.kind == "undo" else f"needed room. {ending}"
+    yield f"At {clock_time(decision.time)}, {who.name}{f' ({known})' if known else ''} {what}"
     yield from remarks(decision)
     if plan := decision.alternative:
         theirs = hours(known_device_hours(decision.evictions))

@@ -144,7 +144,8 @@ def _matrix(flows: Sequence[Flow]) -> _Matrix:
 def _row(report: AuditReport, decision: AuditedDecision) -> dict[str, Any]:
     """Return what the page's script shows of a decision, already in words."""
     parties, plan = [decision.newcomer, *decision.evictions], decision.alternative
-    why = f"Reason: {', '.join(sorted({each.reason for each in decision.evictions}))}."
+    reasons = ", ".join(sorted({each.reason for each in decision.evictions}))
+    why = f"Reason: {reasons}." if reasons else "Nobody was evicted."
     draining = [each.name for each in plan.victims if each.already_evicted] if plan else []
     no_plan = "There is no smaller plan." if decision.verdict == "optimal" else "No other plan is proposed."
     lost, caveat = known_device_hours(decision.evictions), narration.why_not_excess(decision)
@@ -162,6 +163,7 @@ def _row(report: AuditReport, decision: AuditedDecision) -> dict[str, Any]:
         "lost_text": narration.hours(lost) + ("+" if is_partial else ""),
         "replay": decision.replay,
         "chooser": "reprieve's controller" if decision.chosen_by == "reprieve" else None,
+        "kind": None if decision.kind == "preemption" else decision.kind,
         "caveat": caveat,
         "verdict": decision.verdict,
         "names": _names(parties),

@@ -33,6 +33,7 @@ _DECISION_COLUMNS: Mapping[str, Callable[[AuditedDecision], object]] = {
     "lost_device_hours": lambda d: _rounded(known_device_hours(d.evictions)),
     "proven_device_hours_saved": lambda d: _rounded(sum(each.device_hours or 0.0 for each in _proven(d))),
     "chosen_by": lambda d: d.chosen_by,
+    "kind": lambda d: d.kind,
 }
 
 
@@ -78,6 +79,9 @@ def _victim_columns(accounting: Accounting) -> Mapping[str, Callable[[Eviction, 
         "preemptor_group": lambda v, d: accounting.group_of(d.newcomer),
         "verdict": lambda v, d: d.verdict,
         "chosen_by": lambda v, d: d.chosen_by,
+        "kind": lambda v, d: d.kind,
+        "moved_to": lambda v, d: " ".join(sorted({e for _, e in narration.pods_by_node(v.moved_to or {})})),
+        "arrived": lambda v, d: {True: "yes", False: "no", None: ""}[v.arrived],
     }
 
 

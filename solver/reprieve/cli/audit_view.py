@@ -113,9 +113,8 @@ def _proven(decision: AuditedDecision) -> tuple[int, float]:
 
 
 def _in_full(terminal: Terminal, decision: AuditedDecision, scheduler: str) -> None:
-    terminal.paragraph(
-        f"Decision {decision.id}: {decision.verdict} ({decision.replay})", _STYLES[decision.verdict]
-    )
+    how = decision.replay if decision.kind == "preemption" else decision.kind
+    terminal.paragraph(f"Decision {decision.id}: {decision.verdict} ({how})", _STYLES[decision.verdict])
     for line in narration.story(decision):
         terminal.say(line, indent=2)
     plan = decision.alternative
@@ -129,7 +128,8 @@ def _in_full(terminal: Terminal, decision: AuditedDecision, scheduler: str) -> N
         [*("evict" if name in victims else "" for victims in plans.values()), *cells[:-1], reasons[name]]
         for name, cells in everyone.items()
     ]
-    terminal.table([*plans, "Workload", "Queue", ">Priority", ">GPUs", ">Running", "Reason"], rows)
+    if rows:
+        terminal.table([*plans, "Workload", "Queue", ">Priority", ">GPUs", ">Running", "Reason"], rows)
     if plan and plan.flavors != decision.flavors:
         theirs, ours = narration.flavor_names(decision.flavors), narration.flavor_names(plan.flavors)
         terminal.say(f"{scheduler} chose {theirs}; reprieve's plan runs on {ours}.", indent=2)

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from reprieve.contract.protections import Protection, bounds_of, hard_ones, is_soft, qualified
+from reprieve.contract.protections import Protection, breaches, hard_ones, is_soft, qualified
 from reprieve.measures.candidates import Candidates
 from reprieve_models import Notice
 
@@ -56,8 +56,5 @@ def soft_breaches(
     protections: Iterable[Protection], candidates: Candidates, victims: Sequence[int]
 ) -> Iterator[Notice]:
     """Yield a warning for each soft protection that these victims break."""
-    for protection in filter(is_soft, protections) if victims else ():
-        for bound in bounds_of(protection, candidates):
-            if bound.is_broken_by(victims):
-                message = f"A soft protection gives way: {bound.violation(victims, candidates).message}."
-                yield Notice(code=GAVE_WAY, message=message)
+    for each in breaches(filter(is_soft, protections), candidates, victims) if victims else ():
+        yield Notice(code=GAVE_WAY, message=f"A soft protection gives way: {each.message}.")

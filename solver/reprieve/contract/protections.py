@@ -253,6 +253,14 @@ def bounds_of(protection: Protection, candidates: Candidates) -> Iterator[Bound]
                 yield Bound(protection, rows, index(at_most))
 
 
+def breaches(
+    protections: Iterable[Protection], candidates: Candidates, victims: Sequence[int]
+) -> Iterator[Violation]:
+    """Yield a violation for each limit of these protections that the victims break."""
+    bounds = (bound for each in protections for bound in bounds_of(each, candidates))
+    return (each.violation(victims, candidates) for each in bounds if each.is_broken_by(victims))
+
+
 def _checked(among: ArrayLike, at_most: int, length: int) -> Bools:
     marked = np.asarray(among, dtype=bool)
     if marked.shape != (length,) or index(at_most) < 0:

@@ -47,11 +47,11 @@ const columns = {
   id: { title: "#", value: (d) => d.id, style: "number", show: opener },
   time: { title: "Time (UTC)", value: (d) => d.time, style: "time" },
   preemptor: { title: "Preemptor", value: (d) => d.preemptor, style: "wide", show: (d) => noted(d.preemptor, d.queue) },
-  victims: { title: "Victims", value: (d) => victims(d)[0], style: "wide", show: victimList },
+  victims: { title: "Victims", value: (d) => victims(d)[0] ?? "", style: "wide", show: victimList },
   evicted: { title: "Evicted", value: (d) => d.evicted, style: "number", worst: "Most evicted first" },
   needless: { title: "Needless", value: (d) => d.needless, style: "number", worst: "Worst first: most needless" },
   lost: { title: "Lost GPU-hours", value: (d) => d.lost ?? -1, style: "number", show: (d) => d.lost_text, worst: "Most GPU-hours lost first" },
-  replay: { title: "Replay", value: (d) => d.replay, show: (d) => d.chooser ? "chosen by reprieve" : d.replay },
+  replay: { title: "Replay", value: (d) => d.replay, show: (d) => d.chooser ? `${d.kind ?? "chosen"} by reprieve` : d.replay },
   verdict: {
     title: "Verdict", value: (d) => ["optimal", "uncertain", "excess", "illegal"].indexOf(d.verdict), show: badge,
     worst: "Gravest verdict first",
@@ -151,7 +151,7 @@ function show(d) {
     ...d.story.map((text) => make("p", "", text)),
     ...d.rules.map((text) => make("p", "soft", text)),
     make("div", "row",
-      planCard(`${d.chooser ?? scheduler} evicted ${d.evicted}`, d.theirs, d.ours),
+      planCard(`${d.chooser ?? scheduler} ${d.kind === "move" ? "moved" : "evicted"} ${d.evicted || "nobody"}`, d.theirs, d.ours),
       planCard(d.ours ? `A smaller plan evicts ${d.needed || "nobody"}` : "A smaller plan", ours, d.theirs, d.caveat)),
     make("p", "soft", `${d.ours ? "Marked workloads are in one plan only. " : ""}To solve it yourself, run the audit again with --decision ${d.id} --export FOLDER.`));
   drawn.decision = d;

@@ -8,7 +8,7 @@ from typing import Literal
 
 from reprieve.kueue.auditing.evidence import EvictionCause, PendingMessage
 from reprieve.store import Changes, Entry
-from reprieve_models.findings import Party
+from reprieve_models.findings import Kind, Party
 from reprieve_models.workloads import Workload
 
 WINDOW_S = 30.0
@@ -21,7 +21,7 @@ def workload_of(entry: Entry | None) -> Workload | None:
     return entry.model if entry and isinstance(entry.model, Workload) else None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Write:
     """A write is a change to one object that can matter to a decision, with its old and new versions."""
 
@@ -31,6 +31,10 @@ class Write:
     before: Entry | None
     after: Entry | None
     time: datetime
+
+    def is_recent(self, now: datetime) -> bool:
+        """Whether it may not have been seen yet at that time."""
+        return (now - self.time).total_seconds() <= WINDOW_S
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class RecordedEviction:
 
 @dataclass
 class AuditCase:
-    """An audit case is one preemption by Kueue: the preemptor, its victims, and the writes around that
+    """An audit case is one preemption or rescue: the preemptor, its victims, and the writes around that
     moment.
 
     It fills up while the history moves past the decision, and does not change after that.
@@ -67,7 +71,10 @@ class AuditCase:
 
     Kueue does not write a message again that would not change, so the earlier one may be the true one.
     """
+    admissions: list[Write] = field(default_factory=list)
+    """Those of `later` that our controller wrote in this rescue: for the rescued job, and the moved ones."""
     follows_nodes: bool = False
+    follows_policies: bool = False
     was_held: bool = False
     """Whether the history shows that our controller held the preemptor during this wait."""
     witnessed: bool = True
@@ -80,7 +87,17 @@ class AuditCase:
     @property
     def is_ours(self) -> bool:
         """Whether our controller made these evictions."""
-        return self.evictions[0].cause.is_ours
+        return all(each.cause.is_ours for each in self.evictions)
+
+    @property
+    def kind(self) -> Kind:
+        """Only a rescue can have no victims."""
+        return self.evictions[0].cause.kind if self.evictions else "rescue"
+
+    @property
+    def start(self) -> Write | None:
+        """Our controller's admission of the rescued job."""
+        return next((each for each in self.admissions if each.key == self.newcomer.name), None)
 
     @property
     def parties(self) -> list[Party]:

@@ -3,11 +3,11 @@
 from collections import OrderedDict, deque
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any
 
 from reprieve.history.changes import Listing, Revision
-from reprieve.kueue.auditing.cases import WINDOW_S, Event, Write, workload_of
+from reprieve.kueue.auditing.cases import Event, Write, workload_of
 from reprieve.kueue.auditing.evidence import holds_quota
 from reprieve.kueue.cache.holdings import is_pending
 from reprieve.kueue.versions import release
@@ -89,7 +89,7 @@ class RebuiltCluster:
             self.clock = max(self.clock, moment)
             self._recent += (replace(each, time=self.clock) for each in self._undated.values())
             self._undated.clear()
-        while self._recent and self._recent[0].time < self.clock - timedelta(seconds=WINDOW_S):
+        while self._recent and not self._recent[0].is_recent(self.clock):
             self._recent.popleft()
         return moment is not None
 

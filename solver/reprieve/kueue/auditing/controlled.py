@@ -14,7 +14,7 @@ from reprieve.kueue.auditing.savings import Optimum, evictions_in
 from reprieve.kueue.auditing.states import CandidateState, StateSearch, explanation, request_in, with_versions
 from reprieve.kueue.judging.runs import draining_near
 from reprieve.measures.objectives import Objective
-from reprieve_models import AuditedDecision, Notice
+from reprieve_models import AuditedDecision, Notice, Plan
 
 _OURS = Notice(code="chosen-by-reprieve", message="reprieve's controller chose these victims, not Kueue.")
 _PASSER = Notice(
@@ -54,16 +54,21 @@ def judged_as_ours(
         message = "These evictions do not make room by themselves. The controller may have stopped midway."
         return concluded(decision, "uncertain", message, code="unfinished"), search.record
 
-    optimum, made = Optimum.of(state, config), len(decision.evictions)
-    fewest, theirs = evictions_in(optimum.anywhere), sorted(search.new_victims(state))
+    optimum, theirs = Optimum.of(state, config), sorted(search.new_victims(state))
     instead = Notice(code="instead", message=f"Kueue would have made {count(len(theirs), 'eviction')}.")
     decision = updated(decision, notes=[instead], explanation=[_OURS, *explanation(state)], instead_of=theirs)
+    return beside_the_best(decision, optimum.anywhere, optimum.proven), state
+
+
+def beside_the_best(decision: AuditedDecision, best: Plan, is_proven: bool) -> AuditedDecision:
+    """Give a legal decision of our controller's its verdict."""
+    fewest, made = evictions_in(best), len(decision.evictions)
     if fewest < made:
         why = f"A legal plan evicts {fewest} instead of {made}. An objective or a protection may rule it out."
-        return concluded(decision, "uncertain", why, code="other-objective"), state
-    if not optimum.proven:
-        return concluded(decision, "uncertain", UNPROVEN, code="time-limit"), state
-    return concluded(decision, "optimal", NONE_SMALLER), state
+        return concluded(decision, "uncertain", why, code="other-objective")
+    if not is_proven:
+        return concluded(decision, "uncertain", UNPROVEN, code="time-limit")
+    return concluded(decision, "optimal", NONE_SMALLER)
 
 
 def _accepted(decision: AuditedDecision, note: Notice) -> AuditedDecision:

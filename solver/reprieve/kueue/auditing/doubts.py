@@ -6,11 +6,14 @@ Any such sign makes a decision uncertain, whatever its verdict would have been.
 from collections.abc import Iterator
 
 from reprieve.common.wording import some
+from reprieve.kueue.api.back_off import is_part_of_rescue
+from reprieve.kueue.api.marks import is_our_admission
 from reprieve.kueue.auditing.cases import AuditCase, workload_of
 from reprieve.kueue.auditing.releases import outside_the_model
-from reprieve.kueue.auditing.states import request_of
+from reprieve.kueue.auditing.states import bears_on, request_of
 from reprieve.kueue.cache.forest import Forest
 from reprieve.kueue.cache.hierarchy import flavor_names
+from reprieve.kueue.judging.runs import draining_near
 from reprieve.kueue.notices.cluster import cluster_notices, is_unmodelled, workload_notices
 from reprieve.kueue.notices.features import feature_notices
 from reprieve.kueue.preemption.preemptor import FAIR_SHARING, RECLAIM_WHILE_BORROWING
@@ -49,9 +52,20 @@ def doubts(case: AuditCase, request: Request, *, acquitted: bool) -> Iterator[No
     notices = list(workload_notices(request, case.time))
     yield from (each for each in notices if each.code in _GUESSES)
     if not acquitted:
+        yield from _beside_a_rescue(case, request)
         notices += [*cluster_notices(request.snapshot), *_of_victims(case, request)]
         unmodelled = [each for each in notices if is_unmodelled(each) and each.code not in _OF_THE_RELEASE]
         yield from dict.fromkeys(unmodelled) or _other_request(case, request)
+
+
+def _beside_a_rescue(case: AuditCase, request: Request) -> Iterator[Notice]:
+    """Kueue learns of our admissions only by its watch, and the room that our victims free is spoken for."""
+    written = (workload_of(e.after) for e in case.earlier if e.event == "admission" and bears_on(e, request))
+    names = {each.key for each in written if each and is_our_admission(each)}
+    names |= {e.key for e in draining_near(request.snapshot, request.queue.name) if is_part_of_rescue(e)}
+    if names and not case.is_ours:
+        message = f"reprieve had just admitted or evicted {some(names)} itself, so Kueue's view is not known."
+        yield Notice(code="beside-a-rescue", message=message)
 
 
 def _lacks_object(forest: Forest, queue: ClusterQueue) -> bool:

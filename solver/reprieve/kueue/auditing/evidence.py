@@ -8,9 +8,21 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from reprieve.kueue.api.marks import DRAINED, ground_of, is_ours, preemptor_uid
+from reprieve.kueue.api.eviction import MOVED
+from reprieve.kueue.api.marks import (
+    DRAINED,
+    RESCUE,
+    RESCUED,
+    UNDONE,
+    destination_of,
+    ground_of,
+    is_ours,
+    preemptor_uid,
+)
 from reprieve.kueue.cache.holdings import Pair, is_live
+from reprieve_models.findings import Kind
 from reprieve_models.kubernetes import Condition
+from reprieve_models.plans import Placement
 from reprieve_models.quantities import parse_quantity, to_amount
 from reprieve_models.workloads import Workload
 
@@ -33,7 +45,15 @@ class EvictionCause:
     victim_path: tuple[str, ...]
     is_ours: bool = False
     ground: str = ""
-    """`PASSED`, `PUT_OFF` or `IN_PLACE`, where our controller gives one of them for the eviction."""
+    """The ground that our controller gives for the eviction, such as `PASSED` or `RESCUE`."""
+    destination: Placement | None = None
+    """Where a job that our controller moves is to start again."""
+
+    @property
+    def kind(self) -> Kind:
+        if self.ground == RESCUE:
+            return "move" if self.reason == MOVED or self.destination else "rescue"
+        return "undo" if self.ground == UNDONE else "preemption"
 
 
 @dataclass(frozen=True)
@@ -52,6 +72,12 @@ class PendingMessage:
 
 def holds_quota(workload: Workload) -> bool:
     return workload.admission is not None and workload.has("QuotaReserved") and is_live(workload)
+
+
+def is_rescued(workload: Workload) -> bool:
+    """Return whether our controller wrote this Workload's admission in a rescue."""
+    reserved = workload.condition("QuotaReserved")
+    return reserved is not None and reserved.holds and reserved.message.endswith(RESCUED)
 
 
 def new_eviction(old: Workload | None, new: Workload) -> Condition | None:
@@ -95,6 +121,7 @@ def cause_of(victim: Workload, evicted: Condition) -> EvictionCause:
         victim_path=theirs,
         is_ours=is_ours(evicted),
         ground=ground_of(evicted.message),
+        destination=place.placement if (place := destination_of(victim)) else None,
     )
 
 

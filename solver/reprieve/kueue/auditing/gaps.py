@@ -24,7 +24,11 @@ class _Gap:
     """The objects that must be seen whole before it ends. With none named, only a fresh list ends it."""
 
     def covers(self, decision: AuditedDecision) -> bool:
-        has_begun = self.start < decision.time or self.first_decision <= decision.id
+        """A rescue lasts until its job, and those that it moves, have started."""
+        parties = {"rescue": [decision.newcomer], "move": [decision.newcomer, *decision.evictions]}
+        starts = [each.started for each in parties.get(decision.kind, ()) if each.started]
+        has_begun = self.start < decision.time or any(self.start <= each for each in starts)
+        has_begun = has_begun or self.first_decision <= decision.id
         return has_begun and decision.time <= (self.end or decision.time)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
+from reprieve.auditing.narration import pods_by_node
 from reprieve.auditing.scheduler import ASSUMED_RELEASE, AuditConfig, HistorySummary
 from reprieve.auditing.totals import poor_replay
 from reprieve.auditing.verdicts import PROTECTED_VICTIM, doubted, updated
@@ -45,6 +46,13 @@ _RULES = {
     "K4": "A queue that reclaims its own quota does not end up borrowing.",
     "K5": "Each victim's queue still borrows when it is taken and, with fair sharing, has the larger share.",
     "K6": "Every pod has a node with room, within the topology that it requires.",
+    "M1": "A moved job has no higher priority, was not moved lately, and is in a queue that allows moves.",
+    "M2": "Each moved job runs on a node that the rescued job gets.",
+    "M3": "An admission alone starts each moved job again, with the flavors and the quota that it has.",
+    "M4": "The rescued job has its quota while the moved jobs keep theirs.",
+    "M5": "The rescued job and the moved jobs all have nodes with room, within their topologies.",
+    "A1": "An admission that reprieve writes charges the Workload's own queue for all that it requests.",
+    "A2": "reprieve undoes an admission only if it crossed one of its own, and the two do not both fit.",
 }
 
 
@@ -105,6 +113,10 @@ class KueueHistory:
             each.model_copy(update={"started": starts.get((decision.id, each.name))})
             for each in (decision.newcomer, *decision.evictions)
         )
+        for index, each in enumerate(evictions if decision.kind == "move" else ()):
+            place, goal = self._rebuilder.places.get((decision.id, each.name)), decision.evictions[index]
+            arrived = place is not None and pods_by_node(place) == pods_by_node(goal.moved_to or {})
+            evictions[index] = each.model_copy(update={"arrived": arrived})
         return updated(decision, newcomer=newcomer, evictions=evictions)
 
     def _shortcomings(self) -> Iterator[Notice]:

@@ -32,6 +32,7 @@ def listed(case: AuditCase, snapshot: Snapshot, config: AuditConfig) -> AuditedD
         evictions=[_of_eviction(eviction, case, snapshot, config) for eviction in case.evictions],
         scheduler=snapshot.settings.release.scheduler,
         chosen_by="reprieve" if case.is_ours else "scheduler",
+        kind=case.kind,
     )
 
 
@@ -59,8 +60,9 @@ def _of_eviction(
     for each in versions:
         if (case.witnessed or each.has("Evicted")) and (holding := holding_of(each, snapshot.settings)):
             annotated = Annotations(snapshot.store, snapshot.policies).applied(holding, each)
-            return _costed(party, eviction.cause.reason, annotated, case.time, config)
-    return Eviction(**dict(party), reason=eviction.cause.reason)
+            costed = _costed(party, eviction.cause.reason, annotated, case.time, config)
+            return costed.model_copy(update={"moved_to": eviction.cause.destination})
+    return Eviction(**dict(party), reason=eviction.cause.reason, moved_to=eviction.cause.destination)
 
 
 def _costed(party: Party, reason: str, holding: Holding, time: datetime, config: AuditConfig) -> Eviction:

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from reprieve.auditing.verdicts import PROTECTED_VICTIM, best_plan
+from reprieve.contract.decision import Decision
 from reprieve.contract.options import Options
-from reprieve.contract.protections import Limit, Protection, bounds_of, hard_ones
+from reprieve.contract.protections import Limit, Protection, breaches, hard_ones
 from reprieve.engine import Task
 from reprieve.kueue.auditing.states import CandidateState
 from reprieve.kueue.preemption.protections import protections_of
@@ -42,20 +43,17 @@ def best_protecting(state: CandidateState, options: Options) -> Plan:
 
 def keeps_protections(state: CandidateState, plan: Plan) -> bool:
     protections = list(protections_of(state.request.snapshot))
-    return not any(_broken(state, protections, (each.name for each in plan.victims)))
+    return not broken_by(state.decision, protections, (each.name for each in plan.victims))
 
 
 def protected_notes(state: CandidateState, victims: Iterable[str]) -> Iterator[Notice]:
     """Yield a note for each hard protection that Kueue's victims break."""
-    for each in _broken(state, hard_ones(protections_of(state.request.snapshot)), victims):
+    for each in broken_by(state.decision, hard_ones(protections_of(state.request.snapshot)), victims):
         message = f"Kueue does not read protections, and its choice breaks one: {each.message}."
         yield Notice(code=PROTECTED_VICTIM, message=message)
 
 
-def _broken(
-    state: CandidateState, protections: Sequence[Protection], victims: Iterable[str]
-) -> Iterator[Violation]:
-    if protections:
-        candidates, rows = state.decision.candidates({}), state.decision.rows(victims)
-        bounds = (bound for each in protections for bound in bounds_of(each, candidates))
-        yield from (each.violation(rows, candidates) for each in bounds if each.is_broken_by(rows))
+def broken_by(
+    decision: Decision, protections: Sequence[Protection], victims: Iterable[str]
+) -> list[Violation]:
+    return list(breaches(protections, decision.candidates({}), decision.rows(victims))) if protections else []

@@ -1,7 +1,7 @@
 """This module turns a stream of writes into Kueue's decisions, each with the state just before it."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -10,13 +10,15 @@ from reprieve.common.wording import clock_time
 from reprieve.history.changes import HistoryGap, Listing, Revision, Step
 from reprieve.kueue.api import marks
 from reprieve.kueue.auditing import evidence, mending
-from reprieve.kueue.auditing.cases import WINDOW_S, AuditCase, RecordedEviction, workload_of
+from reprieve.kueue.auditing.cases import WINDOW_S, AuditCase, RecordedEviction, Write, workload_of
 from reprieve.kueue.auditing.cluster import EPOCH, RebuiltCluster, is_finished
 from reprieve.kueue.auditing.gaps import Gaps
 from reprieve.kueue.cache.holdings import is_pending
+from reprieve.kueue.request.movers import placement_of
 from reprieve.kueue.versions.release import OBSERVED, release_object, version_in
 from reprieve_models.findings import OtherEviction
 from reprieve_models.kubernetes import Condition
+from reprieve_models.plans import Placement
 from reprieve_models.releases import Version
 from reprieve_models.workloads import Workload
 
@@ -24,6 +26,8 @@ _ONE_PASS = timedelta(seconds=5)
 """Evictions for one preemptor that lie further apart than this belong to two decisions."""
 
 _WINDOW = timedelta(seconds=WINDOW_S)
+_LONGEST_MOVE = timedelta(minutes=15)
+"""A move stays open for so long, so that the admissions of its jobs in their new places are judged too."""
 
 
 @dataclass
@@ -34,9 +38,17 @@ class _Group:
     last: datetime
 
     def takes(self, eviction: RecordedEviction, time: datetime) -> bool:
-        first = self.case.evictions[0].cause
-        is_alike = (eviction.cause.is_ours, eviction.cause.ground) == (first.is_ours, first.ground)
-        return is_alike and time - self.last <= _ONE_PASS and eviction.party.name not in self.case.victims
+        """A rescue takes longer than a pass if a successor finishes it, and ends with its admission."""
+        case, cause = self.case, eviction.cause
+        if case.start or case.kind != cause.kind or case.kind == "undo":
+            return False
+        first, longest = case.evictions[0].cause, _WINDOW if self.is_rescue else _ONE_PASS
+        is_alike = (cause.is_ours, cause.ground) == (first.is_ours, first.ground)
+        return is_alike and time - self.last <= longest and eviction.party.name not in case.victims
+
+    @property
+    def is_rescue(self) -> bool:
+        return self.case.kind in ("rescue", "move")
 
 
 class Rebuilder:
@@ -47,6 +59,8 @@ class Rebuilder:
         self.others: list[OtherEviction] = []
         self.starts: dict[tuple[int, str], datetime] = {}
         """For a case's number and a party's name, when that party next got quota."""
+        self.places: dict[tuple[int, str], Placement] = {}
+        """Likewise, the nodes that a moved job next got."""
         self.start: datetime | None = None
         self.streamed: set[str] = set()
         """The kinds whose writes the history follows."""
@@ -55,6 +69,8 @@ class Rebuilder:
         self._cases: deque[AuditCase] = deque()
         self._groups: dict[str, _Group] = {}
         self._awaited: dict[str, list[int]] = {}
+        self._moving: dict[str, AuditCase] = {}
+        """By name, the moved jobs that have not started again, each with its move."""
         self._held: set[str] = set()
         """The UIDs of the pending Workloads that our controller has held."""
         self._relisted: set[str] = set()
@@ -84,7 +100,8 @@ class Rebuilder:
             if clock - group.last <= _WINDOW:
                 return False
             del self._groups[uid]
-        return clock - case.time > _WINDOW
+        is_moving = any(each is case for each in self._moving.values())
+        return clock - case.time > (_LONGEST_MOVE if is_moving else _WINDOW)
 
     def _missed(self, hole: HistoryGap) -> None:
         self.gaps.report(hole.code, hole.message)
@@ -119,6 +136,8 @@ class Rebuilder:
             for removal in self.cluster.unlisted(listing):
                 self._changed(removal)
         self._relisted.discard(listing.kind)
+        if not listing.is_dump:
+            self.streamed.add(listing.kind)
         self.gaps.close(listing.kind, self.cluster.clock)
 
     def _changed(self, change: Revision) -> bool:
@@ -139,8 +158,21 @@ class Rebuilder:
             self._workload_changed(change, old, previous_time)
         if write := self.cluster.apply(change, is_dated):
             for case in self._cases:
-                case.later.append(write)
+                if case.kind == "move" or previous_time - case.time <= 2 * _WINDOW or case is self._cases[0]:
+                    case.later.append(write)
+            if write.event == "admission" and (workload := workload_of(write.after)):
+                self._admitted(write, workload)
         return True
+
+    def _admitted(self, write: Write, workload: Workload) -> None:
+        """Note where a moved job starts, and give an admission of our controller's to its rescue."""
+        is_ours, group = marks.is_our_admission(workload), self._groups.get(workload.uid)
+        if move := self._moving.pop(write.key, None):
+            self.places[move.number, write.key] = placement_of(workload)
+        if move and is_ours and write in move.later:
+            move.admissions.append(write)
+        if group and evidence.is_rescued(workload) and write in group.case.later:
+            group.case.admissions.append(write)
 
     def _note_version(self, change: Revision) -> None:
         """Under MultiKueue another cluster's manager writes here too, but only ours evicts and admits."""
@@ -156,7 +188,7 @@ class Rebuilder:
         group, is_waiting = self._groups.get(change.uid), after and is_pending(after)
         # The job's own controller may touch a new Workload in the middle of the scheduler's evictions.
         is_untried = after is not None and is_pending(after) and not after.condition("QuotaReserved")
-        if group and not is_untried and not (group.case.is_ours and is_waiting):
+        if group and not is_untried and not group.is_rescue and not (group.case.is_ours and is_waiting):
             self._close(self._groups.pop(change.uid), after)
         if not is_waiting:
             self._held.discard(change.uid)
@@ -164,11 +196,15 @@ class Rebuilder:
             self._held.add(change.uid)
         if after is None:
             self._awaited.pop(change.key, None)
+            self._moving.pop(change.key, None)
             return
         witnessed = change.how == "written" and before is not None
         evicted = evidence.new_eviction(before, after)
         self._look_for_gap(change, old, previous_time)
         if evidence.holds_quota(after) and not (before and evidence.holds_quota(before)):
+            is_rescued = witnessed and evidence.is_rescued(after)
+            if is_rescued and not (group and group.is_rescue and self.cluster.clock - group.last <= _WINDOW):
+                self._open(change.uid)
             for number in self._awaited.pop(change.key, ()):
                 self.starts[number, change.key] = self.cluster.clock
         if not self._has_streams:
@@ -229,21 +265,29 @@ class Rebuilder:
         uid, now = eviction.cause.preemptor_uid, self.cluster.clock
         group = self._groups.get(uid)
         if group is None or not group.takes(eviction, now):
-            case = self._new_case(eviction, now)
-            case.changes, case.earlier = self.cluster.take_changes(), self.cluster.recent()
-            preemptor = workload_of(case.preemptor)
-            case.was_held = uid in self._held or bool(preemptor and marks.shows_hold(preemptor))
-            case.follows_nodes = self.streamed >= {"Node", "Pod"}
-            self._cases.append(case)
-            self._awaited.setdefault(case.newcomer.name, []).append(case.number)
-            group = self._groups[uid] = _Group(case, now)
+            group = self._open(uid, eviction.cause.preemptor_path)
         group.case.evictions.append(eviction)
         group.last = now
         self._awaited.setdefault(eviction.party.name, []).append(group.case.number)
+        if eviction.cause.kind == "move":
+            self._moving[eviction.party.name] = group.case
+        elif eviction.cause.kind == "undo" and (kept := self.cluster.by_uid(uid)):
+            group.case.preemptor = kept.entry
 
-    def _new_case(self, eviction: RecordedEviction, time: datetime) -> AuditCase:
-        uid = eviction.cause.preemptor_uid
-        newcomer = self.cluster.party(uid, "".join(eviction.cause.preemptor_path[-1:]))
+    def _open(self, uid: str, path: Sequence[str] = ()) -> _Group:
+        case = self._new_case(uid, path, self.cluster.clock)
+        case.changes, case.earlier = self.cluster.take_changes(), self.cluster.recent()
+        preemptor = workload_of(case.preemptor)
+        case.was_held = uid in self._held or bool(preemptor and marks.shows_hold(preemptor))
+        case.follows_nodes = self.streamed >= {"Node", "Pod"}
+        case.follows_policies = "PreemptionPolicy" in self.streamed
+        self._cases.append(case)
+        self._awaited.setdefault(case.newcomer.name, []).append(case.number)
+        group = self._groups[uid] = _Group(case, case.time)
+        return group
+
+    def _new_case(self, uid: str, path: Sequence[str], time: datetime) -> AuditCase:
+        newcomer = self.cluster.party(uid, "".join(path[-1:]))
         self.gaps.next_decision += 1
         return AuditCase(self.gaps.next_decision - 1, time, newcomer, self.cluster.last_pending(uid))
 
@@ -251,9 +295,9 @@ class Rebuilder:
         groups: dict[str, _Group] = {}
         cases = []
         for time, eviction in sorted(self._traces, key=lambda each: each[0]):
-            group = groups.get(eviction.cause.preemptor_uid)
+            group = groups.get(uid := eviction.cause.preemptor_uid)
             if group is None or not group.takes(eviction, time):
-                group = groups[eviction.cause.preemptor_uid] = _Group(self._new_case(eviction, time), time)
+                group = groups[uid] = _Group(self._new_case(uid, eviction.cause.preemptor_path, time), time)
                 group.case.witnessed, group.case.changes = False, self.cluster.take_changes()
                 cases.append(group.case)
             group.case.evictions.append(eviction)

@@ -122,6 +122,8 @@ def _highest(request: Request, names: list[str]) -> float:
 
 def _earliest(case: AuditCase, request: Request) -> Version:
     """Return the oldest release of Kueue that could have written this eviction."""
+    if not case.evictions:
+        return rows()[0].version
     eviction, settings = case.evictions[0], request.snapshot.settings
     victim = workload_of(eviction.after)
     evicted = victim and victim.condition("Evicted")

@@ -18,8 +18,16 @@ from reprieve.kueue.auditing.forbidden import always_broken, broken_in_all, prot
 from reprieve.kueue.auditing.parties import listed
 from reprieve.kueue.auditing.protections import protected_notes
 from reprieve.kueue.auditing.releases import release_doubts
+from reprieve.kueue.auditing.rescues import judged_as_rescue
 from reprieve.kueue.auditing.savings import Optimum, evictions_in, savings_of, sufficient
-from reprieve.kueue.auditing.states import CandidateState, StateSearch, explanation, request_in, with_versions
+from reprieve.kueue.auditing.states import (
+    CandidateState,
+    StateSearch,
+    explanation,
+    request_in,
+    request_of,
+    with_versions,
+)
 from reprieve.kueue.cache.admissibility import refusal
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.measures.objectives import Objective
@@ -35,10 +43,13 @@ def judge(case: AuditCase, snapshot: Snapshot, config: AuditConfig) -> Judged:
     """Judge one case. `snapshot` is the recorded state just before it, with no pending Workloads."""
     unjudged, name = listed(case, snapshot, config), case.newcomer.name
     plain = with_versions(snapshot, {("Workload", name): case.preemptor})
-    request = request_in(plain, name) if case.witnessed else None
-    if request is None:
+    request, kept = request_in(plain, name), workload_of(case.preemptor)
+    if case.kind == "undo" and kept:
+        request = request_of(plain, kept)
+    if request is None or not case.witnessed:
         return Judged(concluded(unjudged, "uncertain", _why_not(case, plain), code=NOT_REPLAYED))
     search, trial = StateSearch(case, request), judged_as_ours if case.is_ours else _judged
+    trial = trial if case.kind == "preemption" else judged_as_rescue
     decision, state = trial(unjudged, search, config)
     found = list(doubts(case, search.record.request, acquitted=decision.verdict == "optimal"))
     if decision.verdict in _ACCUSATIONS and not found:
@@ -48,7 +59,7 @@ def judge(case: AuditCase, snapshot: Snapshot, config: AuditConfig) -> Judged:
         decision = doubted(decision, doubt)
     if not case.is_ours and (notes := list(protected_notes(search.record, case.victims))):
         decision = updated(decision, notes=[*decision.notes, *notes])
-    return Judged(decision, exported(decision, state) if config.export else None)
+    return Judged(decision, exported(decision, state) if config.export and case.kind != "undo" else None)
 
 
 def _judged(

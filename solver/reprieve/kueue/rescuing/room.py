@@ -61,13 +61,19 @@ def with_moves_done(cluster: Cluster, names: Iterable[str]) -> Cluster:
     return cluster.update(started)
 
 
+def draining_in(snapshot: Snapshot) -> list[Holding]:
+    """Return the evicted Workloads that still hold quota, in any cohort tree."""
+    tables = map(snapshot.table, snapshot.forest.trees)
+    return [each for table in tables for each in table.holdings[: table.draining_count]]
+
+
 def crossed_admissions(snapshot: Snapshot, ours: Holding) -> list[Holding]:
     """Return the admissions that crossed one of ours, and with it use more quota or nodes than there is.
 
     Kueue admits on a view that may not show our write yet, and we on one that may not show Kueue's.
     """
     tables = [snapshot.table(tree) for tree in snapshot.forest.trees]
-    leaving = [each for table in tables for each in table.holdings[: table.draining_count]]
+    leaving = draining_in(snapshot)
     if not is_overdrawn(snapshot, ours, leaving):
         return []
     first, last = ours.reserved_at - _UNSEEN_BY_US_S, ours.reserved_at + UNSEEN_BY_KUEUE_S
