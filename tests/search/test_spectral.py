@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from reprieve.search import passes, spectral
 from reprieve.search.bundles import Bundles
@@ -57,6 +58,18 @@ def test_the_bound_holds_wherever_the_ascent_may_stray(monkeypatch):
     monkeypatch.setattr(spectral, "_SMOOTHING", [0.1] * 5)
     for bundles, each, least in map(drawn, range(100)):
         assert max(spectral_bounds(bundles, each)) <= least
+
+
+def test_numpy_has_one_thread_for_the_ascent_and_gets_the_others_back():
+    def threads():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        before = threads()
+        for _ in spectral_bounds(Bundles(PAIRS, 6, complete=True), np.ones(8, int)):
+            assert threads() <= {1}
+            break
+        assert threads() == before
 
 
 def test_it_is_not_for_bundles_that_are_incomplete_or_too_many():

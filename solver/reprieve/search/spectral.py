@@ -61,8 +61,17 @@ def has_spectral_bound(bundles: Bundles) -> bool:
 
 def spectral_bounds(bundles: Bundles, each: Ints) -> Iterator[int]:
     """After each step, yield a sum of these costs that no plan goes below. They rise, though not always."""
+    from threadpoolctl import threadpool_limits  # Few decisions come this far.
+
     unit = max(bundles.split(each).least, 1) / bundles.needed
-    form = _Form(bundles, each[bundles.rows] / unit)
+    # On a busy machine, numpy's threads wait for each other many times longer than the work takes.
+    with threadpool_limits(1, "blas"):
+        for least in _ascend(_Form(bundles, each[bundles.rows] / unit)):
+            yield ceil(least * unit)
+
+
+def _ascend(form: "_Form") -> Iterator[float]:
+    """Yield the bound at each point that is tried, on a climb whose smoothing falls at each step."""
     point = form.at(form.start)
     history: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
     for smoothing in _SMOOTHING:
@@ -70,7 +79,7 @@ def spectral_bounds(bundles: Bundles, each: Ints) -> Iterator[int]:
         step = _direction(here, history, smoothing)
         for _ in range(_TRIES):
             trial = form.at(point.multiples + step)
-            yield ceil(trial.least * unit)
+            yield trial.least
             if (there := form.slope(trial, smoothing)).value >= here.value:
                 point, change = trial, here.gradient - there.gradient
                 if step @ change > MARGIN:
