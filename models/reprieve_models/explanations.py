@@ -27,7 +27,7 @@ class Change(Result):
 
 
 class Fix(Result):
-    """A set of changes after which the stock scheduler starts the workload. It needs every one, in full."""
+    """A set of changes after which the scheduler, or a rescue, starts the workload. It needs every one."""
 
     by: Role = Field(description="owner, if the job's owner can make all the changes alone")
     changes: list[Change]
@@ -35,7 +35,7 @@ class Fix(Result):
     diff: str
     victims: list[Victim] = Field(description="Whom the scheduler then evicts")
     plan: Plan = Field(
-        description="The greedy's answer with the objects in place, or ours if a protection bars that"
+        description="The greedy's answer with the objects in place, or ours for a protection or a rescue"
     )
     notes: list[str] = []
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from reprieve.cli.terminal import Terminal
-from reprieve.diagnosis.phrases import evictions, whereabouts
+from reprieve.diagnosis.editing import RESCUE
+from reprieve.diagnosis.phrases import deeds, whereabouts
 from reprieve.schedulers import title_of
 from reprieve_models.explanations import Explanation, Fix, Waiting
 
@@ -34,7 +35,8 @@ def show_explanation(terminal: Terminal, explanation: Explanation, with_diffs: b
     is_stuck = explanation.status in ("blocked", "missed", "behind")
     if explanation.fixes:
         which = "Any one of these" if explanation.fixes[1:] else "This"
-        terminal.heading(f"{which} makes {scheduler} start it")
+        has_rescue = any(change.code == RESCUE for fix in explanation.fixes for change in fix.changes)
+        terminal.heading(f"{which} starts it" if has_rescue else f"{which} makes {scheduler} start it")
     elif is_stuck and explanation.reasons[0].code != "missing-workloads":
         terminal.heading("No change to the job or to the queues was found that starts it.")
     for number, fix in enumerate(explanation.fixes, start=1):
@@ -55,7 +57,7 @@ def _show_fix(terminal: Terminal, number: int, fix: Fix, with_diff: bool) -> Non
     if with_diff:
         terminal.say()
     terminal.item(f"{number}.", " ".join(each.message for each in fix.changes), indent=2)
-    result = f"It then runs {whereabouts(fix.plan)}, and {evictions(fix.victims)}."
+    result = f"It then runs {whereabouts(fix.plan)}, and {deeds(fix.plan)}."
     terminal.say(" ".join([f"For {_WHO[fix.by]}.", result, *fix.notes]), "dim", indent=5)
     if with_diff:
         show_diff(terminal, fix.diff, indent=7)

@@ -5,7 +5,7 @@ from reprieve.cli.terminal import Terminal
 from reprieve.cli.writer import Writer
 from reprieve.common.wording import count
 from reprieve.contract.reporting import starts
-from reprieve.diagnosis.phrases import evictions, listed, whereabouts
+from reprieve.diagnosis.phrases import deeds, evictions, listed, whereabouts
 from reprieve_models import Plan
 from reprieve_models.reviews import GuaranteeChange, WhatIf
 
@@ -69,4 +69,5 @@ def _answer(plan: Plan | None, is_ask: bool) -> str:
         return "it stays pending."
     if plan.node and not plan.scheduler_would_admit:
         return f"it {evictions(plan.victims)}, and still cannot start."
-    return f"it runs {whereabouts(plan)}, and {evictions(plan.victims)}."
+    how = " by a rescue" if plan.baseline and not starts(plan.baseline) else ""
+    return f"it runs {whereabouts(plan)}{how}, and {deeds(plan)}."

@@ -26,6 +26,9 @@ HIGHEST_PRIORITY = 2**31 - 1
 """The highest priority that a fix may ask for, which is the largest int32."""
 SMALLEST_POD = 0.25
 """The part of its size below which a pod is cut only when nothing else helps."""
+RESCUE = "rescue"
+"""The code of the patch that leaves it to our controller to start the job."""
+_SHRINKING = ("fewer-pods", "smaller-pods")
 
 
 class WorkingCopy:
@@ -161,7 +164,10 @@ def fix_of(remedy: Remedy, objects: list[Json], diff: str) -> Fix:
 
 
 def ranked(remedies: Sequence[Remedy]) -> list[Remedy]:
-    """What harms others least comes first, then the smallest change. Of each kind only the best is kept."""
+    """What harms others least comes first, then the smallest change. Of each kind only the best is kept.
+
+    A rescue starts the job as it is, so it comes no later than any fix that cuts the job down.
+    """
 
     def rank(each: Remedy) -> tuple[float, ...]:
         victims, highest, lost = (
@@ -170,8 +176,13 @@ def ranked(remedies: Sequence[Remedy]) -> list[Remedy]:
         size = sum(patch.weight(value) for patch, value in each.patch_set.items())
         return victims, highest, lost, each.passed, len(each.patch_set), size
 
+    def place(each: Remedy) -> tuple[tuple[float, ...], bool]:
+        is_rescue = any(patch.code == RESCUE for patch in each.patch_set)
+        passed = [e for e in remedies if is_rescue and any(patch.code in _SHRINKING for patch in e.patch_set)]
+        return min(map(rank, [each, *passed])), not is_rescue
+
     kinds: dict[frozenset[str], Remedy] = {}
-    for each in sorted([each for each in remedies if not each.doubtful] or remedies, key=rank):
+    for each in sorted([each for each in remedies if not each.doubtful] or remedies, key=place):
         kinds.setdefault(frozenset(patch.code for patch in each.patch_set), each)
     return list(kinds.values())[:MOST_FIXES]
 

@@ -5,6 +5,7 @@ from decimal import Decimal
 
 from reprieve.common.wording import count
 from reprieve_models import Plan, Victim
+from reprieve_models.plans import Placement
 from reprieve_models.quantities import format_amount
 
 _NOUNS = {"cpu": "CPU", "vcore": "CPU", "nvidia.com/gpu": "GPU", "pods": "pod"}
@@ -83,6 +84,16 @@ def evictions(victims: Sequence[Victim]) -> str:
     parts = [f"evicts {listed(new)}"] if new else []
     parts += [f"waits for {listed(draining)} (already evicted) to stop"] if draining else []
     return ", and ".join(parts) or "evicts nobody"
+
+
+def deeds(plan: Plan) -> str:
+    """As `evictions`, or "moves a and b" for a plan whose victims start again elsewhere."""
+    return f"moves {listed(each.name for each in plan.moves)}" if plan.moves else evictions(plan.victims)
+
+
+def places(placement: Placement) -> str:
+    """n1 and n2; or r1/b2, where a topology does not go down to nodes."""
+    return listed("/".join(each.values) for placed in placement.values() for each in placed.domains)
 
 
 def whereabouts(plan: Plan) -> str:

@@ -75,7 +75,9 @@ def _guarantees(before: Cluster, after: Cluster) -> Iterable[GuaranteeChange]:
 def _answers(cluster: Cluster) -> Iterator[tuple[str, Plan]]:
     for name in cluster.pending():
         plan = solve(cluster, name, policy="greedy")
-        if any(each.rule == "protection" for each in plan.violations):
+        if not starts(plan):
+            plan = reviewing_of(cluster).rescue(cluster, name) or plan
+        elif any(each.rule == "protection" for each in plan.violations):
             plan = solve(cluster, name, time_limit=_SOLVE_S)
         yield plan.pod or name, plan.after_delay or plan
     for queue in cluster.over_max():
@@ -86,4 +88,11 @@ def _gist(plan: Plan | None) -> Any:
     if plan is None or not starts(plan):
         return plan and "blocked"
     victims = sorted(each.name for each in plan.victims)
-    return plan.flavors, plan.counts, plan.node, victims, plan.node and plan.scheduler_would_admit
+    return (
+        plan.flavors,
+        plan.counts,
+        plan.node,
+        victims,
+        bool(plan.moves),
+        plan.node and plan.scheduler_would_admit,
+    )

@@ -11,7 +11,7 @@ from reprieve.diagnosis.phrases import listed
 from reprieve.reviewing.exposure import Exposure
 from reprieve.schedulers import part_of
 from reprieve.store import Store
-from reprieve_models import Notice
+from reprieve_models import Notice, Plan
 from reprieve_models.reviews import Guarantee, QueueNode, RunningChange
 
 _T = TypeVar("_T")
@@ -76,6 +76,8 @@ class Reviewing:
     running: Callable[[Cluster, Cluster], Iterable[RunningChange]]
     sheets: Callable[[Cluster, Cluster], Iterable[tuple[str, Json | None, Json | None]]]
     """The title of each object that may differ between two clusters, and its form in each."""
+    rescue: Callable[[Cluster, str], Plan | None] = lambda cluster, name: None
+    """Returns the plan by which the controller starts a workload that the scheduler does not."""
 
 
 def story_of(running: Sequence[str], others: str, asker: str, how: str = "") -> str:

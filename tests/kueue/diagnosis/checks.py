@@ -3,6 +3,11 @@
 import re
 
 import reprieve
+from reprieve.cluster import state_of
+from reprieve.kueue.judging.attempt import Attempt
+from reprieve.kueue.judging.options import JudgingOptions
+from reprieve.kueue.rescuing.judging import judge_rescue
+from reprieve.kueue.state import KueueState
 from reprieve.reading.manifests import identity
 from tests import builders as b
 
@@ -16,9 +21,19 @@ def why(*objects, name="q/new", **options):
     return reprieve.explain(b.cluster(*objects), name, time_limit=120, **options)
 
 
-def starts(cluster, name):
+def answer(cluster, name):
+    """Return the scheduler's plan, or the controller's where that rescues the job."""
     plan = reprieve.solve(cluster, name, policy="greedy")
-    plan = plan.after_delay or plan
+    state = state_of(cluster)
+    if isinstance(state, KueueState) and state.rescue_for(name, None)[0] != "Never":
+        rescue = judge_rescue(Attempt(cluster, name, JudgingOptions(time_limit=24)))
+        if rescue.kind in ("rescue", "patience"):
+            return rescue.plan.model_copy(update={"scheduler_would_admit": True})
+    return plan.after_delay or plan
+
+
+def starts(cluster, name):
+    plan = answer(cluster, name)
     return plan.outcome != "blocked" and plan.scheduler_would_admit
 
 

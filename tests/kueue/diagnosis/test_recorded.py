@@ -3,7 +3,7 @@
 import pytest
 
 import reprieve
-from tests.kueue.diagnosis.checks import cites_rule_numbers, starts, with_objects
+from tests.kueue.diagnosis.checks import answer, cites_rule_numbers, starts, with_objects
 from tests.shared import cluster_of, kueue_cases
 from tests.yunikorn.test_recorded import recorded
 
@@ -18,11 +18,11 @@ def test_what_kueue_blocks_gets_a_reason_and_fixes_that_work(file, part):
         why = reprieve.explain(cluster_of(case), case["workload"], time_limit=120)
         assert why.status in ("blocked", "missed") and why.reasons and why.fixes, case["name"]
         assert not cites_rule_numbers(why), case["name"]
-        harms = [fix.plan.measures["victims"] for fix in why.fixes]
+        harms = [fix.plan.measures["victims"] for fix in why.fixes if fix.changes[0].code != "rescue"]
         assert harms == sorted(harms), case["name"]
         for fix in why.fixes:
             changed = cluster_of(case | {"objects": with_objects(case["objects"], fix.objects)})
-            plan = reprieve.solve(changed, case["workload"], policy="greedy")
+            plan = answer(changed, case["workload"])
             assert plan.outcome != "blocked" and plan.victims == fix.victims and fix.diff, case["name"]
 
 

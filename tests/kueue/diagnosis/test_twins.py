@@ -9,7 +9,7 @@ import pytest
 import reprieve
 from reprieve.diagnosis import overview
 from tests import builders as b
-from tests.kueue.diagnosis.checks import fix_by, starts
+from tests.kueue.diagnosis.checks import answer, fix_by, starts
 from tests.shared import cluster_of, kueue_cases
 
 SAMPLE = 6
@@ -32,7 +32,7 @@ def hold_shared_to_fresh(new_cluster, names, orders):
         for fix in why.fixes:
             changed = cluster.update(fix.objects)
             assert starts(changed, name) and fix.plan.workload == name
-            assert reprieve.solve(changed, name, policy="greedy").victims == fix.victims
+            assert answer(changed, name).victims == fix.victims
     return fresh
 
 

@@ -70,6 +70,11 @@ def destination_of(victim: Workload) -> Proposal | None:
     return None
 
 
+def without_destination(message: str) -> str:
+    """Return a message as people are to read it, without the JSON that says where a job moves to."""
+    return _MOVES_TO.sub(f" and moves to other nodes {RESCUE}", message)
+
+
 def is_our_admission(workload: Workload) -> bool:
     """Return whether we wrote the admission that a Workload has: for a rescue or a drain, or after a move."""
     reserved = workload.condition("QuotaReserved")

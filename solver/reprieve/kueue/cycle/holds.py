@@ -5,8 +5,15 @@ from datetime import datetime
 from typing import NamedTuple
 
 from reprieve.common.wording import clock_time, duration
-from reprieve.kueue.api.marks import HELD_BY_REPRIEVE, HELD_FOR_PROTECTION
+from reprieve.kueue.api.back_off import is_held
+from reprieve.kueue.api.marks import (
+    HELD_BY_REPRIEVE,
+    HELD_FOR_PROTECTION,
+    destination_of,
+    without_destination,
+)
 from reprieve.kueue.api.settings import Settings
+from reprieve_models.kubernetes import Condition
 from reprieve_models.workloads import Workload
 
 _LIFTED_AT_REQUEUE_TIME = ("PodsReadyTimeout", "AdmissionCheck")
@@ -53,11 +60,25 @@ def _backing_off(workload: Workload, now: datetime) -> Iterator[Hold]:
             held = "The controller holds it until a plan keeps the hard protections, or room appears"
             lapse = f"If the controller stops, Kueue lifts the hold at {when}."
             yield Hold("held-by-reprieve", ". ".join(filter(None, [held, said, lapse])), until)
-        elif refused and refused.message.startswith(HELD_BY_REPRIEVE):
+        elif refused and (said := _our_words(workload, refused)):
             lapse = f"Unless the controller renews the hold, Kueue lifts it at {when}."
-            yield Hold("held-by-reprieve", f"{refused.message.rstrip('.')}. {lapse}", until)
+            yield Hold("held-by-reprieve", f"{said}. {lapse}", until)
         else:
             yield Hold("back-off", f"It backs off after an eviction until {when}.", until)
     elif refused and refused.reason not in lifted:
-        said = ": ".join(filter(None, [refused.reason, refused.message.rstrip(".")])) or "no reason given"
+        said = (
+            ": ".join(filter(None, [refused.reason, without_destination(refused.message).rstrip(".")]))
+            or "no reason given"
+        )
         yield Hold("not-requeued", f"Kueue keeps it out of line while Requeued is False ({said}).")
+
+
+def _our_words(workload: Workload, requeued: Condition) -> str:
+    """Say why we hold a Workload, if we do. A held victim has only the message of its eviction."""
+    if requeued.message.startswith(HELD_BY_REPRIEVE):
+        return requeued.message.rstrip(".")
+    if not is_held(workload):
+        return ""
+    if destination_of(workload):
+        return f"{HELD_BY_REPRIEVE} until it is admitted in its new place"
+    return f"{HELD_BY_REPRIEVE} after its eviction, so that it does not take the room back"

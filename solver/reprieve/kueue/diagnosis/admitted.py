@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from reprieve.common.wording import count
 from reprieve.diagnosis.assessment import Assessment
-from reprieve.diagnosis.phrases import capped, listed
+from reprieve.diagnosis.phrases import capped, listed, places
+from reprieve.kueue.api.marks import MOVED_HERE, RESCUED, destination_of, is_our_admission
 from reprieve.kueue.cache.holdings import admitted_count
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.diagnosis.causes.hardware import Pods, beyond_hardware, pods_of
@@ -27,7 +28,9 @@ def past_waiting(snapshot: Snapshot, workload: Workload) -> Assessment | None:
         return None
     queue = f" in ClusterQueue {workload.admission.cluster_queue}" if workload.admission else ""
     if workload.has("Evicted"):
-        verdict = f"has been evicted, and holds its quota{queue} until its pods have stopped."
+        place = destination_of(workload)
+        fate = f"is being moved to {places(place.placement or {})}" if place else "has been evicted"
+        verdict = f"{fate}, and holds its quota{queue} until its pods have stopped."
         return Assessment("held", name, verdict)
     if drained := drained_by(snapshot, workload):
         message = f"{drained} has stopPolicy: HoldAndDrain, so Kueue evicts its workloads and admits no more."
@@ -42,7 +45,11 @@ def past_waiting(snapshot: Snapshot, workload: Workload) -> Assessment | None:
         said = [f'{each["name"]} says: "{each["message"]}"' for each in checks if each.get("message")]
         reason = Reason(code="admission-check", message=message, details=said)
         return Assessment("held", name, f"has its quota{queue}, and waits for an admission check.", [reason])
-    return _running(snapshot, workload, queue)
+    running, reserved = _running(snapshot, workload, queue), workload.condition("QuotaReserved")
+    if reserved and is_our_admission(workload):
+        how = RESCUED if reserved.message.endswith(RESCUED) else MOVED_HERE
+        return running.adding(Reason(code="our-admission", message=f"It was admitted {how}."))
+    return running
 
 
 def _running(snapshot: Snapshot, workload: Workload, queue: str) -> Assessment:

@@ -4,7 +4,10 @@ from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from reprieve.diagnosis.assessment import Assessment, Diagnoser, optimum
+from reprieve.api import objective_in
+from reprieve.cluster import Cluster, decide, protections_in
+from reprieve.contract.options import Options
+from reprieve.diagnosis.assessment import Assessment, Diagnoser
 from reprieve.diagnosis.phrases import evictions, fewer_pods, listed, whereabouts
 from reprieve.diagnosis.shrinking import blocking
 from reprieve.kueue.decision import KueueDecision
@@ -22,6 +25,7 @@ from reprieve.kueue.forecast import QueuedWorkload
 from reprieve.kueue.notices.cluster import workload_notices
 from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.kueue.request import Request
+from reprieve.policies import Optimal, planned
 from reprieve.search.problem import Cutoff
 from reprieve_models import Plan
 from reprieve_models.explanations import Reason
@@ -34,9 +38,16 @@ def plan_alone(analysis: Analysis, name: str, cutoff: Cutoff, aside: bool = Fals
     is kept apart, and never becomes this one's own answer.
     """
     first = analysis.twins(analysis.queued(name), _traits)[0].name
-    plan = analysis.once(("plan", first, aside), lambda: optimum(analysis.cluster, first, cutoff))
+    plan = analysis.once(("plan", first, aside), lambda: unrescued(analysis.cluster, first, cutoff))
     baseline = plan.baseline and plan.baseline.model_copy(update={"workload": name})
     return advised(analysis, plan.model_copy(update={"workload": name, "baseline": baseline}))
+
+
+def unrescued(cluster: Cluster, name: str, cutoff: Cutoff) -> Plan:
+    """Solve as if no policy had a `rescue`, in a third of the time. The rest is for rules and fixes."""
+    objective, protections = objective_in(cluster, name, None)[0], protections_in(cluster, ())
+    options = Options(objective, time_limit=max(cutoff.seconds_left(), 0) / 3, protections=protections)
+    return planned(cluster, decide(cluster, name), Optimal(), options, cutoff.part(1 / 3))
 
 
 def advised(analysis: Analysis, plan: Plan) -> Plan:

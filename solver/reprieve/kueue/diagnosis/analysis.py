@@ -20,8 +20,8 @@ from reprieve.search.problem import Cutoff
 _T = TypeVar("_T")
 _MOST_VARIANTS = 32
 """The most variants of one cluster that are kept, so that twins can try a fix on the same one."""
-_STEERING_TIME = 0.2
-"""The part of the time limit for one search for a plan that keeps the protections."""
+_CONTROLLER_TIME = 0.2
+"""The part of the time limit for one of the controller's searches: to keep protections, or to rescue."""
 
 
 class Analysis:
@@ -31,7 +31,8 @@ class Analysis:
         self.cluster, self.state, self._time_limit = cluster, state_as(cluster, KueueState), time_limit
         self.snapshot = self.state.snapshot
         self.names = UidNames(self.snapshot.store)
-        self.moment = Moment(self.snapshot, cluster.now, time_limit * _STEERING_TIME)
+        self.controller_s = time_limit * _CONTROLLER_TIME
+        self.moment = Moment(self.snapshot, cluster.now, self.controller_s)
         self._known: dict[Hashable, Any] = {}
         self._variant = lru_cache(_MOST_VARIANTS)(lambda text: self.updated(json.loads(text)))
 

@@ -1,7 +1,7 @@
 """The explanation of one Kueue Workload.
 
-It is assessed alone, then in its turn among the others, and then against the gaps in the input. If it does
-not start, fixes are looked for.
+It is assessed alone, then in its turn among the others, then under its queue's rescue, and then against the
+gaps in the input. If it does not start, fixes are looked for.
 """
 
 from dataclasses import replace
@@ -9,22 +9,24 @@ from functools import partial
 
 from reprieve.cluster import Cluster
 from reprieve.contract.giving_way import GAVE_WAY
-from reprieve.diagnosis.assessment import Assessment, optimum
+from reprieve.diagnosis.assessment import Assessment
 from reprieve.diagnosis.phrases import listed
 from reprieve.kueue.api.back_off import is_held_for_protection
 from reprieve.kueue.cache.admissibility import cluster_queue, refusal
 from reprieve.kueue.diagnosis.admitted import past_waiting
-from reprieve.kueue.diagnosis.alone import advised, assess_alone, plan_alone
+from reprieve.kueue.diagnosis.alone import advised, assess_alone, plan_alone, unrescued
 from reprieve.kueue.diagnosis.analysis import Analysis
 from reprieve.kueue.diagnosis.causes.gaps import refused, trusted
 from reprieve.kueue.diagnosis.causes.line import hold_reasons, in_its_turn, place_in_line
 from reprieve.kueue.diagnosis.causes.protections import PROTECTION, patience
 from reprieve.kueue.diagnosis.causes.quirks import quirks
+from reprieve.kueue.diagnosis.causes.rescues import being_rescued, with_rescue
 from reprieve.kueue.diagnosis.causes.submission import integration_off, misplaced_name, missing_class
 from reprieve.kueue.diagnosis.fixes.job_changes import JobManifest, ungating
 from reprieve.kueue.diagnosis.fixes.offers import find_fixes
 from reprieve.kueue.diagnosis.fixes.repairs import reactivation
-from reprieve.kueue.diagnosis.victim import account_of, is_our_victim, not_weighed
+from reprieve.kueue.diagnosis.fixes.rescue import rescue_fix
+from reprieve.kueue.diagnosis.victim import account_of, in_a_rescue, is_our_victim, not_weighed
 from reprieve.kueue.diagnosis.words import disagreement, eviction, kueues_words
 from reprieve.kueue.request import Request
 from reprieve.kueue.steering import Steering
@@ -58,20 +60,26 @@ def explain_workload(cluster: Cluster, name: str, victim: str | None, time_limit
     found, plan, request = inquiry.assessment, inquiry.plan, inquiry.request
     fixes, all_tried = list[Fix](), True
     if inquiry.needs_fixes:
-        fixes, all_tried = find_fixes(analysis, workload.key, inquiry.missed_flavors, cutoff)
+        stuck = inquiry.stuck
+        rescues, obstacles = rescue_fix(analysis, workload.key, stuck, cutoff) if stuck else ([], [])
+        fixes, all_tried = find_fixes(analysis, workload.key, inquiry.missed_flavors, cutoff, rescues)
+        found = found.adding(*obstacles)
     place = place_in_line(analysis, analysis.queued(workload.key)) if request and workload.active else []
     history = filter(None, [eviction(workload, names)])
     account = other and not_weighed(other, workload, names)
-    if other and request and plan and not is_our_victim(other, workload):
+    if other and inquiry.rescue:
+        account = in_a_rescue(other.key, inquiry.rescue)
+    elif other and request and plan and not is_our_victim(other, workload):
         account = account_of(request, other.key, plan, inquiry.steering)
-    doubted = None if PROTECTION in found.blocking_rules else words  # Kueue knows no protections.
+    # Kueue knows neither protections nor rescues.
+    doubted = None if inquiry.rescue or PROTECTION in found.blocking_rules else words
     warnings = plan.warnings if plan else cluster.warnings
     return found.adding(*place, *history).explanation(
         [each for each in warnings if each.code not in _TOLD_AS_REASONS and each != inquiry.refusal],
         fixes,
         all_tried,
         workload=workload.key,
-        plan=plan,
+        plan=inquiry.rescue or plan,
         scheduler_says=words,
         disagreement=disagreement(doubted, found.status, bool(inquiry.refusal), not settings.assumed),
         settings=_settings(request) if request and inquiry.needs_fixes else [],
@@ -102,8 +110,13 @@ class _Inquiry:
         self.steering: Steering | None = None
         self.missed_flavors: dict[str, dict[str, str]] = {}
         """The flavors of a legal plan that Kueue misses."""
+        self.rescue: Plan | None = None
+        """The plan by which the controller rescues it."""
+        self.stuck: Assessment | None = None
+        """Its assessment, if Kueue tries it as it is and finds no way."""
         self.needs_fixes = False
-        self.assessment = past_waiting(analysis.snapshot, workload) or self._waiting(analysis)
+        settled = past_waiting(analysis.snapshot, workload) or being_rescued(analysis, workload)
+        self.assessment = settled or self._waiting(analysis)
 
     def _waiting(self, analysis: Analysis) -> Assessment:
         """Assess it as if nothing held it back, and put any hold in front of that."""
@@ -112,7 +125,7 @@ class _Inquiry:
         if not workload.active:
             freed = analysis.after({reactivation(workload): 1})
         if self.refusal:
-            self.plan = optimum(freed.cluster, name, self._cutoff)
+            self.plan = unrescued(freed.cluster, name, self._cutoff)
             found = refused(analysis.snapshot, workload, self.refusal)
         else:
             self.request, self.plan = freed.state.request(name), plan_alone(freed, name, self._cutoff)
@@ -121,6 +134,9 @@ class _Inquiry:
                 freed = freed.after({ungating(JobManifest(freed.snapshot, workload)): 1})
                 held.append(gate)
             found = self._in_turn(freed, name)
+            if found.status in ("missed", "blocked", "unknown") and not held:
+                self.stuck = None if found.status == "unknown" else found
+                found, self.rescue = with_rescue(analysis, name, found, self._cutoff)
         unmanaged = integration_off(analysis.snapshot, workload) or missing_class(analysis.snapshot, workload)
         self.needs_fixes = bool(unmanaged) or freed is not analysis or not found.starts
         found = trusted(freed, workload, self.request, self.plan, found)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from reprieve.contract.reporting import starts
 from reprieve.diagnosis.assessment import what_the_optimum_does
-from reprieve.diagnosis.phrases import evictions, in_flavor, listed, noun, sentence
+from reprieve.diagnosis.phrases import deeds, evictions, in_flavor, listed, noun, sentence
 from reprieve.kueue import checker
 from reprieve.kueue.api.marks import is_ours
 from reprieve.kueue.cache.holdings import Holding, Pair
@@ -62,6 +62,16 @@ def account_of(request: Request, name: str, plan: Plan, steering: Steering | Non
     details += what_the_optimum_does(name, bool(taken), plan)
     message = f"Kueue {'evicts' if taken else 'does not evict'} {name} for {workload}."
     return VictimAccount(name=name, chosen=bool(taken), message=message, details=details)
+
+
+def in_a_rescue(name: str, plan: Plan) -> VictimAccount:
+    """Answer for a Workload that the controller rescues, since Kueue evicts nobody for that."""
+    taken = name in _names(plan)
+    fate = "left alone" if not taken else "moved" if plan.moves else "evicted"
+    details = [f"Kueue finds no way to start {plan.workload}. In its rescue, the controller {deeds(plan)}."]
+    return VictimAccount(
+        name=name, chosen=taken, message=f"{name} is {fate} for {plan.workload}.", details=details
+    )
 
 
 def _names(plan: Plan | None) -> list[str]:

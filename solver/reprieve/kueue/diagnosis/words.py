@@ -32,6 +32,8 @@ _GROUNDS = {
     marks.PASSED: "which it had passed while that was held",
     marks.PUT_OFF: "which Kueue had chosen it for before a hold put that off",
     marks.IN_PLACE: "in place of a victim that did not stop",
+    marks.RESCUE: "which Kueue had found no way to start",
+    marks.UNDONE: "which had been admitted into the same room",
 }
 """What our controller may say in its message. That is then the cause, whatever the condition's reason."""
 
@@ -54,7 +56,9 @@ class UidNames:
         return names
 
     def spelled(self, message: str) -> str:
-        return _UID.sub(lambda found: self._by_uid.get(found[1] or found[2], found[0]), message)
+        return _UID.sub(
+            lambda found: self._by_uid.get(found[1] or found[2], found[0]), marks.without_destination(message)
+        )
 
     def preemptor(self, message: str) -> str:
         uids = [each for each, _ in _UID.findall(message) if each and each != "UNKNOWN"]
@@ -78,7 +82,8 @@ def eviction(workload: Workload, names: UidNames) -> Reason | None:
             why = f"{_CAUSES[preempted.reason]} ({preempted.reason})"
         why = why or "".join(re.findall(r"due to [^;]+", told)[:1])
         chosen = ", as reprieve chose" if marks.CHOSEN in told else ""
-        cause = f" to make room for {names.preemptor(told)}{f', {why}' if why else ''}{chosen}"
+        move = "" if marks.without_destination(told) == told else " for a move to other nodes,"
+        cause = f"{move} to make room for {names.preemptor(told)}{f', {why}' if why else ''}{chosen}"
     else:
         known = next((words for reason, words in _CAUSES.items() if evicted.reason.startswith(reason)), None)
         cause = f" because {known}" if known else f" ({evicted.reason})" if evicted.holds else ""
@@ -95,7 +100,7 @@ def kueues_words(workload: Workload, names: UidNames) -> str | None:
     for kind, state in (("Finished", True), ("QuotaReserved", False), ("Evicted", True), ("Admitted", False)):
         condition = workload.condition(kind)
         if condition and condition.holds == state and condition.message:
-            by_us = kind == "Evicted" and marks.is_ours(condition)
+            by_us = marks.is_ours(condition) or condition.message.startswith(marks.HELD_FOR_RESCUE)
             return None if by_us else names.spelled(condition.message)
     return None
 

@@ -1,7 +1,11 @@
 """This package reviews Kueue's configuration: its guarantees, validity and queue tree, and changes to it."""
 
 from reprieve.cluster import Cluster, state_as
+from reprieve.kueue.cache.admissibility import refusal
 from reprieve.kueue.cache.snapshot import Snapshot
+from reprieve.kueue.judging.attempt import Attempt
+from reprieve.kueue.judging.options import JudgingOptions
+from reprieve.kueue.rescuing.judging import judge_rescue
 from reprieve.kueue.reviewing import objects, settings
 from reprieve.kueue.reviewing.exposure import KueueExposure
 from reprieve.kueue.reviewing.guarantees import judged
@@ -10,10 +14,20 @@ from reprieve.kueue.reviewing.running import running_changes
 from reprieve.kueue.reviewing.validation import faults
 from reprieve.kueue.state import KueueState
 from reprieve.reviewing.scheduler import Reviewing
+from reprieve_models import Plan
 
 
 def _snapshot(cluster: Cluster) -> Snapshot:
     return state_as(cluster, KueueState).snapshot
+
+
+def _rescue(cluster: Cluster, name: str) -> Plan | None:
+    """A Workload is taken alone, so a rescue that only has to wait counts."""
+    snapshot = _snapshot(cluster)
+    if not snapshot.policies or refusal(snapshot, snapshot.pending[name]):
+        return None
+    answer = judge_rescue(Attempt(cluster, name, JudgingOptions()))
+    return None if answer.kind == "cannot" else answer.plan
 
 
 REVIEWING = Reviewing(
@@ -32,4 +46,5 @@ REVIEWING = Reviewing(
     exposure=lambda cluster: KueueExposure(_snapshot(cluster), cluster.now),
     running=lambda before, after: running_changes(_snapshot(before), _snapshot(after)),
     sheets=lambda before, after: objects.sheets(_snapshot(before).store, _snapshot(after).store),
+    rescue=_rescue,
 )

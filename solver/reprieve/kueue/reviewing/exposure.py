@@ -10,31 +10,34 @@ import numpy as np
 
 from reprieve.common.arrays import Bools, Floats, Ints
 from reprieve.common.lazy import cached_property
-from reprieve.kueue.cache.hierarchy import Member
-from reprieve.kueue.cache.holdings import Pair
+from reprieve.kueue.cache.hierarchy import Member, flavor_names
+from reprieve.kueue.cache.holdings import Holding, Pair
 from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.cache.table import Table
 from reprieve.kueue.preemption.policies import Policies, policies_of
+from reprieve.kueue.request.movers import why_it_stays
 from reprieve.kueue.reviewing.shields import hard_bounds
-from reprieve.reviewing.exposure import SAFE
+from reprieve.reviewing.exposure import OPEN, SAFE
 
 
 class KueueExposure:
     """This is the `Exposure` of a Kueue cluster: which running Workloads each ClusterQueue could preempt."""
 
     def __init__(self, snapshot: Snapshot, now: datetime) -> None:
+        self._snapshot = snapshot
         self._protected: list[int] = []
-        self.running: list[tuple[str, str]] = []
+        self._holdings: list[Holding] = []
         self.queues = list(snapshot.forest.queues)
         self._trees: dict[str, tuple[_InTree, int]] = {}
         for tree in snapshot.forest.trees:
             table = snapshot.table(tree)
             within = _InTree(table, bool(snapshot.settings.strategies))
-            self._trees |= dict.fromkeys(tree.queues, (within, len(self.running)))
+            self._trees |= dict.fromkeys(tree.queues, (within, len(self._holdings)))
             for bound in hard_bounds(snapshot, table, now):
-                self._protected += [] if bound.at_most else (bound.rows + len(self.running)).tolist()
-            self.running += [(each.name, each.queue) for each in table.holdings]
+                self._protected += [] if bound.at_most else (bound.rows + len(self._holdings)).tolist()
+            self._holdings += table.holdings
+        self.running = [(each.name, each.queue) for each in self._holdings]
 
     def thresholds(self, queue: str) -> Floats:
         found = np.full(len(self.running), SAFE)
@@ -42,8 +45,31 @@ class KueueExposure:
             within, start = self._trees[queue]
             own = within.thresholds(queue)
             found[start : start + len(own)] = own
+            if self._moves_others(queue):
+                limits = self._snapshot.policies.rescue_limits(queue)
+                for row, each in self._movable:
+                    if not limits.move_from or each.queue in limits.move_from:
+                        found[row] = OPEN if limits.move_higher_priority else min(found[row], each.priority)
         found[self._protected] = SAFE
         return found
+
+    def _moves_others(self, queue: str) -> bool:
+        forest = self._snapshot.forest
+        is_placed = not forest.levels.keys().isdisjoint(flavor_names(forest.queues[queue]))
+        return is_placed and self._snapshot.policies.rescue(queue, None) == "Move"
+
+    @cached_property
+    def _movable(self) -> list[tuple[int, Holding]]:
+        """Those that a rescue may move, with their rows. Neither their quota nor their cohort spares them."""
+        snapshot = self._snapshot
+        placed = (
+            (row, each, snapshot.workload(each.name))
+            for row, each in enumerate(self._holdings)
+            if each.domain_requests
+        )
+        return [
+            (row, each) for row, each, workload in placed if workload and not why_it_stays(snapshot, workload)
+        ]
 
 
 class _InTree:

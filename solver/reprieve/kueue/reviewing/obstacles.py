@@ -1,6 +1,6 @@
 """This module says why a guarantee does not hold, under what condition it would, and what would mend it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from reprieve.common.wording import count
 from reprieve.diagnosis.phrases import listed, noun, quantities
@@ -11,10 +11,18 @@ from reprieve_models.preemption_policies import KIND
 from reprieve_models.reviews import Obstacle
 
 
-def obstacles(promise: Promise, needed: Iterable[Waiver]) -> list[Obstacle]:
+def obstacles(promise: Promise, needed: Collection[Waiver]) -> list[Obstacle]:
     if not promise.is_open:
         return [_closed(promise)]
-    return [_WORDS[each](promise) for each in sorted(needed, key=list(_WORDS).index)]
+    found = [_WORDS[each](promise) for each in sorted(needed, key=list(_WORDS).index)]
+    # With only these obstacles a legal plan exists, and it is Kueue's search that gives up.
+    is_missed = promise.has_a_pod and not promise.threats and {*needed} <= {Waiver.PODS, Waiver.OTHER_FLAVORS}
+    if found and is_missed and not promise.queue.check_rules:
+        is_on = promise.snapshot.policies.rescue(promise.member.name, None) != "Never"
+        means = "Its rescue mends this" if is_on else f"A {KIND} with rescue: Evict also mends this"
+        remedy = f"{found[-1].remedy} {means}, while the controller acts and as far as rescueLimits allow."
+        found[-1] = found[-1].model_copy(update={"remedy": remedy})
+    return found
 
 
 def protected(promise: Promise, shield: Shield) -> Obstacle:

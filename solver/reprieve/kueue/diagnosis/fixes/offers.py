@@ -50,9 +50,14 @@ _Proposals = tuple[list[PatchSet], bool]
 """What a search found, and whether it ended in time."""
 
 
-def find_fixes(analysis: Analysis, name: str, flavors: _Flavors, cutoff: Cutoff) -> tuple[list[Fix], bool]:
-    """Return the fixes, and whether all were tried in time. `flavors` are of a plan that Kueue misses."""
-    remedies, finished = list[Remedy](), True
+def find_fixes(
+    analysis: Analysis, name: str, flavors: _Flavors, cutoff: Cutoff, known: Iterable[Remedy] = ()
+) -> tuple[list[Fix], bool]:
+    """Return the fixes, and whether all were tried in time.
+
+    `flavors` are of a plan that Kueue misses. The `known` remedies are ranked with the rest.
+    """
+    remedies, finished = list(known), True
     for repaired, repair in islice(_repaired(analysis, name, {}, _MOST_REPAIRS), _MOST_STARTS):
         ours = repaired.queued(name)
         found, in_time = _remedies(repaired, ours, flavors, bool(repair), cutoff)
