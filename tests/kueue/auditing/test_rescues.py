@@ -25,7 +25,6 @@ from tests.controller.test_rescuing import (
     other_flavors,
     reclaimed_rack,
     starts,
-    when,
 )
 from tests.kueue.auditing.histories import SMALL, History, codes, crowded, key_of, save
 from tests.kueue.rescuing import scenes
@@ -159,7 +158,7 @@ def test_a_kill_at_any_write_leaves_one_legal_decision(scene, tmp_path):
 @pytest.mark.parametrize("scene", SCENES[:2])
 def test_a_rescue_that_is_cut_short_is_unfinished(audited, scene):
     world, waiting, _ = scene(3)
-    when(world, lambda: world.server.evictions, lambda: world.finish("a/gang"))
+    world.when(lambda: world.server.evictions, lambda: world.finish("a/gang"))
     world.add(waiting)
     world.run(8)
     [decision] = audited(history_of(world)).decisions
@@ -253,6 +252,13 @@ def test_a_forbidden_victim_is_caught_in_a_rescue_that_is_never_finished(audited
     assert rules(audited(history_of(rescued(scene), change=unfinished))) == [("illegal", [rule])]
 
 
+def test_the_victims_of_two_leaders_need_not_make_one_plan(tmp_path):
+    world = rescued(reclaimed_rack, mishaps=["", "", "killed"])
+    history = history_of(world, change=WRONG["it takes more than is borrowed"][1])
+    [decision] = history.audited(tmp_path).decisions
+    assert (decision.verdict, "changed its plan" in decision.notes[0].message) == ("uncertain", True)
+
+
 def test_a_rescue_with_no_victims_needs_its_quota(audited):
     history = crowded().wait(60)
     history.mark(
@@ -294,7 +300,7 @@ def crossed(seconds_later, host="n1"):
         minutes = (b.NOW - world.now().replace(microsecond=0)).total_seconds() - seconds_later
         world.add(b.running("c/new", 1, 500, minutes=minutes / 60, hosts=[host]))
 
-    when(world, lambda: "a/gang" in world.running(), admit_a_newcomer)
+    world.when(lambda: "a/gang" in world.running(), admit_a_newcomer)
     world.add(waiting)
     world.run(5)
     return world
@@ -322,7 +328,7 @@ def test_an_admission_that_is_written_again_is_the_same_rescue(audited):
     def erase():
         world.server.store(next(e for e in reversed(world.server.history[:-1]) if key_of(e) == "a/gang"))
 
-    when(world, lambda: "a/gang" in world.running(), erase)
+    world.when(lambda: "a/gang" in world.running(), erase)
     world.add(scenes.gang())
     world.run(10)
     assert ours(audited(history_of(world))) == [("rescue", "optimal", RACK_1)]

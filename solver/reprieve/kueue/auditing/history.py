@@ -46,7 +46,7 @@ _RULES = {
     "K4": "A queue that reclaims its own quota does not end up borrowing.",
     "K5": "Each victim's queue still borrows when it is taken and, with fair sharing, has the larger share.",
     "K6": "Every pod has a node with room, within the topology that it requires.",
-    "M1": "A moved job has no higher priority, was not moved lately, and is in a queue that allows moves.",
+    "M1": "Each moved job is within the rescueLimits: by default, no higher in priority and not just moved.",
     "M2": "Each moved job runs on a node that the rescued job gets.",
     "M3": "An admission alone starts each moved job again, with the flavors and the quota that it has.",
     "M4": "The rescued job has its quota while the moved jobs keep theirs.",
