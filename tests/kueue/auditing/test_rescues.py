@@ -70,7 +70,7 @@ def recorded(history, folder):
         )
         version = {"kind": kind, "metadata": {"resourceVersion": str(history.starting)}}
         mark = {"type": "BOOKMARK", "at": b.NOW.isoformat(), "object": version}
-        items = [each | {"reprieve": "item"} for each in start]
+        items = {key_of(each["object"]): each | {"reprieve": "item"} for each in start}.values()
         save(
             folder / f"{kind}.jsonl",
             [mark | {"reprieve": "list"}, *items, mark | {"reprieve": "listed"}, *rest],
@@ -163,6 +163,17 @@ def test_a_rescue_that_is_cut_short_is_unfinished(audited, scene):
     world.run(8)
     [decision] = audited(history_of(world)).decisions
     assert (decision.verdict, codes(decision.notes), decision.instead_of) == ("uncertain", ["unfinished"], [])
+
+
+@pytest.mark.parametrize("scene", SCENES[:2])
+def test_a_recording_may_begin_at_any_write_of_a_rescue(scene, tmp_path):
+    """`--keep-days` folds the old part of a recording into its opening list."""
+    history = history_of(rescued(scene))
+    first = next(n for n, (_, _, each) in enumerate(history.writes) if condition(each, "Evicted"))
+    for starting in range(first, len(history.writes)):
+        history.starting = starting
+        verdicts = [each.verdict for each in audit(*recorded(history, tmp_path)).decisions]
+        assert verdicts in ([], ["optimal"]), starting
 
 
 def setting(name, *path, to):

@@ -68,7 +68,8 @@ def beside_the_best(decision: AuditedDecision, best: Plan, is_proven: bool) -> A
         return concluded(decision, "uncertain", why, code="other-objective")
     if not is_proven:
         return concluded(decision, "uncertain", UNPROVEN, code="time-limit")
-    return concluded(decision, "optimal", NONE_SMALLER)
+    why = "No legal plan moves fewer." if decision.kind == "move" else NONE_SMALLER
+    return concluded(decision, "optimal", why)
 
 
 def _accepted(decision: AuditedDecision, note: Notice) -> AuditedDecision:
