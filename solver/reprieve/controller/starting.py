@@ -83,7 +83,7 @@ class Starter:
     def why_refused(self, plan: Plan) -> str:
         """Make a dry run of the admission, so that nobody is evicted for one that a webhook would refuse."""
         try:
-            self._writer.admit(plan.workload, room.nomination_of(_place_in(plan)), RESCUED, is_dry_run=True)
+            self._writer.admit(plan.workload, room.nomination_of(_place_in(plan)), self._how, is_dry_run=True)
         except ApiError as error:
             if not 400 <= error.code < 500:
                 raise
@@ -111,7 +111,7 @@ class Starter:
             if not self.evict(gang, holding, victim.reason, ground, is_wanted=lambda: self._waits(gang)):
                 return f"{victim.name} or {gang.key} changed before the eviction."
         return self.admit(
-            gang, _place_in(plan), RESCUED, [each.name for each in plan.victims], [*moving, *places]
+            gang, _place_in(plan), self._how, [each.name for each in plan.victims], [*moving, *places]
         )
 
     def evict(
