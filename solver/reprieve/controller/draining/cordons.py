@@ -1,5 +1,6 @@
 """Cordons nodes, and marks them in the same write, so that a drain that was interrupted can go on."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 from pydantic import AwareDatetime, BaseModel, ValidationError
@@ -7,6 +8,7 @@ from pydantic import AwareDatetime, BaseModel, ValidationError
 from reprieve.client.apiserver import NODES, ApiServer
 from reprieve.controller.view import ClusterView
 from reprieve.controller.writes import MANAGER, MERGE
+from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve_models.kubernetes import Node
 
 ANNOTATION = "reprieve/drain"
@@ -22,6 +24,10 @@ class Mark(BaseModel, frozen=True):
     domains: tuple[str, ...] = ()
     nodes: tuple[str, ...] = ()
     """All that were chosen. It is empty if the options left no choice."""
+
+
+def cordoned_among(snapshot: Snapshot, names: Iterable[str]) -> set[str]:
+    return {name for name in names if (node := snapshot.store.get("Node", name, Node)) and node.unschedulable}
 
 
 class Cordons:

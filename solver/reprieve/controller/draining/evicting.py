@@ -75,11 +75,8 @@ class Evictions:
 
     def _evict(self, name: str) -> None:
         """After a conflict, or a fault that may pass, it stays due for the next turn."""
-        workload, writer, ticks = (
-            self._view.state.workload(name),
-            self._session.writer,
-            self._session.clock.ticks,
-        )
+        workload = self._view.state.workload(name)
+        writer, ticks = self._session.writer, self._session.clock.ticks
         try:
             if not writer.drain(name, self._message):
                 return

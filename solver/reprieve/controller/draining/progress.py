@@ -5,6 +5,7 @@ from datetime import datetime
 
 from reprieve.cluster import Cluster, protections_in, state_as
 from reprieve.contract.protections import Protection
+from reprieve.controller.draining.cordons import cordoned_among
 from reprieve.controller.draining.session import Session
 from reprieve.kueue.cache.holdings import Holding
 from reprieve.kueue.cache.snapshot import Snapshot
@@ -58,7 +59,8 @@ class Progress:
     def in_the_way(self, victims: Collection[str]) -> list[str]:
         """Name those that must still go. As other jobs finish, a queue spares the first that it can."""
         if self._plan.nodes:
-            return [name for name in victims if name in self._on_nodes]
+            closed = cordoned_among(self._snapshot, self._plan.nodes)
+            return [name for name in victims if not closed.isdisjoint(self._places.get(name, ()))]
         excess, going = self._excess(victims), []
         for name in victims:
             shares = {quota: _share_in(quota, self._holdings[name]) for quota in excess}

@@ -10,7 +10,7 @@ from typing import Protocol
 from reprieve.cluster import Cluster
 from reprieve.common.wording import clock_time, some
 from reprieve.contract.protections import Protection
-from reprieve.controller.draining.cordons import Cordons, Mark
+from reprieve.controller.draining.cordons import Cordons, Mark, cordoned_among
 from reprieve.controller.draining.evicting import Evictions
 from reprieve.controller.draining.gang import GangStart
 from reprieve.controller.draining.session import Session
@@ -27,6 +27,8 @@ from reprieve_models.workloads import Workload
 
 _CORDON_S = 2.0
 """How long Kueue and kube-scheduler get to see a cordon, and we to see what they did before that."""
+_MOST_LOOKS = 5
+"""How often that time is given, while our own view does not show the cordon."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,10 @@ class DrainRun:
         self._agree(plan)
         cordons.cordon(plan.nodes, mark)
         say(f"cordoned {some(plan.nodes)}")
-        self.session.look(_CORDON_S)
+        for _ in range(_MOST_LOOKS):
+            self.session.look(_CORDON_S)
+            if cordoned_among(self.session.view.snapshot, plan.nodes) == set(plan.nodes):
+                break
         newest = self._plan_for(mark, plan.nodes)
         if late := {each.name for each in newest.victims} - {each.name for each in plan.victims}:
             say(f"the plan has changed, as these reached the nodes before the cordon did: {some(late)}")
