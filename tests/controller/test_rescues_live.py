@@ -154,8 +154,10 @@ def test_under_strict_fifo_nobody_passes_the_gang(site, scene, drain):
     site.workload("a/gang")
     site.submit("a/behind", 4, 0)
     site.control("--rescue=move")
-    site.starts("a/gang", *(planned if scene is moved_jobs else ()))
-    assert settle(site) == dict.fromkeys(planned, 1)
+    site.starts("a/gang")
+    # Once the gang has started, the next in line is a newcomer like any other. Its admission may be undone.
+    assert settle(site) | {"a/behind": 0} == dict.fromkeys(planned, 1) | {"a/behind": 0}
+    assert not any(condition(site.workload("a/gang"), each) for each in ("Requeued", "Evicted"))
     time.sleep(2)
     assert "a/gang" in site.running()
     assert_within_nodes(site)

@@ -89,6 +89,14 @@ def test_it_starts_with_exactly_the_planned_evictions_while_small_jobs_arrive(sc
     assert record.evictions_spared == -len(planned)
     assert sorted(record.moved) == sorted(each.preemptor for each in world.logged("move"))
     assert set(record.moved) <= world.running()
+    said = [
+        condition(world.server.workloads[e], "QuotaReserved")["message"]
+        for e in (key_of(waiting), *record.moved)
+    ]
+    assert [each.rpartition(", ")[2] for each in said] == [
+        "in a rescue",
+        *["after a move"] * len(record.moved),
+    ]
     assert not held(world)
 
 

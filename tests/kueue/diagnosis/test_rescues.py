@@ -51,10 +51,10 @@ def test_evict_is_offered_where_kueue_misses_a_plan():
     running = b.cluster(queues, low)
     running = running.apply(reprieve.solve(running, "asr/low")).update([high])
     for cluster, name in (running, "asr/high"), (b.cluster(borrowed(), gang()), "a/gang"):
-        fix = fix_by(reprieve.explain(cluster, name), "rescue")
-        assert [each["spec"]["rescue"] for each in fix.objects] == ["Evict"]
-        again = reprieve.explain(cluster.update(fix.objects), name)
-        assert (again.status, again.plan.victims) == ("preempts", fix.victims)
+        found = reprieve.explain(cluster, name)
+        assert ("rescue: Evict" in reason(found, "could-rescue"), ["rescue"] in kinds(found)) == (True, False)
+        again = reprieve.explain(cluster.update([b.policy(rescue="Evict")]), name)
+        assert (again.status, b.names(again.plan)) == ("preempts", b.names(found.plan))
 
 
 @pytest.mark.parametrize(

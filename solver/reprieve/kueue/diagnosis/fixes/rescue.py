@@ -18,7 +18,7 @@ from reprieve_models.preemption_policies import GROUP, KIND, VERSION, Rescue
 def rescue_fix(
     analysis: Analysis, name: str, stuck: Assessment, cutoff: Cutoff
 ) -> tuple[list[Remedy], list[Reason]]:
-    """Try the mildest `rescue` that might start a Workload. Return that remedy, or what is in its way."""
+    """Try the mildest `rescue` that might start a Workload. Return a move as a remedy, or else a reason."""
     request, snapshot = analysis.state.request(name), analysis.snapshot
     today = snapshot.policies.rescue(request.queue.name, None)
     mode: Rescue = "Evict" if stuck.status == "missed" and today == "Never" else "Move"
@@ -33,6 +33,11 @@ def rescue_fix(
         return [], [] if kind == "none" else [Reason(code="no-rescue", message=message)]
     if not trusted(analysis, request.workload, request, plan, replace(stuck, status="preempts")).starts:
         return [], []
+    if mode == "Evict":  # Kueue can usually be made to find this plan, and the fixes are for that.
+        message = (
+            f"With rescue: Evict for ClusterQueue {request.queue.name}, reprieve's controller would start it."
+        )
+        return [], [Reason(code="could-rescue", message=message, details=[NEEDS_CONTROLLER])]
     notes = [*costs(changed, plan), NEEDS_CONTROLLER, *(each.message for each in patience(plan))]
     return [Remedy(patch_set, plan, notes, priority=request.priority)], []
 
@@ -50,6 +55,6 @@ def _switching_on(snapshot: Snapshot, queue: str, mode: Rescue) -> Patch:
     def write(draft: WorkingCopy) -> None:
         section(draft.edit(KIND, name, new), "spec")["rescue"] = mode
 
-    means = "move running jobs aside" if mode == "Move" else "carry out the plan that Kueue misses"
-    words = f"Let the controller {means}: set rescue: {mode} for ClusterQueue {queue}, in {KIND} {name}."
+    setting = f"set rescue: {mode} for ClusterQueue {queue}, in {KIND} {name}"
+    words = f"Let the controller move running jobs aside: {setting}."
     return switch(RESCUE, "admin", words, write)
