@@ -8,7 +8,7 @@ from benchmarks import speed_report
 from tests.shared import ROOT, SHARED
 
 RESULTS = ROOT / "build/bench"
-RECORDED_ONLY = {"commands", "plain_models", "fragmented", "methods"}
+RECORDED_ONLY = {"commands", "plain_models", "fragmented", "methods", "replay"}
 
 
 def _own(name):
@@ -36,6 +36,7 @@ PARTS = {
     "commands": _own("commands"),
     "plain_models": _own("plain_models"),
     "methods": _own("methods"),
+    "replay": _own("replay"),
 }
 
 

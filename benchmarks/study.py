@@ -36,6 +36,14 @@ EQUAL_ROWS = {
         ("ITP", "itp", EQUAL.load, FIRST),
     )
 }
+RACKS = Setting("racks", load=None)
+RESCUES = [Policy("careful", rescue=each) for each in ("Never", "Evict", "Move")]
+MONTH = [(0, seed, None) for seed in range(3)]
+RACK_ROWS = {
+    "Hourly checkpoints, free restarts": (RACKS, MONTH, RESCUES),
+    "No checkpoints, restarts of 5 min": (RACKS._replace(checkpoint="none", restart_s=300), MONTH, RESCUES),
+}
+SMALL_RACKS = {"Racks": (RACKS, [(0, 0, 1)], RESCUES[-1:])}
 SMALL_EQUAL = {"Equal priorities": (EQUAL._replace(small=True), [(20, 0, 1)], UNAIDED)}
 SMALL = {
     "Three queues": (Setting(checkpoint="none", small=True), [(20, 0, 2)], [PATIENT, *HEADROOM]),
@@ -46,7 +54,9 @@ SMALL = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--small", action="store_true", help="a quick run that leaves the docs alone")
-    parser.add_argument("--equal", action="store_true", help="only the table for equal priorities")
+    only = parser.add_mutually_exclusive_group()
+    only.add_argument("--equal", action="store_true", help="only the table for equal priorities")
+    only.add_argument("--racks", action="store_true", help="only the table for gangs on racks")
     parser.add_argument("--jobs", type=int, help="local processes; by default one for each core")
     parser.add_argument("--scheduler", help="the address of a Dask cluster to use instead")
     given = parser.parse_args()
@@ -54,9 +64,14 @@ def main():
         parser.error(f"the traces are missing: {SHARED}")
     with TemporaryDirectory() as scratch, open_workers(given.jobs, given.scheduler) as workers:
         kept, docs = [Path(scratch)] * 2 if given.small else (ROOT / ".study", ROOT / "docs")
-        equal = _outcomes(SMALL_EQUAL if given.small else EQUAL_ROWS, kept, workers)
-        tables = {"equal": study_report.results_table(equal)}
+        tables = {}
+        if not given.racks:
+            equal = _outcomes(SMALL_EQUAL if given.small else EQUAL_ROWS, kept, workers)
+            tables["equal"] = study_report.results_table(equal)
         if not given.equal:
+            racks = _outcomes(SMALL_RACKS if given.small else RACK_ROWS, kept, workers)
+            tables["racks"] = study_report.racks_table(racks)
+        if not (given.equal or given.racks):
             outcomes = _outcomes(SMALL if given.small else ROWS, kept, workers)
             tables |= study_report.tables(outcomes)
             study_report.plot(outcomes, docs / "study.png")

@@ -68,6 +68,35 @@ def results_table(found):
     return table(_HEADINGS, rows) + "\n"
 
 
+def racks_table(found):
+    """Return the means over the seeds, each of which replays the same jobs."""
+    headings = [
+        "",
+        "Gangs' wait, mean and p99",
+        "All jobs' mean wait",
+        "Rescues",
+        "Evictions",
+        "Of those, moves",
+        "Lost GPU-hours",
+    ]
+    return table(headings, list(map(_racks_row, found))) + "\n"
+
+
+def _racks_row(outcome):
+    jobs, seeds = outcome.jobs, len(outcome.jobs["rescues"])
+    gangs = jobs["wait"][jobs["gang"]]
+    means = {name: f"{jobs[name].sum() / seeds:,.0f}" for name in ("rescues", "evictions", "moves", "lost")}
+    for name in ("evictions", "lost"):
+        if outcome.policy != GREEDY and (change := outcome.changes[name].change) is not None:
+            means[name] += f" ({percent(change)})"
+    return [
+        f"**{outcome.title}**: Kueue" if outcome.policy == GREEDY else f"`rescue: {outcome.policy.rescue}`",
+        f"{np.nanmean(gangs) / 60:,.1f}, {_minutes(np.nanpercentile(gangs, 99))} min",
+        f"{np.nanmean(jobs['wait']) / 60:,.1f} min",
+        *means.values(),
+    ]
+
+
 def _row(outcome, name):
     jobs = outcome.jobs
     waits = ", ".join(map(_minutes, np.nanpercentile(jobs["wait"][jobs["urgent"]], [95, 99])))

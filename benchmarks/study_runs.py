@@ -24,12 +24,13 @@ TRACES = {
     "alibaba": ["alibaba-openb_pod_list_default.csv.gz"],
     "philly": ["philly-jobs.csv.gz"],
     "venus": ["venus-jobs.csv.gz", "venus-queues.yaml"],
+    "racks": ["venus-gangs.csv.gz", "venus-racks.yaml.gz"],
 }
 DAYS = 20
 """The length of a window of a trace."""
 SMALL_COHORT = 3
 """The queues that are kept in a setting with a small cohort."""
-_HARMLESS = {"default-configuration", "unfinished", "eviction-loop", "time-limit"}
+_HARMLESS = {"default-configuration", "missing-pods", "unfinished", "eviction-loop", "time-limit"}
 _FAIR_SHARING = {
     "apiVersion": "config.kueue.x-k8s.io/v1beta2",
     "kind": "Configuration",
@@ -59,6 +60,8 @@ class Policy(NamedTuple):
     patient: bool = False
     variant: str = ""
     """One of `HEADROOM`."""
+    rescue: str | None = None
+    """With this, even if it is `Never`, it acts as the controller does."""
 
 
 GREEDY = Policy("greedy")
@@ -108,7 +111,10 @@ def _replay(case):
     )
     scenario = Experiment(_trace(setting.trace, setting.small, setting.fair), settings).scenario(case.seed)
     objectives = [] if policy.name == "greedy" else [policy.name]
-    contender = contenders_of(["greedy"], objectives, patience=Patience() if policy.patient else None)[-1]
+    patience = Patience() if policy.patient else None
+    contender = contenders_of(["greedy"], objectives, patience=patience, rescue=policy.rescue)[-1].governed(
+        ()
+    )
     replay = HEADROOM.get(policy.variant, Replay)(scenario, contender)
     replay.run()
     if faults := [each.message for each in warnings_of(replay) if each.code not in _HARMLESS]:
@@ -126,6 +132,9 @@ def _columns(replay):
         "submitted": submitted,
         "queue": np.array([job.queue for job in jobs]),
         "urgent": np.array([job.within_nominal or job.shape.priority >= replay.top for job in jobs]),
+        "gang": np.array([job.shape.pods > 1 for job in jobs]),
+        "moves": np.array([job.moves for job in jobs]),
+        "rescues": np.array(replay.rescue_log.rescues),
         "wait": started - submitted,
         "delay": finished - submitted - [job.arrival.duration for job in jobs],
         "evictions": np.array([job.evictions for job in jobs]),
