@@ -38,12 +38,13 @@ EQUAL_ROWS = {
 }
 RACKS = Setting("racks", load=None)
 RESCUES = [Policy("careful", rescue=each) for each in ("Never", "Evict", "Move")]
+RESCUES += [Policy("careful", rescue="Move", max_lost_work=16)]
 MONTH = [(0, seed, None) for seed in range(3)]
 RACK_ROWS = {
     "Hourly checkpoints, free restarts": (RACKS, MONTH, RESCUES),
     "No checkpoints, restarts of 5 min": (RACKS._replace(checkpoint="none", restart_s=300), MONTH, RESCUES),
 }
-SMALL_RACKS = {"Racks": (RACKS, [(0, 0, 1)], RESCUES[-1:])}
+SMALL_RACKS = {"Racks": (RACKS, [(0, 0, 4)], RESCUES[2:3])}
 SMALL_EQUAL = {"Equal priorities": (EQUAL._replace(small=True), [(20, 0, 1)], UNAIDED)}
 SMALL = {
     "Three queues": (Setting(checkpoint="none", small=True), [(20, 0, 2)], [PATIENT, *HEADROOM]),

@@ -84,13 +84,16 @@ def racks_table(found):
 
 def _racks_row(outcome):
     jobs, seeds = outcome.jobs, len(outcome.jobs["rescues"])
+    limit = f", `maxLostWork: {most}`" if (most := outcome.policy.max_lost_work) else ""
     gangs = jobs["wait"][jobs["gang"]]
     means = {name: f"{jobs[name].sum() / seeds:,.0f}" for name in ("rescues", "evictions", "moves", "lost")}
     for name in ("evictions", "lost"):
         if outcome.policy != GREEDY and (change := outcome.changes[name].change) is not None:
             means[name] += f" ({percent(change)})"
     return [
-        f"**{outcome.title}**: Kueue" if outcome.policy == GREEDY else f"`rescue: {outcome.policy.rescue}`",
+        f"**{outcome.title}**: Kueue"
+        if outcome.policy == GREEDY
+        else f"`rescue: {outcome.policy.rescue}`{limit}",
         f"{np.nanmean(gangs) / 60:,.1f}, {_minutes(np.nanpercentile(gangs, 99))} min",
         f"{np.nanmean(jobs['wait']) / 60:,.1f} min",
         *means.values(),

@@ -17,6 +17,7 @@ from reprieve.simulation.replay.loop import Replay
 from reprieve.simulation.report.figures import warnings_of
 from reprieve.simulation.traces.job_table import parse_checkpoint
 from reprieve.simulation.traces.reading import read_trace
+from tests import builders
 
 SHARED = Path(__file__).parents[2] / "shared"
 TRACES = {
@@ -30,7 +31,14 @@ DAYS = 20
 """The length of a window of a trace."""
 SMALL_COHORT = 3
 """The queues that are kept in a setting with a small cohort."""
-_HARMLESS = {"default-configuration", "missing-pods", "unfinished", "eviction-loop", "time-limit"}
+_HARMLESS = {
+    "default-configuration",
+    "missing-pods",
+    "max-lost-work",
+    "unfinished",
+    "eviction-loop",
+    "time-limit",
+}
 _FAIR_SHARING = {
     "apiVersion": "config.kueue.x-k8s.io/v1beta2",
     "kind": "Configuration",
@@ -62,6 +70,8 @@ class Policy(NamedTuple):
     """One of `HEADROOM`."""
     rescue: str | None = None
     """With this, even if it is `Never`, it acts as the controller does."""
+    max_lost_work: int | None = None
+    """The GPU-hours that one rescue may lose."""
 
 
 GREEDY = Policy("greedy")
@@ -109,7 +119,11 @@ def _replay(case):
         copies=setting.copies,
         priorities=setting.priorities,
     )
-    scenario = Experiment(_trace(setting.trace, setting.small, setting.fair), settings).scenario(case.seed)
+    trace = _trace(setting.trace, setting.small, setting.fair)
+    if policy.max_lost_work:
+        limits = builders.policy(rescueLimits={"maxLostWork": policy.max_lost_work})
+        trace = replace(trace, objects=[*trace.objects, limits])
+    scenario = Experiment(trace, settings).scenario(case.seed)
     objectives = [] if policy.name == "greedy" else [policy.name]
     patience = Patience() if policy.patient else None
     contender = contenders_of(["greedy"], objectives, patience=patience, rescue=policy.rescue)[-1].governed(

@@ -35,6 +35,7 @@ class PlacementProblem:
         leaf_requests: Mapping[int, Sequence[LeafRequest]],
     ) -> None:
         self._usable, self._used, self._leaf_requests = usable, used, leaf_requests
+        self._gone: set[int] = set()
         self.gangs = [
             replace(gang, leaves={each.leaf.key: each.leaf for each in leaves}) for gang, leaves in usable
         ]
@@ -76,11 +77,12 @@ class PlacementProblem:
         return SliceCosts(*max(priced, key=lambda each: each[0].count)).cheapest if priced else None
 
     def place(self, victims: Sequence[int]) -> Spread | NoPlan:
-        leaf_requests = [leaf_request for row in victims for leaf_request in self._leaf_requests[row]]
-        self._free.shift(leaf_requests, -1)
-        answer = (self._free.pack() or NoPlan.UNSURE) if self._free.holds_each() else NoPlan.SHORT
-        self._free.shift(leaf_requests, +1)
-        return answer
+        """Only the victims that differ from the last call's are shifted, which in a search are few."""
+        gone = set(victims)
+        for row in gone ^ self._gone:
+            self._free.shift(self._leaf_requests[row], -1 if row in gone else +1)
+        self._gone = gone
+        return (self._free.pack() or NoPlan.UNSURE) if self._free.holds_each() else NoPlan.SHORT
 
     def encode(self, model: Model, take: Mapping[int, int]) -> Callable[[Solution], Spread]:
         tenants = tenants_of((row, self._leaf_requests[row]) for row in take)

@@ -133,8 +133,9 @@ class Model:
         unit = math.gcd(*value.terms.values()) or 1
         terms = {variable: factor // unit for variable, factor in value.terms.items() if factor}
         bound = -((value.constant - bound) // unit)
-        high = self.largest(Linear(terms))
-        low = -self.largest(Linear(terms) * -1)
+        ends = [self._upper[variable] * factor for variable, factor in terms.items()]
+        high = sum([each for each in ends if each > 0])
+        low = sum(ends) - high
         if bound <= low:
             return
         if bound > high:
@@ -143,10 +144,12 @@ class Model:
             self._carry(terms, bound, when)
         else:
             constraint = self._proto.constraints.add()
-            constraint.enforcement_literal.extend([*when, *self._given])
-            constraint.linear.vars.extend(list(terms))
-            constraint.linear.coeffs.extend(list(terms.values()))
-            constraint.linear.domain.extend((bound, high))
+            if when or self._given:
+                constraint.enforcement_literal.extend([*when, *self._given])
+            linear = constraint.linear
+            linear.vars.extend(list(terms))
+            linear.coeffs.extend(list(terms.values()))
+            linear.domain.extend((bound, high))
 
     def _carry(self, terms: Mapping[int, int], bound: int, when: Sequence[int]) -> None:
         """Compare as in long addition: the last digits give a carry, from -1 up, to the rest."""

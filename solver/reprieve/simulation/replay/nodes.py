@@ -14,7 +14,9 @@ class NodeCache:
         self._used: dict[LeafKey, Amounts] = {}
         self._changes: list[tuple[LeafRequest, int]] = []
         self._capacities: dict[Placer, tuple[FreeCapacity, int]] = {}
-        """The room for each shape's pods, and how many of the changes it has seen."""
+        """The room for some gangs, and how many of the changes it has seen."""
+        self._alike: dict[Placer, Placer] = {}
+        """The first placer with the same gangs, so that the queues share a capacity."""
 
     def shift(self, requests: Sequence[LeafRequest], sign: int) -> None:
         """Charge (+1) or release (-1) what a job uses. Amounts are replaced, as capacities share them."""
@@ -26,6 +28,9 @@ class NodeCache:
 
     def capacity(self, placer: Placer) -> FreeCapacity:
         """Return the room for some gangs now. It catches up with the changes, if they are few enough."""
+        if placer not in self._alike:
+            self._alike[placer] = next((e for e in self._capacities if e.gangs == placer.gangs), placer)
+        placer = self._alike[placer]
         capacity, seen = self._capacities.get(placer, (None, 0))
         if capacity is None or len(self._changes) - seen > len(self._used):
             capacity, seen = placer.capacity(self._used.copy()), len(self._changes)

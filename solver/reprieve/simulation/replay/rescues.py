@@ -112,7 +112,8 @@ class Scout:
             left = (answer.advice.not_before - attempt.cluster.now).total_seconds()
             return min(max(left, STAMP_S), RECHECK_S)
         limits = attempt.state.snapshot.policies.rescue_limits(attempt.request.queue.name)
-        if limits.max_lost_work is not None and self._running:
+        saves = (0 < each.arrival.checkpoint < math.inf for each in self._running)
+        if limits.max_lost_work is not None and any(saves):
             return RECHECK_S
         ends = (each.started + move_interval_s(limits) - now for each in self._running if each.moves)
         return min([attempt.next_end_s, *(each for each in ends if each >= 0)]) + STAMP_S
