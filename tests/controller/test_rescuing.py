@@ -204,6 +204,22 @@ def test_of_two_admissions_into_one_room_the_later_is_undone(crossing, is_killed
     assert not world.logged("overruled")
 
 
+def test_a_newcomer_that_overdraws_the_cohort_is_undone_and_no_moved_job():
+    world = opened([*scenes.scattered(), scenes.node("n5", 4, "r3")])
+    crossed = b.running("a/next", 4, minutes=0, hosts=["n5"])
+
+    def admit_a_newcomer():
+        moment = condition(world.server.workloads["a/gang"], "QuotaReserved")["lastTransitionTime"]
+        condition(crossed, "QuotaReserved")["lastTransitionTime"] = moment
+        world.add(crossed)
+
+    world.when(lambda: len(world.logged("move")) == 2 and not held(world), admit_a_newcomer)
+    world.add(gang())
+    world.run(14)
+    assert [each.victims for each in world.logged("undo")] == [["a/next"]]
+    assert {"a/gang", *MOVED} <= world.running()
+
+
 def test_a_strict_fifo_head_is_not_held_so_nobody_passes_it():
     world = opened([*scenes.scattered(queueingStrategy="StrictFIFO")])
     world.add(gang())

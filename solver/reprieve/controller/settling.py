@@ -119,7 +119,7 @@ class Settler:
     def keep(self) -> bool:
         """Do the most urgent thing. Return whether there may be more."""
         if self._unchecked:
-            if self._is_alone(key := min(self._unchecked)):
+            if self._is_alone(key := min(self._unchecked, key=self._earliest_first)):
                 self._unchecked.discard(key)
             return True
         key, now = min(self._next_look, key=self._next_look.__getitem__, default=""), self._clock.ticks()
@@ -134,6 +134,10 @@ class Settler:
             self._over &= uids
             self._keys = {uid: name for uid, name in self._keys.items() if uid in uids}
         return True
+
+    def _earliest_first(self, key: str) -> tuple[float, str]:
+        holding = self._view.snapshot.holding(key)
+        return holding.reserved_at if holding else 0.0, key
 
     def _is_mine(self, workload: Workload) -> bool:
         return not self._only or self._only in (

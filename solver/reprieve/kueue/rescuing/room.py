@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from reprieve.cluster import Cluster, decide, state_as
 from reprieve.kueue.api.carrying_out import admitted, released
-from reprieve.kueue.api.marks import destination_of
+from reprieve.kueue.api.marks import destination_of, is_our_admission
 from reprieve.kueue.cache.admissibility import cluster_queue
 from reprieve.kueue.cache.holdings import Holding
 from reprieve.kueue.cache.ledger import Ledger
@@ -81,7 +81,13 @@ def crossed_admissions(snapshot: Snapshot, ours: Holding) -> list[Holding]:
     crossed = sorted((e for e in near if not e.draining and e.name != ours.name), key=lambda e: e.reserved_at)
     if is_overdrawn(snapshot, ours, [*leaving, *crossed]):
         return []
-    for each in list(crossed):
+
+    def is_kueues_and_later(each: Holding) -> bool:
+        workload = snapshot.workload(each.name)
+        return each.reserved_at >= ours.reserved_at and not (workload and is_our_admission(workload))
+
+    # Where any of several would do, the last is named. Our own admissions were checked against each other.
+    for each in sorted(crossed, key=is_kueues_and_later):
         if not is_overdrawn(snapshot, ours, [*leaving, *(rest := [e for e in crossed if e is not each])]):
             crossed = rest
     # What would be too much even without our admission is not our doing.
