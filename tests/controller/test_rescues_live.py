@@ -35,9 +35,12 @@ def moved_jobs(site, drain, **queue):
     return scenes.gang(), ["b/on-n1", "b/on-n2"], "c"
 
 
-def other_flavors(site, drain):
-    """Real Kueue starts the first job on a second scan. For the stand-in that is a rescue with no victims."""
-    queues, low, high = scenes.h100()
+def other_flavors(site, drain, when_can_preempt="TryNextFlavor"):
+    """Real Kueue starts the first job on a second scan. For the stand-in that is a rescue with no victims.
+
+    The second job's scan goes through every flavor, so Kueue has none to resume.
+    """
+    queues, low, high = scenes.h100(when_can_preempt)
     site.open(queues)
     site.create(low, drain)
     controller = site.control("--rescue=evict")
@@ -129,6 +132,17 @@ def test_a_successor_finishes_what_a_kill_interrupts(site, scene, write):
     site.starts(key_of(waiting), *(planned if scene is moved_jobs else ()))
     assert settle(site) == dict.fromkeys(planned, 1)
     assert_within_nodes(site)
+
+
+@real_only
+def test_where_a_second_scan_finds_the_victims_kueue_is_left_to_evict_them(site):
+    waiting, planned, queue = other_flavors(site, 2, "MayStopSearch")
+    controller = site.control("--rescue=move")
+    with small_jobs(site, queue):
+        site.create(waiting)
+        site.starts("asr/high")
+        assert settle(site) == dict.fromkeys(planned, 1)
+    assert not [each for each in controller.records() if each["action"] == "rescue"]
 
 
 @real_only

@@ -153,7 +153,11 @@ def judged(attempt: Attempt, recent: int, *, has_begun: bool = False) -> RescueA
 
 
 def _is_kueues_turn(request: Request, now: datetime) -> bool:
-    """Whether Kueue has yet to try it, or preempts for it, or victims are making room for it already."""
+    """Whether Kueue has yet to try it, or preempts for it, or victims are making room for it already.
+
+    With several flavors, Kueue's first word is not its last: its next cycle resumes the scan at a later one.
+    """
     workload = request.workload
-    is_new = not last_word(workload) and waited(workload, now) < _SOON_S
+    may_resume = any(len(group.flavors) > 1 for group in request.queue.resource_groups)
+    is_new = (may_resume or not last_word(workload)) and waited(workload, now) < _SOON_S
     return is_new or bool(signal_of(workload) or draining_for(request.snapshot, workload))

@@ -41,12 +41,12 @@ def scattered(**queue):
     return [b.configuration(), *racks(), *b.queue("a", 16, **queue), *b.queue("b", 16), *jobs]
 
 
-def h100():
+def h100(when_can_preempt="MayStopSearch"):
     """Return the queues of examples/h100, and its jobs `low` and `high` as the Workloads that Kueue makes."""
     cluster = reprieve.load(ROOT / "examples/h100")
     queues = [b.flavor(name) for name in ("single-node-h100", "multi-node-h100")]
     quotas = {"single-node-h100": {b.GPU: (16, 8)}, "multi-node-h100": {b.GPU: (8, 8)}}
-    queues += b.queue("asr", quotas, reclaim="Never", flavorFungibility={"whenCanPreempt": "MayStopSearch"})
+    queues += b.queue("asr", quotas, reclaim="Never", flavorFungibility={"whenCanPreempt": when_can_preempt})
     jobs = [cluster.source("Workload", f"default/{name}")["spec"]["podSets"] for name in ("low", "high")]
     return queues, b.pending("asr/low", None, 1000, jobs[0]), b.pending("asr/high", None, 10000, jobs[1])
 
