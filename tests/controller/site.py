@@ -279,7 +279,7 @@ def runnable(workload):
 
 
 def _compressed(status):
-    """Return a builder's status as Kueue's CRD wants it."""
+    """Return a status as Kueue's CRD wants it. Kueue sets Admitted anew, or the pods would have timed out."""
     for each in status["admission"]["podSetAssignments"]:
         if domains := each.get("topologyAssignment", {}).pop("domains", None):
             each["topologyAssignment"]["slices"] = [
@@ -290,7 +290,9 @@ def _compressed(status):
                 }
                 for one in domains
             ]
-    return status | {"conditions": [{"message": "", **each} for each in status["conditions"]]}
+    return status | {
+        "conditions": [{"message": "", **each} for each in status["conditions"] if each["type"] != "Admitted"]
+    }
 
 
 def job_of(key):
