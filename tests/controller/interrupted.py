@@ -13,7 +13,7 @@ def _stop_at(name, number):
 
     def counted(server, method, path, body, **options):
         answer = send(server, method, path, body, **options)
-        if method == "PATCH":
+        if method == "PATCH" and "dryRun" not in options["query"]:
             written.append(path)
             if len(written) == int(number):
                 os.kill(os.getpid(), signal.Signals[name])

@@ -102,7 +102,10 @@ class GangStart:
         others = Qualified(DoNotEvict(()), covers=lambda each: each.name not in agreed)
         plan = self._plan(protections=(*self._protections, others), restarts=False)
         if plan.outcome == "planned":
-            say(self._starter.carry_out(plan_of(plan, self._view.snapshot)) or f"admitted {gang.key}")
+            steps = plan_of(plan, self._view.snapshot)
+            if why := self._starter.why_refused(steps):
+                raise InputError(why)
+            say(self._starter.carry_out(steps) or f"admitted {gang.key}")
             self._session.look(SETTLE_S)  # Kueue may yet erase the admission.
 
     def _keep(self) -> bool:

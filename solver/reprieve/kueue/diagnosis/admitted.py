@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from reprieve.common.wording import count
 from reprieve.diagnosis.assessment import Assessment
 from reprieve.diagnosis.phrases import capped, listed, places
-from reprieve.kueue.api.marks import MOVED_HERE, RESCUED, destination_of, is_our_admission
+from reprieve.kueue.api.marks import FOR_A_DRAIN, MOVED_HERE, RESCUED, destination_of, is_our_admission
 from reprieve.kueue.cache.holdings import admitted_count
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.diagnosis.causes.hardware import Pods, beyond_hardware, pods_of
@@ -47,7 +47,7 @@ def past_waiting(snapshot: Snapshot, workload: Workload) -> Assessment | None:
         return Assessment("held", name, f"has its quota{queue}, and waits for an admission check.", [reason])
     running, reserved = _running(snapshot, workload, queue), workload.condition("QuotaReserved")
     if reserved and is_our_admission(workload):
-        how = RESCUED if reserved.message.endswith(RESCUED) else MOVED_HERE
+        how = next(filter(reserved.message.endswith, (RESCUED, MOVED_HERE, FOR_A_DRAIN)))
         return running.adding(Reason(code="our-admission", message=f"It was admitted {how}."))
     return running
 
