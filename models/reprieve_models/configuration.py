@@ -6,10 +6,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from reprieve_models.kubernetes import LabelSelector
 from reprieve_models.quantities import SignedQuantity
 from reprieve_models.record import at, record
 
 Strategy = Literal["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
+STRATEGIES: tuple[Strategy, ...] = ("LessThanOrEqualToFinalShare", "LessThanInitialShare")
 
 
 @record
@@ -75,6 +77,8 @@ class Configuration:
     """The Kueue manager's own configuration file."""
 
     api_version: str = "config.kueue.x-k8s.io/v1beta2"
+    namespace: str = field(default="kueue-system", compare=False)
+    managed_jobs_namespace_selector: LabelSelector | None = None
     fair_sharing: FairSharing | None = None
     wait_for_pods_ready: WaitForPodsReady | None = None
     admission_fair_sharing: AdmissionFairSharing | None = None
@@ -99,10 +103,7 @@ class Configuration:
         """The fair-sharing strategies in order; none when fair sharing is off."""
         if self.fair_sharing is None or not self._switched_on(self.fair_sharing.enable):
             return ()
-        return self.fair_sharing.preemption_strategies or (
-            "LessThanOrEqualToFinalShare",
-            "LessThanInitialShare",
-        )
+        return self.fair_sharing.preemption_strategies or STRATEGIES
 
     @property
     def requeues_by_eviction_time(self) -> bool:

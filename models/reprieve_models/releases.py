@@ -125,18 +125,18 @@ def is_manager(manifest: Mapping[str, Any]) -> bool:
     """Tell the Deployment of Kueue itself from those that it may run."""
     if manifest.get("kind") != "Deployment":
         return False
-    labels = _dig(manifest, "metadata", "labels")
-    containers = _dig(manifest, "spec", "template", "spec", "containers")
-    images = [_dig(each, "image") for each in containers] if isinstance(containers, list) else []
+    labels = dig(manifest, "metadata", "labels")
+    containers = dig(manifest, "spec", "template", "spec", "containers")
+    images = [dig(each, "image") for each in containers] if isinstance(containers, list) else []
     return (
-        str(_dig(manifest, "metadata", "name")).endswith("kueue-controller-manager")
-        or (_dig(labels, "app.kubernetes.io/name"), _dig(labels, "control-plane"))
+        str(dig(manifest, "metadata", "name")).endswith("kueue-controller-manager")
+        or (dig(labels, "app.kubernetes.io/name"), dig(labels, "control-plane"))
         == ("kueue", "controller-manager")
         or any(_IMAGE.search(str(each)) for each in images)
     )
 
 
-def _dig(value: object, *path: str) -> object:
+def dig(value: object, *path: str) -> object:
     for name in path:
         value = value.get(name) if isinstance(value, Mapping) else None
     return value

@@ -9,6 +9,7 @@ A folder offers each part as a module with one constant, named like the module:
 | `auditing` | `AUDITING` | `auditing.scheduler.Auditing` |
 | `reading`, if it has files of its own | `READING` | `reading.foreign.Reading` |
 | `manifests`, for the last scheduler | `MANIFESTS` | `reading.manifests.ManifestReader` |
+| `chart`, if it has a Helm chart | `CHART` | `reading.charts.Chart` |
 | `batch`, if it can bound a batch | `BATCH` | `batch.steps.Batching` |
 | `naming` | `NAMING` | `contract.naming.Naming` |
 | `reviewing` | `REVIEWING` | see `reviewing/` |
@@ -26,7 +27,16 @@ SCHEDULERS = {"yunikorn": "YuniKorn", "kueue": "Kueue"}
 """Folder to title. Input that no scheduler claims goes to the last."""
 
 Part = Literal[
-    "state", "diagnosis", "auditing", "reading", "manifests", "batch", "reviewing", "draining", "naming"
+    "state",
+    "diagnosis",
+    "auditing",
+    "reading",
+    "manifests",
+    "batch",
+    "reviewing",
+    "draining",
+    "naming",
+    "chart",
 ]
 
 

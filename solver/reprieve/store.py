@@ -155,7 +155,12 @@ def _conflict(first: Entry, second: Entry) -> InputError:
     other: Any = second.manifest()
     while isinstance(one, dict) and isinstance(other, dict):
         differing = [key for key in {**one, **other} if one.get(key) != other.get(key)]
-        path.append(min(differing, key=lambda key: (key != "spec", key != "status", key)))
+        path.append(
+            min(
+                differing,
+                key=lambda key: (key != "spec", key != "status", not (key in one and key in other), key),
+            )
+        )
         one, other = one.get(path[-1]), other.get(path[-1])
     message = f"{'.'.join(path)} conflicts with the copy in {first.origin}"
     return InputError(message, file=second.origin, object=second.title).about(field=".".join(path))

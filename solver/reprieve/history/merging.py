@@ -21,6 +21,7 @@ from reprieve.history.changes import (
 )
 from reprieve.history.recordings import MARK, RecordedWatch
 from reprieve.history.sources import Source
+from reprieve.reading.charts import rendered
 from reprieve.reading.files import blamed_on
 from reprieve.reading.objects import api_objects
 from reprieve.store import collect
@@ -64,7 +65,7 @@ def _dump_steps(source: Source) -> list[Step]:
     found: dict[tuple[str, str], Revision] = {}
     for origin, document in source.records():
         with blamed_on(origin):
-            manifests = list(api_objects(document))
+            manifests = list(api_objects(rendered(document)))
         for manifest in manifests:
             change = change_of(manifest, origin, (-1, 0), "dumped")
             if change and found.setdefault((change.kind, change.key), change).version != change.version:

@@ -10,6 +10,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from reprieve.common.wording import count, some
+from reprieve.reading.charts import is_values
 from reprieve.reading.foreign import claim, readers
 from reprieve_models import InputError, Notice
 
@@ -109,7 +110,7 @@ def holds_objects(document: Any) -> bool:
     if not isinstance(document, Mapping):
         return False
     version = str(document.get("apiVersion"))
-    if claim(document) or "kueue" in version:
+    if claim(document) or is_values(document) or "kueue" in version:
         return True
     if version.startswith("kustomize.config.k8s.io/"):
         return False

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from reprieve.reading import limits
+from reprieve.reading.charts import rendered
 from reprieve.reading.folders import PassedOver
 from reprieve.reading.foreign import claim
 from reprieve.reading.streams import kubectl_failure
@@ -13,7 +14,7 @@ from reprieve_models import InputError
 def objects_in(document: Any) -> Iterator[Mapping[str, Any]]:
     """Yield the API objects in a document. A scheduler's own document, such as a state dump, stays whole."""
     for part in document if isinstance(document, list | tuple) else [document]:
-        yield from [part] if claim(part) else api_objects(part)
+        yield from [part] if claim(part) else api_objects(rendered(part))
 
 
 def api_objects(document: Any, depth: int = 0) -> Iterator[Mapping[str, Any]]:

@@ -1,15 +1,12 @@
 """This module finds what keeps Kueue from even trying a Workload, before any look at quota."""
 
+from reprieve.kueue.api.namespaces import lacks_labels, selects_namespace
 from reprieve.kueue.cache.devices import device_refusal
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve.placement.matching import selects
 from reprieve.placement.requests import out_of_range
 from reprieve_models import Notice
-from reprieve_models.kubernetes import Namespace
 from reprieve_models.queues import ClusterQueue, LocalQueue
 from reprieve_models.workloads import Workload
-
-_NAME_LABEL = "kubernetes.io/metadata.name"
 
 
 def local_queue(snapshot: Snapshot, workload: Workload) -> LocalQueue | None:
@@ -56,15 +53,11 @@ def refusal(snapshot: Snapshot, workload: Workload) -> Notice | None:
 
 
 def admits_namespace(snapshot: Snapshot, queue: ClusterQueue, name: str) -> bool:
-    namespace = snapshot.store.get("Namespace", name, Namespace)
-    labels = {**(namespace.labels if namespace else {}), _NAME_LABEL: name}
-    return queue.namespace_selector is not None and selects(queue.namespace_selector, labels)
+    selector = queue.namespace_selector
+    return selector is not None and selects_namespace(snapshot.store, selector, name)
 
 
 def labels_unknown(snapshot: Snapshot, queue: ClusterQueue, name: str) -> bool:
     """Whether the queue's selector reads labels of a Namespace that the input lacks."""
     selector = queue.namespace_selector
-    if selector is None or name in snapshot.store.entries("Namespace"):
-        return False
-    keys = {*selector.match_labels, *(each.key for each in selector.match_expressions)}
-    return bool(keys - {_NAME_LABEL})
+    return selector is not None and lacks_labels(snapshot.store, selector, name)

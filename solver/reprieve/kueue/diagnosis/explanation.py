@@ -21,7 +21,7 @@ from reprieve.kueue.diagnosis.causes.line import hold_reasons, in_its_turn, plac
 from reprieve.kueue.diagnosis.causes.protections import PROTECTION, patience
 from reprieve.kueue.diagnosis.causes.quirks import quirks
 from reprieve.kueue.diagnosis.causes.rescues import being_rescued, with_rescue
-from reprieve.kueue.diagnosis.causes.submission import integration_off, misplaced_name, missing_class
+from reprieve.kueue.diagnosis.causes.submission import integration_off, missing_class, unqueued
 from reprieve.kueue.diagnosis.fixes.job_changes import JobManifest, ungating
 from reprieve.kueue.diagnosis.fixes.offers import find_fixes
 from reprieve.kueue.diagnosis.fixes.repairs import reactivation
@@ -51,9 +51,9 @@ def explain_workload(cluster: Cluster, name: str, victim: str | None, time_limit
     analysis, cutoff = Analysis.of(cluster, time_limit), Cutoff.after(time_limit)
     settings, names = analysis.snapshot.settings, analysis.names
     fields = {"now": cluster.now, "scheduler": settings.release.scheduler}
-    if misplaced := misplaced_name(analysis.snapshot, name):
+    if outside := unqueued(analysis.snapshot, name):
         fixes, all_tried = find_fixes(analysis, name, {}, cutoff)
-        return misplaced.assessment.explanation(cluster.warnings, fixes, all_tried, workload=name, **fields)
+        return outside.assessment.explanation(cluster.warnings, fixes, all_tried, workload=name, **fields)
     workload = analysis.state.workload(name)
     other = None if victim is None else analysis.state.workload(victim)
     inquiry, words = _Inquiry(analysis, workload, cutoff, in_full=True), kueues_words(workload, names)
@@ -90,8 +90,8 @@ def explain_workload(cluster: Cluster, name: str, victim: str | None, time_limit
 
 def in_brief(cluster: Cluster, name: str, time_limit: float) -> Waiting:
     analysis = Analysis.of(cluster, time_limit)
-    if misplaced := misplaced_name(analysis.snapshot, name):
-        return misplaced.assessment.waiting(name)
+    if outside := unqueued(analysis.snapshot, name):
+        return outside.assessment.waiting(name)
     workload = analysis.state.workload(name)
     inquiry = _Inquiry(analysis, workload, Cutoff.after(time_limit), in_full=False)
     queue = cluster_queue(analysis.snapshot, workload)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from reprieve.kueue.api.namespaces import lacks_labels, managed_namespaces
 from reprieve.kueue.jobs.eligibility import group_of, label_of, queue_name
 from reprieve.kueue.jobs.pod_sets import Json, group_pod_sets, job_pod_sets
 from reprieve.reading.manifests import entries
@@ -68,7 +69,7 @@ def revised(store: Store, submission: Submission, workload: Entry) -> Entry:
 
 def _completed(store: Store, submission: Submission, start: Mapping[str, Json]) -> Entry:
     """Complete the start of a Workload's manifest from the job."""
-    job, first, assumed = submission.job, submission.entries[0], _remarks(submission)
+    job, first, assumed = submission.job, submission.entries[0], _remarks(store, submission)
     with located(file=first.origin, object=first.title):
         pod_sets = _group_pod_sets(submission, assumed) if group_of(job) else job_pod_sets(store, first)
     spec = {"queueName": queue_name(store, job), **_priority(store, job, pod_sets, assumed)}
@@ -81,10 +82,14 @@ def _completed(store: Store, submission: Submission, start: Mapping[str, Json]) 
     return next(entries([(f"{first.origin}: {first.title}", manifest)]))
 
 
-def _remarks(submission: Submission) -> list[str]:
+def _remarks(store: Store, submission: Submission) -> list[str]:
     title, copies, remarks = submission.entries[0].title, submission.copies, []
     if isinstance(submission.job, Job) and submission.job.started:
         remarks.append(f"{title} is running, but the input lacks its Workload. It was taken as pending.")
+    if lacks_labels(store, managed_namespaces(store), name := submission.job.namespace):
+        remarks.append(
+            f"Namespace {name} is not in the input. Assumed that managedJobsNamespaceSelector selects it."
+        )
     if submission.kind == "CronJob":
         remarks.append(f"This is the Workload of the next Job that {title} starts.")
     if copies > 1:

@@ -4,6 +4,12 @@ import re
 from collections.abc import Iterator
 
 from reprieve.common.spelling import near_names
+from reprieve.kueue.api.namespaces import (
+    is_always_respected,
+    lacks_labels,
+    managed_namespaces,
+    selects_namespace,
+)
 from reprieve.store import Entry, Store
 from reprieve_models.job_kinds import JOB_KINDS, queue_named_at
 from reprieve_models.jobs import QUEUE_LABEL, ComposedJob, Job
@@ -13,6 +19,7 @@ from reprieve_models.workloads import Workload
 SUBMITTED = (*JOB_KINDS, "Pod")
 FINISHED = "it has finished"
 
+_RUN_AS_PODS = ("Deployment", "LeaderWorkerSet", "StatefulSet")
 _GROUP = "kueue.x-k8s.io/pod-group-name"
 _PREBUILT = "kueue.x-k8s.io/prebuilt-workload-name"
 _RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"
@@ -66,6 +73,20 @@ def runtime_of(job: ComposedJob) -> tuple[str, str]:
 
 def exemption(store: Store, job: Submitted) -> str | None:
     """Say why no Workload is made for this job, or return None where one is."""
+    return _own_exemption(store, job) or unmanaged(store, job)
+
+
+def unmanaged(store: Store, job: Submitted) -> str | None:
+    """Say that Kueue leaves the job alone for its namespace. One with unknown labels counts as selected."""
+    selector, name = managed_namespaces(store), job.namespace
+    if selects_namespace(store, selector, name) or lacks_labels(store, selector, name):
+        return None
+    if isinstance(job, Job) and job.kind not in _RUN_AS_PODS and not is_always_respected(store):
+        return None
+    return f"managedJobsNamespaceSelector in Kueue's Configuration does not select namespace {name}"
+
+
+def _own_exemption(store: Store, job: Submitted) -> str | None:
     if not queue_name(store, job):
         return f"it has no {QUEUE_LABEL} label, so it is in none of Kueue's queues"
     if owner := parent_of(job):

@@ -7,13 +7,18 @@ from itertools import count, islice
 from reprieve.kueue.jobs.deriving import MOST_COPIES, Submission, derived, revised
 from reprieve.kueue.jobs.eligibility import SUBMITTED, exemption, group_of, submitters, why_none
 from reprieve.kueue.jobs.notices import advice
+from reprieve.kueue.versions import release
 from reprieve.store import Changes, Entry, Store
 from reprieve_models.job_kinds import OTHER_JOB, RUNTIME_KINDS
 from reprieve_models.jobs import QUEUE_LABEL, OtherJob
 from reprieve_models.kubernetes import Submitted
 from reprieve_models.workloads import Workload
 
-_SURROUNDINGS = ("Configuration", "LocalQueue", "PriorityClass", "WorkloadPriorityClass", *RUNTIME_KINDS)
+_SURROUNDINGS = (
+    *("Configuration", "LocalQueue", "Namespace", "PriorityClass", "WorkloadPriorityClass"),
+    *RUNTIME_KINDS,
+    *release.KINDS,
+)
 """What a derived Workload depends on, beside its job."""
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from unicodedata import normalize
 
 from reprieve.common.spelling import did_you_mean, near_names
+from reprieve.kueue.manifests import openshift
 from reprieve.kueue.manifests.pruning import pruned
 from reprieve.reading.decoding import model_of, text_and_fields
 from reprieve.reading.manifests import Manifest
@@ -67,6 +68,9 @@ def entries_of(manifest: Manifest, origin: str, with_jobs: bool) -> list[Entry]:
     if kind == "ConfigMap":
         embedded = _embedded_configurations(manifest)
         return [_entry("Configuration", each, origin) for each in embedded if _is_ours(each, _CONFIG)]
+    if kind == "Kueue" and _is_ours(manifest, openshift.GROUP):
+        fields, ignored = pruned(kind, text_and_fields(manifest)[1])
+        return [_entry("Configuration", openshift.configuration_of(fields), origin)._replace(ignored=ignored)]
     if releases.is_manager(manifest):
         return [_entry(_MANAGER, manifest, origin)]
     if kind not in MODELS and (meant := _meant(str(manifest.get("apiVersion")), kind[:100])):
@@ -94,6 +98,7 @@ def _meant(api_version: str, kind: str) -> str | None:
     """Return the kind that this one misspells. Like other projects' kinds, it would be skipped silently."""
     group = api_version.rpartition("/")[0]
     known = [name for name, (own, _) in (_KINDS | JOB_MODELS).items() if own == group]
+    known += ["Kueue"] if group == openshift.GROUP else []
     return next(iter(near_names(normalize("NFKC", kind).lower(), known, likeness=0.85)), None)
 
 

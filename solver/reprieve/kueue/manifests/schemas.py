@@ -58,7 +58,8 @@ _TYPES = {
     "CheckState": "name state message lastTransitionTime podSetUpdates requeueAfterSeconds retryCount",
     # The manager's own file.
     "Configuration": "metadata namespace health metrics webhook leaderElection pprofBindAddress controller "
-    "tls clientConnection internalCertManagement manageJobsWithoutQueueName managedJobsNamespaceSelector "
+    "tls clientConnection internalCertManagement manageJobsWithoutQueueName "
+    "managedJobsNamespaceSelector:Selector "
     "integrations:Integrations waitForPodsReady:PodsReady fairSharing:FairSharing resources:Resources "
     "admissionFairSharing:Usage featureGates multiKueue objectRetentionPolicies queueVisibility@v1beta1 "
     "visibilityServer@v1beta2",
@@ -70,6 +71,17 @@ _TYPES = {
     "Resources": "excludeResourcePrefixes transformations:[Transformation] deviceClassMappings "
     "quotaCheckStrategy@v1beta2",
     "Transformation": "input strategy multiplyBy outputs",
+    # The object of OpenShift's operator.
+    "Kueue": "metadata:Metadata spec:OperatorSpec status",
+    "OperatorSpec": "config:OperatorConfig managementState logLevel operatorLogLevel observedConfig "
+    "unsupportedConfigOverrides",
+    "OperatorConfig": "integrations:Integrations workloadManagement gangScheduling:Gangs multiKueue "
+    "preemption:OperatorPreemption resources:OperatorResources admissionFairSharing:OperatorUsage",
+    "Gangs": "policy byWorkload:ByWorkload",
+    "ByWorkload": "admission timeoutSeconds recoveryTimeoutSeconds requeuingStrategy",
+    "OperatorPreemption": "preemptionPolicy",
+    "OperatorResources": "deviceClassMappings",
+    "OperatorUsage": "configuration custom",
     # What Kueue's kinds borrow from Kubernetes.
     "Metadata": "name generateName namespace uid labels annotations ownerReferences finalizers generation "
     "resourceVersion creationTimestamp deletionTimestamp deletionGracePeriodSeconds managedFields selfLink",
@@ -99,7 +111,7 @@ _ALPHA_KINDS = ("Cohort", "CohortSpec")
 
 KINDS = frozenset(
     {"AdmissionCheck", "ClusterQueue", "Cohort", "Configuration", "LocalQueue", "ResourceFlavor"}
-    | {"Topology", "Workload", "WorkloadPriorityClass"}
+    | {"Kueue", "Topology", "Workload", "WorkloadPriorityClass"}
 )
 
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from reprieve.diagnosis.editing import Json
 from reprieve.kueue.api.eviction import set_condition, stamp
+from reprieve.kueue.api.namespaces import NAME_LABEL
 from reprieve.kueue.cache.hierarchy import Member, Tree
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve.kueue.reviewing.namespaces import NAME_LABEL, namespace_for
+from reprieve.kueue.reviewing.namespaces import namespace_for
 from reprieve.kueue.reviewing.promise import Promise
 from reprieve.kueue.reviewing.shields import Shield
 from reprieve.kueue.reviewing.witnesses import GuaranteeWitness

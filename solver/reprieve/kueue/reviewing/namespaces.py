@@ -3,11 +3,10 @@
 import re
 from collections.abc import Sequence
 
+from reprieve.kueue.api.namespaces import NAME_LABEL
 from reprieve.placement.matching import meets
 from reprieve_models.kubernetes import Requirement
 from reprieve_models.queues import ClusterQueue
-
-NAME_LABEL = "kubernetes.io/metadata.name"
 
 
 def namespace_for(queue: ClusterQueue) -> dict[str, str] | None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from reprieve.history.changes import Unreadable
 from reprieve.history.sources import Source
+from reprieve.reading.charts import is_values
 from reprieve.reading.decoding import model_of, set_fields
 from reprieve.reading.manifests import entries
 from reprieve.store import Entry, collect
@@ -108,7 +109,7 @@ class _Reader:
                 self.recording.dumps.append(DumpAt(int(entry.manifest()["timestamp"]), source, position))
             elif kind == FACTS:
                 self.fact_sheets += entries([(place, document)])
-            elif kind == CONFIG:
+            elif kind == CONFIG or is_values(document):
                 self._warn(
                     "configuration-unused", f"{place}: not used: each dump has the settings of its time."
                 )

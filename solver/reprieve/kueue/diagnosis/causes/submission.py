@@ -5,42 +5,77 @@ from typing import Any, NamedTuple
 
 from reprieve.diagnosis.assessment import Assessment
 from reprieve.diagnosis.editing import Patch, Size, WorkingCopy, section, switch
+from reprieve.diagnosis.phrases import listed
+from reprieve.kueue.api.namespaces import NAME_LABEL, managed_namespaces
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.jobs.eligibility import (
     SUBMITTED,
+    exemption,
     label_of,
     misspelt_queue_label,
     parent_of,
     queue_name,
+    unmanaged,
     why_none,
 )
 from reprieve.kueue.jobs.workloads import Derived, jobs_of
-from reprieve.store import Entry
+from reprieve.store import Entry, Store
 from reprieve_models.explanations import Reason
 from reprieve_models.job_kinds import JOB_KINDS
 from reprieve_models.jobs import PRIORITY_LABEL, QUEUE_LABEL, Job
-from reprieve_models.kubernetes import Submitted
+from reprieve_models.kubernetes import LabelSelector, Submitted
 from reprieve_models.workloads import Workload
 
+_UNMANAGED = "Kueue does not manage the job: it makes no Workload, and lifts no suspension."
 _ON_PODS = ("deployment", "statefulset", "leaderworkerset.x-k8s.io/leaderworkerset")
 """Each of these integrations switches the one for pods on too."""
 
 
-class Misplaced(NamedTuple):
-    """A job whose queue name stands where Kueue does not look, with the patch that moves it."""
+class Unqueued(NamedTuple):
+    """A job of which Kueue makes no Workload, with the patch that changes that, if there is one."""
 
     assessment: Assessment
-    repair: Patch
+    repair: Patch | None
 
 
-def misplaced_name(snapshot: Snapshot, name: str) -> Misplaced | None:
-    """Explain a job that has no Workload because its queue name stands where Kueue does not look."""
+def unqueued(snapshot: Snapshot, name: str) -> Unqueued | None:
+    """Explain a job that has no Workload because of its namespace, or of where its queue name stands."""
     store = snapshot.store
     if snapshot.workload(name):
         return None
     entry = next(filter(None, (store.entries(kind).get(name) for kind in SUBMITTED)), None)
-    if not (entry and isinstance(job := entry.model, Submitted)) or queue_name(store, job) or parent_of(job):
+    if not (entry and isinstance(job := entry.model, Submitted)) or parent_of(job):
         return None
+    return _outside(store, job) if queue_name(store, job) else _misplaced(store, entry, job)
+
+
+def _outside(store: Store, job: Submitted) -> Unqueued | None:
+    if not (why := unmanaged(store, job)) or why != exemption(store, job):
+        return None
+    workloads = (
+        each for each in store.models("Workload", Workload).values() if each.namespace == job.namespace
+    )
+    if any(owner.name == job.name for each in workloads for owner in each.owners):
+        return None
+    reason = Reason(code="unmanaged-namespace", message=_UNMANAGED)
+    found = Assessment("blocked", job.key, f"is in no queue: {why}.", [reason], [reason.code], cause=why)
+    return Unqueued(found, labelling(managed_namespaces(store), job.namespace))
+
+
+def labelling(selector: LabelSelector | None, namespace: str) -> Patch | None:
+    """Label the namespace, if that is all it takes for the selector to select it."""
+    if selector is None or selector.match_expressions or NAME_LABEL in (labels := selector.match_labels):
+        return None
+
+    def label(draft: WorkingCopy) -> None:
+        section(draft.edit("Namespace", namespace), "metadata", "labels").update(labels)
+
+    words = f"Label namespace {namespace} with {listed(f'{k}: {v}' for k, v in labels.items())}."
+    return switch("namespace", "admin", words, label)
+
+
+def _misplaced(store: Store, entry: Entry, job: Submitted) -> Unqueued | None:
+    """The job's queue name stands where Kueue does not look."""
     place = job.labels_at if isinstance(job, Job) else ("metadata",)
     misspelt = QUEUE_LABEL if QUEUE_LABEL in job.labels else misspelt_queue_label(job)
     queue = job.labels[misspelt] if misspelt else _taken_out(entry.manifest())
@@ -48,19 +83,18 @@ def misplaced_name(snapshot: Snapshot, name: str) -> Misplaced | None:
         return None
 
     def write(draft: WorkingCopy) -> None:
-        manifest = draft.edit(entry.kind, name)
+        manifest = draft.edit(entry.kind, job.key)
         if misspelt:
             del manifest["metadata"]["labels"][misspelt]
         _taken_out(manifest)
         section(manifest, *place, "labels")[QUEUE_LABEL] = queue
 
     why, command = why_none(store, entry, job), f"get {entry.kind.lower()} {job.name} -n {job.namespace}"
-    message = "Kueue does not manage the job: it makes no Workload, and lifts no suspension."
-    reason = Reason(code="queue-name", message=message)
+    reason = Reason(code="queue-name", message=_UNMANAGED)
     verdict = f"is in no queue: {why}. `kubectl {command} --show-labels` shows what Kueue sees."
-    found = Assessment("blocked", name, verdict, [reason], [reason.code], cause=str(why))
+    found = Assessment("blocked", job.key, verdict, [reason], [reason.code], cause=str(why))
     words = f"Put the label {QUEUE_LABEL}: {queue} in {'.'.join(map(str, place))}.labels."
-    return Misplaced(found, switch("queue-name", "owner", words, write, size=Size.CORRECTION))
+    return Unqueued(found, switch("queue-name", "owner", words, write, size=Size.CORRECTION))
 
 
 def _taken_out(value: Any) -> str:

@@ -13,8 +13,9 @@ from reprieve.kueue.diagnosis.causes.shortage import open_flavors, uncovered
 from reprieve.kueue.diagnosis.causes.submission import (
     integrating,
     integration_off,
-    misplaced_name,
+    labelling,
     missing_class,
+    unqueued,
 )
 from reprieve.kueue.diagnosis.fixes import spelling
 from reprieve.kueue.diagnosis.fixes.job_changes import (
@@ -42,8 +43,8 @@ Ways = list[list[Patch]]
 def repairs(state: KueueState, name: str) -> Ways | None:
     """Return the ways past the first such obstacle, or None if there is none."""
     snapshot = state.snapshot
-    if misplaced := misplaced_name(snapshot, name):
-        return [[misplaced.repair]]
+    if outside := unqueued(snapshot, name):
+        return [[outside.repair]] if outside.repair else []
     workload = state.workload(name)
     job, local = JobManifest(snapshot, workload), local_queue(snapshot, workload)
     queue, refused = cluster_queue(snapshot, workload), refusal(snapshot, workload)
@@ -162,15 +163,8 @@ def _drop_check(queue: ClusterQueue, name: str) -> Patch:
 
 def _admit_namespace(queue: ClusterQueue, namespace: str) -> Patch:
     """Label the namespace if that is all it takes. A selector cannot be widened by one name."""
-    selector = queue.namespace_selector
-    labels = selector.match_labels if selector else {}
-    if selector and not selector.match_expressions and "kubernetes.io/metadata.name" not in labels:
-
-        def label(draft: WorkingCopy) -> None:
-            section(draft.edit("Namespace", namespace), "metadata", "labels").update(labels)
-
-        words = f"Label namespace {namespace} with {listed(f'{k}: {v}' for k, v in labels.items())}."
-        return switch("namespace", "admin", words, label)
+    if patch := labelling(queue.namespace_selector, namespace):
+        return patch
 
     def widen(draft: WorkingCopy) -> None:
         section(draft.edit("ClusterQueue", queue.name), "spec")["namespaceSelector"] = {}
