@@ -1,5 +1,6 @@
 """This module puts to the engine the decision of whom to move to other nodes, so that a Workload fits."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from reprieve.common.lazy import cached_property
@@ -21,6 +22,8 @@ from reprieve_models import Move, Notice, Proposal, Violation
 
 _IMPOSSIBLE = ("K0", "M3", "M4", "M5")
 """The rules without which a plan cannot be carried out. The others are about what is fair."""
+_ROUNDING = 1e-3
+"""The GPU-hours by which a job may pass the limit on lost work, and still be left to the search to judge."""
 
 
 class MoveDecision:
@@ -40,10 +43,6 @@ class MoveDecision:
     @cached_property
     def _rows(self) -> Mapping[str, int]:
         return {each.name: row for row, each in enumerate(self._holdings)}
-
-    @cached_property
-    def _search(self) -> MoveSearch:
-        return MoveSearch(self._request, self._holdings, self.now)
 
     def notices(self) -> list[Notice]:
         return self._evicting.notices()
@@ -75,11 +74,12 @@ class MoveDecision:
         request, pins = self._request, self._evicting.pins(options)
         if not request.needs_nodes or request.reservation:
             return
-        yield self._search.problems(request.full_counts, pins, options, cutoff)
+        running, most = self.candidates(options.weights), options.most_lost_work
+        too_costly = running.size * running.lost_s / 3600 > (math.inf if most is None else most + _ROUNDING)
+        search = MoveSearch(request, self._holdings, self.now, too_costly)
+        yield search.problems(request.full_counts, pins, options, cutoff)
         if request.spare_pods:
-            yield self._search.problems(
-                {each.name: each.fewest for each in request.needs}, pins, options, cutoff
-            )
+            yield search.problems({each.name: each.fewest for each in request.needs}, pins, options, cutoff)
 
     def completed(self, proposal: Proposal, cutoff: Cutoff) -> Choice:
         """Without a placement, the Workload gets any that is left with the victims in their new places."""

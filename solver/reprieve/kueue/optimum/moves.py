@@ -1,5 +1,6 @@
 """This module turns rules M1 to M5 into the search's problems, one for each domain and choice of flavors."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 
@@ -23,16 +24,18 @@ from reprieve_models.plans import Flavors
 class MoveSearch:
     """All that runs and may be moved for one Workload, and the problems of making room with that."""
 
-    def __init__(self, request: Request, holdings: Sequence[Holding], now: datetime) -> None:
+    def __init__(self, request: Request, holdings: Sequence[Holding], now: datetime, spared: Bools) -> None:
+        """`spared` marks the holdings that the options rule out anyway."""
         self._request, self._snapshot, self._holdings = request, request.snapshot, holdings
         self._limits = request.snapshot.policies.rescue_limits(request.queue.name)
-        self._moved_before = now.timestamp() - move_interval_s(self._limits)
+        interval_s = move_interval_s(self._limits)
+        self._moved_before = now.timestamp() - interval_s if interval_s else math.inf
         self._movers: dict[object, Mover] = {}
         self._gangs: dict[int, Sequence[Gang]] = {}
         self._leaf_requests = {
             row: self._snapshot.topology.leaf_requests(each)
             for row, each in enumerate(holdings)
-            if each.domain_requests and not request.eviction_ban and self._m1_may_move(each)
+            if each.domain_requests and not (request.eviction_ban or spared[row]) and self._m1_may_move(each)
         }
         self._relocator = Relocator(request.node_usage, self._leaf_requests, self._m3_gangs)
 
@@ -85,7 +88,7 @@ class MoveSearch:
             or holding.draining
             or (holding.priority > self._request.priority and not limits.move_higher_priority)
             or (limits.move_from and holding.queue not in limits.move_from)
-            or (move_interval_s(limits) and holding.reserved_at > self._moved_before and was_moved(workload))
+            or (holding.reserved_at > self._moved_before and was_moved(workload))
             or why_it_stays(self._snapshot, workload)
         )
 
