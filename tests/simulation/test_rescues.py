@@ -10,7 +10,7 @@ from reprieve.patience import Patience
 from reprieve.simulation import simulate
 from reprieve.simulation.replay.contenders import contenders_of
 from reprieve.simulation.replay.loop import Replay
-from reprieve.simulation.report import narration
+from reprieve.simulation.report import conclusion, narration
 from reprieve.simulation.report.figures import run_of, warnings_of
 from reprieve.simulation.scenario import snapshot_of
 from tests import builders as b
@@ -148,6 +148,8 @@ def test_the_report_counts_the_rescues(tmp_path):
     report = simulate(*files(tmp_path, SCATTERED, *TENANTS, gang(), header=HEADER), rescue="move")
     [table] = [each for each in narration.totals(report) if each.title == "Rescues"]
     assert table.rows == [["fewest", "1", "1", "1", "0"]]
+    said = "Gangs wait 0s on average under fewest with its rescues, and 23h 50m under the greedy."
+    assert said in conclusion.findings(report)
     assert {"rescue", "as-controller"} <= {each.code for each in report.assumptions}
 
 

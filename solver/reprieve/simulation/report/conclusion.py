@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from reprieve.common.wording import count
-from reprieve.simulation.report.comparing import greedy_tallies, mean_field
-from reprieve.simulation.report.phrases import NOUNS, interval, name_of, seed_count, shift
+from reprieve.simulation.report.comparing import greedy_tallies, mean_field, series_of
+from reprieve.simulation.report.phrases import NOUNS, interval, name_of, seed_count, series_name, shift, shown
 from reprieve_models.simulations import Comparison, Difference, QueueChange, Ranking, SimulationReport
 
 _MOST_QUEUES = 3
@@ -31,6 +31,18 @@ def findings(report: SimulationReport) -> Iterator[str]:
     for each in report.comparisons:
         if each.queue is None and (each.against == "before" or each.overlay is None):
             yield f"{_compared(report, each)} {_worse_off(report, each)}"
+    yield from _gangs(report)
+
+
+def _gangs(report: SimulationReport) -> Iterator[str]:
+    """Say what rescues do for the gangs, as the other findings show mostly what they cost."""
+    series = series_of(report.runs)
+    for (label, overlay), runs in series.items():
+        waits = ([each.waits.get("gangs") for each in own] for own in (runs, series["greedy", overlay]))
+        ours, kueues = (shown("mean_s", mean_field(each, "mean_s")) for each in waits)
+        if any(each.rescues and each.waits["gangs"].jobs for each in runs):
+            name = f"{series_name(report, label, overlay)} with its rescues"
+            yield f"Gangs wait {ours} on average under {name}, and {kueues} under the greedy."
 
 
 def _main_rankings(report: SimulationReport) -> list[Ranking]:
