@@ -19,8 +19,7 @@ from reprieve.controller.starting import SETTLE_S, TAKEN, Starter
 from reprieve.controller.view import WorkloadChange
 from reprieve.kueue.api.back_off import is_held, is_part_of_rescue
 from reprieve.kueue.api.marks import HELD_FOR_RESCUE
-from reprieve.kueue.cache.admissibility import cluster_queue, refusal
-from reprieve.kueue.cycle.line import is_strict
+from reprieve.kueue.cache.admissibility import refusal
 from reprieve.kueue.judging.answer import MOST_ROUNDS
 from reprieve.kueue.judging.attempt import Attempt
 from reprieve.kueue.judging.runs import Run, draining_near
@@ -130,12 +129,11 @@ class Rescues:
     def _is_steady(self, rescue: _Rescue, gang: Workload) -> bool:
         """Keep it held, and return whether that stands.
 
-        A StrictFIFO head is not held, as others would pass it. If Kueue then erases its admission, its
-        victims show that the rescue is under way, and we write that again.
+        If Kueue erases the admission of one that may not be held, its victims show that the rescue is under
+        way, and we write that again.
         """
         if not is_part_of_rescue(gang):
-            queue = cluster_queue(self._view.snapshot, gang)
-            if queue is None or is_strict(queue) or not self._context.back_offs.can_hold(gang):
+            if not self._starter.may_hold(gang):
                 return True
             rescue.search, rescue.due = None, self._ticks() + SETTLE_S
         return self._starter.hold(gang, _WHY)

@@ -18,8 +18,10 @@ from reprieve.controller.writes import StatusWriter
 from reprieve.engine import Task
 from reprieve.kueue.api.back_off import is_held
 from reprieve.kueue.api.marks import HELD_FOR_RESCUE, RESCUE, RESCUED, moving_to
+from reprieve.kueue.cache.admissibility import cluster_queue
 from reprieve.kueue.cache.devices import uses_dra
 from reprieve.kueue.cache.holdings import Holding
+from reprieve.kueue.cycle.line import is_strict
 from reprieve.kueue.judging.runs import new_victims
 from reprieve.kueue.request.movers import Mover
 from reprieve.kueue.rescuing import room
@@ -58,6 +60,11 @@ class Starter:
         self._how = how
         self._view, self._writer, self._back_offs = view, writer, back_offs
         self._ticks, self._evict = clock.ticks, evict
+
+    def may_hold(self, gang: Workload) -> bool:
+        """A StrictFIFO head is not held, as others would pass it."""
+        queue = cluster_queue(self._view.snapshot, gang)
+        return queue is not None and not is_strict(queue) and self._back_offs.can_hold(gang)
 
     def hold(self, workload: Workload, why: str) -> bool:
         """Take it out of Kueue's line, or renew that. Return False if the Workload changed first."""

@@ -13,7 +13,6 @@ from reprieve.controller.journal import say
 from reprieve.controller.settling import Settler
 from reprieve.controller.starting import SETTLE_S, Starter
 from reprieve.kueue.api.marks import CHOSEN, DRAINED, FOR_A_DRAIN, UNDONE
-from reprieve.kueue.cycle.line import is_strict
 from reprieve.kueue.draining.room import plan_of
 from reprieve_models import InputError
 from reprieve_models.drains import Drain, FateState
@@ -37,8 +36,8 @@ class GangStart:
     ) -> None:
         self._session, self._view, self._gang = session, session.view, gang
         self._protections, self._plan, self._agree = protections, plan, agree
-        self._back_offs = BackOffs(session.view, session.writer, session.clock)
-        shared = session.view, session.writer, self._back_offs, session.clock
+        back_offs = BackOffs(session.view, session.writer, session.clock)
+        shared = session.view, session.writer, back_offs, session.clock
         self._starter = Starter(*shared, self._evict, FOR_A_DRAIN)
         self._settler = Settler(
             *shared,
@@ -93,8 +92,7 @@ class GangStart:
     def _try(self) -> None:
         """Hold the gang, evict as few of the agreed victims as will do now, and admit it."""
         gang, agreed = self._view.state.workload(self._gang.key), set(self._agreed)
-        # A StrictFIFO head is not held, as others would pass it.
-        if self._back_offs.can_hold(gang) and not is_strict(self._view.state.request(gang.key).queue):
+        if self._starter.may_hold(gang):
             is_held = self._starter.hold(gang, _WHY)
             self._session.look(SETTLE_S)
             if not (is_held and self._waiting()):
