@@ -10,6 +10,7 @@ from threading import Event, Thread
 
 import pytest
 
+import reprieve
 from reprieve.kueue.api.marks import RESCUED
 from tests import builders as b
 from tests.control_plane import path_of
@@ -221,8 +222,16 @@ def test_the_gang_of_8_nodes_starts_among_512(site):
     assert not site.evicted()
     controller = site.control("--rescue=evict")
     site.starts("t0/gang8")
-    victims = [name for each in controller.records() for name in each["victims"]]
-    assert settle(site) == dict.fromkeys(victims, 1)
+    controller.record("rescue")
+    victims = [name for e in controller.records() if e["preemptor"] == "t0/gang8" for name in e["victims"]]
+    assert (
+        len(victims)
+        == len(set(victims))
+        == len(reprieve.solve(reprieve.from_objects(objects), "t0/gang8").victims)
+    )
+    assert settle(site).keys() >= set(
+        victims
+    )  # Back in line, the victims preempt others in their own queues.
     assert len(hosts_of(site.workload("t0/gang8"))) == 8
     assert_within_nodes(site)
     print([(each["action"], len(each["victims"]), each["waited_s"]) for each in controller.records()])
