@@ -8,7 +8,7 @@ from pydantic import AfterValidator, AwareDatetime, BeforeValidator, Field, mode
 from reprieve_models.hints import Hints
 from reprieve_models.kubernetes import Labels, LabelSelector, Namespaced, Object, Resources, Taint, Toleration
 from reprieve_models.quantities import NANO, Quantity
-from reprieve_models.record import Int32, Name, at, record
+from reprieve_models.record import Int32, Name, Text, annotation, at, record
 
 StopPolicy = Literal["None", "Hold", "HoldAndDrain"]
 
@@ -57,16 +57,22 @@ def _one_group_per_resource(groups: tuple[ResourceGroup, ...]) -> tuple[Resource
     return groups
 
 
+_Groups = Annotated[tuple[ResourceGroup, ...], Field(max_length=16), AfterValidator(_one_group_per_resource)]
+
+
+@record
+class EffectiveQuotas:
+    """The quotas that an orchestrator has written into a status, which take the place of the spec's."""
+
+    resource_groups: _Groups = ()
+
+
 @record
 class QuotaHolder(Object):
     """The base of ClusterQueue and Cohort: a member of a cohort tree, with its quotas."""
 
-    resource_groups: Annotated[
-        tuple[ResourceGroup, ...],
-        Field(max_length=16),
-        AfterValidator(_one_group_per_resource),
-        at("spec.resourceGroups"),
-    ] = ()
+    resource_groups: Annotated[_Groups, at("spec.resourceGroups")] = ()
+    effective_quotas: Annotated[EffectiveQuotas | None, at("status.effectiveQuotas")] = None
     weight: Annotated[Quantity, at("spec.fairSharing.weight")] = NANO
     reported_share: Annotated[int | None, at("status.fairSharing.weightedShare")] = None
 
@@ -140,6 +146,7 @@ class ClusterQueue(QuotaHolder):
         at("spec.admissionChecksStrategy.admissionChecks", "spec.admissionChecks"),
     ] = ()
     hints: Annotated[Hints, at("metadata.annotations")] = None
+    preemption_config: Annotated[Text, annotation("kueue.x-k8s.io/preemption-config-name")] = ""
     admission_mode: Annotated[str, at("spec.admissionScope.admissionMode")] = ""
 
     @property

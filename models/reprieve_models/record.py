@@ -43,6 +43,11 @@ def validated(cls: type[_T], manifest: object) -> _T:
     return cast("_T", adapter_of(cast("type", cls)).validator.validate_python(manifest))
 
 
+def annotation(name: str) -> object:
+    """Mark a field that is read from an annotation. Its name has dots, so `at` cannot spell it."""
+    return Field(validation_alias=AliasPath("metadata", "annotations", name))
+
+
 def shared() -> WrapValidator:
     """Mark a field whose value many objects have in common. Equal values are then one and the same object.
 

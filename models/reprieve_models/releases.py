@@ -61,14 +61,16 @@ def parse_gates(text: str) -> dict[str, bool]:
     return gates
 
 
+_Spelt = Annotated[str, AfterValidator(lambda text: str(Version.parse(text)))]
+
+
 @record
 class KueueRelease(Object):
     """Our own kind of object, which states what `--kueue-version` and `--feature-gates` do."""
 
-    named: Annotated[
-        Annotated[str, AfterValidator(lambda text: str(Version.parse(text)))] | None, at("spec.version")
-    ] = None
+    named: Annotated[_Spelt | None, at("spec.version")] = None
     feature_gates: Annotated[dict[str, bool] | None, at("spec.featureGates")] = None
+    allowed: Annotated[tuple[_Spelt, ...], at("spec.allowedVersions")] = ()
 
     @property
     def version(self) -> Version | None:

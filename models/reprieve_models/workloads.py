@@ -5,11 +5,11 @@ from dataclasses import field
 from datetime import datetime
 from typing import Annotated, Self
 
-from pydantic import AliasPath, AwareDatetime, BeforeValidator, Field, model_validator
+from pydantic import AwareDatetime, BeforeValidator, Field, model_validator
 
 from reprieve_models.hints import LAST_CHECKPOINT, Hints, moment_in
 from reprieve_models.kubernetes import Labels, Namespaced, Owner, PodSpec, Resources, Toleration
-from reprieve_models.record import Count, Int32, Text, at, record, shared
+from reprieve_models.record import Count, Int32, Text, annotation, at, record, shared
 
 MOST_POD_SETS = 64
 """The most pod sets that we read in one Workload."""
@@ -203,10 +203,6 @@ class EvictionCount:
     underlying_cause: Text = ""
 
 
-def _annotation(name: str) -> object:
-    return Field(validation_alias=AliasPath("metadata", "annotations", name))
-
-
 @record
 class Workload(Namespaced):
     """Kueue's Workload: the unit that is admitted and evicted."""
@@ -224,18 +220,18 @@ class Workload(Namespaced):
     evictions: Annotated[tuple[EvictionCount, ...], at("status.schedulingStats.evictions")] = ()
     requeue_at: Annotated[AwareDatetime | None, at("status.requeueState.requeueAt")] = None
     hints: Annotated[Hints, at("metadata.annotations")] = None
-    elastic: Annotated[Text, _annotation("kueue.x-k8s.io/elastic-job")] = ""
-    gated_by: Annotated[Text, _annotation("kueue.x-k8s.io/admission-gated-by")] = ""
-    replaces: Annotated[Text, _annotation("kueue.x-k8s.io/workload-slice-replacement-for")] = ""
-    stated_boost: Annotated[Text, _annotation("kueue.x-k8s.io/priority-boost")] = ""
-    allowed_flavors: Annotated[Text | None, _annotation(_ALLOWED_FLAVORS)] = None
-    is_pod_group: Annotated[Text, _annotation("kueue.x-k8s.io/is-group-workload")] = ""
+    elastic: Annotated[Text, annotation("kueue.x-k8s.io/elastic-job")] = ""
+    gated_by: Annotated[Text, annotation("kueue.x-k8s.io/admission-gated-by")] = ""
+    replaces: Annotated[Text, annotation("kueue.x-k8s.io/workload-slice-replacement-for")] = ""
+    stated_boost: Annotated[Text, annotation("kueue.x-k8s.io/priority-boost")] = ""
+    allowed_flavors: Annotated[Text | None, annotation(_ALLOWED_FLAVORS)] = None
+    is_pod_group: Annotated[Text, annotation("kueue.x-k8s.io/is-group-workload")] = ""
     preemption_gates: Annotated[tuple[PreemptionGate, ...], at("spec.preemptionGates")] = ()
     gate_positions: Annotated[tuple[PreemptionGate, ...], at("status.preemptionGates")] = ()
     resource_requests: Annotated[tuple[PodSetRequest, ...], at("status.resourceRequests")] = ()
     unhealthy_nodes: Annotated[tuple[UnhealthyNode, ...], at("status.unhealthyNodes")] = ()
     owners: Annotated[tuple[Owner, ...], at("metadata.ownerReferences")] = ()
-    assumed: Annotated[Text, _annotation(ASSUMED)] = ""
+    assumed: Annotated[Text, annotation(ASSUMED)] = ""
 
     @model_validator(mode="after")
     def _pod_sets_are_distinct(self) -> Self:

@@ -5,6 +5,7 @@ import pytest
 from reprieve.contract.protections import parse_protections
 from reprieve.controller.signals import is_strange
 from reprieve.kueue.judging.options import Scope
+from reprieve.kueue.versions.release import stated
 from reprieve.patience import Patience
 from reprieve_models.workloads import Workload
 from tests import builders as b
@@ -362,12 +363,28 @@ def test_a_decision_that_meets_what_we_do_not_model_is_kueues():
 
 
 @pytest.mark.parametrize(
-    ("version", "said"), [(None, "unknown"), ("v0.14.4", "v0.14.4"), ("v0.20.0", "v0.20.0")]
+    ("version", "said"),
+    [(None, "unknown"), ("v0.14.4", "none before"), ("v0.20.0", "not tested"), ("v0.19.40", "newer than")],
 )
 def test_the_veto_is_not_armed_on_a_release_that_we_cannot_act_on(version, said):
     world = crowded(version=version)
     assert said in world.controller.why_not_ready() and said in world.said.getvalue()
     assert world.server.heartbeat is None
+
+
+@pytest.mark.parametrize(
+    ("version", "allowed", "acts"),
+    [
+        ("v0.19.40", "v0.19.40", True),
+        ("v0.17.8", "v0.17", True),
+        ("v0.19.41", "v0.19.40", False),
+        ("v0.15.8", "v0.15", False),
+    ],
+)
+def test_the_operator_allows_a_release_by_name(version, allowed, acts):
+    world = crowded(version=None, given=stated(version, allowed=[allowed]))
+    world.start(("a/urgent", 4), priority=100)
+    assert [each.victims for each in world.logged("evict")] == ([["a/big"]] if acts else [])
 
 
 def test_a_name_that_matches_nothing_gets_a_warning_with_the_nearest():

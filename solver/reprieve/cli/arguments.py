@@ -34,6 +34,12 @@ Protections = Annotated[
 Now = Annotated[
     str | None, option("TIME", "The moment of the decision. [default: the newest time in the input]")
 ]
+AllowedVersions = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--allow-kueue-version", metavar="VERSION", help="Act on this release too, though it is untested."
+    ),
+]
 KueueVersion = Annotated[
     str | None,
     option(

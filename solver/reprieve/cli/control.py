@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from reprieve.cli.arguments import InCluster, Protections, Weights, option, parse_weights
+from reprieve.cli.arguments import AllowedVersions, InCluster, Protections, Weights, option, parse_weights
 from reprieve.cli.patience import with_patience
 from reprieve.client.apiserver import ApiServer
 from reprieve.contract.options import Options, parse_rescue
@@ -75,6 +75,7 @@ def run(
         str | None, option("FILE", "Kueue's Configuration, in place of the one in its ConfigMap.")
     ] = None,
     kueue_version: Annotated[str | None, option("VERSION", "In place of what the Deployment shows.")] = None,
+    allow_kueue_version: AllowedVersions = None,
     feature_gates: Annotated[str | None, option("GATE=BOOL,...", "Over what the cluster shows.")] = None,
     port: Annotated[
         int | None,
@@ -104,7 +105,10 @@ def run(
         longest_drain_s=max_drain,
         patience=patience,
         rescue=parse_rescue(rescue),
-        given=[*_configuration(configuration), *stated(kueue_version, feature_gates)],
+        given=[
+            *_configuration(configuration),
+            *stated(kueue_version, feature_gates, allow_kueue_version or ()),
+        ],
     )
     Options(
         parse_objective(DEFAULT_OBJECTIVE if objective is None else objective),

@@ -14,6 +14,7 @@ import typer
 
 from reprieve.cli import inputs
 from reprieve.cli.arguments import (
+    AllowedVersions,
     Protections,
     Weights,
     bad_value,
@@ -109,6 +110,7 @@ def run(
         typer.Option("--execute", help="Carry the plan out in a live Kueue, after showing it and asking."),
     ] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="With --execute, do not ask.")] = False,
+    allowed: AllowedVersions = None,
     deadline: Annotated[
         str | None,
         option(
@@ -164,7 +166,9 @@ def run(
             raise InputError(
                 f"it acts on a live Kueue as it is, so it takes no {given[0]}", field="--execute"
             )
-        carry_out(source, DrainOrder(planned, asked, gang, parsed, timing, max_drain), output, yes)
+        carry_out(
+            source, DrainOrder(planned, asked, gang, parsed, timing, max_drain), output, yes, allowed or ()
+        )
         return
     today = inputs.staged(source.open(), running)
     with progress_bar("Planning"):

@@ -1,6 +1,7 @@
 """`reprieve drain --execute` in the terminal: it shows the plan, asks, and prints what happened."""
 
 import sys
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 
@@ -41,11 +42,13 @@ class _AtTheTerminal:
         self.has_agreed = True
 
 
-def carry_out(source: ClusterSource, order: DrainOrder, output: Format, yes: bool) -> None:
+def carry_out(
+    source: ClusterSource, order: DrainOrder, output: Format, yes: bool, allowed: Sequence[str]
+) -> None:
     if not (source.names_a_server or source.is_plugin):
         raise InputError("it needs a live Kueue: give --kubeconfig or --context", field="--execute")
     gates = None if source.feature_gates is None else ",".join(source.feature_gates)
-    given, operator = list(stated(source.kueue_version, gates)), _AtTheTerminal(output, yes)
+    given, operator = stated(source.kueue_version, gates, allowed), _AtTheTerminal(output, yes)
     server = source.connect()
     server.log_in()
     try:

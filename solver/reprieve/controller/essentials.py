@@ -44,6 +44,8 @@ def _pod_set_without_hints(pod_set: Manifest) -> Manifest:
 def _without_usage(kind: str, status: Manifest) -> Manifest:
     """A share's value changes with every admission. That there is one shows that fair sharing is on."""
     kept = {"conditions": status["conditions"]} if status.get("conditions") and kind != "Deployment" else {}
+    if (quotas := status.get("effectiveQuotas")) is not None:
+        kept["effectiveQuotas"] = quotas
     if shares := status.get("fairSharing"):
         kept["fairSharing"] = shares if kind == "LocalQueue" else {"weightedShare": 0}
     return kept

@@ -17,7 +17,8 @@ from reprieve.kueue.judging.options import Scope
 from reprieve.kueue.notices.cluster import is_unmodelled
 from reprieve.kueue.versions.notices import release_notices
 from reprieve.kueue.versions.release import Release
-from reprieve.kueue.versions.table import RECORDED
+from reprieve.kueue.versions.table import known
+from reprieve_models.releases import Version
 
 Trouble = Literal[
     "stale-view",
@@ -33,6 +34,7 @@ Trouble = Literal[
 VETO = "reprieve chooses the victims"
 """The policy's message."""
 
+_OLDEST = Version(0, 16, 0)
 _CHECK_S, _AGAIN_S = 10.0, 0.5
 """The time between self-checks: while all is well, and while it is not."""
 _MOST_FAULTS, _FAULT_WINDOW_S, _PAUSE_S = 3, 300.0, 60.0
@@ -61,8 +63,11 @@ def why_unsupported(release: Release) -> str:
             "Kueue's version is unknown: no Deployment kueue-controller-manager that we may read shows it. "
             "Give --kueue-version."
         )
-    if release.version.line != RECORDED.line:
-        return f"this is Kueue {release.version}, and we act only on v{RECORDED.major}.{RECORDED.minor}."
+    if release.version < _OLDEST:
+        return f"this is Kueue {release.version}, and we act on none before {_OLDEST}."
+    if not release.is_allowed and (release.is_too_new or release.version.line not in known("controlled")):
+        why = "newer than any that we know" if release.is_too_new else "on which the controller is not tested"
+        return f"this is Kueue {release.version}, {why}. Give --allow-kueue-version to act on it."
     return next((each.message for each in release_notices(release) if is_unmodelled(each)), "")
 
 

@@ -25,6 +25,7 @@ from reprieve.kueue.preemption.protections import protections_of
 from reprieve.kueue.preemption.waiters import advice_for
 from reprieve.kueue.request import Request, awaits_second_pass
 from reprieve.kueue.request.movers import Mover
+from reprieve.kueue.versions.scopes import version_notices
 from reprieve.store import Changes, Store
 from reprieve_models import InputError, Notice, Plan, Violation
 from reprieve_models.patience import Advice
@@ -128,9 +129,9 @@ class KueueState(Governed):
         workload = self._pending_workload(name)
         if why := refusal(self.snapshot, workload):
             broken = Violation(rule="K0", message=why.message)
-            return Refused(
-                self.snapshot.settings.release.scheduler, workload.key, now, broken, [*self._notices, why]
-            )
+            doubts = version_notices(self.request(name), "dispatch") if why.code == "inactive-queue" else ()
+            scheduler = self.snapshot.settings.release.scheduler
+            return Refused(scheduler, workload.key, now, broken, [*self._notices, why, *doubts])
         request = self.request(workload.key)
         if (key := ("unseen", request.table.tree, now)) not in self.kept:
             self.kept[key] = unseen_notices(self.snapshot, request.table.tree.queues, now)

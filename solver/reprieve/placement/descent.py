@@ -39,26 +39,33 @@ class _Share(NamedTuple):
 def descend(gang: Gang, leaves: Mapping[Path, Capacity]) -> tuple[Pods, Pods] | None:
     """Return the pods at each leaf and the leader's place, or None if there is no room for them.
 
-    The gang has a leader if some leaf could seat one.
+    The gang has a leader if some leaf could seat one. With `seats_first`, Kueue may find room and then lose
+    its way, and both are empty.
     """
     levels = _roll_up(gang, leaves)
     slice_level = gang.layers[0].level if gang.layers else len(levels) - 1
     slices, led = gang.count // gang.slice_size, any(capacity.led is not None for capacity in leaves.values())
     fullest = gang.packing == "fullest"
-    level = gang.level
+    level, first = gang.level, led and gang.seats_first
     while not (share := _tightest(levels[level], slices, led)):
         if gang.required:
             return None
         if level == 0 or gang.packing != "climb":
-            share = _spread(levels[level], slices, led, fullest)
+            if not (share := _spread(levels[level], slices, led, fullest, first)):
+                return None
             break
         level -= 1
+    if first and level == len(levels) - 1 and _lures(levels[level], slices, share, fullest):
+        share = None
     while share and level < slice_level:
         level += 1
-        pool = [each for each in levels[level] if each.path[:-1] in share.units]
-        share = _divide(_in_order(pool, fullest), slices, led, fullest)
+        pool = _in_order([each for each in levels[level] if each.path[:-1] in share.units], fullest)
+        if first:
+            share = _seat_first(pool, slices, fullest, are_leaves=level == len(levels) - 1)
+        else:
+            share = _divide(pool, slices, led, fullest)
     if share is None:
-        return None
+        return ({}, {}) if first else None
     pods = _Share({path: units * gang.slice_size for path, units in share.units.items()}, share.leader)
     for level in range(slice_level + 1, len(levels)):
         if (inner := _within_slices(pods, levels[level], _unit(gang, level), fullest)) is None:
@@ -124,7 +131,7 @@ def _tightest(domains: Iterable[_Domain], units: int, led: bool) -> _Share | Non
     return best and _Share({best[2]: units}, best[2] if led else None)
 
 
-def _spread(domains: Sequence[_Domain], units: int, led: bool, fullest: bool) -> _Share | None:
+def _spread(domains: Sequence[_Domain], units: int, led: bool, fullest: bool, first: bool) -> _Share | None:
     """Share out among the domains of a level, none of which holds everything."""
     order = _in_order(domains, fullest)
     if not led:
@@ -133,7 +140,7 @@ def _spread(domains: Sequence[_Domain], units: int, led: bool, fullest: bool) ->
     by_capacity_beside_leader = sorted(
         domains, key=lambda each: (sign * (each.units.led or 0), each.capacity.led or 0, each.path)
     )
-    leader = _leader_domain(by_capacity_beside_leader, units)
+    leader = _leader_domain(by_capacity_beside_leader, 0 if first else units)
     return leader and _fill_after(leader, order, units)
 
 
@@ -146,6 +153,36 @@ def _divide(order: Sequence[_Domain], units: int, led: bool, fullest: bool) -> _
         able = [each for each in (leader, *order) if each.units.led is not None and each.units.led >= units]
         leader = min(able, key=lambda each: each.units.led or 0)
     return leader and _fill_after(leader, order, units)
+
+
+def _lures(leaves: Sequence[_Domain], units: int, share: _Share, fullest: bool) -> bool:
+    """Whether `seats_first` prefers a leaf that holds all the workers, and has no room for the leader too."""
+    seating = [each for each in leaves if each.units.led is not None]
+    if fullest:
+        order = sorted(seating, key=lambda each: (each.units.led, each.path))
+        chosen = next((each for each in (*order, *leaves) if each.units.pods >= units), None)
+        return chosen is not None and (chosen.units.led or 0) < units
+    [best] = [each.units.led or 0 for each in seating if each.path == share.leader]
+    return any(each.units.led is None and units <= each.units.pods < best for each in leaves)
+
+
+def _seat_first(order: Sequence[_Domain], units: int, fullest: bool, *, are_leaves: bool) -> _Share | None:
+    """Share out in order until the leader has a seat. Of those that lack one, only a leaf takes workers."""
+
+    def beside(domain: _Domain) -> int:
+        return domain.units.pods if domain.units.led is None and are_leaves else domain.units.led or 0
+
+    chosen: dict[Path, int] = {}
+    for position, domain in enumerate(order):
+        taker = domain
+        if not fullest and domain.units.led is not None and domain.units.led >= units:
+            taker = min((each for each in order[position:] if beside(each) >= units), key=beside)
+        chosen[taker.path] = min(beside(taker), units)
+        units -= chosen[taker.path]
+        if taker.units.led is not None:
+            rest = _fill(order[position + 1 :], units) if units else _Share({})
+            return rest and _Share(chosen | rest.units, taker.path)
+    return None
 
 
 def _within_slices(pods: _Share, children: Iterable[_Domain], size: int, fullest: bool) -> _Share | None:

@@ -120,6 +120,8 @@ class Gang:
     """Gangs of one group share their layout and level, and the domain if that is required."""
     leads: bool = False
     """It is seated beside the other gang of its group."""
+    seats_first: bool = False
+    """Its leader is seated as Kueue once did: where it comes first, whatever that costs the others."""
     kept: Mapping[LeafKey, int] = field(default_factory=dict)
     """Pods that already run and stay. They are in the usage and the placement, and not in `count`."""
     barred: str = ""
@@ -135,6 +137,10 @@ class Gang:
 
     def slots(self, free: Amounts) -> int:
         return self.slots_beside(free, {})
+
+    def seen(self, capacity: Amounts, used: Amounts) -> Amounts:
+        """Return a leaf's usage as whoever places the gang sees it."""
+        return used
 
     def slots_beside(self, capacity: Amounts, used: Amounts) -> int:
         """Return how many pods fit. This runs for every leaf, where a plain loop is quickest."""

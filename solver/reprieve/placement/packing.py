@@ -41,7 +41,8 @@ class _Tally:
     def slots_with(self, key: LeafKey, *others: Amounts) -> int:
         """Return how many pods fit at a leaf once it has these too."""
         used = self._shifted.get(key) or self._used.get(key, _NOTHING)
-        return self.gang.slots_beside(self.gang.leaves[key].capacity, total([used, *others]))
+        capacity = self.gang.leaves[key].capacity
+        return self.gang.slots_beside(capacity, total([self.gang.seen(capacity, used), *others]))
 
     def _gain(self, key: LeafKey, pods: int) -> None:
         """Each layer, from the innermost out, passes on only whole slices."""
@@ -88,7 +89,8 @@ class FreeCapacity:
         return all(map(_holds, self._groups))
 
     def packs(self) -> bool:
-        decided = len(self._tallies) == 1 or (len(self._groups) == 1 and _is_plain_pair(self._groups[0]))
+        is_pair = len(self._groups) == 1 and _is_plain_pair(self._groups[0])
+        decided = len(self._tallies) == 1 or (is_pair and not self._tallies[0].gang.seats_first)
         return self.holds_each() and (decided or self.pack() is not None)
 
     def pack(self) -> Spread | None:
@@ -152,6 +154,10 @@ def _capacities(
         capacities[gang.leaves[key].path] = Capacity(pods)
     if leader is None:
         return capacities
+    if gang.seats_first:  # Even a leaf with no room can lead it astray.
+        capacities = {
+            e.path: Capacity(0) for e in gang.layout.leaves.values() if gang.domain(e) in domains
+        } | capacities
     for key, _ in _slots_left(leader, domains, placed):
         path = leader.gang.leaves[key].path
         pods = capacities[path].pods if path in capacities else 0

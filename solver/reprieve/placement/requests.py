@@ -12,12 +12,16 @@ class Defaults:
 
     ranges: Sequence[LimitRangeItem] = ()
     overhead: Resources = field(default_factory=dict)
+    limits_first: bool = False
+    """A limit stands in for a missing request before any range gives one."""
 
     def complete(self, stated: Requirements | None, scope: str) -> tuple[Resources, Resources]:
         """Return the requests and limits of a Container or a Pod, with what it leaves out."""
         if stated is None and scope == "Pod":
             return {}, {}
         requests, limits = (stated.requests, stated.limits) if stated else ({}, {})
+        if self.limits_first:
+            requests = limits | requests
         for item in self.ranges:
             if item.type == scope:
                 # The API server completes a container range: max stands in for the default limit,

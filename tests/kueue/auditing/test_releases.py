@@ -117,8 +117,9 @@ def test_a_request_that_dra_maps_from_an_extended_resource(judged, config, objec
         ("v0.11.9", "uncertain", "v0.12.0"),
         ("v0.12.3", "excess", "v0.12.3"),
         ("v0.15.3", "excess", "v0.15.3"),
-        ("v0.19.7", "excess", "v0.19.2"),
-        ("v0.25.0", "uncertain", "v0.19.2"),
+        ("v0.19.7", "excess", "v0.19.7"),
+        ("v0.19.40", "uncertain", "v0.19.7"),
+        ("v0.25.0", "uncertain", "v0.20.0"),
     ],
 )
 def test_the_version_comes_from_the_user_agent_the_deployment_or_the_option(

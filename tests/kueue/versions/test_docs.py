@@ -1,6 +1,7 @@
 """docs/features.md against the table of versions."""
 
 import re
+from functools import partial
 from itertools import groupby
 
 from reprieve.kueue.notices.features import UNMODELLED
@@ -14,17 +15,20 @@ LINES = [
 
 
 def default(row, switch):
-    """A gate that is fixed at off is gone."""
-    return row.values.get(switch) or (False if switch in row.gates else None)
+    """A gate that is fixed at off is gone, and so is a behaviour that has ended."""
+    return "on" if row.values.get(switch) else "off" if switch in row.gates else "gone"
 
 
 def cells(switch):
-    """Return a switch's default in each minor version, with the patch that brought it."""
+    """Return a switch's defaults in each minor version, each with the patch that brought it."""
     found = []
     for _, line in groupby(rows(), key=lambda row: row.version.line):
-        values = [(default(row, switch), row.version.patch) for row in line]
-        value, patch = next(each for each in values if each[0] == values[-1][0])
-        found.append({None: "", True: "on", False: "off"}[value] + (f" .{patch}" if patch else ""))
+        changes = [
+            (value, next(run).version.patch) for value, run in groupby(line, partial(default, switch=switch))
+        ]
+        found.append(
+            ", ".join(f"{value} .{n}" if n else value for value, n in changes if n or value != "gone")
+        )
     return found
 
 
@@ -36,7 +40,8 @@ def test_every_switch_has_its_defaults_and_every_no_its_reason():
     for name, switch in switches().items():
         assert listed[name][1:-1] == cells(name), name
         assert re.fullmatch(r"yes.*" if switch.modelled else r"no: .{20,}", listed[name][-1]), name
-    assert all(re.match(r"no: .{20,}", cell) for line in LINES for cell in line if re.match(r"no\b", cell))
+    answers = [line[-1] for line in LINES if not line[0].startswith("`")]
+    assert all(re.match(r"no: .{20,}", each) for each in answers if re.match(r"no\b", each))
 
 
 def test_every_doubt_is_explained():

@@ -89,7 +89,11 @@ class Settings:
         runtime = self.runtime_classes.get(spec.runtime_class_name)
         if not runtime and namespace not in self._ranges:
             return NO_DEFAULTS
-        return Defaults(self._ranges.get(namespace, ()), runtime.overhead if runtime else {})
+        return Defaults(
+            self._ranges.get(namespace, ()),
+            runtime.overhead if runtime else {},
+            self.on("LimitsBeforeDefaults"),
+        )
 
     def priority(self, workload: Workload) -> int:
         """Return the priority that Kueue compares, with any boost.

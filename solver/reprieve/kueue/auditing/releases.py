@@ -9,7 +9,7 @@ from reprieve.kueue.auditing.cases import AuditCase, workload_of
 from reprieve.kueue.auditing.states import CandidateState, StateSearch, request_in, with_versions
 from reprieve.kueue.preemption.preemptor import RECLAIM
 from reprieve.kueue.request import Request
-from reprieve.kueue.versions.notices import differences, is_beyond_table, unknown_gates
+from reprieve.kueue.versions.notices import in_words, unknown_gates
 from reprieve.kueue.versions.possible import Variant, variants
 from reprieve.kueue.versions.release import GIVEN
 from reprieve.kueue.versions.scopes import switches_met
@@ -53,7 +53,7 @@ def release_doubts(
     """
     case, request = search.case, state.request
     release, met = request.snapshot.settings.release, switches_met(request)
-    if is_beyond_table(release):
+    if release.is_too_new:
         message = f"Kueue {release.version} is newer than {release.modelled}, and its rules may have changed."
         yield Notice(code="kueue-version", message=message)
     if release.version and request.queue.fungibility.preference and not release.on("PreferenceAsNamed"):
@@ -62,19 +62,20 @@ def release_doubts(
             f"{release.version} swaps. What its owner asked for is not known."
         )
         yield Notice(code="kueue-version", message=message)
-    for switch in (each for each in differences(release) if each in met and not each.modelled):
-        stated = f"The feature gate {switch.name} is {'on' if release.on(switch.name) else 'off'}"
-        cause = f"In Kueue {release.version}, {switch.what}" if switch.what else stated
-        yield Notice(
-            code="kueue-version" if switch.what else "feature-gate", message=f"{cause}. That is not modelled."
-        )
+    # A placement is replayed and never seen, so to call it illegal we must know how Kueue picks one.
+    is_about_placement = any(each.rule == "K6" for each in verdict.violations)
+    for switch in (each for each in release.differences if each in met):
+        if not switch.modelled or (switch.misplaces and is_about_placement):
+            why = "That is a fault of the release" if switch.modelled else "That is not modelled"
+            code = "feature-gate" if switch.name in release.gates else "kueue-version"
+            yield Notice(
+                code=code, message=f"In Kueue {release.modelled}, {in_words(switch, release)}. {why}."
+            )
 
     earliest = _earliest(case, request)
     if not release.version and earliest < rows()[0].version and not _is_plain(case, request, verdict):
         message = f"The input leaves a Kueue before {rows()[0].version} possible, which follows other rules."
         yield Notice(code="kueue-version", message=f"{message} {_SETTLE}")
-    # A placement is replayed and never seen, so to call it illegal we must know how Kueue picks one.
-    is_about_placement = any(each.rule == "K6" for each in verdict.violations)
     switches = [each for each in met if each.legality or is_about_placement]
     others = list(islice(variants(release, earliest, switches, _seen_on(case, request)), _MOST_VARIANTS + 1))
     if len(others) > _MOST_VARIANTS:

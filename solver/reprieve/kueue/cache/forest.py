@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 from copy import copy
+from dataclasses import replace
+from typing import TypeVar
 
 from reprieve.kueue.api.settings import Settings
 from reprieve.kueue.cache.admission_checks import NO_CHECKS, Checks, checks_of
@@ -20,6 +22,7 @@ from reprieve_models.queues import (
 )
 
 KINDS = ("ClusterQueue", "Cohort", "ResourceFlavor", "Topology", "AdmissionCheck")
+_Holder = TypeVar("_Holder", ClusterQueue, Cohort)
 _BY_USAGE = "UsageBasedAdmissionFairSharing"
 
 
@@ -31,8 +34,8 @@ class Forest:
 
     def __init__(self, store: Store, settings: Settings) -> None:
         self.flavors = store.models("ResourceFlavor", ResourceFlavor)
-        self.queues = store.models("ClusterQueue", ClusterQueue)
-        self.cohorts = store.models("Cohort", Cohort)
+        self.queues = _in_effect(store.models("ClusterQueue", ClusterQueue), settings)
+        self.cohorts = _in_effect(store.models("Cohort", Cohort), settings)
         self._known_checks = store.models("AdmissionCheck", AdmissionCheck)
         self._checks = self._checks_of(self.queues.values())
         self.by_usage = _by_usage(self.queues)
@@ -65,7 +68,7 @@ class Forest:
         }
         if len(queues) < len(edited) or any(changes.get(kind) for kind in KINDS if kind != "ClusterQueue"):
             return Forest(store, settings)
-        fresh = copy(self)
+        fresh, queues = copy(self), _in_effect(queues, settings)
         fresh.queues = self.queues | queues
         fresh._checks = self._checks | dict.fromkeys(queues, NO_CHECKS) | self._checks_of(queues.values())
         fresh.by_usage = _by_usage(fresh.queues)
@@ -132,6 +135,18 @@ class Forest:
             if self.levels.get(name, ()) is None and not self.checks(queue).dispatches:
                 return f"the Topology {self.flavors[name].topology_name} of {name} is not in the input"
         return self.checks(queue).fault
+
+
+def _in_effect(holders: dict[str, _Holder], settings: Settings) -> dict[str, _Holder]:
+    """Put each status's effective quotas in place of the spec's, unless their gate is known to be off."""
+    if settings.release.shows_gates and not settings.on("DynamicQuotaOrchestration"):
+        return holders
+    return {
+        name: replace(each, resource_groups=given.resource_groups)
+        if (given := each.effective_quotas)
+        else each
+        for name, each in holders.items()
+    }
 
 
 def _by_usage(queues: Mapping[str, ClusterQueue]) -> list[str]:

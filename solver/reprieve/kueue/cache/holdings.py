@@ -125,7 +125,13 @@ def admitted_count(workload: Workload, assigned: PodSetAssignment) -> int:
 def _domain_requests(
     workload: Workload, assigned: PodSetAssignment, settings: Settings
 ) -> Iterable[DomainRequest]:
-    """Nodes are charged the pod's whole request, and stay charged for pods that are done."""
+    """Nodes are charged the pod's whole request, and stay charged for pods that are done.
+
+    Later releases free them once a whole pod set is done.
+    """
+    is_done = workload.reclaimable_pods and not settings.live_counts(workload).get(assigned.name)
+    if is_done and settings.on("FinishedPodSetsFreeNodes"):
+        return
     for pod_set in workload.pod_sets:
         if pod_set.name == assigned.name and assigned.topology_assignment:
             defaults = settings.defaults(workload.namespace, pod_set.spec)

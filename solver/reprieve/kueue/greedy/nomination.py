@@ -154,17 +154,18 @@ def _after(trial: Trial, placer: Placer) -> Placement | None:
 def _searched_for(request: Request, found: Nomination) -> Mapping[Pair, int] | None:
     """Return the quota that the victim search makes room for, or None where Kueue crashes.
 
-    It pairs the pod sets, in the Workload's order, with counts and flavors in the order of the scan.
-    It leaves `pods` out, but on a second pass asks for all that is already held.
+    Most releases pair the pod sets, in the Workload's order, with counts and flavors in the scan's order.
+    They leave `pods` out, but on a second pass ask for all that is already held.
     """
     asked: dict[Pair, int] = {}
-    scanned = (need.name for party in request.parties for need in party.needs)
-    for need, other in zip(request.needs, scanned, strict=True):
+    scanned = [need for party in request.parties for need in party.needs]
+    paired = request.needs if request.snapshot.settings.on("PodSetsByName") else scanned
+    for need, other in zip(request.needs, (each.name for each in paired), strict=True):
         count = found.counts[other] if need.count else 0
         if request.reservation and request.old_slice:
             count = need.count - request.reservation.count(need.name)
         for name, amount in (each for slot in need.slots for each in slot.per_pod.items()):
-            if amount * count and (name != "pods" or request.second_pass):
+            if amount * count and (name != "pods" or request.second_pass or request.searches_pods):
                 if name not in found.flavors[other]:
                     return None
                 pair = found.flavors[other][name], name

@@ -17,6 +17,7 @@ class UsageOrder:
         settings, ours = self._snapshot.settings, self._table.tree.queues
         on = settings.weighs_usage and settings.on("UsageOrderedVictims")
         self._queues = [ours[name] for name in self._snapshot.forest.by_usage if name in ours] if on else []
+        self._by_namespace = settings.on("UsageByNamespace")
         self._usage = cache(partial(local_usage, self._snapshot))
 
     def applied_to(self, rows: Ints) -> Ints:
@@ -35,8 +36,9 @@ class UsageOrder:
         return rows
 
     def _compare(self, one: int, other: int) -> int:
-        """Kueue takes LocalQueues of one name for the same, in whichever namespace."""
+        """Most releases take LocalQueues of one name for the same, in whichever namespace."""
         ours, theirs = self._table.holdings[one].local_queue, self._table.holdings[other].local_queue
-        if ours.partition("/")[2] != theirs.partition("/")[2] and self._usage(ours) != self._usage(theirs):
+        differ = ours.partition("/")[2] != theirs.partition("/")[2] or self._by_namespace
+        if differ and self._usage(ours) != self._usage(theirs):
             return -1 if self._usage(ours) > self._usage(theirs) else 1
         return one - other

@@ -9,12 +9,22 @@ from reprieve.placement.packing import FreeCapacity
 from reprieve_models.plans import Flavors, Placement
 
 
+class _BlindGang(Gang):
+    """A gang to which a node with nothing left of any resource looks empty, as in some releases."""
+
+    def seen(self, capacity: Amounts, used: Amounts) -> Amounts:
+        return {} if all(capacity.get(e, 0) == used.get(e, 0) for e in (*capacity, *used)) else used
+
+    def slots_beside(self, capacity: Amounts, used: Amounts) -> int:
+        return super().slots_beside(capacity, self.seen(capacity, used))
+
+
 class Placer:
     """The gangs of one choice of flavors and counts, as Kueue sees them when it looks for nodes."""
 
     def __init__(self, request: Request, gangs: Sequence[Gang]) -> None:
         self._request, self._listed = request, gangs
-        seen = [self._unbarred(gang) for gang in gangs if gang.count]
+        seen = [self._as_seen(gang) for gang in gangs if gang.count]
         workers = {gang.group: gang for gang in reversed(seen) if gang.group and not gang.leads}
         # A leader is one pod, and goes wherever the workers' selectors and tolerations allow.
         self.gangs = [
@@ -24,7 +34,12 @@ class Placer:
     @classmethod
     def of(cls, request: Request, flavors: Flavors, counts: Counts) -> "Placer | None":
         """Return None if a pod set that needs placing has no single topology."""
-        gangs = request.all_gangs(flavors, counts)
+        gangs, inherits = (
+            request.all_gangs(flavors, counts),
+            request.snapshot.settings.on("LeaderInheritsFlavor"),
+        )
+        if not inherits and any(need.inherits and need.placed for need in request.needs):
+            return None
         return None if gangs is None else cls(request, gangs)
 
     def capacity(self, used: Mapping[LeafKey, Amounts]) -> FreeCapacity:
@@ -42,6 +57,12 @@ class Placer:
     def placement(self, capacity: FreeCapacity | None) -> Placement | None:
         spread = capacity.pack() if capacity else {}
         return as_placement(self._listed, spread) if self._listed and spread is not None else None
+
+    def _as_seen(self, gang: Gang) -> Gang:
+        on, gang = self._request.snapshot.settings.on, self._unbarred(gang)
+        if on("FullNodesLookEmpty") and on("VectorizedResourceRequests"):
+            gang = _BlindGang(**vars(gang))
+        return gang if on("LeaderPlacementFix") else replace(gang, seats_first=True)
 
     def _unbarred(self, gang: Gang) -> Gang:
         """The placer finds nodes for pods that request nothing. Only the last check refuses them."""

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from reprieve.kueue.api.namespaces import lacks_labels, managed_namespaces
 from reprieve.kueue.jobs.eligibility import group_of, label_of, queue_name
 from reprieve.kueue.jobs.pod_sets import Json, group_pod_sets, job_pod_sets
+from reprieve.kueue.versions.release import Release
 from reprieve.reading.manifests import entries
 from reprieve.store import Entry, Store
-from reprieve_models.configuration import Configuration
 from reprieve_models.errors import located
 from reprieve_models.hints import HINTS
 from reprieve_models.jobs import PRIORITY_LABEL, Job
@@ -129,9 +129,9 @@ def _priority_class(store: Store, job: Submitted, pod_sets: Sequence[Json]) -> t
     """Kueue's own label comes first, then the pods' class, then the cluster's default."""
     if named := label_of(job, PRIORITY_LABEL):
         return "WorkloadPriorityClass", named
-    config = store.get("Configuration", "", Configuration)
-    defaulting = config and config.feature_gates.get("WorkloadPriorityClassDefaulting")
-    if defaulting and "default" in store.entries("WorkloadPriorityClass"):
+    if "default" in store.entries("WorkloadPriorityClass") and Release(store).on(
+        "WorkloadPriorityClassDefaulting"
+    ):
         return "WorkloadPriorityClass", "default"
     defaults = (each for each in store.models("PriorityClass", PriorityClass).values() if each.global_default)
     names = [

@@ -17,7 +17,7 @@ _TYPES = {
     "stopPolicy admissionChecks@v1beta1 admissionChecksStrategy:CheckStrategy admissionScope:Scope "
     "concurrentAdmissionPolicy@v1beta2",
     "QueueStatus": "conditions:[Condition] flavorsReservation flavorsUsage fairSharing pendingWorkloads "
-    "reservingWorkloads admittedWorkloads pendingWorkloadsStatus@v1beta1",
+    "reservingWorkloads admittedWorkloads pendingWorkloadsStatus@v1beta1 effectiveQuotas@v1beta2",
     "ResourceGroup": "coveredResources flavors:[FlavorQuotas]",
     "FlavorQuotas": "name resources:[Quota]",
     "Quota": "name nominalQuota borrowingLimit lendingLimit",

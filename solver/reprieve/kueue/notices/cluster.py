@@ -10,15 +10,25 @@ from reprieve.kueue.cycle.holds import holds
 from reprieve.kueue.jobs.notices import job_notices
 from reprieve.kueue.notices.features import UNMODELLED, feature_notices
 from reprieve.kueue.request import Request
-from reprieve.kueue.versions.notices import release_notices
+from reprieve.kueue.versions.notices import is_of_a_newer_release, release_notices
+from reprieve.kueue.versions.scopes import version_notices
 from reprieve_models import Notice
 
-_UNMODELLED = UNMODELLED | {"conflicting-gates", "fair-sharing-suspected", "feature-gate", "kueue-version"}
+_UNMODELLED = UNMODELLED | {
+    "conflicting-gates",
+    "fair-sharing-suspected",
+    "feature-gate",
+    "kueue-version",
+    "preemption-config",
+}
 
 
 def is_unmodelled(notice: Notice) -> bool:
-    """Whether a warning means that Kueue may decide by rules that we do not follow, and is no mere remark."""
-    return notice.code in _UNMODELLED
+    """Whether a warning means that Kueue may decide by rules that we do not follow, and is no mere remark.
+
+    Whether to act on a release that is newer than any we know is the operator's choice.
+    """
+    return notice.code in _UNMODELLED and not is_of_a_newer_release(notice)
 
 
 def cluster_notices(snapshot: Snapshot) -> list[Notice]:
@@ -27,6 +37,7 @@ def cluster_notices(snapshot: Snapshot) -> list[Notice]:
         *_assumed_configuration(snapshot),
         *release_notices(snapshot.settings.release),
         *_queues(snapshot),
+        *_preemption_configs(snapshot),
         *job_notices(snapshot.store),
         *snapshot.policies.notices(),
     ]
@@ -72,7 +83,19 @@ def _queues(snapshot: Snapshot) -> Iterator[Notice]:
         yield Notice(code="missing-queue", message=f"{message} They were left out.")
 
 
+def _preemption_configs(snapshot: Snapshot) -> Iterator[Notice]:
+    release = snapshot.settings.release
+    named = [name for name, each in snapshot.forest.queues.items() if each.preemption_config]
+    if named and (release.on("ConfigurablePreemptions") or not release.shows_gates):
+        message = (
+            f"These ClusterQueues name a PreemptionConfig, whose rules are not modelled: {_in_order(named)}. "
+            "By such rules Kueue can evict further Workloads, also within their nominal quota."
+        )
+        yield Notice(code="preemption-config", message=message)
+
+
 def workload_notices(request: Request, now: datetime) -> Iterator[Notice]:
+    yield from version_notices(request)
     yield from feature_notices(request)
     yield from _gaps(request)
     if held := holds(request.snapshot.settings, request.workload, now):

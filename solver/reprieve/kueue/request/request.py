@@ -30,6 +30,11 @@ class Request:
         """The elastic slice that it replaces, which is no victim."""
 
     @cached_property
+    def searches_pods(self) -> bool:
+        """Whether the search for victims makes room in the quota for pods too."""
+        return self.snapshot.settings.on("PodsInVictimSearch")
+
+    @cached_property
     def queued_at(self) -> float:
         return self.snapshot.settings.queued_at(self.workload)
 
@@ -108,15 +113,16 @@ class Request:
         """Return the further quota asked for, zeros left out.
 
         A pod set that Kueue's scan never reached has no count, and asks for nothing.
-        Without `pods` it is what the rules on reclaiming look at. On a second pass they still look at
-        the pairs that are held, so those stay in, as zeros.
+        Without `pods` it is what the rules on reclaiming look at, which in most releases omit that quota.
+        On a second pass they still look at the pairs that are held, so those stay in, as zeros.
         """
         asked: dict[Pair, int] = {}
+        counted = pods or self.searches_pods
         for need in self.needs:
             for slot in need.slots if need.name in counts else ():
                 chosen = flavors.get(need.name, {})
                 for resource, amount in slot.amounts(counts[need.name]).items():
-                    if (amount or slot.held.get(resource)) and (pods or resource != "pods"):
+                    if (amount or slot.held.get(resource)) and (counted or resource != "pods"):
                         pair = chosen[resource], resource
                         asked[pair] = asked.get(pair, 0) + amount
         if self.reservation is None or (self.second_pass and not pods):

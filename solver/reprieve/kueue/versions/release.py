@@ -1,10 +1,10 @@
 """This module reads the version and the feature gates of one cluster, from whichever objects show them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from reprieve.common.lazy import cached_property
-from reprieve.kueue.versions.table import RECORDED, row_of, rows, switches, todays_names
+from reprieve.kueue.versions.table import RECORDED, Switch, known, row_of, rows, switches, todays_names
 from reprieve.store import Store
 from reprieve_models import InputError
 from reprieve_models.configuration import Configuration
@@ -16,13 +16,18 @@ GIVEN, OBSERVED = "given", "observed"
 """The names of the KueueRelease that options make, and of the one that an audit log's user agent does."""
 
 
-def stated(version: str | None = None, gates: str | Mapping[str, bool] | None = None) -> list[dict[str, Any]]:
-    """Return the object that stands for `--kueue-version` and `--feature-gates`, if either is given."""
+def stated(
+    version: str | None = None, gates: str | Mapping[str, bool] | None = None, allowed: Sequence[str] = ()
+) -> list[dict[str, Any]]:
+    """Return the object that stands for `--kueue-version`, `--feature-gates` and `--allow-kueue-version`."""
     spec: dict[str, Any] = {}
     field = "--kueue-version"
     try:
         if version is not None:
             spec["version"] = str(Version.parse(version))
+        field = "--allow-kueue-version"
+        if allowed:
+            spec["allowedVersions"] = [str(Version.parse(each)) for each in allowed]
         field = "--feature-gates"
         if gates is not None:
             spec["featureGates"] = parse_gates(gates) if isinstance(gates, str) else dict(gates)
@@ -57,6 +62,9 @@ class Release:
         versions = [each.version for each in claims] + [manager.version if manager else None]
         self.version = next(filter(None, versions), None)
         """None where nothing shows it."""
+        named = {Version.parse(name) for each in claims for name in each.allowed}
+        self.is_allowed = bool(self.version and named & {self.version, Version(*self.version.line)})
+        """The operator has named this release, or its minor release, as one to act on."""
         flags, configured = manager.gates if manager else {}, config.feature_gates if config else {}
         self.has_two_lists = bool(flags and configured)
         """Kueue does not start with both, so the running process has not read this Configuration."""
@@ -77,10 +85,25 @@ class Release:
             raise KeyError(f"{switch} is not among the switches of versions/table.toml")
         return bool(value)
 
+    @cached_property
+    def is_too_new(self) -> bool:
+        """Whether it is a later patch or minor release than any that we know."""
+        if self.version is None or self.version < rows()[0].version:
+            return False
+        newest = known("newest").get(self.version.line)
+        return newest is None or (self.version.is_exact and self.version > newest)
+
     @property
     def modelled(self) -> Version:
-        in_table = self.version and rows()[0].version <= self.version <= RECORDED
-        return self.version if self.version and in_table and self.version.is_exact else self.row.version
+        version = self.version or RECORDED
+        newest = known("newest")[self.row.version.line]
+        return max(min(version, newest), self.row.version)
+
+    @cached_property
+    def differences(self) -> list[Switch]:
+        """The switches that are not as in the release whose rules are the model."""
+        today = row_of(RECORDED).values
+        return [each for name, each in switches().items() if self.on(name) != today.get(name, False)]
 
     @cached_property
     def scheduler(self) -> str:

@@ -4,12 +4,12 @@ import tomllib
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from reprieve_models.releases import Version
 
 RECORDED = Version(0, 19, 2)
-"""The release whose answers were recorded, and the newest in the table."""
+"""The release whose rules are the model, and which is assumed where the input shows none."""
 
 
 class Switch(NamedTuple):
@@ -20,6 +20,7 @@ class Switch(NamedTuple):
     what: str = ""
     modelled: bool = True
     legality: bool = True
+    misplaces: bool = False
     shown: bool = False
 
 
@@ -52,6 +53,7 @@ def rows() -> tuple[Row, ...]:
         before = found[-1] if version.patch else minor
         gates = dict.fromkeys(changes.get("on", ()), True) | dict.fromkeys(changes.get("off", ()), False)
         values = {**before.values, **gates, **dict.fromkeys(changes.get("behaviours", ()), True)}
+        values |= dict.fromkeys(changes.get("ends", ()), False)
         found.append(Row(version, values, before.gates.union(gates).difference(changes.get("fixed", ()))))
         minor = minor if version.patch else found[-1]
     return tuple(found)
@@ -60,6 +62,12 @@ def rows() -> tuple[Row, ...]:
 def row_of(version: Version) -> Row:
     """A release outside the table gets the nearest that is in it."""
     return next((each for each in reversed(rows()) if each.version <= version), rows()[0])
+
+
+@cache
+def known(how: Literal["newest", "controlled"]) -> Mapping[tuple[int, int], Version]:
+    """Return each minor release's newest known patch, or the one that the controller was tested on."""
+    return {each.line: each for each in map(Version.parse, _table()["known"][how])}
 
 
 @cache

@@ -102,7 +102,7 @@ def fixed_later(cluster: Cluster, name: str) -> Reason | None:
     changed = [e for key, e in switches().items() if row.values.get(key, False) != before.get(key, False)]
     newest = [e for e in changed if all(r.values.get(e.name) == before.get(e.name) for r in later[:first])]
     details = [
-        sentence(f"before that, {each.what}")
+        sentence(f"{'before that' if each in release.differences else 'from then on'}, {each.what}")
         if each.what
         else f"That release changes the default of the gate {each.name}."
         for each in newest or changed
