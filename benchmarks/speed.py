@@ -61,8 +61,12 @@ def main():
                 stored.write_text(json.dumps(results[name]))
     tables = speed_report.tables(results)
     print(*tables.values(), sep="\n\n")
-    if keep and results.keys() == PARTS.keys():
-        speed_report.write(ROOT / "docs/speed.md", tables)
+    if keep:
+        page = ROOT / "docs/speed.md"
+        if results.keys() != PARTS.keys():
+            tables["targets"] = speed_report.with_other_targets(page, tables["targets"])
+        speed_report.write(page, tables)
+    if keep and results.keys() >= {"decisions", "plain_models"}:
         speed_report.plot(
             results["decisions"]["runs"], results["plain_models"]["runs"], ROOT / "docs/speed.png"
         )

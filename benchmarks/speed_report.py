@@ -22,6 +22,13 @@ def table(headings, rows):
     return "\n".join(f"| {' | '.join(row)} |" for row in [headings, rule, *rows])
 
 
+def with_other_targets(path, measured):
+    """Return the table of targets on the page, with the rows that were just measured in their places."""
+    stored = next(each[0] for each in _GENERATED.finditer(path.read_text()) if each[2] == "targets")
+    lines = [*stored.splitlines()[1:-1], *measured.splitlines()]
+    return "\n".join({line.split("|")[1]: line for line in lines}.values())
+
+
 def write(path, texts):
     """Put each text between its markers on the page. A part with no result keeps its table."""
 
