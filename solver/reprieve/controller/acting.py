@@ -20,7 +20,8 @@ from reprieve.controller.rescuing import Rescues
 from reprieve.controller.signals import Signal, is_hung, is_our_victim, last_word, signal_of
 from reprieve.controller.watchdog import Watchdog
 from reprieve.controller.writes import is_webhook_down
-from reprieve.kueue.judging.attempt import Attempt, unmodelled_in
+from reprieve.kueue.judging.attempt import Attempt
+from reprieve.kueue.judging.doubts import unmodelled_in
 from reprieve.kueue.judging.runs import draining_near, new_victims
 from reprieve_models import InputError
 from reprieve_models.control import HandOver

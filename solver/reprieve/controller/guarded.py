@@ -12,7 +12,7 @@ from reprieve.controller.clock import Clock
 from reprieve.controller.settings import ControlOptions
 from reprieve.controller.view import ClusterView, WorkloadChange
 from reprieve.kueue.cache.hierarchy import Tree
-from reprieve.kueue.judging.attempt import hard_bounds_of
+from reprieve.kueue.judging.doubts import hard_bounds_of
 from reprieve.kueue.preemption.roster import candidates_in
 
 _MOST_LISTED = 20_000

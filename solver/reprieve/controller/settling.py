@@ -22,7 +22,7 @@ from reprieve.kueue.api.marks import (
     is_our_admission,
 )
 from reprieve.kueue.cache.holdings import Holding, is_live
-from reprieve.kueue.judging.attempt import hard_bounds_of
+from reprieve.kueue.judging.doubts import hard_bounds_of
 from reprieve.kueue.preemption.roster import all_running
 from reprieve.kueue.rescuing.room import UNSEEN_BY_KUEUE_S, crossed_admissions
 from reprieve_models.control import Action

@@ -9,7 +9,8 @@ from reprieve.controller.context import Context
 from reprieve.controller.doubts import not_tried
 from reprieve.controller.signals import ASKED, is_strange, last_word, queue_of
 from reprieve.controller.view import WorkloadChange
-from reprieve.kueue.judging.attempt import Attempt, unmodelled_in
+from reprieve.kueue.judging.attempt import Attempt
+from reprieve.kueue.judging.doubts import unmodelled_in
 from reprieve.kueue.judging.runs import new_victims
 from reprieve_models.workloads import Workload
 

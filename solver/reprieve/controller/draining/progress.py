@@ -10,7 +10,7 @@ from reprieve.controller.draining.session import Session
 from reprieve.kueue.cache.holdings import Holding
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.draining.nodes import node_map_of
-from reprieve.kueue.judging.attempt import hard_bounds_of
+from reprieve.kueue.judging.doubts import hard_bounds_of
 from reprieve.kueue.preemption.roster import all_running
 from reprieve.kueue.state import KueueState
 from reprieve_models.drains import Drain, Execution, Fate, FateState, QuotaTarget

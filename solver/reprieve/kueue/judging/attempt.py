@@ -1,7 +1,7 @@
 """Works out our plan for one preemptor, or the reason why Kueue should decide. It writes nothing."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -10,19 +10,18 @@ import numpy as np
 
 from reprieve.cluster import Cluster, decide, state_as
 from reprieve.common.lazy import cached_property
-from reprieve.common.plugins import PluginError
 from reprieve.common.wording import clock_time, count, figure, some
 from reprieve.contract.decision import Decision
 from reprieve.contract.giving_way import GAVE_WAY
 from reprieve.contract.options import Options
-from reprieve.contract.protections import Bound, Protection, Spared, bounds_of, hard_ones
+from reprieve.contract.protections import Bound, Protection, Spared
 from reprieve.engine import Task
 from reprieve.kueue.api.eviction import preempt, set_condition
 from reprieve.kueue.api.marks import evicted_for
 from reprieve.kueue.decision import KueueDecision
+from reprieve.kueue.judging.doubts import Doubt, fault_in, hard_bounds_of
 from reprieve.kueue.judging.options import DEFAULT_OBJECTIVE, JudgingOptions
 from reprieve.kueue.judging.runs import new_victims, runs_of
-from reprieve.kueue.notices.cluster import is_unmodelled
 from reprieve.kueue.request import Request
 from reprieve.kueue.state import KueueState
 from reprieve.measures.candidates import Candidates
@@ -36,14 +35,11 @@ from reprieve_models.control import HandOver
 STAMP_S = 1.0
 """An admission is stamped in whole seconds, so a minimum running time is given this much longer to end."""
 
-_FAULTS = ("internal-error", "plugin-")
 _QUICK_S = 0.2
 """The time limit of a search whose only aim is to keep the protections."""
 
 _PLAIN = parse_objective(DEFAULT_OBJECTIVE)
 """The objective of that search. It has no plug-in."""
-
-_Doubt = tuple[HandOver, str]
 
 
 class Barrier(NamedTuple):
@@ -203,7 +199,7 @@ class Attempt:
         policy = self.state.snapshot.policies.objective(self.request.queue.name, has_flag=flag is not None)
         return parse_objective((policy and policy.spec.objective) or flag or DEFAULT_OBJECTIVE)
 
-    def _protecting(self, ours: Plan, kueue: Plan, doubt: _Doubt) -> Judgement:
+    def _protecting(self, ours: Plan, kueue: Plan, doubt: Doubt) -> Judgement:
         """Whatever the doubt about the operator's search, a plain one may still keep the protections."""
         if not _broken(kueue) or doubt[0] == "unmodelled":
             return Judgement(self, kueue, ours, *doubt)
@@ -246,7 +242,7 @@ class Attempt:
         )
         return planned(self.cluster, self.decision, POLICIES.get(policy), options, cutoff)
 
-    def _no_gain(self, ours: Plan, kueue: Plan) -> _Doubt | None:
+    def _no_gain(self, ours: Plan, kueue: Plan) -> Doubt | None:
         broken = _broken(kueue)
         if _is_legal(ours) and (broken or self._values(ours) < self._values(kueue)):
             return None
@@ -263,7 +259,7 @@ class Attempt:
         found = (plan.measures.get(name) for name in self.objective.measures)
         return [float("-inf") if each is None else each for each in found]
 
-    def _unsafe(self, ours: Plan, kueue: Plan) -> _Doubt | None:
+    def _unsafe(self, ours: Plan, kueue: Plan) -> Doubt | None:
         if not ours.scheduler_would_admit:
             return "would-not-admit", "After our evictions Kueue would still not admit it at once."
         counted = {each.name for each in kueue.victims}
@@ -285,19 +281,6 @@ class Attempt:
         return f"{count(len(lost), 'Workload')} ({figure(sum(lost.values()))} GPU-hours of lost work)"
 
 
-def hard_bounds_of(protections: Iterable[Protection], candidates: Candidates) -> Iterator[Bound]:
-    """Yield the limits of the hard protections. One whose plug-in fails is taken to protect everybody."""
-    for each in hard_ones(protections):
-        try:
-            yield from list(bounds_of(each, candidates))
-        except PluginError:
-            yield from bounds_of(Spared(f"{each.name}, which fails,", range(len(candidates))), candidates)
-
-
-def unmodelled_in(plan: Plan) -> str:
-    return next((each.message for each in plan.warnings if is_unmodelled(each)), "")
-
-
 def _not_evicted(cluster: Cluster, names: Collection[str]) -> Cluster:
     manifests = [cluster.source("Workload", name) for name in names]
     for each in manifests:
@@ -315,10 +298,3 @@ def _broken(kueue: Plan) -> list[str]:
 
 def _soft_breaches(plan: Plan) -> int:
     return sum(each.code == GAVE_WAY for each in plan.warnings)
-
-
-def fault_in(ours: Plan) -> _Doubt | None:
-    for warning in ours.warnings:
-        if warning.code.startswith(_FAULTS):
-            return "error", warning.message
-    return ("unmodelled", message) if (message := unmodelled_in(ours)) else None

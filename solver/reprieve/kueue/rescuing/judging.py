@@ -8,7 +8,8 @@ from reprieve.contract.options import Options
 from reprieve.contract.protections import DoNotEvict, Protection, Qualified
 from reprieve.contract.reporting import starts
 from reprieve.kueue.api.marks import evicted_for
-from reprieve.kueue.judging.attempt import Attempt, fault_in, unmodelled_in
+from reprieve.kueue.judging.attempt import Attempt
+from reprieve.kueue.judging.doubts import fault_in, unmodelled_in
 from reprieve.kueue.judging.options import JudgingOptions
 from reprieve.kueue.judging.runs import new_victims
 from reprieve.kueue.preemption.waiters import advice_for
