@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 
@@ -13,7 +13,6 @@ from reprieve.controller.accounts import Account
 from reprieve.controller.context import Context
 from reprieve.controller.evicting import evict
 from reprieve.controller.scouting import Finding, Scout, judged
-from reprieve.controller.settings import LONGEST_SEARCH_S
 from reprieve.controller.settling import Settler
 from reprieve.controller.signals import is_hung, queue_of, signal_of
 from reprieve.controller.starting import SETTLE_S, TAKEN, Starter
@@ -156,8 +155,7 @@ class Rescues:
             return False
         if rescue.search is None and ticks >= rescue.due and not self._context.planner.is_busy:
             cluster, hung = self._ground()
-            # The scout's plan only showed that there is one. This search is for the best.
-            attempt = Attempt(cluster, gang.key, replace(self._settings, time_limit=LONGEST_SEARCH_S), hung)
+            attempt = Attempt(cluster, gang.key, self._settings, hung)
             work = partial(_searched, attempt, self._context.bookkeeper.recent(), has_begun)
             rescue.search = self._context.planner.beside(work)
         if rescue.search is None or not rescue.search.done():
