@@ -5,6 +5,7 @@ import json
 import time
 from collections import Counter
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from itertools import count
 from threading import Event, Thread
 
@@ -224,11 +225,10 @@ def test_the_gang_of_8_nodes_starts_among_512(site):
     site.starts("t0/gang8")
     controller.record("rescue")
     victims = [name for e in controller.records() if e["preemptor"] == "t0/gang8" for name in e["victims"]]
-    assert (
-        len(victims)
-        == len(set(victims))
-        == len(reprieve.solve(reprieve.from_objects(objects), "t0/gang8").victims)
+    plan = reprieve.solve(
+        reprieve.from_objects(objects, now=datetime.now(UTC)), "t0/gang8", objective="careful"
     )
+    assert sorted(victims) == b.names(plan)
     assert settle(site).keys() >= set(
         victims
     )  # Back in line, the victims preempt others in their own queues.
