@@ -228,7 +228,7 @@ def test_the_gang_of_8_nodes_starts_among_512(site):
     plan = reprieve.solve(
         reprieve.from_objects(objects, now=datetime.now(UTC)), "t0/gang8", objective="careful"
     )
-    assert sorted(victims) == b.names(plan)
+    assert sorted(victims) == sorted(b.names(plan))
     assert settle(site).keys() >= set(
         victims
     )  # Back in line, the victims preempt others in their own queues.
