@@ -83,3 +83,4 @@ def test_a_queue_that_names_a_preemption_config_gets_a_warning(gate, warns):
     cluster = cluster.update([queue])
     assert ("preemption-config" in b.codes(solve(cluster))) == warns
     assert ("preemption-config" in b.codes(reprieve.review(cluster))) == warns
+    assert [each.holds for each in reprieve.review(cluster).guarantees] == [None if warns else True]

@@ -83,10 +83,15 @@ def _queues(snapshot: Snapshot) -> Iterator[Notice]:
         yield Notice(code="missing-queue", message=f"{message} They were left out.")
 
 
-def _preemption_configs(snapshot: Snapshot) -> Iterator[Notice]:
+def ruled_queues(snapshot: Snapshot) -> list[str]:
+    """Name the queues that may preempt by a PreemptionConfig. Its rules can reach any other queue."""
     release = snapshot.settings.release
-    named = [name for name, each in snapshot.forest.queues.items() if each.preemption_config]
-    if named and (release.on("ConfigurablePreemptions") or not release.shows_gates):
+    may_be_on = release.on("ConfigurablePreemptions") or not release.shows_gates
+    return [name for name, each in snapshot.forest.queues.items() if may_be_on and each.preemption_config]
+
+
+def _preemption_configs(snapshot: Snapshot) -> Iterator[Notice]:
+    if named := ruled_queues(snapshot):
         message = (
             f"These ClusterQueues name a PreemptionConfig, whose rules are not modelled: {_in_order(named)}. "
             "By such rules Kueue can evict further Workloads, also within their nominal quota."

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Literal
 
 from reprieve.kueue.cache.snapshot import Snapshot
+from reprieve.kueue.notices.cluster import ruled_queues
 from reprieve.kueue.reviewing.obstacles import obstacles, protected
 from reprieve.kueue.reviewing.others import OtherQueues
 from reprieve.kueue.reviewing.promise import Promise, Waiver, promises
@@ -30,6 +31,7 @@ def judged(snapshot: Snapshot, effort: Effort) -> Iterator[tuple[Promise, list[G
     arguments: list[Argument | None] = [
         each.argument(each.job) if any(each.nominal.values()) else "nothing-promised" for each in found
     ]
+    is_ruled = bool(ruled_queues(snapshot))
     chosen = effort.chosen(
         {each.member.name for each, argument in zip(found, arguments, strict=True) if not argument}
     )
@@ -49,6 +51,7 @@ def judged(snapshot: Snapshot, effort: Effort) -> Iterator[tuple[Promise, list[G
                 in_the_way += dict.fromkeys(protected(promise, each) for each in threats)
             if is_chosen and not counterexample:
                 counterexample = _shielded(promise, replayer, effort.deadline)
+        proof = None if is_ruled else proof
         most = promise.offers[promise.flavor].most
         guarantees = [
             Guarantee(
@@ -57,7 +60,7 @@ def judged(snapshot: Snapshot, effort: Effort) -> Iterator[tuple[Promise, list[G
                 resource=name,
                 nominal=nominal,
                 most=most[name] if promise.is_open else 0,
-                sure=nominal if proof else promise.sure_of(name),
+                sure=nominal if proof else 0 if is_ruled else promise.sure_of(name),
                 holds=True if proof or not nominal else False if counterexample else None,
                 proof=proof if nominal else "nothing-promised",
                 obstacles=in_the_way if nominal else [],
