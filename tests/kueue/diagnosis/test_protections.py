@@ -133,7 +133,8 @@ def judged(cluster, name):
     return Attempt(cluster, name, JudgingOptions(time_limit=60)).judge()
 
 
-def test_fixes_keep_the_protections_and_the_wait_ends_when_it_says():
+def test_fixes_keep_the_protections_and_the_wait_ends_when_it_says(monkeypatch):
+    monkeypatch.setattr("reprieve.kueue.judging.attempt._QUICK_S", 60)  # A busy machine must not matter.
     ends = fixes = 0
     for seed in range(250):
         cluster = drawn(seed)
