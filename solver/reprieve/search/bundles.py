@@ -113,6 +113,9 @@ class Bundles:
 class Bundled(ABC):
     """The further methods of a `Problem` whose victims may help only together."""
 
+    victims_need_room = False
+    """Each victim must be placed too, so more of them rarely turn a failure into a plan."""
+
     @abstractmethod
     def bundles(self, rows: Ints, prices: Ints) -> Bundles | None:
         """Return the bundles within these rows, if any are needed. Of too many, the cheap are listed."""

@@ -57,13 +57,13 @@ class LocalSearch:
         return self._bundles.lower_bound(self._goal.each) if self._goal.summed else self._lowest_level()
 
     def construct(self, steps: int) -> bool:
-        """Offer a first plan. Return whether it was legal."""
+        """Offer a first plan. Return False if a dive should try next."""
         if not self._bundles:
             return False
         allowances = self._source.allowances(self._bundles.rows)
         self._swapping = Swapping(self._bundles, allowances, self._price, self._best)
         victims = self._swapping.run(_STEPS_PER_GAIN * self._bundles.needed + 1, first_only=True)
-        return victims is not None and self._offer(victims, steps)
+        return victims is not None and (self._offer(victims, steps) or self._source.victims_need_room)
 
     def swap(self, bound: int, steps: int, patience: int = _IDLE_ROUNDS) -> None:
         """Go on from the first plan, until `patience` rounds in a row bring nothing."""

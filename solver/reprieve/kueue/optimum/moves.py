@@ -132,6 +132,8 @@ class MoveSearch:
 class MoveProblem(Bundled):
     """The search's `Problem` of room for a Workload's pods in one domain, and for its tenants elsewhere."""
 
+    victims_need_room = True
+
     def __init__(
         self, placement: PlacementProblem, relocator: Relocator, choice: Callable[[Spread, Places], Choice]
     ) -> None:
