@@ -2,7 +2,7 @@
 
 import copy
 import json
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from reprieve.auditing import audit
 from tests import builders as b
@@ -135,6 +135,23 @@ class History:
 
     def audited(self, folder, form="log", **options):
         return audit(*self.files(folder, form), **options)
+
+
+def of_recorded(case, victims):
+    """Return the history of a recorded case, up to Kueue's evictions. Each victim comes with its reason."""
+    objects = copy.deepcopy(case["objects"])
+    config = next((each for each in objects if each["kind"] == "Configuration"), None)
+    idle = b.manifest("Pod", "idle", namespace="system", api="v1")  # It shows that Pods are followed.
+    history = History(idle, *(each for each in objects if each is not config), config=config)
+    history.now = datetime.fromisoformat(case["now"])
+    history.writes = [(verb, history.now.replace(year=2020), each) for verb, _, each in history.writes]
+    for name, reason in victims.items():
+        if not any(
+            each["type"] == "Evicted" and each["status"] == "True"
+            for each in history.workload(name)["status"]["conditions"]
+        ):
+            history.evict(name, case["workload"], reason)
+    return history
 
 
 def key_of(manifest):
