@@ -126,7 +126,7 @@ class MemoryServer:
         evicted, before = condition(new, "Evicted"), condition(old, "Evicted")
         is_fresh = evicted.get("status") == "True" and evicted["reason"] == "Preempted"
         is_fresh &= before.get("status") != "True" or before["message"] != evicted["message"]
-        if not self.heartbeat or not is_fresh or "(UID: " not in evicted["message"]:
+        if not self.heartbeat or not is_fresh or not _preemptor(evicted):
             return ""
         spec = self.heartbeat["spec"]
         at, since, until = map(
@@ -143,12 +143,14 @@ class MemoryServer:
             passes.add(_preemptor(evicted))
         return "reprieve chooses the victims" if is_vetoed and passes.isdisjoint(spec["pass"]) else ""
 
-    def _name(self, uid):
-        return next(key for key, each in self.workloads.items() if each["metadata"]["uid"] == uid)
+    def _name(self, said):
+        return next(key for key, each in self.workloads.items() if said in (key, each["metadata"]["uid"]))
 
 
 def _preemptor(evicted):
-    return re.search("UID: ([^,)]*)", evicted["message"])[1]
+    """Return its UID or its name, whichever the message gives."""
+    found = re.search(r"UID: ([^,)]*)|^Preempted by (\S+) because of preemption config", evicted["message"])
+    return found and (found[1] or found[2])
 
 
 def _new_eviction(old, new):

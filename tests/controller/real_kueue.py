@@ -1,5 +1,6 @@
 """Kueue's own manager, if KUEUE_MANAGER names its binary and KUEUE_CRDS the folder of its CRDs.
 
+KUEUE_VERSION is the release that the controller is told of, and KUEUE_GATES has gates as `A=true,B=false`.
 Jobs are real Jobs. This plays the Job controller: pods run while a Job is not suspended, and then drain.
 """
 
@@ -14,11 +15,14 @@ from threading import Event, Thread
 import yaml
 
 from reprieve.kueue.api.eviction import stamp
+from reprieve_models.releases import parse_gates
 from tests import builders as b
 from tests.control_plane import definition
 from tests.programs import Program, free_port
 
 MANAGER, CRDS = os.environ.get("KUEUE_MANAGER"), os.environ.get("KUEUE_CRDS")
+VERSION = os.environ.get("KUEUE_VERSION", "v0.19.2")
+GATES = parse_gates(gates) if (gates := os.environ.get("KUEUE_GATES")) else {}
 MERGE = {"Content-Type": "application/merge-patch+json"}
 
 
@@ -64,7 +68,7 @@ class RealKueue:
             "webhook": {"host": "127.0.0.1", "port": installed.port, "certDir": str(installed.certificates)},
             "leaderElection": {"leaderElect": False},
             "integrations": {"frameworks": ["batch/job", "kubeflow.org/pytorchjob"]},
-            "featureGates": {"VisibilityOnDemand": False},
+            "featureGates": {**configuration.get("featureGates", {}), "VisibilityOnDemand": False},
         }
         file = site.folder / "kueue.yaml"
         file.write_text(yaml.safe_dump(configuration | settings))

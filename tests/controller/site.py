@@ -15,7 +15,7 @@ from reprieve.kueue.api.eviction import stamp
 from reprieve.kueue.api.marks import CHOSEN
 from tests import builders as b
 from tests.control_plane import TOOLS, ControlPlane, namespace, path_of
-from tests.controller.real_kueue import CRDS, MANAGER, MERGE, Installation, RealKueue
+from tests.controller.real_kueue import CRDS, GATES, MANAGER, MERGE, VERSION, Installation, RealKueue
 from tests.controller.stand_in import StandIn, condition, definitions, key_of
 from tests.programs import Program, environment, reprieve, until
 from tests.shared import ROOT
@@ -40,7 +40,7 @@ class Plane(ControlPlane):
         for each in self.installation.objects() if IS_REAL else definitions():
             exists = self.client.get(Site.address(each)).is_success
             (self.replace if exists else self.create)(each)
-        self.create(manager("v0.19.2"))
+        self.create(manager())
         self.manifests = reprieve(folder, "control", "--print-manifests").stdout
         self.install()
         until(lambda: all(self.client.get(path_of(*each)).is_success for each in _CLEARED))
@@ -80,6 +80,8 @@ class Site:
     def open(self, *objects, configuration=None):
         """Create the queues, and start Kueue."""
         configuration = configuration or b.configuration()
+        if GATES:
+            configuration = configuration | {"featureGates": GATES | configuration.get("featureGates", {})}
         self.publish(yaml.safe_dump(configuration))
         self.add(*objects)
         self.kueue = (RealKueue if IS_REAL else StandIn)(self, configuration)
@@ -251,7 +253,7 @@ class Controller(Program):
         return self.until(lambda: self.records(action))[0]
 
 
-def manager(version):
+def manager(version=VERSION):
     """Return Kueue's Deployment, which shows its version. Nothing runs it."""
     labels = {"control-plane": "controller-manager"}
     pod = {"containers": [{"name": "manager", "image": f"example.com/kueue/kueue:{version}"}]}

@@ -1,7 +1,7 @@
 """What the controller can see of Kueue, played by our own cycle: Kueue's binary is in no package registry.
 
-`Scheduler` has the behaviours that real Kueue v0.19.2 has shown, its faults included. `StandIn` runs it
-against a real API server, and `world.py` runs it in memory.
+`Scheduler` has the behaviours that real Kueue has shown, its faults included, by the release and gates
+that the objects show. `StandIn` runs it against a real API server, and `world.py` runs it in memory.
 """
 
 import copy
@@ -12,17 +12,20 @@ from threading import Event, Thread
 import reprieve
 from reprieve.cluster import state_of
 from reprieve.kueue.api.carrying_out import admitted
-from reprieve.kueue.api.eviction import accommodating, preempt, set_condition
+from reprieve.kueue.api.eviction import CONFIGURED, accommodating, preempt, set_condition
 from reprieve.kueue.cache.admissibility import cluster_queue, refusal
 from reprieve.kueue.cycle.heads import entry_of, request_of, results_of
 from reprieve.kueue.cycle.line import is_strict, place
+from reprieve.kueue.versions.release import stated
 from tests.control_plane import KUEUE_KINDS, definition
+from tests.controller.real_kueue import VERSION
 
 DRAIN = "example.com/drain-seconds"
 _SHORT = "couldn't assign flavors to pod set main: insufficient unused quota"
 _NO_DOMAIN = (
     'topology "site" doesn\'t allow to fit any of 1 pod(s). Total nodes: 2; excluded: resource "gpu": 2'
 )
+UNTRIED = "Workload is pending evaluation in the scheduling queue"
 _AT_ONCE = 8
 _WAKE = timedelta(seconds=1)
 
@@ -57,6 +60,8 @@ class Scheduler:
     """One process of Kueue, with what it keeps in memory. `write(manifest, loose)` returns the result."""
 
     refused = "Preempting {} workload(s) failed, will retry."
+    configured = ()
+    """The Workloads whose eviction is worded as for victims of a PreemptionConfig."""
 
     def __init__(self, write):
         self._write, self.cache, self._cluster, self._objects = write, {}, None, None
@@ -124,6 +129,24 @@ class Scheduler:
                 self._mark_admitted(copy.deepcopy(workload), now)
         elif until and _time(until) <= now and not _is_foreign(workload):
             self._end_back_off(copy.deepcopy(workload), now)
+        elif not until and condition(workload, "QuotaReserved").get("reason") == "Pending" and self._is_finer:
+            set_condition(
+                workload := copy.deepcopy(workload), "QuotaReserved", False, "PendingEvaluation", now, UNTRIED
+            )
+            self._put(workload, now)
+
+    @property
+    def _runs(self):
+        return state_of(self._cluster).snapshot.settings.release
+
+    @property
+    def _is_finer(self):
+        """Whether it gives finer reasons than `Pending`, and replaces a condition with that one."""
+        return (self._runs.row.values | self._runs.gates).get("UnadmittedWorkloadsObservability")
+
+    def _say(self, workload, finer_reason, message, now):
+        reason = finer_reason if self._is_finer else "Pending"
+        set_condition(workload, "QuotaReserved", False, reason, now, message)
 
     def _mark_admitted(self, workload, now):
         """Kueue completes an admission that another has written, unless a back-off still runs."""
@@ -135,7 +158,7 @@ class Scheduler:
         """The job's part: an evicted Workload gives up its quota once its pods have drained."""
         second, reason, message = now.replace(microsecond=0), evicted["reason"], evicted["message"]
         del workload["status"]["admission"]
-        set_condition(workload, "QuotaReserved", False, "Pending", second, message)
+        self._say(workload, "PendingEvaluation", message, second)
         set_condition(workload, "Admitted", False, "NoReservation", second)
         set_condition(workload, "Requeued", reason == "Preempted", reason, second, message)
         self._put(workload, now)
@@ -184,6 +207,8 @@ class Scheduler:
         if turn.outcome == "admitted":
             return self._put(admitted(self._copy(key), turn.entry.nomination, request, now), now, loose=True)
         message = f"{_SHORT}; {_NO_DOMAIN}" if request.needs_nodes else _SHORT
+        if self._sticky.get(queue) == key and self._runs.on("FailedPreemptorYields"):
+            del self._sticky[queue]
         if turn.outcome == "preempts":
             draining, refused = self._preempt(request, turn.entry.victims, now)
             said = f"Pending the preemption of {draining} workload(s)"
@@ -199,7 +224,8 @@ class Scheduler:
             self._heap.discard(key)
             self._parked.add(key)
         if condition(self.cache[key], "QuotaReserved").get("message") != message:
-            set_condition(manifest := self._copy(key), "QuotaReserved", False, "Pending", now, message)
+            reason = "WaitingForPreemptedWorkloads" if turn.outcome == "preempts" else "WaitingForQuota"
+            self._say(manifest := self._copy(key), reason, message, now)
             self._put(manifest, now, loose=True)
         return None
 
@@ -207,7 +233,11 @@ class Scheduler:
         message, refused = f"{accommodating(request.workload)}; preemptor path: /all/{request.queue.name}", 0
         for victim in (each for each in victims if not each.draining):
             manifest = self._copy(victim.name)
-            preempt(manifest, "InClusterQueue", f"{message}; preemptee path: /all/{victim.queue}", now)
+            if victim.name in self.configured:
+                by_rule = f"Preempted by {request.workload.key} because of preemption config rules rule any/0"
+                preempt(manifest, CONFIGURED, by_rule, now, "rules")
+            else:
+                preempt(manifest, "InClusterQueue", f"{message}; preemptee path: /all/{victim.queue}", now)
             try:
                 self._put(manifest, now, loose=True)
             except Refused:
@@ -247,7 +277,7 @@ class StandIn:
     def _run(self):
         try:
             while not self._stop.wait(0.05):
-                objects, now = [self._configuration, *self._site.objects], datetime.now(UTC)
+                objects, now = [self._configuration, *stated(VERSION), *self._site.objects], datetime.now(UTC)
                 self.scheduler.see(objects, {key_of(each): each for each in self._site.listed()}, now)
                 self.scheduler.cycle(now)
         except Exception as error:

@@ -2,8 +2,11 @@
 
 import pytest
 
+from reprieve.cluster import state_of
 from reprieve.contract.protections import parse_protections
-from reprieve.controller.signals import is_strange
+from reprieve.controller import evicting
+from reprieve.controller.signals import is_strange, last_word
+from reprieve.kueue.api.eviction import CONFIGURED
 from reprieve.kueue.judging.options import Scope
 from reprieve.kueue.versions.release import stated
 from reprieve.patience import Patience
@@ -11,7 +14,7 @@ from reprieve_models.workloads import Workload
 from tests import builders as b
 from tests.controller.promises import HUNG_S, PROTECTED, PROTECTION, Promises
 from tests.controller.scenes import by, smalls
-from tests.controller.stand_in import condition
+from tests.controller.stand_in import UNTRIED, condition
 from tests.controller.world import World
 
 PATIENT = Patience(wait_per_gpu_hour_s=36000, max_hold_s=20)
@@ -364,7 +367,7 @@ def test_a_decision_that_meets_what_we_do_not_model_is_kueues():
 
 @pytest.mark.parametrize(
     ("version", "said"),
-    [(None, "unknown"), ("v0.14.4", "none before"), ("v0.20.0", "not tested"), ("v0.19.40", "newer than")],
+    [(None, "unknown"), ("v0.14.4", "none before"), ("v0.21.0", "newer than"), ("v0.19.40", "newer than")],
 )
 def test_the_veto_is_not_armed_on_a_release_that_we_cannot_act_on(version, said):
     world = crowded(version=version)
@@ -376,7 +379,7 @@ def test_the_veto_is_not_armed_on_a_release_that_we_cannot_act_on(version, said)
     ("version", "allowed", "acts"),
     [
         ("v0.19.40", "v0.19.40", True),
-        ("v0.17.8", "v0.17", True),
+        ("v0.21.1", "v0.21", True),
         ("v0.19.41", "v0.19.40", False),
         ("v0.15.8", "v0.15", False),
     ],
@@ -385,6 +388,68 @@ def test_the_operator_allows_a_release_by_name(version, allowed, acts):
     world = crowded(version=None, given=stated(version, allowed=[allowed]))
     world.start(("a/urgent", 4), priority=100)
     assert [each.victims for each in world.logged("evict")] == ([["a/big"]] if acts else [])
+
+
+@pytest.mark.parametrize("version", ["v0.16.0", "v0.17.8", "v0.18.11", "v0.19.7", "v0.20.0"])
+def test_it_acts_on_every_release_that_we_know(version):
+    world = crowded(version=version)
+    world.start(("a/urgent", 4), priority=100)
+    assert world.evicted() == by("reprieve", "a/big")
+
+
+@pytest.mark.parametrize(
+    ("version", "gates"), [("v0.20.0", None), ("v0.19.2", {"UnadmittedWorkloadsObservability": True})]
+)
+def test_with_finer_reasons_kueue_leaves_our_question_and_its_strange_answer_is_noticed(version, gates):
+    """Kueue replaced our message before it tried again, so its next one did not count as an answer."""
+    world = crowded(version=None, given=stated(version, gates))
+    world.kueue.refused = "Could not evict {}."
+    world.submit("a/urgent", 4)
+    assert starts(world, "a/urgent", 5)
+    assert reasons(world) == ["unrecognised"]
+
+
+def test_a_workload_that_kueue_only_calls_untried_has_no_last_word():
+    said = {"type": "QuotaReserved", "status": "False", "reason": "PendingEvaluation", "message": UNTRIED}
+    cluster = b.cluster(b.queue("a", 1), b.pending("a/new", 1) | {"status": {"conditions": [said]}})
+    workload = state_of(cluster).workload("a/new")
+    assert workload.condition("QuotaReserved").message and not last_word(workload)
+
+
+def test_the_veto_refuses_an_eviction_that_names_its_preemptor_and_gives_no_uid():
+    world = crowded(version="v0.20.0")
+    world.kueue.configured = smalls()
+    world.start(("a/urgent", 4), priority=100)
+    assert world.evicted() == by("reprieve", "a/big")
+
+
+def test_a_pass_is_good_for_such_an_eviction_and_the_log_knows_for_whom_it_was():
+    world = World(
+        b.flavor(), b.queue("a", 8), version="v0.20.0", protections=parse_protections([f"soft:{PROTECTION}"])
+    )
+    world.start(("a/only", 8), labels=PROTECTED, drain=2)
+    world.kueue.configured = ["a/only"]
+    world.submit("a/urgent", 4)
+    assert starts(world, "a/urgent", 6)
+    assert world.evicted() == by("kueue", "a/only")
+    assert [each.preemptor for each in world.logged("gave-way")] == ["a/urgent"]
+
+
+def test_our_eviction_by_a_preemption_config_names_it_and_is_counted_under_it(monkeypatch):
+    queue, local = b.queue("a", 8)
+    queue["metadata"]["annotations"] = {"kueue.x-k8s.io/preemption-config-name": "rules"}
+    given = stated("v0.20.0", {"ConfigurablePreemptions": False})
+    world, evict = watched([queue, local], version=None, given=given), evicting.evict
+    monkeypatch.setattr(evicting, "evict", lambda *given: evict(*given[:3], CONFIGURED, *given[4:]))
+    world.start(("a/big", 4), *((key, 1) for key in smalls()))
+    world.start(("a/urgent", 4), priority=100)
+    victim = world.server.workloads["a/big"]
+    assert condition(victim, "Preempted")["reason"] == CONFIGURED
+    assert condition(victim, "Evicted")["message"] == (
+        "Preempted to accommodate a workload (UID: uid-a/urgent, JobUID: UNKNOWN) "
+        "because of preemption config rules, chosen by reprieve"
+    )
+    assert [each["underlyingCause"] for each in victim["status"]["schedulingStats"]["evictions"]] == ["rules"]
 
 
 def test_a_name_that_matches_nothing_gets_a_warning_with_the_nearest():

@@ -19,11 +19,13 @@ def seconds_left(site):
     return (datetime.fromisoformat(site.heartbeat()["until"]) - datetime.now(UTC)).total_seconds()
 
 
-def is_refused(site, key, manager="kueue-admission", uid="someone", skew_s=0):
+def is_refused(site, key, manager="kueue-admission", uid="someone", skew_s=0, name=None):
     """Make a dry run of a preemption, as the administrator."""
     workload = site.workload(key)
     now = datetime.now(UTC).replace(microsecond=0) + timedelta(seconds=skew_s)
-    preempt(workload, "InClusterQueue", f"Preempted to accommodate a workload (UID: {uid}, JobUID: x)", now)
+    by_uid = f"Preempted to accommodate a workload (UID: {uid}, JobUID: x)"
+    by_name = f"Preempted by {name} because of preemption config rules rule first/0,1; second/0"
+    preempt(workload, "InClusterQueue", by_name if name else by_uid, now)
     query, patch = {"fieldManager": manager, "dryRun": "All"}, {"status": workload["status"]}
     answer = site.plane.client.patch(
         f"{site.address(workload)}/status", json=patch, params=query, headers=MERGE
@@ -166,6 +168,18 @@ def test_the_veto_cannot_be_talked_around(site):
     site.plane.send("PATCH", HEARTBEAT, {"spec": {"pass": [one_victim]}}, headers=MERGE)
     site.until(lambda: not is_refused(site, "a/big-0", uid="xyz"))
     assert is_refused(site, "a/small-0", uid="xyz")
+
+
+def test_the_veto_knows_the_preemptor_of_a_preemption_config_by_its_name(site):
+    crowded(site)
+    site.control().process.send_signal(signal.SIGSTOP)
+    assert is_refused(site, "a/big-0", name="a/free")
+    passes = ["a/free", f"a/bound/{site.workload('a/big-0')['metadata']['uid']}"]
+    site.plane.send("PATCH", HEARTBEAT, {"spec": {"pass": passes}}, headers=MERGE)
+    site.until(lambda: not is_refused(site, "a/small-0", name="a/free"))
+    assert not is_refused(site, "a/big-0", name="a/bound")
+    assert is_refused(site, "a/small-0", name="a/bound")
+    assert is_refused(site, "a/small-0", name="b/free")
 
 
 def test_the_emergency_switch_needs_no_controller_and_outlasts_an_upgrade(site):

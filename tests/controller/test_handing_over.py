@@ -66,15 +66,15 @@ def test_the_limit_on_evictions_outlasts_a_restart(site):
 def test_the_veto_is_armed_only_while_the_managers_deployment_shows_a_release_that_we_know(site):
     crowded(site)
     site.stack.callback(
-        lambda: (site.plane.client.delete(site.address(manager(""))), site.plane.create(manager("v0.19.2")))
+        lambda: (site.plane.client.delete(site.address(manager())), site.plane.create(manager()))
     )
-    site.plane.delete(manager("v0.19.2"))
+    site.plane.delete(manager())
     controller = site.control(ready=False)
     controller.said("unsupported: Kueue's version is unknown")
     assert "--kueue-version" in controller.client.get("/readyz").text
     assert not site.is_vetoed()
 
-    elsewhere = manager("v0.19.2")
+    elsewhere = manager()
     elsewhere["metadata"]["namespace"] = "team"
     site.plane.create(elsewhere)
     site.stack.callback(site.plane.delete, elsewhere)

@@ -37,7 +37,7 @@ Now = Annotated[
 AllowedVersions = Annotated[
     list[str] | None,
     typer.Option(
-        "--allow-kueue-version", metavar="VERSION", help="Act on this release too, though it is untested."
+        "--allow-kueue-version", metavar="VERSION", help="Act on this release, though it is too new."
     ),
 ]
 KueueVersion = Annotated[

@@ -125,7 +125,10 @@ class Bookkeeper:
         run = Run.ended_in(victim)
         snapshot = change.before if change.before.holding(victim.key) else change.after
         lost = gpu_hours(snapshot, victim.key, self._clock.now())
-        account, is_ours = self.accounts.open.get(evicted_for(victim)), is_our_victim(victim)
+        account, is_ours = (
+            self.accounts.open.get(evicted_for(victim, snapshot.workload)),
+            is_our_victim(victim),
+        )
         if is_ours and run.id not in self._ours and (self._beat.leads or run in self.unanswered):
             self._log_late(snapshot, victim, lost)
         elif account and not is_ours:
@@ -147,7 +150,9 @@ class Bookkeeper:
             self._writer.tell(victim, "ProtectionOverruled", why, "Warning")
 
     def _log_late(self, snapshot: Snapshot, victim: Workload, lost: float) -> None:
-        account = self.accounts.open.get(evicted_for(victim)) or self._stranger(snapshot, victim)
+        account = self.accounts.open.get(evicted_for(victim, snapshot.workload)) or self._stranger(
+            snapshot, victim
+        )
         run, evicted = Run.ended_in(victim), victim.condition("Evicted")
         self.evicted(account, run, lost)
         why = f"We evicted {victim.key}. The reply was lost, or the leader ended before it could say so."
@@ -156,7 +161,10 @@ class Bookkeeper:
 
     def _stranger(self, snapshot: Snapshot, victim: Workload) -> Account:
         """Return an empty account for the victim's preemptor, which we have not answered."""
-        uid, workloads = evicted_for(victim), snapshot.store.models("Workload", Workload).values()
+        uid, workloads = (
+            evicted_for(victim, snapshot.workload),
+            snapshot.store.models("Workload", Workload).values(),
+        )
         known = next((each for each in workloads if each.uid == uid), None)
         return Account(known.key if known else "", uid, queue_of(snapshot, known or victim))
 
@@ -168,8 +176,15 @@ class Bookkeeper:
         )
         if not (holding and protections and holding.queue in snapshot.forest.tree_of):
             return
-        table, uid = snapshot.table(snapshot.forest.tree_of[holding.queue]), evicted_for(victim)
-        others = (each.key for each in draining_near(snapshot, holding.queue) if evicted_for(each) == uid)
+        table, uid = (
+            snapshot.table(snapshot.forest.tree_of[holding.queue]),
+            evicted_for(victim, snapshot.workload),
+        )
+        others = (
+            each.key
+            for each in draining_near(snapshot, holding.queue)
+            if evicted_for(each, snapshot.workload) == uid
+        )
         row = table.row(holding)
         rows = list({row, *map(table.row, filter(None, map(snapshot.holding, others)))})
         queue = (self.accounts.open.get(uid) or self._stranger(snapshot, victim)).queue

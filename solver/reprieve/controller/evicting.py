@@ -11,7 +11,7 @@ from reprieve.controller.context import Context
 from reprieve.controller.settings import LONGEST_SEARCH_S
 from reprieve.controller.signals import draining_for, is_our_victim, signal_of
 from reprieve.engine import Task
-from reprieve.kueue.api.eviction import accommodating
+from reprieve.kueue.api.eviction import CONFIGURED, accommodating
 from reprieve.kueue.api.marks import CHOSEN, IN_PLACE
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.judging.attempt import Attempt, Judgement
@@ -32,9 +32,11 @@ def evict(
     """Evict one Workload for a preemptor, and book it. Return nothing if the victim changed first."""
     view, bookkeeper = context.view, context.bookkeeper
     [(run, lost)] = runs_of(view.now(), [name]).items()
-    message = " ".join(filter(None, [accommodating(view.state.workload(account.key)), ground, CHOSEN]))
+    config = view.snapshot.forest.queues[account.queue].preemption_config if reason == CONFIGURED else ""
+    rule = config and f"because of preemption config {config},"
+    message = " ".join(filter(None, [accommodating(view.state.workload(account.key)), rule, ground, CHOSEN]))
     bookkeeper.unanswered.add(run)
-    if not context.writer.evict(name, reason, message, held_until):
+    if not context.writer.evict(name, reason, message, held_until, config):
         bookkeeper.unanswered.discard(run)
         context.writer.refresh(name)
         return {}

@@ -17,8 +17,7 @@ from reprieve.kueue.judging.options import Scope
 from reprieve.kueue.notices.cluster import is_unmodelled
 from reprieve.kueue.versions.notices import release_notices
 from reprieve.kueue.versions.release import Release
-from reprieve.kueue.versions.table import known
-from reprieve_models.releases import Version
+from reprieve.kueue.versions.table import oldest_controlled
 
 Trouble = Literal[
     "stale-view",
@@ -34,12 +33,13 @@ Trouble = Literal[
 VETO = "reprieve chooses the victims"
 """The policy's message."""
 
-_OLDEST = Version(0, 16, 0)
 _CHECK_S, _AGAIN_S = 10.0, 0.5
 """The time between self-checks: while all is well, and while it is not."""
 _MOST_FAULTS, _FAULT_WINDOW_S, _PAUSE_S = 3, 300.0, 60.0
 """So many faults in a row, within the window, lift the veto for the pause."""
 _PROBE = "Preempted to accommodate a workload (UID: self-check) in a dry run"
+_NAMED_PROBE = "Preempted by reprieve/self-check because of preemption config none in a dry run"
+"""Kueue's wording for a victim of a PreemptionConfig, which an older veto lets through."""
 
 
 class Troubles:
@@ -63,11 +63,13 @@ def why_unsupported(release: Release) -> str:
             "Kueue's version is unknown: no Deployment kueue-controller-manager that we may read shows it. "
             "Give --kueue-version."
         )
-    if release.version < _OLDEST:
-        return f"this is Kueue {release.version}, and we act on none before {_OLDEST}."
-    if not release.is_allowed and (release.is_too_new or release.version.line not in known("controlled")):
-        why = "newer than any that we know" if release.is_too_new else "on which the controller is not tested"
-        return f"this is Kueue {release.version}, {why}. Give --allow-kueue-version to act on it."
+    if release.version < (oldest := oldest_controlled()):
+        return f"this is Kueue {release.version}, and we act on none before {oldest}."
+    if release.is_too_new and not release.is_allowed:
+        return (
+            f"this is Kueue {release.version}, newer than any that we know. "
+            "Give --allow-kueue-version to act on it."
+        )
     return next((each.message for each in release_notices(release) if is_unmodelled(each)), "")
 
 
@@ -140,13 +142,12 @@ class Health:
         victim = self._any_victim()
         # This message names no preemptor, so the policy does not hold it against a standby.
         ours = self._refusal(victim, MANAGER, "A dry run") if victim else None
-        theirs = (
-            self._refusal(victim, f"{MANAGER}-self-check", _PROBE) if self._beat.leads else ApiError(VETO)
-        )
+        probe = _NAMED_PROBE if self._view.snapshot.settings.on("ConfigurablePreemptions") else _PROBE
+        theirs = self._refusal(victim, f"{MANAGER}-self-check", probe) if self._beat.leads else ApiError(VETO)
         # If the victim has gone meanwhile, the dry runs show nothing.
         if not any(each and each.code in (404, 409) for each in (ours, theirs)):
             self.kueue_is_down, self.is_checked = bool(ours and is_webhook_down(ours)), True
-            why = str(theirs or "the policy let a dry run through; is it installed?")
+            why = str(theirs or "the policy let a dry run through; is it installed, and up to date?")
             self._troubles.set("cannot-write", str(ours or ""))
             self._troubles.set("not-armed", "" if VETO in why else why)
         self._due = self._ticks() + (_CHECK_S if self.is_checked and not self._troubles.now else _AGAIN_S)

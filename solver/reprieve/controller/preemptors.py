@@ -84,16 +84,21 @@ class Preemptors:
             self.of(workload)
 
     def passes(self) -> dict[str, list[str] | None]:
-        """Return the fields of the heartbeat that leave preemptors to Kueue.
+        """Return the fields of the heartbeat that leave preemptors to Kueue, by their UIDs and their names.
 
         Those whose signal we could not see are passed in advance. Kueue gives none in a second pass.
         """
-        unreadable = (each for (kind, _), (each, _) in self._view.unreadable.items() if kind == "Workload")
-        passed = {*self._second_passes.values(), *(each["metadata"]["uid"] for each in unreadable)}
+        unseen = self._second_passes | {
+            key: each["metadata"]["uid"]
+            for (kind, key), (each, _) in self._view.unreadable.items()
+            if kind == "Workload"
+        }
+        passed = {*unseen, *unseen.values()}
         queues = {""} if passed else set[str]()
         for each in self._known.values():
             if each.passed_until > self._ticks():
-                passed.update([f"{each.uid}/{victim}" for victim in each.passed_victims] or [each.uid])
+                for name in (each.uid, each.key):
+                    passed.update([f"{name}/{victim}" for victim in each.passed_victims] or [name])
                 queues.update(() if each.passed_victims else [each.queue])
         return {"pass": sorted(passed), "unprotected": self._guarded.unprotected(queues) if queues else None}
 

@@ -72,7 +72,8 @@ def queue_gauges(prefix: str, snapshot: Snapshot, now: datetime) -> Iterator[Gau
 def _pending(snapshot: Snapshot, now: datetime) -> Iterator[tuple[str, Cause]]:
     """Yield the ClusterQueue and the cause of each. Alike Workloads share their pod sets, and one look."""
     draining = (e.name for each in snapshot.by_queue.values() for e in each.holdings.values() if e.draining)
-    preemptors = {evicted_for(each) for each in filter(None, map(snapshot.workload, draining))} - {""}
+    victims = filter(None, map(snapshot.workload, draining))
+    preemptors = {evicted_for(each, snapshot.workload) for each in victims} - {""}
     known: dict[tuple[str, str, int], tuple[str, bool]] = {}
     for each in snapshot.pending.values():
         if (shape := (each.namespace, each.queue_name, id(each.pod_sets))) not in known:

@@ -75,7 +75,8 @@ class Shadow:
             evicted = evidence.new_eviction(workload_of(was), workload) if was else None
             if evicted and evidence.is_preemption(evicted) and not marks.is_ours(evicted):
                 party = Party(name=workload.key, uid=workload.uid)
-                self._join(RecordedEviction(party, evidence.cause_of(workload, evicted), was, entry), old)
+                cause = evidence.cause_of(workload, evicted, old.workload)
+                self._join(RecordedEviction(party, cause, was, entry), old)
             self._hear(entry)
         if write := write_of(*name, was, entry, now):
             self._writes.append(write)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from reprieve.common.wording import count
 from reprieve.kueue.api.marks import DRAINED, HELD_BY_REPRIEVE, LIFTED, evicted_for, is_ours
-from reprieve.kueue.auditing.evidence import shortages_of
+from reprieve.kueue.auditing.evidence import is_untried, shortages_of
 from reprieve.kueue.cache.admissibility import cluster_queue
 from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.cache.snapshot import Snapshot
@@ -32,7 +32,6 @@ _PASSING = (
     "Workload no longer fits after processing",
     "Workload requires preemption, but it's gated",
     "waiting for all admitted workloads",
-    "Workload is pending evaluation",
     "Bypassed scheduling evaluation",
     "Preempted to accommodate",
     "Preempted by ",
@@ -55,7 +54,7 @@ class Signal(NamedTuple):
 def last_word(workload: Workload) -> str:
     """Return why Kueue last left a Workload pending."""
     reserved = workload.condition("QuotaReserved")
-    return reserved.message if reserved and not reserved.holds else ""
+    return reserved.message if reserved and not reserved.holds and not is_untried(workload) else ""
 
 
 def signal_of(workload: Workload) -> Signal | None:
@@ -84,7 +83,7 @@ def queue_of(snapshot: Snapshot, workload: Workload) -> str:
 def draining_for(snapshot: Snapshot, preemptor: Workload) -> list[Workload]:
     """Return the victims of a preemptor that still hold their quota, whoever chose them."""
     victims = draining_near(snapshot, queue_of(snapshot, preemptor))
-    return [each for each in victims if evicted_for(each) == preemptor.uid]
+    return [each for each in victims if evicted_for(each, snapshot.workload) == preemptor.uid]
 
 
 def surroundings_of(snapshot: Snapshot, workload: Workload) -> list[object]:

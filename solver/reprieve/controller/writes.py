@@ -15,7 +15,7 @@ from reprieve.controller.signals import ASKED
 from reprieve.controller.view import ClusterView
 from reprieve.kueue.api import back_off
 from reprieve.kueue.api.carrying_out import reserve
-from reprieve.kueue.api.eviction import evict, preempt, set_condition
+from reprieve.kueue.api.eviction import evict, preempt, say_pending
 from reprieve.kueue.api.marks import LIFTED
 from reprieve.kueue.greedy import Nomination
 from reprieve_models.kubernetes import Owner
@@ -61,9 +61,11 @@ class StatusWriter:
         """Bring one Workload in the view up to this instant. Return False if it is gone."""
         return self._request("GET", self._path(key), None)
 
-    def evict(self, key: str, reason: str, message: str, held_until: datetime | None = None) -> bool:
+    def evict(
+        self, key: str, reason: str, message: str, held_until: datetime | None = None, config: str = ""
+    ) -> bool:
         self._confirm()
-        preempt(manifest := self._view.manifest(key), reason, message, self._clock.second())
+        preempt(manifest := self._view.manifest(key), reason, message, self._clock.second(), config)
         return self._evicted(key, manifest, held_until)
 
     def drain(self, key: str, message: str, held_until: datetime | None = None) -> bool:
@@ -75,7 +77,7 @@ class StatusWriter:
         """Wipe Kueue's last word on a pending Workload."""
         self._confirm()
         manifest = self._view.manifest(key)
-        set_condition(manifest, "QuotaReserved", False, "Pending", self._clock.second(), ASKED)
+        say_pending(manifest, ASKED, self._clock.second())
         return self._merge(key, manifest)
 
     def hold(self, key: str, until: datetime, message: str) -> bool:

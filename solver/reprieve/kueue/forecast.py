@@ -214,7 +214,7 @@ class Forecast:
         for each in self._waiting.values():
             if each.line not in self._lines:
                 strict = each.line == each.queue and is_strict(moment.snapshot.forest.queues[each.queue])
-                self._lines[each.line] = Line(strict)
+                self._lines[each.line] = Line(strict, moment.snapshot.settings)
             self._lines[each.line].add(each, preempting=is_preempting(each.workload))
         self.started: list[CycleEntry] = []
         self._starting: Sequence[Head] = []
@@ -257,9 +257,10 @@ class Forecast:
             queued, entry = self._waiting[turn.entry.name], turn.entry
             in_the_way = [each for each in reserving if each.taken.keys() & entry.usage.keys()]
             tried = self._latest[queued.line] = turn, len(self.started), in_the_way
-            if self._lines[queued.line].after(queued, "admitted" if turn.starts else turn.outcome):
+            line = self._lines[queued.line]
+            if line.after(queued, "admitted" if turn.starts else turn.outcome):
                 self._settled[queued.name if turn.starts else queued.shape] = tried
-                self._moving = True
+            self._moving |= line.head() is not queued
             if turn.starts:
                 self.started.append(entry)
             elif turn.outcome == "reserves":

@@ -2,7 +2,6 @@
 
 import json
 from collections import defaultdict
-from datetime import datetime
 
 import pytest
 
@@ -10,7 +9,7 @@ import reprieve
 from reprieve.kueue.versions.scopes import SCOPES
 from reprieve.kueue.versions.table import switches
 from tests import builders as b
-from tests.kueue.auditing.histories import SMALL, History, codes, crowded, labels, manager, save
+from tests.kueue.auditing.histories import SMALL, History, codes, crowded, labels, manager, of_recorded, save
 from tests.shared import kueue_cases, shared
 
 BOOST = "kueue.x-k8s.io/priority-boost"
@@ -217,15 +216,25 @@ def test_kueues_recorded_answers_with_each_feature_reproduce(tmp_path):
             assert_reproduces(case, tmp_path)
 
 
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_victims_of_a_preemption_config_name_their_preemptor_without_its_uid(tmp_path, is_deleted):
+    history = crowded()
+    history.manager = manager("v0.20.0")
+    if is_deleted:
+        history.delete("team/new")
+    said = "Preempted by team/new because of preemption config rules rule first/0,1; second/0"
+    history.evict(SMALL[0], "team/new")
+    for name in SMALL[1:]:
+        history.mark(
+            name, ("Evicted", True, "Preempted", said), ("Preempted", True, "ConfigurablePreemption", said)
+        )
+    [decision] = history.audited(tmp_path).decisions
+    assert decision.newcomer.name == "team/new"
+    assert sorted(each.name for each in decision.evictions) == SMALL
+
+
 def assert_reproduces(case, folder):
-    config = next((each for each in case["objects"] if each["kind"] == "Configuration"), None)
-    idle = b.manifest("Pod", "idle", namespace="system", api="v1")  # It shows that Pods are followed.
-    history = History(idle, *(each for each in case["objects"] if each is not config), config=config)
-    history.now = datetime.fromisoformat(case["now"])
-    history.writes = [(verb, history.now.replace(year=2020), each) for verb, _, each in history.writes]
-    for name, reason in case["kueue"]["victims"].items():
-        history.evict(name, case["workload"], reason)
-    [decision] = history.audited(folder).decisions
+    [decision] = of_recorded(case, case["kueue"]["victims"]).audited(folder).decisions
     assert decision.replay == "reproduced", case["name"]
     assert decision.verdict != "uncertain", case["name"]
 

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import pytest
 
+import reprieve
 from reprieve.cluster import state_of
 from reprieve.kueue.cycle.holds import holds
 from reprieve.kueue.cycle.line import Line, in_line
+from reprieve.kueue.versions.release import stated
 from tests import builders as b
 
 
@@ -150,8 +152,8 @@ class Waiter(NamedTuple):
 A1, B2, A3, C4 = Waiter(1, "a"), Waiter(2, "b"), Waiter(3, "a"), Waiter(4, "c")
 
 
-def line_of(strict=False):
-    line = Line(strict)
+def line_of(strict=False, version="v0.19.2"):
+    line = Line(strict, state_of(reprieve.from_objects([b.queue("a", 1), stated(version)])).snapshot.settings)
     for each in (C4, A3, B2, A1):
         line.add(each)
     return line
@@ -192,6 +194,17 @@ def test_a_preemptor_stays_the_head_until_it_starts_or_is_blocked():
         assert heads(line, "skipped", outcome) == [(False, A1), (True, urgent)]
         line.wake()
         assert [head for _, head in heads(line, "admitted", "admitted")] == later
+
+
+@pytest.mark.parametrize(
+    ("version", "stays"), [("v0.18.6", True), ("v0.18.7", False), ("v0.19.3", False), ("v0.20.0", False)]
+)
+def test_in_later_releases_a_skipped_preemptor_goes_back_to_its_place(version, stays):
+    line = line_of(version=version)
+    line.after(A1, "preempts")
+    line.add(urgent := Waiter(0, "z"))
+    first, second = (A1, urgent) if stays else (urgent, A1)
+    assert heads(line, "preempts", "skipped", "admitted") == [(False, A1), (False, first), (True, second)]
 
 
 def test_only_one_workload_comes_in_as_the_preemptor():

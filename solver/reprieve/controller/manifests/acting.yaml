@@ -27,7 +27,7 @@ spec:
                 since: {type: string, format: date-time, description: When the holder took over.}
                 until: {type: string, format: date-time, description: When the veto lapses.}
                 pass:
-                  description: The UIDs of the preemptors that are left to Kueue. PREEMPTOR/VICTIM allows one victim.
+                  description: The preemptors that are left to Kueue, by UID and by NAMESPACE/NAME. PREEMPTOR/UID allows one victim.
                   type: array
                   items: {type: string}
                   default: []
@@ -120,11 +120,12 @@ spec:
           c.type == 'Evicted' && c.status == 'True' && c.reason == 'Preempted')
   variables:
     # One that names no preemptor could not be handed back, so it is let through.
+    # Kueue gives the preemptor's UID, or its name if the victim is one of a PreemptionConfig.
     - name: fresh
       expression: >-
         object.status.conditions.filter(c,
           c.type == 'Evicted' && c.status == 'True' && c.reason == 'Preempted' &&
-          c.message.contains('(UID: ') &&
+          (c.message.contains('(UID: ') || c.message.matches('^Preempted by [^ ]+ because of preemption config ')) &&
           !oldObject.?status.?conditions.orValue([]).exists(o,
             o.type == 'Evicted' && o.status == 'True' && o.message == c.message))
     # Anyone may choose a field manager's name, so the user has to match too.
@@ -158,9 +159,10 @@ spec:
         variables.ours || variables.switchedOff || !variables.covered || variables.fresh.all(c,
           timestamp(c.lastTransitionTime) > variables.until ||
           timestamp(c.lastTransitionTime) < variables.until - duration('15s') ||
-          [c.message.find('[(]UID: [^,)]*').substring(6)].exists(uid,
-            uid in params.spec.pass && variables.unprotected ||
-            (uid + '/' + object.metadata.uid) in params.spec.pass))
+          [c.message.contains('(UID: ') ? c.message.find('[(]UID: [^,)]*').substring(6) :
+            c.message.find('[^ ]+/[^ ]+')].exists(preemptor,
+            preemptor in params.spec.pass && variables.unprotected ||
+            (preemptor + '/' + object.metadata.uid) in params.spec.pass))
     - message: this replica of reprieve no longer leads
       expression: >-
         !variables.ours || variables.fresh.all(c, !variables.switchedOff &&

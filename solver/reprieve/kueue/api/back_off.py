@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from reprieve.kueue.api.eviction import Manifest, set_condition, stamp
+from reprieve.kueue.api.eviction import Manifest, say_pending, set_condition, stamp
 from reprieve.kueue.api.marks import (
     CHOSEN,
     HELD_BY_REPRIEVE,
@@ -65,7 +65,7 @@ def hold(manifest: Manifest, until: datetime, message: str, now: datetime) -> No
     """Keep a pending Workload out of line. At `until`, Kueue lifts the hold by itself."""
     _set_requeue_at(manifest, until)
     set_condition(manifest, "Requeued", False, _REASON, now, message)
-    set_condition(manifest, "QuotaReserved", False, "Pending", now, message)
+    say_pending(manifest, message, now)
 
 
 def hold_victim(manifest: Manifest, until: datetime) -> None:
@@ -90,7 +90,7 @@ def lift(manifest: Manifest, message: str, now: datetime) -> None:
     _set_requeue_at(manifest, None)
     set_condition(manifest, "Requeued", True, "BackoffFinished", now, message)
     if not manifest["status"].get("admission"):
-        set_condition(manifest, "QuotaReserved", False, "Pending", now, message)
+        say_pending(manifest, message, now)
 
 
 def _set_requeue_at(manifest: Manifest, moment: datetime | None) -> None:

@@ -9,6 +9,8 @@ Manifest = dict[str, Any]
 
 MOVED = "Moved"
 """The reason of a victim that is moved. Its count of evictions keeps that as the underlying cause."""
+CONFIGURED = "ConfigurablePreemption"
+"""The reason of a victim that a PreemptionConfig allows. The underlying cause is that object's name."""
 
 _CLEARED = ("clusterName", "nominatedClusterNames", "unhealthyNodes")
 
@@ -32,14 +34,23 @@ def set_condition(
         old["observedGeneration"] = generation
 
 
+def say_pending(manifest: Manifest, message: str, now: datetime) -> None:
+    """Write why a Workload has no quota.
+
+    With the gate UnadmittedWorkloadsObservability, Kueue at once replaces a message whose reason is
+    `Pending`, and keeps one with this reason. Without the gate it keeps either.
+    """
+    set_condition(manifest, "QuotaReserved", False, "PendingEvaluation", now, message)
+
+
 def accommodating(preemptor: Workload) -> str:
     job = preemptor.labels.get("kueue.x-k8s.io/job-uid") or "UNKNOWN"
     return f"Preempted to accommodate a workload (UID: {preemptor.uid or 'UNKNOWN'}, JobUID: {job})"
 
 
-def preempt(manifest: Manifest, reason: str, message: str, now: datetime) -> None:
+def preempt(manifest: Manifest, reason: str, message: str, now: datetime, config: str = "") -> None:
     set_condition(manifest, "Preempted", True, reason, now, message)
-    evict(manifest, "Preempted", message, now, MOVED if reason == MOVED else "")
+    evict(manifest, "Preempted", message, now, MOVED if reason == MOVED else config)
 
 
 def evict(manifest: Manifest, counted_as: str, message: str, now: datetime, cause: str = "") -> None:

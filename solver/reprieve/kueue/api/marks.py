@@ -1,7 +1,9 @@
 """The phrases by which a Workload's conditions show what our controller did, and for which preemptor."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
+from datetime import timedelta
 
 from pydantic import ValidationError
 
@@ -38,7 +40,10 @@ DRAINED = "Evicted by reprieve drain"
 
 _BACKED_OFF = ("PodsReadyTimeout", "AdmissionCheck")
 _PREEMPTOR = re.compile(r"to accommodate a (?:higher priority )?[Ww]orkload \(UID: ([^,)\s]+)")
+_NAMED_PREEMPTOR = re.compile(r"Preempted by ([^\s/]+/[^\s/]+) because of preemption config ")
 _MOVES_TO = re.compile(r" and moves to (\{.*\}) " + RESCUE)
+_CLOCKS_APART = timedelta(seconds=5)
+"""Kueue stamps an eviction, and the API server a creation. So much may lie between their clocks."""
 _LONGEST_DESTINATION = 30_000
 """The most characters of a destination. The API server refuses a message of more than 32 KiB."""
 
@@ -101,7 +106,22 @@ def preemptor_uid(condition: Condition) -> str:
     return found[1] if found and found[1] != "UNKNOWN" else ""
 
 
-def evicted_for(victim: Workload) -> str:
-    """Return the UID of the preemptor for which a Workload was last evicted."""
+def preemptor_name(condition: Condition) -> str:
+    """For a victim of a PreemptionConfig, Kueue gives the preemptor's `namespace/name` and not its UID."""
+    found = _NAMED_PREEMPTOR.search(condition.message)
+    return found[1] if found else ""
+
+
+def evicted_for(victim: Workload, named: Callable[[str], Workload | None] | None = None) -> str:
+    """Return the UID of the preemptor for which a Workload was last evicted.
+
+    `named` finds a Workload by its name. Our own evictions give the UID, and do not need it.
+    """
     evicted = victim.condition("Evicted")
-    return preemptor_uid(evicted) if evicted else ""
+    if evicted is None:
+        return ""
+    if named and (name := preemptor_name(evicted)) and (found := named(name)):
+        then = evicted.last_transition_time
+        is_namesake = found.created and then and found.created > then + _CLOCKS_APART
+        return "" if is_namesake else found.uid
+    return preemptor_uid(evicted)

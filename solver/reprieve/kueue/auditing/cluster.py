@@ -142,6 +142,13 @@ class RebuiltCluster:
     def by_uid(self, uid: str) -> Revision | None:
         return self.held("Workload", self._workloads.get(uid, "")) if uid else None
 
+    def named(self, key: str) -> Workload | None:
+        """Return the last Workload of this name. Kueue may still evict for one that has just been deleted."""
+        if known := self.held("Workload", key):
+            return workload_of(known.entry)
+        gone = (workload_of(each.before) for each in reversed(self.recent()) if each.key == key)
+        return next(filter(None, gone), None)
+
     def last_pending(self, uid: str) -> Entry | None:
         """Return a Workload's last version that Kueue would try.
 

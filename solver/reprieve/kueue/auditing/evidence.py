@@ -5,7 +5,7 @@ No object records a whole decision. The victims' conditions come from `IssuePree
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from reprieve.kueue.api.eviction import MOVED
@@ -15,8 +15,10 @@ from reprieve.kueue.api.marks import (
     RESCUED,
     UNDONE,
     destination_of,
+    evicted_for,
     ground_of,
     is_ours,
+    preemptor_name,
     preemptor_uid,
 )
 from reprieve.kueue.cache.holdings import Pair, is_live
@@ -26,6 +28,7 @@ from reprieve_models.plans import Placement
 from reprieve_models.quantities import parse_quantity, to_amount
 from reprieve_models.workloads import Workload
 
+_UNTRIED = "Workload is pending evaluation"
 _PATHS = re.compile(r"preemptor path: (/\S+); preemptee path: (/\S+)")
 _TARGETS = re.compile(r"Pending the preemption of ([0-9]{1,9}) workload")
 _POD_SET = re.compile(r"couldn't assign flavors to pod set ([^\s:]+):")
@@ -74,6 +77,12 @@ def holds_quota(workload: Workload) -> bool:
     return workload.admission is not None and workload.has("QuotaReserved") and is_live(workload)
 
 
+def is_untried(workload: Workload) -> bool:
+    """Return whether the scheduler has yet to write on a Workload. Kueue may say so in a condition."""
+    reserved = workload.condition("QuotaReserved")
+    return reserved is None or reserved.message.startswith(_UNTRIED)
+
+
 def is_rescued(workload: Workload) -> bool:
     """Return whether our controller wrote this Workload's admission in a rescue."""
     reserved = workload.condition("QuotaReserved")
@@ -95,7 +104,11 @@ def new_eviction(old: Workload | None, new: Workload) -> Condition | None:
     if before.last_transition_time != evicted.last_transition_time or not is_same:
         return evicted
     overtook = holds_quota(new) and not holds_quota(old)
-    return evicted if overtook or preemptor_uid(before) != preemptor_uid(evicted) else None
+    return evicted if overtook or _preemptor_in(before) != _preemptor_in(evicted) else None
+
+
+def _preemptor_in(evicted: Condition) -> str:
+    return preemptor_uid(evicted) or preemptor_name(evicted)
 
 
 def past_preemption(workload: Workload) -> Condition | None:
@@ -106,16 +119,17 @@ def past_preemption(workload: Workload) -> Condition | None:
     evicted = workload.condition("Evicted")
     return (
         evicted
-        if evicted and not evicted.holds and preemptor_uid(evicted) and DRAINED not in evicted.message
+        if evicted and not evicted.holds and _preemptor_in(evicted) and DRAINED not in evicted.message
         else None
     )
 
 
-def cause_of(victim: Workload, evicted: Condition) -> EvictionCause:
+def cause_of(victim: Workload, evicted: Condition, named: Callable[[str], Workload | None]) -> EvictionCause:
+    """`named` finds a Workload by its name, for a message that has no UID."""
     preempted, paths = victim.condition("Preempted"), _PATHS.search(evicted.message)
     ours, theirs = (tuple(path.split("/")[1:]) for path in paths.groups()) if paths else ((), ())
     return EvictionCause(
-        preemptor_uid=preemptor_uid(evicted) or (preemptor_uid(preempted) if preempted else ""),
+        preemptor_uid=evicted_for(victim, named) or (preemptor_uid(preempted) if preempted else ""),
         reason=preempted.reason if preempted and preempted.holds else "Preempted",
         preemptor_path=ours,
         victim_path=theirs,

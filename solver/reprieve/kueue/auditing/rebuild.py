@@ -187,7 +187,7 @@ class Rebuilder:
         # While our controller evicts, Kueue's refused attempts keep rewriting the preemptor.
         group, is_waiting = self._groups.get(change.uid), after and is_pending(after)
         # The job's own controller may touch a new Workload in the middle of the scheduler's evictions.
-        is_untried = after is not None and is_pending(after) and not after.condition("QuotaReserved")
+        is_untried = after is not None and is_pending(after) and evidence.is_untried(after)
         if group and not is_untried and not group.is_rescue and not (group.case.is_ours and is_waiting):
             self._close(self._groups.pop(change.uid), after)
         if not is_waiting:
@@ -247,7 +247,7 @@ class Rebuilder:
         evicted: Condition,
         witnessed: bool,
     ) -> None:
-        cause = evidence.cause_of(victim, evicted)
+        cause = evidence.cause_of(victim, evicted, self.cluster.named)
         party = self.cluster.party(change.uid, "".join(cause.victim_path[-1:]), change)
         time = self.cluster.clock if witnessed else evicted.last_transition_time or self.cluster.clock
         if evicted.holds and not evidence.is_preemption(evicted):

@@ -5,6 +5,7 @@ possible.
 from collections.abc import Callable, Iterator
 from itertools import islice
 
+from reprieve.kueue.api.marks import preemptor_name
 from reprieve.kueue.auditing.cases import AuditCase, workload_of
 from reprieve.kueue.auditing.states import CandidateState, StateSearch, request_in, with_versions
 from reprieve.kueue.preemption.preemptor import RECLAIM
@@ -135,6 +136,7 @@ def _earliest(case: AuditCase, request: Request) -> Version:
     signs = {
         "job-uid": evicted and "JobUID" in evicted.message,
         "eviction-counts": victim and victim.evictions,
+        "preemptor-name": evicted and preemptor_name(evicted),
         "paths": eviction.cause.victim_path,
         "v1beta2": any(each.endswith("/v1beta2") for each in versions),
     }

@@ -93,14 +93,18 @@ class Line(Generic[_W]):
     A shape is parked when its head was blocked: Kueue calls such Workloads inadmissible.
     """
 
-    def __init__(self, strict: bool) -> None:
+    def __init__(self, strict: bool, settings: Settings) -> None:
         self.strict, self._arrivals = strict, count()
+        self._skip_unsticks = settings.on("FailedPreemptorYields")
         self._alike: dict[Hashable, list[tuple[Rank | Place, int, _W]]] = {}
         self._parked: set[Hashable] = set()
         self._fronts: list[tuple[Rank | Place, int, _W]] = []
         """The first of each shape that is not parked, among entries that have gone stale."""
         self._sticky: _W | None = None
-        """A preemptor stays the head until it starts or is blocked, and meanwhile is in no heap."""
+        """A preemptor stays the head until it starts or is blocked, and meanwhile is in no heap.
+
+        In later releases it also loses that place when it is skipped.
+        """
 
     def add(self, queued: _W, *, preempting: bool = False) -> None:
         if preempting and not self.strict and self._sticky is None:
@@ -132,6 +136,8 @@ class Line(Generic[_W]):
         if outcome == "admitted":
             self.take(head)
             return True
+        if outcome == "skipped" and self._skip_unsticks:
+            self._unstick(head)
         if self.strict or outcome == "skipped":
             return False
         if outcome == "preempts":
@@ -139,10 +145,13 @@ class Line(Generic[_W]):
             self._sticky = head
             return False
         self._parked.add(head.shape)
+        self._unstick(head)
+        return True
+
+    def _unstick(self, head: _W) -> None:
         if head is self._sticky:
             self._sticky = None
             self.add(head)
-        return True
 
     def take(self, head: _W) -> None:
         if head is self._sticky:

@@ -274,7 +274,11 @@ class Attempt:
     def _promised_to_others(self, draining: list[str]) -> list[str]:
         pending = self.state.snapshot.pending.items() if draining else ()
         others = {each.uid for key, each in pending if key != self.name}
-        return [name for name in draining if evicted_for(self.state.workload(name)) in others]
+        return [
+            name
+            for name in draining
+            if evicted_for(self.state.workload(name), self.state.snapshot.workload) in others
+        ]
 
     def _harm(self, plan: Plan) -> str:
         lost = runs_of(self.cluster, [each.name for each in new_victims(plan)])

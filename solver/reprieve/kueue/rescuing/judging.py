@@ -54,7 +54,9 @@ def judge_rescue(attempt: Attempt, recent_evictions: int = 0, *, has_begun: bool
     if why := why_write_is_not_enough(request, plan.flavors):
         return RescueAnswer("cannot", f"A plan exists, but our admission may not be enough: {why}.", plan)
     leaving = (attempt.state.workload(each.name) for each in plan.victims if each.already_evicted)
-    if others := [each.key for each in leaving if evicted_for(each) != request.workload.uid]:
+    if others := [
+        each.key for each in leaving if evicted_for(each, request.snapshot.workload) != request.workload.uid
+    ]:
         return RescueAnswer("wait", f"It needs the room of {some(others)}, which must stop first.", plan)
     return (not has_begun and _put_off(attempt, plan, recent_evictions)) or RescueAnswer(
         "rescue", in_words(plan), plan

@@ -4,7 +4,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from reprieve.common.lazy import cached_property
-from reprieve.kueue.versions.table import RECORDED, Switch, known, row_of, rows, switches, todays_names
+from reprieve.kueue.versions.table import (
+    RECORDED,
+    Switch,
+    newest_patches,
+    row_of,
+    rows,
+    switches,
+    todays_names,
+)
 from reprieve.store import Store
 from reprieve_models import InputError
 from reprieve_models.configuration import Configuration
@@ -90,13 +98,13 @@ class Release:
         """Whether it is a later patch or minor release than any that we know."""
         if self.version is None or self.version < rows()[0].version:
             return False
-        newest = known("newest").get(self.version.line)
+        newest = newest_patches().get(self.version.line)
         return newest is None or (self.version.is_exact and self.version > newest)
 
     @property
     def modelled(self) -> Version:
         version = self.version or RECORDED
-        newest = known("newest")[self.row.version.line]
+        newest = newest_patches()[self.row.version.line]
         return max(min(version, newest), self.row.version)
 
     @cached_property

@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from reprieve_models.releases import Version
 
@@ -65,9 +65,13 @@ def row_of(version: Version) -> Row:
 
 
 @cache
-def known(how: Literal["newest", "controlled"]) -> Mapping[tuple[int, int], Version]:
-    """Return each minor release's newest known patch, or the one that the controller was tested on."""
-    return {each.line: each for each in map(Version.parse, _table()["known"][how])}
+def newest_patches() -> Mapping[tuple[int, int], Version]:
+    """Return each minor release's newest known patch."""
+    return {each.line: each for each in map(Version.parse, _table()["known"]["newest"])}
+
+
+def oldest_controlled() -> Version:
+    return Version.parse(_table()["known"]["controlled"])
 
 
 @cache

@@ -58,7 +58,9 @@ class Scheduler:
         self.cache, self.holds, self._decider, self._loop = cache, holds, decider, loop
         self._settings, self._short_cuts = settings, short_cuts
         self._lines = {
-            each.name: Line[SimulatedJob](is_strict(each.queue)) for each in cache.tree.members if each.queue
+            each.name: Line[SimulatedJob](is_strict(each.queue), settings)
+            for each in cache.tree.members
+            if each.queue
         }
         self._active: dict[str, Line[SimulatedJob]] = {}
         """The queues that may have a head."""
@@ -134,11 +136,20 @@ class Scheduler:
             else:
                 blocked.append(head)
         changed, self._nominated = False, {each.job.queue for each in nominees}
-        for nominee in self._granted(nominees, blocked, now) if nominees else ():
+        granted = self._granted(nominees, blocked, now) if nominees else []
+        if len(granted) < len(nominees):
+            changed = self._skip({each.job for each in nominees} - {each.job for each in granted})
+        for nominee in granted:
             changed |= self._evict_for(nominee) if nominee.victims else self._admit(nominee, changed)
         for job in blocked:
             changed |= self._lines[job.queue].after(job, "blocked")
         return changed
+
+    def _skip(self, heads: set[SimulatedJob]) -> bool:
+        """Return whether any of these heads has lost its place by being skipped."""
+        for job in heads:
+            self._lines[job.queue].after(job, "skipped")
+        return any(self._lines[job.queue].head() is not job for job in heads)
 
     def blocked(self) -> Iterator[tuple[SimulatedJob, FitBounds]]:
         """Yield the first job of each shape that the cycles have left without a way to start."""
