@@ -66,6 +66,24 @@ def policy(name="rules", *protections, **spec):
     return manifest("PreemptionPolicy", name, spec, api="reprieve.dev/v1")
 
 
+def rule(*selectors, trigger="Always", name="rule", **rest):
+    """Return a rule of a PreemptionConfig. A selector may be given as its scope alone."""
+    selectors = [{"scope": each} if isinstance(each, str) else each for each in selectors]
+    return {"name": name, "activationPolicy": {"trigger": trigger}, "candidateSelectors": selectors, **rest}
+
+
+def ruled(queue, *rules, name="extra"):
+    """Return the objects of a queue, and a PreemptionConfig that it now names."""
+    annotated(queue[0], "preemption-config-name", name)
+    rules = [each | {"name": f"rule{n}"} if each["name"] == "rule" else each for n, each in enumerate(rules)]
+    return [*queue, manifest("PreemptionConfig", name, {"rules": rules}, api="kueue.x-k8s.io/v1alpha1")]
+
+
+def labelled(found, **labels):
+    found["metadata"].setdefault("labels", {}).update(labels)
+    return found
+
+
 def fair_sharing(*strategies):
     return configuration(fairSharing={"preemptionStrategies": list(strategies)})
 

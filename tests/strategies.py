@@ -2,14 +2,17 @@
 
 import random
 from dataclasses import dataclass, replace
+from typing import get_args
 
 from hypothesis import strategies as st
 
+from reprieve_models.preemption_configs import TRIGGERS, Comparison, Scope
 from tests import builders as b
 from tests.builders import BLOCK, GPU, HOST, RACK
 
 PREEMPTOR = "q0/new"
 STRATEGIES = ["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
+SCOPES, COMPARISONS = get_args(Scope), get_args(Comparison)
 
 
 @dataclass(frozen=True)
@@ -24,9 +27,12 @@ class World:
     jitter: int = 0
     gang: str = ""
     """With topology, `slices` or `group`."""
+    rules: bool = False
+    """Whether the preemptor's queue has a PreemptionConfig. Some queues then lie in other trees."""
 
     def objects(self):
-        return _Maker(self).objects()
+        found = _Maker(self).objects()
+        return with_rules(found, random.Random(self.seed + 2)) if self.rules else found
 
     def cluster(self):
         return b.cluster(self.objects())
@@ -37,6 +43,44 @@ class World:
 
 def worlds(**kind):
     return st.integers(0, 2**32).map(lambda seed: World(seed, **kind))
+
+
+def random_rule(dice):
+    def sometimes(chance, **fields):
+        return fields if dice.random() < chance else {}
+
+    def team():
+        wanted = {"key": "team", "operator": dice.choice(["In", "NotIn"]), "values": ["x"]}
+        return dice.choice([{"matchExpressions": [wanted]}, {"matchLabels": {"team": "y"}}])
+
+    def selector():
+        tier = {"key": "tier"} | sometimes(0.7, comparison=dice.choice(COMPARISONS))
+        tier |= sometimes(0.5, fallbackValue=dice.randint(0, 2)) | sometimes(0.2, minValue=1)
+        priority = {"mode": dice.choice(["Base", "Boosted"]), "comparison": dice.choice(COMPARISONS)}
+        return {
+            "scope": dice.choice([*SCOPES, "WithinCohortTree", "AnyClusterQueue", "AnyClusterQueue"]),
+            **sometimes(0.15, clusterQueueSelector=team()),
+            **sometimes(0.3, labelSelector=team()),
+            **sometimes(0.3, numericLabels=[tier | sometimes(0.2, maxValue=1)]),
+            **sometimes(0.3, priority=priority),
+        }
+
+    selectors = [selector() for _ in range(dice.choice([1, 1, 2]))]
+    trigger = dice.choice([*TRIGGERS, "Always"])
+    return b.rule(*selectors, trigger=trigger, **sometimes(0.15, preemptorSelector=team()))
+
+
+def with_rules(objects, dice):
+    for each in objects:
+        if each["kind"] in ("Workload", "ClusterQueue"):
+            labels = {"team": dice.choice("xy"), "tier": dice.choice(["0", "1", "2", "high"])}
+            b.labelled(each, **dict(dice.sample(sorted(labels.items()), dice.choice([1, 2, 2]))))
+        if each["kind"] == "ClusterQueue" and dice.random() < 0.2:
+            each["spec"]["cohortName"] = dice.choice(["", "apart"])
+        if each["kind"] == "Workload" and dice.random() < 0.2:
+            b.annotated(each, "priority-boost", str(dice.randint(-2, 2)))
+    ours = next(each for each in objects if each["kind"] == "ClusterQueue")
+    return [*objects, b.ruled([ours], *(random_rule(dice) for _ in range(dice.randint(1, 3))))[-1]]
 
 
 class _Maker:

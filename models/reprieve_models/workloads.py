@@ -19,6 +19,13 @@ _ALLOWED_FLAVORS = "kueue.x-k8s.io/workload-allowed-resource-flavors"
 _INTEGER = re.compile(r"([+-]?)0*([0-9]{1,10})")
 
 
+def int32_in(text: str) -> int | None:
+    """Read a label or an annotation as Go reads a decimal int32, or return None where Go refuses it."""
+    found = _INTEGER.fullmatch(text)
+    value = found and int(found[1] + found[2])
+    return value if value is not None and -(2**31) <= value < 2**31 else None
+
+
 @record
 class SliceConstraint:
     """A demand that each slice of `size` pods lie within one domain of a topology level."""
@@ -242,9 +249,7 @@ class Workload(Namespaced):
     @property
     def boost(self) -> int:
         """What the annotation adds to the priority under `PriorityBoost`: 0 unless it is an int32."""
-        found = _INTEGER.fullmatch(self.stated_boost) if self.stated_boost else None
-        value = int(found[1] + found[2]) if found else 0
-        return value if -(2**31) <= value < 2**31 else 0
+        return int32_in(self.stated_boost) or 0
 
     @property
     def closed_gates(self) -> list[str]:

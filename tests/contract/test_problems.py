@@ -146,6 +146,8 @@ KINDS = {
     "fair-topology": kueue(world(fair=True, topology=True)),
     "slices": kueue(world(topology=True, gang="slices")),
     "group": kueue(world(topology=True, gang="group")),
+    "rules": kueue(world(rules=True)),
+    "fair-rules-topology": kueue(world(fair=True, topology=True, rules=True)),
     "ask": ask(required=False),
     "required-node": ask(required=True),
     "quota-change": quota_change(reach_max=False),

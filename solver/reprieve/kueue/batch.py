@@ -23,6 +23,7 @@ from reprieve.kueue.state import KueueState
 from reprieve.search.problem import Cutoff
 from reprieve_models import Plan
 from reprieve_models.plans import Flavors
+from reprieve_models.preemption_configs import TRIGGERS
 
 _MOST_CASES = 64
 """The most combinations of flavors for which a bound is worked out. With more, the bound is 0."""
@@ -36,7 +37,7 @@ def bound_of(cluster: Cluster, names: Sequence[str], cutoff: Cutoff) -> BatchBou
     if any(refusal(state.snapshot, state.snapshot.pending[name]) for name in names):
         return BatchBound(inf)
     requests = [state.request(name) for name in names]
-    requests = [each for each in requests if each.table is requests[-1].table]
+    requests = [each for each in requests if each.table.tree.home is requests[-1].table.tree.home]
     choices = [islice(each.flavor_choices(), _MOST_CASES + 1) for each in requests]
     cases = list(islice(product(*choices), _MOST_CASES + 1))
     if len(cases) > _MOST_CASES:
@@ -47,13 +48,15 @@ def bound_of(cluster: Cluster, names: Sequence[str], cutoff: Cutoff) -> BatchBou
 
 
 def _reachable(requests: Sequence[Request]) -> set[str]:
-    """Name whom some member's policy allows, in a queue that borrows or that the batch adds to."""
-    preemptors, table = [Preemptor(each) for each in requests], requests[0].table
-    pairs = {pair for in_queue in table.by_queue for pair in in_queue.usage}
-    open_queues = preemptors[0].over(preemptors[0].ledger(pairs), pairs)
-    open_queues[[each.queue for each in preemptors]] = True
-    allowed = np.logical_or.reduce([each.allowed for each in preemptors]) & open_queues[table.queue]
-    return {table.holdings[row].name for row in np.flatnonzero(allowed).tolist()}
+    """Name whom a member's rules allow, or its policy in a queue that borrows or that the batch adds to."""
+    found: set[str] = set()
+    for preemptor in map(Preemptor, requests):
+        table = preemptor.table
+        open_queues = table.over({pair for in_queue in table.by_queue for pair in in_queue.usage}).copy()
+        open_queues[[each.member.index for each in requests]] = True
+        allowed = (preemptor.allowed & open_queues[table.queue]) | preemptor.named(TRIGGERS)
+        found.update(table.holdings[row].name for row in np.flatnonzero(allowed).tolist())
+    return found
 
 
 def _bound(

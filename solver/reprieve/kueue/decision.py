@@ -1,6 +1,6 @@
 """This module puts one pending Workload to the greedy, the checker and the optimum, for the engine."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 
 from reprieve.common.lazy import cached_property
@@ -10,17 +10,26 @@ from reprieve.kueue import checker
 from reprieve.kueue.api.checkpoints import annotation_notices
 from reprieve.kueue.api.settings import VERSION
 from reprieve.kueue.cache.holdings import Holding
-from reprieve.kueue.greedy import GreedyView, admits_at_once, admits_whatever_fits, nominate
+from reprieve.kueue.greedy import (
+    GreedyView,
+    Nomination,
+    admits_at_once,
+    admits_whatever_fits,
+    nominate,
+    triggers_fired,
+)
 from reprieve.kueue.notices.cluster import workload_notices
 from reprieve.kueue.notices.features import choice_notices
 from reprieve.kueue.optimum import problem_tiers
-from reprieve.kueue.preemption.preemptor import Preemptor
+from reprieve.kueue.preemption.preemptor import BY_RULE, Preemptor
 from reprieve.kueue.preemption.roster import candidates_in
-from reprieve.kueue.request import Request
+from reprieve.kueue.request import Counts, Request
 from reprieve.measures.candidates import Candidates
 from reprieve.measures.devices import devices_in
 from reprieve.search.problem import Choice, Cutoff, Problem
 from reprieve_models import FairShare, InputError, Notice, Proposal, Violation
+from reprieve_models.plans import Flavors
+from reprieve_models.preemption_configs import Trigger
 
 SCHEDULER = f"kueue {VERSION}"
 _Pins = Mapping[str, Mapping[str, str]]
@@ -45,6 +54,7 @@ class KueueDecision:
         self.request, self._table, self._notices = request, request.table, notices
         self._preemptor = Preemptor(request)
         self._rows: dict[str, int] = {}
+        self._fired: dict[str, Sequence[Trigger]] = {}
         self._last_case: tuple[Choice, checker.Case] | None = None
         self._last_legal: Choice | None = None
         self._nominated: Choice | None = None
@@ -71,13 +81,13 @@ class KueueDecision:
         return self._greedy[0]
 
     @cached_property
-    def _greedy(self) -> tuple[Choice, list[tuple[str, str]]]:
+    def _greedy(self) -> tuple[Choice, Nomination]:
         found = nominate(self._view)
         names = tuple(self._table.holdings[row].name for row in found.victims)
         self._rows.update(zip(names, found.victims, strict=True))
         choice = Choice(found.outcome, names, found.flavors, found.counts, found.placement)
         self._nominated = choice
-        return choice, sorted(found.contested)
+        return choice, found
 
     def violations(self, choice: Choice) -> list[Violation]:
         """Ask the checker.
@@ -117,7 +127,16 @@ class KueueDecision:
         if keep and not greedy.flavors:
             return iter(())
         counts = greedy.counts if keep or self._is_baseline(options) else None
-        return problem_tiers(self._preemptor, self.pins(options), options.counts or counts, options, cutoff)
+        pins = self.pins(options)
+        return problem_tiers(self._preemptor, self.fired, pins, options.counts or counts, options, cutoff)
+
+    def fired(self, flavors: Flavors, counts: Counts) -> Sequence[Trigger]:
+        """Return the triggers that fire. Only Kueue's own search can tell, so the checker is told too."""
+        if not self._preemptor.rules:
+            return ()
+        if (key := repr((flavors, counts))) not in self._fired:
+            self._fired[key] = triggers_fired(self._view, flavors, counts)
+        return self._fired[key]
 
     def _is_baseline(self, options: Options) -> bool:
         return self.greedy().admits and not self._greedy_violations and not options.greedy_barred
@@ -173,7 +192,8 @@ class KueueDecision:
         return choice._replace(placement=request.placement(flavors, counts, spread))
 
     def details(self, choice: Choice) -> Details:
-        greedy, contested = self._greedy
+        greedy, nomination = self._greedy
+        contested = sorted(nomination.contested)
         if not choice.admits:
             return Details([], contested if choice is greedy else [])
         case = self._case(choice)
@@ -185,12 +205,19 @@ class KueueDecision:
                 victims = ordered + stuck
         rows = self.rows(each.name for each in victims)
         reasons = self._preemptor.reasons(rows, case.asked_without_pods, contested)
-        named = zip(victims, reasons, strict=True)
+        if self._preemptor.rules:
+            by_rule = nomination.by_rule if choice is greedy else self._by_rule(case)
+            reasons = [BY_RULE if row in by_rule else each for row, each in zip(rows, reasons, strict=True)]
         return Details(
-            victims=[identity_of(each, reason) for each, reason in named],
+            victims=list(map(identity_of, victims, reasons)),
             contested=contested,
             fair_shares=self._fair_shares(case) if case.fair else [],
         )
+
+    def _by_rule(self, case: checker.Case) -> list[int]:
+        """Return the victims that rest on a rule. In our own queue a policy comes first, as in Kueue."""
+        by_policy = self._preemptor.own & self._preemptor.by_policy
+        return [row for row in self.rows(each.name for each in case.named) if not by_policy[row]]
 
     def would_admit(self, choice: Choice) -> bool:
         return choice.admits and (
@@ -202,7 +229,7 @@ class KueueDecision:
         """A choice is checked and then described, so the last case is worth keeping."""
         if self._last_case is None or self._last_case[0] is not choice:
             parts = choice.victims, choice.flavors, choice.counts, choice.placement
-            self._last_case = choice, checker.Case(self.request, *parts)
+            self._last_case = choice, checker.Case(self.request, *parts, self.fired)
         return self._last_case[1]
 
     def _fair_shares(self, case: checker.Case) -> list[FairShare]:
@@ -213,7 +240,7 @@ class KueueDecision:
             after.shift(tree.queues[victim.queue], victim.usage, -1)
             touched.update(tree.members[tree.queues[victim.queue]].path)
         shares = []
-        for member in tree.members[1:]:
+        for member in tree.home.members[1:]:
             old = before.share(member.index)
             new = after.share(member.index) if member.index in touched else old
             shares.append(

@@ -61,7 +61,8 @@ class QueuedWorkload(NamedTuple):
         line = workload.key if request.second_pass else request.queue.name
         asked = [_bearing(each, _NO_BEARING - {"name"}) for each in workload.pod_sets]
         rest, owners = _bearing(workload, _NO_BEARING | {"pod_sets"}), [each.kind for each in workload.owners]
-        shape = repr((line, asked, rest, owners, _evictable_by_age(request)))
+        labels = request.queue.preemption_config and sorted(workload.labels.items())  # Its rules read them.
+        shape = repr((line, asked, rest, owners, labels, _evictable_by_age(request)))
         return cls(workload, request.queue.name, line, place(request.snapshot, workload), shape)
 
     @property

@@ -77,7 +77,7 @@ def test_effective_quotas_take_the_place_of_the_specs(gate, outcome):
 
 
 @pytest.mark.parametrize(("gate", "warns"), [(True, True), (None, True), (False, False)])
-def test_a_queue_that_names_a_preemption_config_gets_a_warning(gate, warns):
+def test_a_queue_that_names_a_missing_preemption_config_gets_a_warning(gate, warns):
     cluster = plain(*([] if gate is None else [gates(ConfigurablePreemptions=gate)]), b.pending(NEW, 2))
     queue = b.annotated(cluster.source("ClusterQueue", "ours"), "preemption-config-name", "rules")
     cluster = cluster.update([queue])

@@ -71,6 +71,13 @@ class Settings:
         return self.config.admission_fair_sharing is not None and self.on("AdmissionFairSharing")
 
     @cached_property
+    def follows_configs(self) -> bool:
+        """Whether a queue's PreemptionConfig counts. Where no gates are shown, it does if it can."""
+        release, gate = self.release, "ConfigurablePreemptions"
+        may_have_gate = release.version is None or gate in release.row.gates
+        return self.on(gate) or (may_have_gate and not release.shows_gates)
+
+    @cached_property
     def blocks_admission(self) -> bool:
         """Whether a Workload that fits waits until all that hold quota have their pods ready."""
         return self.config.blocks_admission and not self.on("DisableWaitForPodsReady")
@@ -96,15 +103,16 @@ class Settings:
         )
 
     def priority(self, workload: Workload) -> int:
-        """Return the priority that Kueue compares, with any boost.
-
-        Kueue writes the class's value into a Workload; a typed one may name only the class.
-        """
+        """Return the priority that Kueue compares, with any boost."""
         boost = workload.boost if workload.stated_boost and self.on("PriorityBoost") else 0
+        return self.base_priority(workload) + boost
+
+    def base_priority(self, workload: Workload) -> int:
+        """Kueue writes the class's value into a Workload; a typed one may name only the class."""
         if workload.priority is not None:
-            return workload.priority + boost
+            return workload.priority
         named = self.priority_classes.get(workload.priority_class)
-        return (named.value if named else 0) + boost
+        return named.value if named else 0
 
     def queued_at(self, workload: Workload) -> float:
         """Return the time by which Workloads are ordered, as `GetQueueOrderTimestamp` does.

@@ -11,6 +11,7 @@ from reprieve.kueue.cache.hierarchy import Member, Tree, flavor_names
 from reprieve.reading import limits
 from reprieve.store import Changes, Store
 from reprieve_models import InputError
+from reprieve_models.preemption_configs import PreemptionConfig
 from reprieve_models.quantities import NANO
 from reprieve_models.queues import (
     AdmissionCheck,
@@ -21,7 +22,7 @@ from reprieve_models.queues import (
     Topology,
 )
 
-KINDS = ("ClusterQueue", "Cohort", "ResourceFlavor", "Topology", "AdmissionCheck")
+KINDS = ("ClusterQueue", "Cohort", "ResourceFlavor", "Topology", "AdmissionCheck", "PreemptionConfig")
 _Holder = TypeVar("_Holder", ClusterQueue, Cohort)
 _BY_USAGE = "UsageBasedAdmissionFairSharing"
 
@@ -49,9 +50,35 @@ class Forest:
         """The levels of each flavor that has a topology; None if that Topology is missing."""
         self.trees = self._plant(store)
         self.tree_of = {name: tree for tree in self.trees for name in tree.queues}
+        self._follows_configs = settings.follows_configs
+        self.configs = store.models("PreemptionConfig", PreemptionConfig)
+        self._with_guests: dict[tuple[Tree, frozenset[str]], Tree] = {}
 
     def checks(self, queue: ClusterQueue) -> Checks:
         return self._checks.get(queue.name, NO_CHECKS)
+
+    def config_of(self, queue: ClusterQueue) -> PreemptionConfig | None:
+        """Return the PreemptionConfig that counts for a queue. One that does not exist has no rules."""
+        if not (queue.preemption_config and self._follows_configs):
+            return None
+        return self.configs.get(queue.preemption_config) or PreemptionConfig(name=queue.preemption_config)
+
+    def reach_of(self, name: str) -> Tree:
+        """Return a queue's tree, with as guests the other trees' queues in which it can find useful victims.
+
+        Those free no quota for it, so they are of use only on the nodes of a flavor that both queues have.
+        """
+        tree, queue = self.tree_of[name], self.queues[name]
+        config = self.config_of(queue)
+        selectors = (each for rule in (config.rules if config else ()) for each in rule.candidate_selectors)
+        if not any(each.scope == "AnyClusterQueue" for each in selectors):
+            return tree
+        placed = frozenset(self.levels.keys() & flavor_names(queue))
+        if (tree, placed) not in self._with_guests:
+            others = (each for other in self.trees if other is not tree for each in other.members)
+            guests = [each for each in others if each.queue and placed.intersection(flavor_names(each.queue))]
+            self._with_guests[tree, placed] = tree.with_guests(guests)
+        return self._with_guests[tree, placed]
 
     def changed(self, store: Store, settings: Settings, changes: Changes) -> "Forest":
         """Return the forest after a change.
@@ -69,7 +96,7 @@ class Forest:
         if len(queues) < len(edited) or any(changes.get(kind) for kind in KINDS if kind != "ClusterQueue"):
             return Forest(store, settings)
         fresh, queues = copy(self), _in_effect(queues, settings)
-        fresh.queues = self.queues | queues
+        fresh.queues, fresh._with_guests = self.queues | queues, {}
         fresh._checks = self._checks | dict.fromkeys(queues, NO_CHECKS) | self._checks_of(queues.values())
         fresh.by_usage = _by_usage(fresh.queues)
         members: dict[Tree, list[Member]] = {}

@@ -76,7 +76,7 @@ class _Quotas(dict[Pair, Quota]):
                 kept[index] = max(0, total[index] - lent)
             if borrowed is not None:
                 ceiling[index] = total[index] + borrowed
-            if index:
+            if member.path[1:]:
                 total[member.path[1]] += total[index] - kept[index]
         ceiling[0] = total[0]
         return self.setdefault(pair, quota)
@@ -88,7 +88,7 @@ class CommonAncestors(NamedTuple):
     ours: Bools
     """Marks our queue and the cohorts above it. One more entry, unmarked, stands for no member."""
     level: Ints
-    """For each member, how many levels above our queue that ancestor is."""
+    """For each member, how many levels above our queue that ancestor is. A guest's is beyond the root."""
     joins: Ints
     """For each member, the position of that ancestor in `Tree.paths.flat`."""
 
@@ -96,11 +96,14 @@ class CommonAncestors(NamedTuple):
 class Tree:
     """A root cohort with all the cohorts and ClusterQueues under it.
 
-    A parent is numbered before its children.
+    A parent is numbered before its children. The last members may be guests: queues of other trees, whose
+    Workloads a PreemptionConfig can evict to free nodes. A guest has no parent, no quota and no usage here.
     """
 
-    def __init__(self, members: list[Member]) -> None:
+    def __init__(self, members: list[Member], home: "Tree | None" = None) -> None:
         self.members = members
+        self.home = home or self
+        """The tree without any guests."""
         self.name = members[0].name
         self.parent = [each.path[1] if each.path[1:] else -1 for each in members]
         self.queues = {each.name: each.index for each in members if each.queue}
@@ -120,6 +123,17 @@ class Tree:
                 tree._quotas[pair] = quota
         return tree
 
+    def with_guests(self, queues: Sequence[Member]) -> "Tree":
+        size = len(self.members)
+        guests = [
+            Member(index, each.name, each.queue, (index,), each.weight, {}, each.inactive)
+            for index, each in enumerate(queues, size)
+        ]
+        return Tree([*self.members, *guests], self) if guests else self
+
+    def is_guest(self, index: int) -> bool:
+        return index >= len(self.home.members)
+
     def has_members_of(self, other: "Tree") -> bool:
         """Whether both have the same queues at the same places among as many members."""
         return self.queues == other.queues and len(self.members) == len(other.members)
@@ -127,7 +141,7 @@ class Tree:
     @cached_property
     def paths(self) -> Ints:
         """One column for each member: its path, padded with the root."""
-        depth = len(self.members[-1].path)
+        depth = len(self.home.members[-1].path)
         return np.array([each.path + (0,) * (depth - len(each.path)) for each in self.members]).T.copy()
 
     def common_ancestors(self, queue: int) -> CommonAncestors:
@@ -137,7 +151,9 @@ class Tree:
         for level, index in enumerate(path):
             ours[index], levels[index] = True, level
         joins = ours.take(self.paths).argmax(axis=0) * size + self.paths[0]
-        return CommonAncestors(ours, np.minimum.reduce(levels.take(self.paths)), joins)
+        levels = np.minimum.reduce(levels.take(self.paths))
+        levels[len(self.home.members) :] = len(path)
+        return CommonAncestors(ours, levels, joins)
 
     def lowest_without(self, flags: Bools) -> Ints:
         """For each member, the first on its path that lacks the flag, or else the root."""
@@ -152,7 +168,7 @@ class Tree:
     def declared(self) -> list[list[Pair]]:
         """The pairs with a quota at or under each member. Only those count in its share."""
         pairs = [set(member.quotas) for member in self.members]
-        for index in range(len(pairs) - 1, 0, -1):
+        for index in range(len(self.home.members) - 1, 0, -1):
             pairs[self.parent[index]] |= pairs[index]
         return [sorted(each) for each in pairs]
 
@@ -160,7 +176,7 @@ class Tree:
     def height(self) -> list[int]:
         """Levels under each member, active queues alone counted."""
         height = [0] * len(self.members)
-        for member in self.members[:0:-1]:
+        for member in self.home.members[:0:-1]:
             if not member.inactive:
                 parent = member.path[1]
                 height[parent] = max(height[parent], height[member.index] + 1)

@@ -42,10 +42,13 @@ class Holding:
     saved_at: float
     usage: Mapping[Pair, int]
     domain_requests: tuple[DomainRequest, ...]
+    workload: Workload
     restart: RestartHints = NO_RESTART
     """With `saved_at`, this is what `checkpoints.py` makes of its annotations."""
-    local_queue: str = ""
-    """Its namespace/name, where admission fair sharing needs it."""
+
+    @property
+    def local_queue(self) -> str:
+        return f"{self.workload.namespace}/{self.workload.queue_name}"
 
     @property
     def rank(self) -> tuple[bool, int, float, str, str]:
@@ -98,7 +101,7 @@ def holding_of(workload: Workload, settings: Settings, known: Usages | None = No
         saved_at=reserved_at,
         usage=usage,
         domain_requests=tuple(on_nodes),
-        local_queue=f"{workload.namespace}/{workload.queue_name}" if settings.weighs_usage else "",
+        workload=workload,
     )
 
 

@@ -70,7 +70,7 @@ class Snapshot:
 
     def _in(self, forest: Forest) -> "Snapshot":
         """Keep the tables of trees whose members are the same, and the usage if the same nodes count."""
-        tables = {tree.name: table for tree, table in self._earlier.items()}
+        tables = {tree.name: table for tree, table in self._earlier.items() if tree.home is tree}
         earlier = {
             tree: table.under(tree)
             for tree in forest.trees

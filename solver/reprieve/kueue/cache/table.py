@@ -47,11 +47,12 @@ class _Usage(dict[Pair, list[int]]):
         self._tree, self._by_queue = tree, by_queue
 
     def __missing__(self, pair: Pair) -> list[int]:
-        used = [in_queue.usage.get(pair, 0) for in_queue in self._by_queue]
+        size = len(self._tree.home.members)
+        used = [in_queue.usage.get(pair, 0) for in_queue in self._by_queue[:size]]
         kept, parent = self._tree.quota(pair).kept, self._tree.parent
-        for index in range(len(used) - 1, 0, -1):
+        for index in range(size - 1, 0, -1):
             used[parent[index]] += max(0, used[index] - kept[index])
-        return self.setdefault(pair, used)
+        return self.setdefault(pair, used + [0] * (len(self._by_queue) - size))
 
 
 class Table:
@@ -123,7 +124,7 @@ class Table:
     @cached_property
     def queue(self) -> Ints:
         queues = self.tree.queues
-        return self._column("queue", np.int64, lambda each: (queues[h.queue] for h in each))
+        return self.column("queue", np.int64, lambda each: (queues[h.queue] for h in each))
 
     @cached_property
     def priority(self) -> Ints:
@@ -153,9 +154,9 @@ class Table:
     @cached_property
     def restarts(self) -> Restarts | None:
         """Return None if no holding's annotations name an interval, a cost or anything faulty."""
-        if not self._column("restart", np.bool_, lambda each: (h.restart != NO_RESTART for h in each)).any():
+        if not self.column("restart", np.bool_, lambda each: (h.restart != NO_RESTART for h in each)).any():
             return None
-        faulty = self._column("faulty", np.bool_, lambda each: (bool(h.restart.faults) for h in each))
+        faulty = self.column("faulty", np.bool_, lambda each: (bool(h.restart.faults) for h in each))
         return Restarts(faulty, *(self._attribute(f"restart.{e}", np.float64) for e in Restarts._fields[1:]))
 
     def amounts(self, pair: Pair, rows: Ints) -> Ints:
@@ -236,17 +237,18 @@ class Table:
             }
             return [sums[id(h.usage)] for h in each]
 
-        return self._column(("", resource, "all flavors"), np.float64, read)
+        return self.column(("", resource, "all flavors"), np.float64, read)
 
     def _held(self, pair: Pair) -> Ints:
-        return self._column(pair, np.int64, lambda each: [h.usage.get(pair, -1) for h in each])
+        return self.column(pair, np.int64, lambda each: [h.usage.get(pair, -1) for h in each])
 
     def _attribute(self, name: str, dtype: type) -> NDArray[Any]:
-        return self._column(name, dtype, lambda each: map(attrgetter(name), each))
+        return self.column(name, dtype, lambda each: map(attrgetter(name), each))
 
-    def _column(
+    def column(
         self, key: object, dtype: type, values: Callable[[Sequence[Holding]], Iterable[float]]
     ) -> NDArray[Any]:
+        """Return a value for each holding. Later tables reuse it, so `key` must say all that it rests on."""
         if key not in self._columns:
 
             def read(each: Sequence[Holding]) -> NDArray[Any]:

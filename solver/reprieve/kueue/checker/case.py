@@ -1,15 +1,17 @@
 """This module defines the terms that the rules use, such as the contested pairs and a victim's branch."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import assert_never
 
 from reprieve.common.lazy import cached_property
 from reprieve.kueue.cache.holdings import Holding, Pair
+from reprieve.kueue.checker.naming import is_named
 from reprieve.kueue.checker.usage import Usage
 from reprieve.kueue.request import Counts, Request
 from reprieve.placement.layout import Amounts, Gang, LeafKey
 from reprieve.placement.verify import has_room_alone
 from reprieve_models.plans import Flavors, Placement
+from reprieve_models.preemption_configs import TRIGGERS, Trigger
 
 
 class Case:
@@ -22,15 +24,26 @@ class Case:
         flavors: Flavors,
         counts: Counts,
         placement: Placement | None,
+        fired: Callable[[Flavors, Counts], Sequence[Trigger]] = lambda flavors, counts: TRIGGERS,
     ) -> None:
+        """`fired` says which triggers of the queue's PreemptionConfig apply. By default all of them may."""
+        self._fired = fired
         self.request, self.names, self.flavors, self.counts = request, names, flavors, counts
         self.placement, self.path = placement, request.member.path
         self.fair = bool(request.snapshot.settings.strategies)
         self.today, queues = Usage(request.table), request.table.tree.queues
         found = map(request.snapshot.holding, dict.fromkeys(names))
         self.victims = [each for each in found if each and each.queue in queues]
-        """The named Workloads that hold quota in the preemptor's tree."""
+        """The listed Workloads that hold quota in the preemptor's tree, or in one of its guests."""
         self.foreign = [each for each in self.victims if each.queue != request.queue.name]
+
+    @cached_property
+    def named(self) -> set[Holding]:
+        """The victims that a rule of the queue's PreemptionConfig names. K2, K4 and K5 do not bind them."""
+        if not self.request.queue.preemption_config:
+            return set()
+        triggers = self._fired(self.flavors, self.counts)
+        return {each for each in self.victims if is_named(self.request, each, triggers)}
 
     @cached_property
     def asked(self) -> Mapping[Pair, int]:
@@ -107,8 +120,12 @@ class Case:
 
     def _free_to_take(self, victim: Holding) -> bool:
         threshold = self.request.queue.preemption.max_priority_threshold
-        return self._uncovered < len(self.our_side(victim)) or (
-            self.evicts_to_borrow
-            and victim.priority < self.request.priority
-            and (threshold is None or victim.priority <= threshold)
+        return (
+            victim in self.named
+            or self._uncovered < len(self.our_side(victim))
+            or (
+                self.evicts_to_borrow
+                and victim.priority < self.request.priority
+                and (threshold is None or victim.priority <= threshold)
+            )
         )

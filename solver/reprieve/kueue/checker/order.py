@@ -21,7 +21,7 @@ def eviction_order(case: Case) -> tuple[list[Holding], list[Holding]]:
     compare_shares = case.fair and not _stays_within_quota(case)
     backwards: list[Holding] = []
     stuck: list[Holding] = []
-    for depth in range(len(case.path) - 1, 0, -1):
+    for depth in range(len(case.path), 0, -1):
         waiting = [each for each in reversed(case.foreign) if len(case.our_side(each)) == depth]
         progress = True
         while progress:
@@ -45,6 +45,8 @@ def _put_back(case: Case, usage: Usage, victim: Holding, compare_shares: bool) -
     branch = case.branch(victim)
     final = usage.share(branch[-1]) if compare_shares else None
     usage.add(victim.queue, victim.usage)
+    if victim in case.named:
+        return True
     if case.fair:
         passes = all(usage.borrowed(node) for node in branch)
     else:

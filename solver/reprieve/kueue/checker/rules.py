@@ -40,7 +40,8 @@ def k0_may_evict(case: Case) -> Iterator[str]:
     if case.names and (ban := case.request.eviction_ban):
         yield f"{case.request.workload.key} may evict nobody: {ban}"
     reclaims_fairly = case.fair and policy.reclaim_within_cohort != "Never"
-    if case.names and not case.evicts_to_borrow and not reclaims_fairly:
+    has_config = case.request.snapshot.forest.config_of(case.request.queue) is not None
+    if case.names and not (case.evicts_to_borrow or reclaims_fairly or has_config):
         for pair in case.short_of_quota:
             amount = case.asked[pair]
             beyond = amount > case.today.quota(queue, pair)
@@ -57,17 +58,15 @@ def k1_policy(case: Case) -> Iterator[str]:
         yield from _misnamed(case)
     for victim in case.victims:
         queue = tree.members[tree.queues[victim.queue]]
-        own = queue.index == case.path[0]
         if queue.inactive:
             yield f"{victim.name} is in {queue.name}, which gives no victims: {queue.inactive}"
         elif victim.name == case.request.old_slice:
             yield f"{victim.name} is the slice that is replaced, and no victim"
         elif victim.usage.keys().isdisjoint(case.contested):
             yield f"{victim.name} holds nothing that the preemptor is short of"
-        elif refusal := _policy_refusal(case, victim, own):
-            yield refusal
-        elif not own and not case.today.is_over(queue.index, case.contested):
-            yield f"{victim.name} is in {queue.name}, which borrows nothing that is contested"
+        elif victim not in case.named and (refusal := _beyond_policies(case, victim, queue.index)):
+            config = case.request.snapshot.forest.config_of(case.request.queue)
+            yield f"{refusal}, and no rule of {config.name} that applies names it" if config else refusal
 
 
 def k2_reclaim(case: Case) -> Iterator[str]:
@@ -165,6 +164,17 @@ def _misnamed(case: Case) -> Iterator[str]:
             yield f"{name} holds no quota in the cohort tree of {case.request.queue.name}"
         elif times > 1:
             yield f"{name} is listed {times} times"
+
+
+def _beyond_policies(case: Case, victim: Holding, queue: int) -> str | None:
+    own = queue == case.path[0]
+    if case.request.table.tree.is_guest(queue):
+        return f"{victim.name} holds no quota in the cohort tree of {case.request.queue.name}"
+    if refusal := _policy_refusal(case, victim, own):
+        return refusal
+    if own or case.today.is_over(queue, case.contested):
+        return None
+    return f"{victim.name} is in {victim.queue}, which borrows nothing that is contested"
 
 
 def _policy_refusal(case: Case, victim: Holding, own: bool) -> str | None:

@@ -99,7 +99,8 @@ def process_entries(
 def _without(victims: Sequence[Evictee], ledger: Ledger) -> Ledger:
     ledger = ledger.copy() if victims else ledger
     for victim in victims:
-        ledger.shift(ledger.tree.queues[victim.queue], victim.usage, -1)
+        if (queue := ledger.tree.queues.get(victim.queue)) is not None:
+            ledger.shift(queue, victim.usage, -1)
     return ledger
 
 

@@ -38,7 +38,7 @@ def cycle(snapshot: Snapshot, now: datetime, parked: Collection[str] = ()) -> li
 
 def request_of(snapshot: Snapshot, workload: Workload, queue: str) -> Request:
     forest = snapshot.forest
-    return Request(snapshot, workload, forest.queues[queue], snapshot.table(forest.tree_of[queue]))
+    return Request(snapshot, workload, forest.queues[queue], snapshot.table(forest.reach_of(queue)))
 
 
 def entry_of(request: Request, first_flavor: Mapping[tuple[str, str], int] | None = None) -> CycleEntry:
@@ -65,7 +65,7 @@ def results_of(snapshot: Snapshot, heads: Sequence[Head]) -> list[EntryResult]:
     """Give these heads their turns. Trees share no quota, but may share nodes."""
     by_tree: dict[Tree, list[CycleEntry]] = {}
     for request, entry in heads:
-        by_tree.setdefault(request.table.tree, []).append(entry)
+        by_tree.setdefault(request.table.tree.home, []).append(entry)
     nodes, done = _Nodes({entry.name: request for request, entry in heads}), []
     for tree, entries in by_tree.items():
         pairs = {pair for entry in entries for pair in entry.usage}
@@ -87,7 +87,10 @@ class _Nodes:
         """An entry whose nodes were taken is placed anew. A blocked one keeps those of an empty cluster."""
         request, found = self._requests[entry.name], entry.nomination
         placer = Placer.of(request, found.flavors, found.counts)
-        leaving = [*self._leaving, *(request.table.holdings[row] for row in found.victims)]
+        victims = [request.table.holdings[row] for row in found.victims]
+        if any(each in self._leaving for each in victims):
+            return None  # A head of another tree has taken one of them.
+        leaving = [*self._leaving, *victims]
         if placer and placer.gangs:
             placement = found.placement or placer.place({})
             if self._coming and not entry.blocked:

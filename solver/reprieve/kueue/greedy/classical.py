@@ -7,6 +7,7 @@ It may try twice: once letting the preemptor borrow, and once not.
 from collections.abc import Callable
 
 from reprieve.common.arrays import Ints
+from reprieve.kueue.greedy.configured import walk_by_rules
 from reprieve.kueue.greedy.view import Trial
 
 _FIRST_STEPS = 8
@@ -26,30 +27,33 @@ def classical_search(begin: Callable[[], Trial]) -> Trial | None:
         if borrowing and covering:
             open_rows = rows.compress(trial.preemptor.open_to_borrower(covering).take(rows))
         first, rest = open_rows[:_FIRST_STEPS], open_rows[_FIRST_STEPS:]
-        if _walk(trial, first) or (_could_suffice(trial, rest) and _walk(trial, rest)):
+        if (
+            _walk(trial, first)
+            or (_could_suffice(trial, rest) and _walk(trial, rest))
+            or walk_by_rules(trial)
+        ):
             return trial
     return None
 
 
 def _attempts(trial: Trial, rows: Ints, covering: int) -> tuple[bool, ...]:
-    """Return, for each attempt, whether the preemptor may borrow.
-
-    If no other queue has candidates, Kueue makes only the first attempt, as the second would fail too.
-    """
+    """Return, for each attempt, whether the preemptor may borrow."""
     preemptor = trial.preemptor
-    if preemptor.may_borrow:
-        return True, False
-    if not (len(rows) and preemptor.is_under_nominal(trial.ledger, trial.contested)):
+    if not (
+        len(rows) and (preemptor.may_borrow or preemptor.is_under_nominal(trial.ledger, trial.contested))
+    ):
         return (True,)
     # The rows are the already evicted and then the rest, and each part begins with its most distant queue.
     # So the most distant of all is among the evicted, or is the first row after them.
     farthest = max(map(preemptor.level.item, rows.data[: preemptor.table.draining_count + 1]))
-    return (True, False) if farthest > covering else (False, True) if farthest else (True,)
+    if not farthest:
+        return (True,)
+    return (True, False) if preemptor.may_borrow or farthest > covering else (False, True)
 
 
 def _could_suffice(trial: Trial, rows: Ints) -> bool:
-    """Whether these candidates together hold enough. If they do not, walking them would fail."""
-    if len(rows) <= _SHORT_WALK:
+    """Whether these candidates together hold enough. If not, only a rule can make the walk succeed."""
+    if len(rows) <= _SHORT_WALK or trial.preemptor.rules:
         return len(rows) > 0
     preemptor, ledger = trial.preemptor, trial.ledger
     own = rows[preemptor.own[rows]]

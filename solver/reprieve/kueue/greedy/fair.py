@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from reprieve.kueue.cache.ledger import Share
+from reprieve.kueue.greedy.configured import walk_by_rules
 from reprieve.kueue.greedy.view import Trial
 
 
@@ -15,7 +16,8 @@ def fair_search(trial: Trial) -> Trial | None:
     over[preemptor.queue] = True
     rows = np.flatnonzero(trial.view.allowed & table.holds_any(trial.contested) & over[table.queue])
     search = _Tournament(trial)
-    return trial if search.first_round(rows.tolist()) or search.second_round() else None
+    found = search.first_round(rows.tolist()) or search.second_round() or walk_by_rules(trial)
+    return trial if found else None
 
 
 class _Tournament:

@@ -3,7 +3,7 @@
 It follows `findFlavorForPodSets` in Kueue's `scheduler/flavorassigner`.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from enum import IntEnum
 from functools import partial
 from typing import NamedTuple
@@ -51,7 +51,10 @@ def find_victims(
     view: GreedyView, asked: Mapping[Pair, int], contested: Collection[Pair], placer: Placer | None = None
 ) -> Trial | None:
     """Return the trial that makes room. It has yet to give back whom it can spare."""
-    begin = partial(Trial, view, asked, contested, placer)
+    return search_with(view, partial(Trial, view, asked, contested, placer))
+
+
+def search_with(view: GreedyView, begin: Callable[[], Trial]) -> Trial | None:
     return fair_search(begin()) if view.preemptor.strategies else classical_search(begin)
 
 

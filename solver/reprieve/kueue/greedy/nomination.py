@@ -4,16 +4,17 @@ It follows `getInitialAssignments` in Kueue's `scheduler/scheduler.go`.
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
 from reprieve.kueue.cache.holdings import Pair
-from reprieve.kueue.greedy.flavors import Scanner, evicts_last, find_victims
+from reprieve.kueue.greedy.flavors import Scanner, evicts_last, find_victims, search_with
 from reprieve.kueue.greedy.placer import Placer
 from reprieve.kueue.greedy.view import GreedyView, Trial
 from reprieve.kueue.request import Counts, Need, Request
 from reprieve_models.plans import Flavors, Outcome, Placement
+from reprieve_models.preemption_configs import Trigger
 
 
 class Nomination(NamedTuple):
@@ -28,6 +29,8 @@ class Nomination(NamedTuple):
     placement: Placement | None = None
     gated: Sequence[int] = ()
     """The victims that Kueue found, and does not evict while a preemption gate is closed."""
+    by_rule: Collection[int] = ()
+    """Has those of the victims that a PreemptionConfig gave, and no policy."""
 
 
 _NO_FIT = Nomination("blocked")
@@ -59,6 +62,28 @@ def admits_whatever_fits(request: Request) -> bool:
     [need] = request.needs
     by_quota = bool(need.slots) and not need.placed and not _is_uncovered(request, need, need.count)
     return by_quota and evicts_last(request)
+
+
+def triggers_fired(view: GreedyView, flavors: Flavors, counts: Counts) -> Sequence[Trigger]:
+    """Return the triggers whose rules apply to a plan with these flavors and counts.
+
+    Kueue defines the conditional ones by its own search: they fire if it comes to them before it has room.
+    """
+    preemptor, request = view.preemptor, view.preemptor.request
+    if preemptor.rules is None or preemptor.rules.by_trigger.keys() <= {"Always"}:
+        return ("Always",)
+    asked = request.amounts(flavors, counts)
+    short = frozenset(e for e, amount in asked.items() if amount > view.ledger.available(preemptor.queue, e))
+    found = _place(view, Nomination("blocked" if short else "fits", flavors, counts, short))
+    trials: list[Trial] = []
+
+    def begin() -> Trial:
+        trials.append(Trial(view, asked, found.contested, Placer.of(request, flavors, counts)))
+        return trials[-1]
+
+    if found.contested and (last := search_with(view, begin)):
+        trials = [last]
+    return ("Always", *(trigger for each in trials for trigger in each.triggers))
 
 
 def _with_fewer_pods(view: GreedyView, attempt: Callable[[Counts], Nomination]) -> Nomination:
@@ -140,7 +165,10 @@ def _evict(view: GreedyView, found: Nomination) -> Nomination:
     if trial is None:
         return found
     trial.give_back()
-    return found._replace(outcome="preempt", victims=trial.victims, placement=_after(trial, placer))
+    placement = _after(trial, placer)
+    return found._replace(
+        outcome="preempt", victims=trial.victims, placement=placement, by_rule=trial.by_rule
+    )
 
 
 def _after(trial: Trial, placer: Placer) -> Placement | None:

@@ -14,6 +14,15 @@ from reprieve.kueue.greedy.placer import Placer
 from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.placement.layout import Amounts, LeafKey
 from reprieve.placement.packing import FreeCapacity
+from reprieve_models.preemption_configs import Trigger
+
+
+def without(marked: Bools, rows: Sequence[int]) -> Bools:
+    if not rows:
+        return marked
+    marked = marked.copy()
+    marked[list(rows)] = False
+    return marked
 
 
 @dataclass(eq=False, repr=False)
@@ -44,11 +53,7 @@ class GreedyView:
 
     @cached_property
     def allowed(self) -> Bools:
-        if not self.gone:
-            return self.preemptor.by_policy
-        allowed = self.preemptor.by_policy.copy()
-        allowed[list(self.gone)] = False
-        return allowed
+        return without(self.preemptor.by_policy, self.gone)
 
     @cached_property
     def by_usage(self) -> UsageOrder:
@@ -97,6 +102,9 @@ class Trial:
         self._placer = placer
         self.victims: list[int] = []
         self.may_borrow = True
+        self.triggers: list[Trigger] = []
+        """The triggers of the queue's PreemptionConfig that this attempt has come to."""
+        self.by_rule: set[int] = set()
 
     @cached_property
     def capacity(self) -> FreeCapacity | None:
@@ -109,13 +117,16 @@ class Trial:
         self.victims.append(row)
 
     def fits(self) -> bool:
+        return self.has_quota() and (self.capacity is None or self.capacity.packs())
+
+    def has_quota(self) -> bool:
         ledger, queue = self.ledger, self.preemptor.queue
         for pair, amount in self.asked.items():
             if not self.may_borrow and ledger.surplus(queue, pair) + amount > 0:
                 return False
             if amount > ledger.available(queue, pair):
                 return False
-        return self.capacity is None or self.capacity.packs()
+        return True
 
     def give_back(self) -> None:
         """Spare each needless victim, from the last but one backwards, like `fillBackWorkloads`."""

@@ -16,6 +16,7 @@ from reprieve.store import Entry, Model, Unnamed
 from reprieve_models import InputError, devices, kubernetes, preemption_policies, queues, releases
 from reprieve_models.configuration import Configuration
 from reprieve_models.job_kinds import JOB_MODELS, as_job
+from reprieve_models.preemption_configs import PreemptionConfig
 from reprieve_models.workloads import Workload
 
 _KUEUE = "kueue.x-k8s.io"
@@ -33,6 +34,7 @@ _KINDS: dict[str, tuple[str, type[Model]]] = {
     "Namespace": ("", kubernetes.Namespace),
     "Node": ("", kubernetes.Node),
     "Pod": ("", kubernetes.Pod),
+    "PreemptionConfig": (_KUEUE, PreemptionConfig),
     "PreemptionPolicy": (preemption_policies.GROUP, preemption_policies.PreemptionPolicy),
     "PriorityClass": ("scheduling.k8s.io", kubernetes.PriorityClass),
     "ResourceClaimTemplate": ("resource.k8s.io", devices.ResourceClaimTemplate),

@@ -33,6 +33,15 @@ _TYPES = {
     "fairSharing:Weight",
     "LocalQueue": "metadata:Metadata spec:LocalQueueSpec status",
     "LocalQueueSpec": "clusterQueue stopPolicy fairSharing:Weight",
+    "PreemptionConfig": "metadata:Metadata spec:ConfigSpec",
+    "ConfigSpec": "rules:[ConfigRule]",
+    "ConfigRule": "name preemptorSelector:Selector activationPolicy:Activation "
+    "candidateSelectors:[Candidates]",
+    "Activation": "trigger",
+    "Candidates": "scope clusterQueueSelector:Selector labelSelector:Selector numericLabels:[NumericLabel] "
+    "priority:PriorityConstraint",
+    "NumericLabel": "key fallbackValue comparison minValue maxValue",
+    "PriorityConstraint": "mode comparison",
     "ResourceFlavor": "metadata:Metadata spec:FlavorSpec",
     "FlavorSpec": "nodeLabels nodeTaints:[Taint] tolerations:[Toleration] topologyName",
     "Topology": "metadata:Metadata spec:TopologySpec",
@@ -111,7 +120,7 @@ _ALPHA_KINDS = ("Cohort", "CohortSpec")
 
 KINDS = frozenset(
     {"AdmissionCheck", "ClusterQueue", "Cohort", "Configuration", "LocalQueue", "ResourceFlavor"}
-    | {"Kueue", "Topology", "Workload", "WorkloadPriorityClass"}
+    | {"Kueue", "PreemptionConfig", "Topology", "Workload", "WorkloadPriorityClass"}
 )
 
 

@@ -83,20 +83,27 @@ def _queues(snapshot: Snapshot) -> Iterator[Notice]:
         yield Notice(code="missing-queue", message=f"{message} They were left out.")
 
 
-def ruled_queues(snapshot: Snapshot) -> list[str]:
-    """Name the queues that may preempt by a PreemptionConfig. Its rules can reach any other queue."""
-    release = snapshot.settings.release
-    may_be_on = release.on("ConfigurablePreemptions") or not release.shows_gates
-    return [name for name, each in snapshot.forest.queues.items() if may_be_on and each.preemption_config]
-
-
 def _preemption_configs(snapshot: Snapshot) -> Iterator[Notice]:
-    if named := ruled_queues(snapshot):
-        message = (
-            f"These ClusterQueues name a PreemptionConfig, whose rules are not modelled: {_in_order(named)}. "
-            "By such rules Kueue can evict further Workloads, also within their nominal quota."
+    """Warn where Kueue may follow other rules than we do."""
+    forest, doubts = snapshot.forest, []
+    named = {each.name: each for each in map(forest.config_of, forest.queues.values()) if each}
+    if missing := sorted(named.keys() - forest.configs.keys()):
+        doubts.append(
+            f"ClusterQueues name a PreemptionConfig that is not in the input: {_in_order(missing)}. If it "
+            "exists, Kueue can evict further Workloads by its rules, also within their nominal quota."
         )
-        yield Notice(code="preemption-config", message=message)
+    faulty = [f"{rule.name} of {name}" for name in named for rule in named[name].rules if not rule.is_valid]
+    if faulty:
+        doubts.append(
+            f"These rules of a PreemptionConfig have a selector that Kueue cannot use: {_in_order(faulty)}. "
+            "It then takes no victim by any rule with the same trigger or a later one."
+        )
+    if len(missing) < len(named) and not snapshot.settings.on("ConfigurablePreemptions"):
+        doubts.append(
+            "A ClusterQueue names a PreemptionConfig, so its gate was taken to be on, although it is off by "
+            "default. Pass the manager's Configuration, or --feature-gates ConfigurablePreemptions=true."
+        )
+    return (Notice(code="preemption-config", message=each) for each in doubts)
 
 
 def workload_notices(request: Request, now: datetime) -> Iterator[Notice]:

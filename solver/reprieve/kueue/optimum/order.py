@@ -14,16 +14,18 @@ def blocked_branches(setup: Setup, victims: Sequence[int], *, shares: bool) -> s
     """Return the top member of each branch whose victims have no legal order.
 
     A branch has one if some victim can go last, and then the same holds for each part of the branch
-    that this victim is not in. Without `shares`, more victims can never lift the verdict.
+    that this victim is not in. Without `shares`, more victims can never lift the verdict. Victims that a
+    rule names go after the others of their branch, and so do not count in it.
     """
     preemptor = setup.preemptor
-    ledger = setup.admitted_without(victims)
+    bound, after = setup.unnamed(victims), setup.admitted_without(victims)
+    ledger = after if len(bound) == len(victims) else setup.admitted_without(bound)
     sides: dict[int, list[tuple[int, int]]] = {}
-    for row in victims:
+    for row in bound:
         queue = int(preemptor.table.queue[row])
         if queue != preemptor.queue:
             sides.setdefault(preemptor.branch(queue)[-1], []).append((queue, row))
-    ours = {top: ledger.share(our_side(setup, top)) if shares else None for top in sides}
+    ours = {top: after.share(our_side(setup, top)) if shares else None for top in sides}
     return {top for top, side in sides.items() if not _has_order(setup, ledger, top, side, ours[top])}
 
 
@@ -62,7 +64,7 @@ def borrowings_used(setup: Setup, rows: Ints) -> Floats:
     preemptor, lines = setup.preemptor, []
     queues = preemptor.table.queue[rows]
     for index in sorted({each for queue in set(queues.tolist()) for each in preemptor.branch(queue)}):
-        under = preemptor.is_under(index)[queues]
+        under = preemptor.is_under(index)[queues] & ~setup.named[rows]
         parts = (
             preemptor.table.amounts(pair, rows) * under / float(setup.today.surplus(index, pair))
             for pair in setup.watched(index)

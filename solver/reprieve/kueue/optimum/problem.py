@@ -86,6 +86,8 @@ class KueueProblem:
     def _twins(self, row: int, others: Ints) -> Bools:
         holdings = self._table.holdings
         same: Bools = self._table.queue[others] == self._table.queue[row]
+        if self._preemptor.rules:
+            same &= self._setup.named[others] == self._setup.named[row]
         shape = holdings[row].usage, holdings[row].domain_requests
         same[same] = [
             (holdings[each].usage, holdings[each].domain_requests) == shape for each in others[same]

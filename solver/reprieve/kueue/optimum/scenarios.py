@@ -5,7 +5,7 @@ therefore a problem of its own, and all of them share one incumbent.
 """
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import compress
 from math import prod
 
@@ -22,12 +22,15 @@ from reprieve.search.bounds import MARGIN
 from reprieve.search.passes import FLAVOR_BOUND
 from reprieve.search.problem import Cutoff, Problem
 from reprieve_models.plans import Flavors
+from reprieve_models.preemption_configs import Trigger
 
 Pins = Mapping[str, Mapping[str, str]]
+Fired = Callable[[Flavors, Counts], Sequence[Trigger]]
+"""Says which triggers of the queue's PreemptionConfig fire with some flavors and counts."""
 
 
 def problem_tiers(
-    preemptor: Preemptor, pins: Pins, counts: Counts | None, options: Options, cutoff: Cutoff
+    preemptor: Preemptor, fired: Fired, pins: Pins, counts: Counts | None, options: Options, cutoff: Cutoff
 ) -> Iterator[Iterable[Problem]]:
     """Yield one tier for the given counts, or else one for each count from the largest down."""
     chooser = _Chooser(preemptor, pins, options, cutoff)
@@ -35,7 +38,7 @@ def problem_tiers(
         yield (
             problem
             for flavors in chooser.choices(each)
-            for problem in problems_of(Setup(preemptor, flavors, each, options), cutoff)
+            for problem in problems_of(Setup(preemptor, flavors, each, options, fired(flavors, each)), cutoff)
         )
 
 

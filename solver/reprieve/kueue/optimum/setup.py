@@ -14,6 +14,7 @@ from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.kueue.request import Counts
 from reprieve.placement.packing import FreeCapacity
 from reprieve_models.plans import Flavors
+from reprieve_models.preemption_configs import Trigger
 
 
 class AmountToFree(NamedTuple):
@@ -27,7 +28,16 @@ class AmountToFree(NamedTuple):
 class Setup:
     """One choice of flavors and counts for a preemptor, with a method for each rule that it decides."""
 
-    def __init__(self, preemptor: Preemptor, flavors: Flavors, counts: Counts, options: Options) -> None:
+    def __init__(
+        self,
+        preemptor: Preemptor,
+        flavors: Flavors,
+        counts: Counts,
+        options: Options,
+        triggers: Sequence[Trigger] = (),
+    ) -> None:
+        """`triggers` are those of the queue's PreemptionConfig that fire with these flavors and counts."""
+        self._triggers = triggers
         self.preemptor, self.flavors, self.counts, self.options = preemptor, flavors, counts, options
         self.asked = preemptor.request.amounts(flavors, counts)
         self.asked_without_pods = preemptor.request.amounts(flavors, counts, pods=False)
@@ -53,6 +63,14 @@ class Setup:
         ledger = self.today.copy()
         ledger.shift(self.preemptor.queue, self.asked_without_pods, +1)
         return ledger
+
+    @cached_property
+    def named(self) -> Bools:
+        """Marks the holdings that a rule names. Rules K2, K4 and K5 do not bind them."""
+        return self.preemptor.named(self._triggers) & self.preemptor.table.holds_any(self.contested)
+
+    def unnamed(self, rows: Sequence[int]) -> Sequence[int]:
+        return [row for row in rows if not self.named[row]] if self.preemptor.rules else rows
 
     def on(self, rule: str) -> bool:
         return rule not in self.options.rules_off
@@ -82,13 +100,17 @@ class Setup:
         )
 
     def k1_k5_candidates(self) -> Ints:
+        rows = self._by_policy()
+        return np.union1d(rows, np.flatnonzero(self.named)) if self.preemptor.rules else rows
+
+    def _by_policy(self) -> Ints:
         """Return the rows that policy allows, and whose whole branch passes the test of rule K5 today.
 
         Evictions only make that test harder to pass, so the other rows can never be taken.
         """
-        preemptor, table = self.preemptor, self.preemptor.table
+        preemptor, table, allowed = self.preemptor, self.preemptor.table, self.preemptor.allowed_by_policy
         if not preemptor.strategies and self.on("K1") and self.on("K5"):
-            return (preemptor.allowed & preemptor.borrowed(self.contested)).nonzero()[0]
+            return (allowed & preemptor.borrowed(self.contested)).nonzero()[0]
         over = preemptor.over(self.today, self.contested)
         borrows = preemptor.over(self.today, preemptor.tree.declared[0]) if preemptor.strategies else over
         queues = preemptor.along_branches(borrows) if self.on("K5") else np.ones_like(over)
@@ -96,7 +118,7 @@ class Setup:
             return np.flatnonzero(queues[table.queue])
         queues &= over
         queues[preemptor.queue] = True
-        rows: Ints = (preemptor.allowed & table.holds_any(self.contested) & queues[table.queue]).nonzero()[0]
+        rows: Ints = (allowed & table.holds_any(self.contested) & queues[table.queue]).nonzero()[0]
         return rows
 
     def k2_within_nominal(self, rows: Ints) -> Bools:
@@ -106,7 +128,7 @@ class Setup:
         if preemptor.strategies or not covered:
             return np.zeros(len(rows), dtype=bool)
         marked: Bools = ~preemptor.open_to_borrower(covered).take(rows)
-        return marked
+        return marked & ~self.named.take(rows) if preemptor.rules else marked
 
     def k2_may_reclaim(self) -> bool:
         preemptor = self.preemptor
@@ -145,7 +167,7 @@ class Setup:
             return np.zeros((0, len(rows)))
         pairs, levels, amounts = zip(*shortages, strict=True)
         most = preemptor.most_passed_up(pairs)
-        if min(levels) < len(preemptor.path) - 1:
+        if min(levels) < len(preemptor.path) - 1 or preemptor.rules:
             most[preemptor.member_level > np.array(levels)[:, None]] = 0
         cover = most.take(preemptor.table.queue.take(rows), axis=1)
         np.minimum(cover, [preemptor.table.held(pair).take(rows) for pair in pairs], out=cover)

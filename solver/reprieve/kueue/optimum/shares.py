@@ -49,7 +49,7 @@ def _from_level(setup: Setup, rows: Ints, cutoff: Cutoff, level: int, case: Shar
         cutoff.check_time()
         barred = np.zeros(len(preemptor.tree.members), dtype=bool)
         barred[[top for top, share in below.items() if share < cap]] = True
-        able = case.able & preemptor.along_branches(~barred)[queues]
+        able = case.able & (preemptor.along_branches(~barred)[queues] | setup.named[rows])
         if cap is ours:
             yield from _from_level(setup, rows, cutoff, level + 1, case._replace(able=able))
             continue

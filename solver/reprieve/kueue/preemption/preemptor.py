@@ -12,17 +12,20 @@ from reprieve.common.lazy import cached_property
 from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.cache.table import over
+from reprieve.kueue.preemption.config_rules import NamedCandidates
 from reprieve.kueue.preemption.policies import PolicyField, policies_of
 from reprieve.kueue.request import Request
+from reprieve_models.preemption_configs import TRIGGERS, Trigger
 
 OWN_QUEUE = "InClusterQueue"
 RECLAIM = "InCohortReclamation"
 RECLAIM_WHILE_BORROWING = "InCohortReclaimWhileBorrowing"
 FAIR_SHARING = "InCohortFairSharing"
+BY_RULE = "ConfigurablePreemption"
 
 
 class Preemptor:
-    """A pending Workload, with the candidates that its queue's policies allow.
+    """A pending Workload, with the candidates that its queue's policies and PreemptionConfig allow.
 
     "Our" queue and path are the preemptor's. The branch of another queue is that queue and the cohorts
     above it, up to but not including the first that is also above ours.
@@ -36,12 +39,14 @@ class Preemptor:
         self.policies = policies_of(request.queue)
         self.strategies = request.snapshot.settings.strategies
         self.may_borrow = self.policies.borrow.evicts
+        config = request.snapshot.forest.config_of(request.queue)
+        self.rules = NamedCandidates(request, config) if config else None
         self._ours, self.member_level, self._joins = self.tree.common_ancestors(self.queue)
         self._branch: dict[int, Sequence[int]] = {}
 
     @property
     def preempts_while_borrowing(self) -> bool:
-        return self.may_borrow or bool(self.strategies and self.policies.reclaim.evicts)
+        return self.may_borrow or bool(self.rules or (self.strategies and self.policies.reclaim.evicts))
 
     def ledger(self, pairs: Iterable[Pair]) -> Ledger:
         """Return today's usage of these pairs, and of all that shares are made of."""
@@ -68,21 +73,32 @@ class Preemptor:
 
     @cached_property
     def allowed(self) -> Bools:
-        """Holdings that a plan may take."""
+        """Holdings that some plan may take, by a policy or by a rule."""
+        return self.allowed_by_policy | self.named(TRIGGERS) if self.rules else self.allowed_by_policy
+
+    @cached_property
+    def allowed_by_policy(self) -> Bools:
+        return self.evictable(self.by_policy)
+
+    def named(self, triggers: Sequence[Trigger]) -> Bools:
+        """Mark the holdings that a plan may take by a rule with one of these triggers."""
+        return self.evictable(self.rules.under(triggers)) if self.rules else np.zeros_like(self.own)
+
+    def evictable(self, marked: Bools) -> Bools:
+        """Leave out the Workload's own reservation, or all holdings if it may evict nobody."""
         request = self.request
         if request.eviction_ban:
-            return np.zeros_like(self.by_policy)
-        if request.reservation is None:
-            return self.by_policy
-        allowed = self.by_policy.copy()
-        allowed[self.table.row(request.reservation.holding)] = False
-        return allowed
+            return np.zeros_like(marked)
+        if request.reservation:
+            marked = marked.copy()
+            marked[self.table.row(request.reservation.holding)] = False
+        return marked
 
     @cached_property
     def by_policy(self) -> Bools:
-        """Holdings in active queues that pass the policy for their queue."""
+        """Holdings in active queues of our tree that pass the policy for their queue."""
         passes = np.where(self.own, self._passing(self.policies.own), self._passing(self.policies.reclaim))
-        return passes & self.tree.active.take(self.table.queue)
+        return passes & (self.tree.active & (self.member_level < len(self.path))).take(self.table.queue)
 
     @cached_property
     def yields_to_borrower(self) -> Bools:
@@ -124,7 +140,7 @@ class Preemptor:
         return gate and not admitted.is_over(self.queue, contested)
 
     def reasons(self, rows: Sequence[int], asked: Mapping[Pair, int], contested: Iterable[Pair]) -> list[str]:
-        """Return Kueue's word for why each of these may be taken. `asked` leaves `pods` out."""
+        """Return Kueue's word for the policy by which each of these is taken. `asked` leaves `pods` out."""
         levels = [*map(self.level.item, rows)]
         if not any(levels):
             return [OWN_QUEUE] * len(levels)

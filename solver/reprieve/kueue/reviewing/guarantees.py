@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import Literal
 
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve.kueue.notices.cluster import ruled_queues
 from reprieve.kueue.reviewing.obstacles import obstacles, protected
 from reprieve.kueue.reviewing.others import OtherQueues
 from reprieve.kueue.reviewing.promise import Promise, Waiver, promises
@@ -31,7 +30,7 @@ def judged(snapshot: Snapshot, effort: Effort) -> Iterator[tuple[Promise, list[G
     arguments: list[Argument | None] = [
         each.argument(each.job) if any(each.nominal.values()) else "nothing-promised" for each in found
     ]
-    is_ruled = bool(ruled_queues(snapshot))
+    is_ruled = any(map(snapshot.forest.config_of, snapshot.forest.queues.values()))
     chosen = effort.chosen(
         {each.member.name for each, argument in zip(found, arguments, strict=True) if not argument}
     )

@@ -5,8 +5,6 @@ Each can be lifted, so that the exact search shows which of them block a Workloa
 
 from collections.abc import Collection, Iterable
 
-import numpy as np
-
 from reprieve.common.arrays import Bools
 from reprieve.common.lazy import cached_property
 from reprieve.contract.options import Options
@@ -59,13 +57,11 @@ class RelaxedPreemptor(Preemptor):
         return not {"evict-to-borrow", "quota"} <= self._rules or super().preempts_while_borrowing
 
     @cached_property
-    def allowed(self) -> Bools:
-        allowed = np.ones(len(self.level), dtype=bool)
+    def allowed_by_policy(self) -> Bools:
+        allowed = self.level < len(self.path)
         for rule in self._rules & {"own-queue-policy", "reclaim-policy", "inactive-victims"}:
             allowed &= ~self.protected_by(rule)
-        if self.request.reservation:
-            allowed[self.table.row(self.request.reservation.holding)] = False
-        return allowed & (not self.request.eviction_ban)
+        return self.evictable(allowed)
 
     def protected_by(self, rule: str) -> Bools:
         if rule == "inactive-victims":
@@ -85,7 +81,9 @@ def has_plan(request: Request, decision: KueueDecision, rules: frozenset[str], c
     """Whether some plan keeps these rules, whatever it does to the others."""
     options = Options(rules_off=frozenset(name for rule, name in _SEARCH_RULES.items() if rule not in rules))
     preemptor = RelaxedPreemptor(_unconfined(request, rules), rules)
-    return any_plan(decision, lambda within: problem_tiers(preemptor, {}, None, options, within), cutoff)
+    return any_plan(
+        decision, lambda within: problem_tiers(preemptor, decision.fired, {}, None, options, within), cutoff
+    )
 
 
 def _unconfined(request: Request, rules: frozenset[str]) -> Request:
