@@ -28,6 +28,7 @@ from reprieve.kueue.cycle.line import (
     second_passes,
 )
 from reprieve.kueue.greedy import Nomination
+from reprieve.kueue.preemption.config_rules import labels_read
 from reprieve.kueue.preemption.policies import policies_of
 from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.kueue.preemption.protections import protections_of
@@ -61,7 +62,8 @@ class QueuedWorkload(NamedTuple):
         line = workload.key if request.second_pass else request.queue.name
         asked = [_bearing(each, _NO_BEARING - {"name"}) for each in workload.pod_sets]
         rest, owners = _bearing(workload, _NO_BEARING | {"pod_sets"}), [each.kind for each in workload.owners]
-        labels = request.queue.preemption_config and sorted(workload.labels.items())  # Its rules read them.
+        config = request.snapshot.forest.config_of(request.queue)
+        labels = config and [workload.labels.get(key) for key in sorted(labels_read([config]))]
         shape = repr((line, asked, rest, owners, labels, _evictable_by_age(request)))
         return cls(workload, request.queue.name, line, place(request.snapshot, workload), shape)
 

@@ -14,6 +14,7 @@ from reprieve.common.wording import count, duration, figure, some
 from reprieve.contract.options import Options
 from reprieve.kueue.api import checkpoints
 from reprieve.kueue.judging.options import DEFAULT_OBJECTIVE
+from reprieve.kueue.preemption.config_rules import labels_read
 from reprieve.kueue.preemption.waiters import top_priority
 from reprieve.reading.manifests import identity
 from reprieve.simulation.assumed import assumed_queues, local_queue
@@ -130,10 +131,14 @@ class Experiment:
         drawn = dice.choices(list(_PRIORITIES), list(_PRIORITIES.values()), k=len(self._jobs))
         spec_of, arrivals = cache(self._spec), []
         defaults_of = cache(partial(_queue_defaults, self.clusters[overlay], settings))
+        edits = self._edits_under(self._overlays[overlay] if overlay else ())
+        keys = sorted(_labels_read(self.clusters[overlay], edits))
         for job, priority in zip(self._jobs, drawn, strict=True):
             queue = job.queue or dice.choice(self._names)
             given = priority if job.priority is None else job.priority
             spec = spec_of(queue, given, job.pod_sets, job.priority_class, job.annotations)
+            if keys:
+                spec = spec._replace(labels=tuple(map((job.metadata or {}).get("labels", {}).get, keys)))
             name = job.name.replace("/", "-") or "job"
             while seen[spec.namespace, name]:
                 seen[spec.namespace, name] += 1
@@ -152,9 +157,9 @@ class Experiment:
                 restart=restart if job.restart is None else job.restart,
                 withdrawn=job.submitted + job.gives_up_after,
                 outcome=job.outcome,
+                pod_labels=job.pod_labels,
             )
             arrivals.append(arrival)
-        edits = self._edits_under(self._overlays[overlay] if overlay else ())
         return Scenario(
             self.clusters[overlay], arrivals, self._start, self._weights, edits, self._record_ends
         )
@@ -293,6 +298,12 @@ def _routes(names: Sequence[str], cluster: Cluster) -> dict[str, tuple[str, str]
         namespace, slash, rest = name.partition("/")
         routes[name] = (found[0].namespace, found[0].name) if found else (namespace, rest) if slash else None
     return routes
+
+
+def _labels_read(cluster: Cluster, edits: Sequence[QueueEdit]) -> set[str]:
+    later = (each for edit in edits for each in edit.manifests if each["kind"] == "PreemptionConfig")
+    versions = [cluster, *(cluster.update([each]) for each in later)]
+    return labels_read(config for each in versions for config in snapshot_of(each).forest.configs.values())
 
 
 def _queue_defaults(

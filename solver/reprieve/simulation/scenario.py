@@ -27,6 +27,8 @@ class JobSpec(NamedTuple):
     pod_sets: str
     priority_class: str = ""
     annotations: Annotations = ()
+    labels: tuple[str | None, ...] = ()
+    """Its values for the labels that the rules of a PreemptionConfig read."""
 
 
 class Arrival(NamedTuple):
@@ -46,6 +48,7 @@ class Arrival(NamedTuple):
     withdrawn: float = math.inf
     """From this time on, nobody waits for it any more."""
     outcome: JobOutcome | None = None
+    pod_labels: Mapping[str, str] | None = None
 
     @property
     def key(self) -> str:
@@ -91,6 +94,8 @@ class Scenario:
         hints = {key: f"{seconds:.6f}s" for key, seconds in said if 0 < seconds < math.inf}
         metadata["annotations"] = {**given.get("annotations", {}), **dict(spec.annotations), **hints}
         pod_sets = json.loads(spec.pod_sets)
+        if arrival.pod_labels:
+            pod_sets[0]["template"]["metadata"] = {"labels": arrival.pod_labels}
         body = {"queueName": spec.local_queue, "priority": spec.priority, "podSets": pod_sets}
         if spec.priority_class:
             body["priorityClassRef"] = {"name": spec.priority_class}

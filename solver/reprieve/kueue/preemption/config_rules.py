@@ -4,7 +4,7 @@ It follows `PreemptionEvaluator` and its filters, in Kueue's `scheduler/preempti
 """
 
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from math import inf, nan
 from typing import Any, assert_never
 
@@ -48,6 +48,16 @@ def rules_for(config: PreemptionConfig, labels: Mapping[str, str]) -> Iterator[C
         if not all(each.is_valid for each in rules):
             return
         yield from rules
+
+
+def labels_read(configs: Iterable[PreemptionConfig]) -> set[str]:
+    """Return the keys of the labels of a Workload that can change what these rules do."""
+    rules = [rule for each in configs for rule in each.rules]
+    candidates = [each for rule in rules for each in rule.candidate_selectors]
+    keys = {wanted.key for each in candidates for wanted in each.numeric_labels}
+    for selector in [*(e.preemptor_selector for e in rules), *(e.label_selector for e in candidates)]:
+        keys.update(selector.match_labels, (each.key for each in selector.match_expressions))
+    return keys
 
 
 def reaches(selector: CandidateSelector, forest: Forest, ours: ClusterQueue, theirs: ClusterQueue) -> bool:

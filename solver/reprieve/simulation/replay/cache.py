@@ -77,9 +77,11 @@ class FitBounds:
         self.shape, self._cache, self.queue = shape, cache, preemptor.queue
         self._own_below = preemptor.policies.own.highest_victim(shape.priority) + 1
         self._others_below = preemptor.policies.reclaim.highest_victim(shape.priority) + 1
+        self.has_rules = preemptor.rules is not None
+        """A PreemptionConfig may name any job, so nothing here bounds its victims."""
         self._others = [each for each in preemptor.tree.queues.values() if each != self.queue]
         may_exceed_nominal = preemptor.may_borrow or preemptor.strategies or len(preemptor.path) > 2
-        self._stays_within_nominal = not may_exceed_nominal
+        self._stays_within_nominal = not (may_exceed_nominal or self.has_rules)
         is_only_way = all(len(options) == 1 for options in shape.options)
         self._takes_first_fit = shape.is_plain and (is_only_way or fungibility == type(fungibility)())
         self.reserves = reserves(shape.request.queue)
@@ -119,7 +121,7 @@ class FitBounds:
 
     def is_hopeless(self) -> bool:
         """Whether the job surely cannot start, whoever is evicted: for want of quota, or else of nodes."""
-        return self._lacks_quota() or self._lacks_nodes()
+        return not self.has_rules and (self._lacks_quota() or self._lacks_nodes())
 
     def might_move(self) -> bool:
         """Whether moving other jobs could start it. They keep their quota, so it must fit beside them."""

@@ -100,7 +100,7 @@ class HeldJobs:
         """Return when to look again if the harm's bound alone shows that the job is held, or else None."""
         patience, policies = self._patience.get(job.queue), job.shape.request.snapshot.policies
         # The bound takes each job's checkpoints as they are, and a policy may tell the search otherwise.
-        if patience is None or policies.tenant_annotations or not bounds.is_short():
+        if patience is None or policies.tenant_annotations or bounds.has_rules or not bounds.is_short():
             return None
         within = all(
             any(is_within_nominal(bounds.queue, each.asked, self._ledger) for each in options)

@@ -17,10 +17,11 @@ from reprieve.simulation.traces.jobs import Durations, JobOutcome, QueueEdit, Tr
 from reprieve.store import Entry
 from reprieve_models import Notice
 from reprieve_models.hints import CHECKPOINT_INTERVAL, HINTS, MAX_HOLD, RESTART_COST, seconds_in
+from reprieve_models.queues import ClusterQueue
 from reprieve_models.workloads import Workload
 
 _POD_FIELDS = ("resources", "overhead", "runtimeClassName", "nodeSelector", "affinity", "tolerations")
-_EDITED = ("ClusterQueue", "Cohort", "PreemptionPolicy")
+_EDITED = ("ClusterQueue", "Cohort", "PreemptionConfig", "PreemptionPolicy")
 _KUEUES_OWN = "kueue.x-k8s.io/"
 _MOST_HOLES = 3
 """The most gaps in a history that get a warning each."""
@@ -113,8 +114,9 @@ class _Objects:
             return
         manifest = entry.manifest()
         self.initial.setdefault(key, entry)
-        if self._specs.setdefault(key, manifest.get("spec")) != manifest.get("spec"):
-            self._specs[key] = manifest.get("spec")
+        ruled = isinstance(queue := entry.model, ClusterQueue) and (queue.labels, queue.preemption_config)
+        if self._specs.setdefault(key, spec := (manifest.get("spec"), ruled)) != spec:
+            self._specs[key] = spec
             self.edits.setdefault(clock // 1, {})[key] = manifest
 
 
@@ -188,9 +190,6 @@ def _time_of(workload: Workload, kind: str) -> float | None:
 def _job(history: _WorkloadHistory, durations: Durations, usual_drain: float | None) -> TraceJob:
     manifest, workload = history.entry.manifest(), history.admitted or history.workload
     metadata = {key: dict(mapping(manifest["metadata"].get(key))) for key in ("labels", "annotations")}
-    for pod_set in manifest["spec"]["podSets"]:
-        labels = mapping(mapping(pod_set["template"].get("metadata")).get("labels"))
-        metadata["labels"] = {**labels, **metadata["labels"]}
     for key in HINTS:
         metadata["annotations"].pop(key, None)
     sources = (*(each.hints for each in workload.pod_sets), workload.hints)
@@ -209,6 +208,7 @@ def _job(history: _WorkloadHistory, durations: Durations, usual_drain: float | N
         priority=(workload.priority_class or 0) if workload.priority is None else workload.priority,
         checkpoint=seconds_in(hints.get(CHECKPOINT_INTERVAL, "")) or None,
         metadata=metadata,
+        pod_labels={key: text for each in workload.pod_sets for key, text in each.labels.items()},
         priority_class=workload.priority_class,
         annotations=tuple(sorted((key, str(text)) for key, text in scheduling.items() if text is not None)),
         drain=fmean(history.drains) if history.drains else usual_drain,

@@ -27,7 +27,7 @@ class JobOutcome(NamedTuple):
 
 
 class QueueEdit(NamedTuple):
-    """This is a change to ClusterQueues, Cohorts or PreemptionPolicies in the course of a trace."""
+    """This is a change to ClusterQueues, Cohorts or rules of preemption in the course of a trace."""
 
     time: float
     manifests: Sequence[Mapping[str, Any]]
@@ -51,6 +51,8 @@ class TraceJob(NamedTuple):
     checkpoint: float | None = None
     metadata: Mapping[str, Any] | None = None
     """Labels and annotations, for plug-ins to read."""
+    pod_labels: Mapping[str, str] | None = None
+    """Protections read these too, and the rules of a PreemptionConfig do not."""
     priority_class: str = ""
     annotations: Annotations = ()
     """Those that can change how it is scheduled: Kueue's own, and the limit on a hold."""
