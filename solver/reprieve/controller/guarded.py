@@ -40,8 +40,12 @@ class GuardedQueues:
 
     def is_near(self, queue: str) -> bool:
         """Whether a preemptor of this ClusterQueue could have a victim in one of them."""
-        tree = self._view.snapshot.forest.tree_of.get(queue)
-        return not self.names.isdisjoint(tree.queues) if tree else bool(self.names)
+        return not self.names.isdisjoint(self._within_reach(queue))
+
+    def _within_reach(self, queue: str) -> Collection[str]:
+        """Return the queues in which its preemptors can have victims. An unknown one may be anywhere."""
+        forest = self._view.snapshot.forest
+        return forest.reach_of(queue).queues if queue in forest.queues else {*forest.queues, *self.names}
 
     def hear(self, change: WorkloadChange) -> None:
         """A Workload that has changed may be protected now, by a new label or a new admission."""
@@ -49,14 +53,10 @@ class GuardedQueues:
             listed.pop(change.key, None)
 
     def unprotected(self, queues: Collection[str]) -> list[str]:
-        """Return the UIDs that Kueue may evict for preemptors of these queues.
-
-        An unknown one may be anywhere.
-        """
+        """Return the UIDs that Kueue may evict for preemptors of these queues."""
         forest, now = self._view.snapshot.forest, self._clock.ticks()
-        near = {forest.tree_of.get(each) for each in queues}
-        wanted = (tree for tree in forest.trees if tree in near or None in near)
-        trees = [tree for tree in wanted if not self.names.isdisjoint(tree.queues)]
+        near = self.names & {name for each in queues for name in self._within_reach(each)}
+        trees = [tree for tree in forest.trees if not near.isdisjoint(tree.queues)]
         for tree in trees:
             if tree not in self._lists or now - self._lists[tree][0] > _FRESH_S:
                 self._lists[tree] = now, dict(self._unprotected_in(tree))

@@ -194,10 +194,9 @@ def rivals(attempt: Attempt, leaving: Sequence[str], juniors: Iterable[str]) -> 
 
 
 def _admitted_since(snapshot: Snapshot, workload: Workload, since: datetime) -> list[Holding]:
-    tree = snapshot.forest.tree_of.get(queue_of(snapshot, workload))
-    if tree is None:
+    if (queue := queue_of(snapshot, workload)) not in snapshot.forest.queues:
         return []
-    table = snapshot.table(tree)
+    table = snapshot.table(snapshot.forest.reach_of(queue))
     return [table.holdings[row] for row in np.flatnonzero(table.reserved_at >= since.timestamp())]
 
 

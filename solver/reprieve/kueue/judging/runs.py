@@ -43,10 +43,10 @@ Losses = Mapping[Run, float]
 
 
 def draining_near(snapshot: Snapshot, queue: str) -> list[Workload]:
-    """Return the evicted Workloads that still hold quota in a ClusterQueue's cohort tree."""
-    if (tree := snapshot.forest.tree_of.get(queue)) is None:
+    """Return the evicted Workloads that still hold quota in a ClusterQueue's tree, or in its guests."""
+    if queue not in snapshot.forest.queues:
         return []
-    table = snapshot.table(tree)
+    table = snapshot.table(snapshot.forest.reach_of(queue))
     return list(
         filter(None, (snapshot.workload(each.name) for each in table.holdings[: table.draining_count]))
     )
