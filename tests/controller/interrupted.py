@@ -24,6 +24,7 @@ def _stop_at(name, number):
 
 if __name__ == "__main__":
     run._CORDON_S, progress._SETTLE_S = 0.5, 1.5
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
     if stop := os.environ.get("STOP_AT"):
         _stop_at(*stop.split())
     main()

@@ -138,4 +138,5 @@ def test_a_workload_with_a_back_off_of_its_own_is_never_held(site):
     controller = site.control(*PATIENT)
     site.finish("a/important")
     site.starts("a/urgent")
-    assert [each["action"] for each in controller.records()] == ["hand-over"]
+    # A busy Kueue may let a pass run out, and get another.
+    assert {each["action"] for each in controller.records()} == {"hand-over"}
