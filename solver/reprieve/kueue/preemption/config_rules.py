@@ -76,6 +76,13 @@ def reaches(selector: CandidateSelector, forest: Forest, ours: ClusterQueue, the
     return (in_scope or ours.name == theirs.name) and selects(selector.cluster_queue_selector, theirs.labels)
 
 
+def looks_into(forest: Forest, ours: ClusterQueue, theirs: ClusterQueue) -> bool:
+    """Whether any rule of one ClusterQueue's PreemptionConfig reaches another, whoever the preemptor is."""
+    config = forest.config_of(ours)
+    selectors = (each for rule in (config.rules if config else ()) for each in rule.candidate_selectors)
+    return any(each.is_valid and reaches(each, forest, ours, theirs) for each in selectors)
+
+
 def number_in(labels: Mapping[str, str], wanted: NumericLabel) -> float:
     """Return a Workload's number for a condition. NaN stands for none, and fails every comparison."""
     stated = int32_in(labels.get(wanted.key, ""))
@@ -106,33 +113,41 @@ class NamedCandidates:
     def rules_naming(self, row: int) -> list[ConfigRule]:
         return [rule for rule, named in self.by_rule if named[row]]
 
+    def unmet(self, selector: CandidateSelector, row: int) -> list[str]:
+        """Say which of a selector's conditions a holding fails, by the names of their fields."""
+        return [field for field, passes in self._conditions(selector) if not passes[row]]
+
     def _of_rule(self, rule: ConfigRule) -> Bools:
         found = np.zeros(len(self._table.holdings), dtype=bool)
         for selector in rule.candidate_selectors:
-            found |= np.logical_and.reduce(list(self._conditions(selector)))
+            found |= np.logical_and.reduce([passes for _, passes in self._conditions(selector)])
         return found
 
-    def _conditions(self, selector: CandidateSelector) -> Iterator[Bools]:
+    def _conditions(self, selector: CandidateSelector) -> Iterator[tuple[str, Bools]]:
         request, table, labels = self._request, self._table, selector.label_selector
         forest, workload = request.snapshot.forest, request.workload
         queues = [
             bool(each.queue and not each.inactive and reaches(selector, forest, request.queue, each.queue))
             for each in table.tree.members
         ]
-        yield np.array(queues).take(table.queue)
-        yield table.column(
-            repr(labels), bool, lambda rows: (selects(labels, h.workload.labels) for h in rows)
-        )
+        scope, by_queue = f"scope: {selector.scope}", selector.cluster_queue_selector
+        narrowed = by_queue.match_labels or by_queue.match_expressions
+        yield f"{scope} with its clusterQueueSelector" if narrowed else scope, np.array(queues)[table.queue]
+        found = table.column(repr(labels), bool, lambda rs: (selects(labels, h.workload.labels) for h in rs))
+        yield "labelSelector", found
         if selector.scope == "WithinLocalQueue":
             ours = f"{workload.namespace}/{workload.queue_name}"
-            yield table.column(("in", ours, ""), bool, lambda rows: (h.local_queue == ours for h in rows))
-        yield from map(self._by_number, selector.numeric_labels)
-        if selector.priority and selector.priority.mode == "Boosted":
-            yield COMPARISONS[selector.priority.comparison](table.priority, request.priority)
-        elif selector.priority:
+            yield scope, table.column(("in", ours, ""), bool, lambda rs: (h.local_queue == ours for h in rs))
+        yield from ((f"numericLabels: {e.key}", self._by_number(e)) for e in selector.numeric_labels)
+        if not (wanted := selector.priority):
+            return
+        field, compare = f"priority: {wanted.comparison}", COMPARISONS[wanted.comparison]
+        if wanted.mode == "Boosted":
+            yield field, compare(table.priority, request.priority)
+        else:
             base = request.snapshot.settings.base_priority
             theirs = table.column("base priority", int, lambda rows: (base(h.workload) for h in rows))
-            yield COMPARISONS[selector.priority.comparison](theirs, base(workload))
+            yield field, compare(theirs, base(workload))
 
     def _by_number(self, wanted: NumericLabel) -> Bools:
         theirs = self._table.column(
