@@ -23,6 +23,7 @@ rules:
       - clusterqueues
       - cohorts
       - localqueues
+      - preemptionconfigs
       - resourceflavors
       - topologies
       - workloadpriorityclasses

@@ -16,6 +16,7 @@ _KINDS = {
     (KUEUE, "clusterqueues"): "ClusterQueue",
     (KUEUE, "cohorts"): "Cohort",
     (KUEUE, "localqueues"): "LocalQueue",
+    (KUEUE, "preemptionconfigs"): "PreemptionConfig",
     (KUEUE, "resourceflavors"): "ResourceFlavor",
     (KUEUE, "topologies"): "Topology",
     (KUEUE, "workloadpriorityclasses"): "WorkloadPriorityClass",

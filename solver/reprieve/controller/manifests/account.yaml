@@ -13,6 +13,7 @@ rules:
       - clusterqueues
       - cohorts
       - localqueues
+      - preemptionconfigs
       - resourceflavors
       - topologies
       - workloadpriorityclasses

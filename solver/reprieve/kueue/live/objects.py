@@ -36,7 +36,7 @@ _SURROUNDINGS = (
     Resource("PriorityClass", "scheduling.k8s.io/v1", "priorityclasses"),
     Resource("RuntimeClass", "node.k8s.io/v1", "runtimeclasses"),
 )
-_DEVICE_KINDS = ("DeviceClass", "ResourceClaimTemplate")
+_OPTIONAL_KINDS = ("DeviceClass", "ResourceClaimTemplate", "PreemptionConfig")
 _MANAGER_SEARCHES = (
     MANAGER,
     replace(MANAGER, fields=""),
@@ -53,11 +53,12 @@ searches by name.
 def resources_of(server: ApiServer) -> list[Resource]:
     """Return the kinds to read, each in the newest version that is served. Workloads come last.
 
-    The manager's two objects and the kinds of dynamic resource allocation are left out where they are
-    forbidden. An answer that would have needed them carries a warning.
+    The manager's two objects, PreemptionConfigs and the kinds of dynamic resource allocation are left out
+    where they are forbidden. An answer that would have needed them carries a warning.
     """
-    kueue, devices = kueue_kinds(server), served(server, "resource.k8s.io")
-    optional = [*of_manager(server), *(devices[kind] for kind in _DEVICE_KINDS if kind in devices)]
+    kueue = kueue_kinds(server)
+    offered = kueue | served(server, "resource.k8s.io")
+    optional = [*of_manager(server), *(offered[kind] for kind in _OPTIONAL_KINDS if kind in offered)]
     readable = [each for each in optional if _may_list(server, each)]
     return [
         *readable,
