@@ -89,6 +89,8 @@ class History:
         uid = self.workload(by)["metadata"]["uid"]
         message = f"Preempted to accommodate a workload (UID: {uid}, JobUID: UNKNOWN) "
         message += "chosen by reprieve" if ours else f"due to {reason}"
+        if reason == "ConfigurablePreemption" and not ours:
+            message = f"Preempted by {by} because of preemption config extra rule rule0/0"
         reserved = [("QuotaReserved", True, "QuotaReserved", "")] if status else []
         evicted = ("Evicted", True, "Preempted", message), ("Preempted", True, reason, message)
         return self.mark(name, *evicted, *reserved, **status)

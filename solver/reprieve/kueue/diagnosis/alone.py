@@ -14,6 +14,7 @@ from reprieve.kueue.decision import KueueDecision
 from reprieve.kueue.diagnosis.analysis import Analysis
 from reprieve.kueue.diagnosis.causes.blockers import blockers
 from reprieve.kueue.diagnosis.causes.borrowing import borrowing
+from reprieve.kueue.diagnosis.causes.configured import CONFIG_RULES
 from reprieve.kueue.diagnosis.causes.faults import broken_nomination, fixed_later, runs_alone
 from reprieve.kueue.diagnosis.causes.hardware import beyond_hardware, pods_of
 from reprieve.kueue.diagnosis.causes.leaving import waits_for_leavers
@@ -155,7 +156,8 @@ class _Diagnoser(Diagnoser):
         decision = KueueDecision(self._request, self._analysis.cluster.now, [])
         rules, minimal = blocking(RULES, partial(has_plan, self._request, decision), cutoff)
         reasons = blockers(self._request, rules)
-        return reasons, [each.code for each in reasons if each.code != "side-resource"], minimal
+        codes = [each.code for each in reasons if each.code not in ("side-resource", CONFIG_RULES)]
+        return reasons, codes, minimal
 
 
 def _particulars(request: Request, greedy: Plan, runs: bool) -> Iterator[Reason]:

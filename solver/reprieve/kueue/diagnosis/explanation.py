@@ -181,5 +181,5 @@ def _holds(analysis: Analysis, workload: Workload) -> list[Reason]:
 
 
 def _settings(request: Request) -> list[Notice]:
-    tree = request.table.tree
+    tree = request.table.tree.home
     return [e for index in request.member.path for e in quirks(request.snapshot, tree, tree.members[index])]

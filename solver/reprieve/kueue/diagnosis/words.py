@@ -15,6 +15,7 @@ from reprieve_models.workloads import Workload
 _SIGNS_OF_NO_ROOM = ("couldn't assign flavors", "insufficient", "doesn't allow to fit")
 _SIGNS_OF_REFUSAL = ("inactive", "doesn't exist", "doesn't match ClusterQueue selector", "is stopped")
 _UID = re.compile(r"\b(?:Job)?UID: ([\w.-]+)|\b([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\b")
+_STATED = re.compile(r"due to [^;]+|because of preemption config [^\s,]+(?: rule .+)?")
 _CAUSES = {
     OWN_QUEUE: "which outranked it in its own ClusterQueue",
     RECLAIM: "which took back quota that its ClusterQueue had borrowed",
@@ -80,10 +81,11 @@ def eviction(workload: Workload, names: UidNames) -> Reason | None:
         why = _GROUNDS.get(marks.ground_of(told))
         if not why and preempted and preempted.reason in _CAUSES:
             why = f"{_CAUSES[preempted.reason]} ({preempted.reason})"
-        why = why or "".join(re.findall(r"due to [^;]+", told)[:1])
+        why = why or "".join(_STATED.findall(told)[:1])
         chosen = ", as reprieve chose" if marks.CHOSEN in told else ""
         move = "" if marks.without_destination(told) == told else " for a move to other nodes,"
-        cause = f"{move} to make room for {names.preemptor(told)}{f', {why}' if why else ''}{chosen}"
+        who = marks.preemptor_name(evicted) or names.preemptor(told)
+        cause = f"{move} to make room for {who}{f', {why}' if why else ''}{chosen}"
     else:
         known = next((words for reason, words in _CAUSES.items() if evicted.reason.startswith(reason)), None)
         cause = f" because {known}" if known else f" ({evicted.reason})" if evicted.holds else ""

@@ -13,13 +13,16 @@ from reprieve.diagnosis.phrases import capped, in_flavor, listed, noun, number, 
 from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.cache.ledger import Share
 from reprieve.kueue.diagnosis.causes import nodes
+from reprieve.kueue.diagnosis.causes.configured import TriggeredPreemptor
 from reprieve.kueue.diagnosis.causes.occupants import room_lines
 from reprieve.kueue.diagnosis.causes.rules import RelaxedPreemptor
 from reprieve.kueue.diagnosis.causes.shortage import QuotaShortage, Want, title, uses
 from reprieve.kueue.preemption.policies import policies_of
-from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.kueue.request import Request
 from reprieve_models.explanations import Reason
+
+_BEYOND_RULES = ("taints", "selector", "quota", "nodes", "inactive-victims")
+"""The blocking rules to which no PreemptionConfig makes an exception."""
 
 
 def blockers(request: Request, rules: Sequence[str]) -> list[Reason]:
@@ -40,7 +43,8 @@ def blockers(request: Request, rules: Sequence[str]) -> list[Reason]:
         "fair-share": told.fair_share,
     }
     reasons = reasons_of(writers, rules, most=7)
-    return [*reasons, *told.side_resource()] if reasons else [nodes.no_flavor(request)]
+    reasons = [each if each.code in _BEYOND_RULES else told.qualified(each) for each in reasons]
+    return [*reasons, *told.side_resource(), *told.config_rules()] if reasons else [nodes.no_flavor(request)]
 
 
 def policy_in_words(request: Request, own: bool, who: str = "it") -> str:
@@ -69,6 +73,7 @@ class _Sentences:
         self._shortage = QuotaShortage(self._preemptor)
         self._tree, self._table, self._today = self._preemptor.tree, request.table, self._shortage.today
         self._queue = f"ClusterQueue {request.queue.name}"
+        self._triggered = TriggeredPreemptor(request, self._shortage.counts)
 
     @cached_property
     def _wants(self) -> list[Want]:
@@ -86,7 +91,17 @@ class _Sentences:
 
     @cached_property
     def _holders(self) -> Ints:
-        return self._shortage.holders(self._pairs)
+        """Those in our own cohort tree who hold what is wanted."""
+        rows = self._shortage.holders(self._pairs)
+        return rows.compress(self._preemptor.level[rows] < len(self._preemptor.path))
+
+    def qualified(self, reason: Reason) -> Reason:
+        return reason.model_copy(update={"message": reason.message + self._triggered.exception})
+
+    def config_rules(self) -> Iterator[Reason]:
+        """Those in other cohort trees can free only nodes."""
+        rows = self._shortage.holders(self._pairs) if "nodes" in self._rules else self._holders
+        return self._triggered.reason(rows)
 
     def taints(self) -> Iterator[str]:
         yield "It does not tolerate the taints of nodes that it needs."
@@ -111,7 +126,7 @@ class _Sentences:
 
     def nodes(self) -> Iterator[str]:
         yield "There is not enough room on the nodes."
-        yield from room_lines(Preemptor(self._request), self._shortage.counts)
+        yield from room_lines(self._triggered, self._shortage.counts)
 
     def evict_to_borrow(self) -> Iterator[str]:
         setting = "reclaimWithinCohort: Never" if self._preemptor.strategies else "borrowWithinCohort is off"
@@ -138,7 +153,7 @@ class _Sentences:
         yield from self._protected("reclaim-policy", self._preemptor.policies.reclaim.evicts)
 
     def _protected(self, rule: str, by_priority: bool) -> Iterator[str]:
-        rows = self._holders[self._preemptor.protected_by(rule)[self._holders]]
+        rows = self._holders[(self._preemptor.protected_by(rule) & ~self._triggered.by_rule)[self._holders]]
         held = [self._table.holdings[row] for row in rows.tolist()]
         if held and by_priority:
             names = (f"{each.name} (priority {each.priority}{self._boost(each.name)})" for each in held)
@@ -256,8 +271,9 @@ class _Sentences:
 
     @cached_property
     def _rivals(self) -> list[int]:
-        """The other queues in which the policies leave something to evict."""
-        queues = np.unique(self._table.queue[self._holders[self._preemptor.allowed[self._holders]]])
+        """The other queues in which the policies leave something to evict that no rule names."""
+        bound = self._preemptor.allowed_by_policy & ~self._triggered.by_rule
+        queues = np.unique(self._table.queue[self._holders[bound[self._holders]]])
         return [each for each in queues.tolist() if each != self._preemptor.queue]
 
     def _quota(self, pair: Pair) -> int:

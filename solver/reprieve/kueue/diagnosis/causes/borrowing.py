@@ -7,6 +7,7 @@ from reprieve.kueue.cache.hierarchy import Member
 from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.diagnosis.causes.shortage import title
+from reprieve.kueue.preemption.config_rules import looks_into
 from reprieve.kueue.preemption.policies import policies_of
 from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.kueue.request import Request
@@ -35,7 +36,9 @@ def borrowing(request: Request, plan: Plan) -> Reason | None:
         if each.index != preemptor.queue and any(_lends(after, each, pair) for pair in borrowed)
     ]
     source = f", from the idle quota of {listed(lenders)}" if lenders else ""
-    takers = capped(list(_takers(preemptor, after, list(borrowed))), 4)
+    takers = capped(
+        [*_takers(preemptor, after, list(borrowed)), *_takers_by_rule(request, list(borrowed))], 4
+    )
     details = takers or ["No other ClusterQueue's policy lets it take that back by evicting."]
     return Reason(code="borrows", message=f"It borrows {listed(parts)}{source}.", details=details)
 
@@ -46,10 +49,22 @@ def _lends(after: Ledger, member: Member, pair: Pair) -> bool:
     return bool(stated and stated.nominal_quota) and (idle or not member.queue)
 
 
+def _takers_by_rule(request: Request, pairs: list[Pair]) -> Iterator[str]:
+    for member in request.table.tree.home.members:
+        other = member.queue if member.name != request.queue.name and not member.inactive else None
+        if (
+            other
+            and member.quotas.keys() & pairs
+            and looks_into(request.snapshot.forest, other, request.queue)
+        ):
+            config = other.preemption_config
+            yield f"{title(member)} may evict it if a rule of PreemptionConfig {config} names it."
+
+
 def _takers(preemptor: Preemptor, after: Ledger, pairs: list[Pair]) -> Iterator[str]:
     """Say which queues may evict it. One may for as long as our whole side of their common cohort borrows."""
     ours = preemptor.request.priority
-    for member in preemptor.tree.members:
+    for member in preemptor.tree.home.members:
         if not member.queue or member.inactive or member.index == preemptor.queue:
             continue
         policies, theirs = policies_of(member.queue), [pair for pair in pairs if pair in member.quotas]

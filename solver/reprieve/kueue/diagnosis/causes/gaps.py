@@ -126,8 +126,8 @@ def _of_job(snapshot: Snapshot, workload: Workload) -> Iterator[Gap]:
 
 
 def _of_cluster(analysis: Analysis, request: Request, plan: Plan, found: Assessment) -> Iterator[Gap]:
-    snapshot, now, queue, tree = analysis.snapshot, analysis.cluster.now, request.queue, request.table.tree
-    stuck = found.status in ("blocked", "missed")
+    snapshot, now, queue = analysis.snapshot, analysis.cluster.now, request.queue
+    tree, stuck = request.table.tree.home, found.status in ("blocked", "missed")
     if stuck and any(each.code == "missing-nodes" for each in plan.warnings):
         flavors = listed(name for name in flavor_names(queue) if name in snapshot.forest.levels)
         lack = f"flavor {flavors} has a topology, and the input has no Nodes"
@@ -145,7 +145,7 @@ def _of_cluster(analysis: Analysis, request: Request, plan: Plan, found: Assessm
 def _unseen(request: Request, greedy: Plan, unseen: list[MissingUsage], stuck: bool) -> Iterator[Gap]:
     """Count the usage that the status shows. If that changes nothing, the answer stands."""
     preemptor = Preemptor(request)
-    shortage, policies, tree = QuotaShortage(preemptor), preemptor.policies, preemptor.tree
+    shortage, policies, tree = QuotaShortage(preemptor), preemptor.policies, preemptor.tree.home
     unseen = [each for each in unseen if each.lacking.keys() & shortage.today.used.keys()]
     for each in unseen:
         shortage.today.shift(tree.queues[each.queue], each.lacking, +1)
@@ -155,7 +155,9 @@ def _unseen(request: Request, greedy: Plan, unseen: list[MissingUsage], stuck: b
         return
     if stuck and all(any(map(shortage.is_beyond_ever, wants)) for wants in shortage.choices):
         return
-    never = not policies.own.evicts and (not policies.reclaim.evicts or len(tree.queues) == 1)
+    never = not (policies.own.evicts or preemptor.rules) and (
+        not policies.reclaim.evicts or len(tree.queues) == 1
+    )
     details = [
         f"By its status, {each.queue} has {quantity(pair[1], total)} reserved in flavor {pair[0]}, against a "
         f"quota of {number(pair[1], tree.quota(pair).total[tree.queues[each.queue]])}. The input accounts "

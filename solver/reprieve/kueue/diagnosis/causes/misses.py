@@ -72,6 +72,7 @@ def _victim_order(preemptor: Preemptor, plan: Plan) -> str:
     passed = next((each for each in victims if each not in taken), None)
     then = f", and passes over {passed.name}{_why_passed(trial, passed)}" if passed else ""
     order = "Kueue tries victims in a fixed order: the lowest priority first, then the latest to start"
+    order += ", and those that only a rule names after all others" if preemptor.rules else ""
     return f"{order}. {first}{then}."
 
 
@@ -79,6 +80,8 @@ def _why_passed(trial: Trial, holding: Holding) -> str:
     preemptor, tree = trial.preemptor, trial.preemptor.tree
     if not any(pair in holding.usage for pair in trial.contested):
         return f", which holds no {listed((noun(name) for _, name in trial.contested), last='or')}"
+    if not preemptor.by_policy[preemptor.table.row(holding)]:
+        return ", which only a rule names whose trigger does not fire by then"
     branch = preemptor.branch(tree.queues[holding.queue])
     if settled := [index for index in branch if not trial.ledger.is_over(index, trial.contested)]:
         return f", as by then {title(tree.members[settled[0]])} no longer borrows"

@@ -75,7 +75,7 @@ def _policies(snapshot: Snapshot, tree: Tree, queue: ClusterQueue) -> Iterator[t
     reclaims, borrows = policies.reclaim.evicts, policies.borrow.evicts
     if reclaims and len(tree.queues) == 1:
         settings = "reclaimWithinCohort and borrowWithinCohort" if borrows else "reclaimWithinCohort"
-        yield "nobody-to-reclaim-from", f"{name} sets {settings}, but there is no other queue to evict from"
+        yield "nobody-to-reclaim-from", f"{name} sets {settings}, but it shares a cohort with no other queue"
     if borrows and not reclaims:
         text = f"{name} sets borrowWithinCohort with reclaimWithinCohort: Never, which Kueue rejects"
         yield "borrow-without-reclaim", text
@@ -84,5 +84,6 @@ def _policies(snapshot: Snapshot, tree: Tree, queue: ClusterQueue) -> Iterator[t
     elif not borrows and policies.max_priority_threshold is not None:
         text = f"{name} sets maxPriorityThreshold, but its borrowWithinCohort policy is Never"
         yield "threshold-unused", text
-    if queue.fungibility.when_can_preempt == "MayStopSearch" and not reclaims and not policies.own.evicts:
+    evicts = reclaims or policies.own.evicts or snapshot.forest.config_of(queue)
+    if queue.fungibility.when_can_preempt == "MayStopSearch" and not evicts:
         yield "never-preempts", f"{name} sets whenCanPreempt, but both of its preemption policies are Never"

@@ -13,6 +13,7 @@ from reprieve.kueue.cache.hierarchy import Member, Tree
 from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.kueue.request import Request, Scan, Slot
+from reprieve_models.preemption_configs import TRIGGERS
 
 _MOST_CHOICES = 256
 """The most combinations of flavors that are looked at for a Workload with several pod sets."""
@@ -148,7 +149,7 @@ class QuotaShortage:
             preemptor, table, ledger = self.preemptor, self.preemptor.table, self.today.copy([pair])
             watched = preemptor.tree.declared[0] if preemptor.strategies else contested
             borrowing = preemptor.along_branches(preemptor.over(self.today, watched))
-            rows = np.flatnonzero(preemptor.allowed & borrowing[table.queue])
+            rows = np.flatnonzero((preemptor.allowed & borrowing[table.queue]) | preemptor.named(TRIGGERS))
             amounts = table.amounts(pair, rows).tolist()
             for queue, amount in zip(table.queue[rows].tolist(), amounts, strict=True):
                 ledger.shift(queue, {pair: amount}, -1)

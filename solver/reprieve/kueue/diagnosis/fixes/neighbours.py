@@ -22,7 +22,7 @@ def _idle(snapshot: Snapshot, tree: Tree, pair: Pair) -> int:
 
 def other_cohorts(request: Request, lacking: Mapping[Pair, int]) -> Iterator[Patch]:
     """`lacking` is how much more it needs of each pair that is short. The likest name comes first."""
-    snapshot, ours = request.snapshot, request.table.tree
+    snapshot, ours = request.snapshot, request.table.tree.home
     able = {
         tree: idle
         for tree in snapshot.forest.trees
@@ -67,7 +67,7 @@ def _set_parent(manifest: Json, member: Member, cohort: str) -> None:
 
 def other_flavors(request: Request, lacking: Mapping[Pair, int]) -> Iterator[Patch]:
     """A queue borrows only in the flavors that it lists, and a quota of 0 is enough for that."""
-    snapshot, tree, short = request.snapshot, request.table.tree, {name for _, name in lacking}
+    snapshot, tree, short = request.snapshot, request.table.tree.home, {name for _, name in lacking}
     offered = {flavor for flavor, _ in tree.declared[0]} & snapshot.forest.flavors.keys()
     unlisted = sorted(offered.difference(flavor_names(request.queue)))
     for index, group in enumerate(request.queue.resource_groups):

@@ -88,7 +88,7 @@ def _raise(member: Member, field: _Field, pair: Pair, stated: int, most: int) ->
 def policies(request: Request) -> list[list[Patch]]:
     """Return each policy that can be widened, after those that it depends on."""
     within = _wider(request, own=True)
-    if len(request.table.tree.queues) == 1:
+    if len(request.table.tree.home.queues) == 1:
         return [within]
     reclaim = _wider(request, own=False)
     if request.snapshot.settings.strategies:
