@@ -75,6 +75,7 @@ class AuditCase:
     """Those of `later` that our controller wrote in this rescue: for the rescued job, and the moved ones."""
     follows_nodes: bool = False
     follows_policies: bool = False
+    follows_configs: bool = False
     was_held: bool = False
     """Whether the history shows that our controller held the preemptor during this wait."""
     witnessed: bool = True

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from reprieve.history.changes import Listing, Revision
+from reprieve.history.changes import Listing, Position, Revision
 from reprieve.kueue.auditing.cases import Event, Write, workload_of
 from reprieve.kueue.auditing.evidence import holds_quota
 from reprieve.kueue.cache.holdings import is_pending
@@ -40,8 +40,11 @@ class RebuiltCluster:
         """By UID, so that a late copy of a write does not bring its object back."""
         self._unsent: Changes = {}
         self._recent: deque[Write] = deque()
-        self._undated: dict[tuple[str, str], Write] = {}
-        """Writes with no time in them. They may be as late as the next one that has a time."""
+        self._undated: dict[tuple[str, str, Position | None], Write] = {}
+        """Writes with no time in them. They may be as late as the next one that has a time.
+
+        Nodes and pods change often, so those to one of them are merged.
+        """
 
     def __bool__(self) -> bool:
         """Whether it has any object of Kueue's. A cloud's log may have Pods and Nodes alone."""
@@ -117,8 +120,8 @@ class RebuiltCluster:
         if is_dated:
             self._recent.append(write)
         else:
-            first = self._undated.get((change.kind, change.key), write)
-            self._undated[change.kind, change.key] = replace(write, before=first.before)
+            name = change.kind, change.key, None if change.kind in ("Node", "Pod") else change.position
+            self._undated[name] = replace(write, before=self._undated.get(name, write).before)
         return write
 
     def unlisted(self, listing: Listing) -> Iterator[Revision]:
@@ -229,7 +232,7 @@ def _essence(entry: Entry | None) -> object:
         return None
     model = entry.model
     if isinstance(model, Workload):
-        rank = model.uid, model.priority, model.stated_boost
+        rank = model.uid, model.priority, model.stated_boost, model.labels
         if holds_quota(model):
             return rank, model.admission, model.reclaimable_pods, model.has("Evicted")
         return (rank, model.queue_name, model.pod_sets, model.closed_gates) if is_pending(model) else None

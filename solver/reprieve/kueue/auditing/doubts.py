@@ -16,15 +16,16 @@ from reprieve.kueue.cache.hierarchy import flavor_names
 from reprieve.kueue.judging.runs import draining_near
 from reprieve.kueue.notices.cluster import cluster_notices, is_unmodelled, workload_notices
 from reprieve.kueue.notices.features import feature_notices
-from reprieve.kueue.preemption.preemptor import FAIR_SHARING, RECLAIM_WHILE_BORROWING
+from reprieve.kueue.preemption.config_rules import looks_into
+from reprieve.kueue.preemption.preemptor import BY_RULE, FAIR_SHARING, RECLAIM_WHILE_BORROWING
 from reprieve.kueue.request import Request
 from reprieve_models import Notice
 from reprieve_models.queues import ClusterQueue
 
 _GUESSES = ("missing-priority-class", "missing-runtime-class")
 """The codes of the warnings that the preemptor's priority or request was guessed."""
-_OF_THE_RELEASE = ("feature-gate", "gates-unknown", "kueue-version")
-"""These count only where they would change the decision, which `releases.py` finds out."""
+_JUDGED_APART = ("feature-gate", "gates-unknown", "kueue-version", "preemption-config")
+"""These count only where they bear on the decision, which `releases.py` and `_other_rules` find out."""
 
 
 def doubts(case: AuditCase, request: Request, *, acquitted: bool) -> Iterator[Notice]:
@@ -36,6 +37,8 @@ def doubts(case: AuditCase, request: Request, *, acquitted: bool) -> Iterator[No
     yield from outside_the_model(case, request)
     yield from _other_configuration(case, request)
     yield from _other_tree(case, request)
+    if message := _other_rules(case, request, acquitted):
+        yield Notice(code="preemption-config", message=message)
     if request.needs_nodes and not case.follows_nodes:
         message = "It depends on topology, and the input has no history of nodes and pods."
         yield Notice(code="no-node-history", message=message)
@@ -54,7 +57,7 @@ def doubts(case: AuditCase, request: Request, *, acquitted: bool) -> Iterator[No
     if not acquitted:
         yield from _beside_a_rescue(case, request)
         notices += [*cluster_notices(request.snapshot), *_of_victims(case, request)]
-        unmodelled = [each for each in notices if is_unmodelled(each) and each.code not in _OF_THE_RELEASE]
+        unmodelled = [each for each in notices if is_unmodelled(each) and each.code not in _JUDGED_APART]
         yield from dict.fromkeys(unmodelled) or _other_request(case, request)
 
 
@@ -113,6 +116,38 @@ def _other_configuration(case: AuditCase, request: Request) -> Iterator[Notice]:
         state = "on" if settings.strategies else "off"
         message = f"Kueue gave the reason {impossible}, yet fair sharing {source} {state}."
         yield Notice(code="other-configuration", message=message)
+
+
+def _other_rules(case: AuditCase, request: Request, acquitted: bool) -> str | None:
+    """Say why Kueue may have followed other rules of a PreemptionConfig than we do."""
+    snapshot, queue = request.snapshot, request.queue
+    forest, config = snapshot.forest, snapshot.forest.config_of(queue)
+    by_rule = [each.cause for each in case.evictions if each.cause.config or each.cause.reason == BY_RULE]
+    if config is None:
+        gate = "the gate ConfigurablePreemptions is off"
+        why = gate if queue.preemption_config else f"ClusterQueue {queue.name} names no PreemptionConfig"
+        return f"A victim has the reason {BY_RULE}, yet by the input {why}." if by_rule else None
+    name = f"PreemptionConfig {config.name}"
+    if others := {each.config for each in by_rule} - {"", config.name}:
+        return f"The evictions cite {some(others)}, yet by the input {queue.name} names {name}."
+    if config.name not in forest.configs:
+        return f"ClusterQueue {queue.name} names {name}, which is not in the input."
+    if acquitted:
+        return None
+    if not case.follows_configs:
+        return f"There is no watch of {name}, so it may have had other rules by then."
+    if not (by_rule or snapshot.settings.on("ConfigurablePreemptions")):
+        return (
+            f"The input does not show whether the gate ConfigurablePreemptions is on, so that {name} counts."
+        )
+    apart = {
+        each.party.queue for each in case.evictions
+    } & forest.queues.keys() - request.table.tree.queues.keys()
+    if reached := {each for each in apart if looks_into(forest, queue, forest.queues[each])}:
+        return (
+            f"{name} reaches {some(reached)}, where by the input no eviction can make room for the preemptor."
+        )
+    return None
 
 
 def _other_tree(case: AuditCase, request: Request) -> Iterator[Notice]:

@@ -30,6 +30,7 @@ from reprieve_models.workloads import Workload
 
 _UNTRIED = "Workload is pending evaluation"
 _PATHS = re.compile(r"preemptor path: (/\S+); preemptee path: (/\S+)")
+_CONFIG = re.compile(r"because of preemption config ([^\s,]+)")
 _TARGETS = re.compile(r"Pending the preemption of ([0-9]{1,9}) workload")
 _POD_SET = re.compile(r"couldn't assign flavors to pod set ([^\s:]+):")
 _SHORTAGE = re.compile(
@@ -51,6 +52,8 @@ class EvictionCause:
     """The ground that our controller gives for the eviction, such as `PASSED` or `RESCUE`."""
     destination: Placement | None = None
     """Where a job that our controller moves is to start again."""
+    config: str = ""
+    """The PreemptionConfig that the message names."""
 
     @property
     def kind(self) -> Kind:
@@ -136,6 +139,7 @@ def cause_of(victim: Workload, evicted: Condition, named: Callable[[str], Worklo
         is_ours=is_ours(evicted),
         ground=ground_of(evicted.message),
         destination=place.placement if (place := destination_of(victim)) else None,
+        config="".join(_CONFIG.findall(evicted.message)[:1]),
     )
 
 

@@ -41,7 +41,9 @@ def _needed(request: Request) -> Iterator[Entry]:
     snapshot, workload = request.snapshot, request.workload
     placed = request.needs_nodes
     members = [
-        each for tree in (snapshot.forest.trees if placed else [request.table.tree]) for each in tree.members
+        each
+        for tree in (snapshot.forest.trees if placed else [request.table.tree.home])
+        for each in tree.members
     ]
     queues = {each.name for each in members if each.queue}
     names = (each.name for each in snapshot.holdings(queues))

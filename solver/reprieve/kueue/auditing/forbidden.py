@@ -13,11 +13,12 @@ from reprieve.kueue import checker
 from reprieve.kueue.auditing.cases import AuditCase, workload_of
 from reprieve.kueue.auditing.states import bears_on, request_in, with_versions
 from reprieve.kueue.cache.holdings import Holding, Pair, holding_of
-from reprieve.kueue.preemption.preemptor import Preemptor
+from reprieve.kueue.preemption.preemptor import BY_RULE, Preemptor
 from reprieve.kueue.request import Request
 from reprieve.store import Entry
 from reprieve_models import Violation
 from reprieve_models.plans import Flavors
+from reprieve_models.preemption_configs import TRIGGERS
 
 _MOST_STATES = 64
 """Bounds the combinations of object versions that are tried. Where there are more, nothing is claimed."""
@@ -31,16 +32,20 @@ _Choices = Mapping[tuple[str, str], Sequence[Entry | None]]
 
 
 def protected_victims(case: AuditCase, request: Request) -> list[Violation]:
-    """Find victims that the queue's policy protects, however the usage stood and whatever the flavors."""
+    """Find victims that the queue's policy protects and no rule names, whatever the usage and the flavors.
+
+    Whether a rule's trigger fires depends on both, so every trigger is taken to fire.
+    """
     choices, own = _choices(case, request), ("Workload", request.workload.key)
     shared = {name: each for name, each in choices.items() if name[0] not in _USAGE_KINDS or name == own}
     most = _most_used(choices, request)
+    by_rule = {each.party.name for each in case.evictions if each.cause.reason == BY_RULE}
     violations = []
     for victim in sorted(case.victims):
         name = ("Workload", victim)
         versions = [each for each in choices.get(name, ()) if _holding(each, request)]
         states = _requests(request, {**shared, name: versions} if versions else shared)
-        reasons = [_protection(each, victim, most) for each in states]
+        reasons = [_protection(each, victim, most, victim in by_rule) for each in states]
         if reasons and all(reasons) and reasons[0]:
             violations.append(Violation(rule="K1", message=reasons[0]))
     return violations
@@ -106,15 +111,26 @@ def _most_used(choices: _Choices, request: Request) -> _Usage:
     return most
 
 
-def _protection(request: Request, name: str, most: _Usage) -> str | None:
+def _protection(request: Request, name: str, most: _Usage, by_rule: bool) -> str | None:
     holding, preemptor = request.snapshot.holding(name), Preemptor(request)
     if holding is None or holding.queue not in request.snapshot.forest.queues:
         return None
-    if holding.queue not in preemptor.tree.queues:
+    if holding.queue in preemptor.tree.queues:
+        member = preemptor.tree.members[preemptor.tree.queues[holding.queue]]
+        if member.inactive or preemptor.named(TRIGGERS)[request.table.row(holding)]:
+            return None
+    why = _beyond_policies(preemptor, holding, most)
+    if not preemptor.rules:
+        return why
+    why = why or (f"{name} was evicted with the reason {BY_RULE}" if by_rule else None)
+    return why and f"{why}, and no rule of {preemptor.rules.config.name} names it"
+
+
+def _beyond_policies(preemptor: Preemptor, holding: Holding, most: _Usage) -> str | None:
+    request, name = preemptor.request, holding.name
+    if holding.queue not in preemptor.tree.home.queues:
         return f"{name} is in {holding.queue}, which shares no cohort with {request.queue.name}"
     member = preemptor.tree.members[preemptor.tree.queues[holding.queue]]
-    if member.inactive:
-        return None
     own = member.index == preemptor.queue
     if not preemptor.allowed[request.table.row(holding)]:
         return (

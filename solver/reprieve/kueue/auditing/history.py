@@ -30,7 +30,8 @@ _ADVICE = {
     "victims-readmitted-first": "Nothing holds freed quota for the preemptor. Look at queueingStrategy, at "
     "the borrowingLimit of the victims' queues, and at their terminationGracePeriodSeconds.",
     "queue-loop": "Look at reclaimWithinCohort and borrowWithinCohort.maxPriorityThreshold in these queues. "
-    "With fair sharing, look at their weights and at preemptionStrategies.",
+    "With fair sharing, look at their weights and at preemptionStrategies. The rules of a PreemptionConfig "
+    "can also make a loop.",
     "most-evicted": "Look at its priority class, and at whether its queue's nominalQuota covers it.",
     "lost-work": "Look at the queue's nominalQuota against what it borrows, at the lendingLimit of those who "
     "reclaim, and at how often its jobs save checkpoints.",
@@ -40,7 +41,7 @@ _ADVICE = {
 
 _RULES = {
     "K0": "The queue is active, each pod set may take its flavors, and the request may evict at all.",
-    "K1": "Each victim holds what is lacking, and the queue's preemption policy allows taking it.",
+    "K1": "Each victim holds what is lacking, and the queue's policy or PreemptionConfig allows taking it.",
     "K2": "A queue reclaims from others only to regain its own quota, unless borrowWithinCohort allows more.",
     "K3": "The preemptor fits once its victims are gone.",
     "K4": "A queue that reclaims its own quota does not end up borrowing.",
@@ -66,6 +67,8 @@ class KueueHistory:
         self._sources, self._config, self._tick = sources, config, tick
         self._forms = {each.form for each in sources}
         self._rebuilder = Rebuilder(config.selection, has_streams=self._forms != {"dump"})
+        if "audit" in self._forms:  # A log of Kueue's API group has every write to them, and few are made.
+            self._rebuilder.streamed.add("PreemptionConfig")
         for manifest in stated(config.version, config.gates):
             self._rebuilder.cluster.state(GIVEN, manifest)
 
@@ -144,7 +147,7 @@ class KueueHistory:
             yield Notice(code="no-starting-state", message=message)
         unfollowed = [
             kind
-            for kind in ("Workload", "ClusterQueue", "Cohort", "PreemptionPolicy")
+            for kind in ("Workload", "ClusterQueue", "Cohort", "PreemptionConfig", "PreemptionPolicy")
             if kind not in streamed
         ]
         if "audit" not in self._forms and (kinds := list(filter(cluster.has, unfollowed))):

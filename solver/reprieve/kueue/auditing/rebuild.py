@@ -281,6 +281,7 @@ class Rebuilder:
         case.was_held = uid in self._held or bool(preemptor and marks.shows_hold(preemptor))
         case.follows_nodes = self.streamed >= {"Node", "Pod"}
         case.follows_policies = "PreemptionPolicy" in self.streamed
+        case.follows_configs = "PreemptionConfig" in self.streamed
         self._cases.append(case)
         self._awaited.setdefault(case.newcomer.name, []).append(case.number)
         group = self._groups[uid] = _Group(case, case.time)
