@@ -15,12 +15,13 @@ _WHO = {"owner": "its owner", "admin": "an administrator"}
 def show_explanation(terminal: Terminal, explanation: Explanation, with_diffs: bool) -> None:
     scheduler = title_of(explanation.scheduler)
     terminal.say(explanation.summary, "bold")
+    blocking = [each for each in explanation.reasons if each.code in explanation.blocking_rules]
     for reason in explanation.reasons:
         terminal.item("-", reason.message, indent=2)
         for line in reason.details:
             terminal.say(line, indent=6)
-    if len(explanation.blocking_rules) > 1:
-        terminal.say("These block it together: without any one of them, there would be a plan.", indent=2)
+        if blocking[1:] and reason is blocking[-1]:
+            terminal.say("These block it together: without any one of them, there would be a plan.", indent=2)
     if explanation.scheduler_says:
         terminal.paragraph(f'{scheduler} says: "{explanation.scheduler_says}"')
     if explanation.disagreement:
