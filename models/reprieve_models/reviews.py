@@ -24,11 +24,28 @@ class Obstacle(Result):
 
 
 class Counterexample(Result):
-    """A whole cluster in which a job within its idle queue's quota stays pending."""
+    """A whole cluster in which a job within its idle queue's quota stays pending, or a rule evicts a job."""
 
     objects: SkipValidation[list[dict[str, Any]]]
     workload: str
     story: str
+    victim: str | None = Field(default=None, description="The job that `workload` evicts by a rule, if any")
+
+
+class Loop(Result):
+    """Two jobs that evict each other for ever. In each list, the job that evicts first comes first."""
+
+    queues: list[str]
+    by: list[str] = Field(description="The rule or the policy by which each evicts the other")
+    counterexample: Counterexample
+
+
+class LoopCheck(Result):
+    """The verdict on whether the rules of PreemptionConfigs let two jobs evict each other for ever."""
+
+    possible: bool | None = Field(description="False is a proof. Null: neither proven nor refuted")
+    loops: list[Loop] = []
+    unsettled: list[str] = Field(default=[], description="The rules that are neither in a loop nor cleared")
 
 
 class Guarantee(Result):
@@ -132,6 +149,7 @@ class Review(Result):
     guarantees: list[Guarantee]
     rejections: list[Rejection] = []
     settings: list[Notice] = Field(default=[], description="Those that cannot work as they read")
+    loops: LoopCheck | None = Field(default=None, description="Null if no queue has a PreemptionConfig")
     changes: WhatIf | None = Field(default=None, description="What differs from the base, if there is one")
     warnings: list[Notice] = []
 

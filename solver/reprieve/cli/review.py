@@ -47,6 +47,7 @@ _FAILURES: Mapping[str, Callable[[Review], bool]] = {
     "unproven": _is_unproven,
     "rejected": lambda found: bool(found.rejections),
     "setting": lambda found: bool(found.settings),
+    "loop": lambda found: found.loops is not None and found.loops.possible is not False,
     "loss": _loses,
     "eviction": lambda found: bool(
         found.changes and any(each.change == "evicted" for each in found.changes.running)

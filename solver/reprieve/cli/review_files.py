@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TextIO
 
-from reprieve.cli.review_view import Key, unmet
+from reprieve.cli.review_view import Key, counterexamples
 from reprieve.common.outputs import replacing
 from reprieve.diagnosis.editing import Json, as_yaml
 from reprieve_models.reviews import Review
@@ -55,20 +55,19 @@ def _left_open(fields: Json) -> str:
 def file_names(found: Review, folder: Path) -> dict[Key, Path]:
     names: dict[Key, Path] = {}
     taken = Counter[str]()
-    for key, guarantees in unmet(found).items():
-        if guarantees[0].counterexample:
-            plain = re.sub(r"[^A-Za-z0-9.-]+", "-", "-".join(filter(None, key)))
-            stem = plain[:150].strip(".-").lower() or "queue"
-            taken[stem] += 1
-            number = f"_{taken[stem]}" if taken[stem] > 1 else ""
-            names[key] = folder / f"{stem}{number}{SUFFIX}"
+    for key in counterexamples(found):
+        plain = re.sub(r"[^A-Za-z0-9.-]+", "-", "-".join(filter(None, key)))
+        stem = plain[:150].strip(".-").lower() or "queue"
+        taken[stem] += 1
+        number = f"_{taken[stem]}" if taken[stem] > 1 else ""
+        names[key] = folder / f"{stem}{number}{SUFFIX}"
     return names
 
 
 def export_counterexamples(found: Review, files: Mapping[Key, Path]) -> None:
     spelled = _spelling(as_yaml)
-    for key, guarantees in unmet(found).items():
-        if key in files and (example := guarantees[0].counterexample):
+    for key, example in counterexamples(found).items():
+        if key in files:
             files[key].parent.mkdir(parents=True, exist_ok=True)
             with replacing(files[key]) as stream:
                 stream.write("---\n".join(spelled(example.objects)))

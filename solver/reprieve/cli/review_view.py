@@ -8,12 +8,17 @@ from reprieve.cli.writer import Writer
 from reprieve.common.wording import count
 from reprieve.diagnosis.phrases import is_bytes, listed, number, quantities
 from reprieve.schedulers import title_of
-from reprieve_models.reviews import Guarantee, Obstacle, Rejection, Review
+from reprieve_models.reviews import Counterexample, Guarantee, LoopCheck, Obstacle, Rejection, Review
 
 Key = tuple[str, str | None]
 """A queue and a flavor. Its resources have one verdict."""
 
 _HOLDS = {True: "yes", False: "NO", None: "unproven"}
+_LOOPS = {
+    True: "Two jobs can evict each other for ever.",
+    False: "It is proven that no rule of a PreemptionConfig lets two jobs evict each other for ever.",
+    None: "It is unproven whether two jobs can evict each other for ever.",
+}
 
 
 def unmet(review: Review) -> dict[Key, list[Guarantee]]:
@@ -24,9 +29,21 @@ def unmet(review: Review) -> dict[Key, list[Guarantee]]:
     return groups
 
 
+def counterexamples(review: Review) -> dict[Key, Counterexample]:
+    found = {key: example for key, own in unmet(review).items() if (example := own[0].counterexample)}
+    loops = review.loops.loops if review.loops else ()
+    return found | {_loop_key(position): each.counterexample for position, each in enumerate(loops)}
+
+
+def _loop_key(position: int) -> Key:
+    return "", f"loop-{position + 1}"
+
+
 def show_review(writer: Writer, review: Review, exported: Mapping[Key, Path]) -> None:
     scheduler, changes = title_of(review.scheduler), review.changes
     writer.say(_headline(review), "bold")
+    if review.loops:
+        writer.say(_LOOPS[review.loops.possible], "bold")
     writer.section(f"{scheduler} would reject", map(_rejection, review.rejections))
     if changes:
         lines = []
@@ -38,13 +55,15 @@ def show_review(writer: Writer, review: Review, exported: Mapping[Key, Path]) ->
         if changes.pending or changes.outcomes:
             show_outcomes(writer, changes)
         show_running(writer, changes)
+    if review.loops:
+        _show_loops(writer, review.loops, exported)
     groups = unmet(review)
     for holds, title in ((False, "Broken guarantees"), (None, "Neither proven nor refuted")):
         if own := {key: each for key, each in groups.items() if each[0].holds is holds}:
             writer.heading(title)
             for key, guarantees in own.items():
                 _show_unmet(writer, guarantees, exported.get(key))
-    if not exported and any(each.counterexample for each in review.guarantees):
+    if not exported and counterexamples(review):
         writer.paragraph("`--export DIR` writes each example as a file for `solve` and `explain`.", "dim")
     writer.section("Settings that do not work as they read", (each.message for each in review.settings))
     writer.section("Assumptions and limits", (each.message for each in review.warnings))
@@ -77,6 +96,17 @@ def _rejection(rejection: Rejection) -> str:
     text = ": ".join(filter(None, [rejection.file, rejection.object, rejection.field, rejection.message]))
     note = "" if rejection.is_reviewed else " The object is left out of this review."
     return f"{text.rstrip('.')}.{note}"
+
+
+def _show_loops(writer: Writer, check: LoopCheck, exported: Mapping[Key, Path]) -> None:
+    if check.loops:
+        writer.heading("Eviction loops")
+    for position, loop in enumerate(check.loops):
+        writer.item("-", loop.counterexample.story, indent=2)
+        if file := exported.get(_loop_key(position)):
+            writer.say(f"Replay it: `reprieve solve {file} --policy greedy`", "dim", indent=6)
+    doubts = (f"No loop through {each} was found, and none was ruled out." for each in check.unsettled)
+    writer.section("Rules that may loop", doubts)
 
 
 def _show_unmet(writer: Writer, guarantees: list[Guarantee], file: Path | None) -> None:

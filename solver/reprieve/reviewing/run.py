@@ -38,6 +38,7 @@ def review(
     deadline = time.monotonic() + Options(time_limit=time_limit).time_limit
     new, old, unread = sides(cluster, base, partial, exclude)
     scheduler = reviewing_of(new)
+    loops = scheduler.loops(new, (time.monotonic() + deadline) / 2)
     guarantees = list(scheduler.guarantees(new, Effort(deadline, progress=progress)))
     changes = None
     if old:
@@ -54,6 +55,7 @@ def review(
         guarantees=guarantees,
         rejections=[*unread, *_rejections(new, old)],
         settings=settings,
+        loops=loops,
         changes=changes,
         warnings=warnings,
     )

@@ -12,7 +12,7 @@ from reprieve.reviewing.exposure import Exposure
 from reprieve.schedulers import part_of
 from reprieve.store import Store
 from reprieve_models import Notice, Plan
-from reprieve_models.reviews import Guarantee, QueueNode, RunningChange
+from reprieve_models.reviews import Guarantee, LoopCheck, QueueNode, RunningChange
 
 _T = TypeVar("_T")
 Progress = Callable[[float | None, str], None]
@@ -78,6 +78,8 @@ class Reviewing:
     """The title of each object that may differ between two clusters, and its form in each."""
     rescue: Callable[[Cluster, str], Plan | None] = lambda cluster, name: None
     """Returns the plan by which the controller starts a workload that the scheduler does not."""
+    loops: Callable[[Cluster, float], LoopCheck | None] = lambda cluster, deadline: None
+    """Takes a deadline, and says whether the settings' rules let two jobs evict each other for ever."""
 
 
 def story_of(running: Sequence[str], others: str, asker: str, how: str = "") -> str:

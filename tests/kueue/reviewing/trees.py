@@ -115,11 +115,20 @@ class Tiny:
         for n, (size, spec) in enumerate(product(sizes, selectors)):
             yield b.pending(f"{IDLE}/{flavor}-{n}", dict(zip(largest, size, strict=True)), 5, spec=spec)
 
+    def dressed(self, jobs):
+        """Where there are rules, give jobs the labels and priorities that those tell apart."""
+        dice = self.dice
+        for job in jobs if any(each["kind"] == "PreemptionConfig" for each in self.objects) else ():
+            labels = [("team", dice.choice("xy")), ("tier", dice.choice("012"))]
+            b.labelled(job, **dict(dice.sample(labels, dice.randint(0, 2))))
+            job["spec"]["priority"] = dice.choice([0, 5, 9])
+        return jobs
+
     def stuck(self, jobs, most):
         """Return a running set and a job that Kueue does not start in it."""
-        empty = b.cluster(self.objects, jobs)
+        empty = b.cluster(self.objects, self.dressed(jobs))
         for running in self.states(most) if jobs else ():
-            cluster = empty.update(running)
+            cluster = empty.update(self.dressed(running))
             for name in cluster.pending():
                 if not starts(reprieve.solve(cluster, name, policy="greedy")):
                     return running, cluster.source("Workload", name)
@@ -130,7 +139,8 @@ class Tiny:
         example = guarantee.counterexample
         cluster = reprieve.from_objects(example.objects)
         assert cluster.pending() == [example.workload]
-        assert not starts(reprieve.solve(cluster, example.workload, policy="greedy"))
+        plan = reprieve.solve(cluster, example.workload, policy="greedy")
+        assert example.victim in b.names(plan) if example.victim else not starts(plan)
         assert all(
             cluster.source(each["kind"], each["metadata"]["name"]) == each
             for each in self.objects
@@ -141,7 +151,14 @@ class Tiny:
             [assigned] = admission["podSetAssignments"]
             for name, flavor in assigned["flavors"].items():
                 usage[flavor, name][admission["clusterQueue"]] += int(assigned["resourceUsage"][name])
-        assert all(self.is_reachable(*each) and guarantee.queue not in each[1] for each in usage.items())
+        assert all(self.is_reachable(*each) for each in usage.items())
+        for (flavor, name), used in usage.items():
+            own = self.quota[guarantee.queue][flavor][name][0] if example.victim else 0
+            assert used[guarantee.queue] <= own
+        if example.victim:
+            admission = cluster.source("Workload", example.victim)["status"]["admission"]
+            assert admission["clusterQueue"] == guarantee.queue
+            return
         [pods] = cluster.source("Workload", example.workload)["spec"]["podSets"]
         asked = pods["template"]["spec"]["containers"][0]["resources"]["requests"]
         quota = self.quota[guarantee.queue][guarantee.flavor]

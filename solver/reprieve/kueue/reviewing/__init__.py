@@ -9,6 +9,7 @@ from reprieve.kueue.rescuing.judging import judge_rescue
 from reprieve.kueue.reviewing import objects, settings
 from reprieve.kueue.reviewing.exposure import KueueExposure
 from reprieve.kueue.reviewing.guarantees import judged
+from reprieve.kueue.reviewing.loops import loop_check
 from reprieve.kueue.reviewing.queues import roots_of
 from reprieve.kueue.reviewing.running import running_changes
 from reprieve.kueue.reviewing.validation import faults
@@ -47,4 +48,5 @@ REVIEWING = Reviewing(
     running=lambda before, after: running_changes(_snapshot(before), _snapshot(after)),
     sheets=lambda before, after: objects.sheets(_snapshot(before).store, _snapshot(after).store),
     rescue=_rescue,
+    loops=lambda cluster, deadline: loop_check(_snapshot(cluster), deadline),
 )

@@ -1,5 +1,5 @@
-"""This module says whom each ClusterQueue could evict, by its policies and today's usage, if a Workload
-asked.
+"""This module says whom each ClusterQueue could evict, by its policies, its rules and today's usage, if a
+Workload asked.
 """
 
 from collections.abc import Sequence
@@ -15,9 +15,14 @@ from reprieve.kueue.cache.holdings import Holding, Pair
 from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.cache.table import Table
+from reprieve.kueue.preemption.config_rules import COMPARISONS
 from reprieve.kueue.preemption.policies import Policies, policies_of
 from reprieve.kueue.request.movers import why_it_stays
+from reprieve.kueue.reviewing.contention import Contention
+from reprieve.kueue.reviewing.others import OtherQueues
 from reprieve.kueue.reviewing.shields import hard_bounds
+from reprieve.kueue.reviewing.traits import PRIORITY, victim_has
+from reprieve.kueue.reviewing.ways import RuleWay, rule_ways
 from reprieve.reviewing.exposure import OPEN, SAFE
 
 
@@ -38,6 +43,7 @@ class KueueExposure:
                 self._protected += [] if bound.at_most else (bound.rows + len(self._holdings)).tolist()
             self._holdings += table.holdings
         self.running = [(each.name, each.queue) for each in self._holdings]
+        self._by_rules = _ByRules(snapshot, self._holdings)
 
     def thresholds(self, queue: str) -> Floats:
         found = np.full(len(self.running), SAFE)
@@ -45,6 +51,7 @@ class KueueExposure:
             within, start = self._trees[queue]
             own = within.thresholds(queue)
             found[start : start + len(own)] = own
+            np.minimum(found, self._by_rules.thresholds(queue), out=found)
             if self._moves_others(queue):
                 limits = self._snapshot.policies.rescue_limits(queue)
                 for row, each in self._movable:
@@ -70,6 +77,49 @@ class KueueExposure:
         return [
             (row, each) for row, each, workload in placed if workload and not why_it_stays(snapshot, workload)
         ]
+
+
+class _ByRules:
+    """A newcomer may have any labels, so a rule exposes each Workload that it names for some preemptor."""
+
+    def __init__(self, snapshot: Snapshot, holdings: Sequence[Holding]) -> None:
+        self._settings, self._holdings, forest = snapshot.settings, holdings, snapshot.forest
+        self._ways = [each for each in rule_ways(forest) if each.is_known]
+        self._contention = Contention(snapshot, (OtherQueues(snapshot.table(e)) for e in forest.trees))
+        self._least = cache(self._least_priorities)
+        self._rows: dict[tuple[str, frozenset[Pair]], list[int]] = {}
+        for row, each in enumerate(holdings if self._ways else ()):
+            self._rows.setdefault((each.queue, frozenset(each.usage)), []).append(row)
+
+    def thresholds(self, queue: str) -> Floats:
+        found = np.full(len(self._holdings), SAFE)
+        for way in (each for each in self._ways if queue in each.queues):
+            rows = [
+                row
+                for (theirs, pairs), own in self._rows.items()
+                if pairs & self._contention.by_rule(way, queue, theirs, alone=False)
+                for row in own
+            ]
+            found[rows] = np.minimum(found[rows], self._least(way)[rows])
+        return found
+
+    def _least_priorities(self, way: RuleWay) -> Floats:
+        keys, wanted = sorted({each.key for each in way.conditions} - {PRIORITY}), way.selector.priority
+        is_named = cache(lambda *values: way.example(False, *map(victim_has, keys, values)))
+
+        def least(holding: Holding) -> float:
+            if not is_named(*map(holding.workload.labels.get, keys)):
+                return SAFE
+            if wanted is None or COMPARISONS[wanted.comparison](1, 0):
+                return OPEN
+            own = (
+                holding.priority
+                if wanted.mode == "Boosted"
+                else self._settings.base_priority(holding.workload)
+            )
+            return own if COMPARISONS[wanted.comparison](own, own) else own + 1
+
+        return np.array([least(each) for each in self._holdings], float)
 
 
 class _InTree:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from reprieve.common.spelling import did_you_mean, near_names
 from reprieve.reviewing.scheduler import Fault
 from reprieve_models.quantities import parse_quantity
+from reprieve_models.workloads import int32_in
 
 
 class Syntax(NamedTuple):
@@ -96,9 +97,11 @@ class Cursor:
             self.fault(f"{self.text} is negative")
         return amount
 
-    def int32(self) -> None:
-        if self and not (re.fullmatch(r"[+-]?[0-9]{1,10}", self.text) and -(2**31) <= int(self.text) < 2**31):
+    def int32(self) -> int | None:
+        number = int32_in(self.text)
+        if self and number is None:
             self.fault(f"{self.text[:70]!r} is not a whole number of 32 bits")
+        return number
 
     def labels(self, most: int | None = None) -> None:
         if not isinstance(self.value, dict):

@@ -9,10 +9,11 @@ from dataclasses import replace
 from typing import Literal
 
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve.kueue.reviewing.obstacles import obstacles, protected
+from reprieve.kueue.reviewing.obstacles import intrusions, obstacles, protected
 from reprieve.kueue.reviewing.others import OtherQueues
 from reprieve.kueue.reviewing.promise import Promise, Waiver, promises
 from reprieve.kueue.reviewing.replay import Refutation, Replayer
+from reprieve.kueue.reviewing.ruled import Rules, safe_amount
 from reprieve.kueue.reviewing.search import WitnessSearch, can_search
 from reprieve.kueue.reviewing.witnesses import GuaranteeWitness, obvious_witnesses, shielded_witnesses
 from reprieve.reviewing.scheduler import Effort
@@ -26,13 +27,18 @@ def judged(snapshot: Snapshot, effort: Effort) -> Iterator[tuple[Promise, list[G
     """Yield each promise, with a guarantee for each of its resources."""
     trees = [OtherQueues(snapshot.table(each)) for each in snapshot.forest.trees]
     replayers = {others: Replayer(snapshot, others) for others in trees}
-    found = [each for others in trees for each in promises(snapshot, others)]
+    rules = Rules(snapshot, trees, effort.deadline)
+    found = [each for others in trees for each in promises(snapshot, others, rules.own)]
     arguments: list[Argument | None] = [
         each.argument(each.job) if any(each.nominal.values()) else "nothing-promised" for each in found
     ]
-    is_ruled = any(map(snapshot.forest.config_of, snapshot.forest.queues.values()))
+    intruding = {each: list(rules.intruders(each)) for each in found}
     chosen = effort.chosen(
-        {each.member.name for each, argument in zip(found, arguments, strict=True) if not argument}
+        {
+            each.member.name
+            for each, argument in zip(found, arguments, strict=True)
+            if intruding[each] or not argument
+        }
     )
     for promise, argument in effort.tracked(list(zip(found, arguments, strict=True))):
         threats = [] if argument else promise.threats
@@ -50,7 +56,14 @@ def judged(snapshot: Snapshot, effort: Effort) -> Iterator[tuple[Promise, list[G
                 in_the_way += dict.fromkeys(protected(promise, each) for each in threats)
             if is_chosen and not counterexample:
                 counterexample = _shielded(promise, replayer, effort.deadline)
-        proof = None if is_ruled else proof
+        sure = {
+            name: nominal if proof else promise.sure_of(name) for name, nominal in promise.nominal.items()
+        }
+        if intruders := intruding[promise]:
+            eviction = rules.eviction(promise, intruders) if is_chosen and not counterexample else None
+            proof, counterexample = None, eviction[1] if eviction else counterexample
+            in_the_way += intrusions(promise, intruders, eviction[0] if eviction else None)
+            sure = {name: min(amount, safe_amount(promise, intruders, name)) for name, amount in sure.items()}
         most = promise.offers[promise.flavor].most
         guarantees = [
             Guarantee(
@@ -59,7 +72,7 @@ def judged(snapshot: Snapshot, effort: Effort) -> Iterator[tuple[Promise, list[G
                 resource=name,
                 nominal=nominal,
                 most=most[name] if promise.is_open else 0,
-                sure=nominal if proof else 0 if is_ruled else promise.sure_of(name),
+                sure=sure[name],
                 holds=True if proof or not nominal else False if counterexample else None,
                 proof=proof if nominal else "nothing-promised",
                 obstacles=in_the_way if nominal else [],
@@ -92,7 +105,8 @@ def _settle(promise: Promise, needed: list[Waiver], replayer: Replayer, deadline
         if can_search(promise) and not dropped:
             exact, finished = WitnessSearch(promise, deadline, whole=True).run()
             if exact is None and finished:
-                return "searched"
+                # The model knows no rules. They add victims, but can also draw the job to another flavor.
+                return None if promise.rules and len(promise.offers) > 1 else "searched"
             for found in filter(None, [WitnessSearch(promise, deadline, whole=False).run()[0], exact]):
                 for witness in [found, replace(found, evenly=True)] if promise.is_fair else [found]:
                     if counterexample := refute(witness):

@@ -12,6 +12,7 @@ from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.reviewing.namespaces import namespace_for
 from reprieve.kueue.reviewing.promise import Promise
 from reprieve.kueue.reviewing.shields import Shield
+from reprieve.kueue.reviewing.traits import Traits
 from reprieve.kueue.reviewing.witnesses import GuaranteeWitness
 from reprieve.kueue.versions import release
 from reprieve_models.preemption_policies import KIND as POLICY
@@ -46,13 +47,14 @@ def settings(snapshot: Snapshot, tree: Tree) -> Iterator[Json]:
         "ResourceFlavor": flavors,
         "Cohort": [each.name for each in tree.members if not each.queue],
         "ClusterQueue": list(tree.queues),
+        "PreemptionConfig": sorted({forest.queues[name].preemption_config for name in tree.queues}),
         POLICY: [each.name for each in snapshot.policies.all if not each.queues.isdisjoint(tree.queues)],
     }
     for kind, names in wanted.items():
         yield from (_unused(entry.manifest()) for name in names if (entry := store.entries(kind).get(name)))
     for name in flavors:
         if levels := forest.levels.get(name):
-            yield _node(forest.flavors[name], levels, tree)
+            yield node(forest.flavors[name], levels, _all_quota(tree))
 
 
 def _unused(manifest: Json) -> Json:
@@ -64,10 +66,15 @@ def _unused(manifest: Json) -> Json:
     return manifest
 
 
-def _node(flavor: ResourceFlavor, levels: Iterable[str], tree: Tree) -> Json:
-    name, room = f"all-of-{flavor.name}", {"pods": 1000}
+def _all_quota(tree: Tree) -> dict[str, int]:
+    room = {"pods": 1000}
     for pair in tree.declared[0]:
         room[pair[1]] = min(room.get(pair[1], 0) + sum(tree.quota(pair).total), 2**62)
+    return room
+
+
+def node(flavor: ResourceFlavor, levels: Iterable[str], amounts: Mapping[str, int]) -> Json:
+    name, room = f"all-of-{flavor.name}", {"pods": 1000, **amounts}
     return {
         "apiVersion": "v1",
         "kind": "Node",
@@ -123,6 +130,30 @@ def shielded(workload: Json, shield: Shield) -> Json:
         evictions = [{"reason": "Preempted", "underlyingCause": "", "count": times}]
         workload["status"]["schedulingStats"] = {"evictions": evictions}
     return workload
+
+
+def having(workload: Json, traits: Traits) -> Json:
+    """Return a copy of a Workload with these labels and this priority."""
+    metadata = dict(workload["metadata"])
+    if traits.labels:
+        metadata["labels"] = {**traits.labels, **metadata.get("labels", {})}
+    if traits.boost:
+        metadata["annotations"] = {"kueue.x-k8s.io/priority-boost": str(traits.boost)}
+    return workload | {"metadata": metadata, "spec": workload["spec"] | {"priority": traits.base}}
+
+
+def pinned(
+    member: Member,
+    name: str,
+    flavor: ResourceFlavor,
+    amounts: Mapping[str, int],
+    created: datetime,
+    levels: Iterable[str] | None,
+) -> Json:
+    """Return a pending Workload of one pod that selects a flavor, as far as labels and taints can."""
+    spec = {"tolerations": _tolerations([flavor]), "nodeSelector": dict(flavor.node_labels)}
+    wish = {"topologyRequest": {"unconstrained": True}} if levels else {}
+    return _workload(member, name, _pod_set(amounts, 1, spec) | wish, 0, created)
 
 
 def asked(witness: GuaranteeWitness) -> dict[str, int]:

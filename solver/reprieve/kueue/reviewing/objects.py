@@ -15,7 +15,14 @@ from reprieve_models.preemption_policies import KIND as POLICY
 from reprieve_models.queues import ClusterQueue, ResourceFlavor
 
 _QUOTA_KINDS = ("ClusterQueue", "Cohort", "ResourceFlavor")
-_OTHER_KINDS = ("LocalQueue", "Topology", "AdmissionCheck", "WorkloadPriorityClass", POLICY)
+_OTHER_KINDS = (
+    "LocalQueue",
+    "Topology",
+    "AdmissionCheck",
+    "WorkloadPriorityClass",
+    "PreemptionConfig",
+    POLICY,
+)
 SETTING_KINDS = (*_QUOTA_KINDS, *_OTHER_KINDS, "Configuration", *release.KINDS)
 _ESSENTIAL = {"ClusterQueue": "resourceGroups", "LocalQueue": "clusterQueue"}
 

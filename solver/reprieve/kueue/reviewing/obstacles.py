@@ -1,14 +1,19 @@
 """This module says why a guarantee does not hold, under what condition it would, and what would mend it."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from itertools import islice
 
 from reprieve.common.wording import count
 from reprieve.diagnosis.phrases import listed, noun, quantities
 from reprieve.kueue.reviewing.promise import Promise, Waiver
+from reprieve.kueue.reviewing.ruled import Intruder
 from reprieve.kueue.reviewing.shields import Shield
 from reprieve.placement.matching import selector_text
 from reprieve_models.preemption_policies import KIND
 from reprieve_models.reviews import Obstacle
+
+_MOST_RULES = 5
+"""Bounds the rules of other queues that are named as obstacles to one guarantee."""
 
 
 def obstacles(promise: Promise, needed: Collection[Waiver]) -> list[Obstacle]:
@@ -52,6 +57,24 @@ def protected(promise: Promise, shield: Shield) -> Obstacle:
     )
 
 
+def intrusions(promise: Promise, intruders: Sequence[Intruder], shown: Intruder | None) -> Iterator[Obstacle]:
+    """Yield an obstacle for each rule of other queues, first the one that a counterexample shows."""
+    by_rule: dict[str, list[Intruder]] = {shown.way.title: []} if shown else {}
+    for each in intruders:
+        by_rule.setdefault(each.way.title, []).append(each)
+    lends = "" if promise.is_placed(promise.flavor) else ", or set lendingLimit: 0"
+    for title, own in islice(by_rule.items(), _MOST_RULES):
+        way, queues = own[0].way, listed(dict.fromkeys(each.queue for each in own))
+        verb = "can" if shown in own else "may be able to"
+        narrow = f"Leave {promise.member.name} out of that rule with a clusterQueueSelector{lends}."
+        yield Obstacle(
+            code="evicted-by-rule",
+            message=f"By {title}, jobs of {queues} {verb} evict a job that is within this quota.",
+            condition="only for jobs that no such rule names",
+            remedy=narrow if way.is_known else "Add that PreemptionConfig to the input.",
+        )
+
+
 def _closed(promise: Promise) -> Obstacle:
     if why := promise.member.inactive:
         return Obstacle(code="inactive-queue", message=f"It admits nothing: {why}.")
@@ -67,6 +90,8 @@ def _policy(promise: Promise) -> Obstacle:
     lent = {name: amount - free[name] for name, amount in nominal.items() if amount > free[name]}
     remedy = f"Set reclaimWithinCohort: Any{f', or lendingLimit: 0 for {listed(lent)}' if lent else ''}."
     taken = f"Others can take {quantities(lent)} of its quota" if lent else "Others can take what it needs"
+    if promise.rules:
+        taken += f" with jobs that no rule of PreemptionConfig {promise.rules.config} names"
     if promise.reclaim.evicts:
         return Obstacle(
             code="lower-priority-only",

@@ -21,10 +21,14 @@ class OtherQueues:
     """This class works out, for any idle queue of one cohort tree, how much the other queues can take."""
 
     def __init__(
-        self, table: Table, whole: "OtherQueues | None" = None, shielded: Collection[int] = ()
+        self,
+        table: Table,
+        whole: "OtherQueues | None" = None,
+        shielded: Collection[int] = (),
+        idle: Collection[int] = (),
     ) -> None:
-        """Use `staying` to give the last two."""
-        self.tree, self._table = table.tree, table
+        """Use `staying` or `without` to give more than the table."""
+        self.tree, self._table, self._idle = table.tree, table, idle
         self.admits = [_admits_any(each) for each in self.tree.members]
         self.limits: _Limits = cache(lambda pair: self._add_up(pair, shielded if whole else None))
         self._ranked = cache(self._rank)
@@ -34,6 +38,10 @@ class OtherQueues:
     def staying(self, shielded: Collection[int]) -> "OtherQueues":
         """Return the same for the usage that outlasts every reclaim, if these queues give no victims."""
         return OtherQueues(self._table, self, shielded)
+
+    def without(self, idle: Collection[int]) -> "OtherQueues":
+        """Return the same for the states in which these queues run nothing."""
+        return OtherQueues(self._table, idle=idle)
 
     def can_borrow(self, queue: int, pair: Pair) -> bool:
         quota = self.tree.quota(pair)
@@ -130,6 +138,8 @@ class OtherQueues:
                 most = self._widest(pair)[0][index] + quota.kept[index]
                 if not (index in shielded or member.inactive):
                     most = min(most, max(quota.total[index], received[index]))
+            elif index in self._idle:
+                most = 0
             elif not member.queue:
                 most = min(most, received[index])
             elif not (self.admits[index] and pair in member.quotas):

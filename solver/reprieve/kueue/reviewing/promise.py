@@ -3,7 +3,7 @@
 A job asks for all the resources of a group at once, so they share one verdict.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from enum import IntEnum, auto
 from operator import le
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.preemption.policies import policies_of
 from reprieve.kueue.reviewing.others import OtherQueues
 from reprieve.kueue.reviewing.shields import Shield, Shields
+from reprieve.kueue.reviewing.traits import Traits
 from reprieve.placement.matching import has_labels, tolerates
 from reprieve_models.queues import ClusterQueue, ResourceGroup
 from reprieve_models.reviews import Argument
@@ -48,6 +49,16 @@ class FlavorOffer(NamedTuple):
     has_stopped_borrowers: bool
 
 
+class OwnRules(NamedTuple):
+    """This is what the rules of a queue's PreemptionConfig can do to the other queues of its tree."""
+
+    config: str
+    unnamed: OtherQueues
+    """The other queues, without those whose every job the rules name."""
+    escape: tuple[Traits, Traits] | None
+    """A job of the queue, and a job of the remaining ones that it cannot evict."""
+
+
 class Promise:
     """A promise is the claim that an idle ClusterQueue can start any job within its nominal quota in one
     flavor.
@@ -62,6 +73,7 @@ class Promise:
         queue: ClusterQueue,
         offers: Mapping[str, FlavorOffer],
         flavor: str,
+        rules: OwnRules | None,
     ) -> None:
         """`offers` has the flavors of the group, in the order in which Kueue tries them."""
         self.snapshot, self.others, self.member, self.queue = snapshot, others, member, queue
@@ -85,7 +97,7 @@ class Promise:
         self.avoidable = [name for name in offers if name != flavor and self._can_avoid(name)]
         """The flavors that a job can rule out, and still run in ours."""
         self.has_a_pod = self._has_a_pod()
-        self.shields = shields
+        self.shields, self.rules = shields, rules
         self.threats = self._threats(self.job, offers) if shields.all and self.reclaim.evicts else []
         """The shields that may keep it from evicting a borrower."""
 
@@ -118,6 +130,10 @@ class Promise:
         for flavor in self.offers if self.threats else ():
             left, past_budgets = self._left(flavor, resource)
             steps |= {left, min(left + self.shields.budget, past_budgets)}
+        if self.rules:
+            steps |= {
+                self.rules.unnamed.least_available(self.member.index, (e, resource)) for e in self.offers
+            }
         amounts = sorted((each for each in steps if 0 < each <= self.nominal[resource]), reverse=True)
         return next((each for each in amounts if self.argument({**self.job, resource: each}, waived)), 0)
 
@@ -139,7 +155,9 @@ class Promise:
         It chooses by trying each resource alone, and evicts for them all together.
         """
         if self.has_known_scan:
-            never_evicts = not self.reclaim.evicts and Waiver.POLICY not in waived
+            # What rules clear for each resource alone, they clear for all, unless Kueue skips the search.
+            rules_may_fail = self.rules and ("pods" in job or not self.borrows_first)
+            never_evicts = not (self.reclaim.evicts or Waiver.POLICY in waived or rules_may_fail)
             if never_evicts or len(job) == 1 or (self.evicts_last and _within(job, self.offers[good].free)):
                 return
         wins_ties = self.has_known_scan and self.borrows_first and _within(job, self.offers[good].nominal)
@@ -175,7 +193,16 @@ class Promise:
             and (not offer.has_stopped_borrowers or Waiver.STOPPED_BORROWERS in waived)
             and (not self.threats or Waiver.PROTECTIONS in waived or self._gets_past_shields(flavor, short))
         )
-        return "reclaimed" if reclaims else None
+        return "reclaimed" if reclaims or self._rules_clear(flavor, job, waived) else None
+
+    def _rules_clear(self, flavor: str, job: Amounts, waived: Collection[Waiver]) -> bool:
+        """Whether the job fits once the rules have evicted all that they are sure to name."""
+        offer = self.offers[flavor]
+        if not self.rules or (self.shields.has_hard_ones and Waiver.PROTECTIONS not in waived):
+            return False
+        left = {name: self.rules.unnamed.least_available(self.member.index, (flavor, name)) for name in job}
+        is_searched = self.borrows_first or _within(job, offer.nominal)
+        return is_searched and job.get("pods", 0) <= offer.free.get("pods", 0) and _within(job, left)
 
     def _threats(self, job: Amounts, flavors: Iterable[str]) -> list[Shield]:
         short = ((each, name) for each in flavors for name in job if job[name] > self.offers[each].free[name])
@@ -194,7 +221,11 @@ class Promise:
 
     def _is_diverted(self, job: Amounts, good: str) -> bool:
         """Whether Kueue might insist on evicting shielded jobs in another flavor than a good one."""
-        if not self.threats or (self.has_known_scan and self.evicts_last):
+        if self.has_known_scan and self.evicts_last:
+            return False
+        if self.rules and self.shields.has_hard_ones:
+            return True
+        if not self.threats:
             return False
         names = list(self.offers)
         is_first_choice = self.has_known_scan and self.queue.fungibility.when_can_preempt == "MayStopSearch"
@@ -221,13 +252,18 @@ class Promise:
         return all(self.others.least_available(self.member.index, pair) for pair in pairs)
 
 
-def promises(snapshot: Snapshot, others: OtherQueues) -> Iterator[Promise]:
+def promises(
+    snapshot: Snapshot, others: OtherQueues, rules_of: Callable[[OtherQueues, Member], OwnRules | None]
+) -> Iterator[Promise]:
     """Yield a promise for each flavor of each ClusterQueue in one tree."""
     shields = Shields(snapshot, others)
     for member, queue in ((each, each.queue) for each in others.tree.members if each.queue):
+        rules = rules_of(others, member)
         for group in queue.resource_groups:
             offers = {each.name: _offer(others, member, group, each.name) for each in group.flavors}
-            yield from (Promise(snapshot, others, shields, member, queue, offers, name) for name in offers)
+            yield from (
+                Promise(snapshot, others, shields, member, queue, offers, name, rules) for name in offers
+            )
 
 
 def _offer(others: OtherQueues, member: Member, group: ResourceGroup, flavor: str) -> FlavorOffer:

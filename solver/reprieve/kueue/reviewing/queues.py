@@ -81,10 +81,12 @@ class _Reclaiming:
         """Return what the queue could reclaim, for a job that selects the flavor and has the queue's highest
         priority.
         """
-        if guarantee.nominal <= used + available or not promise.reclaim.evicts:
+        if guarantee.nominal <= used + available or not (promise.reclaim.evicts or promise.rules):
             return 0
         if guarantee.holds:
             return guarantee.nominal - used - available
+        if not promise.reclaim.evicts:
+            return max(0, promise.sure_of(guarantee.resource) - used - available)
         waived = [Waiver.OTHER_FLAVORS, Waiver.PODS, Waiver.POLICY, Waiver.PROTECTIONS]
         amount = max(0, promise.sure_of(guarantee.resource, waived) - used - available)
         if (promise.reclaim.ignores_priority and not self._bounds) or not amount:

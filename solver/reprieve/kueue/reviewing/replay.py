@@ -4,13 +4,13 @@ greedy.
 
 import math
 import time
-from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime, timedelta
+from collections.abc import Iterator
+from datetime import timedelta
 from functools import cache
 from typing import NamedTuple
 
 from reprieve.api import solve
-from reprieve.cluster import Cluster, from_objects, state_as
+from reprieve.cluster import state_as
 from reprieve.common.lazy import cached_property
 from reprieve.common.wording import count
 from reprieve.contract.reporting import starts
@@ -22,15 +22,15 @@ from reprieve.kueue.reviewing.manifests import RunningJob
 from reprieve.kueue.reviewing.others import OtherQueues
 from reprieve.kueue.reviewing.promise import Promise
 from reprieve.kueue.reviewing.shields import Shield
+from reprieve.kueue.reviewing.stage import Stage
 from reprieve.kueue.reviewing.witnesses import GuaranteeWitness
 from reprieve.kueue.state import KueueState
 from reprieve.placement.matching import selector_text
-from reprieve.reading.manifests import entries, identity
+from reprieve.reading.manifests import identity
 from reprieve.reviewing.scheduler import story_of
 from reprieve_models import Plan
 from reprieve_models.reviews import Counterexample
 
-_NOW = datetime(2026, 1, 1, 12, tzinfo=UTC)
 _SOLVE_S = 5.0
 """Bounds the seconds that are spent on showing that no plan keeps the protections in one state."""
 
@@ -43,16 +43,10 @@ class Refutation(NamedTuple):
 
 
 class Replayer:
-    """A replayer tests witnesses against one tree's settings.
-
-    It keeps one cluster, and each replay swaps only the Workloads that differ from those of the last.
-    """
+    """A replayer tests witnesses against one tree's settings."""
 
     def __init__(self, snapshot: Snapshot, others: OtherQueues) -> None:
         self._snapshot, self._others, self._tree = snapshot, others, others.tree
-        self._cluster: Cluster | None = None
-        self._shown: Mapping[int, Json] = {}
-        """The Workloads and their LocalQueues in `_cluster`, by the identity of their manifests."""
         self._local_queues = cache(lambda index: manifests.local_queue(self._tree.members[index]))
         self._running = cache(self._manifest_of)
 
@@ -65,14 +59,20 @@ class Replayer:
         protections.
         """
         runs = list(self._runs(promise, witness))
-        job = manifests.job(promise, witness, self._now)
+        job = manifests.job(promise, witness, self._stage.now)
         queues = dict.fromkeys([promise.member.index, *(each.queue for each in runs)])
         local_queues = {
             identity(each): each for index in reversed(queues) for each in self._local_queues(index)
         }
         running = (self._protected(promise, each) if witness.pieces else self._running(each) for each in runs)
+        if promise.rules and (escape := promise.rules.escape):
+            job = manifests.having(job, escape[0])
+            running = (
+                each if run.is_junior else manifests.having(each, escape[1])
+                for run, each in zip(runs, list(running), strict=True)
+            )
         objects = [*reversed(local_queues.values()), *running, job]
-        cluster, name = self._with(objects), identity(job)[1]
+        cluster, name = self._stage.showing(objects), identity(job)[1]
         plan = solve(cluster, name, policy="greedy")
         is_stuck = not starts(plan)
         if witness.pieces:
@@ -82,46 +82,27 @@ class Replayer:
             return None
         story = self._story(promise, witness, runs)
         return Refutation(
-            Counterexample(objects=[*self._settings, *objects], workload=name, story=story), plan
+            Counterexample(objects=[*self._stage.settings, *objects], workload=name, story=story), plan
         )
 
     @cached_property
-    def _settings(self) -> list[Json]:
-        return list(manifests.settings(self._snapshot, self._tree))
-
-    @cached_property
-    def _now(self) -> datetime:
-        """A file's moment is the newest time in it.
-
-        No setting may be newer than a job that is to be young.
-        """
-        settings = entries(("settings", each) for each in self._settings) if self._snapshot.policies else ()
-        return max([_NOW, *(moment for each in settings for moment in each.model.times())])
-
-    def _with(self, objects: list[Json]) -> Cluster:
-        cluster = self._cluster or from_objects(self._settings, self._now)
-        shown = {id(each): each for each in objects}
-        self._cluster = cluster.update(
-            upsert=[each for key, each in shown.items() if key not in self._shown],
-            remove=[each for key, each in self._shown.items() if key not in shown],
-        )
-        self._shown = shown
-        return self._cluster
+    def _stage(self) -> Stage:
+        return Stage(self._snapshot, list(manifests.settings(self._snapshot, self._tree)))
 
     def _manifest_of(self, run: RunningJob) -> Json:
-        started = self._now - timedelta(hours=1 if run.pods == 1 else 2)
+        started = self._stage.now - timedelta(hours=1 if run.pods == 1 else 2)
         return manifests.running(self._snapshot, self._tree.members[run.queue], run, started)
 
     def _protected(self, promise: Promise, run: RunningJob) -> Json:
         if (shield := promise.shields.first_over(run.queue)) is None:
             return self._running(run)
-        young = manifests.running(self._snapshot, self._tree.members[run.queue], run, self._now)
+        young = manifests.running(self._snapshot, self._tree.members[run.queue], run, self._stage.now)
         return manifests.shielded(young, shield)
 
     def _runs(self, promise: Promise, witness: GuaranteeWitness) -> Iterator[RunningJob]:
         """One job for each queue, flavor and priority, and another for any pods that those leave over."""
         amounts: dict[tuple[int, str, bool], dict[str, int]] = {}
-        others = promise.shields.staying if witness.pieces else self._others
+        others = witness.others or self._others
         for pair, passed in witness.passed_up.items():
             for index, used in others.usage(promise.member.index, pair, passed, witness.evenly).items():
                 amounts.setdefault((index, pair[0], pair in witness.junior), {})[pair[1]] = used
@@ -172,6 +153,8 @@ class Replayer:
         asker = f"a job of {promise.member.name} that asks for {quantities(asked) or 'a pod'}"
         if witness.avoided:
             asker += f" and cannot run in {listed(witness.avoided, last='or')}"
+        if promise.rules and (escape := promise.rules.escape):
+            return story_of(running, "such jobs run", f"{asker} ({escape[0]})", f" ({escape[1]})")
         return story_of(running, "such jobs run", asker)
 
 

@@ -1,15 +1,17 @@
 """This module warns of valid settings that cannot work as they read, and of what no guarantee covers."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, product
 
 from reprieve.common.spelling import did_you_mean, near_names
 from reprieve.diagnosis.phrases import listed, quantity
 from reprieve.kueue.cache.admissibility import admits_namespace, cluster_queue, labels_unknown
-from reprieve.kueue.cache.hierarchy import Member, Tree
+from reprieve.kueue.cache.hierarchy import Member, Tree, flavor_names
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.diagnosis.causes.quirks import quirks
+from reprieve.kueue.preemption.config_rules import reaches
 from reprieve.kueue.reviewing.namespaces import namespace_for
+from reprieve.kueue.reviewing.ways import RuleWay, rule_ways
 from reprieve.kueue.state import KueueState
 from reprieve_models import Notice
 from reprieve_models.queues import ClusterQueue, LocalQueue
@@ -30,6 +32,7 @@ def ineffective(snapshot: Snapshot) -> Iterator[Notice]:
             else:
                 yield from _notices(_of_cohort(snapshot, tree, member))
     yield from _notices(_of_local_queues(snapshot))
+    yield from _notices(_of_rules(snapshot))
     yield from snapshot.policies.notices()
 
 
@@ -93,6 +96,50 @@ def _of_local_queues(snapshot: Snapshot) -> _Found:
             or labels_unknown(snapshot, queue, local.namespace)
         ):
             yield "namespace-not-selected", f"{leads}, which does not select its namespace."
+
+
+def _of_rules(snapshot: Snapshot) -> _Found:
+    forest, ways = snapshot.forest, list(rule_ways(snapshot.forest))
+    if ignored := [e.name for e in forest.queues.values() if e.preemption_config and not forest.config_of(e)]:
+        text = f"The PreemptionConfig of {listed(ignored)} has no effect: ConfigurablePreemptions is off."
+        yield "preemption-config-off", text
+    for way in (each for each in ways if not each.is_known):
+        text = (
+            f"PreemptionConfig {way.config.name} is not in the input, but is named by {listed(way.queues)}."
+        )
+        yield "missing-preemption-config", text
+    named = {each.preemption_config for each in forest.queues.values() if each.name not in ignored}
+    for config in forest.configs.values():
+        for rule in config.rules:
+            title, own = (
+                f"Rule {rule.name} of PreemptionConfig {config.name}",
+                [e for e in ways if e.rule is rule],
+            )
+            if not rule.is_valid:
+                text = (
+                    f"{title} has a selector that Kueue cannot use. In and NotIn need values, Exists and "
+                    "DoesNotExist take none, and there is no other operator."
+                )
+                yield "unusable-selector", text
+            elif config.name in named and all(causes := [_why_idle(snapshot, each) for each in own]):
+                yield (
+                    "rule-names-nobody",
+                    f"{title} can name nobody: {listed(causes) or 'it has no candidateSelectors'}.",
+                )
+
+
+def _why_idle(snapshot: Snapshot, way: RuleWay) -> str:
+    """Say why a selector can never name a victim, or nothing if it can."""
+    forest = snapshot.forest
+    users = [forest.queues[name] for name in way.queues]
+    if not way.example(snapshot.settings.on("PriorityBoost")):
+        spoilt = "" if all(each.is_valid for each in way.config.rules) else ", or an unusable rule stops it"
+        return f"no labels meet all of its conditions{spoilt}"
+    if not any(reaches(way.selector, forest, *each) for each in product(users, forest.queues.values())):
+        return "its clusterQueueSelector selects no queue in its scope"
+    if not (way.frees_quota or any(name in forest.levels for each in users for name in flavor_names(each))):
+        return "its trigger needs a flavor with a topology"
+    return ""
 
 
 def caveats(state: KueueState) -> Iterator[Notice]:

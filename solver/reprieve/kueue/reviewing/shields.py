@@ -43,6 +43,9 @@ class Shields:
 
     def __init__(self, snapshot: Snapshot, others: OtherQueues) -> None:
         self.all = sorted(_shields(snapshot, others.tree.queues), key=lambda each: each.budget)
+        covering = (each for each in snapshot.policies.all if not each.queues.isdisjoint(others.tree.queues))
+        self.has_hard_ones = any(not rule.soft for each in covering for rule in each.spec.protections)
+        """Whether any protection is hard. Even one with `withinNominal` can stop a rule's eviction."""
         self.budget = min((each.budget for each in self.all if each.budget), default=0)
         self.staying = others.staying(_queues(self.all))
         """The other queues, if no job that a shield covers is evicted."""
@@ -73,6 +76,12 @@ def _shields(snapshot: Snapshot, indexes: Mapping[str, int]) -> Iterator[Shield]
             is_over_at_once = rule.min_runtime is not None and not parse_duration(rule.min_runtime)
             if not (rule.soft or rule.within_nominal or is_over_at_once or labels is None):
                 yield Shield(policy.name, rule, queues, labels)
+
+
+def spares_all(snapshot: Snapshot, queue: str) -> bool:
+    """Whether a hard protection spares every job that a queue runs within its nominal quota."""
+    rules = (rule for each in snapshot.policies.all if queue in each.queues for rule in each.spec.protections)
+    return any(not e.soft and e.do_not_evict is not None and not e.do_not_evict.requirements for e in rules)
 
 
 def hard_bounds(snapshot: Snapshot, table: Table, now: datetime) -> list[Bound]:

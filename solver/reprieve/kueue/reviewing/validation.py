@@ -1,18 +1,22 @@
 """This module finds what the schemas and the webhooks of Kueue v0.19 refuse in its settings.
 
 It follows `ValidateClusterQueue`, `validateCohort` and `ValidateResourceFlavor` in Kueue's `pkg/webhooks`.
+A PreemptionConfig is held to v0.20's schema.
 Fields that an API version lacks are found where objects are read.
 """
 
 from collections.abc import Callable, Mapping
+from typing import get_args
 
 from reprieve.diagnosis.editing import Json
+from reprieve.kueue.preemption.config_rules import COMPARISONS
 from reprieve.kueue.preemption.policies import VALUES
 from reprieve.kueue.reviewing.fields import KEY, NAME, SHORT_NAME, VALUE, Cursor, distinct
 from reprieve.placement.layout import HOSTNAME
 from reprieve.reading.decoding import model_of
 from reprieve.reviewing.scheduler import Fault
 from reprieve_models import InputError
+from reprieve_models.preemption_configs import TRIGGERS, Scope
 from reprieve_models.preemption_policies import PolicySpec
 
 _STOPS = ("None", "Hold", "HoldAndDrain")
@@ -233,6 +237,25 @@ def _priority_class(new: Cursor, old: Cursor) -> None:
         new["description"].count(len(new["description"].text), 2048, "characters")
 
 
+def _preemption_config(new: Cursor, old: Cursor) -> None:
+    """The server stores a label selector unchecked. `settings.py` reports one that Kueue cannot use."""
+    rules = new["spec"]["rules"].items(most=64)
+    distinct(each["name"].required().matches(SHORT_NAME) for each in rules)
+    for rule in rules:
+        rule["activationPolicy"]["trigger"].required().one_of(*TRIGGERS)
+        for selector in rule["candidateSelectors"].items(most=32):
+            selector["scope"].required().one_of(*get_args(Scope))
+            if priority := selector["priority"]:
+                priority["mode"].required().one_of("Base", "Boosted")
+                priority["comparison"].required().one_of(*COMPARISONS)
+            for label in selector["numericLabels"].items(most=32):
+                label["key"].required()
+                label["comparison"].one_of(*COMPARISONS)
+                _, low, high = (label[each].int32() for each in ("fallbackValue", "minValue", "maxValue"))
+                if low is not None and high is not None and low > high:
+                    label["minValue"].fault(f"{low} is above the maxValue of {high}")
+
+
 def _policy(new: Cursor, old: Cursor) -> None:
     """Its CustomResourceDefinition is generated from the model, so the model's faults are the server's."""
     try:
@@ -246,6 +269,7 @@ _CHECKS: Mapping[str, Callable[[Cursor, Cursor], None]] = {
     "ClusterQueue": _cluster_queue,
     "Cohort": _cohort,
     "LocalQueue": _local_queue,
+    "PreemptionConfig": _preemption_config,
     "PreemptionPolicy": _policy,
     "ResourceFlavor": _flavor,
     "Topology": _topology,

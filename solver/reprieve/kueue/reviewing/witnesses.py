@@ -36,6 +36,8 @@ class GuaranteeWitness:
     """These are held at a lower priority than the job's, and the rest at an equal one."""
     pieces: int = 0
     """If set, the jobs are such that shields cover them. A queue with only a budget runs up to this many."""
+    others: OtherQueues | None = None
+    """The queues among which the usage is shared out, if not all."""
 
 
 def obvious_witnesses(promise: Promise, needed: Collection[Waiver]) -> Iterator[GuaranteeWitness]:
@@ -45,7 +47,7 @@ def obvious_witnesses(promise: Promise, needed: Collection[Waiver]) -> Iterator[
     elif Waiver.OTHER_FLAVORS not in needed:
         if promise.is_fair and Waiver.POLICY not in needed:
             yield from _owners(promise)
-        yield from _fillings(promise, promise.others)
+        yield from _fillings(promise, promise.rules.unnamed if promise.rules else promise.others)
     elif not promise.is_fair:
         yield from islice(_in_wrong_flavors(promise), _MOST_WRONG_FLAVORS)
 
@@ -87,7 +89,7 @@ def _fillings(promise: Promise, others: OtherQueues) -> Iterator[GuaranteeWitnes
             asked = (
                 {**job, "pods": min(job["pods"], free["pods"] + 2)} if filled == ("pods",) else _one_pod(job)
             )
-            yield GuaranteeWitness(asked, state, avoided)
+            yield GuaranteeWitness(asked, state, avoided, others=others)
 
 
 def _in_wrong_flavors(promise: Promise) -> Iterator[GuaranteeWitness]:
