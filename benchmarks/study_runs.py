@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.study_headroom import HEADROOM
+from reprieve.measures.assumptions import parse_checkpoint
 from reprieve.patience import Patience
 from reprieve.simulation.experiment import Experiment, ReplaySettings
 from reprieve.simulation.replay.contenders import contenders_of
 from reprieve.simulation.replay.loop import Replay
 from reprieve.simulation.report.figures import warnings_of
-from reprieve.simulation.traces.job_table import parse_checkpoint
 from reprieve.simulation.traces.reading import read_trace
 from tests import builders
 

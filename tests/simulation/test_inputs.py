@@ -7,11 +7,11 @@ import tarfile
 import pytest
 
 from reprieve import InputError
+from reprieve.common.cells import parse_date, parse_duration, parse_number
 from reprieve.simulation import simulate
 from reprieve.simulation.experiment import Experiment, ReplaySettings
 from reprieve.simulation.report.figures import quota_gpus
 from reprieve.simulation.traces import sheets
-from reprieve.simulation.traces.cells import parse_date, parse_duration, parse_number
 from reprieve.simulation.traces.job_table import read_job_table
 from reprieve.simulation.traces.reading import read_trace
 from tests import builders as b

@@ -31,6 +31,11 @@ Protections = Annotated[
         "--protect",
     ),
 ]
+Checkpoint = Annotated[
+    str,
+    option("TIME", "Work between checkpoints, for jobs that do not say: such as 1h, or none, or continuous."),
+]
+Restart = Annotated[str, option("TIME", "How long a victim takes to resume, for jobs that do not say.")]
 Now = Annotated[
     str | None, option("TIME", "The moment of the decision. [default: the newest time in the input]")
 ]

@@ -15,17 +15,19 @@ from reprieve.auditing.run import EXPORTS, Moment, run_audit, within
 from reprieve.auditing.scheduler import ASSUMED_RELEASE, AuditConfig, Selection
 from reprieve.auditing.sheet import write_csv, write_victims
 from reprieve.cli import arguments
-from reprieve.cli.arguments import FeatureGates, HtmlFile, JsonFile, KueueVersion, Weights, option
+from reprieve.cli.arguments import Checkpoint, FeatureGates, HtmlFile, JsonFile, KueueVersion, Weights, option
 from reprieve.cli.audit_view import show_report
 from reprieve.cli.formats import Format, Writers, output_option, write_answer, write_json
 from reprieve.cli.progress import progress_bar
 from reprieve.cli.workers import Exclude, Jobs, Scheduler
+from reprieve.common.cells import parse_duration
 from reprieve.common.fanout import open_workers
 from reprieve.common.outputs import Outputs
 from reprieve.common.wording import printable
 from reprieve.contract.options import Options
 from reprieve.history.sources import open_sources
-from reprieve_models import AuditReport, InputError
+from reprieve.measures.assumptions import checkpoint_seconds
+from reprieve_models import AuditReport
 
 _WRITERS: Writers[AuditReport] = {
     Format.JSON: write_json,
@@ -82,9 +84,7 @@ def run(
     price: Annotated[
         float | None, option("AMOUNT", "The price of one GPU-hour, in any currency.", min=0)
     ] = None,
-    checkpoint: Annotated[
-        str, option("TIME", "Work between checkpoints, such as 1h, or none, or continuous.")
-    ] = "none",
+    checkpoint: Checkpoint = "none",
     output: Annotated[Format, output_option(_WRITERS)] = Format.TEXT,
     html: HtmlFile = None,
     csv: Annotated[Path | None, option("FILE", "Also write the CSV.")] = None,
@@ -111,7 +111,7 @@ def run(
     request = AuditConfig(
         Selection(workload, queue, ids=frozenset(decision or ())),
         Options(weights=arguments.parse_weights(weights), time_limit=time_limit),
-        accounting=_parse_accounting(by, price, checkpoint),
+        accounting=Accounting(by, price, checkpoint_seconds(checkpoint, "--checkpoint")),
         version=kueue_version,
         gates=",".join(feature_gates) if feature_gates else None,
     )
@@ -136,24 +136,10 @@ def run(
 
 
 def _parse_moment(flag: str, text: str | None) -> Moment:
-    """Parse a time or a span. The parser of spans is `simulate`'s, which is slow to import."""
+    """Parse a time or a span."""
     if text is None or not _SPAN.fullmatch(text.strip()):
         return arguments.parse_time(flag, text)
-    from reprieve.simulation.traces.cells import parse_duration
-
     try:
         return timedelta(seconds=parse_duration(text))
     except ValueError as error:
         raise arguments.bad_value(flag, "a time, or a span such as 7d or 12h", text) from error
-
-
-def _parse_accounting(by: str, price: float | None, checkpoint: str) -> Accounting:
-    if checkpoint == "none":
-        return Accounting(by, price)
-    from reprieve.simulation.traces.job_table import parse_checkpoint
-
-    try:
-        seconds = parse_checkpoint(checkpoint)
-    except ValueError as error:
-        raise InputError(error, field="--checkpoint") from error
-    return Accounting(by, price, seconds)

@@ -4,7 +4,16 @@ from typing import Annotated
 
 import typer
 
-from reprieve.cli.arguments import HtmlFile, JsonFile, Protections, Weights, option, parse_weights
+from reprieve.cli.arguments import (
+    Checkpoint,
+    HtmlFile,
+    JsonFile,
+    Protections,
+    Restart,
+    Weights,
+    option,
+    parse_weights,
+)
 from reprieve.cli.formats import Format, Writers, output_option, write_answer, write_json
 from reprieve.cli.patience import with_patience
 from reprieve.cli.progress import progress_bar
@@ -72,11 +81,11 @@ def run(
             "FIGURE", "evictions, lost-work or delay. [default: lost-work for policies, delay for overlays]"
         ),
     ] = None,
-    checkpoint: Annotated[str, option("TIME", "Work between checkpoints, or none, or continuous.")] = "1h",
+    checkpoint: Checkpoint = "1h",
     drain: Annotated[
         str | None, option("TIME", "How long a victim keeps its quota. [default: as recorded, or 0s]")
     ] = None,
-    restart: Annotated[str, option("TIME", "How long a victim takes to resume.")] = "0s",
+    restart: Restart = "0s",
     days: Annotated[float | None, option("N", "Only the jobs that arrive in this many days.")] = None,
     from_day: Annotated[float | None, option("N", "Skip this many days of the input.")] = None,
     load: Annotated[

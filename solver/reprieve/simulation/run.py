@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -14,6 +13,7 @@ from reprieve.common.fanout import Workers, usable_cores
 from reprieve.common.wording import some
 from reprieve.contract.protections import ProtectionsOption
 from reprieve.kueue.decision import SCHEDULER
+from reprieve.measures.assumptions import Span, checkpoint_seconds, span_seconds
 from reprieve.measures.objectives import ObjectiveOption
 from reprieve.patience import Patience
 from reprieve.policies import Policy
@@ -24,14 +24,9 @@ from reprieve.simulation.replay.loop import Replay
 from reprieve.simulation.report.comparing import comparisons_of
 from reprieve.simulation.report.figures import recorded_of, run_of, warnings_of
 from reprieve.simulation.report.ranking import RANKED_BY, rankings_of
-from reprieve.simulation.traces.cells import parse_duration, parse_field
-from reprieve.simulation.traces.job_table import parse_checkpoint
 from reprieve.simulation.traces.reading import read_manifests, read_trace
 from reprieve_models import InputError, Notice
 from reprieve_models.simulations import SimulatedRun, SimulationReport, Tally
-
-Span = str | float | timedelta
-"""Text such as `90m`, or seconds."""
 
 MOST_SEEDS = 1000
 """The most seeds that one simulation may have."""
@@ -159,9 +154,8 @@ def settings_of(
     copies: int,
     priorities: str,
 ) -> ReplaySettings:
-    between = _seconds("checkpoint", "none" if checkpoint is None else checkpoint, parse_checkpoint)
-    drain_s = None if drain is None else _seconds("drain", drain, parse_duration)
-    restart_s = _seconds("restart", restart, parse_duration)
+    between, restart_s = checkpoint_seconds(checkpoint), span_seconds(restart, "restart")
+    drain_s = None if drain is None else span_seconds(drain, "drain")
     return ReplaySettings(from_day, days, load, between, drain_s, restart_s, weights, copies, priorities)
 
 
@@ -236,10 +230,6 @@ def _patience_of(given: bool | Patience | None) -> Patience | None:
     if not isinstance(given, bool | Patience | None):
         raise InputError(f"expected True or a Patience, not {given!r}", field="patience")
     return Patience() if given is True else given or None
-
-
-def _seconds(name: str, span: Span, parse: Callable[[str], float]) -> float:
-    return parse_field(parse, str(span.total_seconds() if isinstance(span, timedelta) else span), name)
 
 
 def _named(paths: Sequence[StrPath]) -> str:

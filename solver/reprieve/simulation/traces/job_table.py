@@ -1,14 +1,14 @@
 """This module reads a user's own table of jobs. docs/simulate.md lists the columns."""
 
-import math
 import re
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
+from reprieve.common import cells
 from reprieve.common.wording import some
 from reprieve.draining.domains import label_among
-from reprieve.simulation.traces import cells
+from reprieve.measures.assumptions import parse_checkpoint
 from reprieve.simulation.traces.jobs import GPU, Trace, TraceJob, one_pod_set
 from reprieve.simulation.traces.sheets import Sheet, read_sheet
 from reprieve_models import InputError, Notice
@@ -95,15 +95,6 @@ def _level(levels: Collection[str], text: str) -> str:
     raise ValueError(
         f"no Topology has the level {text[:60]!r}, only {some(levels, 8)}; leave it empty for none"
     )
-
-
-def parse_checkpoint(text: str, unit: float = 1, separator: str = ",") -> float:
-    """Return the seconds between checkpoints: infinity for none, and 0 if no work is ever lost."""
-    words = {"none": math.inf, "never": math.inf, "hourly": 3600.0, "daily": 86400.0, "continuous": 0.0}
-    seconds = words.get(text.strip().lower())
-    if seconds is None and not (seconds := cells.parse_duration(text, unit, separator)):
-        raise ValueError("0 may mean no checkpoints or no lost work; write none or continuous")
-    return seconds
 
 
 class _Table:

@@ -5,8 +5,8 @@ import tarfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePath
 
+from reprieve.common.cells import LONGEST_S, parse_field, parse_number
 from reprieve.reading.files import blamed_on
-from reprieve.simulation.traces.cells import LONGEST_S, parse_field, parse_number
 from reprieve.simulation.traces.jobs import GPU, Trace, TraceJob, one_pod_set
 from reprieve.simulation.traces.sheets import MOST_BYTES, read_sheet
 from reprieve_models import InputError, Notice

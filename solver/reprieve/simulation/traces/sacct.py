@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
+from reprieve.common import cells
 from reprieve.common.wording import count, some
-from reprieve.simulation.traces import cells
 from reprieve.simulation.traces.jobs import GPU, Durations, JobOutcome, Trace, TraceJob, one_pod_set
 from reprieve.simulation.traces.sheets import MOST_ROWS, read_sheet
 from reprieve_models import InputError, Notice
