@@ -28,6 +28,8 @@ from reprieve_models.queues import LocalQueue
 
 Manifests = Sequence[Mapping[str, Any]]
 
+GUESSED = "guessed-durations"
+"""The code of the assumption that most durations are guesses."""
 MOST_COPIES = 100
 """The most copies of a trace that may be laid over one another."""
 
@@ -197,6 +199,8 @@ class Experiment:
             f"{figure(self._first_day)} of the input. The cluster starts empty, and the replay goes on "
             "until every job has finished or can never start.",
         )
+        if 2 * (guessed := sum(job.is_guessed for job in jobs)) > len(jobs):
+            yield GUESSED, f"Most durations are guesses: {guessed:,} of {len(jobs):,} jobs never finished."
         if settings.copies > 1:
             yield "copies", f"The jobs come {settings.copies} times over, each copy rotated evenly in time."
         if self._assumes_queues:

@@ -51,6 +51,8 @@ class Contender:
     as_controller: JudgingOptions | None = None
     """With these, it holds, hands over and gives up where the controller would."""
     rescue: Rescue | None = None
+    watches: bool = False
+    """Whether rescues are looked for beside Kueue's own choices, as in shadow mode."""
 
     @property
     def label(self) -> str:
@@ -146,7 +148,9 @@ class Decider:
         self.seconds: list[float] = []
         self.warnings: dict[str, Notice] = {}
         """The first of each kind."""
-        self.judging = replace(contender.as_controller or JudgingOptions(), weights=scenario.weights)
+        self.judging = replace(
+            contender.as_controller or JudgingOptions(rescue=contender.rescue), weights=scenario.weights
+        )
         self._progress: dict[SimulatedJob, Progress] = {}
         self._evicted_at: deque[float] = deque()
         """The times of the controller's evictions in the last minute."""

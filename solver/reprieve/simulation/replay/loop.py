@@ -2,13 +2,13 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from heapq import heappop, heappush
 from itertools import count
 
 from reprieve.kueue.preemption.waiters import top_priority
-from reprieve.simulation.replay.cache import QuotaCache
+from reprieve.simulation.replay.cache import FitBounds, QuotaCache
 from reprieve.simulation.replay.contenders import Contender, Decider
 from reprieve.simulation.replay.holds import HeldJobs, HoldLog
 from reprieve.simulation.replay.jobs import Nominee, SimulatedJob
@@ -136,12 +136,15 @@ class Replay:
     def _look_for_rescue(self) -> float:
         """Rescue one job at most, in the trees where Kueue has had its turn. Return when to look again."""
         trees = dict.fromkeys(self.schedulers.values())
-        blocked = (job for each in trees if each not in self._retrying for job in each.blocked())
+        blocked = self._blocked(each for each in trees if each not in self._retrying)
         out_of_line = {*self._sidelined, *(job for each in trees for job in each.protected)}
         found = self._scout.find(blocked, (job for job in self._waiting if job not in out_of_line), self.now)
         if found:
             self._rescue(*found)
         return self.now if found else self._scout.next_look(self.now)
+
+    def _blocked(self, schedulers: Iterable[Scheduler]) -> Iterator[tuple[SimulatedJob, FitBounds]]:
+        return (job for each in schedulers for job in each.blocked())
 
     def _rescue(self, job: SimulatedJob, plan: Plan) -> None:
         """Evict a plan's victims and admit its job at once, so that nobody can take the room."""

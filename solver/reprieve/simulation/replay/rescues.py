@@ -47,9 +47,8 @@ class Scout:
     ) -> None:
         self._decider, self._running, self._short_cuts = decider, running, short_cuts
         modes = {name: decider.judging.rescue_in(snapshot, name) for name in snapshot.forest.queues}
-        self.modes = {
-            name: mode for name, mode in modes.items() if decider.contender.as_controller and mode != "Never"
-        }
+        looks = decider.contender.as_controller or decider.contender.watches
+        self.modes = {name: mode for name, mode in modes.items() if looks and mode != "Never"}
         """The queues that have a rescue, and which."""
         self.rests: dict[JobShape, float] = {}
         """The shapes that have been judged, and until when the answer stands if no quota changes hands."""

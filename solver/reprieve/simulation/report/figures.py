@@ -29,7 +29,7 @@ def run_of(replay: Replay, seed: int, overlay: str | None = None) -> SimulatedRu
     offered = meter.gpus_offered_while_arriving
     milliseconds = np.array(replay.decider.seconds or [0.0]) * 1000
     return SimulatedRun(
-        **_figures(jobs),
+        **figures_of(jobs),
         **asdict(replay.rescue_log),
         label=contender.label,
         policy=contender.policy,
@@ -46,18 +46,20 @@ def run_of(replay: Replay, seed: int, overlay: str | None = None) -> SimulatedRu
             p99_ms=float(np.percentile(milliseconds, 99)),
             most_ms=float(milliseconds.max()),
         ),
-        by_priority=_grouped(jobs, lambda job: job.shape.priority),
-        by_queue=_grouped(jobs, lambda job: job.shape.queue),
+        by_priority=grouped(jobs, lambda job: job.shape.priority),
+        by_queue=grouped(jobs, lambda job: job.shape.queue),
         unfinished_jobs=[job.arrival.key for job in jobs if job.finished_at is None],
         timeline=meter.samples,
         patience=replay.is_patient,
         overlay=overlay,
         holds=_hold_totals(replay.hold_log) if replay.is_patient else None,
         waits={
-            "top_priority": _waits([job for job in jobs if job.shape.priority >= replay.top]),
-            "within_nominal": _waits([job for job in jobs if job.within_nominal]),
-            "urgent": _waits([job for job in jobs if job.within_nominal or job.shape.priority >= replay.top]),
-            "gangs": _waits([job for job in jobs if job.shape.pods > 1]),
+            "top_priority": waits_of([job for job in jobs if job.shape.priority >= replay.top]),
+            "within_nominal": waits_of([job for job in jobs if job.within_nominal]),
+            "urgent": waits_of(
+                [job for job in jobs if job.within_nominal or job.shape.priority >= replay.top]
+            ),
+            "gangs": waits_of([job for job in jobs if job.shape.pods > 1]),
         },
         at_end_of_record=None if record_ends is None else _tallies(jobs, partial(_outcome_at, record_ends)),
     )
@@ -92,8 +94,8 @@ def _groups(jobs: _Jobs, key: Callable[[SimulatedJob], _K]) -> Iterator[tuple[_K
     return ((name, list(own)) for name, own in groupby(sorted(jobs, key=key), key))
 
 
-def _grouped(jobs: _Jobs, key: Callable[[SimulatedJob], _K]) -> dict[_K, Figures]:
-    return {name: Figures(**_figures(own)) for name, own in _groups(jobs, key)}
+def grouped(jobs: _Jobs, key: Callable[[SimulatedJob], _K]) -> dict[_K, Figures]:
+    return {name: Figures(**figures_of(own)) for name, own in _groups(jobs, key)}
 
 
 def _outcome_at(end: float, job: SimulatedJob) -> JobOutcome:
@@ -121,7 +123,7 @@ def _tallies(jobs: _Jobs, outcome_of: Callable[[SimulatedJob], JobOutcome | None
     return tallies
 
 
-def _waits(jobs: _Jobs) -> Waits:
+def waits_of(jobs: _Jobs) -> Waits:
     waits = [job.first_started - job.arrival.submitted for job in jobs if job.first_started is not None]
     p95, p99 = np.percentile(waits, [95, 99]).tolist() if waits else [None] * 2
     return Waits(
@@ -143,7 +145,7 @@ def _hold_totals(log: HoldLog) -> HoldTotals:
     )
 
 
-def _figures(jobs: _Jobs) -> dict[str, Any]:
+def figures_of(jobs: _Jobs) -> dict[str, Any]:
     delays = [
         max(0.0, job.finished_at - job.arrival.submitted - job.arrival.duration)
         for job in jobs

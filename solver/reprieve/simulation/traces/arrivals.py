@@ -217,6 +217,7 @@ def _job(history: _WorkloadHistory, durations: Durations, usual_drain: float | N
         if history.has_ended or history.left is None
         else max(0.0, history.left - created),
         outcome=JobOutcome(wait, history.has_ended, history.preemptions),
+        is_guessed=not history.has_ended,
     )
 
 

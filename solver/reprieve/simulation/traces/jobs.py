@@ -61,6 +61,8 @@ class TraceJob(NamedTuple):
     gives_up_after: float = math.inf
     """It was deleted or cancelled while it waited, this long after it came."""
     outcome: JobOutcome | None = None
+    is_guessed: bool = False
+    """It was never seen to finish, so its duration is a guess."""
 
 
 @dataclass(frozen=True)

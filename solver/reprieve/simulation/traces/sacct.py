@@ -122,6 +122,7 @@ def _job(
         last.queue,
         priority,
         priority_class=last.qos,
+        is_guessed=not _has_ended(last),
         gives_up_after=max(0.0, (last.ended or 0) - first.submitted) if was_cancelled else math.inf,
         outcome=JobOutcome(
             None if began is None else max(0.0, began - first.submitted),
