@@ -19,12 +19,16 @@ def with_rules(tiny, is_placed=False):
     dice = tiny.dice
     queues = [each for each in tiny.objects if each["kind"] == "ClusterQueue"]
     configs = {}
+    # Most random rules loop by themselves. With one strict order for all, a loop needs a policy.
+    order = dice.choice([None, None, "LessThan", "LessThan", "GreaterThan"])
     for queue in queues:
         b.labelled(queue, team=dice.choice("xy"))
         within = dice.choice(["Never", "LowerPriority", "LowerOrNewerEqualPriority"])
         queue["spec"]["preemption"]["withinClusterQueue"] = within
         if name := dice.choice(["one", "one", "two", None] if configs else ["one"]):
-            rules = (random_rule(dice) for _ in range(dice.choice([1, 1, 2])))
+            rules = [random_rule(dice) for _ in range(dice.choice([1, 1, 2]))]
+            for selector in (each for rule in rules for each in rule["candidateSelectors"] if order):
+                selector["priority"] = {"mode": "Boosted", "comparison": order}
             configs[name] = b.ruled([queue], *rules, name=name)[-1]
     tiny.has_boosts = dice.random() < 0.3
     gates = {"ConfigurablePreemptions": True, "PriorityBoost": tiny.has_boosts}

@@ -145,7 +145,8 @@ def _crowd(
     for borrows, each, member in product(range(rounds), pairs, queues):
         if each in member.quotas and not (each == pair and member in own):
             room = min(ledger.available(member.index, each) for ledger in ledgers)
-            if (more := room if borrows else min(room, -ledgers[0].surplus(member.index, each))) > 0:
+            may_borrow = borrows and not (member in own and own[member].stays_within_quota)
+            if (more := room if may_borrow else min(room, -ledgers[0].surplus(member.index, each))) > 0:
                 held[member, each] = held.get((member, each), 0) + more
                 for ledger in ledgers:
                     ledger.shift(member.index, {each: more}, +1)
