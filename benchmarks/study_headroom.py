@@ -29,7 +29,7 @@ class _Headroom(Scheduler):
 class _Spare(_Headroom):
     def wanted(self, job, queue, pair):
         """Only jobs that have nobody to preempt leave the spare alone."""
-        return 0 if self.cache.held(queue, pair, job.shape.priority) else SPARE_GPUS
+        return 0 if self.cache.tally.held(queue, pair, job.shape.priority) else SPARE_GPUS
 
 
 class _Reserved(_Headroom):

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import reprieve
 from reprieve.simulation.replay.contenders import contenders_of
 from reprieve.simulation.replay.loop import Replay
+from reprieve.simulation.replay.scheduler import Scheduler
 from reprieve.simulation.report.figures import run_of, warnings_of
 from reprieve.simulation.scenario import Arrival, JobSpec, Scenario
 from reprieve.simulation.traces.jobs import one_pod_set
@@ -153,6 +154,70 @@ def test_a_seed_repeats_exactly(seed, contender):
 @given(scenarios, contenders)
 def test_the_short_cuts_give_the_policys_own_answers(scenario, contender):
     assert outcome(Replay(scenario, contender)) == outcome(Replay(scenario, contender, short_cuts=False))
+
+
+HARD = [
+    [{"doNotEvict": {}}],
+    [{"doNotEvict": {"matchLabels": {"tier": "serving"}}}],
+    [{"minRuntime": "40s"}],
+    [{"minRuntime": "20s"}, {"minRuntime": "45s"}, {"maxEvictions": 1}],
+    [{"minRuntime": "30s", "withinNominal": True}, {"doNotEvict": {"matchLabels": {"tier": "serving"}}}],
+]
+
+
+def protected_scenario(seed):
+    """Its jobs have few shapes, so that many twins wait. Half of the clusters are one plain cohort."""
+    dice, scenario = random.Random(seed), random_scenario(seed, racks=seed % 7 == 0)
+    specs, arrivals = [each.spec for each in scenario.arrivals[:6]], []
+    for each in scenario.arrivals:
+        labels = {"tier": dice.choice(["serving", "batch"])}
+        withdrawn = each.submitted + dice.choice([math.inf, math.inf, 60])
+        arrivals.append(
+            each._replace(spec=dice.choice(specs), metadata={"labels": labels}, withdrawn=withdrawn)
+        )
+    covered = dice.choice([{}, {}, {"clusterQueues": ["x"]}])
+    policy = b.policy("rules", *HARD[seed % len(HARD)], **covered)
+    quota = {"a": {b.GPU: 6, "cpu": 7}}
+    plain = [
+        b.queue(name, quota, cohort="all", reclaim=dice.choice(["Any", "LowerPriority"])) for name in "xy"
+    ]
+    queues = scenario.queues.update([policy, *(plain if seed % 2 else ())])
+    return replace(scenario, queues=queues, arrivals=arrivals)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_short_cuts_hold_whom_the_controller_would_for_a_hard_protection(seed):
+    scenario, controller = protected_scenario(seed), contenders_of([], [])[-1].governed({"careful"})
+    assert outcome(Replay(scenario, controller)) == outcome(Replay(scenario, controller, short_cuts=False))
+
+
+def test_kueue_has_victims_wherever_the_bounds_are_sure_of_it(monkeypatch):
+    asked, checked = Scheduler._asked, []
+
+    def watched(scheduler, job, now):
+        nominee = asked(scheduler, job, now)
+        if scheduler._bounds[job.shape].surely_evicts():
+            checked.append(bool(nominee and nominee.victims))
+        return nominee
+
+    monkeypatch.setattr(Scheduler, "_asked", watched)
+    for seed in range(1, 40, 2):
+        Replay(protected_scenario(seed), GREEDY).run()
+    assert set(checked) == {True}
+
+
+def test_a_backlog_behind_protected_jobs_is_never_put_to_the_controller():
+    arrivals = [
+        Arrival(
+            f"job-{n}", f"{n:03}", JobSpec("x", "main", min(n, 1), one_pod_set(((b.GPU, "1"),), 1)), n, 500, 0
+        )
+        for n in range(100)
+    ]
+    arrivals[0] = arrivals[0]._replace(duration=10**6)
+    queues = b.cluster(b.flavor(), b.queue("x", 2), b.policy("rules", {"doNotEvict": {}}))
+    replay = Replay(Scenario(queues, arrivals, 0, {}), contenders_of([], [])[-1].governed({"careful"}))
+    assert [evictions for finished, evictions, _ in outcome(replay) if finished] == [0] * 100
+    assert not replay.decider.seconds
 
 
 def test_a_job_that_is_short_of_pods_stays_the_head_while_kueue_nominates_too_few_victims():

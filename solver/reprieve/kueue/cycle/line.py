@@ -3,6 +3,7 @@
 This follows Kueue's `cache/queue/cluster_queue.go`.
 """
 
+from bisect import bisect_left, insort
 from collections.abc import Hashable
 from datetime import datetime
 from heapq import heapify, heappop, heappush
@@ -85,6 +86,8 @@ class Queueable(Protocol):
 
 
 _W = TypeVar("_W", bound=Queueable)
+Entry = tuple[Rank | Place, int, _W]
+"""One that waits, after its rank and the number of its arrival."""
 
 
 class Line(Generic[_W]):
@@ -96,9 +99,10 @@ class Line(Generic[_W]):
     def __init__(self, strict: bool, settings: Settings) -> None:
         self.strict, self._arrivals = strict, count()
         self._skip_unsticks = settings.on("FailedPreemptorYields")
-        self._alike: dict[Hashable, list[tuple[Rank | Place, int, _W]]] = {}
+        self._alike: dict[Hashable, list[Entry[_W]]] = {}
+        """Those of each shape, in order."""
         self._parked: set[Hashable] = set()
-        self._fronts: list[tuple[Rank | Place, int, _W]] = []
+        self._fronts: list[Entry[_W]] = []
         """The first of each shape that is not parked, among entries that have gone stale."""
         self._sticky: _W | None = None
         """A preemptor stays the head until it starts or is blocked, and meanwhile is in no heap.
@@ -111,7 +115,7 @@ class Line(Generic[_W]):
             self._sticky = queued
             return
         alike = self._alike.setdefault(queued.shape, [])
-        heappush(alike, (queued.rank, next(self._arrivals), queued))
+        insort(alike, (queued.rank, next(self._arrivals), queued))
         if alike[0][2] is queued and queued.shape not in self._parked:
             heappush(self._fronts, alike[0])
 
@@ -158,11 +162,30 @@ class Line(Generic[_W]):
             self._sticky = None
             return
         alike = self._alike[head.shape]
-        heappop(alike)
+        del alike[0]
         if alike:
             heappush(self._fronts, alike[0])
         else:
             del self._alike[head.shape]
+
+    def take_out(self, head: _W, with_twins: bool) -> list[Entry[_W]]:
+        """Take the head out for a while, alone or with all of its shape. Return them in order."""
+        if with_twins and head is not self._sticky:
+            return self._alike.pop(head.shape)
+        self.take(head)
+        return [(head.rank, next(self._arrivals), head)]
+
+    def put_back(self, twins: list[Entry[_W]], behind: _W | None = None) -> list[Entry[_W]]:
+        """Undo `take_out`, or only for those that stand behind someone. Return the rest."""
+        first = bisect_left(twins, (behind.rank,)) if behind else 0
+        if back := twins[first:]:
+            alike = self._alike.setdefault(back[0][2].shape, [])
+            is_in_order = not alike or back[-1] < alike[0]
+            alike[:0] = back
+            if not is_in_order:
+                alike.sort()
+            heappush(self._fronts, alike[0])
+        return twins[:first]
 
     def wake(self) -> None:
         """Give the parked another try, as Kueue does whenever quota is released in the cohort tree."""

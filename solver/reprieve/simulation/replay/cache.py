@@ -17,6 +17,31 @@ from reprieve.simulation.replay.nodes import NodeCache
 from reprieve.simulation.replay.shapes import Assignment, FlavorOption, JobShape
 
 
+class Tally:
+    """This adds up what some of the jobs of one cohort tree hold, by queue and priority."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._queues = tree.queues
+        self._held: dict[tuple[int, Pair], Counter[int]] = defaultdict(Counter)
+        """For a queue and a pair, what each priority holds."""
+        self._holders: dict[int, Counter[int]] = defaultdict(Counter)
+        """For a queue, how many jobs of each priority hold quota."""
+
+    def shift(self, job: SimulatedJob, sign: int) -> None:
+        queue, priority = self._queues[job.queue], job.shape.priority
+        for pair, amount in job.usage.items():
+            self._held[queue, pair][priority] += sign * amount
+        self._holders[queue][priority] += sign
+
+    def held(self, queue: int, pair: Pair, below: float) -> int:
+        """Return what a queue's jobs hold whose priority is below a limit."""
+        return sum([amount for priority, amount in self._held[queue, pair].items() if priority < below])
+
+    def has_jobs(self, queue: int, below: float) -> bool:
+        """Whether a queue has a job that holds quota and whose priority is below a limit."""
+        return any(jobs for priority, jobs in self._holders[queue].items() if priority < below)
+
+
 class QuotaCache:
     """This is the quota in use in one cohort tree: the replay's counterpart of Kueue's scheduler cache."""
 
@@ -31,19 +56,15 @@ class QuotaCache:
         pairs = sorted({*tree.declared[0], *covered})
         self.tree, self.nodes = tree, nodes
         self.ledger = Ledger(tree, {pair: [0] * len(tree.members) for pair in pairs})
-        self._held: dict[tuple[int, Pair], Counter[int]] = defaultdict(Counter)
-        """For a queue and a pair, what each priority holds."""
-        self._holders: dict[int, Counter[int]] = defaultdict(Counter)
-        """For a queue, how many jobs of each priority hold quota."""
+        self.tally = Tally(tree)
+        self.draining = 0
         self._room: dict[tuple[int, Pair], int] = {}
 
     def shift(self, job: SimulatedJob, sign: int) -> None:
         """Charge (+1) or release (-1) the quota and the nodes that a job holds."""
-        queue, usage = self.tree.queues[job.queue], job.usage
-        self.ledger.shift(queue, usage, sign)
-        for pair, amount in usage.items():
-            self._held[queue, pair][job.shape.priority] += sign * amount
-        self._holders[queue][job.shape.priority] += sign
+        self.ledger.shift(self.tree.queues[job.queue], job.usage, sign)
+        self.tally.shift(job, sign)
+        self.draining += 0 if job.evicted_at is None else sign or 1
         self.nodes.shift(job.on_nodes, sign)
         self._room.clear()
 
@@ -56,14 +77,6 @@ class QuotaCache:
 
     def has_room(self, queue: int, usage: Mapping[Pair, int]) -> bool:
         return all(amount <= self.room(queue, pair) for pair, amount in usage.items())
-
-    def held(self, queue: int, pair: Pair, below: float) -> int:
-        """Return what a queue's jobs hold whose priority is below a limit."""
-        return sum([amount for priority, amount in self._held[queue, pair].items() if priority < below])
-
-    def has_jobs(self, queue: int, below: float) -> bool:
-        """Whether a queue has a job that holds quota and whose priority is below a limit."""
-        return any(jobs for priority, jobs in self._holders[queue].items() if priority < below)
 
 
 class FitBounds:
@@ -88,6 +101,16 @@ class FitBounds:
         self._is_direct = shape.is_plain and is_only_way and self._stays_within_nominal
         self.is_simple = self._is_direct and not self.reserves and not shape.request.needs_nodes
         """For such a shape, a job that is not hopeless almost always has a plan."""
+        self._by_quota_alone = len(shape.options) <= 1 and shape.is_plain and not shape.request.needs_nodes
+        self._reclaims_any = preemptor.policies.reclaim.ignores_priority
+        self._is_foreseeable = (
+            self._is_direct
+            and self._by_quota_alone
+            and bool(shape.options)
+            and not ("pods" in shape.demand or shape.request.eviction_ban)
+            and not preemptor.policies.own.by_age
+            and bool(preemptor.tree.active.all())
+        )
 
     def first_fit(self) -> Assignment | None:
         """Return Kueue's flavors and placement for a job that surely fits."""
@@ -121,7 +144,7 @@ class FitBounds:
 
     def is_hopeless(self) -> bool:
         """Whether the job surely cannot start, whoever is evicted: for want of quota, or else of nodes."""
-        return not self.has_rules and (self._lacks_quota() or self._lacks_nodes())
+        return not self.has_rules and (self.lacks_quota(self._cache.tally) or self._lacks_nodes())
 
     def might_move(self) -> bool:
         """Whether moving other jobs could start it. They keep their quota, so it must fit beside them."""
@@ -133,21 +156,48 @@ class FitBounds:
         That is so if its own queue has no victim, and it would borrow, which bars a reclaim (rule K4).
         """
         shape, cache = self.shape, self._cache
-        if not (self._is_direct and shape.request.needs_nodes) or cache.has_jobs(self.queue, self._own_below):
+        if not (self._is_direct and shape.request.needs_nodes):
+            return False
+        if cache.tally.has_jobs(self.queue, self._own_below):
             return False
         options = [only for [only] in shape.options]
-        if not any(self._must_borrow(asked) for each in options for asked in each.asked):
+        if not any(self._must_borrow(asked, cache.tally) for each in options for asked in each.asked):
             return False
         placer = shape.assignment(tuple(each.flavor for each in options)).placer
         return placer is not None and len(placer.gangs) == 1 and not cache.nodes.capacity(placer).packs()
 
-    def _lacks_quota(self) -> bool:
-        """Whether some resource group of some pod set surely gets no flavor, whoever is evicted."""
+    def lacks_quota(self, victims: Tally) -> bool:
+        """Whether some resource group of some pod set surely gets no flavor, whichever of these go."""
         if self.shape.is_plain:
             for options in self.shape.options:
-                if not any(map(self._might_get, options)):
+                for option in options:
+                    if self._might_get(option, victims):
+                        break
+                else:
                     return True
         return False
+
+    def surely_evicts(self) -> bool:
+        """Whether Kueue surely has victims to evict for a job that neither fits nor is hopeless."""
+        cache, queue, tally = self._cache, self.queue, self._cache.tally
+        if not self._is_foreseeable or cache.draining:
+            return False
+        [[option]] = self.shape.options
+        own = {pair: tally.held(queue, pair, self._own_below) for pair, _ in self.shortages(option)}
+        if all(short <= own[pair] for pair, short in self.shortages(option)):
+            return True
+        # It reclaims. That works if it ends within its quota, and can bring all borrowers down to theirs.
+        surplus = cache.ledger.surplus
+        return all(
+            surplus(queue, pair) + amount <= own.get(pair, 0) for pair, amount in option.asked
+        ) and all(
+            surplus(queue, pair) < 0
+            and (
+                self._reclaims_any
+                or all(surplus(q, pair) <= tally.held(q, pair, self._others_below) for q in self._others)
+            )
+            for pair in own
+        )
 
     def shortages(self, option: FlavorOption) -> Iterator[tuple[Pair, int]]:
         for pair, amount in option.asked:
@@ -160,38 +210,46 @@ class FitBounds:
 
     def victims_below(self, option: FlavorOption) -> list[float]:
         """Return, for each member of the tree, a priority that all its possible victims are below."""
-        ledger, pairs = self._cache.ledger, [pair for pair, _ in option.asked]
-        below = [float("-inf")] * len(ledger.tree.members)
-        below[self.queue], shape = self._own_below, self.shape
-        by_quota_alone = len(shape.options) <= 1 and shape.is_plain and not shape.request.needs_nodes
+        below = [float("-inf")] * len(self._cache.tree.members)
+        below[self.queue] = self._own_below
         for queue in self._others:
-            if not by_quota_alone or ledger.is_over(queue, pairs):
+            if self._may_lose(queue, option):
                 below[queue] = self._others_below
         return below
 
-    def _might_get(self, option: FlavorOption) -> bool:
+    def _might_get(self, option: FlavorOption, victims: Tally) -> bool:
         cache, queue, reclaims = self._cache, self.queue, False
         for pair, short in self.shortages(option):
             if pair[1] == "pods":
                 # Kueue's search for victims ignores this quota, and may nominate victims that are too few.
-                others = (cache.has_jobs(each, self._others_below) for each in self._others)
-                if cache.has_jobs(queue, self._own_below) or any(others):
+                others = (victims.has_jobs(each, self._others_below) for each in self._others)
+                if victims.has_jobs(queue, self._own_below) or any(others):
                     continue
                 return False
-            beyond_own = short - cache.held(queue, pair, self._own_below)
+            beyond_own = short - victims.held(queue, pair, self._own_below)
             if self._stays_within_nominal:
                 if short + cache.room(queue, pair) > cache.tree.quota(pair).total[queue]:
                     return False  # Rule K0: it asks for more than the nominal quota.
                 if beyond_own > 0 and cache.ledger.surplus(queue, pair) >= 0:
                     return False  # Rule K2: it may not reclaim.
                 reclaims |= beyond_own > 0
-            if beyond_own > 0 and beyond_own > sum(
-                cache.held(q, pair, self._others_below) for q in self._others
-            ):
+            if beyond_own > 0 and not self._others_hold(beyond_own, pair, option, victims):
                 return False
-        return not reclaims or not any(map(self._must_borrow, option.asked))  # Rule K4.
+        return not reclaims or not any(self._must_borrow(each, victims) for each in option.asked)  # Rule K4.
 
-    def _must_borrow(self, asked: tuple[Pair, int]) -> bool:
+    def _others_hold(self, amount: int, pair: Pair, option: FlavorOption, victims: Tally) -> bool:
+        for queue in self._others:
+            if (held := victims.held(queue, pair, self._others_below)) and self._may_lose(queue, option):
+                amount -= held
+                if amount <= 0:
+                    return True
+        return False
+
+    def _may_lose(self, queue: int, option: FlavorOption) -> bool:
+        """Whether another queue may give victims. Where only this quota is short, it must be borrowing it."""
+        return not self._by_quota_alone or self._cache.ledger.is_over(queue, dict(option.asked))
+
+    def _must_borrow(self, asked: tuple[Pair, int], victims: Tally) -> bool:
         (pair, amount), cache = asked, self._cache
         surplus = cache.ledger.surplus(self.queue, pair) + amount
-        return pair[1] != "pods" and surplus > cache.held(self.queue, pair, self._own_below)
+        return pair[1] != "pods" and surplus > victims.held(self.queue, pair, self._own_below)

@@ -89,7 +89,7 @@ class Mirror:
     """This is the cluster that a policy sees. It catches up with the replay only when a policy is asked."""
 
     def __init__(self, scenario: Scenario) -> None:
-        self._scenario, self._cluster = scenario, scenario.queues
+        self._scenario, self._queues, self._cluster = scenario, scenario.queues, scenario.queues
         self.jobs: dict[str, SimulatedJob] = {}
         """Those that the cluster has, by name."""
         self.line: set[SimulatedJob] = set()
@@ -115,8 +115,12 @@ class Mirror:
             self._cluster = self._cluster.update(map(self._manifest, shown), gone, self._scenario.moment(now))
         return self._cluster
 
+    def alone(self, job: SimulatedJob) -> Cluster:
+        """Return the queues with just this job, at the start of its run."""
+        return self._queues.update([self._manifest(job)], (), self._scenario.moment(job.started))
+
     def edit(self, manifests: Sequence[Mapping[str, Any]]) -> None:
-        self._cluster = self._cluster.update(manifests)
+        self._queues, self._cluster = self._queues.update(manifests), self._cluster.update(manifests)
 
     def _manifest(self, job: SimulatedJob) -> dict[str, Any]:
         causes = {"": job.evictions - job.moves, MOVED: job.moves}

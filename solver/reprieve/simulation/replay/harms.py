@@ -38,12 +38,10 @@ class HarmBound:
         self._free: list[int] = []
         self._known: dict[tuple[FitBounds, VictimLimits], float] = {}
         self._known_at = -1.0
-        self.draining = 0
 
     def shift(self, job: SimulatedJob, sign: int) -> None:
         """Add (+1) or remove (-1) a job that holds quota. 0 is for one that has begun to drain."""
         self._known_at, runs = -1.0, job.evicted_at is None
-        self.draining += 0 if runs else sign or 1
         if sign < 0:
             self._free.append(place := self._places.pop(job))
             self._facts[_PRIORITY, place] = math.inf

@@ -60,7 +60,8 @@ class HeldJobs:
 
     def __init__(self, patience: Mapping[str, Patience], top: int, cache: QuotaCache, log: HoldLog) -> None:
         """`patience` is that of each ClusterQueue that has any."""
-        self._patience, self._top, self._ledger, self.log = patience, top, cache.ledger, log
+        self._patience, self._top, self.log = patience, top, log
+        self._cache, self._ledger = cache, cache.ledger
         self.harm_bound = HarmBound(cache, min(each.eviction_cost for each in patience.values()))
         self.until: dict[SimulatedJob, float] = {}
         """When each held job is next looked at."""
@@ -110,7 +111,7 @@ class HeldJobs:
         if waited >= patience.longest_hold(waiter):
             return None
         for_one_victim = patience.wait_for(patience.eviction_cost, waiter)
-        if waited < for_one_victim and not self.harm_bound.draining:
+        if waited < for_one_victim and not self._cache.draining:
             return job.queued_at + for_one_victim
         due = patience.wait_for(self._expected_harm(bounds, now), waiter)
         return self._next_look(job, due, waiter, now) if waited < due else None

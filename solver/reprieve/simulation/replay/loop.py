@@ -8,12 +8,14 @@ from heapq import heappop, heappush
 from itertools import count
 
 from reprieve.kueue.preemption.waiters import top_priority
+from reprieve.kueue.state import KueueState
 from reprieve.simulation.replay.cache import FitBounds, QuotaCache
 from reprieve.simulation.replay.contenders import Contender, Decider
 from reprieve.simulation.replay.holds import HeldJobs, HoldLog
 from reprieve.simulation.replay.jobs import Nominee, SimulatedJob
 from reprieve.simulation.replay.meter import UsageMeter, quota_gpus
 from reprieve.simulation.replay.nodes import NodeCache
+from reprieve.simulation.replay.protections import ProtectedJobs
 from reprieve.simulation.replay.rescues import RescueLog, Scout
 from reprieve.simulation.replay.scheduler import Scheduler
 from reprieve.simulation.replay.shapes import Assignment, JobShape
@@ -84,8 +86,9 @@ class Replay:
             patience = {name: each for name, each in by_queue.items() if each}
             holds = HeldJobs(patience, self.top, cache, self.hold_log) if patience else None
             self.is_patient |= bool(patience)
+            protected = ProtectedJobs(cache, KueueState(snapshot), self.decider)
             scheduler = self.scheduler_type(
-                cache, snapshot.settings, self.decider, holds, self, self._short_cuts
+                cache, snapshot.settings, self.decider, holds, protected, self, self._short_cuts
             )
             found |= dict.fromkeys(cache.tree.queues, scheduler)
         return found
@@ -137,7 +140,7 @@ class Replay:
         """Rescue one job at most, in the trees where Kueue has had its turn. Return when to look again."""
         trees = dict.fromkeys(self.schedulers.values())
         blocked = self._blocked(each for each in trees if each not in self._retrying)
-        out_of_line = {*self._sidelined, *(job for each in trees for job in each.protected)}
+        out_of_line = {*self._sidelined, *(job for each in trees for job in each.out_of_line())}
         found = self._scout.find(blocked, (job for job in self._waiting if job not in out_of_line), self.now)
         if found:
             self._rescue(*found)
@@ -185,7 +188,9 @@ class Replay:
             job.withdrawn = True
             self.meter.waiting -= 1
             self._demand[job.queue].subtract(job.shape.demand)
-            self._review(job)
+            if scheduler := self.schedulers.get(job.queue):
+                scheduler.withdraw(job)
+                self._due[scheduler] = None
 
     def _enqueue(self, job: SimulatedJob) -> None:
         if not job.shape.refusal:
@@ -247,7 +252,7 @@ class Replay:
 
     def _review(self, job: SimulatedJob) -> None:
         scheduler = self.schedulers.get(job.queue)
-        if scheduler and (job.withdrawn or scheduler.is_due(job)):
+        if scheduler and scheduler.is_due(job):
             scheduler.review(job)
             self._due[scheduler] = None
 

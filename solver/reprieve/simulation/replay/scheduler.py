@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from reprieve.kueue.api.settings import Settings
 from reprieve.kueue.cycle.entries import CycleEntry, process_entries
-from reprieve.kueue.cycle.line import Line, is_strict
+from reprieve.kueue.cycle.line import Entry, Line, is_strict
 from reprieve.kueue.judging.attempt import STAMP_S, Attempt
 from reprieve.kueue.preemption.policies import policies_of
 from reprieve.search.problem import Choice
@@ -14,6 +14,7 @@ from reprieve.simulation.replay.cache import FitBounds, QuotaCache
 from reprieve.simulation.replay.contenders import Decider
 from reprieve.simulation.replay.holds import HeldJobs
 from reprieve.simulation.replay.jobs import Nominee, SimulatedJob
+from reprieve.simulation.replay.protections import ProtectedJobs
 from reprieve.simulation.replay.shapes import JobShape
 from reprieve_models import Plan
 
@@ -24,6 +25,8 @@ class Held(NamedTuple):
     until: float
     for_protection: bool = False
     """Otherwise it is held for patience."""
+    with_twins: bool = False
+    """Whether the others of its shape would get the same answer."""
 
 
 class EventLoop(Protocol):
@@ -51,12 +54,14 @@ class Scheduler:
         settings: Settings,
         decider: Decider,
         holds: HeldJobs | None,
+        protected: ProtectedJobs,
         loop: EventLoop,
         short_cuts: bool,
     ) -> None:
         """Without `short_cuts`, every try is put to the policy."""
         self.cache, self.holds, self._decider, self._loop = cache, holds, decider, loop
         self._settings, self._short_cuts = settings, short_cuts
+        self._protected = protected if short_cuts and protected.protections else None
         self._lines = {
             each.name: Line[SimulatedJob](is_strict(each.queue), settings)
             for each in cache.tree.members
@@ -69,8 +74,8 @@ class Scheduler:
         self._bounds: dict[JobShape, FitBounds] = {}
         self._answers: dict[SimulatedJob, Nominee | None] = {}
         """The policy's, until any quota changes hands."""
-        self.protected: dict[SimulatedJob, float] = {}
-        """The jobs that a hard protection keeps out of line, and when each is next looked at."""
+        self._out_of_line: dict[SimulatedJob, tuple[float, list[Entry[SimulatedJob]]]] = {}
+        """The twins that a hard protection keeps waiting, by their first, with their next look."""
         self._barred: dict[JobShape, Held] = {}
         """The shapes that a hard protection keeps waiting, until any quota changes hands."""
 
@@ -85,6 +90,8 @@ class Scheduler:
         self.cache.shift(job, sign)
         if self.holds:
             self.holds.harm_bound.shift(job, sign)
+        if self._protected:
+            self._protected.shift(job, sign)
         self._decider.mirror.note(job)
 
     def forget(self) -> None:
@@ -98,18 +105,30 @@ class Scheduler:
             line.wake()
             if line.head():
                 self._active[name] = line
-        for job in [*self.protected, *(self.holds.until if self.holds else ())]:
+        for job in [*self._out_of_line, *(self.holds.until if self.holds else ())]:
             self.review(job)
 
     def is_due(self, job: SimulatedJob) -> bool:
         """Whether this is the moment at which a held job was to be looked at."""
-        return self._loop.now in (self.protected.get(job), self.holds and self.holds.until.get(job))
+        if job in self._out_of_line:
+            return self._loop.now == self._out_of_line[job][0]
+        return self.holds is not None and self._loop.now == self.holds.until.get(job)
+
+    def out_of_line(self) -> Iterator[SimulatedJob]:
+        """Yield the jobs that a hard protection keeps waiting."""
+        return (job for _, twins in self._out_of_line.values() for _, _, job in twins)
+
+    def withdraw(self, job: SimulatedJob) -> None:
+        """End its hold for patience. It leaves its line when it comes to the head."""
+        if job not in self._out_of_line:
+            self.review(job)
 
     def review(self, job: SimulatedJob) -> None:
         """Put a held job back in line, unless it would surely be held again."""
         holds, now = self.holds, self._loop.now
-        if self.protected.pop(job, None) is not None:
-            self.enqueue(job)
+        if job in self._out_of_line:
+            line = self._active[job.queue] = self._lines[job.queue]
+            line.put_back(self._out_of_line.pop(job)[1])
         if holds is None or job not in holds.until:
             return
         bounds = self._bounds[job.shape]
@@ -165,18 +184,25 @@ class Scheduler:
 
     def _head_of(self, line: Line[SimulatedJob], now: float) -> tuple[SimulatedJob | None, Nominee | None]:
         """Return a queue's head and its nomination. Jobs that are withdrawn or held leave the queue first."""
+        barred, found = [], None
         while head := line.head():
             nominee = None if head.withdrawn else self.nominate(head, now)
             if isinstance(nominee, Held) and nominee.for_protection:
-                self.protected[head] = nominee.until
-                if nominee.until < math.inf:
-                    self._loop.remind(head, nominee.until)
-            elif isinstance(nominee, Held) and self.holds:
+                barred.append((nominee.until, line.take_out(head, nominee.with_twins)))
+                continue
+            if isinstance(nominee, Held) and self.holds:
                 self._hold(self.holds, head, nominee.until)
             elif not head.withdrawn and not isinstance(nominee, Held):
-                return head, nominee
+                found = nominee
+                break
             line.take(head)
-        return None, None
+        for until, twins in barred:
+            # Those behind the head are tried in a later cycle, when the answer may be another.
+            first, ahead = twins[0][2], twins[:1] + line.put_back(twins[1:], head) if head else twins
+            self._out_of_line[first] = until, ahead
+            if until < math.inf:
+                self._loop.remind(first, until)
+        return head, found
 
     def _granted(self, nominees: list[Nominee], blocked: list[SimulatedJob], now: float) -> list[Nominee]:
         """Return the nominees that may go ahead, once the blocked heads have reserved their quota."""
@@ -203,7 +229,7 @@ class Scheduler:
         self._lines[nominee.job.queue].after(nominee.job, "admitted")
         self._loop.start(nominee)
         # One that this leaves with no victims goes back in line, where under StrictFIFO it stops others.
-        for job in [each for each in self.protected if is_strict(each.shape.request.queue)]:
+        for job in [each for each in self._out_of_line if is_strict(each.shape.request.queue)]:
             self.review(job)
         return True
 
@@ -231,6 +257,8 @@ class Scheduler:
             return self._answers[job]
         if (barred := self._barred.get(job.shape)) and now < barred.until:
             return barred
+        if self._is_barred(bounds, now) and bounds.surely_evicts():
+            return self._bar(job, self._next_end(now))
         may_foresee = self._short_cuts and bounds.is_simple and not self._decider.has_evicted_for(job)
         if self.holds and may_foresee and (until := self.holds.foreseen(bounds, job, now)):
             return Held(until)
@@ -248,6 +276,8 @@ class Scheduler:
         if contender.as_controller:
             # The controller hears of a job only when Kueue is refused an eviction for it.
             is_refused = any(each.evicted_at is None for each in nominee.victims)
+            if is_refused and self._is_barred(self._bounds[job.shape], now):
+                return self._bar(job, self._next_end(now))
             return self._as_controller(self._decider.attempt(job, now), job, now) if is_refused else nominee
         if contender.policy == "greedy":
             return nominee
@@ -259,14 +289,27 @@ class Scheduler:
     def _as_controller(self, attempt: Attempt, job: SimulatedJob, now: float) -> Nominee | Held | None:
         judgement, answer = self._decider.answer(attempt, job, now)
         if answer.kind == "protected":
-            held = Held(now + attempt.next_end_s + STAMP_S, for_protection=True)
-            if self._short_cuts and not policies_of(attempt.request.queue).own.by_age:
-                self._barred[job.shape] = held
-            return held
+            return self._bar(job, now + attempt.next_end_s)
         plan = judgement.kueue if answer.kind == "hand-over" else judgement.chosen
         nominee = self._nominee_of(job, plan, [each.name for each in plan.victims])
         nominee = nominee._replace(is_ours=answer.kind == "evict")
         return self._patiently(nominee, judgement.chosen, now) if answer.may_be_patient else nominee
+
+    def _is_barred(self, bounds: FitBounds, now: float) -> bool:
+        """Whether the jobs that no hard protection covers surely hold too little to make room."""
+        protected = self._protected
+        return protected is not None and not bounds.has_rules and bounds.lacks_quota(protected.exposed(now))
+
+    def _next_end(self, now: float) -> float:
+        return self._protected.next_end(now) if self._protected else math.inf
+
+    def _bar(self, job: SimulatedJob, next_end: float) -> Held:
+        """Hold a job for a hard protection. The time is rounded, as a stamp in a manifest is."""
+        with_twins = self._short_cuts and not policies_of(job.shape.request.queue).own.by_age
+        held = Held(round(next_end + STAMP_S, 3), True, with_twins)
+        if with_twins:
+            self._barred[job.shape] = held
+        return held
 
     def _patiently(self, nominee: Nominee, plan: Plan, now: float) -> Nominee | Held:
         job = nominee.job
