@@ -121,10 +121,11 @@ class Difference(Result):
     base: float | None = Field(description="The mean over the runs that are compared against")
     value: float | None
     change: float | None = Field(description="-0.25 is a quarter less. Null if the base is 0")
-    interval: tuple[float, float] | None = Field(description="95% confidence, from two seeds on")
+    interval: tuple[float, float] | None = Field(description="95% confidence, if seeds differ")
     clear: bool | None = Field(
-        default=None, description="Whether the seeds rule out chance. Null with one seed"
+        default=None, description="Whether the seeds rule out chance. Null with one seed, or alike ones"
     )
+    seeds_alike: bool = Field(default=False, description="The seeds changed nothing, so they count as one")
 
 
 class Comparison(Result):
@@ -146,6 +147,14 @@ class QueueChange(Result):
     difference: Difference
 
 
+class PriorityChange(Result):
+    """A figure of the jobs of one priority that moved clearly or, with one seed, seemed to."""
+
+    priority: int
+    figure: str
+    difference: Difference
+
+
 class Standing(Result):
     """One place in a ranking: a policy under an overlay.
 
@@ -158,6 +167,8 @@ class Standing(Result):
     behind_first: Difference | None
     winners: list[QueueChange]
     losers: list[QueueChange]
+    priority_winners: list[PriorityChange] = []
+    priority_losers: list[PriorityChange] = []
 
 
 class Ranking(Result):
@@ -180,3 +191,6 @@ class SimulationReport(Result):
     comparisons: list[Comparison]
     rankings: list[Ranking] = []
     recorded: dict[str, Tally] | None = Field(default=None, description="What really happened, in a history")
+    checkpoint_s: float | None = Field(default=None, description="The interval that was assumed, if any")
+    restart_s: float = Field(default=0.0, description="The time to resume that was assumed")
+    assumed_costs: str = Field(default="", description="Those two in a sentence. Empty in older reports")

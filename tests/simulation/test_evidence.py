@@ -6,6 +6,7 @@ from reprieve.simulation import simulate
 from reprieve.simulation.report import conclusion, narration
 from reprieve.simulation.report.comparing import comparisons_of, difference
 from reprieve.simulation.report.ranking import rankings_of
+from reprieve_models import Notice
 from tests import builders as b
 from tests.simulation.tables import files, manifests
 from tests.simulation.test_paper import RECLAIM, TWO_TEAMS
@@ -18,6 +19,9 @@ from tests.simulation.test_paper import RECLAIM, TWO_TEAMS
         ([100] * 4, [63, 70, 60, 67], True),
         ([100], [10], None),
         ([5, 5], [5, 5], False),
+        ([100] * 3, [63] * 3, None),
+        ([100] * 3, [63, 63.1, 63], None),
+        ([10, 20, 40], [5, 10, 20], True),
         ([0, 0, 0], [0, 0, 9], False),
         ([8, 9, 10], [0, 0, 0], True),
     ],
@@ -53,6 +57,49 @@ def test_seeds_that_disagree_are_no_finding(tmp_path):
     assert "no clear difference from greedy" in noisy
     assert "35% less lost work (-42% to -28%)" in steady
     assert "fewest is clearly the best on lost work" in steady
+
+
+def test_seeds_that_change_nothing_give_no_confidence(tmp_path):
+    report = with_lost_work(simulate(*files(tmp_path, TWO_TEAMS, *RECLAIM), seeds=3), 63, 63, 63)
+    lost, words = report.comparisons[0].figures["lost_gpu_hours"], said(report)
+    assert (lost.interval, lost.clear, lost.seeds_alike) == (None, None, True)
+    assert "the seeds changed nothing" in conclusion.headline(report) and "37% less lost work and" in words
+    assert "confidence" not in words and "clearly" not in words
+
+
+def test_guessed_durations_give_no_confidence(tmp_path):
+    report = with_lost_work(simulate(*files(tmp_path, TWO_TEAMS, *RECLAIM), seeds=4), 63, 70, 60, 67)
+    report = report.model_copy(update={"assumptions": [Notice(code="guessed-durations", message="")]})
+    assert conclusion.headline(report).endswith("but most durations were guessed.")
+    shown = said(report) + str(list(narration.totals(report)))
+    assert "clearly" not in shown and "% to" not in shown
+
+
+def test_every_queue_and_priority_that_is_worse_off_is_named(tmp_path):
+    report = simulate(*files(tmp_path, TWO_TEAMS, *RECLAIM), seeds=2)
+
+    def delayed(run):
+        def group(delay_s):
+            return report.runs[0].by_queue["owner"].model_copy(update={"mean_delay_s": delay_s + run.seed})
+
+        late = 100 if run.label == "greedy" else 122
+        groups = {
+            "by_queue": {name: group(late) for name in "abcde"},
+            "by_priority": {0: group(100), 1000: group(late)},
+        }
+        return run.model_copy(update=groups)
+
+    report = with_lost_work(report.model_copy(update={"runs": list(map(delayed, report.runs))}), 60, 70)
+    for name in (*"abcde", "priority 1000"):
+        assert f" {name} (mean delay 1m 40s -> 2m 02s)" in said(report)
+    assert "priority 0" not in said(report)
+    assert [each.priority for each in report.rankings[0].standings[0].priority_losers] == [1000]
+
+
+def test_the_report_says_what_it_assumes(tmp_path):
+    report = simulate(*files(tmp_path, TWO_TEAMS, *RECLAIM), checkpoint="none", restart="5m")
+    assert (report.checkpoint_s, report.restart_s) == (None, 300)
+    assert "save no checkpoints and take 5m to restart" in report.assumed_costs
 
 
 def test_one_seed_is_said_to_show_nothing(tmp_path):

@@ -23,8 +23,9 @@ def report(tmp_path_factory):
 @pytest.mark.parametrize("width", [1280, 400])
 def test_it_opens_with_its_conclusion(report, tmp_path, page_at, width):  # noqa: F811
     page = page_at(saved(report, tmp_path), width=width)
-    assert "fewest with patience is clearly the best on lost work" in page.inner_text("h1")
-    assert "over 3 seeds" in page.inner_text("h1")
+    assert "fewest with patience comes first on lost work" in page.inner_text("h1")
+    assert "the seeds changed nothing" in page.inner_text("h1")
+    assert "save every 2h20m and restart at no cost" in page.inner_text("#assumed")
     assert "The greedy is Kueue" in page.inner_text("#conclusion")
     assert "Worse off: owner (mean delay 0s" in page.inner_text("#conclusion")
     box, table = (page.locator(each).first.bounding_box() for each in ("#conclusion", "table"))

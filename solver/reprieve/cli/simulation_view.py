@@ -14,6 +14,7 @@ def show_simulation(terminal: Terminal, report: SimulationReport) -> None:
         terminal.say()
     terminal.say(narration.subject(report), "dim")
     terminal.say(conclusion.headline(report), "bold")
+    terminal.say(report.assumed_costs, "dim")
     for sentence in conclusion.findings(report):
         terminal.item("-", sentence)
     for table in (*narration.totals(report), *narration.breakdowns(report)):

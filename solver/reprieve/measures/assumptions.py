@@ -2,6 +2,7 @@
 
 import math
 from datetime import timedelta
+from typing import Any
 
 from reprieve.common.cells import parse_duration, parse_field
 
@@ -37,6 +38,15 @@ def assumed_costs(checkpoint_s: float, restart_s: float) -> str:
         saves = f"save every {_exactly(checkpoint_s)}" if checkpoint_s else "save continuously"
     restarts = f"take {_exactly(restart_s)} to restart" if restart_s else "restart at no cost"
     return f"Assumes that jobs {saves} and {restarts}, unless their annotations or a policy say otherwise."
+
+
+def report_fields(checkpoint_s: float, restart_s: float) -> dict[str, Any]:
+    """Return the fields in which every report states what was assumed."""
+    return {
+        "checkpoint_s": checkpoint_s if checkpoint_s < math.inf else None,
+        "restart_s": restart_s,
+        "assumed_costs": assumed_costs(checkpoint_s, restart_s),
+    }
 
 
 def _text(span: Span) -> str:

@@ -13,7 +13,7 @@ from reprieve.common.fanout import Workers, usable_cores
 from reprieve.common.wording import some
 from reprieve.contract.protections import ProtectionsOption
 from reprieve.kueue.decision import SCHEDULER
-from reprieve.measures.assumptions import Span, checkpoint_seconds, span_seconds
+from reprieve.measures.assumptions import Span, checkpoint_seconds, report_fields, span_seconds
 from reprieve.measures.objectives import ObjectiveOption
 from reprieve.patience import Patience
 from reprieve.policies import Policy
@@ -195,6 +195,7 @@ def run_simulation(
         comparisons=list(comparisons_of(runs)),
         rankings=list(rankings_of(runs, request.rank_by)),
         recorded=results[0].recorded,
+        **report_fields(request.settings.checkpoint, request.settings.restart),
     )
 
 

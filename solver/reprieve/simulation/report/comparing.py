@@ -14,6 +14,8 @@ COMPARED = ("evictions", "repeated_evictions", "lost_gpu_hours", "mean_delay_s",
 """The fields of `Figures` that get a comparison."""
 _ROUNDING = 1e-9
 """An interval must be further than this from zero for a difference to count as clear."""
+_ALIKE = 0.005
+"""Seeds changed nothing if their figures all lie within this part of the largest."""
 _T_975 = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262)
 """Student's t for a 95% interval, from one degree of freedom on."""
 
@@ -22,12 +24,16 @@ def difference(bases: Sequence[float | None], values: Sequence[float | None]) ->
     """Compare one figure of two series, paired by seed.
 
     The change is the ratio of the means. Its 95% interval comes from the delta method, on the log scale.
+    Seeds that change neither series are one replay made several times, so they give no interval.
     """
     pairs = [(x, y) for x, y in zip(bases, values, strict=True) if x is not None and y is not None]
     base, value = (mean_of(each) for each in (zip(*pairs, strict=True) if pairs else (bases, values)))
     change = value / base - 1 if base and value is not None else None
     if len(pairs) < 2 or base is None or value is None:
         return Difference(base=base, value=value, change=change, interval=None)
+    if all(max(each) - min(each) <= _ALIKE * max(each) for each in zip(*pairs, strict=True)):
+        same = False if base == value else None
+        return Difference(base=base, value=value, change=change, interval=None, clear=same, seeds_alike=True)
     margin = _student(len(pairs) - 1) / math.sqrt(len(pairs))
     if not base or not value:
         clear = abs(value - base) > margin * stdev(y - x for x, y in pairs)

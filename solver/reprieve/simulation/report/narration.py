@@ -86,7 +86,10 @@ def totals(report: SimulationReport) -> Iterator[ReportTable]:
     yield _harm(report, series)
     if found := [each for each in report.comparisons if each.against == "greedy"]:
         rows = [
-            [series_name(report, each.label, each.overlay), *(change(each.figures[name]) for name in _HARM)]
+            [
+                series_name(report, each.label, each.overlay),
+                *(change(report, each.figures[name]) for name in _HARM),
+            ]
             for each in found
         ]
         yield ReportTable("Against the greedy", ["Policy", *_headings(_HARM)], rows, _certainty(report))
@@ -133,7 +136,14 @@ def _doubt(difference: Difference) -> str:
 def _certainty(report: SimulationReport) -> str:
     if seed_count(report) == 1:
         return "These are one seed's figures, which show nothing by themselves."
-    return "In brackets are 95% intervals, paired by seed. Unclear means no clear difference."
+    if phrases.rests_on_guesses(report):
+        return "Most durations were guessed, so these figures are rough, and have no intervals."
+    if phrases.seeds_changed_nothing(report):
+        return "The seeds changed nothing, so there are no intervals."
+    return (
+        "In brackets are 95% intervals, paired by seed, where the seeds made a difference. Unclear means no "
+        "clear difference."
+    )
 
 
 def _harm(report: SimulationReport, series: Series) -> ReportTable:
@@ -155,7 +165,7 @@ def _harm(report: SimulationReport, series: Series) -> ReportTable:
 def _ranked(report: SimulationReport, ranking: Ranking) -> ReportTable:
     label, columns = ranking.standings[0].label, _HARM[:3]
     changes = {
-        each.overlay: [change(each.figures[name]) for name in columns]
+        each.overlay: [change(report, each.figures[name]) for name in columns]
         for each in report.comparisons
         if (each.against, each.label, each.queue) == ("before", label, None)
     }

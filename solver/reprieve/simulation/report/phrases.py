@@ -35,18 +35,31 @@ def percent(change: float) -> str:
     return f"{round(change * 100):+}%" if round(change * 100) else "0%"
 
 
-def interval(difference: Difference) -> str:
-    return f" ({' to '.join(map(percent, difference.interval))})" if difference.interval else ""
+def interval(report: SimulationReport, difference: Difference) -> str:
+    """Write no interval that would claim more than is known, or whose ends would read the same."""
+    ends = dict.fromkeys(map(percent, difference.interval or ()))
+    return f" ({' to '.join(ends)})" if len(ends) == 2 and not rests_on_guesses(report) else ""
 
 
-def change(difference: Difference) -> str:
+def change(report: SimulationReport, difference: Difference) -> str:
     if difference.base == difference.value:
         return "same"
     if difference.clear is False:
-        return f"unclear{interval(difference)}"
+        return f"unclear{interval(report, difference)}"
     if difference.change is None:
         return "from 0" if difference.base == 0 else "-"
-    return f"{percent(difference.change)}{interval(difference)}"
+    return f"{percent(difference.change)}{interval(report, difference)}"
+
+
+def rests_on_guesses(report: SimulationReport) -> bool:
+    """Whether most durations were guessed. No seed varies a guess, so no interval covers its error."""
+    return any(each.code == "guessed-durations" for each in report.assumptions)
+
+
+def seeds_changed_nothing(report: SimulationReport) -> bool:
+    figures = (one for each in report.comparisons if each.queue is None for one in each.figures.values())
+    known = [each for each in figures if None not in (each.base, each.value)]
+    return bool(known) and all(each.seeds_alike for each in known)
 
 
 def seed_count(report: SimulationReport) -> int:

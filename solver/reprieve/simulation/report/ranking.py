@@ -1,20 +1,29 @@
-"""This module ranks policies and overlays, and finds the queues that win and lose by each."""
+"""This module ranks policies and overlays, and finds the queues and priorities that win and lose by each."""
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import Literal, TypeVar
 
 from reprieve.simulation.report.comparing import differences, mean_field, queues_of, series_of, within
-from reprieve_models.simulations import QueueChange, Ranking, SimulatedRun, Standing
+from reprieve_models.simulations import (
+    Difference,
+    Figures,
+    PriorityChange,
+    QueueChange,
+    Ranking,
+    SimulatedRun,
+    Standing,
+)
 
 RANKED_BY = {"evictions": "evictions", "lost-work": "lost_gpu_hours", "delay": "mean_delay_s"}
 
 _LEAST_CHANGE = {"unfinished": 0.0, "mean_delay_s": 1.0, "lost_gpu_hours": 0.01, "evictions": 0.0}
-"""What a queue can win or lose, the gravest first. Smaller changes than these make no winner or loser."""
+"""What a group can win or lose, the gravest first. Smaller changes than these make no winner or loser."""
 _LEAST_PART = 0.05
-"""A change below this part of a queue's own figure makes it no winner or loser either."""
+"""A change below this part of a group's own figure makes it no winner or loser either."""
 
 _Runs = Sequence[SimulatedRun]
+_Change = TypeVar("_Change", QueueChange, PriorityChange)
 
 
 def rankings_of(runs: _Runs, rank_by: str | None) -> Iterator[Ranking]:
@@ -45,33 +54,53 @@ def _ranking(among: Literal["policies", "overlays"], entrants: Sequence[_Runs], 
 
     ranked, standings = sorted(entrants, key=harm), []
     for runs in ranked:
-        changes = list(_changes(entrants[0], runs))
+        queues, priorities = list(_of_queues(entrants[0], runs)), list(_of_priorities(entrants[0], runs))
         standing = Standing(
             label=runs[0].label,
             overlay=runs[0].overlay,
             value=mean_field(runs, figure),
             behind_first=None if runs is ranked[0] else differences(ranked[0], runs)[figure],
-            winners=sorted((each for each in changes if _rise(each) < 0), key=_gravity),
-            losers=sorted((each for each in changes if _rise(each) > 0), key=_gravity),
+            winners=_moved(queues, -1),
+            losers=_moved(queues, +1),
+            priority_winners=_moved(priorities, -1),
+            priority_losers=_moved(priorities, +1),
         )
         standings.append(standing)
     return Ranking(among=among, by=figure, standings=standings)
 
 
-def _changes(bases: _Runs, runs: _Runs) -> Iterator[QueueChange]:
+def _of_queues(bases: _Runs, runs: _Runs) -> Iterator[QueueChange]:
     for queue in queues_of(runs):
-        figures = differences(within(queue, bases), within(queue, runs))
-        for name, least in _LEAST_CHANGE.items():
-            change = QueueChange(queue=queue, figure=name, difference=figures[name])
-            noticeable = max(least, _LEAST_PART * (figures[name].base or 0))
-            if figures[name].clear is not False and abs(_rise(change)) > noticeable:
-                yield change
+        for name, moved in _changes(within(queue, bases), within(queue, runs)):
+            yield QueueChange(queue=queue, figure=name, difference=moved)
 
 
-def _rise(change: QueueChange) -> float:
-    base, value = change.difference.base, change.difference.value
-    return 0.0 if base is None or value is None else value - base
+def _of_priorities(bases: _Runs, runs: _Runs) -> Iterator[PriorityChange]:
+    """A lone priority is the whole cluster, and no group within it."""
+    priorities = sorted({each for run in runs for each in run.by_priority})
+    for priority in priorities if priorities[1:] else ():
+        sides = ([run.by_priority.get(priority) for run in each] for each in (bases, runs))
+        for name, moved in _changes(*sides):
+            yield PriorityChange(priority=priority, figure=name, difference=moved)
 
 
-def _gravity(change: QueueChange) -> tuple[int, float]:
-    return list(_LEAST_CHANGE).index(change.figure), -abs(_rise(change))
+def _changes(
+    bases: Sequence[Figures | None], values: Sequence[Figures | None]
+) -> Iterator[tuple[str, Difference]]:
+    figures = differences(bases, values)
+    for name, least in _LEAST_CHANGE.items():
+        noticeable = max(least, _LEAST_PART * (figures[name].base or 0))
+        if figures[name].clear is not False and abs(_rise(figures[name])) > noticeable:
+            yield name, figures[name]
+
+
+def _moved(changes: Sequence[_Change], way: int) -> list[_Change]:
+    """Return those that rose, or with a `way` of -1 those that fell, the gravest first."""
+    return sorted(
+        (each for each in changes if way * _rise(each.difference) > 0),
+        key=lambda each: (list(_LEAST_CHANGE).index(each.figure), -abs(_rise(each.difference))),
+    )
+
+
+def _rise(moved: Difference) -> float:
+    return 0.0 if moved.base is None or moved.value is None else moved.value - moved.base
