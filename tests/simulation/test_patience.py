@@ -203,7 +203,7 @@ def test_in_a_replay_no_hold_outlasts_its_cap_and_no_plan_beats_the_bound(scenar
 
     def checked(holds, bounds, plan, nominee, now):
         harm = sum(1 + each.lost_work for each in plan.victims if not each.already_evicted)
-        assert holds.harm_bound.least(bounds, VictimLimits(), now) <= harm + 1e-6
+        assert holds._harm_bound.least(bounds, VictimLimits(), now) <= harm + 1e-6
         return advised(holds, bounds, plan, nominee, now)
 
     replay = Replay(scenario, contenders_of([], ["balanced"], patience=HASTY)[1])

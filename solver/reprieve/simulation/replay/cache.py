@@ -59,6 +59,7 @@ class QuotaCache:
         self.tally = Tally(tree)
         self.draining = 0
         self._room: dict[tuple[int, Pair], int] = {}
+        self._borrowers: dict[tuple[Pair, ...], list[int]] = {}
 
     def shift(self, job: SimulatedJob, sign: int) -> None:
         """Charge (+1) or release (-1) the quota and the nodes that a job holds."""
@@ -67,6 +68,7 @@ class QuotaCache:
         self.draining += 0 if job.evicted_at is None else sign or 1
         self.nodes.shift(job.on_nodes, sign)
         self._room.clear()
+        self._borrowers.clear()
 
     def room(self, queue: int, pair: Pair) -> int:
         """Return how much more of a flavor's resource a queue can get, borrowing included."""
@@ -74,6 +76,12 @@ class QuotaCache:
         if room is None:
             room = self._room[queue, pair] = self.ledger.available(queue, pair)
         return room
+
+    def borrowers(self, pairs: tuple[Pair, ...]) -> list[int]:
+        """Return the queues that use more than their quota of any of these."""
+        if pairs not in self._borrowers:
+            self._borrowers[pairs] = [e for e in self.tree.queues.values() if self.ledger.is_over(e, pairs)]
+        return self._borrowers[pairs]
 
     def has_room(self, queue: int, usage: Mapping[Pair, int]) -> bool:
         return all(amount <= self.room(queue, pair) for pair, amount in usage.items())
@@ -212,9 +220,8 @@ class FitBounds:
         """Return, for each member of the tree, a priority that all its possible victims are below."""
         below = [float("-inf")] * len(self._cache.tree.members)
         below[self.queue] = self._own_below
-        for queue in self._others:
-            if self._may_lose(queue, option):
-                below[queue] = self._others_below
+        for queue in self._losers(option):
+            below[queue] = self._others_below
         return below
 
     def _might_get(self, option: FlavorOption, victims: Tally) -> bool:
@@ -238,16 +245,17 @@ class FitBounds:
         return not reclaims or not any(self._must_borrow(each, victims) for each in option.asked)  # Rule K4.
 
     def _others_hold(self, amount: int, pair: Pair, option: FlavorOption, victims: Tally) -> bool:
-        for queue in self._others:
-            if (held := victims.held(queue, pair, self._others_below)) and self._may_lose(queue, option):
-                amount -= held
-                if amount <= 0:
-                    return True
+        for queue in self._losers(option):
+            amount -= victims.held(queue, pair, self._others_below)
+            if amount <= 0:
+                return True
         return False
 
-    def _may_lose(self, queue: int, option: FlavorOption) -> bool:
-        """Whether another queue may give victims. Where only this quota is short, it must be borrowing it."""
-        return not self._by_quota_alone or self._cache.ledger.is_over(queue, dict(option.asked))
+    def _losers(self, option: FlavorOption) -> list[int]:
+        """Return the other queues that may give victims. Where only this quota is short, they borrow it."""
+        if not self._by_quota_alone:
+            return self._others
+        return [each for each in self._cache.borrowers(option.pairs) if each != self.queue]
 
     def _must_borrow(self, asked: tuple[Pair, int], victims: Tally) -> bool:
         (pair, amount), cache = asked, self._cache

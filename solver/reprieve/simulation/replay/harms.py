@@ -38,6 +38,8 @@ class HarmBound:
         self._free: list[int] = []
         self._known: dict[tuple[FitBounds, VictimLimits], float] = {}
         self._known_at = -1.0
+        self._harms: Floats = np.zeros(0)
+        """What it would cost to evict each job at that time."""
 
     def shift(self, job: SimulatedJob, sign: int) -> None:
         """Add (+1) or remove (-1) a job that holds quota. 0 is for one that has begun to drain."""
@@ -67,21 +69,33 @@ class HarmBound:
     def least(self, bounds: FitBounds, limits: VictimLimits, now: float) -> float:
         """Return a lower bound on the harm of every plan within the limits."""
         if self._known_at != now:
-            self._known, self._known_at = {}, now
+            self._known, self._known_at, facts = {}, now, self._facts
+            lost = unsaved_s(now - facts[_STARTED], facts[_INTERVAL], facts[_WARM_UP]) + facts[_RESTART]
+            self._harms = (self._eviction_cost + facts[_SIZE] * lost / 3600) * facts[_RUNS]
         if (bounds, limits) not in self._known:
             self._known[bounds, limits] = max(
-                min((self._least_on(each, bounds, limits, now) for each in options), default=0.0)
+                min((self._least_on(each, bounds, limits) for each in options), default=0.0)
                 for options in bounds.shape.options
             )
         return self._known[bounds, limits]
 
-    def _least_on(self, option: FlavorOption, bounds: FitBounds, limits: VictimLimits, now: float) -> float:
+    def next_save(self, bounds: FitBounds, since: float) -> float:
+        """Return when a possible victim next saves a checkpoint."""
+        options = (each for options in bounds.shape.options for each in options)
+        facts = self._facts[
+            :, np.any([self._may_go(each, bounds, VictimLimits()) for each in options], axis=0)
+        ]
+        begun, interval = facts[_STARTED] + facts[_WARM_UP], facts[_INTERVAL]
+        return since + float((interval - np.maximum(since - begun, 0) % interval).min(initial=math.inf))
+
+    def _least_on(self, option: FlavorOption, bounds: FitBounds, limits: VictimLimits) -> float:
         if not (shortages := list(bounds.shortages(option))):
             return 0.0
-        facts = self._facts[:, self._may_go(option, bounds, limits)]
-        lost = unsaved_s(now - facts[_STARTED], facts[_INTERVAL], facts[_WARM_UP]) + facts[_RESTART]
-        harms = (self._eviction_cost + facts[_SIZE] * lost / 3600) * facts[_RUNS]
-        return max(_cheapest_cover(harms, facts[self._pairs[pair]], short) for pair, short in shortages)
+        may_go = self._may_go(option, bounds, limits)
+        return max(
+            _cheapest_cover(self._harms, self._facts[self._pairs[pair]] * may_go, short)
+            for pair, short in shortages
+        )
 
     def _may_go(self, option: FlavorOption, bounds: FitBounds, limits: VictimLimits) -> Bools:
         below = np.minimum(bounds.victims_below(option), limits.priority + 1)
@@ -93,8 +107,9 @@ class HarmBound:
 
 def _cheapest_cover(harms: Floats, amounts: Floats, short: int) -> float:
     """Return the least harm that frees this much, as a fractional knapsack: victims may go in part."""
-    parts = np.minimum(amounts[amounts > 0], short)
-    rates = harms[amounts > 0] / parts
+    useful = amounts.nonzero()
+    parts = np.minimum(amounts[useful], short)
+    rates = harms[useful] / parts
     order = rates.argsort()
     parts = parts[order]
     return float(rates[order] @ np.minimum(parts, np.maximum(short - parts.cumsum() + parts, 0)))

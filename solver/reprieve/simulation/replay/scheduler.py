@@ -15,7 +15,7 @@ from reprieve.simulation.replay.contenders import Decider
 from reprieve.simulation.replay.holds import HeldJobs
 from reprieve.simulation.replay.jobs import Nominee, SimulatedJob
 from reprieve.simulation.replay.protections import ProtectedJobs
-from reprieve.simulation.replay.shapes import JobShape
+from reprieve.simulation.replay.shapes import Assignment, JobShape
 from reprieve_models import Plan
 
 
@@ -72,6 +72,7 @@ class Scheduler:
         self._nominated: set[str] = set()
         """The queues whose head had a way to start in the last cycle."""
         self._bounds: dict[JobShape, FitBounds] = {}
+        self._fits: dict[FitBounds, tuple[Assignment | None, bool]] = {}
         self._answers: dict[SimulatedJob, Nominee | None] = {}
         """The policy's, until any quota changes hands."""
         self._out_of_line: dict[SimulatedJob, tuple[float, list[Entry[SimulatedJob]]]] = {}
@@ -89,13 +90,14 @@ class Scheduler:
         """Charge (+1) or release (-1) what a job holds. 0 is for one that has begun to work or to drain."""
         self.cache.shift(job, sign)
         if self.holds:
-            self.holds.harm_bound.shift(job, sign)
+            self.holds.shift(job, sign)
         if self._protected:
             self._protected.shift(job, sign)
         self._decider.mirror.note(job)
 
     def forget(self) -> None:
         """Drop the policy's answers, as quota or nodes have changed hands."""
+        self._fits.clear()
         self._answers.clear()
         self._barred.clear()
 
@@ -132,7 +134,7 @@ class Scheduler:
         if holds is None or job not in holds.until:
             return
         bounds = self._bounds[job.shape]
-        is_sure = self._short_cuts and not job.withdrawn and not bounds.is_hopeless()
+        is_sure = self._short_cuts and not job.withdrawn and not self._fit(bounds)[1]
         if not is_sure or (until := holds.foreseen(bounds, job, now)) is None:
             holds.lift(job, now)
             self.enqueue(job)
@@ -249,10 +251,9 @@ class Scheduler:
         """Return what a job would take, or that it is held. Return None for a job that is blocked."""
         bounds = self._bounds[job.shape]
         if self._short_cuts:
-            if assignment := bounds.first_fit():
-                return Nominee(job, assignment)
-            if bounds.is_hopeless():
-                return None
+            assignment, is_hopeless = self._fit(bounds)
+            if assignment or is_hopeless:
+                return assignment and Nominee(job, assignment)
         if job in self._answers:
             return self._answers[job]
         if (barred := self._barred.get(job.shape)) and now < barred.until:
@@ -266,6 +267,13 @@ class Scheduler:
         if not isinstance(answer, Held):
             self._answers[job] = answer
         return answer
+
+    def _fit(self, bounds: FitBounds) -> tuple[Assignment | None, bool]:
+        """Return where a shape surely fits, and whether it is hopeless, until any quota changes hands."""
+        if bounds not in self._fits:
+            assignment = bounds.first_fit()
+            self._fits[bounds] = assignment, not assignment and bounds.is_hopeless()
+        return self._fits[bounds]
 
     def _asked(self, job: SimulatedJob, now: float) -> Nominee | Held | None:
         """Ask Kueue, and then the contender. Where Kueue finds no way, only a rescue starts the job."""

@@ -32,6 +32,10 @@ class FlavorOption(NamedTuple):
     flavor: str
     asked: tuple[tuple[Pair, int], ...]
 
+    @property
+    def pairs(self) -> tuple[Pair, ...]:
+        return tuple(dict(self.asked))
+
 
 @dataclass(eq=False)
 class Assignment:
