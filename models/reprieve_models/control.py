@@ -83,3 +83,5 @@ class ControlRecord(Result):
     decision_s: float = Field(default=0.0, description="From the signal to the first write")
     proof: Proof = "none"
     warnings: list[Notice] = []
+    checkpoint_s: float | None = Field(default=None, description="The interval that was assumed, if any")
+    restart_s: float = Field(default=0.0, description="The time to resume that was assumed")

@@ -59,7 +59,10 @@ class Alternative(Result):
 
 
 class Saving(Result):
-    """The evictions and hours that a smaller plan spares. Hours are negative if it loses more work."""
+    """The evictions and hours that a smaller plan spares. Hours are negative if it loses more work.
+
+    Evictions can be negative too, where the objective does not put them first.
+    """
 
     certainty: Certainty
     flavors: Literal["same", "other"] = "same"
@@ -197,4 +200,7 @@ class AuditReport(Result):
     groups: list[Group] = []
     price: float | None = Field(default=None, description="Of one device for an hour")
     checkpoint_s: float | None = Field(default=None, description="The interval that was assumed, if any")
+    restart_s: float = Field(default=0.0, description="The time to resume that was assumed")
+    assumed_costs: str = Field(default="", description="Those two in a sentence. Empty in older reports")
+    objective: str = Field(default="fewest", description="By which a plan is better than the scheduler's")
     rules: dict[str, str] = Field(default={}, description="The meaning of each rule that a decision names")

@@ -137,6 +137,16 @@ class CheckpointDefaults(_Section):
     restart_cost: Duration | None = _about("How long a job takes to resume.")
 
 
+@record
+class AssumedCosts(Object):
+    """Our own kind of object, which states what `--checkpoint` and `--restart` do.
+
+    It counts for every queue, after all annotations and policies.
+    """
+
+    checkpoints: Annotated[CheckpointDefaults, at("spec")]
+
+
 class TenantAnnotations(_Section):
     """Bounds on reprieve's annotations, where a tenant has put them on a job or a LocalQueue."""
 

@@ -37,7 +37,7 @@ def test_gpus_are_devices_and_the_released_fields_stay_weighted(tmp_path, reques
     assert (victim.gpus, victim.lost_device_hours, victim.size, victim.lost_work) == (gpus, gpus, size, size)
     assert (report.totals.losses.lost_device_hours, report.totals.lost_gpu_hours) == (gpus, size)
     assert "lost 16 GPU-hours" in narration.headline(report)[0]
-    assert f"{size} weighted hours" in next(narration.footnotes(report))
+    assert f"{size} weighted hours" in list(narration.footnotes(report))[1]
 
 
 @pytest.mark.parametrize(
@@ -99,6 +99,74 @@ def test_a_checkpoint_interval_is_for_those_that_report_none(tmp_path, annotatio
     assert report.totals.losses.lost_device_hours == pytest.approx(minutes / 60)
 
 
+@pytest.mark.parametrize(
+    ("annotations", "policies", "minutes"),
+    [
+        ({}, [], 65),
+        ({"reprieve/restart-cost": "0s"}, [], 60),
+        ({}, [b.policy("rules", checkpoints={"restartCost": "1m"})], 61),
+    ],
+)
+def test_a_restart_cost_is_for_those_of_which_nothing_says(tmp_path, annotations, policies, minutes):
+    old = b.running("team/old", 1)
+    old["metadata"]["annotations"] = annotations
+    history = History(b.flavor(), b.queue("team", 1), old, *policies, b.pending("team/new", 1))
+    report = history.preempt("team/new", "team/old").audited(tmp_path, restart="5m")
+    assert report.totals.losses.lost_device_hours == pytest.approx(minutes / 60)
+    assert "save no checkpoints and take 5m to restart" in next(narration.footnotes(report))
+
+
+def young_and_old(young, old):
+    """Kueue takes the young jobs, which have run for 10 minutes. The old ones have run for 61."""
+    jobs = [b.running(f"peer/young-{n}", gpus, minutes=10) for n, gpus in enumerate(young)]
+    jobs += [b.running(f"peer/old-{n}", gpus, minutes=61) for n, gpus in enumerate(old)]
+    history = History(b.flavor(), b.queue("team", 6), b.queue("peer", 6), jobs, b.pending("team/new", 6))
+    return history.preempt("team/new", *(f"peer/young-{n}" for n in range(len(young))))
+
+
+def test_a_smaller_plan_that_loses_more_work_is_said_to(tmp_path):
+    report = young_and_old([3, 3], [6]).audited(tmp_path, price=2, by="queue")
+    assert narration.headline(report)[1] == (
+        "1 eviction is proven needless, but the smaller plans would have lost "
+        "5.1 GPU-hours more, worth 10.20."
+    )
+    assert report.totals.losses.needless_cost == pytest.approx(-10.2)
+    assert next(narration.group_tables(report))[2][0][-2:] == ["5.1 worse", "10.20 worse"]
+
+
+@pytest.mark.parametrize(
+    ("young", "old", "options", "outcome"),
+    [
+        ([3, 3], [6], {"objective": "no-regret"}, "no plan is proven better"),
+        ([3, 3], [6], {"objective": "no-regret", "checkpoint": "1h"}, "1 fewer eviction and lost 0.9 GPU"),
+        (
+            [3, 3],
+            [6],
+            {"objective": "careful", "checkpoint": "continuous"},
+            "1 fewer eviction and lost as much",
+        ),
+        ([6], [3, 3], {"objective": "least-lost-work"}, "no plan is proven better"),
+        (
+            [6],
+            [3, 3],
+            {"objective": "least-lost-work", "checkpoint": "1h"},
+            "1 more eviction and lost 0.9 GPU",
+        ),
+        (
+            [6],
+            [6],
+            {"objective": "least-lost-work", "checkpoint": "1h"},
+            "as many evictions and lost 0.9 GPU",
+        ),
+    ],
+)
+def test_the_objective_says_which_plan_is_better_at_the_assumed_costs(tmp_path, young, old, options, outcome):
+    report = young_and_old(young, old).audited(tmp_path, **options)
+    assert outcome in narration.headline(report)[1]
+    assert report.objective == options["objective"]
+    assert report.decisions[0].verdict == ("optimal" if outcome.startswith("no") else "excess")
+
+
 def test_a_span_counts_back_from_the_end_of_the_history(tmp_path):
     history = crowded(asks=1)
     for _ in range(3):
@@ -112,7 +180,9 @@ def test_a_span_counts_back_from_the_end_of_the_history(tmp_path):
     assert ids(since=30 * hours, until=hours) == ids(since=hours, until=history.now - 24 * hours) == [2]
 
 
-@pytest.mark.parametrize("options", [{"by": "team"}, {"by": "label="}, {"price": -1}, {"checkpoint": "1h"}])
+@pytest.mark.parametrize(
+    "options", [{"by": "team"}, {"by": "label="}, {"price": -1}, {"checkpoint": "soon"}, {"restart": -1}]
+)
 def test_bad_options_are_named(tmp_path, options):
     with pytest.raises(InputError, match=f"^{next(iter(options))}: expected"):
         two_teams().audited(tmp_path, **options)

@@ -16,14 +16,14 @@ _IsParty = Callable[[Party], bool]
 
 @dataclass(frozen=True)
 class Accounting:
-    """Accounting is the user's rules for costing evictions: their grouping, their price and their
-    checkpoints.
-    """
+    """Accounting is the user's rules for costing evictions: grouping, price, checkpoints and restarts."""
 
     by: str = ""
     price: float | None = None
     checkpoint_s: float = math.inf
     """The work between checkpoints, for victims that say nothing of theirs."""
+    restart_s: float = 0.0
+    """The time to resume, likewise."""
 
     def __post_init__(self) -> None:
         if self.by not in ("", "queue", "namespace") and not self.label:

@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
 from reprieve.auditing.costs import device_hours, known_device_hours
+from reprieve.auditing.scheduler import DEFAULT_OBJECTIVE
 from reprieve.auditing.verdicts import SUSPECTED
 from reprieve.common.wording import clock_time, count, duration, figure, some
 from reprieve.schedulers import title_of
@@ -13,18 +14,8 @@ from reprieve_models import AuditedDecision, AuditReport, Finding
 from reprieve_models.findings import Eviction, Group, Losses, Saving
 from reprieve_models.plans import Flavors, Placement
 
-VERDICTS = {
-    "optimal": "no legal plan evicts fewer",
-    "excess": "a legal plan evicts fewer",
-    "illegal": "breaks the scheduler's own rules",
-    "uncertain": "the evidence does not settle it",
-}
 _NO_FORECAST = (
     "Savings are per decision and do not add up to a forecast: another choice changes all that follows."
-)
-GROUP_KEY = (
-    "Needless evictions, and their hours, are net of what the smaller plans would evict, so they can be "
-    "negative. A group causes the evictions that make room for its own workloads."
 )
 _RULE_CODE = re.compile(r"\b[A-Z][0-9]*\b")
 _FINDINGS = {
@@ -40,6 +31,30 @@ _FINDINGS = {
 
 def scheduler_name(report: AuditReport) -> str:
     return title_of(report.scheduler)
+
+
+def better(report: AuditReport) -> str:
+    """Return the word for a plan that beats the scheduler's."""
+    return "smaller" if report.objective == DEFAULT_OBJECTIVE else "better"
+
+
+def verdicts(report: AuditReport) -> dict[str, str]:
+    """Say what each verdict means."""
+    does = "evicts fewer" if report.objective == DEFAULT_OBJECTIVE else f"is better by {report.objective}"
+    return {
+        "optimal": f"no legal plan {does}",
+        "excess": f"a legal plan {does}",
+        "illegal": "breaks the scheduler's own rules",
+        "uncertain": "the evidence does not settle it",
+    }
+
+
+def group_key(report: AuditReport) -> str:
+    return (
+        f"Needless evictions, and their hours, are net of what the {better(report)} plans would evict. Worse "
+        "means that those plans would cost that much more. A group causes the evictions that make room for "
+        "its own workloads."
+    )
 
 
 def subject(report: AuditReport) -> str:
@@ -60,7 +75,7 @@ def headline(report: AuditReport) -> list[str]:
     lost = "" if whole.unknown_losses == whole.evictions else f" and lost {_hours(whole)}"
     if totals.verdicts["uncertain"] == totals.decisions:
         return [f"{made}{lost}.", "None could be judged."]
-    return [f"{made}{lost}.", _needless(whole)]
+    return [f"{made}{lost}.", _needless(whole, report)]
 
 
 def _of_party(party: Group, report: AuditReport) -> list[str]:
@@ -70,7 +85,7 @@ def _of_party(party: Group, report: AuditReport) -> list[str]:
         made = count(suffered.evictions, "eviction")
         lines = [f"{party.name} suffered {made} and lost {_hours(suffered)}."]
         judged = report.totals.verdicts["uncertain"] < report.totals.decisions
-        lines.append(_needless(suffered) if judged else "None could be judged.")
+        lines.append(_needless(suffered, report) if judged else "None could be judged.")
     if caused.evictions:
         lines.append(f"It caused {count(caused.evictions, 'eviction')}, which lost {_hours(caused)}.")
     return lines
@@ -88,12 +103,30 @@ def _amount(hours: float, unknown: int, evictions: int) -> str:
     return f"{'at least ' if unknown else ''}{count(hours, 'GPU-hour')}"
 
 
-def _needless(losses: Losses) -> str:
-    needless = losses.needless_evictions
+def _needless(losses: Losses, report: AuditReport) -> str:
+    needless, saved = losses.needless_evictions, losses.needless_device_hours
+    worth = f", worth {money(abs(losses.needless_cost))}" if losses.needless_cost else ""
+    work = f"{count(abs(saved), 'GPU-hour')} {'more' if saved < 0 else 'less'}{worth}"
+    if report.objective != DEFAULT_OBJECTIVE:
+        lead = f"By the objective {report.objective},"
+        if not report.totals.verdicts["excess"]:
+            return f"{lead} no plan is proven better."
+        change = count(abs(needless), f"{'more' if needless < 0 else 'fewer'} eviction")
+        made = change if needless else "as many evictions"
+        return f"{lead} the better plans would have made {made} and lost {work if saved else 'as much work'}."
     if needless <= 0:
         return "None is proven needless."
-    cost = "" if losses.needless_cost is None else f", at a net cost of {money(losses.needless_cost)}"
-    return f"{count(needless, 'eviction')} {'is' if needless == 1 else 'are'} proven needless{cost}."
+    proven = f"{count(needless, 'eviction')} {'is' if needless == 1 else 'are'} proven needless"
+    if saved < 0:
+        return f"{proven}, but the smaller plans would have lost {work}."
+    return proven + (
+        "." if losses.needless_cost is None else f", at a net cost of {money(losses.needless_cost)}."
+    )
+
+
+def net(value: float | None, shown: Callable[[float | None], str] = figure) -> str:
+    """Write a saving for a table. A loss is said in a word, as a negative cost reads like a gain."""
+    return f"{shown(-value)} worse" if value and value < 0 else shown(value)
 
 
 def loss(evictions: Sequence[Eviction]) -> str:
@@ -112,12 +145,11 @@ def money(value: float | None) -> str:
 def footnotes(report: AuditReport) -> Iterator[str]:
     """Yield what a reader of the headline's figures should know."""
     losses = report.party.suffered if report.party else report.totals.losses or Losses()
+    if report.assumed_costs and report.totals.decisions:
+        yield report.assumed_costs
     if figure(losses.lost_weighted_hours) != figure(losses.lost_device_hours):
         weighted = count(losses.lost_weighted_hours, "weighted hour")
         yield f"By the weights, which count CPU and memory too, the loss is {weighted}."
-    if report.checkpoint_s is not None:
-        saved = f"every {duration(report.checkpoint_s)}" if report.checkpoint_s else "all the time"
-        yield f"Jobs that say nothing of their checkpoints are taken to save {saved}."
     if ours := [each for each in report.decisions if each.chosen_by == "reprieve"]:
         made = sum(len(each.evictions) for each in ours)
         spared = sum(
@@ -155,9 +187,9 @@ def _loss_cells(losses: Losses, is_priced: bool) -> dict[str, str]:
         "Evictions": str(losses.evictions),
         "GPU-hours": lost(figure(losses.lost_device_hours)),
         **({"Cost": lost(money(losses.cost))} if is_priced else {}),
-        "Needless": str(losses.needless_evictions),
-        "Net GPU-hours": figure(losses.needless_device_hours),
-        **({"Net cost": money(losses.needless_cost)} if is_priced else {}),
+        "Needless": net(losses.needless_evictions),
+        "Net GPU-hours": net(losses.needless_device_hours),
+        **({"Net cost": net(losses.needless_cost, money)} if is_priced else {}),
     }
 
 
@@ -184,7 +216,7 @@ def replays(report: AuditReport) -> str:
 
 
 def caveat(report: AuditReport) -> str:
-    losses = " Negative hours mean that the smaller plans take larger or older workloads, and lose more work."
+    losses = f" Worse hours mean that the {better(report)} plans lose more work, with larger or older jobs."
     is_negative = any((each.device_hours or 0) < 0 for each in report.totals.savings)
     return _NO_FORECAST + losses if is_negative else _NO_FORECAST
 
@@ -222,7 +254,7 @@ def pods_by_node(placement: Placement) -> dict[tuple[str, str], int]:
     return {(name, "/".join(e.values)): e.count for name, each in placement.items() for e in each.domains}
 
 
-def story(decision: AuditedDecision) -> Iterator[str]:
+def story(report: AuditReport, decision: AuditedDecision) -> Iterator[str]:
     who = decision.newcomer
     facts = [who.queue and f"queue {who.queue}", who.priority is not None and f"priority {who.priority}"]
     known = ", ".join(each for each in facts if each)
@@ -234,7 +266,7 @@ def story(decision: AuditedDecision) -> Iterator[str]:
     yield from remarks(decision)
     if plan := decision.alternative:
         theirs = hours(known_device_hours(decision.evictions))
-        yield f"The smaller plan loses {loss(plan.evictions)}, against {theirs}."
+        yield f"The {better(report)} plan loses {loss(plan.evictions)}, against {theirs}."
 
 
 def why_not_excess(decision: AuditedDecision) -> str:

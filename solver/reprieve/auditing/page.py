@@ -99,9 +99,10 @@ def _timeline(decisions: Sequence[AuditedDecision]) -> _Timeline:
     stacks: dict[int, Counter[str]] = {}
     for time, decision in zip(times, decisions, strict=True):
         stack = stacks.setdefault(time // step - first, Counter())
-        stack["needless"] += decision.needless
+        needless = max(decision.needless, 0)
+        stack["needless"] += needless
         stack[decision.verdict if decision.verdict in KINDS else "needed"] += (
-            len(decision.evictions) - decision.needless
+            len(decision.evictions) - needless
         )
     top = 2 * max(1, *(ceil(stack.total() / 2) for stack in stacks.values()))
     pitch, unit = 100 / slots, 100 / top
@@ -147,7 +148,8 @@ def _row(report: AuditReport, decision: AuditedDecision) -> dict[str, Any]:
     reasons = ", ".join(sorted({each.reason for each in decision.evictions}))
     why = f"Reason: {reasons}." if reasons else "Nobody was evicted."
     draining = [each.name for each in plan.victims if each.already_evicted] if plan else []
-    no_plan = "There is no smaller plan." if decision.verdict == "optimal" else "No other plan is proposed."
+    none = f"There is no {narration.better(report)} plan."
+    no_plan = none if decision.verdict == "optimal" else "No other plan is proposed."
     lost, caveat = known_device_hours(decision.evictions), narration.why_not_excess(decision)
     smaller = narration.smaller_plan(decision)
     is_partial = lost is not None and any(each.lost_device_hours is None for each in decision.evictions)
@@ -167,11 +169,12 @@ def _row(report: AuditReport, decision: AuditedDecision) -> dict[str, Any]:
         "caveat": caveat,
         "verdict": decision.verdict,
         "names": _names(parties),
-        "story": list(narration.story(decision)),
+        "story": list(narration.story(report, decision)),
         "rules": narration.rule_key(report, decision),
         "theirs": _side(decision.evictions, decision.flavors, decision.already_evicted, why),
         "ours": plan and _side(plan.evictions, plan.flavors, draining),
         "no_plan": no_plan,
+        "better": narration.better(report),
     }
 
 

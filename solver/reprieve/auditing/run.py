@@ -1,6 +1,5 @@
 """This module runs `audit`: it reads a history, judges its decisions on workers, and writes the report."""
 
-import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
@@ -12,13 +11,23 @@ from pathlib import Path
 from reprieve.auditing.costs import Accounting
 from reprieve.auditing.findings import findings_of, flows_of
 from reprieve.auditing.narration import rules_named
-from reprieve.auditing.scheduler import AuditConfig, History, HistorySummary, Judged, Selection, auditing_of
+from reprieve.auditing.scheduler import (
+    DEFAULT_OBJECTIVE,
+    AuditConfig,
+    History,
+    HistorySummary,
+    Judged,
+    Selection,
+    auditing_of,
+)
 from reprieve.auditing.totals import poor_replay, totals_of
 from reprieve.common.fanout import Workers, usable_cores
 from reprieve.common.outputs import replacing
 from reprieve.common.wording import some
 from reprieve.contract.options import Options
 from reprieve.history.sources import Source, open_sources
+from reprieve.measures.assumptions import Span, checkpoint_seconds, report_fields, span_seconds
+from reprieve.measures.objectives import ObjectiveOption, parse_objective
 from reprieve.reading.files import StrPath, blamed_on
 from reprieve_models import AuditedDecision, AuditReport, InputError, Notice
 from reprieve_models.findings import Group
@@ -46,7 +55,9 @@ def audit(
     executor: Executor | None = None,
     by: str | None = None,
     price: float | None = None,
-    checkpoint: timedelta | None = None,
+    checkpoint: Span | None = None,
+    restart: Span = 0,
+    objective: ObjectiveOption = DEFAULT_OBJECTIVE,
     kueue_version: str | None = None,
     feature_gates: str | Mapping[str, bool] | None = None,
     exclude: Iterable[str] = (),
@@ -63,17 +74,18 @@ def audit(
         executor: Where decisions are judged. By default, in this process.
         by: `queue`, `namespace` or `label=KEY`, to get the report's `groups`.
         price: Of one GPU for an hour.
-        checkpoint: The work between checkpoints, for victims whose annotations do not say.
+        checkpoint: The work between checkpoints, such as `1h`, `none` or `continuous`, for victims of which
+            no annotation or policy says. `restart` is likewise how long they take to resume.
+        objective: A preset or measures, as in `solve`. A decision is `excess` if a plan is better by it.
         kueue_version: With `feature_gates`, this overrides what the files show.
         exclude: Globs of files to leave out of folders.
     """
-    if not (checkpoint is None or isinstance(checkpoint, timedelta)):
-        raise InputError(f"expected a timedelta, not {checkpoint!r}", field="checkpoint")
-    checkpoint_s = math.inf if checkpoint is None else checkpoint.total_seconds()
+    is_continuous = checkpoint == timedelta()
+    checkpoint_s = 0.0 if is_continuous else checkpoint_seconds(checkpoint)
     config = AuditConfig(
         Selection(workload, queue, ids=frozenset(decisions)),
-        Options(weights=weights or {}, time_limit=time_limit),
-        accounting=Accounting(by or "", price, checkpoint_s),
+        Options(parse_objective(objective), weights=weights or {}, time_limit=time_limit),
+        accounting=Accounting(by or "", price, checkpoint_s, span_seconds(restart, "restart")),
         version=kueue_version,
         gates=feature_gates,
     )
@@ -155,7 +167,8 @@ def _report(
         by=accounting.by,
         groups=groups,
         price=accounting.price,
-        checkpoint_s=accounting.checkpoint_s if accounting.checkpoint_s < math.inf else None,
+        **report_fields(accounting.checkpoint_s, accounting.restart_s),
+        objective=config.objective,
         rules={rule: meaning for rule, meaning in history.rules.items() if rule in named},
     )
 

@@ -8,10 +8,12 @@ from typing import NamedTuple, Protocol
 from reprieve.auditing.costs import Accounting
 from reprieve.contract.options import Options
 from reprieve.history.sources import Source
+from reprieve.measures.objectives import PRESETS
 from reprieve.schedulers import parts
 from reprieve_models import InputError, Notice
 from reprieve_models.findings import AuditedDecision, OtherEviction, Party
 
+DEFAULT_OBJECTIVE = "fewest"
 ASSUMED_RELEASE = "assumed-release"
 """The code of the warning that the version or the gates were assumed. No verdict rests on that."""
 
@@ -82,6 +84,17 @@ class AuditConfig:
     version: str | None = None
     gates: str | Mapping[str, bool] | None = None
     """These two override what the history shows of the scheduler's release."""
+
+    @property
+    def objective(self) -> str:
+        """The name of the preset, or else the measures."""
+        asked = self.options.objective
+        return next((name for name, each in PRESETS.items() if each == asked), ",".join(asked.measures))
+
+    @property
+    def is_for_fewest(self) -> bool:
+        """Whether a better plan is simply one that evicts fewer."""
+        return self.objective == DEFAULT_OBJECTIVE
 
 
 class Judged(NamedTuple):

@@ -4,13 +4,15 @@ A scheduler finds the state in which a decision was made. The functions here sea
 plan, and write the outcome into the decision: its verdict, what a smaller plan spares, or a doubt.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from reprieve.auditing.costs import device_hours, weighted_hours
+from reprieve.auditing.scheduler import AuditConfig
 from reprieve.contract.decision import Decision
 from reprieve.contract.options import Options
 from reprieve.engine import Task
+from reprieve.measures.objectives import costs_of
 from reprieve.search.problem import Cutoff
 from reprieve_models import AuditedDecision, Notice, Plan
 from reprieve_models.findings import Alternative, Eviction, Judgement, Saving
@@ -21,12 +23,32 @@ SUSPECTED = "suspected"
 """The code of a note that names a rule which a decision may have broken."""
 PROTECTED_VICTIM = "protected-victim"
 """The code of the note, and of the finding, that the scheduler evicted what a hard protection covers."""
-NONE_SMALLER = "No legal plan within the guard evicts fewer."
 UNPROVEN = "A smaller plan was neither found nor ruled out."
 
 
 def best_plan(state: Decision, options: Options) -> Plan:
     return Task(state, options).optimal(Cutoff.after(options.time_limit))
+
+
+def gain_of(plan: Plan, victims: Collection[str], state: Decision, options: Options) -> float:
+    """Return by how much a plan is below the recorded victims, in the first measure of the objective."""
+    first, ours = (
+        options.objective.measures[0],
+        [each.name for each in plan.victims if not each.already_evicted],
+    )
+    if first == "victims":
+        return len(victims) - len(ours)
+    cost = costs_of(state.candidates(options.weights), options.objective.added).get(first)
+    return (cost.of(state.rows(victims)) - cost.of(state.rows(ours))) / (cost.scale or 1) if cost else 0.0
+
+
+def none_better(config: AuditConfig) -> str:
+    return f"No legal plan within the guard {is_better(config)}."
+
+
+def is_better(config: AuditConfig) -> str:
+    """Say what a better plan does, to follow "no legal plan"."""
+    return "evicts fewer" if config.is_for_fewest else f"is better by the objective {config.objective}"
 
 
 def updated(decision: AuditedDecision, **fields: Any) -> AuditedDecision:

@@ -12,10 +12,19 @@ import typer
 from reprieve.auditing.costs import Accounting
 from reprieve.auditing.page import page_of
 from reprieve.auditing.run import EXPORTS, Moment, run_audit, within
-from reprieve.auditing.scheduler import ASSUMED_RELEASE, AuditConfig, Selection
+from reprieve.auditing.scheduler import ASSUMED_RELEASE, DEFAULT_OBJECTIVE, AuditConfig, Selection
 from reprieve.auditing.sheet import write_csv, write_victims
 from reprieve.cli import arguments
-from reprieve.cli.arguments import Checkpoint, FeatureGates, HtmlFile, JsonFile, KueueVersion, Weights, option
+from reprieve.cli.arguments import (
+    Checkpoint,
+    FeatureGates,
+    HtmlFile,
+    JsonFile,
+    KueueVersion,
+    Restart,
+    Weights,
+    option,
+)
 from reprieve.cli.audit_view import show_report
 from reprieve.cli.formats import Format, Writers, output_option, write_answer, write_json
 from reprieve.cli.progress import progress_bar
@@ -26,7 +35,8 @@ from reprieve.common.outputs import Outputs
 from reprieve.common.wording import printable
 from reprieve.contract.options import Options
 from reprieve.history.sources import open_sources
-from reprieve.measures.assumptions import checkpoint_seconds
+from reprieve.measures.assumptions import checkpoint_seconds, span_seconds
+from reprieve.measures.objectives import parse_objective
 from reprieve_models import AuditReport
 
 _WRITERS: Writers[AuditReport] = {
@@ -85,6 +95,10 @@ def run(
         float | None, option("AMOUNT", "The price of one GPU-hour, in any currency.", min=0)
     ] = None,
     checkpoint: Checkpoint = "none",
+    restart: Restart = "0s",
+    objective: Annotated[
+        str, option("NAME", "What makes a plan better: a preset, or measures, as for solve.")
+    ] = DEFAULT_OBJECTIVE,
     output: Annotated[Format, output_option(_WRITERS)] = Format.TEXT,
     html: HtmlFile = None,
     csv: Annotated[Path | None, option("FILE", "Also write the CSV.")] = None,
@@ -110,8 +124,10 @@ def run(
     period = _parse_moment("--since", since), _parse_moment("--until", until)
     request = AuditConfig(
         Selection(workload, queue, ids=frozenset(decision or ())),
-        Options(weights=arguments.parse_weights(weights), time_limit=time_limit),
-        accounting=Accounting(by, price, checkpoint_seconds(checkpoint, "--checkpoint")),
+        Options(parse_objective(objective), weights=arguments.parse_weights(weights), time_limit=time_limit),
+        accounting=Accounting(
+            by, price, checkpoint_seconds(checkpoint, "--checkpoint"), span_seconds(restart, "--restart")
+        ),
         version=kueue_version,
         gates=",".join(feature_gates) if feature_gates else None,
     )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from reprieve.auditing import narration
 from reprieve.auditing.scheduler import Selection
 from reprieve.cli.terminal import Terminal
-from reprieve.common.wording import clock_time, count, figure
+from reprieve.common.wording import clock_time, count
 from reprieve_models import AuditedDecision, AuditReport
 from reprieve_models.findings import OtherEviction
 
@@ -32,12 +32,12 @@ def show_report(terminal: Terminal, report: AuditReport, selection: Selection) -
         for title, (first, *headings), rows in narration.group_tables(report):
             terminal.heading(title)
             terminal.table([first, *(f">{each}" for each in headings)], rows)
-        terminal.say(narration.GROUP_KEY, "dim", indent=2)
+        terminal.say(narration.group_key(report), "dim", indent=2)
     few = bool(report.selection) and len(report.decisions) <= _MOST_LISTED
     in_full = few or bool(selection.workload or selection.ids)
     if in_full:
         for decision in report.decisions:
-            _in_full(terminal, decision, narration.scheduler_name(report))
+            _in_full(terminal, report, decision)
         if any(each.savings for each in report.decisions):
             terminal.paragraph(narration.caveat(report), "dim")
     elif report.decisions:
@@ -55,12 +55,16 @@ def _summary(terminal: Terminal, report: AuditReport) -> None:
     totals, scheduler = report.totals, narration.scheduler_name(report)
     if report.party:
         terminal.heading(f"The {count(totals.decisions, 'decision')} in which {report.party.name} took part")
-    verdicts = [[name, str(number), narration.VERDICTS[name]] for name, number in totals.verdicts.items()]
+    meanings = narration.verdicts(report)
+    verdicts = [[name, str(number), meanings[name]] for name, number in totals.verdicts.items()]
     terminal.table(["Verdict", ">Decisions", "Meaning"], verdicts)
     terminal.say(narration.replays(report), "dim", indent=2)
-    if any(each.evictions for each in totals.savings):
+    if any(each.evictions or each.gpu_hours for each in totals.savings):
         savings = [
-            [narration.saving_label(each, scheduler), str(each.evictions), figure(each.device_hours)]
+            [
+                narration.saving_label(each, scheduler),
+                *map(narration.net, (each.evictions, each.device_hours)),
+            ]
             for each in narration.total_savings(report)
         ]
         terminal.table(["Savings", ">Evictions", ">GPU-hours"], savings)
@@ -112,10 +116,11 @@ def _proven(decision: AuditedDecision) -> tuple[int, float]:
     return decision.needless, sum(each.device_hours or 0.0 for each in proven)
 
 
-def _in_full(terminal: Terminal, decision: AuditedDecision, scheduler: str) -> None:
+def _in_full(terminal: Terminal, report: AuditReport, decision: AuditedDecision) -> None:
+    scheduler = narration.scheduler_name(report)
     how = decision.replay if decision.kind == "preemption" else decision.kind
     terminal.paragraph(f"Decision {decision.id}: {decision.verdict} ({how})", _STYLES[decision.verdict])
-    for line in narration.story(decision):
+    for line in narration.story(report, decision):
         terminal.say(line, indent=2)
     plan = decision.alternative
     chooser = "controller" if decision.chosen_by == "reprieve" else scheduler

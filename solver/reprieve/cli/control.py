@@ -4,7 +4,16 @@ from typing import Annotated, Any
 
 import typer
 
-from reprieve.cli.arguments import AllowedVersions, InCluster, Protections, Weights, option, parse_weights
+from reprieve.cli.arguments import (
+    AllowedVersions,
+    Checkpoint,
+    InCluster,
+    Protections,
+    Restart,
+    Weights,
+    option,
+    parse_weights,
+)
 from reprieve.cli.patience import with_patience
 from reprieve.client.apiserver import ApiServer
 from reprieve.contract.options import Options, parse_rescue
@@ -14,6 +23,7 @@ from reprieve.controller.running import control
 from reprieve.controller.settings import LONGEST_SEARCH_S, ControlOptions
 from reprieve.kueue.judging.options import DEFAULT_OBJECTIVE, Scope
 from reprieve.kueue.versions.release import stated
+from reprieve.measures.assumptions import checkpoint_seconds, span_seconds
 from reprieve.measures.objectives import parse_objective
 from reprieve.patience import Patience
 from reprieve.placement.matching import parse_selector
@@ -62,6 +72,8 @@ def run(
         ),
     ] = None,
     weights: Weights = None,
+    checkpoint: Checkpoint = "none",
+    restart: Restart = "0s",
     time_limit: Annotated[
         float, option("SECONDS", "For each search.", min=0, max=LONGEST_SEARCH_S)
     ] = ControlOptions.time_limit,
@@ -103,6 +115,8 @@ def run(
         time_limit=time_limit,
         evictions_per_minute=max_evictions_per_minute,
         longest_drain_s=max_drain,
+        checkpoint_s=checkpoint_seconds(checkpoint, "--checkpoint"),
+        restart_s=span_seconds(restart, "--restart"),
         patience=patience,
         rescue=parse_rescue(rescue),
         given=[

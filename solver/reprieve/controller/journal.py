@@ -6,9 +6,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from reprieve.common.wording import count, figure, printable
+from reprieve.common.wording import count, printable
 from reprieve.controller.clock import Clock
-from reprieve_models.control import Action, ControlRecord, Mode
+from reprieve.controller.settings import ControlOptions
+from reprieve.measures.assumptions import report_fields
+from reprieve_models.control import Action, ControlRecord
 
 
 def say(message: str) -> None:
@@ -20,8 +22,10 @@ def say(message: str) -> None:
 class DecisionLog:
     """The decision log. It writes the records, and shows each to its readers, such as the metrics."""
 
-    def __init__(self, mode: Mode, clock: Clock) -> None:
-        self._mode, self._clock = mode, clock
+    def __init__(self, settings: ControlOptions, clock: Clock) -> None:
+        self._mode, self._clock = settings.mode, clock
+        self._assumed = report_fields(settings.checkpoint_s, settings.restart_s)
+        del self._assumed["assumed_costs"]  # Every line would repeat the sentence.
         self.readers: list[Callable[[ControlRecord], None]] = []
         self.wait_readers: list[Callable[[str, bool, float], None]] = []
         """Are told of each start: its queue, whether we had held it, and its whole wait in seconds."""
@@ -31,7 +35,7 @@ class DecisionLog:
     def record(
         self, action: Action, preemptor: str, uid: str, queue: str, message: str, /, **fields: Any
     ) -> None:
-        fields |= {"preemptor": preemptor, "uid": uid, "queue": queue}
+        fields |= {"preemptor": preemptor, "uid": uid, "queue": queue} | self._assumed
         record = ControlRecord(
             time=self._clock.now(), mode=self._mode, action=action, message=message, **fields
         )
@@ -46,5 +50,15 @@ class DecisionLog:
         would = "would have " if self._mode == "shadow" else ""
         return (
             f"{verb} the victims {count(totals['evict'], 'time')} and left {totals['hand-over']} to Kueue, "
-            f"sparing {count(totals['spared'], 'eviction')} and {figure(self._saved)} GPU-hours"
+            f"{_outcome(totals['spared'], round(self._saved, 6))}"
         ) + (f"; {would}rescued {count(totals['rescue'], 'Workload')}" if totals["rescue"] else "")
+
+
+def _outcome(spared: int, saved: float) -> str:
+    """Say a loss in words, and not as a negative saving."""
+    evictions = (
+        f"sparing {count(spared, 'eviction')}" if spared >= 0 else f"adding {count(-spared, 'eviction')}"
+    )
+    if saved < 0:
+        return f"{evictions} {'but' if spared > 0 else 'and'} losing {count(-saved, 'GPU-hour')} more"
+    return f"{evictions} {'and' if spared >= 0 else 'but saving'} {count(saved, 'GPU-hour')}"

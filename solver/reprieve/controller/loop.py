@@ -41,8 +41,8 @@ class Controller:
     def __init__(self, server: ApiServer, settings: ControlOptions, machinery: Machinery) -> None:
         self.settings, self._stop = settings, machinery.stop
         self._clock, self._watches = machinery.clock, machinery.watches
-        self.view = ClusterView(server, self._watches, self._clock, settings.given)
-        self.journal, self.troubles = DecisionLog(settings.mode, self._clock), Troubles(say)
+        self.view = ClusterView(server, self._watches, self._clock, settings.objects)
+        self.journal, self.troubles = DecisionLog(settings, self._clock), Troubles(say)
         self._turned, self._indexed, self._has_listed = self._clock.ticks(), 0.0, False
 
     @property

@@ -44,6 +44,7 @@ def control(server: ApiServer, settings: ControlOptions, host: str, port: int | 
     controller.abandon()
     wait([loop], _LAST_WORDS_S)
     say(controller.journal.summary())
+    say(settings.assumed_costs)
     if not loop.done():
         say("the loop is stuck, and was not waited for")
         os._exit(0)

@@ -136,7 +136,7 @@ def test_a_move_says_where_its_jobs_went_and_whether_they_got_there(audited):
     write_victims(report, sheet := io.StringIO())
     rows = {each["victim"]: each for each in csv.DictReader(sheet.getvalue().splitlines())}
     assert {each["moved_to"] for each in rows.values()} == {"n3", "n4"}
-    said = list(narration.story(decision))
+    said = list(narration.story(report, decision))
     assert (
         f"{placed.preemptor} was to move to {rows[placed.preemptor]['moved_to']}, and started there." in said
     )

@@ -152,7 +152,7 @@ function show(d) {
     ...d.rules.map((text) => make("p", "soft", text)),
     make("div", "row",
       planCard(`${d.chooser ?? scheduler} ${d.kind === "move" ? "moved" : "evicted"} ${d.evicted || "nobody"}`, d.theirs, d.ours),
-      planCard(d.ours ? `A smaller plan evicts ${d.needed || "nobody"}` : "A smaller plan", ours, d.theirs, d.caveat)),
+      planCard(d.ours ? `A ${d.better} plan evicts ${d.needed || "nobody"}` : `A ${d.better} plan`, ours, d.theirs, d.caveat)),
     make("p", "soft", `${d.ours ? "Marked workloads are in one plan only. " : ""}To solve it yourself, run the audit again with --decision ${d.id} --export FOLDER.`));
   drawn.decision = d;
   if (!dialog.open) dialog.showModal();

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from operator import gt, lt
+from typing import Any
 
 import numpy as np
 
@@ -25,14 +26,27 @@ from reprieve_models.hints import (
     seconds_in,
 )
 from reprieve_models.kubernetes import Submitted
-from reprieve_models.preemption_policies import TenantAnnotations
+from reprieve_models.preemption_policies import AssumedCosts, TenantAnnotations
 from reprieve_models.queues import ClusterQueue, LocalQueue
+from reprieve_models.releases import API_VERSION
 from reprieve_models.workloads import Workload
 
 MOST_RESTART_S = 3600.0
 """A tenant's restart cost counts up to this, or up to its ClusterQueue's, so that it shields no job."""
 
+CONTINUOUS_S = 1e-9
+"""The interval that stands for a job that saves all the time, as an interval must be above 0."""
+
 _Hints = Mapping[str, str]
+
+
+def assumed(checkpoint_s: float, restart_s: float) -> list[dict[str, Any]]:
+    """Return the object that stands for `--checkpoint` and `--restart`, unless they say nothing."""
+    spec = {"restartCost": f"{restart_s:.9f}s"} if restart_s else {}
+    if checkpoint_s < math.inf:
+        spec["interval"] = f"{max(checkpoint_s, CONTINUOUS_S):.9f}s"
+    named = {"apiVersion": API_VERSION, "kind": "AssumedCosts", "metadata": {"name": "given"}}
+    return [named | {"spec": spec}] if spec else []
 
 
 class Annotations:
@@ -57,7 +71,7 @@ class Annotations:
         )
 
     def of_queues(self, namespace: str, local_queue: str, cluster_queue: str) -> list[_Hints]:
-        """Return what a LocalQueue says, and then its ClusterQueue, and then the PreemptionPolicies."""
+        """Return what a LocalQueue says, then its ClusterQueue, the PreemptionPolicies and the options."""
         key = f"{namespace}/{local_queue}", cluster_queue
         if key not in self._of_local_queues:
             own = self._bounded(_hints_of(self._store.entries("LocalQueue").get(key[0])), cluster_queue)
@@ -99,7 +113,8 @@ class Annotations:
     def _of_cluster_queue(self, name: str) -> list[_Hints]:
         if name not in self._of_admins:
             found = self._of_admins[name] = _hints_of(self._store.entries("ClusterQueue").get(name))
-            if defaults := self._policies.checkpoints.get(name):
+            options = (each.checkpoints for each in self._store.models("AssumedCosts", AssumedCosts).values())
+            for defaults in filter(None, [self._policies.checkpoints.get(name), *options]):
                 given = {CHECKPOINT_INTERVAL: defaults.interval, RESTART_COST: defaults.restart_cost}
                 found.append({key: text for key, text in given.items() if text})
         return self._of_admins[name]

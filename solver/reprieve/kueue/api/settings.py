@@ -27,6 +27,7 @@ VERSION = str(RECORDED)
 KINDS = (
     *("Configuration", "LimitRange", "RuntimeClass", "WorkloadPriorityClass", "PriorityClass"),
     *release.KINDS,
+    "AssumedCosts",
 )
 
 

@@ -6,7 +6,14 @@ They are not Kueue's choice, so no replay of Kueue's procedure can match them.
 from dataclasses import replace
 
 from reprieve.auditing.scheduler import AuditConfig
-from reprieve.auditing.verdicts import NONE_SMALLER, UNPROVEN, best_plan, concluded, updated
+from reprieve.auditing.verdicts import (
+    UNPROVEN,
+    best_plan,
+    concluded,
+    is_better,
+    none_better,
+    updated,
+)
 from reprieve.common.wording import count
 from reprieve.kueue.api.marks import IN_PLACE, PASSED, PUT_OFF, is_ours
 from reprieve.kueue.auditing.forbidden import protected_victims
@@ -54,21 +61,26 @@ def judged_as_ours(
         message = "These evictions do not make room by themselves. The controller may have stopped midway."
         return concluded(decision, "uncertain", message, code="unfinished"), search.record
 
-    optimum, theirs = Optimum.of(state, config), sorted(search.new_victims(state))
+    optimum, theirs = Optimum.of(state, config, decision.victims), sorted(search.new_victims(state))
     instead = Notice(code="instead", message=f"Kueue would have made {count(len(theirs), 'eviction')}.")
     decision = updated(decision, notes=[instead], explanation=[_OURS, *explanation(state)], instead_of=theirs)
-    return beside_the_best(decision, optimum.anywhere, optimum.proven), state
+    return beside_the_best(
+        decision, optimum.anywhere, optimum.gain(optimum.anywhere) > 0, optimum.proven, config
+    ), state
 
 
-def beside_the_best(decision: AuditedDecision, best: Plan, is_proven: bool) -> AuditedDecision:
+def beside_the_best(
+    decision: AuditedDecision, best: Plan, is_gain: bool, is_proven: bool, config: AuditConfig
+) -> AuditedDecision:
     """Give a legal decision of our controller's its verdict."""
-    fewest, made = evictions_in(best), len(decision.evictions)
-    if fewest < made:
-        why = f"A legal plan evicts {fewest} instead of {made}. An objective or a protection may rule it out."
+    if is_gain:
+        fewer = f"evicts {evictions_in(best)} instead of {len(decision.evictions)}"
+        better = fewer if config.is_for_fewest else is_better(config)
+        why = f"A legal plan {better}. An objective or a protection may rule it out."
         return concluded(decision, "uncertain", why, code="other-objective")
     if not is_proven:
         return concluded(decision, "uncertain", UNPROVEN, code="time-limit")
-    why = "No legal plan moves fewer." if decision.kind == "move" else NONE_SMALLER
+    why = "No legal plan moves fewer." if decision.kind == "move" else none_better(config)
     return concluded(decision, "optimal", why)
 
 

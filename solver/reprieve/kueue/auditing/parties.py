@@ -7,7 +7,7 @@ from datetime import datetime
 
 from reprieve.auditing.costs import with_loss
 from reprieve.auditing.scheduler import AuditConfig
-from reprieve.kueue.api.checkpoints import Annotations
+from reprieve.kueue.api.checkpoints import CONTINUOUS_S, Annotations
 from reprieve.kueue.auditing.cases import AuditCase, RecordedEviction, workload_of
 from reprieve.kueue.cache.holdings import Holding, holding_of
 from reprieve.kueue.cache.snapshot import Snapshot
@@ -70,7 +70,7 @@ def _costed(party: Party, reason: str, holding: Holding, time: datetime, config:
     now, restart = time.timestamp(), holding.restart
     lost_s = max(now - holding.saved_at, 0)
     if restart.interval_s < float("inf"):
-        lost_s %= restart.interval_s
+        lost_s = lost_s % restart.interval_s if restart.interval_s > CONTINUOUS_S else 0.0
     elif holding.saved_at == holding.reserved_at:
         lost_s = config.accounting.unsaved_s(lost_s)
     eviction = Eviction(

@@ -10,7 +10,7 @@ from datetime import timedelta
 from functools import partial
 from typing import NamedTuple
 
-from reprieve.auditing.scheduler import AuditConfig
+from reprieve.auditing.scheduler import DEFAULT_OBJECTIVE, AuditConfig
 from reprieve.auditing.verdicts import best_plan, concluded, doubted, updated
 from reprieve.contract.protections import hard_ones
 from reprieve.kueue import checker
@@ -19,6 +19,7 @@ from reprieve.kueue.auditing.cases import AuditCase, Write, workload_of
 from reprieve.kueue.auditing.controlled import beside_the_best
 from reprieve.kueue.auditing.forbidden import broken_in_all, protected_victims
 from reprieve.kueue.auditing.protections import broken_by
+from reprieve.kueue.auditing.savings import evictions_in
 from reprieve.kueue.auditing.states import (
     NEAR_S,
     CandidateState,
@@ -37,6 +38,7 @@ from reprieve.kueue.preemption.protections import protections_of
 from reprieve.kueue.request import Request
 from reprieve.kueue.request.movers import placement_of
 from reprieve.kueue.rescuing.room import crossed_admissions, draining_in
+from reprieve.measures.objectives import PRESETS
 from reprieve_models import AuditedDecision, Notice, Violation
 from reprieve_models.workloads import Workload
 
@@ -80,9 +82,11 @@ def judged_as_rescue(
     decision = updated(decision, flavors=_as_written(search.plain, start, ()).flavors)
     if not case.evictions:
         return concluded(decision, "optimal", "It had its room with no further eviction."), state
+    config = replace(config, options=replace(config.options, objective=PRESETS[DEFAULT_OBJECTIVE]))
     options = replace(config.options, flavors="any", protections=tuple(protections_of(search.plain.snapshot)))
     best = best_plan(_question(case, search.plain), replace(options, guard=case.kind == "rescue"))
-    return beside_the_best(decision, best, best.proof == "optimal"), state
+    is_gain = evictions_in(best) < len(case.evictions)
+    return beside_the_best(decision, best, is_gain, best.proof == "optimal", config), state
 
 
 def _findings(case: AuditCase, request: Request) -> Iterator[_Finding]:

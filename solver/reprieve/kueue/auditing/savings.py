@@ -1,13 +1,14 @@
 """This module works out what a smaller plan would have spared, in one state and across several."""
 
+import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from reprieve.auditing.scheduler import AuditConfig
-from reprieve.auditing.verdicts import saving_of
+from reprieve.auditing.verdicts import gain_of, saving_of
 from reprieve.engine import Task
 from reprieve.kueue.auditing.parties import evictions_of
 from reprieve.kueue.auditing.protections import best_protecting, keeps_protections
@@ -15,9 +16,18 @@ from reprieve.kueue.auditing.states import CandidateState
 from reprieve_models import AuditedDecision, Plan
 from reprieve_models.findings import Certainty, Eviction, Saving
 
-_SPARED = attrgetter("evictions")
-_NOTHING = saving_of([], [])
 _Flavors = Literal["same", "other"]
+
+
+class _Gain(NamedTuple):
+    """By how much a plan is better in the objective's first measure, and what it spares."""
+
+    amount: float
+    saving: Saving
+
+
+_AMOUNT = attrgetter("amount")
+_NOTHING = _Gain(0, saving_of([], []))
 
 
 @dataclass(frozen=True)
@@ -33,7 +43,7 @@ class Optimum:
     anywhere: Plan
     """The best plan with any flavors that the queue allows.
 
-    This is `same` unless other flavors evict fewer.
+    This is `same` unless other flavors do better.
     """
     skipped: bool
     """Kueue's scan began at a later flavor, so it never weighed all that `anywhere` may use."""
@@ -41,15 +51,17 @@ class Optimum:
     state: CandidateState
     """Where the plans were made."""
     config: AuditConfig
+    victims: Collection[str]
+    """Those who were in fact evicted."""
 
     @classmethod
-    def of(cls, state: CandidateState, config: AuditConfig) -> "Optimum":
+    def of(cls, state: CandidateState, config: AuditConfig, victims: Collection[str]) -> "Optimum":
         same = anywhere = best_protecting(state, config.options)
         if anywhere.flavors != state.decision.greedy().flavors:
             same = best_protecting(state, replace(config.options, flavors="keep"))
         proven = all(each.proof == "optimal" or _is_barred(each) for each in (same, anywhere))
-        anywhere = min(same, anywhere, key=evictions_in)
-        return cls(same, anywhere, bool(state.first_flavor), proven, state, config)
+        found = cls(same, anywhere, bool(state.first_flavor), proven, state, config, victims)
+        return replace(found, anywhere=max(same, anywhere, key=found.gain))
 
     def carried_to(self, state: CandidateState) -> "Optimum | None":
         """Return these plans as they stand in another state, if they do. A check costs less than a search."""
@@ -70,34 +82,37 @@ class Optimum:
     def open_to_kueue(self) -> Plan:
         return self.same if self.skipped else self.anywhere
 
-    def saving(self, decision: AuditedDecision, plan: Plan) -> Saving:
-        """Return what one of these plans spares, which is nothing unless it evicts fewer than Kueue did."""
-        is_smaller = evictions_in(plan) < len(decision.evictions)
-        return saving_of(decision.evictions, self.evictions(plan)) if is_smaller else _NOTHING
+    def gain(self, plan: Plan) -> float:
+        """Return by how much one of these plans is better than what happened. Below 0, it is worse."""
+        admits = plan.outcome in ("fits", "preempt")
+        return gain_of(plan, self.victims, self.state.decision, self.config.options) if admits else -math.inf
+
+    def spared(self, decision: AuditedDecision, plan: Plan) -> _Gain:
+        """Return what one of these plans spares, which is nothing unless it is better than Kueue's."""
+        gain = self.gain(plan)
+        return _Gain(gain, saving_of(decision.evictions, self.evictions(plan))) if gain > 0 else _NOTHING
 
     def evictions(self, plan: Plan) -> list[Eviction]:
         return list(evictions_of(plan, self.state.request.snapshot, self.state.decision.now, self.config))
 
 
-def sufficient(decision: AuditedDecision, optima: Sequence[Optimum]) -> list[Eviction] | None:
+def sufficient(optima: Sequence[Optimum]) -> list[Eviction] | None:
     """Return the evictions of the plan that spares least over all states, if it spares any."""
-    worst = max(optima, key=lambda each: evictions_in(each.open_to_kueue))
-    is_smaller = evictions_in(worst.open_to_kueue) < len(decision.evictions)
-    return worst.evictions(worst.open_to_kueue) if is_smaller else None
+    worst = min(optima, key=lambda each: each.gain(each.open_to_kueue))
+    return worst.evictions(worst.open_to_kueue) if worst.gain(worst.open_to_kueue) > 0 else None
 
 
 def savings_of(decision: AuditedDecision, optima: Sequence[Optimum]) -> list[Saving]:
     """The proven saving is the least over all states. The possible one is what the likeliest state adds."""
-    proven = min((each.saving(decision, each.open_to_kueue) for each in optima), key=_SPARED)
-    same = min((each.saving(decision, each.same) for each in optima), key=_SPARED)
-    same, likeliest = proven if same.evictions == proven.evictions else same, optima[0]
+    proven = min((each.spared(decision, each.open_to_kueue) for each in optima), key=_AMOUNT)
+    same = min((each.spared(decision, each.same) for each in optima), key=_AMOUNT)
+    same, likeliest = proven if same.amount == proven.amount else same, optima[0]
     flavors: _Flavors = "same" if likeliest.anywhere is likeliest.same else "other"
-    steps = [
-        _beyond(_NOTHING, same, "proven", "same"),
-        _beyond(same, proven, "proven", "other"),
-        _beyond(proven, likeliest.saving(decision, likeliest.anywhere), "possible", flavors),
+    return [
+        *_beyond(_NOTHING, same, "proven", "same"),
+        *_beyond(same, proven, "proven", "other"),
+        *_beyond(proven, likeliest.spared(decision, likeliest.anywhere), "possible", flavors),
     ]
-    return [each for each in steps if each.evictions > 0]
 
 
 def evictions_in(plan: Plan) -> int:
@@ -114,12 +129,14 @@ def _is_barred(plan: Plan) -> bool:
     return plan.outcome == "blocked" and any(each.code == "protected" for each in plan.warnings)
 
 
-def _beyond(low: Saving, high: Saving, certainty: Certainty, flavors: _Flavors) -> Saving:
-    """Return what the larger saving adds to the smaller."""
-    return Saving(
-        certainty=certainty,
-        flavors=flavors,
-        evictions=high.evictions - low.evictions,
-        gpu_hours=high.gpu_hours - low.gpu_hours,
-        device_hours=(high.device_hours or 0.0) - (low.device_hours or 0.0),
-    )
+def _beyond(less: _Gain, more: _Gain, certainty: Certainty, flavors: _Flavors) -> Iterator[Saving]:
+    """Yield what the larger gain adds to the smaller, if it is larger."""
+    low, high = less.saving, more.saving
+    if more.amount > less.amount:
+        yield Saving(
+            certainty=certainty,
+            flavors=flavors,
+            evictions=high.evictions - low.evictions,
+            gpu_hours=high.gpu_hours - low.gpu_hours,
+            device_hours=(high.device_hours or 0.0) - (low.device_hours or 0.0),
+        )

@@ -1,12 +1,15 @@
 """This module cuts a history into slices, each of which one worker can judge alone."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from reprieve.auditing.scheduler import AuditConfig, Judged
+from reprieve.kueue.api.checkpoints import assumed
 from reprieve.kueue.auditing.cases import AuditCase
 from reprieve.kueue.auditing.verdicts import judge
 from reprieve.kueue.cache.snapshot import Snapshot
+from reprieve.reading.manifests import entries as entries_in
 from reprieve.store import Changes, Store
 
 _FEWEST_CASES = 16
@@ -42,7 +45,7 @@ def slices_of(cases: Iterable[AuditCase], config: AuditConfig) -> Iterator[Slice
 
     The changes of a case that is not selected go to the next one that is.
     """
-    state: Changes = {}
+    state = _assumed(config)
     unsent: Changes = {}
     current: Slice | None = None
     for case in cases:
@@ -62,3 +65,13 @@ def slices_of(cases: Iterable[AuditCase], config: AuditConfig) -> Iterator[Slice
             current = None
     if current:
         yield current
+
+
+def _assumed(config: AuditConfig) -> Changes:
+    """Return what the options say of costs, for the search to go by.
+
+    For the fewest victims, `--checkpoint` only prices the plans, so that it changes none of them.
+    """
+    accounting = config.accounting
+    stated = assumed(math.inf if config.is_for_fewest else accounting.checkpoint_s, accounting.restart_s)
+    return {each.kind: {each.model.key: each} for each in entries_in(("the options", one) for one in stated)}

@@ -8,7 +8,15 @@ from dataclasses import replace
 from itertools import islice
 
 from reprieve.auditing.scheduler import AuditConfig, Judged
-from reprieve.auditing.verdicts import NOT_REPLAYED, UNPROVEN, alternative_of, concluded, doubted, updated
+from reprieve.auditing.verdicts import (
+    NOT_REPLAYED,
+    UNPROVEN,
+    alternative_of,
+    concluded,
+    doubted,
+    is_better,
+    updated,
+)
 from reprieve.common.wording import count, some
 from reprieve.kueue.auditing.cases import AuditCase, workload_of
 from reprieve.kueue.auditing.controlled import judged_as_ours
@@ -30,7 +38,6 @@ from reprieve.kueue.auditing.states import (
 )
 from reprieve.kueue.cache.admissibility import refusal
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve.measures.objectives import Objective
 from reprieve_models import AuditedDecision, Notice, Violation
 from reprieve_models.findings import Judgement
 
@@ -72,8 +79,8 @@ def _judged(
         return _unexplained(decision, search), search.record
     states, optima = [first], {}
     if not _violations(first):
-        optima[first] = Optimum.of(first, config)
-    if first not in optima or evictions_in(optima[first].anywhere) < len(decision.evictions):
+        optima[first] = Optimum.of(first, config, decision.victims)
+    if first not in optima or optima[first].gain(optima[first].anywhere) > 0:
         states = sorted([first, *remaining], key=lambda each: not search.is_confirmed(each))
     likeliest, is_confirmed = states[0], search.is_confirmed(states[0])
     choice = likeliest.decision.greedy()
@@ -89,7 +96,7 @@ def _judged(
     if likeliest not in optima and _violations(likeliest):
         decision = _illegal(decision, [_violations(each) for each in states])
     else:
-        decision = _compared(decision, _optima(decision, states, optima, config))
+        decision = _compared(decision, _optima(decision, states, optima, config), config)
     if decision.verdict in _ACCUSATIONS and search.case.messages and not is_confirmed:
         message = "What Kueue wrote on the preemptor fits none of the states that reproduce its choice."
         decision = doubted(decision, Notice(code="other-figures", message=message))
@@ -106,26 +113,29 @@ def _optima(
     optima: list[Optimum] = []
     for state in states:
         carried = optima[0].carried_to(state) if optima and state not in known else None
-        optima.append(known.get(state) or carried or Optimum.of(state, config))
-        if evictions_in(optima[-1].open_to_kueue) >= len(decision.evictions):
+        optima.append(known.get(state) or carried or Optimum.of(state, config, decision.victims))
+        if optima[-1].gain(optima[-1].open_to_kueue) <= 0:
             break
         # Only the first state's plan is shown, so in the others ties need not be broken.
-        config = replace(config, options=replace(config.options, objective=Objective(("victims",))))
+        first = config.options.objective._replace(measures=config.options.objective.measures[:1])
+        config = replace(config, options=replace(config.options, objective=first))
     return optima
 
 
-def _compared(decision: AuditedDecision, optima: Sequence[Optimum]) -> AuditedDecision:
+def _compared(decision: AuditedDecision, optima: Sequence[Optimum], config: AuditConfig) -> AuditedDecision:
     likeliest = optima[0]
-    spared = [each.saving(decision, each.open_to_kueue).evictions for each in optima]
-    possible = likeliest.saving(decision, likeliest.anywhere).evictions
+    spared = [each.gain(each.open_to_kueue) > 0 for each in optima]
+    possible = likeliest.gain(likeliest.anywhere) > 0
     shown = likeliest.open_to_kueue if spared[0] else likeliest.anywhere
-    made = len(decision.evictions)
-    smaller = f"A legal plan evicts {made - spared[0] or 'nobody'} instead of {made}"
-    smaller += ", by waiting for earlier evictions" if spared[0] == made and shown.victims else ""
+    better, needed = is_better(config), evictions_in(shown)
+    smaller = f"A legal plan {'' if config.is_for_fewest else f'{better}. It '}evicts {needed or 'nobody'}"
+    smaller += f" instead of {len(decision.evictions)}" if needed != len(decision.evictions) else " too"
+    smaller += ", by waiting for earlier evictions" if not needed and shown.victims else ""
     smaller += "" if shown is likeliest.same else ", with other flavors"
     verdict: Judgement
     if all(spared):
-        others = f" A smaller plan exists in all {len(optima)} states that reproduce the choice."
+        kind = "smaller" if config.is_for_fewest else "better"
+        others = f" A {kind} plan exists in all {len(optima)} states that reproduce the choice."
         verdict, code, message = "excess", "excess", f"{smaller}.{others if optima[1:] else ''}"
     elif spared[0]:
         message = f"{smaller}. But another state reproduces the choice too, and does not bear that out."
@@ -135,12 +145,12 @@ def _compared(decision: AuditedDecision, optima: Sequence[Optimum]) -> AuditedDe
     elif possible:
         verdict, code = "optimal", "skipped-flavor"
         message = (
-            "No legal plan evicts fewer with Kueue's flavors. Its scan began past the first flavor, and "
-            f"with another {count(made - possible, 'eviction')} may have done."
+            f"No legal plan {better} with Kueue's flavors. Its scan began past the first flavor, and "
+            f"with another {count(needed, 'eviction')} may have done."
         )
     else:
         verdict = code = "optimal"
-        message = "No legal plan evicts fewer without reaching a higher priority or the preemptor's own queue"
+        message = f"No legal plan {better} without reaching a higher priority or the preemptor's own queue"
         is_governed = any(each.spec.protections for each in likeliest.state.request.snapshot.policies.all)
         message += ", or breaking a protection." if is_governed else "."
     return concluded(
@@ -150,7 +160,7 @@ def _compared(decision: AuditedDecision, optima: Sequence[Optimum]) -> AuditedDe
         code=code,
         alternative=alternative_of(shown, likeliest.evictions(shown)) if possible else None,
         savings=savings_of(decision, optima),
-        sufficient=sufficient(decision, optima),
+        sufficient=sufficient(optima),
     )
 
 

@@ -24,6 +24,7 @@ _CONFIG = "config.kueue.x-k8s.io"
 _KUEUE_VERSIONS = ("v1alpha1", "v1beta1", "v1beta2")
 _KINDS: dict[str, tuple[str, type[Model]]] = {
     "AdmissionCheck": (_KUEUE, queues.AdmissionCheck),
+    "AssumedCosts": ("reprieve.dev", preemption_policies.AssumedCosts),
     "ClusterQueue": (_KUEUE, queues.ClusterQueue),
     "Cohort": (_KUEUE, queues.Cohort),
     "Configuration": (_CONFIG, Configuration),

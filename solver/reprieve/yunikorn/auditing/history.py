@@ -6,6 +6,7 @@ dump.
 
 import heapq
 import json
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -109,11 +110,20 @@ class YuniKornHistory:
                 for each in decisions
             ],
             other_evictions=self._others,
-            warnings=[*self._recording.notices, *self._shortcomings(), *self._builds],
+            warnings=[*self._recording.notices, *self._shortcomings(), *self._builds, *self._unheeded()],
             start=moment_of(min(times)) if times else None,
             end=moment_of(max(times)) if times else None,
             scheduler=SCHEDULER,
         )
+
+    def _unheeded(self) -> Iterator[Notice]:
+        accounting = self._config.accounting
+        if not self._config.is_for_fewest and (accounting.checkpoint_s < math.inf or accounting.restart_s):
+            message = (
+                "With YuniKorn, --checkpoint and --restart price the plans, but do not choose them. A plan "
+                "that is better by the objective may therefore lose more work."
+            )
+            yield Notice(code="costs-not-searched", message=message)
 
     @property
     def _parties(self) -> Parties:

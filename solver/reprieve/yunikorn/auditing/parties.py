@@ -72,9 +72,10 @@ class Parties:
             gpus=devices_in(event.amounts),
             running_s=running,
         )
-        return (
-            eviction if running is None else with_loss(eviction, self._config.accounting.unsaved_s(running))
-        )
+        if running is None:
+            return eviction
+        accounting = self._config.accounting
+        return with_loss(eviction, accounting.unsaved_s(running) + accounting.restart_s)
 
     def _notes(self, recorded: RecordedDecision) -> Iterator[Notice]:
         if recorded.application is None:

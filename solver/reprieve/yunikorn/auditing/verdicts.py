@@ -101,7 +101,8 @@ class DecisionReplay:
                 labels={label: pod.labels[label]} if label in pod.labels else {},
             )
             says_nothing = lost_s == candidates.running_s[row]
-            evictions.append(with_loss(eviction, accounting.unsaved_s(lost_s) if says_nothing else lost_s))
+            unsaved_s = accounting.unsaved_s(lost_s) if says_nothing else lost_s
+            evictions.append(with_loss(eviction, unsaved_s + accounting.restart_s))
         return evictions
 
     def _weighed(self, decision: AuditedDecision, state: _Decision) -> AuditedDecision:
@@ -114,10 +115,10 @@ class DecisionReplay:
         remarks = [
             each for each in (plan.baseline or plan).warnings if each.code in ("S", "crosses-guarantee")
         ]
-        if len(plan.victims) < len(decision.evictions):
-            verdict = _excess(decision, plan, ours, [*remarks, *_unseen_placement(state)])
+        if verdicts.gain_of(plan, decision.victims, state, self.config.options) > 0:
+            verdict = _excess(decision, plan, ours, [*remarks, *_unseen_placement(state)], self.config)
         else:
-            verdict = concluded(decision, "optimal", verdicts.NONE_SMALLER, remarks)
+            verdict = concluded(decision, "optimal", verdicts.none_better(self.config), remarks)
         doubt = next(self._doubts(verdict, state, plan), None)
         return doubted(verdict, doubt) if doubt else verdict
 
@@ -166,13 +167,15 @@ class DecisionReplay:
 
 
 def _excess(
-    decision: AuditedDecision, plan: Plan, ours: Alternative, remarks: list[Notice]
+    decision: AuditedDecision, plan: Plan, ours: Alternative, remarks: list[Notice], config: AuditConfig
 ) -> AuditedDecision:
     where = f" on {plan.node}" if plan.node else ""
     why = (
         f"It evicted {count(len(decision.evictions), 'pod')} where {len(plan.victims)}{where} "
         f"{'is' if len(plan.victims) == 1 else 'are'} enough."
     )
+    if not config.is_for_fewest:
+        why = f"A plan that evicts {count(len(plan.victims), 'pod')}{where} {verdicts.is_better(config)}."
     remarks = [*remarks, *(each for each in plan.warnings if each.code in _ASSUMPTIONS)]
     savings = [verdicts.saving_of(decision.evictions, ours.evictions)]
     decision = updated(decision, alternative=ours, savings=savings, sufficient=ours.evictions)
