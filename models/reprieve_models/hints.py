@@ -1,6 +1,7 @@
 """The annotations by which a job or a queue tells us about itself."""
 
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Annotated, NamedTuple
 
 from pydantic import BeforeValidator
@@ -34,6 +35,7 @@ def hints_in(annotations: object) -> dict[str, str] | None:
 Hints = Annotated[dict[str, str] | None, BeforeValidator(hints_in)]
 
 
+@lru_cache(maxsize=256)
 def seconds_in(text: str) -> float | None:
     """Read a duration as Kubernetes writes them, such as `1h30m`."""
     try:

@@ -13,11 +13,9 @@ from typer.core import TyperGroup
 
 from reprieve.cli.stdout import guard_stdout
 from reprieve.cli.terminal import tell
-from reprieve.common.collector import collector_paused
+from reprieve.common.collector import YOUNG_OBJECTS, collector_paused
 from reprieve_models import InputError
 
-_YOUNG_OBJECTS = 10_000
-"""How many new objects there may be before Python searches them for cycles."""
 COMMANDS = {
     "solve": "Show whom the scheduler would evict, and whether fewer would do.",
     "explain": "Say why a workload waits, and what would start it.",
@@ -86,7 +84,7 @@ def main(prog_name: str = "reprieve", obj: object = None) -> None:
     guard_stdout()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a thread for each core.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # pydantic would search every installed package.
-    gc.set_threshold(_YOUNG_OBJECTS)
+    gc.set_threshold(YOUNG_OBJECTS)
     atexit.register(gc.freeze)  # A last search for cycles would only delay the exit.
     try:
         try:

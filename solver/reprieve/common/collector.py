@@ -8,6 +8,8 @@ from typing import TypeVar
 _T = TypeVar("_T")
 _BULK = 50_000
 """The most new objects that are left for the collector to search after a pause."""
+YOUNG_OBJECTS = 10_000
+"""How many new objects there may be before Python searches them for cycles."""
 _kept: list[object] = []
 _kept.append(_kept)  # The cycle keeps Python from freeing the list at exit.
 
@@ -16,6 +18,17 @@ def kept_to_the_end(value: _T) -> _T:
     """Keep a large value alive until the process ends, so that no time is spent on freeing it."""
     _kept.append(value)
     return value
+
+
+@contextmanager
+def collector_slowed() -> Iterator[None]:
+    """Let the collector run as seldom as it does in our commands, for a long block that does make cycles."""
+    before = gc.get_threshold()
+    gc.set_threshold(before[0] and max(before[0], YOUNG_OBJECTS))
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 @contextmanager

@@ -41,6 +41,8 @@ class SimulatedJob:
     first_started: float | None = None
     queued_at: float = 0.0
     """When it last joined its queue."""
+    reminded_at: float = 0.0
+    """The last time for which a look at its hold was asked."""
     within_nominal: bool = False
     """When it came, all the unfinished jobs of its queue fitted within the nominal quota."""
     withdrawn: bool = False

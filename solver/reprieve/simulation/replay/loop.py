@@ -7,6 +7,7 @@ from dataclasses import replace
 from heapq import heappop, heappush
 from itertools import count
 
+from reprieve.common.collector import collector_slowed
 from reprieve.kueue.preemption.waiters import top_priority
 from reprieve.kueue.state import KueueState
 from reprieve.simulation.replay.cache import FitBounds, QuotaCache
@@ -93,6 +94,7 @@ class Replay:
             found |= dict.fromkeys(cache.tree.queues, scheduler)
         return found
 
+    @collector_slowed()
     def run(self, progress: Callable[[float], None] = lambda part: None) -> None:
         """Go on until every job has finished or can never start."""
         for job in self.jobs:
@@ -248,7 +250,9 @@ class Replay:
         self._expect(self.now + job.arrival.drain, _RELEASE, job)
 
     def remind(self, job: SimulatedJob, when: float) -> None:
-        self._expect(when, _REVIEW, job)
+        if when != job.reminded_at or when <= self.now:
+            job.reminded_at = when
+            self._expect(when, _REVIEW, job)
 
     def _review(self, job: SimulatedJob) -> None:
         scheduler = self.schedulers.get(job.queue)

@@ -277,24 +277,26 @@ class Scheduler:
 
     def _asked(self, job: SimulatedJob, now: float) -> Nominee | Held | None:
         """Ask Kueue, and then the contender. Where Kueue finds no way, only a rescue starts the job."""
-        contender, kueue = self._decider.contender, self._decider.nomination(job, now)
-        if not kueue.admits:
-            return None
-        nominee = self._nominee_of(job, kueue, kueue.victims)
+        contender = self._decider.contender
         if contender.as_controller:
-            # The controller hears of a job only when Kueue is refused an eviction for it.
-            is_refused = any(each.evicted_at is None for each in nominee.victims)
-            if is_refused and self._is_barred(self._bounds[job.shape], now):
-                return self._bar(job, self._next_end(now))
-            return self._as_controller(self._decider.attempt(job, now), job, now) if is_refused else nominee
+            return self._as_controller(self._decider.attempt(job, now), job, now)
+        if not (kueue := self._decider.nomination(job, now)).admits:
+            return None
         if contender.policy == "greedy":
-            return nominee
+            return self._nominee_of(job, kueue, kueue.victims)
         plan = self._decider.plan(job, now)
         if plan.outcome not in ("fits", "preempt"):
             return None
         return self._patiently(self._nominee_of(job, plan, [each.name for each in plan.victims]), plan, now)
 
     def _as_controller(self, attempt: Attempt, job: SimulatedJob, now: float) -> Nominee | Held | None:
+        if not (kueue := attempt.decision.greedy()).admits:
+            return None
+        nominee = self._nominee_of(job, kueue, kueue.victims)
+        if all(each.evicted_at is not None for each in nominee.victims):
+            return nominee  # The controller hears of a job only when Kueue is refused an eviction for it.
+        if self._is_barred(self._bounds[job.shape], now):
+            return self._bar(job, self._next_end(now))
         judgement, answer = self._decider.answer(attempt, job, now)
         if answer.kind == "protected":
             return self._bar(job, now + attempt.next_end_s)
