@@ -11,16 +11,18 @@ from reprieve.history.changes import (
     Position,
     Revision,
     Unreadable,
-    change_of,
     hole_for,
     mapping,
     moment_of,
     version_of,
 )
 from reprieve.history.clouds import LoggedEvent, cloud_of, events_in, salvaged
-from reprieve.history.journal import Journal, JournalLine, open_journal
+from reprieve.history.journal import Journal, JournalLine, PackedWrite, open_journal
+from reprieve.history.outlines import Outline
 from reprieve.history.sources import Source
+from reprieve.history.unpacking import Unpacker
 from reprieve.history.writes import KUEUE, LostWrite, StoredWrite, writes_in
+from reprieve.reading.decoding import as_json
 from reprieve.reading.manifests import identity
 from reprieve_models import InputError
 from reprieve_models.preemption_policies import GROUP, KIND
@@ -78,7 +80,7 @@ class _Part:
         self._journal.end_part(self._index, self.start, min(first, last), newest_first)
 
     def note(self, time: datetime, hole: HistoryGap) -> None:
-        self._journal.add(self._index, JournalLine(time, self.source.origin, hole))
+        self._journal.add(self._index, time, hole)
 
     def note_cut(self, parts: Sequence["_Part"]) -> None:
         """Any number of writes may follow a cut end, unless the history goes on elsewhere."""
@@ -86,7 +88,7 @@ class _Part:
             hole, logged = self._cut
             goes_on = any(each.start <= self._time < each.end for each in parts)
             wide = replace(hole, kind="Workload", is_one_write=False, key=None)
-            self._add(hole if goes_on else wide, logged, self.source.origin)
+            self._add(hole if goes_on else wide, logged)
 
     def _damaged(self, record: object, place: str) -> None:
         """What stands before the cut often names the object, or shows that no decision reads it."""
@@ -99,27 +101,31 @@ class _Part:
         if hole.code == "cut-file":
             self._cut = _about(hole, lost), logged
         else:
-            self._add(_about(hole, lost), logged, place)
+            self._add(_about(hole, lost), logged)
 
     def _take(self, logged: LoggedEvent, place: str, writes: Iterable[StoredWrite] | None = None) -> None:
         self._move_to(logged)
         for write in writes_in(logged) if writes is None else writes:
             if isinstance(write, LostWrite):
-                self._add(_about(self._bodiless(write, logged, place), write), logged, place)
+                self._add(_about(self._bodiless(write, logged, place), write), logged)
                 continue
-            self._add(write, logged, place, " ".join(identity(write.manifest)))
-            if version := version_of(write.manifest, place):
+            version = version_of(write.manifest, place)
+            self._add(self._packed(write, version, place), logged)
+            if version:
                 self._versions = [*(self._versions[:1] or [version]), version]
             if logged.cluster and str(write.manifest.get("apiVersion")).startswith(KUEUE):
                 self.clusters.add(logged.cluster.lower())
 
-    def _add(
-        self, content: StoredWrite | HistoryGap, logged: LoggedEvent, place: str, name: str = ""
-    ) -> None:
+    def _packed(self, write: StoredWrite, version: int | None, place: str) -> PackedWrite:
+        source = write.manifest.source if isinstance(write.manifest, Outline) else as_json(write.manifest)
+        digits = "" if version is None else str(version)
+        flags = write.is_removal, write.is_creation
+        return PackedWrite(self._time, place, *identity(write.manifest), digits, source, *flags, write.agent)
+
+    def _add(self, line: JournalLine, logged: LoggedEvent) -> None:
         request = logged.event.get("auditID")
-        line = JournalLine(self._time, place, content)
         self._journal.add(
-            self._index, line, name, f"{request} {logged.event.get('verb')}" if request else None
+            self._index, self._time, line, f"{request} {logged.event.get('verb')}" if request else None
         )
 
     def _move_to(self, logged: LoggedEvent) -> None:
@@ -180,37 +186,26 @@ def _note_missing_parts(parts: Sequence[_Part]) -> None:
 def _steps(journal: Journal) -> Iterator[tuple[datetime, Revision | HistoryGap]]:
     """Give each line its place among the versions. Many responses only repeat a version."""
     after: Position = (0, 0)
-    versions: dict[tuple[str, str], int | None] = {}
-    for number, line in journal.lines():
+    versions: dict[tuple[str, str], str] = {}
+    unpacker = Unpacker()
+    for number, time, line in journal.lines():
         step: Revision | HistoryGap | None
-        if isinstance(content := line.content, HistoryGap):
-            later = journal.next_whole(f"{content.kind} {content.key}", number) if content.key else None
-            step = replace(content, position=(after[0], 1), following=later and _change(later, after))
+        if isinstance(line, HistoryGap):
+            later = journal.next_whole(f"{line.kind} {line.key}", number) if line.key else None
+            following = Unpacker().revision(later, after) if later else None
+            step = replace(line, position=(after[0], 1), following=following)
         else:
-            name, version = identity(content.manifest), version_of(content.manifest, line.place)
-            if content.is_removal:
+            name = line.kind, line.key
+            if line.is_removal:
                 versions.pop(name, None)
-            elif version is not None and versions.get(name) == version:
+            elif line.version and versions.get(name) == line.version:
                 continue
             else:
-                versions[name] = version
-            step = _change(line, after)
+                versions[name] = line.version
+            step = unpacker.revision(line, after)
         if step:
             after = max(after, step.position)
-            yield line.time, step
-
-
-def _change(line: JournalLine, after: Position) -> Revision | None:
-    """A removal has no version of its own, so it follows the highest one logged before it."""
-    if not isinstance(write := line.content, StoredWrite):
-        return None
-    if write.is_removal:
-        position = max(after[0], version_of(write.manifest, line.place) or 0), 1
-        uid = str(mapping(write.manifest.get("metadata")).get("uid") or "")
-        return Revision(position, *identity(write.manifest), uid)
-    return change_of(
-        write.manifest, line.place, after, "created" if write.is_creation else "written", agent=write.agent
-    )
+            yield time, step
 
 
 def _in_stored_order(
@@ -227,7 +222,8 @@ def _in_stored_order(
         time = earliest()
         _, number, step = heapq.heappop(heap)
         del times[number]
-        return replace(step, time=time if time > _EPOCH else None)
+        step.time = time if time > _EPOCH else None
+        return step
 
     for number, (time, step) in enumerate(steps):
         heapq.heappush(heap, (step.position, number, step))

@@ -9,9 +9,10 @@ from typing import Any, Literal
 from pydantic_core import from_json
 
 from reprieve.reading.manifests import entries, identity, models
-from reprieve.store import Entry
+from reprieve.store import Entry, Model
 from reprieve_models import InputError
-from reprieve_models.kubernetes import Namespaced
+from reprieve_models.kubernetes import Namespaced, Object
+from reprieve_models.workloads import Workload
 
 Position = tuple[int, int]
 """A resourceVersion, then 1 for a step that has none of its own and follows that one."""
@@ -19,7 +20,7 @@ Position = tuple[int, int]
 How = Literal["created", "written", "listed", "dumped"]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Revision:
     """One version of one object, or its removal."""
 
@@ -51,7 +52,7 @@ class Listing:
     is_dump: bool
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class HistoryGap:
     """A point in a history from which writes may be missing."""
 
@@ -97,32 +98,32 @@ def change_of(
     entry = next(entries([(origin, manifest)]), None)
     if entry is None:
         return None
-    version = version_of(manifest, origin)
-    status, owners = mapping(manifest.get("status")), _mappings(metadata.get("ownerReferences"))
-    counts = [
-        each.get("count") for each in _mappings(mapping(status.get("schedulingStats")).get("evictions"))
-    ]
-    stamps = [
-        metadata.get("creationTimestamp"),
-        *(each.get("time") for each in _mappings(metadata.get("managedFields"))),
-        *(each.get("lastTransitionTime") for each in _mappings(status.get("conditions"))),
-    ]
+    version, model = version_of(manifest, origin), entry.model
+    owners, counts = (
+        _mappings(metadata.get("ownerReferences")),
+        model.evictions if isinstance(model, Workload) else (),
+    )
+    managed = {str(each.get("time")) for each in _mappings(metadata.get("managedFields"))}
     return Revision(
         position=(after[0], 1) if version is None else (version, 0),
         kind=entry.kind,
-        key=entry.model.key,
+        key=model.key,
         uid=str(metadata.get("uid") or ""),
         entry=entry,
         how=how,
         version=version,
         time=time,
-        stamp=max(filter(None, map(moment_of, stamps)), default=None),
+        stamp=stamp_of(model, *filter(None, map(moment_of, managed))),
         agent=agent,
         owner=str(owners[0].get("name", "")) if owners else "",
-        times_evicted=sum(int(each) for each in counts if isinstance(each, int | float) and each < 2**31)
-        if counts
-        else None,
+        times_evicted=sum(each.count for each in counts) if counts else None,
     )
+
+
+def stamp_of(model: Model, *more: datetime) -> datetime | None:
+    """Return the newest among an object's creation, the changes of its conditions, and these times."""
+    stamps = [*(Object.times(model) if isinstance(model, Object) else ()), *more]
+    return _in_utc(max(stamps)) if stamps else None
 
 
 def version_of(manifest: Mapping[str, Any], origin: str) -> int | None:
@@ -134,10 +135,18 @@ def version_of(manifest: Mapping[str, Any], origin: str) -> int | None:
 
 
 def moment_of(text: object) -> datetime | None:
-    with suppress(ValueError, OverflowError):
-        if isinstance(text, str) and (moment := datetime.fromisoformat(text)).tzinfo:
-            return moment.astimezone(UTC)
-    return None
+    try:
+        moment = datetime.fromisoformat(text) if isinstance(text, str) else None
+    except ValueError:
+        return None
+    return _in_utc(moment) if moment and moment.tzinfo else None
+
+
+def _in_utc(moment: datetime) -> datetime | None:
+    try:
+        return moment.astimezone(UTC)
+    except OverflowError:
+        return None
 
 
 def hole_for(record: object, place: str, after: Position, kind: str = "Workload") -> HistoryGap:

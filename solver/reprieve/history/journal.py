@@ -5,78 +5,113 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
-from typing import NamedTuple
+from tempfile import SpooledTemporaryFile
+from typing import IO
+
+from msgspec import Struct, msgpack
 
 from reprieve.history.changes import HistoryGap
-from reprieve.history.writes import StoredWrite
 from reprieve_models import InputError
 
+_IN_MEMORY = 32 << 20
+"""Lines that fit in so many bytes never touch the disk."""
+_BATCH = 1000
+"""How many rows are handed to the database at a time."""
 _SCHEMA = """
-    PRAGMA cache_size = -32768;  -- KiB. Writes that fit in this never touch the disk.
     PRAGMA journal_mode = OFF;
-    CREATE TABLE writes (time, part, object, request, is_whole, content);
-    CREATE INDEX by_request ON writes (request) WHERE is_whole;
+    CREATE TABLE writes (time, part, object, request, is_whole, offset, size);
     CREATE TABLE parts (part PRIMARY KEY, start, version, direction);
 """
 _IN_ORDER = """
-    CREATE TABLE sequence AS SELECT one.rowid AS write, object FROM writes AS one JOIN parts USING (part)
-    WHERE is_whole OR NOT EXISTS (SELECT 1 FROM writes WHERE is_whole AND request = one.request)
+    CREATE TABLE sequence AS SELECT object, is_whole, offset, size FROM writes AS one JOIN parts USING (part)
+    WHERE is_whole OR request IS NULL
+        OR request NOT IN (SELECT request FROM writes WHERE is_whole AND request IS NOT NULL)
     ORDER BY time, start, version, part, one.rowid * direction;
-    CREATE INDEX by_object ON sequence (object);
 """
 
 
-class JournalLine(NamedTuple):
-    """One write or gap of an audit log, with its time and its place in the file."""
+class PackedWrite(Struct, array_like=True):
+    """A write that the log shows whole, with its object as JSON. It is unpacked only if it is news."""
 
     time: datetime
     place: str
-    content: StoredWrite | HistoryGap
+    kind: str
+    key: str
+    version: str
+    source: bytes
+    is_removal: bool
+    is_creation: bool
+    agent: str
+
+
+JournalLine = PackedWrite | HistoryGap
+_write_in = msgpack.Decoder(PackedWrite).decode
 
 
 class Journal:
-    """A temporary SQLite database that sorts the lines of an audit log.
+    """A temporary file with the lines of an audit log, and an SQLite database that sorts them.
 
     Clouds export in any order, and a week of writes does not fit in memory.
     """
 
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
+    def __init__(self, database: sqlite3.Connection, file: IO[bytes]) -> None:
+        self._database, self._file, self._end = database, file, 0
+        self._rows: list[tuple[object, ...]] = []
         database.executescript(_SCHEMA)
 
-    def add(self, part: int, line: JournalLine, name: str = "", request: str | None = None) -> None:
-        """`name` is that of the object if the line has it whole, and `request` the audit ID."""
-        row = line.time.timestamp(), part, name, request, isinstance(line.content, StoredWrite)
-        self._database.execute("INSERT INTO writes VALUES (?,?,?,?,?,?)", (*row, pickle.dumps(line)))
+    def add(self, part: int, time: datetime, line: JournalLine, request: str | None = None) -> None:
+        """`request` is the audit ID."""
+        if isinstance(line, PackedWrite):
+            name, size = f"{line.kind} {line.key}", self._file.write(msgpack.encode(line))
+        else:
+            name, size = "", self._file.write(pickle.dumps((time, line)))
+        self._rows.append((time.timestamp(), part, name, request, bool(name), self._end, size))
+        self._end += size
+        if len(self._rows) >= _BATCH:
+            self._flush()
 
     def end_part(self, part: int, start: datetime, version: int, newest_first: bool) -> None:
         """Where a part starts, and which way it runs, settles the order of lines that share a time."""
         row = part, start.timestamp(), float(version), -1 if newest_first else 1
         self._database.execute("INSERT INTO parts VALUES (?,?,?,?)", row)
 
-    def lines(self) -> Iterator[tuple[int, JournalLine]]:
-        """Yield each line after its number. A cut one is left out where another part has it whole."""
+    def lines(self) -> Iterator[tuple[int, datetime, JournalLine]]:
+        """Yield each line after its number and time. A cut one is left out if another part has it whole."""
+        self._flush()
         self._database.executescript(_IN_ORDER)
-        return self._select("ORDER BY sequence.rowid")
+        if self._database.execute("SELECT 1 FROM sequence WHERE NOT is_whole").fetchone():
+            self._database.execute("CREATE INDEX by_object ON sequence (object)")
+        return self._select("ORDER BY rowid")
 
-    def next_whole(self, name: str, after: int) -> JournalLine | None:
-        clause = "WHERE sequence.object = ? AND sequence.rowid > ? ORDER BY sequence.rowid LIMIT 1"
-        return next((line for _, line in self._select(clause, name, after)), None)
+    def next_whole(self, name: str, after: int) -> PackedWrite | None:
+        found = self._select("WHERE object = ? AND rowid > ? ORDER BY rowid LIMIT 1", name, after)
+        return next((line for _, _, line in found if isinstance(line, PackedWrite)), None)
 
-    def _select(self, clause: str, *values: object) -> Iterator[tuple[int, JournalLine]]:
-        query = (
-            f"SELECT sequence.rowid, content FROM sequence CROSS JOIN writes ON writes.rowid = write {clause}"
-        )
-        return ((number, pickle.loads(content)) for number, content in self._database.execute(query, values))
+    def _flush(self) -> None:
+        self._database.executemany("INSERT INTO writes VALUES (?,?,?,?,?,?,?)", self._rows)
+        self._rows.clear()
+
+    def _select(self, clause: str, *values: object) -> Iterator[tuple[int, datetime, JournalLine]]:
+        rows = self._database.execute(f"SELECT rowid, is_whole, offset, size FROM sequence {clause}", values)
+        for number, is_whole, offset, size in rows:
+            self._file.seek(offset)
+            if is_whole:
+                write = _write_in(self._file.read(size))
+                yield number, write.time, write
+            else:
+                yield number, *pickle.loads(self._file.read(size))
 
 
 @contextmanager
 def open_journal() -> Iterator[Journal]:
-    """SQLite keeps a database without a name in a temporary file that nothing else can open."""
+    """Both are kept in temporary files without a name, which nothing else can open."""
     try:
-        with closing(sqlite3.connect("")) as database:
-            yield Journal(database)
-    except sqlite3.OperationalError as error:
+        with (
+            closing(sqlite3.connect("")) as database,
+            SpooledTemporaryFile(_IN_MEMORY, buffering=1 << 16) as file,
+        ):
+            yield Journal(database, file)
+    except (sqlite3.OperationalError, OSError) as error:
         raise InputError(
             f"the audit log cannot be sorted on disk ({error}); set TMPDIR to a folder with room"
         ) from error

@@ -16,6 +16,7 @@ from pydantic_core import from_json
 
 from reprieve.history.changes import Unreadable, mapping
 from reprieve.history.clouds import LISTS, cloud_of, stamped_line
+from reprieve.history.outlines import outlined
 from reprieve.reading import limits
 from reprieve.reading.files import StrPath, blamed_on, origin_of, read_file
 from reprieve.reading.folders import files_at
@@ -75,7 +76,7 @@ class Source:
 
     def _lines(self, limited: bool = True) -> Iterator[tuple[str, Any]]:
         with self.path.open("rb") as raw:
-            number = 0
+            number, is_plain_log = 0, self.form == "audit" and not cloud_of(self.first)
             try:
                 stream = unpacked(raw)
                 while line := stream.readline(limits.OBJECT_BYTES + 1):
@@ -86,7 +87,7 @@ class Source:
                     if line.isspace() or line.startswith(b"#"):
                         continue
                     try:
-                        record = stamped_line(line) or from_json(line)
+                        record = (is_plain_log and outlined(line)) or stamped_line(line) or from_json(line)
                     except ValueError:
                         record = Unreadable(not stream.peek(1).strip(), line)
                     yield f"{self.origin}, line {number}", record

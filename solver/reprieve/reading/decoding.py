@@ -27,6 +27,13 @@ class Parsed(dict[str, Any]):
     source: bytes
 
 
+def parsed(source: bytes) -> Parsed:
+    """Parse the JSON of one manifest, and keep its text."""
+    manifest = Parsed(from_json(source))
+    manifest.source = source
+    return manifest
+
+
 def text_and_fields(manifest: Mapping[str, Any]) -> tuple[bytes, Any]:
     """Return a manifest's JSON, and its fields that are not null, sharing nothing with a caller's objects."""
     if type(manifest) is Parsed and b":null" not in manifest.source:

@@ -2,6 +2,7 @@
 it.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
@@ -15,6 +16,8 @@ WINDOW_S = 30.0
 """Kueue is taken to have seen every write older than this, and to have made each of its own by then."""
 
 Event = Literal["admission", "eviction", "release", "change", "removal", "creation"]
+Versions = Mapping[tuple[str, str], Entry | None]
+"""Other versions of some objects, by kind and key. None is for one that does not exist."""
 
 
 def workload_of(entry: Entry | None) -> Workload | None:

@@ -197,6 +197,8 @@ def is_finished(change: Revision | None) -> bool:
 
 def write_of(kind: str, key: str, before: Entry | None, after: Entry | None, time: datetime) -> Write | None:
     """Return None for a change that no decision can see."""
+    if before and after and before.model is after.model:
+        return None
     differs = _essence(before) != _essence(after)
     return Write(kind, key, _event(before, after), before, after, time) if differs else None
 

@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 
 from reprieve.history.changes import HistoryGap, Revision
 from reprieve.kueue.auditing.cases import workload_of
+from reprieve.kueue.auditing.deviations import as_admitted
 from reprieve.kueue.auditing.evidence import holds_quota, new_eviction
-from reprieve.kueue.auditing.states import as_admitted
 from reprieve.kueue.cache.holdings import is_pending
 from reprieve_models.kubernetes import Object
 

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from reprieve.auditing.scheduler import AuditConfig
 from reprieve.auditing.verdicts import gain_of, saving_of
+from reprieve.contract.options import Options
 from reprieve.engine import Task
 from reprieve.kueue.auditing.parties import evictions_of
 from reprieve.kueue.auditing.protections import best_protecting, keeps_protections
@@ -56,7 +57,15 @@ class Optimum:
 
     @classmethod
     def of(cls, state: CandidateState, config: AuditConfig, victims: Collection[str]) -> "Optimum":
-        same = anywhere = best_protecting(state, config.options)
+        """Ties are broken only if a plan beats Kueue's, as no other is shown."""
+        same = anywhere = best_protecting(state, first_only(config.options))
+        untied = cls(
+            same, anywhere, bool(state.first_flavor), same.proof == "optimal", state, config, victims
+        )
+        if untied.proven and len(same.objective) == 1 and untied.gain(same) <= 0:
+            return untied
+        if config.options.objective.measures[1:]:
+            same = anywhere = best_protecting(state, config.options)
         if anywhere.flavors != state.decision.greedy().flavors:
             same = best_protecting(state, replace(config.options, flavors="keep"))
         proven = all(each.proof == "optimal" or _is_barred(each) for each in (same, anywhere))
@@ -94,6 +103,11 @@ class Optimum:
 
     def evictions(self, plan: Plan) -> list[Eviction]:
         return list(evictions_of(plan, self.state.request.snapshot, self.state.decision.now, self.config))
+
+
+def first_only(options: Options) -> Options:
+    """Return the options with only the first measure of the objective, which is all that a verdict needs."""
+    return replace(options, objective=options.objective._replace(measures=options.objective.measures[:1]))
 
 
 def sufficient(optima: Sequence[Optimum]) -> list[Eviction] | None:

@@ -6,24 +6,30 @@ named ways, within a few seconds, and drops the states that Kueue's own figures 
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import combinations, filterfalse
 
 from reprieve.common.lazy import cached_property
-from reprieve.kueue.auditing.cases import AuditCase, RecordedEviction, Write, workload_of
+from reprieve.kueue.auditing.cases import AuditCase, Versions, Write, workload_of
+from reprieve.kueue.auditing.deviations import (
+    Deviation,
+    first_flavor_of,
+    in_flight,
+    later_flavors,
+    prefixes,
+    stale_view,
+    versions_of,
+    victim_running,
+)
 from reprieve.kueue.auditing.evidence import PendingMessage, holds_quota
+from reprieve.kueue.auditing.shortages import Shortages
 from reprieve.kueue.cache.admissibility import cluster_queue, refusal
 from reprieve.kueue.cache.holdings import Pair, is_pending
-from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.cycle import heads
 from reprieve.kueue.decision import KueueDecision
-from reprieve.kueue.greedy import GreedyView
-from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.kueue.request import Counts, Request, awaits_second_pass
-from reprieve.reading.manifests import entries
-from reprieve.store import Changes, Entry
+from reprieve.store import Changes
 from reprieve_models import Notice
 from reprieve_models.workloads import Workload
 
@@ -31,25 +37,6 @@ NEAR_S = 5.0
 """Bounds the seconds between a decision and a write that Kueue's cache may have missed or anticipated."""
 _MOST_WRITES = 8
 """Bounds the near writes that are considered on each side of the decision."""
-
-_EVICTION = ("Evicted", "Preempted")
-
-Versions = Mapping[tuple[str, str], Entry | None]
-
-
-@dataclass(frozen=True)
-class Deviation:
-    """A deviation is one named way in which Kueue's view can differ from the recorded state."""
-
-    code: str
-    message: str
-    versions: Versions = field(default_factory=dict)
-    first_flavor: Mapping[tuple[str, str], int] = field(default_factory=dict)
-
-    def clashes(self, other: "Deviation") -> bool:
-        return bool(
-            self.versions.keys() & other.versions.keys() or (self.first_flavor and other.first_flavor)
-        )
 
 
 def with_versions(snapshot: Snapshot, versions: Versions) -> Snapshot:
@@ -77,9 +64,7 @@ class CandidateState:
 
     def __init__(self, request: Request, now: datetime, deviations: Sequence[Deviation] = ()) -> None:
         self.request, self.deviations = request, deviations
-        self.first_flavor = {
-            key: start for deviation in deviations for key, start in deviation.first_flavor.items()
-        }
+        self.first_flavor = first_flavor_of(deviations)
         reverse_ties = any(deviation.code == "tie" for deviation in deviations)
         self.decision = KueueDecision(request, now, [], self.first_flavor, reverse_ties)
 
@@ -88,28 +73,20 @@ class CandidateState:
 
         The shortages are compared first, since they rule most states out without a run of the greedy.
         """
-        if not self.request.spare_pods and not self._lacks(message, self.request.full_counts):
+        if not self.request.spare_pods and not _names(message, self._lacked_in_full):
             return False
         choice = self.decision.greedy()
-        return message.targets == len(choice.victims) > 0 and self._lacks(message, choice.counts)
-
-    def _lacks(self, message: PendingMessage, counts: Counts) -> bool:
-        return message.shortages.items() <= self.shortages(counts).items()
+        return message.targets == len(choice.victims) > 0 and _names(message, self.shortages(choice.counts))
 
     def shortages(self, counts: Counts) -> Mapping[Pair, int]:
         """Return what the first pod set lacks in each flavor of the scan: zero or less where it fits."""
-        first, queue = self.request.needs[0], self.request.member.index
-        party = next(each for each in self.request.parties if any(need is first for need in each.needs))
-        return {
-            (flavor, name): amount - max(0, self._ledger.available(queue, (flavor, name)))
-            for scan in party.scans
-            for name, amount in scan.amounts(counts).items()
-            for flavor in scan.flavors[self.first_flavor.get((first.name, name), 0) :]
-        }
+        if counts == self.request.full_counts:
+            return self._lacked_in_full
+        return Shortages(self.request, counts).found(self.first_flavor, {})
 
     @cached_property
-    def _ledger(self) -> Ledger:
-        return GreedyView(Preemptor(self.request)).ledger
+    def _lacked_in_full(self) -> Mapping[Pair, int]:
+        return Shortages(self.request, self.request.full_counts).found(self.first_flavor, {})
 
 
 class StateSearch:
@@ -118,10 +95,13 @@ class StateSearch:
     def __init__(self, case: AuditCase, request: Request) -> None:
         """`request` is the preemptor's request in the state exactly as it was recorded."""
         self.case, self.plain = case, request
+        self._built: dict[tuple[int, ...], CandidateState | None] = {}
+        self._requests: dict[object, Request | None] = {}
+        self._confirmed: dict[CandidateState, bool] = {}
         self._given = [
             deviation
             for eviction in case.evictions
-            if (deviation := _victim_running(eviction, request.snapshot))
+            if (deviation := victim_running(eviction, request.snapshot))
         ]
         self.record = self._state(self._given) or CandidateState(request, case.time)
         """The recorded state, corrected by what the evictions themselves prove about Kueue's view."""
@@ -142,17 +122,38 @@ class StateSearch:
     def _candidates(self, found: Sequence[CandidateState]) -> Iterator[CandidateState]:
         """How far the search goes depends on what it has `found` so far."""
         yield self.record
-        singles = list(
-            self._states([deviation] for deviation in self._deviations if deviation.versions or not found)
-        )
+        singles = [[deviation] for deviation in self._deviations if deviation.versions or not found]
         pairs = (pair for pair in combinations(self._deviations, 2) if not pair[0].clashes(pair[1]))
-        yield from filter(self.is_confirmed, singles)
+        yield from self._confirmed_among(singles)
         if self._could_be_confirmed and not any(map(self.is_confirmed, found)):
-            yield from filter(self.is_confirmed, self._states(pairs))
+            yield from self._confirmed_among(pairs)
         if not (self.record in found and self.is_confirmed(self.record)):
-            yield from filterfalse(self.is_confirmed, singles)
+            yield from filterfalse(self.is_confirmed, self._states(singles))
         if not found and not self.case.messages:
             yield from self._states(pairs)
+
+    def _confirmed_among(self, choices: Iterable[Sequence[Deviation]]) -> Iterator[CandidateState]:
+        return filter(self.is_confirmed, self._states(filter(self._may_be_confirmed, choices)))
+
+    def _may_be_confirmed(self, deviations: Sequence[Deviation]) -> bool:
+        """Compare the shortages without building the state, where that can be done."""
+        if not self.case.messages:
+            return False
+        versions = versions_of(deviations := [*self._given, *deviations])
+        if self.plain.spare_pods or not self._are_of_others(versions):
+            return True
+        lacked = self._shortages.found(first_flavor_of(deviations), versions)
+        return any(_names(each, lacked) for each in self.case.messages)
+
+    def _are_of_others(self, versions: Versions) -> bool:
+        """Whether these are only of other Workloads, which change nothing that the preemptor asks for."""
+        workload = self.plain.workload
+        is_alone = is_pending(workload) and not (self.plain.reservation or workload.replaces)
+        return is_alone and all(kind == "Workload" and key != workload.key for kind, key in versions)
+
+    @cached_property
+    def _shortages(self) -> Shortages:
+        return Shortages(self.plain, self.plain.full_counts)
 
     def reproduces(self, state: CandidateState) -> bool:
         choice = state.decision.greedy()
@@ -166,7 +167,9 @@ class StateSearch:
         return {name for name in state.decision.greedy().victims if not self._was_evicted(name, state)}
 
     def is_confirmed(self, state: CandidateState) -> bool:
-        return any(map(state.agrees_with, self.case.messages))
+        if state not in self._confirmed:
+            self._confirmed[state] = any(map(state.agrees_with, self.case.messages))
+        return self._confirmed[state]
 
     @property
     def _could_be_confirmed(self) -> bool:
@@ -191,22 +194,34 @@ class StateSearch:
         return filter(None, (self._state([*self._given, *deviations]) for deviations in choices))
 
     def _state(self, deviations: Sequence[Deviation]) -> CandidateState | None:
-        versions = {
-            name: entry for deviation in reversed(deviations) for name, entry in deviation.versions.items()
-        }
-        request = request_in(with_versions(self.plain.snapshot, versions), self.plain.workload.key)
-        return CandidateState(request, self.case.time, deviations) if request else None
+        if (key := tuple(map(id, deviations))) not in self._built:
+            versions = versions_of(deviations)
+            if (
+                alike := frozenset(zip(versions, map(id, versions.values()), strict=True))
+            ) not in self._requests:
+                self._requests[alike] = self._request_under(versions)
+            request = self._requests[alike]
+            self._built[key] = CandidateState(request, self.case.time, deviations) if request else None
+        return self._built[key]
+
+    def _request_under(self, versions: Versions) -> Request | None:
+        if not versions:
+            return self.plain
+        snapshot = with_versions(self.plain.snapshot, versions)
+        if self._are_of_others(versions):
+            return self.plain.among(snapshot)
+        return request_in(snapshot, self.plain.workload.key)
 
     @cached_property
     def _deviations(self) -> list[Deviation]:
         unseen, unwritten = self._unseen, self._unwritten
         foreign = [each for each in unseen if each.event != "admission"]
-        runs = [[each] for each in unseen] + _prefixes(unseen)
-        runs += [each for each in _prefixes(foreign) if each[-1] is not unseen[len(each) - 1]]
+        runs = [[each] for each in unseen] + prefixes(unseen)
+        runs += [each for each in prefixes(foreign) if each[-1] is not unseen[len(each) - 1]]
         keys = [each.key for each in unwritten]
         firsts = [unwritten[keys.index(key)] for key in dict.fromkeys(keys)]
-        batches = [[each] for each in unwritten] + _prefixes(firsts)
-        deviations = [*_later_flavors(self.plain), *map(_stale_view, runs), *map(_in_flight, batches)]
+        batches = [[each] for each in unwritten] + prefixes(firsts)
+        deviations = [*later_flavors(self.plain), *map(stale_view, runs), *map(in_flight, batches)]
         if self.plain.snapshot.settings.strategies:
             deviations.append(
                 Deviation("tie", "Kueue broke a tie between two cohorts the other way, as it may.")
@@ -229,6 +244,11 @@ class StateSearch:
         return [each for each in admissions if each.key not in others and not held(each.key)][:_MOST_WRITES]
 
 
+def _names(message: PendingMessage, lacked: Mapping[Pair, int]) -> bool:
+    """Whether each shortage in the message is one of these."""
+    return message.shortages.items() <= lacked.items()
+
+
 def bears_on(write: Write, request: Request) -> bool:
     """Whether a write touches the preemptor's cohort tree, or anything else that it reads."""
     tree, sides = request.table.tree, [workload_of(write.before), workload_of(write.after)]
@@ -247,62 +267,3 @@ def bears_on(write: Write, request: Request) -> bool:
 
 def explanation(state: CandidateState) -> list[Notice]:
     return [Notice(code=deviation.code, message=deviation.message) for deviation in state.deviations]
-
-
-def as_admitted(entry: Entry, evicted_like: Entry | None = None) -> Entry:
-    """Return a Workload without the conditions of its eviction, or else with those of `evicted_like`."""
-    manifest = entry.manifest()
-    later = evicted_like.manifest()["status"]["conditions"] if evicted_like else []
-    kept = [each for each in manifest["status"]["conditions"] if each["type"] not in _EVICTION]
-    manifest["status"]["conditions"] = kept + [each for each in later if each["type"] in _EVICTION]
-    return next(entries([(entry.origin, manifest)]))
-
-
-def _victim_running(eviction: RecordedEviction, snapshot: Snapshot) -> Deviation | None:
-    """Kueue evicts only what it believes to be running, so each eviction tells us that much."""
-    name, after = eviction.party.name, workload_of(eviction.after)
-    holding = snapshot.holding(name)
-    if (holding and not holding.draining) or not (after and holds_quota(after)):
-        return None
-    versions = {("Workload", name): as_admitted(eviction.after)}
-    if holding:
-        return Deviation("stale-view", f"Kueue had not yet seen the earlier eviction of {name}.", versions)
-    return Deviation("unwritten-admission", f"Kueue had admitted {name}, but not yet written that.", versions)
-
-
-def _prefixes(writes: list[Write]) -> list[list[Write]]:
-    return [writes[:size] for size in range(2, len(writes) + 1)]
-
-
-def _stale_view(writes: Sequence[Write]) -> Deviation:
-    what = ", ".join(f"the {each.event} of {_named(each)}" for each in reversed(writes))
-    versions = {(each.kind, each.key): each.before for each in writes}
-    return Deviation("stale-view", f"Kueue had not yet seen {what}.", versions)
-
-
-def _in_flight(writes: Sequence[Write]) -> Deviation:
-    versions = {(each.kind, each.key): each.after for each in reversed(writes)}
-    names = ", ".join(dict.fromkeys(each.key for each in writes))
-    return Deviation(
-        "unwritten-admission", f"Kueue had admitted {names}, but not yet written that.", versions
-    )
-
-
-def _named(write: Write) -> str:
-    return write.key if write.kind == "Workload" else f"{write.kind} {write.key}"
-
-
-def _later_flavors(request: Request) -> Iterator[Deviation]:
-    """Yield the flavors at which Kueue may have resumed its scan, in one resource group or in all alike.
-
-    This follows `NextFlavorToTryForPodSetResource` in Kueue's `workload.go`.
-    """
-    for start in range(1, max((len(scan.flavors) for scan in request.scans), default=0)):
-        able = [scan for scan in request.scans if start < len(scan.flavors)]
-        for chosen in [[scan] for scan in able] + ([able] if able[1:] else []):
-            slots = [slot for scan in chosen for slot in scan.slots]
-            where = ", ".join(f"{slot.flavors[start]} for pod set {slot.pod_set}" for slot in slots)
-            starts = {(slot.pod_set, name): start for slot in slots for name in slot.per_pod}
-            yield Deviation(
-                "later-flavor", f"Kueue resumed its scan of flavors at {where}.", first_flavor=starts
-            )

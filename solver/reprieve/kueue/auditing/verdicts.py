@@ -27,7 +27,7 @@ from reprieve.kueue.auditing.parties import listed
 from reprieve.kueue.auditing.protections import protected_notes
 from reprieve.kueue.auditing.releases import release_doubts
 from reprieve.kueue.auditing.rescues import judged_as_rescue
-from reprieve.kueue.auditing.savings import Optimum, evictions_in, savings_of, sufficient
+from reprieve.kueue.auditing.savings import Optimum, evictions_in, first_only, savings_of, sufficient
 from reprieve.kueue.auditing.states import (
     CandidateState,
     StateSearch,
@@ -117,8 +117,7 @@ def _optima(
         if optima[-1].gain(optima[-1].open_to_kueue) <= 0:
             break
         # Only the first state's plan is shown, so in the others ties need not be broken.
-        first = config.options.objective._replace(measures=config.options.objective.measures[:1])
-        config = replace(config, options=replace(config.options, objective=first))
+        config = replace(config, options=first_only(config.options))
     return optima
 
 

@@ -96,9 +96,16 @@ class Table:
         for place, each in zip(places[::-1], added[::-1], strict=True):
             holdings.insert(place, each)
         table, size = Table(self.tree, own, holdings), len(self.holdings)
-        order = np.insert(np.delete(np.arange(size), gone), places, range(size, size + len(added)))
+        stays = np.ones(size, dtype=bool)
+        stays[gone] = False
+        order = stays.nonzero()[0]
+        if added:
+            order = np.insert(order, places, range(size, size + len(added)))
         for key, (values, read) in self._columns.copy().items():
-            table._columns[key] = np.concatenate([values, read(added)]).take(order), read
+            table._columns[key] = (
+                (np.concatenate([values, read(added)]) if added else values).take(order),
+                read,
+            )
         return table
 
     def under(self, tree: Tree) -> "Table":

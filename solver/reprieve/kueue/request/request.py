@@ -29,6 +29,13 @@ class Request:
         self.old_slice = held.workload.key if held and not self.second_pass else None
         """The elastic slice that it replaces, which is no victim."""
 
+    def among(self, snapshot: Snapshot) -> "Request":
+        """Return the same request in a snapshot that differs only in other Workloads."""
+        request = Request(snapshot, self.workload, self.queue, snapshot.table(self.table.tree))
+        if not (self.reservation or request.reservation):
+            request.parties, request.needs, request.scans = self.parties, self.needs, self.scans
+        return request
+
     @cached_property
     def searches_pods(self) -> bool:
         """Whether the search for victims makes room in the quota for pods too."""

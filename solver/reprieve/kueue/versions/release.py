@@ -1,6 +1,7 @@
 """This module reads the version and the feature gates of one cluster, from whichever objects show them."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from reprieve.common.lazy import cached_property
@@ -44,6 +45,7 @@ def stated(
     return [release_object(GIVEN, spec)] if spec else []
 
 
+@lru_cache(maxsize=64)
 def version_in(agent: str) -> tuple[bool, Version | None]:
     """Return whether a user agent is Kueue's, and the version that it names. A custom build names none."""
     name, _, version = agent.partition(" ")[0].partition("/")

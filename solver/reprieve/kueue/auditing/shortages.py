@@ -1,0 +1,56 @@
+"""This module works out what a preemptor lacks in a state, to compare with what Kueue's message says."""
+
+from collections.abc import Mapping
+
+from reprieve.kueue.auditing.cases import Versions, workload_of
+from reprieve.kueue.cache.holdings import Holding, Pair, holding_of
+from reprieve.kueue.cache.ledger import Ledger
+from reprieve.kueue.request import Counts, Request
+from reprieve.store import Entry
+
+FirstFlavor = Mapping[tuple[str, str], int]
+"""For a pod set and a resource, the place of the flavor at which the scan starts."""
+
+
+class Shortages:
+    """What the first pod set lacks in each flavor of its scan."""
+
+    def __init__(self, request: Request, counts: Counts) -> None:
+        self._request, self._first = request, request.needs[0]
+        party = next(each for each in request.parties if any(need is self._first for need in each.needs))
+        self._asked = {
+            (flavor, name): (place, amount)
+            for scan in party.scans
+            for name, amount in scan.amounts(counts).items()
+            for place, flavor in enumerate(scan.flavors)
+        }
+        """Each amount, after the place of its flavor in the scan."""
+        self._ledger = Ledger(request.table.tree, request.table.usage, self._asked)
+        self._holdings: dict[int, Holding | None] = {}
+
+    def found(self, first_flavor: FirstFlavor, versions: Versions) -> dict[Pair, int]:
+        """Return what a scan from these flavors lacks, which is zero or less where it fits.
+
+        `versions` are of other Workloads. To count them here is far cheaper than to build a state with them.
+        """
+        ledger, queue = self._under(versions) if versions else self._ledger, self._request.member.index
+        return {
+            pair: amount - max(0, ledger.available(queue, pair))
+            for pair, (place, amount) in self._asked.items()
+            if place >= first_flavor.get((self._first.name, pair[1]), 0)
+        }
+
+    def _under(self, versions: Versions) -> Ledger:
+        snapshot, tree, ledger = self._request.snapshot, self._request.table.tree, self._ledger.copy()
+        for (_, key), entry in versions.items():
+            for holding, sign in ((snapshot.holding(key), -1), (self._holding(entry), +1)):
+                if holding and holding.queue in tree.home.queues:
+                    ledger.shift(tree.queues[holding.queue], holding.usage, sign)
+        return ledger
+
+    def _holding(self, entry: Entry | None) -> Holding | None:
+        """The caller keeps its entries alive, so their identities can be keys."""
+        if id(entry) not in self._holdings:
+            workload, settings = workload_of(entry), self._request.snapshot.settings
+            self._holdings[id(entry)] = holding_of(workload, settings) if workload else None
+        return self._holdings[id(entry)]
