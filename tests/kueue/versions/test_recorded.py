@@ -54,10 +54,10 @@ def is_as_today(answer):
 
 def audit_of(answer, folder):
     """Return the verdicts on an audit log in which that release made its recorded evictions."""
-    history = of_recorded(case_of(answer), answer["kueue"]["victims"])
+    history = of_recorded(case := case_of(answer), answer["kueue"]["victims"])
     gates = ",".join(f"{name}={str(on).lower()}" for name, on in answer.get("feature_gates", {}).items())
     history.manager = manager(answer["version"], gates)
-    return history.audited(folder).decisions
+    return [each for each in history.audited(folder).decisions if each.newcomer.name == case["workload"]]
 
 
 @pytest.mark.parametrize("version", EARLIER + EXACT)
