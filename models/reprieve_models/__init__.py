@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from reprieve_models.lazy import import_on_use
 
 if TYPE_CHECKING:
+    from reprieve_models.assessments import Assessment
     from reprieve_models.control import ControlRecord
     from reprieve_models.drains import Drain
     from reprieve_models.errors import InputError
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Advice",
+    "Assessment",
     "AuditReport",
     "AuditedDecision",
     "Batch",
@@ -59,6 +61,7 @@ __all__ = [
 import_on_use(
     globals(),
     {
+        ".assessments": "Assessment",
         ".control": "ControlRecord",
         ".drains": "Drain",
         ".errors": "InputError",

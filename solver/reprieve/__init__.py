@@ -25,7 +25,9 @@ if TYPE_CHECKING:
     from reprieve.policies import Policy, Situation
     from reprieve.reviewing import queue_tree, review, what_if
     from reprieve.simulation import simulate
+    from reprieve.simulation.assessing.run import assess
     from reprieve_models import (
+        Assessment,
         AuditReport,
         Batch,
         Drain,
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
+    "Assessment",
     "AuditReport",
     "Batch",
     "Candidate",
@@ -62,6 +65,7 @@ __all__ = [
     "SimulationReport",
     "Situation",
     "Verdict",
+    "assess",
     "audit",
     "check",
     "drain",
@@ -93,7 +97,8 @@ import_on_use(
         ".draining": "drain",
         ".reviewing": "queue_tree review what_if",
         ".simulation": "simulate",
-        "reprieve_models": "AuditReport Batch Drain Explanation InputError Plan Proposal Review "
+        ".simulation.assessing.run": "assess",
+        "reprieve_models": "Assessment AuditReport Batch Drain Explanation InputError Plan Proposal Review "
         "SimulationReport Verdict",
     },
 )

@@ -17,6 +17,7 @@ from reprieve.common.collector import YOUNG_OBJECTS, collector_paused
 from reprieve_models import InputError
 
 COMMANDS = {
+    "assess": "Say whether reprieve is worth it on your jobs, and with which policy.",
     "solve": "Show whom the scheduler would evict, and whether fewer would do.",
     "explain": "Say why a workload waits, and what would start it.",
     "tree": "Show the quota that each queue uses, borrows and lends.",

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Collection, Iterable
 from datetime import datetime
+from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +11,8 @@ import typer
 
 from reprieve.contract.options import FlavorOption
 from reprieve_models import InputError
+
+_Command = Callable[..., None]
 
 
 def option(metavar: str, text: str, *flags: str, **more: Any) -> Any:
@@ -36,6 +39,7 @@ Checkpoint = Annotated[
     option("TIME", "Work between checkpoints, for jobs that do not say: such as 1h, or none, or continuous."),
 ]
 Restart = Annotated[str, option("TIME", "How long a victim takes to resume, for jobs that do not say.")]
+Price = Annotated[float | None, option("AMOUNT", "The price of one GPU-hour, in any currency.", min=0)]
 Now = Annotated[
     str | None, option("TIME", "The moment of the decision. [default: the newest time in the input]")
 ]
@@ -75,6 +79,22 @@ def with_parameters(run: Callable[..., None], parameters: Iterable[inspect.Param
     run.__signature__ = inspect.Signature(named)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in named}
     return run
+
+
+def with_options(name: str, make: Callable[..., object]) -> Callable[[_Command], _Command]:
+    """Give a command the parameters of `make` as options, in place of its parameter with this name."""
+
+    def decorate(command: _Command) -> _Command:
+        own, options = inspect.signature(command).parameters, inspect.signature(make).parameters
+
+        @wraps(command)
+        def run(**given: Any) -> None:
+            made = make(**{each: given.pop(each) for each in options})
+            command(**given, **{name: made})
+
+        return with_parameters(run, (*(own[each] for each in own if each != name), *options.values()))
+
+    return decorate
 
 
 def bad_value(flag: str, expected: str, given: str) -> InputError:

@@ -3,14 +3,12 @@
 `solve`, `simulate` and `control` share the options.
 """
 
-import inspect
-from collections.abc import Callable, Mapping
-from functools import wraps
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import typer
 
-from reprieve.cli.arguments import bad_value, option, with_parameters
+from reprieve.cli.arguments import bad_value, option, with_options
 from reprieve.cli.terminal import Terminal
 from reprieve.cluster import Cluster, state_as
 from reprieve.common.wording import clock_time, duration
@@ -68,17 +66,8 @@ def _patience_of(
     return Patience(**settings) if patience else None
 
 
-def with_patience(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command these options in place of its parameter `patience: Patience | None = None`."""
-    own, options = inspect.signature(command), inspect.signature(_patience_of).parameters
-
-    @wraps(command)
-    def run(**given: Any) -> None:
-        patience = _patience_of(**{name: given.pop(name) for name in options})
-        command(**given, patience=patience)
-
-    others = [each for each in own.parameters.values() if each.name != "patience"]
-    return with_parameters(run, (*others, *options.values()))
+with_patience = with_options("patience", _patience_of)
+"""Gives a command these options in place of its parameter `patience: Patience | None = None`."""
 
 
 def advice_on(

@@ -35,8 +35,8 @@ def assumed_costs(checkpoint_s: float, restart_s: float) -> str:
     if checkpoint_s == math.inf:
         saves = "save no checkpoints"
     else:
-        saves = f"save every {_exactly(checkpoint_s)}" if checkpoint_s else "save continuously"
-    restarts = f"take {_exactly(restart_s)} to restart" if restart_s else "restart at no cost"
+        saves = f"save every {as_typed(checkpoint_s)}" if checkpoint_s else "save continuously"
+    restarts = f"take {as_typed(restart_s)} to restart" if restart_s else "restart at no cost"
     return f"Assumes that jobs {saves} and {restarts}, unless their annotations or a policy say otherwise."
 
 
@@ -53,7 +53,7 @@ def _text(span: Span) -> str:
     return str(span.total_seconds() if isinstance(span, timedelta) else span)
 
 
-def _exactly(seconds: float) -> str:
+def as_typed(seconds: float) -> str:
     """Write a duration as it would be typed, such as `1h30m`."""
     minutes, second = divmod(seconds, 60)
     hours, minute = divmod(minutes, 60)

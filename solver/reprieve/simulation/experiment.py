@@ -215,10 +215,7 @@ class Experiment:
         if deals:
             yield "drawn-queues", "The seed deals each job to a queue, all equally likely."
         if settings.priorities == "equal":
-            yield (
-                "equal-priorities",
-                "Every job has the same priority, whatever the input says, and it counts as the top one.",
-            )
+            yield "equal-priorities", "Every job has the same priority, whatever the input says."
         if any(job.priority is None for job in jobs):
             yield "drawn-priorities", "The seed draws priorities 0, 100 and 1000 at 50%, 35% and 15%."
         elif not deals:

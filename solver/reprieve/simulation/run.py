@@ -137,9 +137,9 @@ def overlays_of(overlay: Sequence[StrPath], alternatives: Sequence[StrPath]) -> 
             " + ".join((is_brief and Path(each).name) or os.fspath(each) for each in group)
             for group in groups
         )
-        named = dict(zip(names, groups, strict=True))
-        if len(named) == len(groups):
-            return named
+        found = dict(zip(names, groups, strict=True))
+        if len(found) == len(groups):
+            return found
     raise InputError("the same one was given twice", field="alternatives")
 
 
@@ -179,11 +179,11 @@ def run_simulation(
     results = workers.watched(work, progress)
     runs = [each.run for each in results]
     standing = [each for cluster in experiment.clusters.values() for each in cluster.warnings]
-    notices = _distinct([*trace.warnings, *standing, *(each for one in results for each in one.warnings)])
+    notices = distinct([*trace.warnings, *standing, *(each for one in results for each in one.warnings)])
     assumed = [each for each in notices if each.code == "default-configuration"]
     return SimulationReport(
         scheduler=SCHEDULER,
-        source=_named(request.paths),
+        source=named(request.paths),
         assumptions=[
             *experiment.assumptions(),
             *assumed,
@@ -220,7 +220,7 @@ def _replayed(
 def _overlay(paths: Sequence[StrPath]) -> Manifests:
     if manifests := [each.manifest() for each in read_manifests(paths)]:
         return manifests
-    raise InputError(f"found no queues or settings in {_named(paths)}", field="overlay")
+    raise InputError(f"found no queues or settings in {named(paths)}", field="overlay")
 
 
 def _listed(paths: StrPath | Sequence[StrPath]) -> Sequence[StrPath]:
@@ -233,11 +233,11 @@ def _patience_of(given: bool | Patience | None) -> Patience | None:
     return Patience() if given is True else given or None
 
 
-def _named(paths: Sequence[StrPath]) -> str:
+def named(paths: Sequence[StrPath]) -> str:
     return some(origin_of(os.fspath(path)) for path in paths)
 
 
-def _distinct(notices: Iterable[Notice]) -> list[Notice]:
+def distinct(notices: Iterable[Notice]) -> list[Notice]:
     """Of warnings that every run gives in its own words, keep the first."""
     firsts: dict[str | Notice, Notice] = {}
     for each in notices:

@@ -1,8 +1,10 @@
 """This module describes a pending Workload to `patience`, which says how long it should wait."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
+
+import numpy as np
 
 from reprieve.kueue.api.checkpoints import Annotations
 from reprieve.kueue.cache.holdings import Pair
@@ -31,12 +33,12 @@ def advice_for(
         return None
     asked = request.amounts(plan.flavors, plan.counts)
     ledger = Ledger(request.table.tree, request.table.usage, asked)
-    waiter = waiter_of(request, asked, ledger, top_priority(request.snapshot, patience), weights or {})
+    waiter = waiter_of(request, asked, ledger, urgent_priority(request.snapshot, patience), weights or {})
     return advise(plan, waiter, waited(request.workload, plan.now), patience)
 
 
 def waiter_of(
-    request: Request, asked: Mapping[Pair, int], ledger: Ledger, top: int, weights: Mapping[str, float]
+    request: Request, asked: Mapping[Pair, int], ledger: Ledger, top: float, weights: Mapping[str, float]
 ) -> Waiter:
     return Waiter(
         size=sum(amount * weight_per_amount(pair[1], weights) for pair, amount in asked.items()),
@@ -68,8 +70,26 @@ def top_priority(snapshot: Snapshot, patience: Patience | None, in_use: Iterable
         return patience.top_priority
     if classes := snapshot.store.models("WorkloadPriorityClass", PriorityClass):
         return max(each.value for each in classes.values())
-    running = (int(snapshot.table(tree).priority.max(initial=-(2**31))) for tree in snapshot.forest.trees)
-    return max([*in_use, *running, *map(snapshot.settings.priority, snapshot.pending.values())], default=0)
+    return max(_priorities(snapshot, in_use), default=0)
+
+
+def urgent_priority(snapshot: Snapshot, patience: Patience | None, in_use: Collection[int] = ()) -> float:
+    """Return the least priority that patience treats as the top. Where nothing ranks jobs, none is."""
+    is_stated = (patience and patience.top_priority is not None) or snapshot.store.entries(
+        "WorkloadPriorityClass"
+    )
+    return (
+        top_priority(snapshot, patience, in_use)
+        if is_stated or len(_priorities(snapshot, in_use)) > 1
+        else math.inf
+    )
+
+
+def _priorities(snapshot: Snapshot, in_use: Iterable[int]) -> set[int]:
+    running = (
+        each for tree in snapshot.forest.trees for each in np.unique(snapshot.table(tree).priority).tolist()
+    )
+    return {*in_use, *running, *map(snapshot.settings.priority, snapshot.pending.values())}
 
 
 def waited(workload: Workload, now: datetime) -> float:

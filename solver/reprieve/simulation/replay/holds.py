@@ -72,7 +72,7 @@ class HeldJobs:
     The controller plans again every `RECHECK_S`. A replay does so only where that may end a hold.
     """
 
-    def __init__(self, patience: Mapping[str, Patience], top: int, cache: QuotaCache, log: HoldLog) -> None:
+    def __init__(self, patience: Mapping[str, Patience], top: float, cache: QuotaCache, log: HoldLog) -> None:
         """`patience` is that of each ClusterQueue that has any."""
         self._patience, self._top, self.log = patience, top, log
         self._cache, self._ledger = cache, cache.ledger

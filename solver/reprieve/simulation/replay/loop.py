@@ -8,7 +8,7 @@ from heapq import heappop, heappush
 from itertools import count
 
 from reprieve.common.collector import collector_slowed
-from reprieve.kueue.preemption.waiters import top_priority
+from reprieve.kueue.preemption.waiters import top_priority, urgent_priority
 from reprieve.kueue.state import KueueState
 from reprieve.simulation.replay.cache import FitBounds, QuotaCache
 from reprieve.simulation.replay.contenders import Contender, Decider
@@ -49,8 +49,9 @@ class Replay:
             SimulatedJob(each, self._shape(each), (-each.spec.priority, each.submitted, each.uid))
             for each in scenario.arrivals
         ]
-        priorities = (spec.priority for spec in self.shapes)
+        priorities = {spec.priority for spec in self.shapes}
         self.top = top_priority(scenario.snapshot, contender.patience, priorities)
+        self._urgent = urgent_priority(scenario.snapshot, contender.patience, priorities)
         self.hold_log, self.rescue_log = HoldLog(), RescueLog()
         self.looping: set[str] = set()
         self.now, self.is_patient = 0.0, False
@@ -85,7 +86,7 @@ class Replay:
         for cache in (QuotaCache(tree, nodes) for tree in snapshot.forest.trees):
             by_queue = {name: contender.patience_in(snapshot, name) for name in cache.tree.queues}
             patience = {name: each for name, each in by_queue.items() if each}
-            holds = HeldJobs(patience, self.top, cache, self.hold_log) if patience else None
+            holds = HeldJobs(patience, self._urgent, cache, self.hold_log) if patience else None
             self.is_patient |= bool(patience)
             protected = ProtectedJobs(cache, KueueState(snapshot), self.decider)
             scheduler = self.scheduler_type(

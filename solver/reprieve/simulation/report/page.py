@@ -74,7 +74,7 @@ def _plot(title: str, series: Series, name: str) -> _Plot:
     times = [*(each.time_s for each in longest.timeline if each.time_s < end), end]
     curves = [np.array([_values(run, name, times) for run in own]) for _, own in series]
     unit, seconds = next((each for each in _TIME_UNITS if end >= 3 * each[1]), _TIME_UNITS[-1])
-    levels = _round_steps(max(float(each.max()) for each in curves) or 1)
+    levels = round_steps(max(float(each.max()) for each in curves) or 1)
 
     def x(time: float) -> float:
         return round(_Plot.left + time / end * (_Plot.width - _Plot.left - 12), 1)
@@ -91,7 +91,7 @@ def _plot(title: str, series: Series, name: str) -> _Plot:
             (" ".join(points(each.mean(0))), " ".join(points(each.max(0)) + points(each.min(0))[::-1]))
             for each in curves
         ],
-        [(x(each * seconds), f"{each:g}") for each in _round_steps(end / seconds) if each * seconds <= end],
+        [(x(each * seconds), f"{each:g}") for each in round_steps(end / seconds) if each * seconds <= end],
         [(y(each), amount(each)) for each in levels],
         unit,
     )
@@ -114,7 +114,7 @@ def _busy_until(run: SimulatedRun) -> float:
     return run.timeline[busy[-1] + 1].time_s if busy else last.time_s
 
 
-def _round_steps(most: float) -> list[float]:
+def round_steps(most: float) -> list[float]:
     """Return round numbers from 0 up to the first that reaches `most`."""
     power = 10.0 ** math.floor(math.log10(most / 5))
     step = next(each * power for each in (1, 2, 5, 10) if each * power * 5 >= most)
