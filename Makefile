@@ -7,6 +7,7 @@ BIN := $(VENV)/bin
 
 demo: $(VENV)/.has-core
 	$(BIN)/reprieve solve examples/gpu-cluster.yaml
+	$(BIN)/reprieve assess examples/simulate/jobs.csv examples/simulate/queues.yaml --price 2.5
 
 # The controller's tests mostly wait, so more of them run at once.
 test: $(VENV)/.has-test

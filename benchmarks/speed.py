@@ -8,7 +8,7 @@ from benchmarks import speed_report
 from tests.shared import ROOT, SHARED
 
 RESULTS = ROOT / "build/bench"
-RECORDED_ONLY = {"commands", "plain_models", "fragmented", "methods", "replay"}
+RECORDED_ONLY = {"commands", "plain_models", "fragmented", "methods", "replay", "assess"}
 
 
 def _own(name):
@@ -37,6 +37,7 @@ PARTS = {
     "plain_models": _own("plain_models"),
     "methods": _own("methods"),
     "replay": _own("replay"),
+    "assess": _own("assess"),
 }
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import study_report
-from benchmarks.study_runs import GREEDY, SHARED, Case, Policy, Setting, results
+from benchmarks.study_runs import DELAY, GREEDY, NEVER, SHARED, Case, Policy, Setting, results
 from reprieve.common.fanout import open_workers
 
 ROOT = Path(__file__).parents[1]
@@ -26,13 +26,13 @@ ROWS = {
     "Hourly, Alibaba": (Setting("alibaba", copies=8), [(115, 0)], [PATIENT]),
 }
 EQUAL = Setting(priorities="equal", restart_s=300)
-UNAIDED = [Policy("careful"), Policy("balanced")]
+RIVALS = [NEVER, DELAY, Policy("careful"), PATIENT, PATIENT._replace(all_top=True)]
 EQUAL_ROWS = {
-    f"{title}, {saves}": (EQUAL._replace(trace=trace, checkpoint=checkpoint, load=load), windows, UNAIDED)
-    for saves, checkpoint in (("no checkpoints", "none"), ("hourly", "1h"))
+    f"{title}, {saves}": (EQUAL._replace(trace=trace, checkpoint=checkpoint, load=load), windows, RIVALS)
+    for saves, checkpoint in (("hourly", "1h"), ("no checkpoints", "none"))
     for title, trace, load, windows in (
-        ("Philly", "philly", EQUAL.load, [(30, 0)]),
         ("Venus", "venus", None, [(0, 0, None)]),
+        ("Philly", "philly", EQUAL.load, [(30, 0)]),
         ("ITP", "itp", EQUAL.load, FIRST),
     )
 }
@@ -45,7 +45,7 @@ RACK_ROWS = {
     "No checkpoints, restarts of 5 min": (RACKS._replace(checkpoint="none", restart_s=300), MONTH, RESCUES),
 }
 SMALL_RACKS = {"Racks": (RACKS, [(0, 0, 4)], RESCUES[2:3])}
-SMALL_EQUAL = {"Equal priorities": (EQUAL._replace(small=True), [(20, 0, 1)], UNAIDED)}
+SMALL_EQUAL = {"Equal priorities": (EQUAL._replace(small=True), [(20, 0, 1)], RIVALS)}
 SMALL = {
     "Three queues": (Setting(checkpoint="none", small=True), [(20, 0, 2)], [PATIENT, *HEADROOM]),
     "Alibaba": (Setting("alibaba", "none", copies=2), [(115, 0, 1)], [PATIENT]),
@@ -68,7 +68,7 @@ def main():
         tables = {}
         if not given.racks:
             equal = _outcomes(SMALL_EQUAL if given.small else EQUAL_ROWS, kept, workers)
-            tables["equal"] = study_report.results_table(equal)
+            tables["equal"] = study_report.equal_table(equal)
         if not given.equal:
             racks = _outcomes(SMALL_RACKS if given.small else RACK_ROWS, kept, workers)
             tables["racks"] = study_report.racks_table(racks)

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 
 from benchmarks.speed_report import table
-from benchmarks.study_runs import GREEDY, Policy
+from benchmarks.study_runs import DELAY, DELAY_S, GREEDY, NEVER, Policy
 from reprieve.simulation.report.comparing import difference
 from reprieve.simulation.report.phrases import percent
 
@@ -68,6 +68,21 @@ def results_table(found):
     return table(_HEADINGS, rows) + "\n"
 
 
+def equal_table(found):
+    headings = ["", *FIGURES.values(), "Wait within quota, p95 and p99", "Worst queue's delay"]
+    return table(headings, list(map(_equal_row, found))) + "\n"
+
+
+def _equal_row(outcome):
+    jobs, policy = outcome.jobs, outcome.policy
+    names = {NEVER: "never preempt", DELAY: f"Kueue after a fixed {_minutes(DELAY_S)} min"}
+    own = f"`{policy.name}`{outcome.name.removeprefix(policy.name)}{', all as top' * policy.all_top}"
+    row = _row(outcome, names.get(policy, own), "within")[:-1]
+    if policy == GREEDY:
+        row[2] += f", {jobs['lost'].sum() / jobs['useful'].sum():.2%} of useful work"
+    return row
+
+
 def racks_table(found):
     """Return the means over the seeds, each of which replays the same jobs."""
     headings = [
@@ -100,9 +115,9 @@ def _racks_row(outcome):
     ]
 
 
-def _row(outcome, name):
+def _row(outcome, name, waiters="urgent"):
     jobs = outcome.jobs
-    waits = ", ".join(map(_minutes, np.nanpercentile(jobs["wait"][jobs["urgent"]], [95, 99])))
+    waits = ", ".join(map(_minutes, np.nanpercentile(jobs["wait"][jobs[waiters]], [95, 99])))
     looped = str(jobs["looped"].sum())
     if outcome.policy != GREEDY:
         changes = map(_with_interval, outcome.changes.values())
@@ -130,7 +145,7 @@ def _minutes(seconds):
 
 def _with_interval(figure):
     if figure.interval is None:
-        return "-"
+        return "none" if figure.value == 0 else "-"
     low, high = (round(each * 100) for each in figure.interval)
     text = f"{percent(figure.change)} ({low} to {high})"
     return text if figure.clear else f"*{text}*"

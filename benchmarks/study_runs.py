@@ -13,7 +13,7 @@ from benchmarks.study_headroom import HEADROOM
 from reprieve.measures.assumptions import parse_checkpoint
 from reprieve.patience import Patience
 from reprieve.simulation.experiment import Experiment, ReplaySettings
-from reprieve.simulation.replay.contenders import contenders_of
+from reprieve.simulation.replay.contenders import Contender, contenders_of
 from reprieve.simulation.replay.loop import Replay
 from reprieve.simulation.report.figures import warnings_of
 from reprieve.simulation.traces.reading import read_trace
@@ -64,7 +64,7 @@ class Policy(NamedTuple):
     """This is one of the ways to choose victims that the study compares."""
 
     name: str
-    """`greedy`, or a preset."""
+    """`greedy`, a preset, `never`, or `delay` for Kueue's victims after a fixed wait."""
     patient: bool = False
     variant: str = ""
     """One of `HEADROOM`."""
@@ -72,9 +72,12 @@ class Policy(NamedTuple):
     """With this, even if it is `Never`, it acts as the controller does."""
     max_lost_work: int | None = None
     """The GPU-hours that one rescue may lose."""
+    all_top: bool = False
+    """Patience treats every job as the top priority."""
 
 
-GREEDY = Policy("greedy")
+GREEDY, NEVER, DELAY = Policy("greedy"), Policy("never"), Policy("delay")
+DELAY_S = 600
 
 
 class Case(NamedTuple):
@@ -123,17 +126,25 @@ def _replay(case):
     if policy.max_lost_work:
         limits = builders.policy(rescueLimits={"maxLostWork": policy.max_lost_work})
         trace = replace(trace, objects=[*trace.objects, limits])
-    scenario = Experiment(trace, settings).scenario(case.seed)
-    objectives = [] if policy.name == "greedy" else [policy.name]
-    patience = Patience() if policy.patient else None
-    contender = contenders_of(["greedy"], objectives, patience=patience, rescue=policy.rescue)[-1].governed(
-        ()
-    )
-    replay = HEADROOM.get(policy.variant, Replay)(scenario, contender)
+    if policy == NEVER:
+        trace = replace(trace, objects=[*trace.objects, builders.policy("never", {"doNotEvict": {}})])
+    experiment = Experiment(trace, settings)
+    contender = _contender(policy).governed(experiment.objectives if policy == NEVER else ())
+    replay = HEADROOM.get(policy.variant, Replay)(experiment.scenario(case.seed), contender)
     replay.run()
     if faults := [each.message for each in warnings_of(replay) if each.code not in _HARMLESS]:
         raise RuntimeError(f"{case}: {faults[0]}")
     return _columns(replay), time.process_time() - started
+
+
+def _contender(policy):
+    if policy == DELAY:
+        always = Patience(wait_per_gpu_hour_s=7 * 86400, max_hold_s=DELAY_S)
+        return Contender("delay", options={"policy": "greedy", "protections": ()}, patience=always)
+    if policy in (GREEDY, NEVER):
+        return contenders_of([], [])[policy == NEVER]
+    patience = Patience(top_priority=0 if policy.all_top else None) if policy.patient else None
+    return contenders_of([], [policy.name], patience=patience, rescue=policy.rescue)[-1]
 
 
 def _columns(replay):
@@ -146,6 +157,8 @@ def _columns(replay):
         "submitted": submitted,
         "queue": np.array([job.queue for job in jobs]),
         "urgent": np.array([job.within_nominal or job.shape.priority >= replay.top for job in jobs]),
+        "within": np.array([job.within_nominal for job in jobs]),
+        "useful": np.array([job.saved * job.shape.size / 3600 for job in jobs]),
         "gang": np.array([job.shape.pods > 1 for job in jobs]),
         "moves": np.array([job.moves for job in jobs]),
         "rescues": np.array(replay.rescue_log.rescues),

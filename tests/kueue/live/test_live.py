@@ -11,7 +11,7 @@ from reprieve.cli.inputs import ClusterSource
 from reprieve.client import apiserver
 from reprieve.kueue.live.objects import of_manager
 from tests import builders as b
-from tests.control_plane import KUEUE_KINDS, deployed, namespace, path_of
+from tests.control_plane import KUEUE_KINDS, definition, deployed, namespace, path_of
 from tests.kueue.auditing.histories import crowded
 from tests.programs import REPRIEVE, Program, free_port, reprieve, until
 from tests.service.extender import pods as p
@@ -63,6 +63,31 @@ def test_a_live_solve_equals_solve_on_the_dump(plane, tmp_path):
     (plan,) = live
     assert [each["name"] for each in plan["victims"]] == ["team/big"]
     assert (len(plan["baseline"]["victims"]), plan["warnings"]) == (4, [])
+
+
+def test_assess_takes_a_live_clusters_workloads_as_a_short_history(plane, tmp_path):
+    plane.create(*map(fresh, crowded().objects.values()), config_map(b.configuration()))
+    done = reprieve(tmp_path, "assess", f"--kubeconfig={plane.kubeconfig('recorder')}", "-j1", "-o", "json")
+    report = json.loads(done.stdout)
+    assert (report["source"], report["jobs"], report["verdict"]) == (
+        "the live cluster",
+        6,
+        "too-little-history",
+    )
+
+
+def test_a_preemption_config_is_read_from_its_own_api_version(plane, tmp_path):
+    crd = definition("PreemptionConfig")
+    crd["spec"]["versions"][0]["name"] = "v1alpha1"
+    *queue, config = b.ruled(b.queue("team", 4, within="Never"), b.rule("WithinClusterQueue"))
+    gate = config_map(b.configuration(featureGates={"ConfigurablePreemptions": True}))
+    plane.create(crd, b.flavor(), *queue, b.running("team/old", 4), b.pending("team/new", 4), gate)
+    until(lambda: plane.client.post(path_of(config["apiVersion"], config["kind"]), json=config).is_success)
+    done = reprieve(tmp_path, "solve", f"--kubeconfig={plane.kubeconfig('recorder')}", "-o", "json")
+    plane.client.delete(f"{path_of(crd['apiVersion'], crd['kind'])}/{crd['metadata']['name']}")
+    assert [each["reason"] for each in json.loads(done.stdout)["plans"][0]["victims"]] == [
+        "ConfigurablePreemption"
+    ]
 
 
 def test_with_a_topology_nodes_and_pods_count(plane, tmp_path):

@@ -58,7 +58,7 @@ class Chooser:
         return None
 
     def does_as_well(self, settings: Tried, policy: Tried | None) -> bool:
-        """Whether it saves nearly as much, and keeps neither jobs within quota nor the top priority longer."""
+        """Whether it saves nearly as much, with no longer wait within quota or for the top priority."""
         if policy is None:
             return True
         today, ours, theirs = self.today.harm.harm, policy.harm, settings.harm

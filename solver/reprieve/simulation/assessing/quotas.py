@@ -21,7 +21,7 @@ _MOST_STEPS = 4096
 _STEPS = {"cpu": 1000, "memory": 2**30}
 """The least step: a core, a GiB, or else one device."""
 _KEPT_SHARE = 0.9
-"""With lending limits, a queue keeps what it used for at least this part of the time."""
+"""With lending limits, a queue keeps what it wanted for at least this part of the time."""
 _MORE_DELAY = 1.05
 """Other quotas may raise the mean delay, or the harm, by this factor and still count as better."""
 
@@ -29,7 +29,7 @@ _MORE_DELAY = 1.05
 def proposal_of(bench: Bench, scenario: Scenario, halves: Halves) -> QuotaProposal | None:
     """Try the fitted quotas with and without lending limits. Return None if today's fit already."""
     [today] = bench.tried((KUEUE, halves.earlier))
-    shifts, cluster = today.trials[0].shifts, scenario.queues
+    shifts, cluster = today.trials[0].demand, scenario.queues
     for edit in scenario.edits:
         cluster = cluster.update(edit.manifests)
     lines = list(timelines(snapshot_of(cluster).forest.trees, shifts, halves.earlier.end))

@@ -62,6 +62,8 @@ class WatchedReplay(Replay):
     def __init__(self, scenario: Scenario) -> None:
         super().__init__(scenario, replace(GREEDY, rescue="Move", watches=True))
         self.shifts: list[Shift] = []
+        self.demand: list[Shift] = []
+        """The shifts that there would have been if every job had started at once, and run to its end."""
         self.stuck_s: dict[SimulatedJob, float] = {}
         self._stuck_since: dict[SimulatedJob, float] = {}
 
@@ -84,6 +86,9 @@ class WatchedReplay(Replay):
     def _hold_quota(self, job: SimulatedJob, assignment: Assignment) -> None:
         self._unstick(job)
         super()._hold_quota(job, assignment)
+        if not job.evictions:
+            came = Shift(job.arrival.submitted, job.queue, job.usage, +1)
+            self.demand += came, came._replace(time=came.time + job.arrival.duration, sign=-1)
 
     def _shift(self, job: SimulatedJob, sign: int) -> None:
         if sign:
@@ -101,6 +106,7 @@ class Trial(NamedTuple):
     useful_gpu_hours: float
     stuck_s: Sequence[float]
     shifts: Sequence[Shift]
+    demand: Sequence[Shift]
     warnings: Sequence[Notice]
 
 
@@ -184,6 +190,7 @@ def _trial(
         useful_gpu_hours=figures_of(own)["useful_gpu_hours"],
         stuck_s=[each for each in watched.stuck_s.values() if each] if watched else [],
         shifts=watched.shifts if watched else [],
+        demand=sorted(watched.demand, key=lambda each: each.time) if watched else [],
         warnings=list(warnings_of(replay)),
     )
 
