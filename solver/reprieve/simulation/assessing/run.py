@@ -171,7 +171,7 @@ def _chosen(question: Question, bench: Bench, scenario: Scenario, halves: Halves
     changes = list(settings_options(scenario))
     bench.tried(*((each, halves.earlier) for each in (*policies, *changes)))
     policy, change = chooser.best(policies), chooser.best(changes)
-    recommended = policy and chooser.recommendation(policy, question.price)
+    recommended = chooser.recommendation(policy, question.price) if policy else None
     if change and chooser.does_as_well(change, policy):
         settings = chooser.recommendation(change, question.price)
         return _Answer("settings", words.gain(settings), recommended, [settings])
