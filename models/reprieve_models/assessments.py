@@ -27,7 +27,7 @@ class AssessedOption(Result):
     """One thing that an operator could do: nothing, apply a PreemptionPolicy, or change Kueue's settings."""
 
     name: str
-    kind: Literal["kueue", "policy", "settings"]
+    kind: Literal["kueue", "policy", "settings", "quotas"]
     earlier: Harm | None
     later: Harm | None = Field(description="Only the options that came near to being recommended have it")
 

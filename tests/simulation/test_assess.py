@@ -205,4 +205,6 @@ def test_the_page_says_the_same_and_plots_harm_against_wait(worth_it, page_at, w
     )
     assert kueue["y"] < chosen["y"] < never["y"]
     assert chosen["x"] < limit["x"] < never["x"]
+    boxes = [each.bounding_box() for each in page.locator(".plot .mark").all()]
+    assert len({(round(each["x"]), round(each["y"])) for each in boxes}) == len(boxes)
     assert page.evaluate("document.documentElement.scrollWidth") <= width

@@ -21,6 +21,7 @@ from reprieve.cli.arguments import (
     HtmlFile,
     JsonFile,
     KueueVersion,
+    Price,
     Restart,
     Weights,
     option,
@@ -91,9 +92,7 @@ def run(
             show_default=False,
         ),
     ] = "",
-    price: Annotated[
-        float | None, option("AMOUNT", "The price of one GPU-hour, in any currency.", min=0)
-    ] = None,
+    price: Price = None,
     checkpoint: Checkpoint = "none",
     restart: Restart = "0s",
     objective: Annotated[

@@ -27,7 +27,7 @@ class Option:
     """One thing that an operator could do."""
 
     name: str
-    kind: Literal["kueue", "policy", "settings"]
+    kind: Literal["kueue", "policy", "settings", "quotas"]
     objects: Manifests = ()
     """What it applies: a PreemptionPolicy, or ClusterQueues with other quotas."""
     preemption: Mapping[str, Any] = field(default_factory=dict)

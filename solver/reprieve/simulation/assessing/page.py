@@ -1,5 +1,6 @@
 """This module renders an assessment as one HTML page, with a plot of each option's harm against its wait."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from reprieve_models.assessments import Assessment
 
 _FARTHEST = 4
 """The axis of waits ends at this many times the limit, so that one long wait does not crowd the others."""
+_NEAR = 2.0
+"""Marks that are closer than this, in percent of the plot, would hide each other. They stand in a row."""
 
 
 class _Mark(NamedTuple):
@@ -26,6 +29,7 @@ class _Mark(NamedTuple):
 
 class _Scatter(NamedTuple):
     marks: list[_Mark]
+    rows: list[list[_Mark]]
     limit: float
     waits: list[tuple[float, str]]
     harms: list[tuple[float, str]]
@@ -55,4 +59,12 @@ def _scatter(report: Assessment) -> _Scatter:
         for number, (option, harm) in enumerate(options, 1)
     ]
     waits_axis, harms_axis = ([(100 * e / axis[-1], amount(e)) for e in axis] for axis in (waits, harms))
-    return _Scatter(marks, 100 * limit / waits[-1], waits_axis, harms_axis)
+    return _Scatter(marks, _in_rows(marks), 100 * limit / waits[-1], waits_axis, harms_axis)
+
+
+def _in_rows(marks: list[_Mark]) -> list[list[_Mark]]:
+    rows: dict[tuple[float, float], list[_Mark]] = {}
+    for mark in marks:
+        own = mark.x, mark.y
+        rows.setdefault(next((at for at in rows if math.dist(at, own) < _NEAR), own), []).append(mark)
+    return list(rows.values())

@@ -38,7 +38,7 @@ def proposal_of(bench: Bench, scenario: Scenario, halves: Halves) -> QuotaPropos
         for name, keeps in (("fitted quotas", False), ("fitted quotas with lending limits", True))
         if (changes := [change for each in lines for change in _fitted(each, shifts, keeps)])
     }
-    options = [Option(name, "settings", _overlay(cluster, each)) for name, each in variants.items()]
+    options = [Option(name, "quotas", _overlay(cluster, each)) for name, each in variants.items()]
     if not options:
         return None
     tried = bench.tried(*((each, halves.earlier) for each in options))

@@ -155,7 +155,7 @@ def run_assessment(question: Question, workers: Workers, progress: Progress | No
         options=_options(bench, halves),
         chargeback=[each for tried in whole for each in chargeback_of(scenario, tried)],
         quotas=proposal,
-        assumptions=[*assumptions, *assumed],
+        assumptions=[each for each in (*assumptions, *assumed) if each.code != "fixed-jobs"],
         warnings=[each for each in notices if each not in assumed],
     )
 

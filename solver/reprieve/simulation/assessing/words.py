@@ -9,7 +9,15 @@ from reprieve.simulation.assessing.options import KUEUE
 from reprieve.simulation.assessing.trials import PERIODS
 from reprieve.simulation.report.narration import ReportTable
 from reprieve.simulation.report.phrases import amount, percent, shift
-from reprieve_models.assessments import Assessment, Conclusion, Harm, Payer, QuotaProposal, Recommendation
+from reprieve_models.assessments import (
+    AssessedOption,
+    Assessment,
+    Conclusion,
+    Harm,
+    Payer,
+    QuotaProposal,
+    Recommendation,
+)
 
 _HEADINGS = (">Evictions", ">Lost GPU-hours", ">Wait within quota, p95", ">Mean delay")
 _INVENTED = {"drawn-priorities": "priorities", "queues": "quotas"}
@@ -128,7 +136,18 @@ def _choice(report: Assessment, chosen: Recommendation) -> str:
         return f"Under none of {what} do {limit}. This one does least harm with no longer wait than today."
     passed = [each.name for each in rivals if each.later and each is not ours]
     but = f" `{passed[0]}` did less at first, but broke that limit later." if passed else ""
-    return f"Of {what}, it does least harm while {limit}.{but}"
+    return f"Of {what}, it does least harm while {limit}.{but}{_passed_settings(report, ours)}"
+
+
+def _passed_settings(report: Assessment, ours: AssessedOption) -> str:
+    """Say why a change of settings that does less harm than the chosen policy is not the answer."""
+    for each in report.options if ours.kind == "policy" and not report.settings else ():
+        if each.kind == "settings" and each.later and ours.later and each.later.harm < ours.later.harm:
+            waits = each.later.wait_s, each.later.top_wait_s
+            who = "the top priority" if waits[1] > waits[0] else "jobs within quota"
+            if max(waits) > report.max_wait_s:
+                return f" `{each.name}` does less, but makes {who} wait {duration(max(waits))}."
+    return ""
 
 
 def _saving(chosen: Recommendation) -> str:
