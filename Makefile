@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test mutation tools lint crd study notebooks
+.PHONY: demo test mutation tools lint crd schema study notebooks
 .PHONY: bench bench-audit bench-control bench-cycle bench-explain bench-faults bench-review bench-service bench-slices bench-stream
 
 demo: $(VENV)/.has-core
@@ -34,6 +34,11 @@ lint: $(VENV)/.has-lint
 crd: $(VENV)/.has-core
 	$(BIN)/python -c 'from reprieve.controller.installing import policy_definition as crd; print(crd(), end="")' \
 		> charts/reprieve/crds/preemptionpolicies.yaml
+
+# The JSON Schema of plain queues and jobs. Run this after a change to those models.
+schema: $(VENV)/.has-core
+	$(BIN)/python -c 'import json, reprieve_models.plain as p; print(json.dumps(p.Document.model_json_schema(), indent=2))' \
+		> docs/plain.schema.json
 
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks.speed $(ARGS)

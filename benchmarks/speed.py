@@ -32,6 +32,7 @@ PARTS = {
     "fragmented": _own("fragmented"),
     "moves": _own("moves"),
     "loading": _loading,
+    "plain_jobs": _own("plain_jobs"),
     "explain": _explain,
     "commands": _own("commands"),
     "plain_models": _own("plain_models"),

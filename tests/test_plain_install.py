@@ -28,6 +28,12 @@ def test_the_plain_install_works_and_names_each_extra(tmp_path):
     for arguments in [["solve", ROOT / "examples/gpu-cluster.yaml"], ["audit", ROOT / "examples/audit"]]:
         done = run(*arguments)
         assert (done.returncode, "Kueue" in done.stdout) == (0, True), done.stderr
+    example, python = ROOT / "examples/scheduler.py", programs / "python"
+    done = subprocess.run([python, "-I", example], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, "evicts" in done.stdout) == (0, True), done.stderr
+    mypy = [sys.executable, "-m", "mypy", "--strict", "--python-executable", python, example]
+    done = subprocess.run(mypy, cwd=tmp_path, env=clean, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
     package = next((tmp_path / "venv/lib").glob("*/site-packages/reprieve"))
     source = ROOT / "solver/reprieve"
     data = [each for each in source.rglob("*.*") if each.suffix not in (".py", ".pyc")]

@@ -114,7 +114,7 @@ class FairShare(Result):
     """A weighted share in thousandths, as in Kueue's status. Null is a borrower of weight 0."""
 
     name: str
-    kind: Literal["ClusterQueue", "Cohort"]
+    kind: Literal["ClusterQueue", "Cohort", "Queue"]
     before: float | None
     after: float | None
 

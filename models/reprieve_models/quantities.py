@@ -44,11 +44,15 @@ def to_amounts(quantities: Mapping[str, int]) -> dict[str, int]:
     return {resource: to_amount(resource, value) for resource, value in quantities.items()}
 
 
+def is_bytes(resource: str) -> bool:
+    return resource.startswith(("memory", "ephemeral-storage", "hugepages-"))
+
+
 def format_amount(resource: str, amount: int) -> str:
     """Spell an amount as a quantity that reads back to the same amount."""
     if resource == "cpu":
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
-    if amount and resource.startswith(("memory", "ephemeral-storage", "hugepages-")):
+    if amount and is_bytes(resource):
         for suffix, size in reversed(_BINARY.items()):
             if amount % size == 0:
                 return f"{amount // size}{suffix}"
@@ -61,12 +65,13 @@ def _signed(value: object) -> int:
     return parse_quantity(str(value))
 
 
-def _unsigned(value: object) -> int:
+def billionths_in(value: object) -> int:
+    """Read a number or a quantity that is not negative."""
     billionths = _signed(value)
     if billionths < 0:
         raise ValueError(f"{value!r} is negative")
     return billionths
 
 
-Quantity = Annotated[int, PlainValidator(_unsigned)]
+Quantity = Annotated[int, PlainValidator(billionths_in)]
 SignedQuantity = Annotated[int, PlainValidator(_signed)]

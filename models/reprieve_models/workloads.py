@@ -15,6 +15,8 @@ MOST_POD_SETS = 64
 """The most pod sets that we read in one Workload."""
 ASSUMED = "reprieve/assumed"
 """On a Workload that we derive from a job: what the input left open."""
+PLAIN = "(plain)"
+"""The namespace, the flavor and the Topology of the twins of plain jobs. No cluster can have this name."""
 _ALLOWED_FLAVORS = "kueue.x-k8s.io/workload-allowed-resource-flavors"
 _INTEGER = re.compile(r"([+-]?)0*([0-9]{1,10})")
 
@@ -245,6 +247,10 @@ class Workload(Namespaced):
         if self.pod_sets[1:] and len({pod_set.name for pod_set in self.pod_sets}) < len(self.pod_sets):
             raise ValueError("spec.podSets: two pod sets have the same name")
         return self
+
+    @property
+    def key(self) -> str:
+        return self.name if self.namespace == PLAIN else f"{self.namespace}/{self.name}"
 
     @property
     def boost(self) -> int:

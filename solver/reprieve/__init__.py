@@ -7,7 +7,7 @@ from reprieve_models.lazy import import_on_use
 if TYPE_CHECKING:
     from reprieve.api import check, enforce_quota, solve, solve_batch
     from reprieve.auditing import audit
-    from reprieve.cluster import Cluster, from_objects, load
+    from reprieve.cluster import Cluster, from_objects, from_queues, load
     from reprieve.contract.protections import (
         DoNotEvict,
         Limit,
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
         SimulationReport,
         Verdict,
     )
+    from reprieve_models.plain import Job, Node, Queue
 
 __all__ = [
     "Assessment",
@@ -51,15 +52,18 @@ __all__ = [
     "Drain",
     "Explanation",
     "InputError",
+    "Job",
     "Limit",
     "MaxEvictions",
     "Measure",
     "MinRuntime",
+    "Node",
     "Patience",
     "Plan",
     "Policy",
     "Proposal",
     "Protection",
+    "Queue",
     "QueueBudget",
     "Review",
     "SimulationReport",
@@ -72,6 +76,7 @@ __all__ = [
     "enforce_quota",
     "explain",
     "from_objects",
+    "from_queues",
     "load",
     "queue_tree",
     "review",
@@ -87,7 +92,7 @@ import_on_use(
     {
         ".api": "check enforce_quota solve solve_batch",
         ".auditing": "audit",
-        ".cluster": "Cluster from_objects load",
+        ".cluster": "Cluster from_objects from_queues load",
         ".contract.protections": "DoNotEvict Limit MaxEvictions MinRuntime Protection QueueBudget soft",
         ".diagnosis": "explain",
         ".measures.candidates": "Candidate Candidates",
@@ -100,5 +105,6 @@ import_on_use(
         ".simulation.assessing.run": "assess",
         "reprieve_models": "Assessment AuditReport Batch Drain Explanation InputError Plan Proposal Review "
         "SimulationReport Verdict",
+        "reprieve_models.plain": "Job Node Queue",
     },
 )

@@ -4,15 +4,23 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from reprieve.cluster import Cluster, decide, protections_in, state_of
+from reprieve.cluster import Cluster, decide, in_plain_words, protections_in, state_of
 from reprieve.common.plugins import PluginError
+from reprieve.common.wording import some
 from reprieve.contract.decision import Decision, Extended, Governed, QuotaChanges
 from reprieve.contract.giving_way import soft_breaches
 from reprieve.contract.options import FlavorOption, Options, parse_rescue
 from reprieve.contract.protections import ProtectionsOption, hard_ones
 from reprieve.engine import Task
 from reprieve.engine.softening import softened
-from reprieve.measures.objectives import PRESETS, Objective, ObjectiveOption, parse_objective
+from reprieve.measures.objectives import (
+    BY_LOST_WORK,
+    PRESETS,
+    Objective,
+    ObjectiveOption,
+    parse_objective,
+    weight_per_amount,
+)
 from reprieve.policies import POLICIES, Policy, planned, rescued
 from reprieve.search.cpsat import Model
 from reprieve.search.problem import Cutoff
@@ -20,6 +28,7 @@ from reprieve_models import Batch, InputError, Notice, Plan, Proposal, Verdict
 from reprieve_models.preemption_policies import Rescue
 
 
+@in_plain_words
 def solve(
     cluster: Cluster,
     workload: str,
@@ -68,7 +77,8 @@ def solve(
     if isinstance(decision, Extended) and (later := decision.delayed_until()):
         after_delay = planned(cluster, decide(cluster, workload, later), chosen, options, cutoff)
         plan = plan.model_copy(update={"after_delay": after_delay})
-    if notices := [*filter(None, [overridden]), *_rescue_overridden(cluster, plan, parse_rescue(rescue))]:
+    notices = [*filter(None, [overridden]), *_rescue_overridden(cluster, plan, parse_rescue(rescue))]
+    if notices := [*notices, *_unweighted(plan, options)]:
         plan = plan.model_copy(update={"warnings": [*plan.warnings, *notices]})
     if isinstance(state := state_of(cluster), Governed) and (advice := state.advice(plan, options.weights)):
         plan = plan.model_copy(update={"patience": advice})
@@ -92,6 +102,20 @@ def objective_in(
     return objective, Notice(code="policy-objective", message=why) if is_overridden else None
 
 
+def _unweighted(plan: Plan, options: Options) -> Iterator[Notice]:
+    """Warn if the objective rests on lost work, and what the workload is short of does not count in that."""
+    objective, short = options.objective, sorted({resource for _, resource in plan.contested})
+    if not plan.victims or {objective.measures[0], *objective.no_worse}.isdisjoint(BY_LOST_WORK):
+        return
+    weighed = [weight_per_amount(each, options.weights) for each in short]
+    if not any(weighed or [each.size for each in plan.victims]):
+        what = some(short) or "what the victims hold"
+        message = (
+            f"The objective rests on lost work, but that gives no weight to {what}. Pass one in `weights`."
+        )
+        yield Notice(code="no-weight", message=message)
+
+
 def _rescue_overridden(cluster: Cluster, plan: Plan, given: Rescue | None) -> Iterator[Notice]:
     if given is None:
         return
@@ -102,6 +126,7 @@ def _rescue_overridden(cluster: Cluster, plan: Plan, given: Rescue | None) -> It
         yield Notice(code="policy-rescue", message=message)
 
 
+@in_plain_words
 def solve_batch(
     cluster: Cluster,
     workloads: Iterable[str],
@@ -174,6 +199,7 @@ def quota_change(cluster: Cluster, queue: str, options: Options) -> tuple[Decisi
     return decision, options
 
 
+@in_plain_words
 def plain_model(cluster: Cluster, plan: Plan, options: Options) -> Model:
     """Return the CP-SAT model of the decision that this plan answers."""
     cutoff = Cutoff.after(options.time_limit)
@@ -189,6 +215,7 @@ def plain_model(cluster: Cluster, plan: Plan, options: Options) -> Model:
         raise InputError(str(error)) from error
 
 
+@in_plain_words
 def check(
     cluster: Cluster,
     workload: str,

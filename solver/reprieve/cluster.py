@@ -1,9 +1,10 @@
 """The cluster that users hold: objects, a moment in time, and the scheduler's index of them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
+from functools import wraps
 from itertools import chain
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
 from reprieve.common.collector import collector_paused
 from reprieve.contract.decision import Decision, Governed, QuotaChanges, State
@@ -14,12 +15,33 @@ from reprieve.reading.files import StrPath, read_paths
 from reprieve.reading.folders import PassedOver
 from reprieve.reading.manifests import entries, identity
 from reprieve.schedulers import SCHEDULERS, part_of, parts
-from reprieve.store import Changes, Store, collect
+from reprieve.store import PLAIN_KIND, Changes, Store, collect
 from reprieve_models import InputError, Notice, Plan
+from reprieve_models.named import Named
+
+if TYPE_CHECKING:
+    from reprieve_models.plain import Job, Node, Queue
 
 Manifest = Mapping[str, Any]
 _S = TypeVar("_S", bound=State)
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def in_plain_words(function: Callable[_P, _T]) -> Callable[_P, _T]:
+    """Mark a public function of a cluster. For a plain cluster, its answers and errors are reworded."""
+
+    @wraps(function)
+    def called(*arguments: _P.args, **options: _P.kwargs) -> _T:
+        cluster = arguments[0] if arguments else options.get("cluster")
+        if not (isinstance(cluster, Cluster) and cluster._state.store.entries(PLAIN_KIND)):
+            return function(*arguments, **options)
+        from reprieve.plain.results import answer
+
+        return cast("_T", answer(cluster._state.store, function, arguments, options))
+
+    return called
 
 
 class Cluster:
@@ -44,6 +66,7 @@ class Cluster:
         return self._now
 
     @property
+    @in_plain_words
     def warnings(self) -> list[Notice]:
         """What was assumed about the cluster as a whole. Every plan repeats these."""
         return self._state.notices()
@@ -66,29 +89,44 @@ class Cluster:
             raise InputError(f"there is no {kind} {name!r} in the cluster").about(object=f"{kind} {name}")
         return entry.manifest()
 
+    def jobs(self) -> "dict[str, Job]":
+        """Return the jobs of a cluster from `from_queues` as they now are, by name."""
+        return {name: self.job(name) for name in sorted(self._state.store.entries("Workload"))}
+
+    def job(self, name: str) -> "Job":
+        """Return one of those jobs."""
+        from reprieve.plain.twins import job_of
+
+        store = self._state.store
+        if not store.entries(PLAIN_KIND) or not (entry := store.entries("Workload").get(name)):
+            raise InputError(f"there is no plain job {name!r} in the cluster")
+        return job_of(entry.manifest())
+
     def update(
         self,
-        upsert: Iterable[Manifest] = (),
-        remove: Iterable[Manifest | tuple[str, str] | str] = (),
+        upsert: Iterable[Manifest | Named] = (),
+        remove: Iterable[Manifest | Named | tuple[str, str] | str] = (),
         now: datetime | None = None,
     ) -> "Cluster":
         """Return the cluster with objects added or replaced, and others removed.
 
         Name what to remove by its manifest, by `(kind, name)`, or by a Workload's name alone.
+        A cluster from `from_queues` takes `Queue`, `Job` and `Node` in place of manifests.
         Removing what is not there changes nothing.
         """
+        state, removed = self._state, {_identity_of(each) for each in _listed(remove)}
         changes = collect(entries([("upsert", _listed(upsert))], with_jobs=True))
-        moment = _aware(now) or (self._now if self._pinned else _newest(changes, self._now))
-        for each in _listed(remove):
-            kind, key = _identity_of(each)
-            if key in self._state.store.entries(kind):
+        for kind, key in removed:
+            if key in state.store.entries(kind):
                 changes.setdefault(kind, {}).setdefault(key, None)
-        state = self._state
+        changes = twinned(state.store, changes, removed)
+        moment = _aware(now) or (self._now if self._pinned else _newest(changes, self._now))
         changes = state.implied(state.store, changes)
         store = state.store.changed(changes)
         scheduler_of(store, "upsert")
         return Cluster(state.changed(store, changes), moment, self._pinned or bool(now))
 
+    @in_plain_words
     def apply(self, plan: Plan) -> "Cluster":
         """Return the cluster with the plan's victims pending again and its workload running.
 
@@ -153,6 +191,26 @@ def from_objects(
     return from_documents(chain(documents, _facts(facts)), now, "objects")
 
 
+def from_queues(
+    queues: "Iterable[Queue]",
+    jobs: "Iterable[Job]" = (),
+    nodes: "Iterable[Node]" = (),
+    now: datetime | None = None,
+) -> Cluster:
+    """Build a cluster from plain objects. `now` is by default the newest time in the jobs."""
+    document = {"queues": _listed(queues), "jobs": _listed(jobs), "nodes": _listed(nodes)}
+    return from_documents([("", document)], now, "queues")
+
+
+def twinned(store: Store, changes: Changes, removed: Collection[tuple[str, str]] = ()) -> Changes:
+    """Return the changes with Kueue's objects in place of any plain ones."""
+    if PLAIN_KIND not in changes and not (removed and store.entries(PLAIN_KIND)):
+        return changes
+    from reprieve.plain.documents import with_twins
+
+    return with_twins(store, changes, removed)
+
+
 def _facts(facts: object) -> Iterator[tuple[str, Any]]:
     if facts and not isinstance(facts, Mapping):
         raise InputError(f"expected a mapping, not {type(facts).__name__}", field="facts")
@@ -165,7 +223,7 @@ def _facts(facts: object) -> Iterator[tuple[str, Any]]:
 def from_documents(documents: Iterable[tuple[str, Any]], now: datetime | None, origin: str) -> Cluster:
     now = _aware(now)
     remarks: list[Notice] = []
-    changes = collect(entries(_noting(documents, remarks), with_jobs=True))
+    changes = twinned(Store({}), collect(entries(_noting(documents, remarks), with_jobs=True)))
     if not changes:
         wanted = " and no ".join(each.needs.removeprefix("a ") for each in parts("state")[::-1])
         raise InputError(". ".join([f"found no {wanted}", *(each.message for each in remarks)]), file=origin)
@@ -206,7 +264,11 @@ def _indexed(store: Store, now: datetime, pinned: bool) -> Cluster:
 
 def _listed(given: Any) -> Any:
     """Let one object stand for a list of one."""
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, Mapping | str) else [given]
+    return (
+        list(given)
+        if isinstance(given, Iterable) and not isinstance(given, Mapping | str | Named)
+        else [given]
+    )
 
 
 def _identity_of(given: object) -> tuple[str, str]:
@@ -217,6 +279,8 @@ def _identity_of(given: object) -> tuple[str, str]:
             return kind, name
         case Mapping():
             return identity(given)
+        case Named():
+            return given.kind, given.name
     raise InputError(f"expected a manifest, (kind, name) or a name, not {given!r}", field="remove")
 
 

@@ -26,6 +26,9 @@ from reprieve_models import InputError
 SCHEDULERS = {"yunikorn": "YuniKorn", "kueue": "Kueue"}
 """Folder to title. Input that no scheduler claims goes to the last."""
 
+GREEDY = "greedy"
+"""The `scheduler` of a result about plain queues and jobs."""
+
 Part = Literal[
     "state",
     "diagnosis",

@@ -12,6 +12,8 @@ from reprieve_models.configuration import Configuration
 from reprieve_models.kubernetes import Object
 
 Model = Object | Configuration
+PLAIN_KIND = "Plain"
+"""The kind under which a cluster of plain queues and jobs keeps what is no twin."""
 _MOST_UNKNOWN_FIELDS = 20
 """How many unknown fields get a warning each. The rest are only counted."""
 _V = TypeVar("_V")

@@ -14,6 +14,7 @@ from tests.kueue.auditing.histories import SMALL, crowded
 from tests.shared import ROOT
 
 OBJECTS = list(crowded().objects.values())
+PLAIN = ("queues", "jobs", "nodes")
 ASK = {"objects": OBJECTS, "workload": "team/new"}
 
 
@@ -25,7 +26,7 @@ def post(route, body, most_seconds=60):
 @pytest.mark.parametrize("question", QUESTIONS.values())
 def test_a_request_takes_every_option_of_its_function(question):
     parameters = inspect.signature(question.function).parameters.keys()
-    assert question.model_fields.keys() == parameters - {"cluster"} | {"objects", "now", "facts"}
+    assert question.model_fields.keys() == parameters - {"cluster"} | {"objects", "now", "facts", *PLAIN}
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from typer.core import TyperGroup
 
 from reprieve.cli.stdout import guard_stdout
 from reprieve.cli.terminal import tell
+from reprieve.cli.writer import WORDS
 from reprieve.common.collector import YOUNG_OBJECTS, collector_paused
 from reprieve_models import InputError
 
@@ -83,6 +84,7 @@ def _root(
 def main(prog_name: str = "reprieve", obj: object = None) -> None:
     """Exit with 0 for an answer, 1 for findings at --fail-on, and 2 for bad input, usage or output."""
     guard_stdout()
+    WORDS.set(str)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a thread for each core.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # pydantic would search every installed package.
     gc.set_threshold(YOUNG_OBJECTS)

@@ -8,6 +8,7 @@ from reprieve.cli.terminal import Terminal
 from reprieve.common.wording import count, duration, figure
 from reprieve.diagnosis.phrases import flavor_list, listed
 from reprieve.placement.layout import HOSTNAME
+from reprieve.schedulers import GREEDY
 from reprieve_models.drains import Displaced, Drain, Fate, Restart
 
 _RESTARTS = {
@@ -35,7 +36,7 @@ _FATES = {
 
 def show_drain(terminal: Terminal, plan: Drain) -> None:
     show_plan(terminal, plan)
-    if plan.nodes and plan.outcome == "planned" and not plan.workload:
+    if plan.nodes and plan.outcome == "planned" and not plan.workload and plan.scheduler != GREEDY:
         terminal.say("Nothing was changed. To keep new pods off these nodes first:")
         terminal.verbatim(f"kubectl cordon -- {shlex.join(plan.nodes)}", indent=2)
     else:
@@ -77,11 +78,11 @@ def show_plan(terminal: Terminal, plan: Drain) -> None:
         headings += [*["On"] * bool(plan.nodes), *["Goes"] * is_timed, "Then"]
         terminal.table(headings, (_victim_row(each, plan, is_timed) for each in plan.victims))
     if plan.quotas:
-        rows = []
+        rows, flavor = [], ["Flavor"] if any(each.flavor for each in plan.quotas) else []
         for each in plan.quotas:
             amounts = [cell(each.resource, amount) for amount in (each.quota, each.used, each.used_after)]
-            rows.append([each.queue, each.flavor or "", each.resource, *amounts])
-        terminal.table(["Queue", "Flavor", "Resource", ">Quota", ">Used", ">After"], rows)
+            rows.append([each.queue, *[each.flavor or ""] * len(flavor), each.resource, *amounts])
+        terminal.table(["Queue", *flavor, "Resource", ">Quota", ">Used", ">After"], rows)
     terminal.say()
     if len(plan.victims) > 1:
         outcomes = Counter[str](each.restart.outcome for each in plan.victims)

@@ -15,14 +15,15 @@ from reprieve.cli.arguments import FeatureGates, KueueVersion, Now, parse_time, 
 from reprieve.cli.names import PLUGIN, full_name
 from reprieve.cli.progress import progress_bar
 from reprieve.cli.workers import Exclude
-from reprieve.cluster import Cluster, from_documents
+from reprieve.cli.writer import WORDS, shown
+from reprieve.cluster import Cluster, from_documents, state_of
 from reprieve.common.collector import kept_to_the_end
-from reprieve.common.wording import printable
 from reprieve.kueue.versions.release import stated
 from reprieve.reading.files import read_paths
 from reprieve.reading.folders import PassedOver
 from reprieve.reading.foreign import claim
 from reprieve.reading.objects import objects_in
+from reprieve.store import PLAIN_KIND
 from reprieve_models import InputError
 from reprieve_models.errors import located
 
@@ -132,7 +133,12 @@ class ClusterSource:
         return self._built(chain(LiveReading(server), added), ORIGIN)
 
     def _built(self, documents: Documents, origin: str) -> Cluster:
-        return kept_to_the_end(from_documents(documents, parse_time("--now", self.now), origin))
+        cluster = kept_to_the_end(from_documents(documents, parse_time("--now", self.now), origin))
+        if (store := state_of(cluster).store).entries(PLAIN_KIND):
+            from reprieve.plain.results import words_of
+
+            WORDS.set(words_of(store))
+        return cluster
 
 
 def with_source(command: Callable[..., None]) -> Callable[..., None]:
@@ -169,7 +175,7 @@ def staged(cluster: Cluster, running: list[str] | None, namespace: str = "") -> 
         from reprieve.diagnosis.staging import with_running
 
         cluster, how = with_running(cluster, full_name(cluster, name, namespace))
-        typer.echo(printable(how), err=True)
+        typer.echo(shown(how), err=True)
     return cluster
 
 

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from reprieve.cli.writer import Writer
-from reprieve.common.wording import printable
+from reprieve.cli.writer import Writer, shown
 
 _CODE = re.compile(r"(`[^`|<]+`)")
 _MARKUP = re.compile(r"[\\`*_\[\]<>|#~$&!]|:(?=//)|(?<=www)\.")
@@ -48,6 +47,6 @@ def _row(cells: Iterable[str]) -> str:
 
 def _escaped(text: str) -> str:
     """Escape markup outside backticks, and break each @, which would notify someone."""
-    parts = _CODE.split(printable(text))
+    parts = _CODE.split(shown(text))
     parts[::2] = [_MARKUP.sub(r"\\\g<0>", each).replace("@", "@<!-- -->") for each in parts[::2]]
     return "".join(parts)

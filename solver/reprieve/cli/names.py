@@ -11,6 +11,7 @@ from reprieve.contract import naming
 from reprieve.contract.naming import NamedWorkload, Naming
 from reprieve.schedulers import part_of, parts
 from reprieve_models import InputError
+from reprieve_models.workloads import PLAIN
 
 PLUGIN = "kubectl-reprieve"
 """The plug-in's program, and the mark on the commands that it runs."""
@@ -60,7 +61,11 @@ class WorkloadNames:
         return naming.readings(text, namespace, self._naming.kinds)
 
     def whole(self, text: str, namespace: str) -> list[NamedWorkload]:
-        keyed = [each for each in self.listings if each.key == text and "/" not in text]
+        keyed = [
+            each
+            for each in self.listings
+            if each.key == text and ("/" not in text or each.namespace == PLAIN)
+        ]
         return keyed or naming.whole(self.listings, self.meanings(text, namespace))
 
     def matching(self, text: str, namespace: str) -> list[NamedWorkload]:

@@ -10,7 +10,7 @@ import typer
 
 from reprieve.cli.arguments import bad_value, option, with_options
 from reprieve.cli.terminal import Terminal
-from reprieve.cluster import Cluster, state_as
+from reprieve.cluster import Cluster, in_plain_words, state_as
 from reprieve.common.wording import clock_time, duration
 from reprieve.patience import Patience
 from reprieve_models import InputError, Plan
@@ -70,6 +70,7 @@ with_patience = with_options("patience", _patience_of)
 """Gives a command these options in place of its parameter `patience: Patience | None = None`."""
 
 
+@in_plain_words
 def advice_on(
     cluster: Cluster, plan: Plan, patience: Patience, weights: Mapping[str, float]
 ) -> Advice | None:

@@ -15,9 +15,12 @@ from reprieve.cli.progress import progress_bar
 from reprieve.cli.review_files import SUFFIX, export_counterexamples, file_names, write_json
 from reprieve.cli.review_view import Key, show_review
 from reprieve.cli.workers import Exclude
+from reprieve.cli.writer import WORDS
 from reprieve.common.outputs import Outputs
 from reprieve.kueue.versions.release import stated
+from reprieve.plain.words import mistakable, reworded
 from reprieve.reviewing import proposal, review
+from reprieve.schedulers import GREEDY
 from reprieve_models import InputError
 from reprieve_models.reviews import Review
 
@@ -140,6 +143,10 @@ def run(
             time_limit=time_limit,
             progress=progress,
         )
+    if found.scheduler == GREEDY:
+        changed = found.changes.outcomes if found.changes else ()
+        names = [*(each.queue for each in found.guarantees), *(each.workload for each in changed)]
+        WORDS.set(partial(reworded, names=mistakable(names)))
     exported = file_names(found, export) if export else {}
     with outputs:
         write_answer(found, output, partial(show_review, exported=exported), _writers(exported), outputs)

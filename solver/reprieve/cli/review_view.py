@@ -6,8 +6,9 @@ from pathlib import Path
 from reprieve.cli.what_if_view import show_guarantee_changes, show_outcomes, show_running
 from reprieve.cli.writer import Writer
 from reprieve.common.wording import count
-from reprieve.diagnosis.phrases import is_bytes, listed, number, quantities
+from reprieve.diagnosis.phrases import listed, number, quantities
 from reprieve.schedulers import title_of
+from reprieve_models.quantities import is_bytes
 from reprieve_models.reviews import Counterexample, Guarantee, LoopCheck, Obstacle, Rejection, Review
 
 Key = tuple[str, str | None]

@@ -12,8 +12,7 @@ from itertools import zip_longest
 
 import typer
 
-from reprieve.cli.writer import Writer
-from reprieve.common.wording import printable
+from reprieve.cli.writer import Writer, shown
 
 _PROSE_WIDTH = 100
 """The most columns that a line of a paragraph takes, unless one word is longer."""
@@ -27,7 +26,7 @@ _GAP = 2
 
 def tell(message: str) -> None:
     """Print one line on standard error, under the program's name."""
-    typer.echo(f"reprieve: {printable(message)}", err=True)
+    typer.echo(f"reprieve: {shown(message)}", err=True)
 
 
 class Terminal(Writer):
@@ -46,14 +45,14 @@ class Terminal(Writer):
         """Lines break between words, and never within a name."""
         lead = " " * indent + (f"{bullet} " if bullet else "")
         width = max(min(self._width, _PROSE_WIDTH) - len(lead), 1)
-        lines = textwrap.wrap(printable(text), width, break_long_words=False, break_on_hyphens=False)
+        lines = textwrap.wrap(shown(text), width, break_long_words=False, break_on_hyphens=False)
         for line in lines or [""]:
             self._print(lead, line, style)
             lead = " " * len(lead)
 
     def verbatim(self, line: str, style: str = "", indent: int = 0) -> None:
         """Print a line whose spaces matter."""
-        self._print(" " * indent, printable(line), style)
+        self._print(" " * indent, shown(line), style)
 
     def table(self, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         """On a terminal that is too narrow, the widest columns fold."""
@@ -82,12 +81,12 @@ class Terminal(Writer):
             show_edge=False,
             pad_edge=False,
         )
-        titles = [printable(each.removeprefix(">")) for each in headings]
+        titles = [shown(each.removeprefix(">")) for each in headings]
         for title, heading in zip(titles, headings, strict=True):
             table.add_column(
                 Text(title), justify="right" if heading.startswith(">") else "left", overflow="fold"
             )
-        cells = [list(map(printable, row)) for row in rows]
+        cells = [list(map(shown, row)) for row in rows]
         columns = list(zip_longest(titles, *cells, fillvalue=""))
         if cells and sum(max(map(cell_len, each)) + _GAP for each in columns) <= width:
             # Nothing will fold, so each column can be one tall cell. rich's time goes mostly by the cell.

@@ -11,7 +11,7 @@ from reprieve_models.reviews import GuaranteeChange, WhatIf
 
 
 def show_what_if(terminal: Terminal, change: WhatIf) -> None:
-    terminal.say("The overlay" if change.diff else "The overlay changes no setting.", "bold")
+    terminal.say("The overlay" if change.objects else "The overlay changes no setting.", "bold")
     show_diff(terminal, change.diff, indent=2)
     show_guarantee_changes(terminal, change)
     show_outcomes(terminal, change)

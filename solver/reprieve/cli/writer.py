@@ -1,11 +1,21 @@
 """What a view needs of the page that it writes on, which is the terminal or a Markdown comment."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from typing import TYPE_CHECKING
+
+from reprieve.common.wording import printable
 
 if TYPE_CHECKING:
     from reprieve_models import Notice
+
+WORDS: ContextVar[Callable[[str], str]] = ContextVar("words", default=str)
+"""Rewords the views' own text, once a command has read a cluster of plain queues and jobs."""
+
+
+def shown(text: str) -> str:
+    return printable(WORDS.get()(text))
 
 
 class Writer(ABC):

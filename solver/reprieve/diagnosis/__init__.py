@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from reprieve.cluster import Cluster
+from reprieve.cluster import Cluster, in_plain_words
 from reprieve.contract.options import Options
 from reprieve.diagnosis.scheduler import diagnosis_of
 from reprieve_models.explanations import Explanation, Waiting
@@ -10,6 +10,7 @@ from reprieve_models.explanations import Explanation, Waiting
 __all__ = ["explain", "overview"]
 
 
+@in_plain_words
 def explain(
     cluster: Cluster, workload: str, *, victim: str | None = None, time_limit: float = 10.0
 ) -> Explanation:
@@ -22,6 +23,7 @@ def explain(
     return diagnosis_of(cluster).explain(cluster, workload, victim, Options(time_limit=time_limit).time_limit)
 
 
+@in_plain_words
 def overview(cluster: Cluster, workloads: Iterable[str], time_limit: float = 10.0) -> list[Waiting]:
     """Give each workload's status and cause in a few words, queue by queue and in the order of its line."""
     in_brief, seconds = diagnosis_of(cluster).in_brief, Options(time_limit=time_limit).time_limit

@@ -11,13 +11,12 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from reprieve.diagnosis.phrases import is_bytes
 from reprieve.reading.decoding import as_json
 from reprieve.reading.manifests import identity
 from reprieve.store import Store
 from reprieve_models import Plan
 from reprieve_models.explanations import Change, Fix, Role
-from reprieve_models.quantities import format_amount
+from reprieve_models.quantities import format_amount, is_bytes
 
 Json = dict[str, Any]
 MOST_FIXES = 8

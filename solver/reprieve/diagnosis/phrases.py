@@ -6,14 +6,10 @@ from decimal import Decimal
 from reprieve.common.wording import count
 from reprieve_models import Plan, Victim
 from reprieve_models.plans import Placement
-from reprieve_models.quantities import format_amount
+from reprieve_models.quantities import format_amount, is_bytes
 
-_NOUNS = {"cpu": "CPU", "vcore": "CPU", "nvidia.com/gpu": "GPU", "pods": "pod"}
+_NOUNS = {"cpu": "CPU", "vcore": "CPU", "nvidia.com/gpu": "GPU", "gpu": "GPU", "pods": "pod"}
 _SIZES = {"Ti": 2**40, "Gi": 2**30, "Mi": 2**20}
-
-
-def is_bytes(resource: str) -> bool:
-    return resource.startswith(("memory", "ephemeral-storage", "hugepages-"))
 
 
 def number(resource: str, amount: int) -> str:

@@ -1,12 +1,13 @@
 """The option `--running`, which takes a pending job as running before a question is put."""
 
 from reprieve.api import solve
-from reprieve.cluster import Cluster
+from reprieve.cluster import Cluster, in_plain_words
 from reprieve.contract.reporting import starts
 from reprieve.diagnosis.phrases import evictions, whereabouts
 from reprieve_models import InputError
 
 
+@in_plain_words
 def with_running(cluster: Cluster, name: str, time_limit: float = 10.0) -> tuple[Cluster, str]:
     """Start a pending workload as the scheduler would, or else as the optimum does. Also say how."""
     plan, whose = solve(cluster, name, policy="greedy"), ""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from reprieve.cluster import Cluster, protections_in, state_of
+from reprieve.cluster import Cluster, in_plain_words, protections_in, state_of
 from reprieve.common.plugins import PluginError
 from reprieve.common.wording import count as counted
 from reprieve.common.wording import some
@@ -32,6 +32,7 @@ _FROM_THE_PLAN = ("workload", "flavors", "counts", "placement", "objective", "pr
 """The fields that a drain for a workload shares with that workload's plan."""
 
 
+@in_plain_words
 def drain(
     cluster: Cluster,
     *,

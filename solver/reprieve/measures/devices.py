@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 _DEVICE = re.compile(
-    r".*/(v?gpu|tpu|gpu\.shared|mig-.+)|gpu\.intel\.com/(i915|xe)|habana\.ai/gaudi"
+    r"[gt]pu|.*/(v?gpu|tpu|gpu\.shared|mig-.+)|gpu\.intel\.com/(i915|xe)|habana\.ai/gaudi"
     r"|aws\.amazon\.com/neuron(device|core)?|huawei\.com/Ascend\w+"
 )
 

@@ -95,6 +95,8 @@ def _toll(each: Candidates) -> ArrayLike:
     return 1 + each.size * each.lost_s / 3600
 
 
+BY_LOST_WORK = ("lost-work", "setback", "toll")
+"""The measures that multiply time by size, and so by the weights."""
 _SETBACK, _TOLL = _Formula("setback", _setback), _Formula("toll", _toll)
 _REGISTRY: Registry[Measure] = Registry(
     "measure", "reprieve.measures", "cost", {**MEASURES, "setback": _SETBACK}
@@ -211,4 +213,4 @@ def weight_per_amount(resource: str, weights: Mapping[str, float]) -> float:
         return weights.get(resource, 1 / 32) / 1000
     if resource == "memory":
         return weights.get(resource, 1 / 256) / 2**30
-    return weights.get(resource, float(resource.endswith(("/gpu", "/tpu"))))
+    return weights.get(resource, float(resource.rpartition("/")[2] in ("gpu", "tpu")))

@@ -112,6 +112,8 @@ def holds_objects(document: Any) -> bool:
     version = str(document.get("apiVersion"))
     if claim(document) or is_values(document) or "kueue" in version:
         return True
+    if all(isinstance(document.get(key), list) for key in ("queues", "jobs")):
+        return True
     if version.startswith("kustomize.config.k8s.io/"):
         return False
     if "apiVersion" in document and "kind" in document:

@@ -1,18 +1,29 @@
 """Documents to the store's entries, with errors that name the file, the object and the field."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import count
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
 from reprieve.reading.decoding import invalid
 from reprieve.reading.foreign import claim
-from reprieve.reading.objects import objects_in
+from reprieve.reading.objects import is_plain, objects_in
 from reprieve.schedulers import parts
-from reprieve.store import Entry
+from reprieve.store import PLAIN_KIND, Entry
 from reprieve_models import InputError
+from reprieve_models.kubernetes import Object
+from reprieve_models.record import record
 
 Manifest = Mapping[str, Any]
+_NUMBERS = count(1)
+
+
+@record
+class PlainDocument(Object):
+    """Plain queues and jobs that are yet to be read. Its name is a number, as none is a copy of another."""
+
+    fields: Manifest
 
 
 class ManifestReader(NamedTuple):
@@ -40,6 +51,10 @@ def _entries_of(manifest: Manifest, origin: str, with_jobs: bool) -> Iterable[En
     try:
         if claimed := claim(manifest):
             return [claimed.reader.entry(claimed.kind, manifest, origin)]
+        if is_plain(manifest):
+            return [
+                Entry(PLAIN_KIND, PlainDocument(name=identity(manifest)[1], fields=manifest), b"", origin)
+            ]
         return _reader().entries(manifest, origin, with_jobs)
     except InputError as error:
         raise error.within(object=" ".join(identity(manifest)).strip()) from error
@@ -47,8 +62,9 @@ def _entries_of(manifest: Manifest, origin: str, with_jobs: bool) -> Iterable[En
 
 def identity(manifest: Manifest) -> tuple[str, str]:
     """Return the kind and the key under which a manifest is stored."""
-    claimed = claim(manifest)
-    return (claimed.kind, claimed.key) if claimed else _reader().identity(manifest)
+    if claimed := claim(manifest):
+        return claimed.kind, claimed.key
+    return (PLAIN_KIND, str(next(_NUMBERS))) if is_plain(manifest) else _reader().identity(manifest)
 
 
 def models() -> Mapping[str, Any]:

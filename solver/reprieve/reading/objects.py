@@ -9,12 +9,24 @@ from reprieve.reading.folders import PassedOver
 from reprieve.reading.foreign import claim
 from reprieve.reading.streams import kubectl_failure
 from reprieve_models import InputError
+from reprieve_models.named import Named
 
 
 def objects_in(document: Any) -> Iterator[Mapping[str, Any]]:
     """Yield the API objects in a document. A scheduler's own document, such as a state dump, stays whole."""
     for part in document if isinstance(document, list | tuple) else [document]:
-        yield from [part] if claim(part) else api_objects(rendered(part))
+        if isinstance(part, Named):
+            yield {f"{part.kind.lower()}s": [part]}
+        else:
+            yield from [part] if claim(part) or is_plain(part) else api_objects(rendered(part))
+
+
+def is_plain(document: object) -> bool:
+    """Whether a document is meant as plain queues and jobs."""
+    keys = document.keys() if isinstance(document, Mapping) else set()
+    return keys.isdisjoint(("kind", "apiVersion", "items")) and not keys.isdisjoint(
+        ("queues", "jobs", "nodes")
+    )
 
 
 def api_objects(document: Any, depth: int = 0) -> Iterator[Mapping[str, Any]]:

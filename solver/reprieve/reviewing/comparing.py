@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from reprieve.api import enforce_quota, solve
-from reprieve.cluster import Cluster, Manifest, state_of
+from reprieve.cluster import Cluster, Manifest, in_plain_words, state_of
 from reprieve.contract.reporting import starts
 from reprieve.diagnosis.editing import diff_between
 from reprieve.reviewing.changes import guarantee_changes
@@ -12,21 +12,24 @@ from reprieve.reviewing.exposure import protection_changes
 from reprieve.reviewing.overlay import with_overlay
 from reprieve.reviewing.scheduler import FEW_QUEUES, Effort, reviewing_of
 from reprieve_models import Plan
+from reprieve_models.named import Named
 from reprieve_models.reviews import GuaranteeChange, ObjectChange, OutcomeChange, WhatIf
 
 _SOLVE_S = 2.0
 """Bounds the search for a plan that keeps the protections, where the scheduler's own answer breaks one."""
 
 
-def what_if(cluster: Cluster, objects: Iterable[Manifest] | Manifest) -> WhatIf:
+@in_plain_words
+def what_if(cluster: Cluster, objects: Iterable[Manifest | Named] | Manifest | Named) -> WhatIf:
     """Compare the scheduler's own answers, and the queues' guarantees, before and after these objects.
 
     Each pending workload is taken alone. An object without a status keeps the one that it has.
     """
-    listed = [objects] if isinstance(objects, Mapping) else objects
+    listed = [objects] if isinstance(objects, Mapping | Named) else objects
     return compared(cluster, with_overlay(cluster, (("overlay", each) for each in listed)))
 
 
+@in_plain_words
 def compared(before: Cluster, after: Cluster, guarantees: Iterable[GuaranteeChange] | None = None) -> WhatIf:
     """Compare two clusters. Give `guarantees` if the changes to them are already known."""
     scheduler = reviewing_of(before)

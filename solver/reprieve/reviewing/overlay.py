@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from reprieve.cluster import Cluster, scheduler_of, state_of
+from reprieve.cluster import Cluster, scheduler_of, state_of, twinned
 from reprieve.diagnosis.editing import Json
 from reprieve.reading.folders import PassedOver
 from reprieve.reading.manifests import entries, identity, models
 from reprieve.reading.objects import objects_in
 from reprieve.schedulers import parts, title_of
-from reprieve.store import Changes, Entry, Store, collect
+from reprieve.store import PLAIN_KIND, Changes, Entry, Store, collect
 from reprieve_models import InputError, Notice
 from reprieve_models.errors import located
 
@@ -121,10 +121,10 @@ def with_overlay(cluster: Cluster, documents: Documents) -> Cluster:
     if not (changes := layers.changes()):
         raise InputError("found no object of a kind that bears on scheduling", field="overlay")
     for entry in (each for own in changes.values() for each in own.values() if each):
-        if not state.reads(entry.kind):
+        if not state.reads(entry.kind) and entry.kind != PLAIN_KIND:
             message = f"a {entry.kind} has no effect on this {title_of(state.scheduler)} cluster"
             raise InputError(message, file=entry.origin)
-    changes = state.implied(state.store, as_applied(state.store, changes))
+    changes = state.implied(state.store, twinned(state.store, as_applied(state.store, changes)))
     store = replace(state.store.changed(changes), remarks=(*state.store.remarks, *layers.notices))
     scheduler_of(store, "overlay")
     return Cluster(state.changed(store, changes), cluster.now, True)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
-from reprieve.cluster import Cluster, Manifest, scheduler_of, state_of
+from reprieve.cluster import Cluster, Manifest, scheduler_of, state_of, twinned
 from reprieve.reading.files import StrPath, read_paths
 from reprieve.reading.manifests import entries
 from reprieve.reviewing.overlay import ManifestLayers, as_applied
@@ -38,9 +38,9 @@ def sides(
     new: Source, base: Source | None, partial: bool | None, exclude: Iterable[str]
 ) -> tuple[Cluster, Cluster | None, list[Rejection]]:
     """Return the new cluster and the base, with the same jobs in both, and the faults of what was unread."""
-    old = None if base is None else _read(base, _EMPTY, exclude, "base")
+    old = None if base is None else _read(base, _EMPTY, exclude, "base", False)
     before = _stored(_EMPTY, old) if old else _EMPTY
-    proposed = _read(new, before, exclude, "cluster")
+    proposed = _read(new, before, exclude, "cluster", partial)
     given = [each for each in (old, proposed) if each]
     scheduler = _scheduler(given)
     kinds = {kind for each in given for kind in each.changes}
@@ -54,7 +54,9 @@ def sides(
     return _indexed(after, proposed, scheduler, kinds, base_cluster.now), base_cluster, proposed.unread
 
 
-def _read(source: Source, under: Store, exclude: Iterable[str], name: str) -> ReviewSide:
+def _read(
+    source: Source, under: Store, exclude: Iterable[str], name: str, partial: bool | None
+) -> ReviewSide:
     if isinstance(source, Cluster):
         store = state_of(source).store
         changes: Changes = {kind: dict(own) for kind, own in store.kinds.items() if own}
@@ -69,7 +71,8 @@ def _read(source: Source, under: Store, exclude: Iterable[str], name: str) -> Re
         pile.add([(name, path)] if isinstance(path, Mapping) else read_paths([path], exclude))
     unread = list(_set_aside(pile, under))
     origin = ", ".join(str(each) for each in paths if not isinstance(each, Mapping)) or name
-    return ReviewSide(origin, pile.changes(), None, pile.notices, unread, pile.patches_under)
+    changes = twinned(under if partial else _EMPTY, pile.changes())
+    return ReviewSide(origin, changes, None, pile.notices, unread, pile.patches_under)
 
 
 def _set_aside(pile: ManifestLayers, under: Store) -> Iterator[Rejection]:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator
 
-from reprieve.cluster import Cluster, state_of
+from reprieve.cluster import Cluster, in_plain_words, state_of
 from reprieve.common.wording import count
 from reprieve.contract.options import Options
 from reprieve.reviewing.changes import guarantee_changes
@@ -36,7 +36,13 @@ def review(
         progress: Is called with the part done and a label.
     """
     deadline = time.monotonic() + Options(time_limit=time_limit).time_limit
-    new, old, unread = sides(cluster, base, partial, exclude)
+    return _reviewed(*sides(cluster, base, partial, exclude), deadline, progress)
+
+
+@in_plain_words
+def _reviewed(
+    new: Cluster, old: Cluster | None, unread: list[Rejection], deadline: float, progress: Progress | None
+) -> Review:
     scheduler = reviewing_of(new)
     loops = scheduler.loops(new, (time.monotonic() + deadline) / 2)
     guarantees = list(scheduler.guarantees(new, Effort(deadline, progress=progress)))
@@ -76,6 +82,7 @@ def _rejections(new: Cluster, old: Cluster | None) -> Iterator[Rejection]:
             yield Rejection(file=origins[0], object="", field="", message=each.message)
 
 
+@in_plain_words
 def queue_tree(cluster: Cluster) -> QueueTree:
     """Return cohorts and queues with quota and usage, and the settings that cannot work as they read."""
     return QueueTree(roots=list(reviewing_of(cluster).roots(cluster)), warnings=cluster.warnings)

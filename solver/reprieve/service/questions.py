@@ -14,7 +14,7 @@ from reprieve.contract.protections import PROTECTIONS, SOFT
 from reprieve_models import Batch, Plan, Proposal, Verdict
 from reprieve_models.plans import Flavors
 
-_CLUSTER = ("objects", "now", "facts")
+_CLUSTER = ("objects", "now", "facts", "queues", "jobs", "nodes")
 _AMOUNT = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?[a-z]{0,3}")
 
 
@@ -50,7 +50,10 @@ class RequestBody(BaseModel):
     answer: ClassVar[type[BaseModel]]
     subject: ClassVar[str] = "workload"
 
-    objects: list[Any] | dict[str, Any] = Field(description="Kubernetes objects, or a YuniKorn state dump")
+    objects: list[Any] | dict[str, Any] | None = _option("Kubernetes objects, or a YuniKorn state dump")
+    queues: list[Any] | None = _option("In place of objects: plain queues, with their jobs and maybe nodes")
+    jobs: list[Any] | None = None
+    nodes: list[Any] | None = None
     now: AwareDatetime | None = _option("By default, the newest time in the objects")
     facts: dict[str, Any] | None = _option("What a YuniKorn state dump lacks")
     guard: bool | None = None

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
-from reprieve.cluster import from_objects
+from reprieve.cluster import from_objects, from_queues
 from reprieve.contract.options import Options
 from reprieve.contract.protections import parse_protections
 from reprieve.reading.manifests import describe
@@ -80,10 +80,18 @@ def _answer(question: RequestBody, options: dict[str, Any]) -> BaseModel:
     try:
         options["protections"] = parse_protections(options.get("protections", ()))
         subject = "objects"
-        cluster = from_objects(question.objects, question.now, question.facts)
+        if (question.objects is None) == (question.queues is None) or (question.objects and question.jobs):
+            raise InputError("give either this field, or queues and jobs", field="objects")
+        if question.objects is None:
+            cluster = from_queues(
+                question.queues or (), question.jobs or (), question.nodes or (), question.now
+            )
+        else:
+            cluster = from_objects(question.objects, question.now, question.facts)
         subject = question.subject
         return type(question).function(cluster, **options)
     except InputError as error:
         blamed = _BLAMED.match(str(error))
+        subject = f"{error.object.split()[0].lower()}s" if question.queues and error.object else subject
         field = blamed[0] if blamed and blamed[1] in type(question).model_fields else subject
         raise RefusalError(422, str(error), field) from None

@@ -61,7 +61,7 @@ def _cluster_queue(name: str, wanted: Mapping[str, float]) -> dict[str, Any]:
 
 def _quotas(wanted: Mapping[str, float]) -> Iterator[dict[str, str]]:
     for resource, amount in wanted.items():
-        step = _NODE_GPUS if resource.endswith("/gpu") else _STEPS.get(resource, 1)
+        step = _NODE_GPUS if resource.rpartition("/")[2] == "gpu" else _STEPS.get(resource, 1)
         yield {"name": resource, "nominalQuota": format_amount(resource, max(1, round(amount / step)) * step)}
 
 

@@ -37,6 +37,8 @@ class Snapshot:
     """Workloads with a priority boost, whether or not its gate is on."""
     unready: SharedMap[Workload] = field(default_factory=SharedMap)
     """With `blockAdmission`, the Workloads that hold quota and whose pods are not ready."""
+    unconfirmed: SharedMap[Workload] = field(default_factory=SharedMap)
+    """Pending Workloads that have an admission, which Kueue never writes without its condition."""
     _usage: Mapping[LeafKey, Amounts] | None = None
     """`topology_usage`, where it follows from an earlier snapshot's."""
     _earlier: Mapping[Tree, Table] = field(default_factory=dict)
@@ -87,13 +89,14 @@ class Snapshot:
         fairly: dict[str, Workload | None] = {}
         boosted: dict[str, Workload | None] = {}
         unready: dict[str, Workload | None] = {}
+        unconfirmed: dict[str, Workload | None] = {}
         annotations = Annotations(self.store, self.policies)
         usages: Usages = {}
         for name, new in models:
             if old := before and before.get("Workload", name, Workload):
                 waiting[name] = fairly[name] = boosted[name] = unready[name] = None
                 if old.admission:
-                    moves.setdefault(old.admission.cluster_queue, {})[name] = None
+                    moves.setdefault(old.admission.cluster_queue, {})[name] = unconfirmed[name] = None
             if not isinstance(new, Workload):
                 continue
             if holding := holding_of(new, self.settings, usages):
@@ -102,6 +105,8 @@ class Snapshot:
                     unready[name] = new
             elif is_pending(new):
                 waiting[name] = new
+                if new.admission:
+                    unconfirmed[name] = new
             if _lost_to_fair_sharing(new):
                 fairly[name] = new
             if new.stated_boost and new.boost:
@@ -116,6 +121,7 @@ class Snapshot:
             fairly_preempted=self.fairly_preempted.changed(fairly),
             boosted=self.boosted.changed(boosted),
             unready=self.unready.changed(unready),
+            unconfirmed=self.unconfirmed.changed(unconfirmed),
             _usage=self._usage_after(moves),
         )
 

@@ -17,7 +17,7 @@ from reprieve_models import InputError, devices, kubernetes, preemption_policies
 from reprieve_models.configuration import Configuration
 from reprieve_models.job_kinds import JOB_MODELS, as_job
 from reprieve_models.preemption_configs import PreemptionConfig
-from reprieve_models.workloads import Workload
+from reprieve_models.workloads import PLAIN, Workload
 
 _KUEUE = "kueue.x-k8s.io"
 _CONFIG = "config.kueue.x-k8s.io"
@@ -58,6 +58,8 @@ def identity(manifest: Manifest) -> tuple[str, str]:
     if kind == "Configuration" or not isinstance(metadata, Mapping):
         return kind, ""
     name = str(metadata.get("name") or metadata.get("generateName") or "")
+    if kind == "Workload" and metadata.get("namespace") == PLAIN:
+        return kind, name
     if kind in MODELS and issubclass(MODELS[kind], kubernetes.Namespaced):
         return kind, f"{metadata.get('namespace') or 'default'}/{name}"
     return kind, name

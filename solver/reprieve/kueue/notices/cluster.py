@@ -81,6 +81,13 @@ def _queues(snapshot: Snapshot) -> Iterator[Notice]:
     if lost := [name for name in unknown if snapshot.by_queue[name].holdings]:
         message = f"Workloads hold quota in ClusterQueues that are not in the input: {_in_order(lost)}."
         yield Notice(code="missing-queue", message=f"{message} They were left out.")
+    if snapshot.unconfirmed:
+        message = (
+            "These Workloads have a status.admission but no true QuotaReserved condition, so they count as "
+            f"pending, and their quota as free: {_in_order(sorted(snapshot.unconfirmed))}. "
+            "If they run, add that condition."
+        )
+        yield Notice(code="missing-condition", message=message)
 
 
 def _preemption_configs(snapshot: Snapshot) -> Iterator[Notice]:

@@ -253,7 +253,7 @@ class Scheduler:
         if self._short_cuts:
             assignment, is_hopeless = self._fit(bounds)
             if assignment or is_hopeless:
-                return assignment and Nominee(job, assignment)
+                return Nominee(job, assignment) if assignment else None
         if job in self._answers:
             return self._answers[job]
         if (barred := self._barred.get(job.shape)) and now < barred.until:

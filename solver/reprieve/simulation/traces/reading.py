@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from reprieve.auditing.scheduler import auditing_of
-from reprieve.cluster import scheduler_of
+from reprieve.cluster import scheduler_of, twinned
 from reprieve.common.wording import some
 from reprieve.history.sources import open_sources
 from reprieve.reading.files import StrPath, blamed_on, files_at, origin_of, read_paths
@@ -20,7 +20,7 @@ from reprieve.simulation.traces.jobs import Trace
 from reprieve.simulation.traces.public import ALIBABA_COLUMNS, ITP_COLUMNS, is_archive, read_alibaba, read_itp
 from reprieve.simulation.traces.sacct import SACCT_COLUMNS, TRES_COLUMNS, read_sacct
 from reprieve.simulation.traces.sheets import read_bytes, read_sheet
-from reprieve.store import Entry, Store, collect
+from reprieve.store import PLAIN_KIND, Entry, Store, collect
 from reprieve_models import InputError
 from reprieve_models.kubernetes import PriorityClass
 from reprieve_models.queues import ClusterQueue, Topology
@@ -51,9 +51,15 @@ def read_trace(paths: Sequence[StrPath], form: str, exclude: Sequence[str] = ())
 
 def read_manifests(paths: Iterable[StrPath]) -> list[Entry]:
     """Return the objects in these files but for Workloads, as the jobs come from the trace."""
-    found = collect(entries(read_paths(paths)))
+    found = twinned(Store({}), collect(entries(read_paths(paths))))
     _require_kueue(scheduler_of(Store({}).changed(found)).scheduler)
-    return [each for kind in found if kind != "Workload" for each in found[kind].values() if each]
+    return [
+        each
+        for kind in found
+        if kind not in ("Workload", PLAIN_KIND)
+        for each in found[kind].values()
+        if each
+    ]
 
 
 def _history(files: Sequence[str]) -> Trace:
@@ -87,7 +93,7 @@ def _table_trace(tables: Mapping[str, bytes], form: str, manifests: Sequence[Ent
     if form == "alibaba":
         return read_alibaba(origin, data)
     covered = _covered(each.model for each in manifests)
-    gpus = [name for name in covered if name.endswith("/gpu")]
+    gpus = [name for name in covered if name.rpartition("/")[2] == "gpu"]
     with blamed_on(origin):
         if form == "sacct":
             classes = {each.model.key for each in manifests if isinstance(each.model, PriorityClass)}

@@ -32,7 +32,7 @@ def kind_of(document: object) -> str | None:
         return None
     if "kind" in document:
         return CONFIG if document["kind"] == "ConfigMap" and _holds_queues(document) else None
-    if len(_DUMP_KEYS & document.keys()) > 1:
+    if len(found := _DUMP_KEYS & document.keys()) > 1 and found != {"queues", "nodes"}:  # Those are plain.
         return DUMP
     if "partitions" in document:
         return CONFIG
