@@ -30,6 +30,9 @@ class AssessedOption(Result):
     kind: Literal["kueue", "policy", "settings", "quotas"]
     earlier: Harm | None
     later: Harm | None = Field(description="Only the options that came near to being recommended have it")
+    whole_wait_s: float = Field(
+        description="The wait within quota at p95, over all the parts that were tried"
+    )
 
 
 class Today(Result):

@@ -21,6 +21,10 @@ _ALLOWED_FLAVORS = "kueue.x-k8s.io/workload-allowed-resource-flavors"
 _INTEGER = re.compile(r"([+-]?)0*([0-9]{1,10})")
 
 
+def workload_key(namespace: str, name: str) -> str:
+    return name if namespace == PLAIN else f"{namespace}/{name}"
+
+
 def int32_in(text: str) -> int | None:
     """Read a label or an annotation as Go reads a decimal int32, or return None where Go refuses it."""
     found = _INTEGER.fullmatch(text)
@@ -250,7 +254,7 @@ class Workload(Namespaced):
 
     @property
     def key(self) -> str:
-        return self.name if self.namespace == PLAIN else f"{self.namespace}/{self.name}"
+        return workload_key(self.namespace, self.name)
 
     @property
     def boost(self) -> int:

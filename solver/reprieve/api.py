@@ -110,9 +110,7 @@ def _unweighted(plan: Plan, options: Options) -> Iterator[Notice]:
     weighed = [weight_per_amount(each, options.weights) for each in short]
     if not any(weighed or [each.size for each in plan.victims]):
         what = some(short) or "what the victims hold"
-        message = (
-            f"The objective rests on lost work, but that gives no weight to {what}. Pass one in `weights`."
-        )
+        message = f"The objective rests on lost work, which gives no weight to {what}. Set one with --weight."
         yield Notice(code="no-weight", message=message)
 
 

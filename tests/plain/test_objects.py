@@ -190,8 +190,8 @@ def test_simulate_takes_its_queues(tmp_path):
     (tmp_path / "jobs.csv").write_text(
         "name,queue,submitted,duration,gpus\na,vision,0,600,16\nb,speech,60,60,8\n"
     )
-    report = reprieve.simulate([tmp_path / "jobs.csv", EXAMPLE])
-    assert [run.total.evictions for run in report.runs[:1]] == [1]
+    report = reprieve.simulate(tmp_path / "jobs.csv", EXAMPLE)
+    assert [run.evictions for run in report.runs[:1]] == [1]
 
 
 def test_the_published_schema_is_that_of_the_models():

@@ -93,7 +93,7 @@ def test_never_preempting_keeps_the_operators_policy_and_names_who_pays(tmp_path
 def test_a_choice_that_breaks_the_limit_later_gives_way(tmp_path):
     jobs = [*reclaims("53m")[:30], *reclaims("10h")[30:]]
     report = assessed(tmp_path, jobs, max_wait="9m")
-    assert next(each for each in report.options if each.name == report.recommended.name).later.wait_s <= 540
+    assert next(each for each in report.options if each.name == report.recommended.name).whole_wait_s <= 540
     assert "broke that limit later" in said(report)
 
 

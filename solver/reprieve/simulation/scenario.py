@@ -14,6 +14,7 @@ from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.state import KueueState
 from reprieve.simulation.traces.jobs import Annotations, JobOutcome, QueueEdit
 from reprieve_models.hints import CHECKPOINT_INTERVAL, RESTART_COST
+from reprieve_models.workloads import workload_key
 
 API = "kueue.x-k8s.io/v1beta2"
 
@@ -52,7 +53,7 @@ class Arrival(NamedTuple):
 
     @property
     def key(self) -> str:
-        return f"{self.spec.namespace}/{self.name}"
+        return workload_key(self.spec.namespace, self.name)
 
     @property
     def reported(self) -> tuple[float, float]:

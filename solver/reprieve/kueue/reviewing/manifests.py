@@ -18,6 +18,7 @@ from reprieve.kueue.versions import release
 from reprieve_models.preemption_policies import KIND as POLICY
 from reprieve_models.quantities import format_amount
 from reprieve_models.queues import ResourceFlavor
+from reprieve_models.workloads import PLAIN
 
 KUEUE_API = "kueue.x-k8s.io/v1beta2"
 
@@ -98,11 +99,13 @@ def local_queue(member: Member) -> list[Json]:
 
 
 def _namespace(member: Member) -> dict[str, str]:
+    if any(flavor == PLAIN for flavor, _ in member.quotas):
+        return {NAME_LABEL: PLAIN}
     return (member.queue and namespace_for(member.queue)) or {NAME_LABEL: "default"}
 
 
 def running(snapshot: Snapshot, member: Member, run: RunningJob, started: datetime) -> Json:
-    name = f"{member.name}-in-{run.flavor}{'-low' if run.is_junior else ''}"
+    name = f"{member.name}-in-{'use' if run.flavor == PLAIN else run.flavor}{'-low' if run.is_junior else ''}"
     if run.piece:
         name += f"-{run.piece}"
     elif run.pods > 1:

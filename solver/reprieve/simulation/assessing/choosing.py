@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from reprieve.simulation.assessing.options import KUEUE, Option
-from reprieve.simulation.assessing.trials import Bench, Part, Tried, harm_of
+from reprieve.simulation.assessing.trials import Bench, Part, Tried, harm_of, wait_in
 from reprieve.simulation.report.comparing import difference
-from reprieve_models.assessments import Harm, Payer, Recommendation
+from reprieve_models.assessments import Payer, Recommendation
 from reprieve_models.simulations import Difference, Figures
 
 LEAST_SHARE = 0.001
@@ -44,16 +44,17 @@ class Chooser:
     def best(self, options: Sequence[Option]) -> Tried | None:
         """Return the later figures of the option that is best on the earlier part, if it is worth taking.
 
-        One that breaks the limit on the later part gives way to the next. Where no option can keep the
+        One that breaks the limit over both parts together gives way to the next. The later part alone would
+        be a worse judge, as a percentile varies much from week to week. Where no option can keep the
         limit, it is enough to wait no longer than under Kueue.
         """
         earlier, later = self._halves
         tried = sorted(self._bench.tried(*((each, earlier) for each in options)), key=lambda e: e.harm.harm)
         for is_strict in (True, False):
             for each in tried:
-                if self._keeps(each.harm, earlier, is_strict) and self._gains(each, earlier):
+                if self._keeps([each], is_strict) and self._gains(each, earlier):
                     [found] = self._bench.tried((each.option, later))
-                    if self._keeps(found.harm, later, is_strict):
+                    if self._keeps([each, found], is_strict):
                         return found if self._gains(found, later) else None
         return None
 
@@ -66,11 +67,13 @@ class Chooser:
         keeps_wait = not any(_is_longer(max(self._max_wait_s, limit), wait) for wait, limit in waits)
         return keeps_wait and today - theirs.harm >= _AS_WELL * (today - ours.harm)
 
-    def _keeps(self, found: Harm, part: Part, is_strict: bool) -> bool:
-        kueue = self._kueue[part].harm
-        is_no_worse = kueue.wait_s > self._max_wait_s and not _is_longer(kueue.wait_s, found.wait_s)
-        is_short = found.wait_s <= self._max_wait_s or (is_no_worse and not is_strict)
-        return is_short and found.unfinished <= kueue.unfinished
+    def _keeps(self, parts: Sequence[Tried], is_strict: bool) -> bool:
+        """Whether an option keeps the limit on the earlier part, or on both."""
+        kueue = [*self._kueue.values()][: len(parts)]
+        theirs, ours = wait_in(*kueue), wait_in(*parts)
+        is_no_worse = theirs > self._max_wait_s and not _is_longer(theirs, ours)
+        is_short = ours <= self._max_wait_s or (is_no_worse and not is_strict)
+        return is_short and parts[-1].harm.unfinished <= kueue[-1].harm.unfinished
 
     def _gains(self, found: Tried, part: Part) -> bool:
         """Whether it saves enough harm, or else keeps a limit on waiting that Kueue alone breaks."""

@@ -18,7 +18,7 @@ from reprieve.simulation.assessing import words
 from reprieve.simulation.assessing.choosing import LEAST_SHARE, Chooser, Halves
 from reprieve.simulation.assessing.options import KUEUE, Limits, policy_options, settings_options
 from reprieve.simulation.assessing.quotas import proposal_of
-from reprieve.simulation.assessing.trials import Bench, Part, Tried
+from reprieve.simulation.assessing.trials import Bench, Part, Tried, wait_in
 from reprieve.simulation.assessing.usage import chargeback_of
 from reprieve.simulation.experiment import GUESSED, Experiment, ReplaySettings
 from reprieve.simulation.run import distinct, named, seeds_of, settings_of
@@ -213,6 +213,7 @@ def _options(bench: Bench, halves: Halves) -> list[AssessedOption]:
             kind=kind,
             earlier=harms.get((name, halves.earlier)),
             later=harms.get((name, halves.later)),
+            whole_wait_s=wait_in(*(bench.done[name, part] for part in halves if (name, part) in harms)),
         )
         for name, kind in kinds.items()
     ]

@@ -7,6 +7,8 @@ from functools import partial
 from statistics import fmean
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from reprieve.common.fanout import Progress, Workers
 from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.judging.options import DEFAULT_OBJECTIVE
@@ -18,7 +20,7 @@ from reprieve.simulation.replay.jobs import SimulatedJob
 from reprieve.simulation.replay.loop import Replay
 from reprieve.simulation.replay.scheduler import Scheduler
 from reprieve.simulation.replay.shapes import Assignment
-from reprieve.simulation.report.figures import figures_of, grouped, waits_of, warnings_of
+from reprieve.simulation.report.figures import figures_of, first_waits, grouped, waits_of, warnings_of
 from reprieve.simulation.scenario import Scenario
 from reprieve_models import Notice, Plan
 from reprieve_models.assessments import Harm
@@ -101,7 +103,8 @@ class Trial(NamedTuple):
 
     total: Figures
     periods: Sequence[Mapping[Group, Figures]]
-    wait_s: float
+    waits: Sequence[float]
+    """Those of the jobs within quota."""
     top_wait_s: float
     useful_gpu_hours: float
     stuck_s: Sequence[float]
@@ -126,7 +129,7 @@ class Tried:
             evictions=self.mean(lambda each: each.total.evictions),
             lost_gpu_hours=self.mean(lambda each: each.total.lost_gpu_hours),
             harm=self.mean(lambda each: harm_of(each.total)),
-            wait_s=self.mean(lambda each: each.wait_s),
+            wait_s=wait_in(self),
             top_wait_s=self.mean(lambda each: each.top_wait_s),
             mean_delay_s=self.mean(lambda each: each.total.mean_delay_s),
             unfinished=self.mean(lambda each: each.total.unfinished - each.total.withdrawn),
@@ -142,6 +145,15 @@ class Tried:
             fmean(figure(one[group]) if group in one else 0.0 for one in seeds)
             for seeds in zip(*(each.periods for each in self.trials), strict=True)
         ]
+
+
+def wait_in(*parts: Tried) -> float:
+    """Return the 95th percentile of the waits within quota in all these parts, as a mean over the seeds."""
+    pooled = (
+        [wait for each in seed for wait in each.waits]
+        for seed in zip(*(e.trials for e in parts), strict=True)
+    )
+    return fmean(np.percentile(waits or [0], 95) for waits in pooled)
 
 
 def harm_of(figures: Figures) -> float:
@@ -185,7 +197,7 @@ def _trial(
     return Trial(
         total=Figures(**figures_of(replay.jobs)),
         periods=[_by_group(each) for each in _periods(replay.jobs, len(own))],
-        wait_s=waits_of([job for job in own if job.within_nominal]).p95_s or 0.0,
+        waits=first_waits([job for job in own if job.within_nominal]),
         top_wait_s=waits_of(top if len(top) < len(own) else []).p95_s or 0.0,
         useful_gpu_hours=figures_of(own)["useful_gpu_hours"],
         stuck_s=[each for each in watched.stuck_s.values() if each] if watched else [],

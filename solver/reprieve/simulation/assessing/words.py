@@ -132,10 +132,13 @@ def _choice(report: Assessment, chosen: Recommendation) -> str:
     rivals = [each for each in report.options if each.kind == ours.kind and each.earlier]
     limit = f"jobs within quota wait {duration(report.max_wait_s)} at most, at the 95th percentile"
     what = count(len(rivals), "option") if ours.kind == "policy" else "the changes to Kueue's settings"
-    if any(each.wait_s > report.max_wait_s for each in (ours.earlier, ours.later) if each):
+    if max(ours.whole_wait_s, ours.earlier.wait_s if ours.earlier else 0) > report.max_wait_s:
         return f"Under none of {what} do {limit}. This one does least harm with no longer wait than today."
     passed = [each.name for each in rivals if each.later and each is not ours]
     but = f" `{passed[0]}` did less at first, but broke that limit later." if passed else ""
+    if ours.later and ours.later.wait_s > report.max_wait_s:
+        whole = duration(ours.whole_wait_s)
+        but = f" That wait is {whole} over the whole history, but above the limit in the later part.{but}"
     return f"Of {what}, it does least harm while {limit}.{but}{_passed_settings(report, ours)}"
 
 

@@ -123,8 +123,12 @@ def _tallies(jobs: _Jobs, outcome_of: Callable[[SimulatedJob], JobOutcome | None
     return tallies
 
 
+def first_waits(jobs: _Jobs) -> list[float]:
+    return [job.first_started - job.arrival.submitted for job in jobs if job.first_started is not None]
+
+
 def waits_of(jobs: _Jobs) -> Waits:
-    waits = [job.first_started - job.arrival.submitted for job in jobs if job.first_started is not None]
+    waits = first_waits(jobs)
     p95, p99 = np.percentile(waits, [95, 99]).tolist() if waits else [None] * 2
     return Waits(
         jobs=len(jobs),
