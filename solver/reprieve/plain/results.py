@@ -29,6 +29,7 @@ _OUT: _Rules = {
     "code": lambda code: code.replace("pods", "tasks"),
     "objects": lambda found: [document_of(found)] if isinstance(found[0], dict) else found,
 }
+_FLAT = {str, int, float, bool}
 _IN: _Rules = {"levels": lambda levels: [HOSTNAME if each == NODE else each for each in levels]}
 
 
@@ -63,17 +64,21 @@ def _restored(store: Store, given: Any) -> Any:
 
 
 def _changed(value: Any, rules: _Rules) -> Any:
-    if isinstance(value, Result):
-        filled = {name: each for name, each in vars(value).items() if each}
-        ruled = {name: rules[name](each) for name, each in filled.items() if name in rules}
-        return value.model_copy(update=_changed(filled | ruled, rules))
+    if type(value) in _FLAT:
+        return value
     if isinstance(value, list):
         return [_changed(each, rules) for each in value if _has_meaning(each)]
-    return {key: _changed(each, rules) for key, each in value.items()} if isinstance(value, dict) else value
+    if isinstance(value, dict):
+        return {key: _changed(each, rules) for key, each in value.items()}
+    if not isinstance(value, Result):
+        return value
+    kept = ((name, each) for name, each in vars(value).items() if name in rules or type(each) not in _FLAT)
+    ruled = ((name, rules[name](each) if name in rules else each) for name, each in kept if each)
+    return value.model_copy(update={name: _changed(each, rules) for name, each in ruled})
 
 
 def _has_meaning(item: object) -> bool:
     """Leave out a fix that plain objects cannot express, and the warnings that no twin can avoid."""
-    if isinstance(item, Fix):
+    if type(item) is Fix:
         return all(each["kind"] in TWINNED for each in item.objects)
-    return not isinstance(item, Notice) or item.code != "missing-pods"
+    return type(item) is not Notice or item.code != "missing-pods"

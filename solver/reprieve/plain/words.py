@@ -1,7 +1,8 @@
 """This module rewords what the engine says of the twins, so that it speaks of the caller's own objects."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
+from functools import lru_cache
 
 from reprieve.plain.twins import POLICIES
 
@@ -40,7 +41,8 @@ def mistakable(names: Iterable[str]) -> frozenset[str]:
     return frozenset(filter(re.compile(_ANY).search, names))
 
 
-def reworded(text: str, names: Collection[str]) -> str:
+@lru_cache(maxsize=256)
+def reworded(text: str, names: frozenset[str]) -> str:
     """Return the text in plain words. These names, and whatever is in quotes, stay as they are."""
     kept = sorted((re.escape(each) for each in names if each in text), key=len, reverse=True)
     own = "|".join([r"'[^']*'", *kept])
