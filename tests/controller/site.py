@@ -183,8 +183,8 @@ class Site:
     def workload(self, key):
         return self.until(lambda: self.workloads().get(key))
 
-    def running(self):
-        found = self.workloads().items()
+    def running(self, workloads=None):
+        found = (workloads or self.workloads()).items()
         return {key for key, each in found if _is(each, "Admitted") and not _is(each, "Evicted", "Finished")}
 
     def starts(self, *keys):

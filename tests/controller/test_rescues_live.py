@@ -91,7 +91,7 @@ def settle(site):
 
 def assert_within_nodes(site):
     workloads, used = site.workloads(), Counter()
-    for each in map(workloads.get, site.running()):
+    for each in map(workloads.get, site.running(workloads)):
         resources = each["spec"]["podSets"][0]["template"]["spec"]["containers"][0]["resources"]
         used.update({host: pods * int(resources["limits"][b.GPU]) for host, pods in hosts_of(each).items()})
     assert max(used.values(), default=0) <= 8, used
