@@ -1,5 +1,6 @@
 """Logs as the clouds export them, and events that were cut."""
 
+import copy
 import gzip
 import json
 
@@ -179,3 +180,20 @@ def test_a_recording_wrapped_reversed_and_cut_gives_its_true_decisions(tmp_path,
     assert decisions_in(exported(run, export, tmp_path)) == sorted(
         (each["preemptor"], sorted(each["victims"])) for each in truth
     )
+
+
+@pytest.mark.parametrize("has_body", [True, False])
+def test_a_dry_run_on_gke_is_no_eviction(of_text, has_body):
+    """The answer to a dry run shows the change, under the version that is still stored."""
+    history = crowded()
+    dump = lines(history.objects.values())
+    history.mark("team/new", ("QuotaReserved", False, "Pending", "")).wait(100)
+    stored = history.workload("team/big")["metadata"]["resourceVersion"]
+    trial = copy.deepcopy(history).evict("team/big", "team/new", ours=True).audit_events()[-1]
+    trial["responseObject"]["metadata"]["resourceVersion"] = stored
+    entry = log_entry(trial if has_body else trial | {"responseObject": None})
+    entry["labels"] = {"command.gke.io/dryRun": "All"}
+    events = history.wait(1).preempt("team/new", *SMALL).audit_events()[history.starting :]
+    real = list(map(log_entry, events))
+    assert of_text(dump, lines([entry, *real])) == of_text(dump, lines(real))
+    assert labels(of_text(dump, lines([entry, *real]))) == EXCESS

@@ -3,6 +3,7 @@
 import copy
 import gzip
 import json
+from datetime import timedelta
 
 import pytest
 import yaml
@@ -11,7 +12,8 @@ from reprieve import InputError
 from reprieve.auditing import audit
 from reprieve.reading import limits
 from tests import builders as b
-from tests.kueue.auditing.histories import SMALL, codes, crowded, labels, manager, save
+from tests.kueue.auditing.histories import SMALL, audit_event, codes, crowded, labels, manager, save
+from tests.shared import shared
 
 EXCESS = [("reproduced", "excess")]
 
@@ -230,3 +232,25 @@ def test_nothing_to_read(tmp_path, of_files):
         of_files(tmp_path / "absent.log")
     with pytest.raises(InputError, match="found no Kueue objects"):
         of_files(save(tmp_path / "empty.log", []))
+
+
+@pytest.mark.parametrize("kind", ["ResourceFlavor", "ClusterQueue", "Workload"])
+@pytest.mark.parametrize("seconds", [-90, -1, 30, 150, 86400])
+def test_a_resync_of_an_object_older_than_the_log_changes_nothing(tmp_path, of_files, kind, seconds):
+    """A write that changes nothing is logged with the object's old version, however late it comes."""
+    history = crowded().mark("team/new", ("QuotaReserved", False, "Pending", ""))
+    history.wait(300).preempt("team/new", *SMALL)
+    older = [manifest for _, _, manifest in history.writes[: history.starting]]
+    dump, events = save(tmp_path / "start.json", older), history.audit_events()[history.starting :]
+    same = next(each for each in older if each["kind"] == kind)
+    resync = audit_event("patch", b.NOW + timedelta(seconds=seconds), same)
+    plain = of_files(dump, save(tmp_path / "audit.log", events))
+    report = of_files(dump, save(tmp_path / "audit.log", [*events, resync]))
+    assert (labels(report), report.warnings) == (EXCESS, [])
+    assert report == plain
+
+
+def test_the_operators_late_resync_leaves_the_decisions_as_they_were(history, of_events):
+    resync = json.loads(shared("cases/operator/late-noop-patch.jsonl").read_text())
+    events = history.audit_events()
+    assert of_events([*events, resync]).totals == of_events(events).totals

@@ -1,6 +1,7 @@
 """Replays of what really happened: Kueue's histories and Slurm's accounting."""
 
 import json
+import re
 from collections import Counter
 
 import pytest
@@ -105,7 +106,16 @@ def requests_of(job):
     return pod_set["count"], pod_set["template"]["spec"]["containers"][0]["resources"]["requests"]
 
 
-@pytest.mark.parametrize("text", [SACCT, "\ufeff" + SACCT.replace("\n", "|\r\n")])
+@pytest.mark.parametrize(
+    "text",
+    [
+        SACCT,
+        "\ufeff" + SACCT.replace("\n", "|\r\n"),
+        SACCT.replace("\n", "\r"),
+        re.sub(r"(?m)^(\d)\|", r"\1.0|", SACCT),
+        SACCT + SACCT,
+    ],
+)
 def test_sacct_gives_jobs_without_their_steps(tmp_path, text):
     jobs = sacct(tmp_path, text).jobs
     assert [
@@ -136,11 +146,51 @@ def test_sacct_takes_classes_and_resources_from_the_manifests(tmp_path):
         ("mem=256G", "mem=lots", "line 2: alloctres: expected an amount"),
         ("|Submit|", "|Other|", "no column Submit; export with: sacct"),
         ("05:00|cpu", "soon|cpu", "line 4: elapsed"),
+        ("|gold|PRE", '|"gold|PRE', "an open quotation mark"),
+        ("JobID|", "JobID  Account\r------ -------\r", "cuts values short.*sacct -aXPD --array"),
     ],
 )
 def test_a_fault_in_sacct_is_named(tmp_path, old, new, words):
     with pytest.raises(InputError, match=words):
         sacct(tmp_path, SACCT.replace(old, new))
+
+
+def export(*rows):
+    """Each row is a JobID, the hour of its submission and its state. Times are Unix seconds."""
+    lines = [f"{job}|{1767225600.0 + hour * HOUR}|3600.0|gres/gpu=1|{state}" for job, hour, state in rows]
+    return "\n".join(["JobID|Submit|ElapsedRaw|AllocTRES|State", *lines, ""])
+
+
+@pytest.mark.parametrize(
+    ("ids", "names", "warnings"),
+    [
+        ("7 7.0 7.batch 8_1 8_1.0 9+0 9+0.1", "7 8_1 9+0", []),
+        ("7.0 8.0 9_1 9_1.0", "7 8 9_1", []),
+        ("7 8.0 9.extern", "7", ["lone-steps"]),
+        ("7_[1,3-4,6...]", "7_1 7_3 7_4 7_rest", ["shortened-arrays"]),
+        ("7_[1,...%2] 8_[1,2+ 9_[0x1F]", "7_1 7_rest 8_1 8_rest 9_rest", ["shortened-arrays"]),
+    ],
+)
+def test_a_row_of_sacct_is_a_job_or_its_step_or_is_warned_of(tmp_path, ids, names, warnings):
+    trace = sacct(tmp_path, export(*((each, 0, "COMPLETED") for each in ids.split())))
+    assert [each.name for each in trace.jobs] == names.split()
+    assert [each.code for each in trace.warnings] == warnings
+
+
+def test_a_job_that_cannot_be_told_from_its_step_is_refused(tmp_path):
+    with pytest.raises(InputError, match="cannot be told from its first step"):
+        sacct(tmp_path, export(*((each, 0, "COMPLETED") for each in ("7.0", "7.batch", "7.0"))))
+
+
+def test_a_job_number_that_slurm_used_again_is_another_job(tmp_path):
+    jobs = sacct(tmp_path, export((7, 0, "REQUEUED"), (7, 1, "COMPLETED"), (7, 9, "COMPLETED"))).jobs
+    assert [(each.name, each.submitted / HOUR) for each in jobs] == [("7", 0), ("7-2", 9)]
+
+
+def test_an_operators_shortened_array_is_kept_and_named():
+    trace = read_trace([shared("cases/operator/sacct-array.csv")], "auto")
+    assert len(trace.jobs) == 1 + 22 + 2
+    assert re.search(r"array 2 \(line 3\).*--array", trace.warnings[0].message)
 
 
 def test_an_operators_sacct_file_runs():

@@ -211,7 +211,10 @@ def _steps(journal: Journal) -> Iterator[tuple[datetime, Revision | HistoryGap]]
 def _in_stored_order(
     steps: Iterable[tuple[datetime, Revision | HistoryGap]],
 ) -> Iterator[Revision | HistoryGap]:
-    """Sort by version within a sliding window. No write is dated after one that was stored later."""
+    """Sort by version within a sliding window. No write is dated after one that was stored later.
+
+    A write that changes nothing shows its object's old version, so it may leave before all that wait.
+    """
     heap: list[tuple[Position, int, Revision | HistoryGap]] = []
     times: OrderedDict[int, datetime] = OrderedDict()
 
@@ -228,7 +231,7 @@ def _in_stored_order(
     for number, (time, step) in enumerate(steps):
         heapq.heappush(heap, (step.position, number, step))
         times[number] = time
-        while earliest() < time - _DISORDER:
+        while heap and earliest() < time - _DISORDER:
             yield release()
     while heap:
         yield release()

@@ -14,6 +14,7 @@ LISTS = ("entries", "events", "logEvents", "records", "results")
 """The keys under which an export lists its records."""
 
 TRUNCATED = "audit.k8s.io/truncated"
+_GKE_DRY_RUN = "command.gke.io/dryRun"
 
 _STAMPED = re.compile(rb"([0-9]{4}-[0-9-]{5}T[0-9:.]+(?:Z|[+-][0-9:]+)?) (?:kube-apiserver\S* )?(.*)")
 _CUT_MARK = re.compile(r"\[Truncated[^\]]{0,20}\]\s*$", re.IGNORECASE)
@@ -131,7 +132,7 @@ def _of_message(message: object, cluster: str, time: object) -> Iterator[LoggedE
 
 
 def _of_log_entry(entry: Mapping[str, Any]) -> Iterator[LoggedEvent]:
-    """Cloud Logging keeps no audit event, but the same facts under other names. A dry run is not marked."""
+    """Cloud Logging keeps no audit event, but the same facts under other names."""
     payload, piece = mapping(entry["protoPayload"]), mapping(entry.get("split"))
     if payload.get("serviceName", "k8s.io") != "k8s.io" or piece.get("index") or "methodName" not in payload:
         return
@@ -139,7 +140,8 @@ def _of_log_entry(entry: Mapping[str, Any]) -> Iterator[LoggedEvent]:
     checked = mapping(next(iter(_list(payload.get("authorizationInfo"))), None))
     target = target_at(str(payload.get("resourceName") or checked.get("resource")))
     body = {} if piece else {k: v for k, v in mapping(payload.get("response")).items() if k != "@type"}
-    is_dry_run = "uid" in mapping(body.get("metadata")) and "resourceVersion" not in body["metadata"]
+    was_never_stored = "uid" in mapping(body.get("metadata")) and "resourceVersion" not in body["metadata"]
+    is_dry_run = was_never_stored or _GKE_DRY_RUN in mapping(entry.get("labels"))
     operation = mapping(entry.get("operation"))
     event = {
         "auditID": operation.get("id") or entry.get("insertId"),

@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import dropwhile
 from operator import attrgetter
 from typing import Any
 
@@ -37,11 +38,26 @@ def steps_of(sources: Sequence[Source], tick: Callable[[], None] = lambda: None)
     collect(step.entry for step in unversioned if step.entry)  # Refuses two Configurations that differ.
     return heapq.merge(
         _first_managers(dumps),
-        audit_steps([each for each in sources if each.form == "audit"], tick),
+        _after_resyncs(audit_steps([each for each in sources if each.form == "audit"], tick), dumps),
         *(_watch_steps(each) for each in sources if each.form == "watch"),
         *dumps,
         key=_POSITION,
     )
+
+
+def _after_resyncs(logged: Iterable[Step], dumps: Sequence[Sequence[Step]]) -> Iterator[Step]:
+    """Drop the writes at the head of a log that only repeat what a dump has.
+
+    A write that changes nothing shows a version from before the log, so it sorts ahead of the real ones.
+    """
+    dumped = {(s.kind, s.key, s.version) for dump in dumps for s in dump if isinstance(s, Revision)}
+
+    def repeats(step: Step) -> bool:
+        if not (isinstance(step, Revision) and step.version and step.how == "written"):
+            return False
+        return (step.kind, step.key, step.version) in dumped
+
+    return dropwhile(repeats, logged)
 
 
 def _first_managers(dumps: Sequence[Sequence[Step]]) -> list[Revision]:

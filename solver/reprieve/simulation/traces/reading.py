@@ -18,8 +18,8 @@ from reprieve.simulation.traces.arrivals import read_arrivals
 from reprieve.simulation.traces.job_table import read_job_table
 from reprieve.simulation.traces.jobs import Trace
 from reprieve.simulation.traces.public import ALIBABA_COLUMNS, ITP_COLUMNS, is_archive, read_alibaba, read_itp
-from reprieve.simulation.traces.sacct import SACCT_COLUMNS, TRES_COLUMNS, read_sacct
-from reprieve.simulation.traces.sheets import read_bytes, read_sheet
+from reprieve.simulation.traces.sacct import SACCT_COLUMNS, TRES_COLUMNS, is_fixed_width, read_sacct
+from reprieve.simulation.traces.sheets import headings_in, read_bytes
 from reprieve.store import PLAIN_KIND, Entry, Store, collect
 from reprieve_models import InputError
 from reprieve_models.kubernetes import PriorityClass
@@ -107,9 +107,10 @@ def _table_trace(tables: Mapping[str, bytes], form: str, manifests: Sequence[Ent
 def _format_of(data: bytes) -> str:
     if is_archive(data):
         return "itp"
+    if is_fixed_width(data):
+        return "sacct"
     with suppress(InputError):  # The reader of plain tables will name the fault.
-        known = {*ITP_COLUMNS, *ALIBABA_COLUMNS, *SACCT_COLUMNS}
-        headings = set(read_sheet(data[:65536].rpartition(b"\n")[0], known).headings)
+        headings = headings_in(data, {*ITP_COLUMNS, *ALIBABA_COLUMNS, *SACCT_COLUMNS})
         if headings & set(TRES_COLUMNS):
             return "sacct"
         if headings >= set(ALIBABA_COLUMNS):

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
 from reprieve.common import cells
@@ -26,9 +27,10 @@ SACCT_COLUMNS = (
 )
 
 _T = TypeVar("_T")
-_COMMAND = "sacct -aXP -o JobID,Account,Submit,Start,End,Elapsed,AllocTRES,ReqTRES,QOS,State"
+_COMMAND = "sacct -aXPD --array -o JobID,Account,Submit,Start,End,Elapsed,AllocTRES,ReqTRES,QOS,State"
 _NOT_YET = ("", "unknown", "none")
 _INTERRUPTED = ("RUNNING", "SUSPENDED", "PREEMPTED", "REQUEUED", "PENDING", "RESIZING")
+_FINAL = ("COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "OUT_OF_MEMORY", "DEADLINE")
 _USUAL_PRIORITY = 100
 """The priority of a QOS whose name suggests neither a low nor a high one."""
 _PRIORITIES = {
@@ -36,7 +38,15 @@ _PRIORITIES = {
     1000: re.compile("high|urgent|premium|priority|expedite|critical", re.IGNORECASE),
 }
 _MIB = {"K": 2**-10, "": 1, "M": 1, "G": 2**10, "T": 2**20, "P": 2**30}
-_PENDING_TASKS = re.compile(r"(\d+)_\[([\d,:-]+)(?:%\d+)?\]")
+_PENDING_TASKS = re.compile(r"(\d+)_\[((?:[\d:-]+,)*)(?:([\d:-]+)(?:%\d+)?\]|(.*))")
+"""An array's number, its tasks up to the last comma, and then either its last tasks or a cut end."""
+_STEP = re.compile(r"([\d_+]+)\.([\w+]+)")
+
+
+class _Row(NamedTuple):
+    line: int
+    job: str
+    cells: Mapping[str, str]
 
 
 class _Record(NamedTuple):
@@ -52,6 +62,11 @@ class _Record(NamedTuple):
     qos: str
 
 
+def is_fixed_width(data: bytes) -> bool:
+    """Whether this is what sacct prints without `--parsable2`, with dashes under the headings."""
+    return bool(re.search(rb"JobID.*[\r\n]-{5,} +-{5,}", data[:4096], re.DOTALL))
+
+
 def read_sacct(data: bytes, covered: Collection[str], gpus: Sequence[str], classes: Collection[str]) -> Trace:
     """Read an export. The queues cover the resources `covered`, with `gpus` among them.
 
@@ -61,15 +76,9 @@ def read_sacct(data: bytes, covered: Collection[str], gpus: Sequence[str], class
         raise InputError(f"the queues cover {some(gpus)}, and it is not known which of them gres/gpu is")
     resources = {"cpu": "cpu", "mem": "memory", "gres/gpu": gpus[0] if gpus else GPU}
     unlimited = [name for name in ("cpu", "mem") if covered and resources[name] not in covered]
-    runs: dict[str, list[_Record]] = {}
-    for name, record in _records(data, {k: v for k, v in resources.items() if k not in unlimited}):
-        runs.setdefault(name, []).append(record)
-    histories = {
-        name: sorted(each, key=lambda run: (run.submitted, run.started or math.inf))
-        for name, each in runs.items()
-        if any(run.pod_sets for run in each)
-    }
-    sizeless = runs.keys() - histories.keys()
+    rows, lone_steps = _job_rows(_rows(data))
+    runs = dict(_runs(_records(rows, {k: v for k, v in resources.items() if k not in unlimited})))
+    histories = {name: each for name, each in runs.items() if any(run.pod_sets for run in each)}
     records = [record for each in histories.values() for record in each]
     start = min((each.submitted for each in records), default=0)
     durations = Durations(
@@ -95,9 +104,25 @@ def read_sacct(data: bytes, covered: Collection[str], gpus: Sequence[str], class
             )
         )
     end = max((each.ended or (each.started or each.submitted) + each.elapsed for each in records), default=0)
-    message = f"Left out, as the export does not say what they asked for: {count(len(sizeless), 'job')}."
-    warnings = [Notice(code="unsized-jobs", message=f"{message} Add the column ReqTRES.")] if sizeless else []
+    warnings = list(_left_out(rows, lone_steps, runs.keys() - histories.keys()))
     return Trace(jobs, start, assumptions=notices, warnings=warnings, record_ends=end - start)
+
+
+def _left_out(
+    rows: Sequence[_Row], lone_steps: Collection[str], sizeless: Collection[str]
+) -> Iterator[Notice]:
+    if sizeless:
+        message = f"Left out, as the export does not say what they asked for: {count(len(sizeless), 'job')}."
+        yield Notice(code="unsized-jobs", message=f"{message} Add the column ReqTRES.")
+    if lone_steps:
+        message = f"Left out, as the export has only their steps: {count(len(lone_steps), 'job')}"
+        yield Notice(code="lone-steps", message=f"{message} ({some(lone_steps)}). Export with: {_COMMAND}")
+    arrays = ((row.line, _PENDING_TASKS.fullmatch(row.job)) for row in rows)
+    if cut := [f"{found[1]} (line {line})" for line, found in arrays if found and not found[3]]:
+        message = (
+            f"sacct shortened the list of tasks of array {some(cut)}, so those after the cut are left out."
+        )
+        yield Notice(code="shortened-arrays", message=f"{message} Export with: {_COMMAND}")
 
 
 def _has_ended(record: _Record) -> bool:
@@ -132,8 +157,8 @@ def _job(
     )
 
 
-def _records(data: bytes, resources: Mapping[str, str]) -> Iterator[tuple[str, _Record]]:
-    if re.search(rb"^-{5,} +-{5,}", data[:4096], re.MULTILINE):
+def _rows(data: bytes) -> list[_Row]:
+    if is_fixed_width(data):
         raise InputError(f"sacct cuts values short in this layout; export with: {_COMMAND}")
     sheet = read_sheet(data, SACCT_COLUMNS)
     headings = set(sheet.headings)
@@ -145,28 +170,71 @@ def _records(data: bytes, resources: Mapping[str, str]) -> Iterator[tuple[str, _
     }
     if missing := [name for name, is_there in needs.items() if not is_there]:
         raise InputError(f"there is no column {' or '.join(missing)}; export with: {_COMMAND}")
+    for line, texts in sheet.rows:
+        if any("|" in text and len(text.splitlines()) > 1 for text in texts):
+            cause = f"an open quotation mark joins this row to those before it; export with: {_COMMAND}"
+            raise InputError(cause, object=f"line {line}")
+    return [
+        _Row(n, row.get("jobid") or row.get("jobidraw") or f"line-{n}", row) for n, row in sheet.records()
+    ]
+
+
+def _job_rows(found: Iterable[_Row]) -> tuple[list[_Row], set[str]]:
+    """Return the rows that are no steps, and the jobs that have no row but their steps.
+
+    `7.0` is the first step of job 7. But where no job has a plain number, a spreadsheet may have written 7
+    that way. A step then shows by the cells that only a job fills.
+    """
+    rows = [(row, _STEP.fullmatch(row.job)) for row in found]
+    jobs = [row for row, step in rows if not step]
+    if not any(row.job.isdecimal() for row in jobs):
+        whole = [row._replace(job=n[1]) for row, _ in rows if (n := re.fullmatch(r"(\d+)\.0+", row.job))]
+        filled = [row for row in whole if any(map(row.cells.get, ("qos", "partition", "reqtres")))]
+        if not filled and len({row.job for row in whole}) < len(whole) < len(rows) - len(jobs):
+            raise InputError(f"a job such as 7.0 cannot be told from its first step; export with: {_COMMAND}")
+        jobs = sorted([*jobs, *(filled or whole)], key=attrgetter("line"))
+    return jobs, {step[1] for _, step in rows if step} - {row.job for row in jobs}
+
+
+def _records(rows: Iterable[_Row], resources: Mapping[str, str]) -> dict[str, list[_Record]]:
+    records: dict[str, list[_Record]] = {}
     jobs = 0
-    for line, row in sheet.records():
-        name = row.get("jobid") or row.get("jobidraw", "")
-        if "." in name:
-            continue
-        with located(object=f"line {line}"):
-            record = _record(row, resources)
-            for each in _tasks(name or f"line-{line}"):
+    for row in rows:
+        with located(object=f"line {row.line}"):
+            record = _record(row.cells, resources)
+            for name in _tasks(row.job):
                 if (jobs := jobs + 1) > MOST_ROWS:
                     raise InputError(f"there are more jobs than the limit of {MOST_ROWS:,}")
-                yield each, record
+                records.setdefault(name, []).append(record)
+    return records
+
+
+def _runs(records: Mapping[str, Sequence[_Record]]) -> Iterator[tuple[str, list[_Record]]]:
+    """Yield each job's runs in order. A number that comes again after its job ended is another job's."""
+    for name, own in records.items():
+        first, *later = sorted(dict.fromkeys(own), key=lambda run: (run.submitted, run.started or math.inf))
+        jobs = [[first]]
+        for run in later:
+            if jobs[-1][-1].state in _FINAL and jobs[-1][-1].submitted < run.submitted:
+                jobs.append([])
+            jobs[-1].append(run)
+        yield from ((f"{name}-{index + 1}" if index else name, runs) for index, runs in enumerate(jobs))
 
 
 def _tasks(name: str) -> Iterator[str]:
-    """The tasks of an array that have not started share one row, such as `7_[1-9:2,20]`."""
+    """The tasks of an array that have not started share one row, such as `7_[1-9:2,20]`.
+
+    sacct cuts a long list anywhere, even within a number. What follows its last comma counts as one task.
+    """
     if not (found := _PENDING_TASKS.fullmatch(name)):
         yield name
         return
-    for first, last, step in re.findall(r"(\d{1,9})(?:-(\d{1,9})(?::([1-9]\d{0,8}))?)?", found[2]):
-        yield from (
-            f"{found[1]}_{task}" for task in range(int(first), int(last or first) + 1, int(step or 1))
-        )
+    array, listed, end, _ = found.groups("")
+    for first, last, step in re.findall(r"(\d{1,9})(?:-(\d{1,9})(?::([1-9]\d{0,8}))?)?", listed + end):
+        low, high = sorted((int(first), int(last or first)))
+        yield from (f"{array}_{task}" for task in range(low, high + 1, int(step or 1)))
+    if not end:
+        yield f"{array}_rest"
 
 
 def _record(row: Mapping[str, str], resources: Mapping[str, str]) -> _Record:
@@ -192,7 +260,7 @@ def _record(row: Mapping[str, str], resources: Mapping[str, str]) -> _Record:
 
 
 def _unix_time(text: str) -> float:
-    seconds = float(text) if text.isdecimal() else cells.parse_date(text, None).timestamp()
+    seconds = float(text) if re.fullmatch(r"\d+(\.\d+)?", text) else cells.parse_date(text, None).timestamp()
     return cells.require_unix_time(seconds, text)
 
 

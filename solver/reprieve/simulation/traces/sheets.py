@@ -69,6 +69,14 @@ def read_sheet(data: bytes, known: Collection[str]) -> Sheet:
     return Sheet(headings, body, separator)
 
 
+def headings_in(data: bytes, known: Collection[str]) -> set[str]:
+    """Return a table's headings, whatever is wrong with its rows."""
+    text = data[:65536].decode("utf-8-sig", errors="replace")
+    separator, start = _find_header(text, known)
+    _, header = next(islice(_rows(text, separator, False), start, None))
+    return set(map(_heading, header))
+
+
 def _heading(cell: str) -> str:
     """A resource's name, such as `example.com/nic`, keeps its spelling."""
     if re.fullmatch(r"\S+\.\S+/\S+", cell):
