@@ -198,3 +198,10 @@ class AdmissionCheck(Object):
     """Kueue's AdmissionCheck."""
 
     controller: Annotated[str, at("spec.controllerName")] = ""
+    config_kind: Annotated[str, at("spec.parameters.kind")] = ""
+    config_name: Annotated[str, at("spec.parameters.name")] = ""
+
+    @property
+    def is_unapplied(self) -> bool:
+        """Whether it is a manifest that no cluster has seen, so that its lack of a status says nothing."""
+        return not (self.uid or self.created or self.conditions)

@@ -220,7 +220,13 @@ def _facts(facts: object) -> Iterator[tuple[str, Any]]:
 
 
 @collector_paused()
-def from_documents(documents: Iterable[tuple[str, Any]], now: datetime | None, origin: str) -> Cluster:
+def from_documents(
+    documents: Iterable[tuple[str, Any]],
+    now: datetime | None,
+    origin: str,
+    complete: Callable[[Store], Store] | None = None,
+) -> Cluster:
+    """`complete` may add stand-ins for what the documents lack."""
     now = _aware(now)
     remarks: list[Notice] = []
     changes = twinned(Store({}), collect(entries(_noting(documents, remarks), with_jobs=True)))
@@ -231,6 +237,7 @@ def from_documents(documents: Iterable[tuple[str, Any]], now: datetime | None, o
     store = empty.changed(changes)
     if (completed := scheduler_of(store).implied(empty, changes)) is not changes:
         store = empty.changed(completed)
+    store = complete(store) if complete else store
     state = scheduler_of(store, origin).of(store)
     return Cluster(state, now or _newest(changes, _EPOCH), now is not None)
 

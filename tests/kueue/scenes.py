@@ -30,7 +30,7 @@ def release(version):
 
 
 def check(name, controller="example.com/budget", active=True):
-    status = {"conditions": [b.condition("Active")] if active else []}
+    status = {"conditions": [b.condition("Active") | {"status": str(active)}]}
     return b.manifest("AdmissionCheck", name, {"controllerName": controller}, status=status)
 
 

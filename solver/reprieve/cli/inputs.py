@@ -23,7 +23,7 @@ from reprieve.reading.files import read_paths
 from reprieve.reading.folders import PassedOver
 from reprieve.reading.foreign import claim
 from reprieve.reading.objects import objects_in
-from reprieve.store import PLAIN_KIND
+from reprieve.store import PLAIN_KIND, Store
 from reprieve_models import InputError
 from reprieve_models.errors import located
 
@@ -95,7 +95,8 @@ class ClusterSource:
     def names_a_server(self) -> bool:
         return self.kubeconfig is not None or self.context is not None
 
-    def open(self) -> Cluster:
+    def open(self, complete: Callable[[Store], Store] | None = None) -> Cluster:
+        """`complete` may add stand-ins for what files lack."""
         parse_time("--now", self.now)
         gates = None if self.feature_gates is None else ",".join(self.feature_gates)
         options = [("the command line", each) for each in stated(self.kueue_version, gates)]
@@ -114,7 +115,7 @@ class ClusterSource:
         if self.as_user or self.as_groups:
             raise InputError("--as and --as-group are for a live cluster")
         with progress_bar("reading the cluster"):
-            return self._built(chain(documents, options), ", ".join(self.paths))
+            return self._built(chain(documents, options), ", ".join(self.paths), complete)
 
     def connect(self) -> "ApiServer":
         from reprieve.client.apiserver import ApiServer
@@ -132,8 +133,10 @@ class ClusterSource:
 
         return self._built(chain(LiveReading(server), added), ORIGIN)
 
-    def _built(self, documents: Documents, origin: str) -> Cluster:
-        cluster = kept_to_the_end(from_documents(documents, parse_time("--now", self.now), origin))
+    def _built(
+        self, documents: Documents, origin: str, complete: Callable[[Store], Store] | None = None
+    ) -> Cluster:
+        cluster = kept_to_the_end(from_documents(documents, parse_time("--now", self.now), origin, complete))
         if (store := state_of(cluster).store).entries(PLAIN_KIND):
             from reprieve.plain.results import words_of
 

@@ -12,7 +12,7 @@ from reprieve.cli.progress import progress_bar
 from reprieve.cli.review_view import cell, in_words
 from reprieve.cli.terminal import Terminal
 from reprieve.diagnosis.phrases import listed
-from reprieve.reviewing import queue_tree
+from reprieve.reviewing import proposal, queue_tree
 from reprieve_models import InputError
 from reprieve_models.reviews import QueueNode, QueueTree, QuotaLine
 
@@ -43,7 +43,7 @@ def run(
 
     It also points out settings that do not work as they read.
     """
-    cluster = inputs.staged(source.open(), running)
+    cluster = inputs.staged(source.open(proposal.completed), running)
     with progress_bar("Adding up"):
         tree = queue_tree(inputs.with_overlay(cluster, overlay))
     write_answer(tree, output, partial(_show, resources=resources or ()))

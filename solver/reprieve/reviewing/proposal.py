@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from reprieve.cluster import Cluster, Manifest, scheduler_of, state_of, twinned
 from reprieve.reading.files import StrPath, read_paths
-from reprieve.reading.manifests import entries
+from reprieve.reading.manifests import entries, identity
 from reprieve.reviewing.overlay import ManifestLayers, as_applied
 from reprieve.reviewing.scheduler import ASSUMED, Reviewing
 from reprieve.schedulers import parts
@@ -98,12 +98,15 @@ def _set_aside(pile: ManifestLayers, under: Store) -> Iterator[Rejection]:
 def _scheduler(given: Sequence[ReviewSide]) -> Reviewing:
     kinds = {kind for each in given for kind in each.changes}
     kinds |= {rejection.object.partition(" ")[0] for each in given for rejection in each.unread}
-    known: Sequence[Reviewing] = parts("reviewing")
-    having = [each for each in known if not kinds.isdisjoint(each.setting_kinds)]
-    if not having:
+    if (found := _having(kinds)) is None:
         said = [notice.message for each in given for notice in each.notices]
         raise InputError(". ".join(["found no queues to review", *said]), file=given[-1].origin)
-    return having[-1]
+    return found
+
+
+def _having(kinds: set[str]) -> Reviewing | None:
+    known: Sequence[Reviewing] = parts("reviewing")
+    return next((each for each in reversed(known) if not kinds.isdisjoint(each.setting_kinds)), None)
 
 
 def _with(store: Store, changes: Changes) -> Store:
@@ -143,18 +146,27 @@ def _over(before: Store, proposed: ReviewSide, scheduler: Reviewing, partial: bo
     return replace(_with(before, changes), remarks=tuple(notices))
 
 
+def completed(store: Store) -> Store:
+    """Return the store with the stand-ins that a review of it would add."""
+    kinds = {kind for kind, own in store.kinds.items() if own}
+    scheduler = _having(kinds)
+    return _with_stand_ins(store, scheduler, kinds) if scheduler else store
+
+
+def _with_stand_ins(store: Store, scheduler: Reviewing, kinds: set[str]) -> Store:
+    for warning, manifests in list(scheduler.stand_ins(store, kinds)):
+        known = (store.entries(kind).get(key) for kind, key in map(identity, manifests))
+        added = entries(zip((each.origin if each else ASSUMED for each in known), manifests, strict=True))
+        notice = Notice(code="objects-assumed", message=warning)
+        store = replace(store.changed(collect(added)), remarks=(*store.remarks, notice))
+    return store
+
+
 def _indexed(
     store: Store, side: ReviewSide, scheduler: Reviewing, kinds: set[str], now: datetime | None
 ) -> Cluster:
-    """Make a cluster of a store, with stand-ins for missing objects.
-
-    Only a kind of which neither side has any object is taken to be kept elsewhere.
-    """
-    for warning, manifests in list(scheduler.stand_ins(store)):
-        added = list(entries((ASSUMED, each) for each in manifests))
-        if added[0].kind not in kinds or not added[0].model.key:
-            notice = Notice(code="objects-assumed", message=warning)
-            store = replace(store.changed(collect(added)), remarks=(*store.remarks, notice))
+    """Make a cluster of a store, with stand-ins for missing objects."""
+    store = _with_stand_ins(store, scheduler, kinds)
     if side.cluster and store is state_of(side.cluster).store and now == side.cluster.now:
         return side.cluster
     times = (moment for own in store.kinds.values() for each in own.values() for moment in each.model.times())

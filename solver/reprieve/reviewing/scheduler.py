@@ -58,8 +58,8 @@ class Reviewing:
     replaced_kinds: Callable[[Collection[str], Collection[str], bool | None], Collection[str]]
     """Takes the kinds of a proposal, those of its base, and whether it is partial if that was stated.
     Returns the kinds of which it has every object, so that the base's others are deleted."""
-    stand_ins: Callable[[Store], Iterable[tuple[str, Sequence[Json]]]]
-    """Yields a warning and the objects, for each kind that the settings need and the store lacks."""
+    stand_ins: Callable[[Store, Collection[str]], Iterable[tuple[str, Sequence[Json]]]]
+    """Takes the kinds that were given. Yields a warning and objects, for what the settings need and lack."""
     is_patch: Callable[[Json, Json], bool]
     """Whether the second manifest is too incomplete to be meant to replace the first."""
     faults: Callable[[Json, Json | None], Iterable[Fault]]

@@ -1,12 +1,12 @@
 """This module builds all the cohort trees of a cluster from its ClusterQueues and Cohorts."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
 from typing import TypeVar
 
 from reprieve.kueue.api.settings import Settings
-from reprieve.kueue.cache.admission_checks import NO_CHECKS, Checks, checks_of
+from reprieve.kueue.cache.admission_checks import CONFIG_KINDS, NO_CHECKS, Checks, checks_of
 from reprieve.kueue.cache.hierarchy import Member, Tree, flavor_names
 from reprieve.reading import limits
 from reprieve.store import Changes, Store
@@ -14,7 +14,6 @@ from reprieve_models import InputError
 from reprieve_models.preemption_configs import PreemptionConfig
 from reprieve_models.quantities import NANO
 from reprieve_models.queues import (
-    AdmissionCheck,
     ClusterQueue,
     Cohort,
     QuotaHolder,
@@ -22,7 +21,15 @@ from reprieve_models.queues import (
     Topology,
 )
 
-KINDS = ("ClusterQueue", "Cohort", "ResourceFlavor", "Topology", "AdmissionCheck", "PreemptionConfig")
+KINDS = (
+    "ClusterQueue",
+    "Cohort",
+    "ResourceFlavor",
+    "Topology",
+    "AdmissionCheck",
+    "PreemptionConfig",
+    *CONFIG_KINDS.values(),
+)
 _Holder = TypeVar("_Holder", ClusterQueue, Cohort)
 _BY_USAGE = "UsageBasedAdmissionFairSharing"
 
@@ -37,8 +44,7 @@ class Forest:
         self.flavors = store.models("ResourceFlavor", ResourceFlavor)
         self.queues = _in_effect(store.models("ClusterQueue", ClusterQueue), settings)
         self.cohorts = _in_effect(store.models("Cohort", Cohort), settings)
-        self._known_checks = store.models("AdmissionCheck", AdmissionCheck)
-        self._checks = self._checks_of(self.queues.values())
+        self._checks = _checks_of(self.queues, store)
         self.by_usage = _by_usage(self.queues)
         """The queues that ask for admission fair sharing."""
         topologies = store.models("Topology", Topology)
@@ -97,7 +103,7 @@ class Forest:
             return Forest(store, settings)
         fresh, queues = copy(self), _in_effect(queues, settings)
         fresh.queues, fresh._with_guests = self.queues | queues, {}
-        fresh._checks = self._checks | dict.fromkeys(queues, NO_CHECKS) | self._checks_of(queues.values())
+        fresh._checks = self._checks | dict.fromkeys(queues, NO_CHECKS) | _checks_of(queues, store)
         fresh.by_usage = _by_usage(fresh.queues)
         members: dict[Tree, list[Member]] = {}
         for name, queue in queues.items():
@@ -108,10 +114,6 @@ class Forest:
         fresh.trees = [trees.get(tree, tree) for tree in self.trees]
         fresh.tree_of = self.tree_of | {name: tree for tree in trees.values() for name in tree.queues}
         return fresh
-
-    def _checks_of(self, queues: Iterable[ClusterQueue]) -> dict[str, Checks]:
-        checked = (queue for queue in queues if queue.check_rules)
-        return {queue.name: checks_of(queue, flavor_names(queue), self._known_checks) for queue in checked}
 
     def _plant(self, store: Store) -> list[Tree]:
         children: dict[str, list[QuotaHolder]] = {}
@@ -173,6 +175,12 @@ def _in_effect(holders: dict[str, _Holder], settings: Settings) -> dict[str, _Ho
         if (given := each.effective_quotas)
         else each
         for name, each in holders.items()
+    }
+
+
+def _checks_of(queues: Mapping[str, ClusterQueue], store: Store) -> dict[str, Checks]:
+    return {
+        name: checks_of(each, flavor_names(each), store) for name, each in queues.items() if each.check_rules
     }
 
 

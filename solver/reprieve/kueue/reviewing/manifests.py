@@ -7,6 +7,7 @@ from typing import NamedTuple
 from reprieve.diagnosis.editing import Json
 from reprieve.kueue.api.eviction import set_condition, stamp
 from reprieve.kueue.api.namespaces import NAME_LABEL
+from reprieve.kueue.cache.admission_checks import CONFIG_KINDS
 from reprieve.kueue.cache.hierarchy import Member, Tree
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.reviewing.namespaces import namespace_for
@@ -44,7 +45,7 @@ def settings(snapshot: Snapshot, tree: Tree) -> Iterator[Json]:
     flavors = sorted({flavor for flavor, _ in tree.declared[0]})
     wanted = {
         **{kind: sorted(store.entries(kind)) for kind in ("Configuration", *release.KINDS, "Topology")},
-        "AdmissionCheck": sorted(store.entries("AdmissionCheck")),
+        **{kind: sorted(store.entries(kind)) for kind in (*CONFIG_KINDS.values(), "AdmissionCheck")},
         "ResourceFlavor": flavors,
         "Cohort": [each.name for each in tree.members if not each.queue],
         "ClusterQueue": list(tree.queues),

@@ -6,19 +6,21 @@ from collections.abc import Collection, Iterator
 
 from reprieve.common.wording import some
 from reprieve.diagnosis.editing import Json
+from reprieve.kueue.cache.admission_checks import CONFIG_KINDS
 from reprieve.kueue.cache.hierarchy import flavor_names
 from reprieve.kueue.reviewing.manifests import KUEUE_API
 from reprieve.kueue.versions import release
 from reprieve.reviewing.scheduler import ASSUMED
 from reprieve.store import Store
 from reprieve_models.preemption_policies import KIND as POLICY
-from reprieve_models.queues import ClusterQueue, ResourceFlavor
+from reprieve_models.queues import AdmissionCheck, ClusterQueue, ResourceFlavor
 
 _QUOTA_KINDS = ("ClusterQueue", "Cohort", "ResourceFlavor")
 _OTHER_KINDS = (
     "LocalQueue",
     "Topology",
     "AdmissionCheck",
+    *CONFIG_KINDS.values(),
     "WorkloadPriorityClass",
     "PreemptionConfig",
     POLICY,
@@ -47,7 +49,9 @@ def is_patch(old: Json, new: Json) -> bool:
     return bool(before.get(essential)) and essential not in after
 
 
-def stand_ins(store: Store) -> Iterator[tuple[str, list[Json]]]:
+def stand_ins(store: Store, given: Collection[str]) -> Iterator[tuple[str, list[Json]]]:
+    """Only a kind of which nothing was given is taken to be kept elsewhere."""
+    checks = [each for each in store.models("AdmissionCheck", AdmissionCheck).values() if each.is_unapplied]
     queues = store.models("ClusterQueue", ClusterQueue).values()
     flavors = store.models("ResourceFlavor", ResourceFlavor).values()
     active = {"conditions": [{"type": "Active", "status": "True"}]}
@@ -57,16 +61,25 @@ def stand_ins(store: Store) -> Iterator[tuple[str, list[Json]]]:
             {name for each in queues if not each.conditions for name in each.admission_checks},
             {"spec": {"controllerName": "example.com/assumed"}, "status": active},
         ),
+        **{
+            kind: ({each.config_name for each in checks if each.config_kind == kind} - {""}, {})
+            for kind in CONFIG_KINDS.values()
+        },
         "Topology": (
             {each.topology_name for each in flavors} - {""},
             {"spec": {"levels": [{"nodeLabel": "kubernetes.io/hostname"}]}},
         ),
     }
     for kind, (names, body) in needed.items():
-        if missing := sorted(names - store.entries(kind).keys()):
+        if kind not in given and (missing := sorted(names)):
             head = {"apiVersion": KUEUE_API, "kind": kind}
             manifests = [head | {"metadata": {"name": name}} | body for name in missing]
             yield f"The input has no {kind}, so these are taken to exist: {some(missing)}.", manifests
+    if foreign := sorted(each.name for each in checks if each.controller not in CONFIG_KINDS):
+        manifests = [
+            store.entries("AdmissionCheck")[name].manifest() | {"status": active} for name in foreign
+        ]
+        yield f"These AdmissionChecks have no status, and are taken to be active: {some(foreign)}.", manifests
 
 
 def sheets(before: Store, after: Store) -> Iterator[tuple[str, Json | None, Json | None]]:

@@ -1,6 +1,6 @@
 """This module lists YuniKorn's queues in a pull request: which there can be, and which differ."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from reprieve.diagnosis.editing import Json
 from reprieve.diagnosis.phrases import listed
@@ -20,7 +20,7 @@ _ON_DEMAND = "on-demand"
 """Stands for the leaves that placement rules may yet create under a parent."""
 
 
-def stand_ins(store: Store) -> Iterator[tuple[str, list[Json]]]:
+def stand_ins(store: Store, given: Collection[str]) -> Iterator[tuple[str, list[Json]]]:
     if not store.entries(DUMP):
         names = list(_sections(store)) or ["default"]
         dump = empty_dump({name: {"queuename": "root", "isLeaf": False} for name in names})

@@ -31,7 +31,7 @@ def empty_dump(partitions: Mapping[str, Json]) -> Json:
     """`partitions` has the root queue of each."""
     return {
         "timestamp": _NOW,
-        "partitions": [{"name": name} for name in partitions],
+        "partitions": [{"name": name, "preemptionEnabled": True} for name in partitions],
         "queues": [{**root, "partition": name} for name, root in partitions.items()],
     }
 

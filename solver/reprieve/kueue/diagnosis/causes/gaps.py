@@ -99,6 +99,8 @@ def _missing_objects(snapshot: Snapshot, workload: Workload) -> Iterator[Gap]:
                 yield gap("Topology", forest.flavors[flavor].topology_name, "topologies")
         if checks.unseen and not queue.has("Active"):
             yield gap("AdmissionCheck", next(iter(checks.unseen)), "admissionchecks")
+        for kind, key in checks.lacking:
+            yield gap(f"the status of {kind}" if kind == "AdmissionCheck" else kind, key, f"{kind.lower()}s")
 
 
 def trusted(

@@ -30,7 +30,7 @@ from reprieve.kueue.diagnosis.fixes.queue_changes import resume
 from reprieve.kueue.request import Request
 from reprieve.kueue.state import KueueState
 from reprieve.placement.layout import HOSTNAME
-from reprieve_models.queues import AdmissionCheck, ClusterQueue, LocalQueue
+from reprieve_models.queues import ClusterQueue, LocalQueue
 from reprieve_models.workloads import Workload
 
 _MOST_WAYS = 3
@@ -138,12 +138,10 @@ def _activation(snapshot: Snapshot, queue: ClusterQueue) -> Iterator[Patch]:
     for name in dict.fromkeys(forest.flavors[each].topology_name for each in lacking):
         words = f"Create Topology {name}, here with single nodes as its only level."
         yield _create(words, kueue_object(snapshot, "Topology", name), {"levels": [{"nodeLabel": HOSTNAME}]})
-    known = [snapshot.store.get("AdmissionCheck", name, AdmissionCheck) for name in queue.admission_checks]
-    for name, check in zip(queue.admission_checks, known, strict=True):
-        if not (check or queue).has("Active"):
-            yield _drop_check(queue, name)
     checks = forest.checks(queue)
-    if checks.fault and checks.dispatches and all(each.has("Active") for each in known if each):
+    for name in (*checks.idle, *(() if queue.has("Active") else checks.unseen)):
+        yield _drop_check(queue, name)
+    if checks.fault and checks.dispatches and not (checks.idle or checks.lacking):
         yield _drop_check(queue, queue.admission_checks[-1])
 
 
