@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 
 .PHONY: demo test mutation tools lint crd schema study notebooks
-.PHONY: bench bench-audit bench-control bench-cycle bench-explain bench-faults bench-review bench-service bench-slices bench-stream
+.PHONY: bench bench-audit bench-control bench-cycle bench-explain bench-faults bench-fixes bench-review bench-service bench-slices bench-stream
 
 demo: $(VENV)/.has-core
 	$(BIN)/reprieve solve examples/gpu-cluster.yaml
@@ -67,6 +67,9 @@ bench-control: $(VENV)/.has-test tools
 # These two need KUEUE_MANAGER and KUEUE_CRDS: see docs/control.md.
 bench-stream: $(VENV)/.has-test tools
 	$(BIN)/python -m benchmarks.control_stream $(or $(ARGS),alone acting killed simulated)
+
+bench-fixes: $(VENV)/.has-test tools
+	PATH="$(abspath $(BIN)):$(CURDIR)/.tools/bin:$$PATH" $(BIN)/python -B -m benchmarks.real_fixes
 
 bench-faults: $(VENV)/.has-test tools
 	PATH="$(abspath $(BIN)):$(CURDIR)/.tools/bin:$$PATH" $(BIN)/python -B -m benchmarks.control_faults $(ARGS)

@@ -50,6 +50,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes, pods]
     verbs: [list, watch]
+  # With `get` and `list` on jobs too, `explain` compares each with its Workload, and writes its fixes into them.
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -223,6 +223,7 @@ class Workload(Namespaced):
     queue_name: Annotated[str, at("spec.queueName")] = ""
     priority: Annotated[Int32 | None, at("spec.priority")] = None
     priority_class: Annotated[str, at("spec.priorityClassRef.name", "spec.priorityClassName")] = ""
+    priority_source: Annotated[str, at("spec.priorityClassRef.kind", "spec.priorityClassSource")] = ""
     active: Annotated[bool, at("spec.active")] = True
     pod_sets: Annotated[
         tuple[PodSet, ...], Field(min_length=1, max_length=MOST_POD_SETS), shared(), at("spec.podSets")
@@ -260,6 +261,12 @@ class Workload(Namespaced):
     def boost(self) -> int:
         """What the annotation adds to the priority under `PriorityBoost`: 0 unless it is an int32."""
         return int32_in(self.stated_boost) or 0
+
+    @property
+    def priority_kind(self) -> str:
+        """The kind of the class from which it took its priority, or nothing if it does not say."""
+        kinds = ("WorkloadPriorityClass", "PriorityClass")
+        return next((each for each in kinds if self.priority_source.lower().endswith(each.lower())), "")
 
     @property
     def closed_gates(self) -> list[str]:

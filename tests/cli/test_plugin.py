@@ -102,6 +102,23 @@ def test_an_administrator_gets_the_whole_answer(scene, kubectl):
     assert "default/other" in everywhere
 
 
+def test_a_fix_for_a_live_job_changes_the_job_as_the_api_server_allows(scene, kubectl, plane, tmp_path):
+    pods = template(4, restartPolicy="Never")
+    container = pods["spec"]["containers"][0]
+    container["image"], container["resources"]["limits"] = "none", container["resources"]["requests"]
+    scene(job(name="wide", spec={"template": pods, "parallelism": 3, "suspend": True}, namespace="team"))
+    workload = of_job(b.pending("team/job-wide-3c", 4, 0, count=3), "wide")
+    live = json.loads(kubectl("get", "job", "wide", "-o", "json"))
+    workload["metadata"]["ownerReferences"][0]["uid"] = live["metadata"]["uid"]
+    lender, _ = b.queue("lender", 8)
+    scene(workload, lender)
+    fixes = {each["changes"][0]["code"]: each for each in explained(kubectl, "job/wide")["fixes"]}
+    for code, verb in ("fewer-pods", ["apply"]), ("smaller-pods", ["replace", "--force"]):
+        [changed] = fixes[code]["objects"]
+        (tmp_path / "fix.json").write_text(json.dumps(changed))
+        assert "job.batch/wide" in kubectl(*verb, "-f", "fix.json")
+
+
 def test_a_user_of_one_namespace_gets_what_kueue_said_and_is_told_what_is_hidden(scene, kubectl):
     answer = explained(kubectl, "job/train", user="una")
     assert (answer["status"], answer["scheduler_says"], answer["fixes"]) == ("unknown", NO_ROOM, [])

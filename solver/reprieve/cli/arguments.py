@@ -41,7 +41,8 @@ Checkpoint = Annotated[
 Restart = Annotated[str, option("TIME", "How long a victim takes to resume, for jobs that do not say.")]
 Price = Annotated[float | None, option("AMOUNT", "The price of one GPU-hour, in any currency.", min=0)]
 Now = Annotated[
-    str | None, option("TIME", "The moment of the decision. [default: the newest time in the input]")
+    str | None,
+    option("TIME", "The moment of the decision. [default: the API server's, or the newest in the files]"),
 ]
 AllowedVersions = Annotated[
     list[str] | None,

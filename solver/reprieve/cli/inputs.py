@@ -100,7 +100,7 @@ class ClusterSource:
         parse_time("--now", self.now)
         gates = None if self.feature_gates is None else ",".join(self.feature_gates)
         options = [("the command line", each) for each in stated(self.kueue_version, gates)]
-        documents: Documents = read_paths(self.paths, self.exclude or ())
+        documents = self._files()
         is_live = self.names_a_server
         if self.is_plugin and not is_live:
             documents = list(documents)
@@ -109,13 +109,18 @@ class ClusterSource:
             with closing(self.connect()) as server:
                 server.log_in()
                 with progress_bar("reading the cluster"):
-                    return self._live(server, chain(documents, options))
+                    cluster = self._live(server, chain(documents, options))
+                # In a quiet cluster, the newest time in the objects can be long past.
+                return cluster.update(now=server.clock[0]) if server.clock and not self.now else cluster
         if not self.paths:
             raise InputError("give files to read, or --kubeconfig or --context for a live cluster")
         if self.as_user or self.as_groups:
             raise InputError("--as and --as-group are for a live cluster")
         with progress_bar("reading the cluster"):
             return self._built(chain(documents, options), ", ".join(self.paths), complete)
+
+    def _files(self) -> Documents:
+        return read_paths(self.paths, self.exclude or ())
 
     def connect(self) -> "ApiServer":
         from reprieve.client.apiserver import ApiServer

@@ -1,6 +1,7 @@
 """Selects the workloads that a command is about, as kubectl would: by name, `-n` and `--queue`."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,12 +12,14 @@ from reprieve.cli import completion
 from reprieve.cli.arguments import option
 from reprieve.cli.inputs import ClusterSource, Documents, one_by_one
 from reprieve.cli.names import WorkloadNames, files_and_names, kind_words
-from reprieve.cluster import Cluster
+from reprieve.cluster import Cluster, state_of
 from reprieve.contract.naming import Stage, readings
+from reprieve.kueue.jobs.workloads import jobs_of
 from reprieve_models import InputError
 from reprieve_models.job_kinds import JOB_KINDS, as_job
 from reprieve_models.jobs import QUEUE_LABEL
 from reprieve_models.releases import is_manager
+from reprieve_models.workloads import Workload
 
 if TYPE_CHECKING:
     from reprieve.client.apiserver import ApiServer
@@ -121,6 +124,13 @@ class Query(ClusterSource):
             names.keep_to(self.in_queue)
         return names
 
+    def _files(self) -> Iterator[tuple[str, Any]]:
+        """As `kubectl create -n` would, put what names no namespace into ours."""
+        for origin, each in one_by_one(super()._files()) if self.namespace else super()._files():
+            if self.namespace and isinstance(each, dict) and _is_namespaced(each):
+                each["metadata"]["namespace"] = each["metadata"].get("namespace") or self.namespace
+            yield origin, each
+
     def _live(self, server: "ApiServer", added: Documents) -> Cluster:
         from reprieve.kueue.live.reading import ORIGIN
 
@@ -165,6 +175,19 @@ class Query(ClusterSource):
                 yield from found
 
 
+def _is_namespaced(manifest: Mapping[str, Any]) -> bool:
+    kinds = (
+        *JOB_KINDS,
+        "LimitRange",
+        "LocalQueue",
+        "Pod",
+        "ResourceClaimTemplate",
+        "TrainingRuntime",
+        "Workload",
+    )
+    return manifest.get("kind") in kinds and isinstance(manifest.get("metadata"), dict)
+
+
 def _is_job(manifest: Mapping[str, Any]) -> bool:
     return (
         str(manifest.get("kind")) in JOB_KINDS and as_job(manifest) is manifest and not is_manager(manifest)
@@ -188,7 +211,16 @@ class ConfinedQuery(Query):
         refusal = self.reading.hidden.get("Workload") if self.reading else None
         if refusal and not WorkloadNames(cluster).listings:
             raise InputError(f"{refusal}. If your jobs are in another namespace, name it with -n")
-        return cluster
+        return self._with_jobs(cluster, self.reading) if self.reading else cluster
+
+    def _with_jobs(self, cluster: Cluster, reading: "LiveReading") -> Cluster:
+        """Add the jobs of the workloads in question, since a fix for their owner goes into the job."""
+        store, names = state_of(cluster).store, []
+        with suppress(InputError):  # The name may be that of a job in an overlay.
+            names = self.named(cluster) or self.pending(cluster)
+        asked = (store.get("Workload", name, Workload) for name in names)
+        jobs = list(reading.owners(each for each in asked if each and each.uid and not jobs_of(store, each)))
+        return cluster.update(jobs) if jobs else cluster
 
     def _reading(self, server: "ApiServer") -> "LiveReading":
         from reprieve.kueue.live.reading import LiveReading

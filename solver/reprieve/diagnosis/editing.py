@@ -28,6 +28,10 @@ SMALLEST_POD = 0.25
 RESCUE = "rescue"
 """The code of the patch that leaves it to our controller to start the job."""
 _SHRINKING = ("fewer-pods", "smaller-pods")
+_POLICIES = (
+    *("own-queue-policy", "reclaim-policy", "evict-to-borrow", "borrowing-limit", "lending-limit"),
+    *("queueing-strategy", "flavor-search", "flavor-order"),
+)
 
 
 class WorkingCopy:
@@ -85,7 +89,8 @@ class Patch:
     """The amount that its value adds to or takes from. Of two such changes, the smaller part is smaller."""
     doubtful: bool = False
     """It satisfies the scheduler, but promises what is not there."""
-
+    reorganises: bool = False
+    """It changes which queues share their quota."""
     setting: Hashable = None
     """The field that it sets, where several patches may set the same one."""
 
@@ -166,7 +171,10 @@ def ranked(remedies: Sequence[Remedy]) -> list[Remedy]:
     """What harms others least comes first, then the smallest change. Of each kind only the best is kept.
 
     A rescue starts the job as it is, so it comes no later than any fix that cuts the job down.
+    A fix that reorganises cohorts comes after each that changes one field of a policy, whatever that evicts.
     """
+    trusted = [each for each in remedies if not each.doubtful] or remedies
+    one_field = [e for e in trusted if len(e.patch_set) == 1 and next(iter(e.patch_set)).code in _POLICIES]
 
     def rank(each: Remedy) -> tuple[float, ...]:
         victims, highest, lost = (
@@ -175,13 +183,15 @@ def ranked(remedies: Sequence[Remedy]) -> list[Remedy]:
         size = sum(patch.weight(value) for patch, value in each.patch_set.items())
         return victims, highest, lost, each.passed, len(each.patch_set), size
 
-    def place(each: Remedy) -> tuple[tuple[float, ...], bool]:
+    def place(each: Remedy) -> tuple[tuple[float, ...], int]:
+        if any(patch.reorganises for patch in each.patch_set):
+            return max(map(rank, [each, *one_field])), 2
         is_rescue = any(patch.code == RESCUE for patch in each.patch_set)
         passed = [e for e in remedies if is_rescue and any(patch.code in _SHRINKING for patch in e.patch_set)]
         return min(map(rank, [each, *passed])), not is_rescue
 
     kinds: dict[frozenset[str], Remedy] = {}
-    for each in sorted([each for each in remedies if not each.doubtful] or remedies, key=place):
+    for each in sorted(trusted, key=place):
         kinds.setdefault(frozenset(patch.code for patch in each.patch_set), each)
     return list(kinds.values())[:MOST_FIXES]
 

@@ -20,6 +20,7 @@ from reprieve.kueue.greedy import (
 )
 from reprieve.kueue.notices.cluster import workload_notices
 from reprieve.kueue.notices.features import choice_notices
+from reprieve.kueue.notices.hardware import useless_victims
 from reprieve.kueue.optimum import problem_tiers
 from reprieve.kueue.preemption.preemptor import BY_RULE, Preemptor
 from reprieve.kueue.preemption.roster import candidates_in
@@ -64,7 +65,8 @@ class KueueDecision:
         return [*self._notices, *workload_notices(self.request, self.now), *annotation_notices(self._table)]
 
     def remarks(self, choice: Choice) -> list[Notice]:
-        return list(choice_notices(self.request, choice)) if choice.admits else []
+        request = self.request
+        return [*choice_notices(request, choice), *useless_victims(request, choice)] if choice.admits else []
 
     def candidates(self, weights: Mapping[str, float]) -> Candidates:
         return candidates_in(self._table, self.request.snapshot.store, self._preemptor.own, self.now, weights)

@@ -13,6 +13,7 @@ _WORDS = {
     r"; (?:names are written namespace/name|add `kubectl.*`)| or has another flavor": "",
     r"(?:,? (?:up to its|with)) maxPriorityThreshold(?:: -?\d+)?": "",
     "running Workload has a topology assignment, and the input has no Pods": "nodes were given",
+    r" With the feature gate .*": "",
     "Kueue": "the greedy",
     "(?:Cluster|Local)Queue": "queue",
     "[Cc]ohort(?: tree)?": "group",

@@ -23,6 +23,12 @@ def test_an_idle_cohort_beside_it(queues):
     assert (fix.changes[0].code, "8 GPUs in flavor a idle" in fix.changes[0].message) == ("cohort", True)
 
 
+def test_one_field_of_a_policy_comes_before_joining_cohorts():
+    queues = b.queue("q", 4, within="Never"), b.queue("r", 8, "far")
+    found = kinds(why(b.flavor(), *queues, b.running("q/old", 4), b.pending(NEW, 4)))
+    assert found.index(["own-queue-policy"]) < found.index(["cohort"])
+
+
 def test_an_idle_flavor_that_the_queue_does_not_list():
     found = why(
         b.flavor(), b.flavor("b"), b.queue("q", 1), b.queue("r", {"b": {b.GPU: 8}}), b.pending(NEW, 4)

@@ -51,13 +51,13 @@ BY_OTHER_CALLS = ("batch-job-name", "held-rival", "other-workload", "stale-apply
 
 
 @cache
-def cases():
-    with gzip.open(shared("cases/reports/cases.jsonl.gz")) as lines:
+def cases(file="cases"):
+    with gzip.open(shared(f"cases/reports/{file}.jsonl.gz")) as lines:
         return {each["name"]: each for each in map(json.loads, lines)}
 
 
-def report(name):
-    case = cases()[name]
+def report(name, file="cases"):
+    case = cases(file)[name]
     now = datetime.fromisoformat(case["now"])
     cluster = reprieve.from_objects(case.get("objects") or case["state"], now=now, facts=case.get("extra"))
     return cluster, case["workload"], case.get("via")
@@ -74,6 +74,57 @@ def test_a_report_is_explained(name):
     assert (why.status, kinds(why)[:1]) == (status, [[first]] if first else [])
     assert [each for each in phrases if each not in prose(why)] == []
     assert all(starts(cluster.update(fix.objects), workload) for fix in why.fixes)
+
+
+LATER = {
+    "behind-stuck-victim": ("behind", ["behind proteins/fold", "stopping for 5h 30m", "dock-x7k2p"]),
+    "stuck-victim": (
+        "preempts",
+        ["looks stuck", "dock-x7k2p is still terminating on node gpu-07, which is not"],
+    ),
+    "unmanaged-namespace": ("blocked", ["does not select namespace survey"]),
+    "taints-unseen": (
+        "fits",
+        ["would find no room", "repair=fan:NoSchedule of ka-2", "kubernetes.io/hostname"],
+    ),
+    "node-named-as-domain": ("blocked", ["from v0.19.1 on", "node annex (named as its example.com/block)"]),
+    "priority-label-ignored": ("blocked", ["ignores the label", "again as it is, so that the Workload gets"]),
+    "class-value-changed": ("blocked", ["which is 150, although its class clinic now has the value 3500"]),
+    "node-booked-twice": ("running", ["evals/bench names node hx-2 too", "cannot move"]),
+    "admitted-without-placement": (
+        "running",
+        ["node blade-3", "tunnels/bore holds quota in flavor hpc and has no"],
+    ),
+    "finished-pod-set": ("blocked", ["pod set prepare of voices/pipeline, pods have completed", "15219"]),
+    "skipped-for-shared-victim": ("preempts", ["same victim, hobby/spare-0", "UponPreemptionTargetsOverlap"]),
+    "admitted-still-suspended": ("held", ["Job books/index still has suspend: true"]),
+    "victims-on-different-nodes": ("preempts", ["would find no room", "level kubernetes.io/hostname"]),
+    "reserved-by-whom": ("blocked", ["replay-1 (on y-1) and replay-2 (on y-2)"]),
+    "openshift-settings": ("preempts", ["evicts omega/run-3,"]),
+}
+"""The status and the words, for the reports in the second file."""
+
+
+@pytest.mark.parametrize("name", LATER)
+def test_the_true_obstacle_is_named(name):
+    (cluster, workload, _), (status, phrases) = report(name, "ccd16c7"), LATER[name]
+    why = reprieve.explain(cluster, workload, time_limit=120)
+    assert (why.status, [each for each in phrases if each not in prose(why)]) == (status, [])
+    assert "lowest WorkloadPriorityClass" not in prose(why)
+    assert all(starts(cluster.update(fix.objects), workload) for fix in why.fixes)
+
+
+@pytest.mark.parametrize(
+    ("file", "name", "said", "unsaid"),
+    [
+        ("tas-plain-job.yaml", "a/plain", "podset-unconstrained-topology", "selector or affinity rules out"),
+        ("wrong-rack-named.json.gz", "ads/gang", "taken up by vision/job-j6-", "nlp/job-pretrain"),
+        ("rack-too-small.yaml", "a/gang", "Each example.com/rack is too small", "hardware is the limit"),
+    ],
+)
+def test_an_operators_file_is_explained(file, name, said, unsaid):
+    words = prose(reprieve.explain(reprieve.load(shared(f"cases/operator/{file}")), name, time_limit=120))
+    assert said in words and unsaid not in words
 
 
 def test_gpu_quota_is_no_fix_while_the_queue_has_lent_out_its_own():

@@ -55,4 +55,5 @@ def test_a_namespace_that_is_not_in_the_input_is_assumed_to_be_selected():
 
 def test_a_workload_that_kueue_made_earlier_still_counts():
     found = cluster(OPT_IN, NAMESPACE, j.job(uid="u1"), j.owned(b.pending("q/job-train-1a2b3", 1)))
-    assert reprieve.explain(found, "q/train").status == "fits"
+    assert reprieve.solve(found, "q/train").outcome == "fits"
+    assert "Job q/train stays suspended" in reprieve.explain(found, "q/train").reasons[0].message

@@ -2,6 +2,8 @@
 
 import json
 import time
+from contextlib import closing
+from dataclasses import replace
 
 import pytest
 import yaml
@@ -50,8 +52,9 @@ def live_and_dumped(plane, folder, *kinds):
     dump = folder / "dump.json"
     kinds = [*((b.API, kind) for kind in KUEUE_KINDS), *BUILT_IN, *kinds]
     dump.write_text(json.dumps([plane.list(*each) for each in kinds]))
-    sources = [f"--kubeconfig={plane.kubeconfig('recorder')}", dump]
-    runs = [reprieve(folder, "solve", source, "-o", "json") for source in sources]
+    live = reprieve(folder, "solve", f"--kubeconfig={plane.kubeconfig('recorder')}", "-o", "json")
+    now = json.loads(live.stdout)["plans"][0]["now"]
+    runs = [live, reprieve(folder, "solve", dump, "--now", now, "-o", "json")]
     assert [each.stderr for each in runs] == ["", ""]
     return [json.loads(each.stdout)["plans"] for each in runs]
 
@@ -63,6 +66,17 @@ def test_a_live_solve_equals_solve_on_the_dump(plane, tmp_path):
     (plan,) = live
     assert [each["name"] for each in plan["victims"]] == ["team/big"]
     assert (len(plan["baseline"]["victims"]), plan["warnings"]) == (4, [])
+
+
+def test_now_is_the_api_servers_time_unless_it_is_given(plane):
+    plane.create(b.flavor())
+    source = ClusterSource(kubeconfig=str(plane.kubeconfig()))
+    with closing(source.connect()) as server:
+        server.get("/version")
+        created = server.clock[0]
+        until(lambda: server.get("/version") and server.clock[0] > created)
+    assert source.open().now > created
+    assert replace(source, now=b.ago(0)).open().now == b.NOW
 
 
 def test_assess_takes_a_live_clusters_workloads_as_a_short_history(plane, tmp_path):

@@ -54,6 +54,8 @@ class Forest:
             if flavor.topology_name and settings.on("TopologyAwareScheduling")
         }
         """The levels of each flavor that has a topology; None if that Topology is missing."""
+        self.loses_namesakes = not settings.on("NodeNamedAsDomainCounts")
+        """Whether a node that is named as its top-level domain is left out of placement."""
         self.trees = self._plant(store)
         self.tree_of = {name: tree for tree in self.trees for name in tree.queues}
         self._follows_configs = settings.follows_configs

@@ -1,11 +1,11 @@
 """This module holds the nodes as Kueue's topology-aware scheduling sees them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from reprieve.common.lazy import cached_property
 from reprieve.kueue.cache.forest import Forest
 from reprieve.kueue.cache.holdings import Holding
-from reprieve.placement.layout import Amounts, Layout, LeafKey, LeafRequest
+from reprieve.placement.layout import HOSTNAME, Amounts, Layout, LeafKey, LeafRequest
 from reprieve.placement.matching import has_labels
 from reprieve.placement.requests import pod_request, total
 from reprieve.store import Changes, SharedMap, Store
@@ -52,6 +52,18 @@ class _Outsiders:
         return after, [node for node, each in taken.items() if each != self.taken.get(node)]
 
 
+class _Pods:
+    """The pods that have not ended."""
+
+    def __init__(self, pods: Iterable[Pod]) -> None:
+        self.by_node: dict[str, list[Pod]] = {}
+        self.by_namespace: dict[str, list[Pod]] = {}
+        for pod in pods:
+            if pod.phase not in ("Succeeded", "Failed"):
+                self.by_node.setdefault(pod.spec.node_name, []).append(pod)
+                self.by_namespace.setdefault(pod.namespace, []).append(pod)
+
+
 class TopologyIndex:
     """The layout of each topology flavor, less what the pods that Kueue did not place use.
 
@@ -64,6 +76,8 @@ class TopologyIndex:
 
     def changed(self, store: Store, forest: Forest, changes: Changes) -> "TopologyIndex":
         fresh = TopologyIndex(store, forest)
+        if "pods" in vars(self) and "Pod" not in changes:
+            fresh.pods = self.pods
         if "_outsiders" not in vars(self):
             return fresh
         names = changes.get("Pod", {})
@@ -81,14 +95,30 @@ class TopologyIndex:
     def layouts(self) -> Mapping[str, Layout]:
         """The layout of each flavor that has a topology."""
         plan = _plan(self._forest)
-        nodes = self._store.models("Node", Node).values() if plan else ()
-        usable = [node for node in nodes if node.has("Ready") and not node.unschedulable]
-        return {
-            name: Layout(
-                name, levels, [e for e in usable if has_labels(e.labels, wanted)], self._outsiders.taken
-            )
-            for name, (levels, wanted) in plan.items()
-        }
+        layouts = {}
+        for name, (levels, wanted, _) in plan.items():
+            usable = (e for e in self.nodes if has_labels(e.labels, wanted) and not self.why_out(e, levels))
+            layouts[name] = Layout(name, levels, usable, self._outsiders.taken)
+        return layouts
+
+    @cached_property
+    def nodes(self) -> Sequence[Node]:
+        return list(self._store.models("Node", Node).values())
+
+    @cached_property
+    def pods(self) -> _Pods:
+        return _Pods(self._pods(self._store.entries("Pod")))
+
+    def why_out(self, node: Node, levels: Sequence[str] = ()) -> str | None:
+        """Say why Kueue places no pod on a node in a topology of these levels, if that is so."""
+        for level in levels:
+            if level not in node.labels:
+                return f"no label {level}"
+        if node.unschedulable or not node.has("Ready"):
+            return "cordoned" if node.unschedulable else "not ready"
+        if self._forest.loses_namesakes and HOSTNAME in levels[1:]:
+            return f"named as its {levels[0]}" if node.labels[HOSTNAME] == node.labels[levels[0]] else None
+        return None
 
     def outside(self, node: str) -> list[Pod]:
         """Return the pods on a node that Kueue did not place, and cannot evict."""
@@ -124,9 +154,13 @@ class TopologyIndex:
         return filter(None, (self._store.get("Pod", name, Pod) for name in names))
 
 
-def _plan(forest: Forest) -> dict[str, tuple[tuple[str, ...], Mapping[str, str]]]:
-    """Return each topology flavor's levels, and the labels of its nodes."""
-    return {name: (each, forest.flavors[name].node_labels) for name, each in forest.levels.items() if each}
+def _plan(forest: Forest) -> dict[str, tuple[tuple[str, ...], Mapping[str, str], bool]]:
+    """Return each topology flavor's levels, the labels of its nodes, and what else decides its layout."""
+    return {
+        name: (each, forest.flavors[name].node_labels, forest.loses_namesakes)
+        for name, each in forest.levels.items()
+        if each
+    }
 
 
 def _is_outsider(pod: Pod) -> bool:

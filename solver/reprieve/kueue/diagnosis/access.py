@@ -28,6 +28,8 @@ _QUOTAS = ("AdmissionCheck", "ClusterQueue", "Cohort", "Node", "Pod", "ResourceF
 """Without any one of these, no verdict on quota or placement can be trusted."""
 _RIVALS = ("LocalQueue", "Workload")
 """Without these from every namespace, others may hold quota or wait ahead unseen."""
+_OF_ITS_OWN = ("evicted", "stale-priority", "stale-workload")
+"""The reasons that rest only on a Workload, its job and its class."""
 _POLICY_UNSEEN = "a PreemptionPolicy that you may not read could keep it waiting"
 
 
@@ -77,7 +79,7 @@ class ReadAccess:
             ]
             reasons, warnings = [*whole.reasons, *doubt], [*own, *self.notices()]
             return whole.model_copy(update={"reasons": reasons, "fixes": fixes, "warnings": warnings})
-        history = [each for each in whole.reasons if each.code == "evicted"]
+        history = [each for each in whole.reasons if each.code in _OF_ITS_OWN]
         fields = {name: getattr(whole, name) for name in ("workload", "now", "scheduler", "scheduler_says")}
         return found.adding(*doubt, *history).explanation(self.notices(), **fields)
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from datetime import datetime
 
 from reprieve.common.wording import count
 from reprieve.diagnosis.assessment import Assessment
@@ -9,16 +10,19 @@ from reprieve.diagnosis.phrases import capped, listed, places
 from reprieve.kueue.api.marks import FOR_A_DRAIN, MOVED_HERE, RESCUED, destination_of, is_our_admission
 from reprieve.kueue.cache.holdings import admitted_count
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve.kueue.diagnosis.causes.hardware import Pods, beyond_hardware, pods_of
-from reprieve.kueue.diagnosis.causes.leaving import drained_by
+from reprieve.kueue.diagnosis.causes.drift import still_suspended
+from reprieve.kueue.diagnosis.causes.hardware import beyond_hardware
+from reprieve.kueue.diagnosis.causes.leaving import drained_by, slow_to_stop
+from reprieve.kueue.notices.hardware import Pods, pods_of
 from reprieve.kueue.request import awaits_second_pass
+from reprieve.placement.matching import has_labels
 from reprieve.placement.requests import pod_request
 from reprieve_models.explanations import Reason
 from reprieve_models.quantities import to_amounts
 from reprieve_models.workloads import Workload
 
 
-def past_waiting(snapshot: Snapshot, workload: Workload) -> Assessment | None:
+def past_waiting(snapshot: Snapshot, workload: Workload, now: datetime) -> Assessment | None:
     """Assess a Workload that has finished or holds quota. Return None for one that still waits."""
     name = workload.key
     if workload.has("Finished"):
@@ -31,7 +35,7 @@ def past_waiting(snapshot: Snapshot, workload: Workload) -> Assessment | None:
         place = destination_of(workload)
         fate = f"is being moved to {places(place.placement or {})}" if place else "has been evicted"
         verdict = f"{fate}, and holds its quota{queue} until its pods have stopped."
-        return Assessment("held", name, verdict)
+        return Assessment("held", name, verdict, list(slow_to_stop(snapshot, [name], now)))
     if drained := drained_by(snapshot, workload):
         message = f"{drained} has stopPolicy: HoldAndDrain, so Kueue evicts its workloads and admits no more."
         reason = Reason(code="draining", message=message)
@@ -45,6 +49,8 @@ def past_waiting(snapshot: Snapshot, workload: Workload) -> Assessment | None:
         said = [f'{each["name"]} says: "{each["message"]}"' for each in checks if each.get("message")]
         reason = Reason(code="admission-check", message=message, details=said)
         return Assessment("held", name, f"has its quota{queue}, and waits for an admission check.", [reason])
+    if suspended := still_suspended(snapshot, workload, now):
+        return Assessment("held", name, f"is admitted{queue}, but its job is still suspended.", [suspended])
     running, reserved = _running(snapshot, workload, queue), workload.condition("QuotaReserved")
     if reserved and is_our_admission(workload):
         how = next(filter(reserved.message.endswith, (RESCUED, MOVED_HERE, FOR_A_DRAIN)))
@@ -65,7 +71,12 @@ def _running(snapshot: Snapshot, workload: Workload, queue: str) -> Assessment:
         said = [f'Of {count(n, "pod")}, kube-scheduler says: "{text}"' for text, n in refusals.most_common()]
         reasons.append(Reason(code="unschedulable", message=message, details=capped(said, 3)))
     if unbound or not pods:
-        lacking = beyond_hardware(snapshot, workload, list(_pod_sets(snapshot, workload)))
+        awaited = [
+            each
+            for each in _pod_sets(snapshot, workload)
+            if not each.domain or any(has_labels(pod.spec.node_selector, each.domain) for pod in unbound)
+        ]
+        lacking = beyond_hardware(snapshot, workload, awaited)
         reasons += filter(None, [lacking])
     if refusals or lacking:
         stuck = f"{count(refusals.total(), 'pod')} of it cannot be scheduled"
@@ -87,4 +98,9 @@ def _pod_sets(snapshot: Snapshot, workload: Workload) -> Iterator[Pods]:
     for assigned in workload.admission.pod_set_assignments if workload.admission else ():
         if spec := specs.get(assigned.name):
             pod = to_amounts(pod_request(spec, snapshot.settings.defaults(workload.namespace, spec)))
-            yield pod, assigned.flavors, admitted_count(workload, assigned)
+            pods = Pods(spec, pod, assigned.flavors, admitted_count(workload, assigned))
+            placed = assigned.topology_assignment
+            if placed:
+                yield from pods.confined(placed.levels, placed.domains)
+            elif snapshot.forest.levels.keys().isdisjoint(assigned.flavors.values()):
+                yield pods

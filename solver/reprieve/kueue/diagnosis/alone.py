@@ -16,14 +16,15 @@ from reprieve.kueue.diagnosis.causes.blockers import blockers
 from reprieve.kueue.diagnosis.causes.borrowing import borrowing
 from reprieve.kueue.diagnosis.causes.configured import CONFIG_RULES
 from reprieve.kueue.diagnosis.causes.faults import broken_nomination, fixed_later, runs_alone
-from reprieve.kueue.diagnosis.causes.hardware import beyond_hardware, pods_of
-from reprieve.kueue.diagnosis.causes.leaving import waits_for_leavers
+from reprieve.kueue.diagnosis.causes.hardware import beyond_hardware
+from reprieve.kueue.diagnosis.causes.leaving import behind_slow_victims, slow_to_stop, waits_for_leavers
 from reprieve.kueue.diagnosis.causes.misses import why_missed
 from reprieve.kueue.diagnosis.causes.protections import PROTECTION, kept_waiting, while_preempting
 from reprieve.kueue.diagnosis.causes.rules import RULES, has_plan
 from reprieve.kueue.diagnosis.causes.shortage import QuotaShortage
 from reprieve.kueue.forecast import QueuedWorkload
 from reprieve.kueue.notices.cluster import workload_notices
+from reprieve.kueue.notices.hardware import planned_pods, pods_of
 from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.kueue.request import Request
 from reprieve.policies import Optimal, planned
@@ -101,7 +102,7 @@ class _Diagnoser(Diagnoser):
     def assess(self, cutoff: Cutoff) -> Assessment:
         found, request, plan = self._under_protections(cutoff), self._request, self.plan
         is_stuck = not (found.starts or self._is_held or PROTECTION in found.blocking_rules)
-        codes = {each.code for each in found.reasons}
+        codes, now = {each.code for each in found.reasons}, self._analysis.cluster.now
         if "hardware" in codes:
             found = replace(found, verdict=f"{found.verdict} But its pods would find no room on the nodes.")
         if found.status == "missed":
@@ -112,7 +113,10 @@ class _Diagnoser(Diagnoser):
         if is_stuck and self._in_full and (later := fixed_later(self._analysis.cluster, self.name)):
             found = replace(found, reasons=[later, *found.reasons])
         if not found.starts and "stranded-leader" not in codes:
-            found = waits_for_leavers(request, found)
+            found = waits_for_leavers(request, found, now)
+        elif found.starts:
+            awaited = [each.name for each in self.greedy.victims]
+            found = behind_slow_victims(found, slow_to_stop(request.snapshot, awaited, now))
         return found.adding(*_particulars(request, self.greedy, found.starts))
 
     def how_it_starts(self) -> tuple[str, list[Reason]] | None:
@@ -125,10 +129,7 @@ class _Diagnoser(Diagnoser):
         if borrowed := borrowing(request, greedy):
             reasons.append(borrowed)
             where += " by borrowing"
-        pods = [
-            (need.on_node, greedy.flavors.get(need.name, {}), greedy.counts.get(need.name, 0))
-            for need in request.needs
-        ]
+        pods = planned_pods(request, greedy.flavors, greedy.counts, greedy.placement)
         gone = [each.name for each in greedy.victims]
         reasons += filter(None, [beyond_hardware(request.snapshot, request.workload, pods, gone)])
         if greedy.outcome == "fits":

@@ -16,6 +16,7 @@ from reprieve.kueue.cache.admissibility import cluster_queue, refusal
 from reprieve.kueue.diagnosis.admitted import past_waiting
 from reprieve.kueue.diagnosis.alone import advised, assess_alone, plan_alone, unrescued
 from reprieve.kueue.diagnosis.analysis import Analysis
+from reprieve.kueue.diagnosis.causes.drift import drift_reasons, left_alone
 from reprieve.kueue.diagnosis.causes.gaps import refused, trusted
 from reprieve.kueue.diagnosis.causes.line import hold_reasons, in_its_turn, place_in_line
 from reprieve.kueue.diagnosis.causes.protections import PROTECTION, patience
@@ -28,6 +29,7 @@ from reprieve.kueue.diagnosis.fixes.repairs import reactivation
 from reprieve.kueue.diagnosis.fixes.rescue import rescue_fix
 from reprieve.kueue.diagnosis.victim import account_of, in_a_rescue, is_our_victim, not_weighed
 from reprieve.kueue.diagnosis.words import disagreement, eviction, kueues_words
+from reprieve.kueue.notices.hardware import NO_NODE
 from reprieve.kueue.request import Request
 from reprieve.kueue.steering import Steering
 from reprieve.search.problem import Cutoff
@@ -42,6 +44,7 @@ _TOLD_AS_REASONS = (
     "scan-ends",
     "pods-ready",
     "protected",
+    NO_NODE,
     GAVE_WAY,
 )
 """The codes of a plan's warnings that an explanation gives as reasons instead."""
@@ -115,7 +118,9 @@ class _Inquiry:
         self.stuck: Assessment | None = None
         """Its assessment, if Kueue tries it as it is and finds no way."""
         self.needs_fixes = False
-        settled = past_waiting(analysis.snapshot, workload) or being_rescued(analysis, workload)
+        settled = past_waiting(analysis.snapshot, workload, analysis.cluster.now) or being_rescued(
+            analysis, workload
+        )
         self.assessment = settled or self._waiting(analysis)
 
     def _waiting(self, analysis: Analysis) -> Assessment:
@@ -139,6 +144,10 @@ class _Inquiry:
                 found, self.rescue = with_rescue(analysis, name, found, self._cutoff)
         unmanaged = integration_off(analysis.snapshot, workload) or missing_class(analysis.snapshot, workload)
         self.needs_fixes = bool(unmanaged) or freed is not analysis or not found.starts
+        self.needs_fixes &= not (found.status == "behind" and found.reasons[0].code == "stuck-eviction")
+        if self._in_full:
+            drift = list(drift_reasons(analysis.snapshot, workload))
+            found = found.adding(*drift) if found.starts else replace(found, reasons=[*drift, *found.reasons])
         found = trusted(freed, workload, self.request, self.plan, found)
         if PROTECTION in found.blocking_rules and len(held) == 1 and is_held_for_protection(workload):
             return replace(found, status="held").adding(*held)
@@ -170,7 +179,7 @@ def _holds(analysis: Analysis, workload: Workload) -> list[Reason]:
     snapshot, reserved = analysis.snapshot, workload.condition("QuotaReserved")
     if workload.active and workload.has("QuotaReserved"):
         return []
-    found = hold_reasons(snapshot, workload, analysis.cluster.now)
+    found = [*left_alone(snapshot, workload), *hold_reasons(snapshot, workload, analysis.cluster.now)]
     rule = "Kueue admits nothing until the pods of every admitted workload are ready"
     if unready := analysis.once("awaited", lambda: sorted(snapshot.unready)):
         message = f"{rule} (waitForPodsReady.blockAdmission), and it still waits for {listed(unready)}."

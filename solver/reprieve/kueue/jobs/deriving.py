@@ -14,7 +14,7 @@ from reprieve_models.hints import HINTS
 from reprieve_models.jobs import PRIORITY_LABEL, Job
 from reprieve_models.kubeflow import KubeflowJob
 from reprieve_models.kubernetes import PriorityClass, Submitted
-from reprieve_models.workloads import ASSUMED
+from reprieve_models.workloads import ASSUMED, Workload
 
 MOST_COPIES = 200
 """The most Workloads that are derived from one Deployment or LeaderWorkerSet."""
@@ -60,19 +60,33 @@ def derived(store: Store, submission: Submission, name: str) -> Entry:
     return _completed(store, submission, {"metadata": metadata})
 
 
-def revised(store: Store, submission: Submission, workload: Entry) -> Entry:
-    """Kueue carries a change of a waiting job over to its Workload."""
+def revised(store: Store, submission: Submission, workload: Entry, anew: bool = False) -> Entry:
+    """Kueue carries a change of a waiting job over to its Workload.
+
+    A job that is submitted `anew` loses its age and its history. The Workload keeps its name here.
+    """
     manifest = workload.manifest()
+    if anew:
+        manifest["metadata"].pop("creationTimestamp", None)
+        manifest.pop("status", None)
     active = {key: value for key, value in manifest["spec"].items() if key == "active"}
-    return _completed(store, submission, {**manifest, "spec": active})
+    known = workload.model if isinstance(workload.model, Workload) else None
+    return _completed(store, submission, {**manifest, "spec": active}, known)
 
 
-def _completed(store: Store, submission: Submission, start: Mapping[str, Json]) -> Entry:
+def is_resubmitted(before: Entry, uid: str) -> bool:
+    """Whether a job that existed has been replaced by one with no `uid`, which is yet to be created."""
+    return isinstance(before.model, Submitted) and bool(before.model.uid) and not uid
+
+
+def _completed(
+    store: Store, submission: Submission, start: Mapping[str, Json], was: Workload | None = None
+) -> Entry:
     """Complete the start of a Workload's manifest from the job."""
     job, first, assumed = submission.job, submission.entries[0], _remarks(store, submission)
     with located(file=first.origin, object=first.title):
         pod_sets = _group_pod_sets(submission, assumed) if group_of(job) else job_pod_sets(store, first)
-    spec = {"queueName": queue_name(store, job), **_priority(store, job, pod_sets, assumed)}
+    spec = {"queueName": queue_name(store, job), **_priority(store, job, pod_sets, assumed, was)}
     metadata = start["metadata"]
     if assumed:
         notes = {**(metadata.get("annotations") or {}), ASSUMED: " ".join(assumed)}
@@ -114,9 +128,15 @@ def _group_pod_sets(submission: Submission, assumed: list[str]) -> list[Json]:
     return pod_sets
 
 
-def _priority(store: Store, job: Submitted, pod_sets: Sequence[Json], assumed: list[str]) -> Json:
+def _priority(
+    store: Store, job: Submitted, pod_sets: Sequence[Json], assumed: list[str], was: Workload | None
+) -> Json:
     kind, name = _priority_class(store, job, pod_sets)
     found = store.get(kind, name, PriorityClass)
+    if not found and was and was.priority is not None and was.priority_class:
+        is_default = not name and was.priority_kind == "PriorityClass"
+        if is_default or name == was.priority_class:  # The input lacks the class, but this shows its value.
+            return {"priority": was.priority}
     if name and not found:
         assumed.append(
             f"{kind} {name} is not in the input. Assumed priority 0. If the cluster lacks it too, "

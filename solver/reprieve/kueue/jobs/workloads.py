@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import count, islice
 
-from reprieve.kueue.jobs.deriving import MOST_COPIES, Submission, derived, revised
+from reprieve.kueue.jobs.deriving import MOST_COPIES, Submission, derived, is_resubmitted, revised
 from reprieve.kueue.jobs.eligibility import SUBMITTED, exemption, group_of, submitters, why_none
 from reprieve.kueue.jobs.notices import advice
 from reprieve.kueue.versions import release
@@ -130,7 +130,8 @@ def _differences(
             continue
         if old[0] and old[0].model != job and not group_of(job) and submission.kind != "CronJob":
             waiting = (each for each in known if not (each.has("QuotaReserved") or each.has("Finished")))
-            yield from ((each.key, revised(store, submission, present[each.key])) for each in waiting)
+            anew = is_resubmitted(old[0], job.uid)
+            yield from ((each.key, revised(store, submission, present[each.key], anew)) for each in waiting)
         for name in _names(submission, known, taken):
             was = present.get(key := f"{job.namespace}/{name}")
             if not (same_surroundings and old == submission.entries and _is_of(was, submission)):

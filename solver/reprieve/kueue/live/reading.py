@@ -1,6 +1,6 @@
 """Reads a live cluster once: all of it, or as much as a user of one namespace may see."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
@@ -18,6 +18,8 @@ from reprieve.kueue.live.objects import (
     served,
 )
 from reprieve_models.job_kinds import JOB_KINDS
+from reprieve_models.jobs import QUEUE_LABEL
+from reprieve_models.workloads import Workload
 
 ORIGIN = "the live cluster"
 _NAMESPACED = ("LimitRange", "LocalQueue", "Pod", "Workload")
@@ -61,16 +63,34 @@ class LiveReading:
             found += self._named(kinds.get(runtime), reference["name"], scope)
         return found
 
+    def owners(self, workloads: Iterable[Workload]) -> Iterator[Manifest]:
+        """Fetch the jobs of these Workloads, as far as the user may read them."""
+        wanted: dict[tuple[str, str], set[str]] = {}
+        for workload in workloads:
+            for owner in workload.owners:
+                if owner.kind in JOB_KINDS and not JOB_KINDS[owner.kind].is_general:
+                    wanted.setdefault((owner.kind, workload.namespace), set()).add(owner.name)
+        groups = {name: served(self.server, name) for name in {JOB_KINDS[kind].group for kind, _ in wanted}}
+        for (kind, namespace), names in wanted.items():
+            resource = groups[JOB_KINDS[kind].group].get(kind)
+            if resource and len(names) > 1:
+                queued = replace(resource, namespace=namespace, labels=QUEUE_LABEL)
+                found = self._if_allowed(queued, _as_kubectl_shows)
+                yield from (each for each in found if each["metadata"]["name"] in names)
+            else:
+                yield from self._named(resource, min(names), namespace)
+
     def _objects(self) -> Iterator[Manifest]:
         resources = {each.kind: each for each in resources_of(self.server)}
         if "ConfigMap" not in resources:
             self.hidden["ConfigMap"] = "forbidden"
-        placed, queues = self._with_nodes, dict[str, str]()
+        placed, stopping, queues = self._with_nodes, False, dict[str, str]()
         for resource in resources.values():
             for manifest in self._listed(resource):
                 if is_stray(resource, manifest):
                     continue
                 placed |= has_topology(manifest)
+                stopping |= resource.kind == "Workload" and _is_stopping(manifest)
                 if resource.kind == "LocalQueue":
                     spec = mapping(manifest.get("spec"))
                     queues[manifest["metadata"]["name"]] = str(spec.get("clusterQueue"))
@@ -85,7 +105,7 @@ class LiveReading:
         if placed:
             yield from chain.from_iterable(map(self._listed, NODES_AND_PODS))
         elif self.namespace:
-            yield from self._hardware(self.namespace)
+            yield from self._hardware(self.namespace, stopping)
 
     def _listed(self, resource: Resource) -> list[Manifest]:
         try:
@@ -118,16 +138,19 @@ class LiveReading:
                     place = each.get("positionInClusterQueue", 0) + 1
                     yield f"{self.namespace}/{each['metadata']['name']}", place
 
-    def _hardware(self, namespace: str) -> Iterator[Manifest]:
-        """Yield the nodes and the waiting pods. The many running pods are read only if one finds no node."""
+    def _hardware(self, namespace: str, stopping: bool) -> Iterator[Manifest]:
+        """Yield the nodes and the waiting pods.
+
+        The many running pods are read only if one finds no node, or an evicted Workload is `stopping`.
+        """
         waiting = replace(PODS, fields="status.phase=Pending,spec.nodeName=")
         pods = self._if_allowed(waiting) or self._if_allowed(replace(waiting, namespace=namespace))
         yield from self._if_allowed(NODES)
-        yield from (any(map(_is_unschedulable, pods)) and self._if_allowed(PODS)) or pods
+        yield from ((stopping or any(map(_is_unschedulable, pods))) and self._if_allowed(PODS)) or pods
 
-    def _if_allowed(self, resource: Resource) -> list[Manifest]:
+    def _if_allowed(self, resource: Resource, keep: Callable[[Manifest], Manifest] = slim) -> list[Manifest]:
         try:
-            return self.server.items(resource, slim)
+            return self.server.items(resource, keep)
         except ApiError as error:
             if error.code not in (403, 404):
                 raise
@@ -136,6 +159,12 @@ class LiveReading:
 
 def _is_unschedulable(pod: Manifest) -> bool:
     return any(each.get("reason") == "Unschedulable" for each in pod["status"].get("conditions", ()))
+
+
+def _is_stopping(workload: Manifest) -> bool:
+    status = mapping(workload.get("status"))
+    true = {each.get("type") for each in status.get("conditions") or () if each.get("status") == "True"}
+    return {"Evicted", "QuotaReserved"} <= true
 
 
 def _as_kubectl_shows(manifest: Manifest) -> Manifest:

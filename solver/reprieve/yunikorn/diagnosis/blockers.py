@@ -16,6 +16,7 @@ from reprieve.yunikorn.preemptor import Preemptor
 from reprieve.yunikorn.queues import Queue
 from reprieve_models.explanations import Reason
 
+_RESERVED = "Reserved for another ask"
 _MOST_PODS = 50
 """The most pods that are looked at for an example of how offsets and fences protect one."""
 
@@ -71,8 +72,7 @@ class _Sentences:
             terms = self._request.terms.get(name, NO_TERMS)
             causes = {
                 "Not schedulable": not node.schedulable and not self._ask.required_node,
-                "Reserved for another ask": not self._ask.required_node
-                and self._request.is_reserved_by_other(node),
+                _RESERVED: not self._ask.required_node and self._request.is_reserved_by_other(node),
                 "Ruled out by its selector, affinity or tolerations": terms.denied,
                 "Open only if pods that it may not run beside are evicted": terms.must_go,
                 "Open only while a pod that it must run beside stays": terms.companions,
@@ -80,6 +80,11 @@ class _Sentences:
             if self._ask.required_node in ("", name) and any(causes.values()):
                 closed.setdefault(next(why for why, holds in causes.items() if holds), []).append(name)
         yield from (f"{why}: {listed(names)}." for why, names in closed.items())
+        if reserved := closed.get(_RESERVED):
+            nodes = self._partition.nodes
+            held = listed(f"{key} (on {name})" for name in reserved for key in nodes[name].reservations)
+            yield f"The reservations are those of {held}. YuniKorn preempts on no node that is reserved."
+            yield "Deleting the pod of such an ask frees its node."
 
     def nodes(self) -> Iterator[str]:
         asked, preemptor = self._ask.resource, self._relaxations.preemptor(self._rules)

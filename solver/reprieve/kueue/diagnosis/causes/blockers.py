@@ -14,7 +14,7 @@ from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.cache.ledger import Share
 from reprieve.kueue.diagnosis.causes import nodes
 from reprieve.kueue.diagnosis.causes.configured import TriggeredPreemptor
-from reprieve.kueue.diagnosis.causes.occupants import room_lines
+from reprieve.kueue.diagnosis.causes.occupants import queues_in_the_way, room_lines
 from reprieve.kueue.diagnosis.causes.rules import RelaxedPreemptor
 from reprieve.kueue.diagnosis.causes.shortage import QuotaShortage, Want, title, uses
 from reprieve.kueue.preemption.policies import policies_of
@@ -27,6 +27,8 @@ _BEYOND_RULES = ("taints", "selector", "quota", "nodes", "inactive-victims")
 
 def blockers(request: Request, rules: Sequence[str]) -> list[Reason]:
     """What is lacking comes first, then what keeps the Workload from taking it."""
+    if rules and (unsuited := nodes.unsuited(request)):
+        return [unsuited]
     told = _Sentences(request, frozenset(rules))
     writers = {
         "taints": told.taints,
@@ -177,7 +179,8 @@ class _Sentences:
     def borrowers_only(self) -> Iterator[str]:
         yield "Another queue gives up workloads only while it borrows, that is, uses more than its own quota."
         within, borrowing = [], []
-        for queue in self._rivals:
+        first = queues_in_the_way(self._triggered, self._shortage.counts) if "nodes" in self._rules else ()
+        for queue in sorted(self._rivals, key=lambda index: self._tree.members[index].name not in first):
             branch = [self._tree.members[index] for index in self._preemptor.branch(queue)]
             held = [pair for pair in self._pairs if self._today.used[pair][queue]]
             safe = next((each for each in branch if not self._today.is_over(each.index, self._pairs)), None)

@@ -12,6 +12,7 @@ from reprieve.kueue.greedy import Nomination
 from reprieve.kueue.request import Request
 from reprieve.kueue.state import KueueState
 from reprieve.kueue.versions.release import GIVEN, release_object
+from reprieve.kueue.versions.scopes import switches_met
 from reprieve.kueue.versions.table import rows, switches
 from reprieve_models import Plan
 from reprieve_models.explanations import Reason
@@ -100,6 +101,7 @@ def fixed_later(cluster: Cluster, name: str) -> Reason | None:
     first = next(filter(starts_in, range(len(later))))
     row, before = later[first], release.row.values
     changed = [e for key, e in switches().items() if row.values.get(key, False) != before.get(key, False)]
+    changed = switches_met(state_as(cluster, KueueState).request(name), changed) or changed
     newest = [e for e in changed if all(r.values.get(e.name) == before.get(e.name) for r in later[:first])]
     details = [
         sentence(f"{'before that' if each in release.differences else 'from then on'}, {each.what}")

@@ -1,23 +1,23 @@
-"""A comparison of quota with the nodes, for flavors without a topology, where Kueue never looks at a node."""
+"""The reasons why pods that have quota find no node: more quota than hardware, taints, or other pods."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from reprieve.common.wording import count
 from reprieve.diagnosis.phrases import capped, listed, number, quantity
 from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve.placement.layout import Amounts
-from reprieve.placement.matching import has_labels
-from reprieve.placement.requests import pod_request
+from reprieve.kueue.diagnosis.causes.nodes import taint_name
+from reprieve.kueue.notices.hardware import BY_NODE, NodeRoom, Pods, belongs
+from reprieve.placement.layout import HOSTNAME
+from reprieve.placement.matching import has_labels, tolerates
 from reprieve_models.explanations import Reason
 from reprieve_models.kubernetes import Node, Pod
-from reprieve_models.quantities import to_amount, to_amounts
+from reprieve_models.quantities import to_amount
 from reprieve_models.workloads import Workload
 
-Pods = tuple[Amounts, Mapping[str, str], int]
-"""What each pod of a pod set requests, its flavor for each resource, and how many there are."""
-_WORKLOAD, _GROUP = "kueue.x-k8s.io/workload", "kueue.x-k8s.io/pod-group-name"
-_JOB_NAMES = ("job-name", "jobset-name", "trainjob-name", "originated-from-cr-name")
+_MOST_NODES = 3
+"""The most nodes of one pod set whose pods are listed."""
 
 
 def installed(snapshot: Snapshot, pair: Pair) -> dict[str, int] | None:
@@ -47,74 +47,101 @@ def against_quota(snapshot: Snapshot, pair: Pair, nodes: Mapping[str, int]) -> s
     return f"{quota}, but {have if nodes else 'no ready, schedulable node has its labels'}."
 
 
-def pods_of(snapshot: Snapshot, workload: Workload) -> list[Pod]:
-    owners = {(each.kind, each.name) for each in workload.owners}
-    jobs = {name for kind, name in owners if kind != "Pod"}
-    return [
-        pod
-        for pod in snapshot.store.models("Pod", Pod).values()
-        if pod.namespace == workload.namespace
-        and pod.phase not in ("Succeeded", "Failed")
-        and (
-            workload.name in (pod.annotations.get(_WORKLOAD), pod.labels.get(_GROUP))
-            or owners & {("Pod", pod.name), *((each.kind, each.name) for each in pod.owners)}
-            or any(value in jobs for key, value in pod.labels.items() if key.endswith(_JOB_NAMES))
-        )
-    ]
-
-
 def beyond_hardware(
     snapshot: Snapshot, workload: Workload, pod_sets: Sequence[Pods], victims: Collection[str] = ()
 ) -> Reason | None:
     """Say why pods that have quota find no node, if the input's Nodes show that."""
     if not snapshot.store.entries("Node"):
         return None
-    asked: dict[Pair, list[tuple[int, int]]] = {}
-    for pod, flavors, pods in pod_sets:
-        for name, flavor in flavors.items():
-            if pod.get(name) and pods and flavor not in snapshot.forest.levels:
-                asked.setdefault((flavor, name), []).append((pod[name], pods))
-    leaving = filter(None, map(snapshot.workload, [workload.key, *victims])) if asked else ()
-    ignored = {pod.key for each in leaving for pod in pods_of(snapshot, each)}
-    lines = [
-        line for pair in asked for line in _lacks(snapshot, workload, pair, asked[pair], victims, ignored)
-    ]
+    leaving = [workload.key, *victims]
+    lines = list(_beyond_quota(snapshot, pod_sets, leaving))
+    rooms = (NodeRoom(snapshot, each, leaving) for each in pod_sets if each.flavors)
+    short = [each for each in rooms if each.is_short()]
+    is_avoidable = short and not lines
+    lines += [line for room in short[:_MOST_NODES] for line in _lacks(snapshot, room)]
+    lines += [line for each in pod_sets for line in _booked_twice(snapshot, workload, each)]
+    pinned = [each.domain[HOSTNAME] for each in pod_sets if HOSTNAME in each.domain]
     message = "The nodes have less room than the quota. Here Kueue looks only at quota, to admit or to evict."
-    return Reason(code="hardware", message=message, details=capped(lines, 6)) if lines else None
+    if pinned:
+        message = "Kueue has pinned each of its pods to a node, and a pod cannot move if that has no room."
+    elif any(each.domain for each in pod_sets):
+        message = (
+            f"The Topology's lowest level is not {HOSTNAME}, so Kueue ignores single nodes and their taints."
+        )
+    advice = [BY_NODE] if is_avoidable and not pinned else []
+    return Reason(code="hardware", message=message, details=[*capped(lines, 6), *advice]) if lines else None
 
 
-def _lacks(
-    snapshot: Snapshot,
-    workload: Workload,
-    pair: Pair,
-    asked: Sequence[tuple[int, int]],
-    victims: Collection[str],
-    ignored: Collection[str],
-) -> Iterator[str]:
-    nodes, (flavor, resource) = installed(snapshot, pair), pair
-    if nodes is None:
-        return
-    gone = filter(None, map(snapshot.holding, [workload.key, *victims]))
-    others = in_use(snapshot, pair) - sum(each.usage.get(pair, 0) for each in gone)
-    ours, largest = sum(each * pods for each, pods in asked), max(each for each, _ in asked)
-    if others + ours > sum(nodes.values()):
-        yield against_quota(snapshot, pair, nodes)
-        if nodes and others:
-            taken, needed = number(resource, others), number(resource, ours)
-            yield f"Other workloads hold {taken} of that, and it needs {needed}."
-    if nodes and largest > max(nodes.values()):
-        needed, most = quantity(resource, largest), number(resource, max(nodes.values()))
-        yield f"One pod needs {needed}, and the largest node of flavor {flavor} has {most}."
-        return
-    held = {name: _held(snapshot, name, resource, ignored) for name in nodes}
-    free = {name: max(0, nodes[name] - sum(held[name].values())) for name in nodes}
-    if nodes and any(sum(left // each for left in free.values()) < pods for each, pods in asked):
-        for name in sorted(filter(held.__getitem__, nodes), key=lambda each: -free[each])[:3]:
-            pods = listed(f"{key} ({number(resource, n)})" for key, n in held[name].items())
-            left = f"{number(resource, free[name])} of its {quantity(resource, nodes[name])}"
-            yield f"Node {name} has {left} free, and a pod needs {number(resource, largest)}. It runs {pods}."
+def _beyond_quota(snapshot: Snapshot, pod_sets: Sequence[Pods], leaving: Collection[str]) -> Iterator[str]:
+    asked = Counter[Pair]()
+    for pods in pod_sets:
+        loose = ((name, e) for name, e in pods.flavors.items() if e not in snapshot.forest.levels)
+        asked.update({(flavor, name): pods.each.get(name, 0) * pods.number for name, flavor in loose})
+    for pair, ours in (+asked).items():
+        gone = filter(None, map(snapshot.holding, leaving))
+        others = in_use(snapshot, pair) - sum(each.usage.get(pair, 0) for each in gone)
+        if (nodes := installed(snapshot, pair)) is not None and others + ours > sum(nodes.values()):
+            yield against_quota(snapshot, pair, nodes)
+            if nodes and others:
+                taken, needed = number(pair[1], others), number(pair[1], ours)
+                yield f"Other workloads hold {taken} of that, and it needs {needed}."
 
 
-def _held(snapshot: Snapshot, node: str, resource: str, ignored: Collection[str]) -> dict[str, int]:
-    pods = (each for each in snapshot.topology.outside(node) if each.key not in ignored)
-    return {each.key: n for each in pods if (n := to_amounts(pod_request(each.spec)).get(resource, 0))}
+def _lacks(snapshot: Snapshot, room: NodeRoom) -> Iterator[str]:
+    pods, nodes = room.pods, list(filter(room.is_open, room.nodes))
+    domain = [f"{'node' if key == HOSTNAME else key} {value}" for key, value in pods.domain.items()][-1:]
+    place = listed(domain) or f"flavor {listed(pods.flavors.values())}"
+    for name, amount in room.asked.items():
+        if (most := max(_has(each, name) for each in room.nodes)) < amount:
+            largest = f"the largest node of {place} has {number(name, most)}"
+            yield f"One pod needs {quantity(name, amount)}, and {largest}."
+            return
+    if domain:
+        lack = f"has room for {sum(map(room.slots, nodes)) or 'none'}"
+        lack = lack if room.nodes else "is gone, cordoned or not ready"
+        yield f"Kueue puts {count(pods.number, 'pod')} in {place}, which {lack}."
+    yield from _closed(room)
+    shares = {e.name: min((left / room.asked[k], k) for k, left in room.free(e).items()) for e in nodes}
+    for node in sorted(filter(room.tenants, nodes), key=lambda each: -shares[each.name][0])[:_MOST_NODES]:
+        name = shares[node.name][1]
+        if held := [(pod, each[name]) for pod, each in room.tenants(node) if each.get(name)]:
+            left = f"{number(name, room.free(node)[name])} of its {quantity(name, _has(node, name))} free"
+            runs = listed(f"{pod.key} ({number(name, amount)})" for pod, amount in held)
+            needs = number(name, pods.each[name])
+            yield f"Node {node.name} has {left}, and a pod needs {needs}. It runs {runs}."
+            yield from _unplaced(snapshot, [pod for pod, _ in held]) if domain else ()
+
+
+def _has(node: Node, resource: str) -> int:
+    return to_amount(resource, node.allocatable.get(resource, 0))
+
+
+def _closed(room: NodeRoom) -> Iterator[str]:
+    tolerations, closed = [*room.pods.spec.tolerations, *room.tolerations], dict[str, list[str]]()
+    for node in (each for each in room.nodes if not room.is_open(each)):
+        taints = listed(taint_name(each) for each in node.taints if not tolerates(tolerations, [each]))
+        why = f"do not tolerate the taint {taints} of" if taints else "have a selector or affinity against"
+        closed.setdefault(why, []).append(node.name)
+    return (f"Its pods {why} {listed(names)}." for why, names in closed.items())
+
+
+def _unplaced(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator[str]:
+    """Name the owners of these pods that Kueue has admitted without saying where they run."""
+    for holding in snapshot.holdings(snapshot.by_queue):
+        if not holding.domain_requests and any(belongs(pod, holding.workload) for pod in pods):
+            held = f"{holding.name} holds quota in flavor {listed(flavor for flavor, _ in holding.usage)}"
+            yield f"{held} and has no topology assignment, so kube-scheduler placed it freely."
+
+
+def _booked_twice(snapshot: Snapshot, workload: Workload, pods: Pods) -> Iterator[str]:
+    """Say so if the topology assignments that name the pods' node add up to more than it has."""
+    layouts, key = snapshot.topology.layouts, (pods.domain.get(HOSTNAME, ""),)
+    leaves = (layouts[name].leaves.get(key) for name in pods.flavors.values() if name in layouts)
+    node, booked = next((each.node for each in leaves if each), None), snapshot.topology_usage.get(key, {})
+    if node and any(booked.get(name, 0) > _has(node, name) for name in node.allocatable):
+        others = (each for each in snapshot.holdings(snapshot.by_queue) if each.name != workload.key)
+        names = listed(
+            e.name for e in others if any(r.leaf == key for r in snapshot.topology.leaf_requests(e))
+        )
+        if names:
+            yield f"The topology assignment of {names} names node {node.name} too. Together they exceed it."

@@ -1,7 +1,6 @@
 """The effect of the line on a Workload: who goes before it, and whether that keeps it waiting."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterator
 from datetime import datetime
 
 from reprieve.common.wording import figure
@@ -12,6 +11,7 @@ from reprieve.kueue.cycle.entries import EntryResult
 from reprieve.kueue.cycle.holds import holds
 from reprieve.kueue.cycle.line import is_preempting, is_strict
 from reprieve.kueue.diagnosis.analysis import Analysis
+from reprieve.kueue.diagnosis.causes.leaving import slow_to_stop
 from reprieve.kueue.forecast import Prediction, QueuedWorkload
 from reprieve.kueue.preemption.policies import policies_of
 from reprieve.search.deadline import OutOfTimeError
@@ -20,6 +20,7 @@ from reprieve_models.explanations import Reason
 from reprieve_models.workloads import Workload
 
 _Assess = Callable[[str], Assessment]
+_CHOOSES_AGAIN = "RecomputeAssignmentUponPreemptionTargetsOverlap"
 
 
 def hold_reasons(snapshot: Snapshot, workload: Workload, now: datetime) -> list[Reason]:
@@ -39,9 +40,11 @@ def in_its_turn(
     except OutOfTimeError:
         message = "Time ran out before all who wait ahead of it had their turn, so it is taken alone."
         return alone.adding(Reason(code="line-unknown", message=message))
-    if prediction.starts:
+    if alone.starts and (slow := _slow_head(analysis, ours, prediction)):
+        behind, cause = slow
+    elif prediction.starts:
         return _after_others(analysis, ours, alone, prediction) if alone.starts else alone
-    if prediction.head.entry.name != ours.name:
+    elif prediction.head.entry.name != ours.name:
         behind, cause = _stuck_head(analysis, ours, prediction, alone_of)
     elif alone.starts:
         behind, cause = _no_room(analysis, prediction, "it", alone_of)
@@ -70,12 +73,28 @@ def _after_others(
     deed = f"evicts {listed(each.name for each in victims) or 'nobody'}"
     takers = listed(_takers(prediction))
     message = f"Kueue first starts {takers}. For this one it then {deed}."
-    reason = Reason(code="after-others", message=message)
-    if planned:
-        return replace(alone, reasons=[reason, *alone.reasons])
-    front = Reason(code="at-the-front", message=f"If it were first in line: {alone.summary}")
-    verdict = f"can start by preempting, once others have taken the free room: Kueue {deed}."
-    return Assessment("preempts", ours.name, verdict, [reason, front], cause=f"after {takers}, Kueue {deed}")
+    reasons = [Reason(code="after-others", message=message), *_shared_victim(analysis, ours, prediction)]
+    reasons.append(Reason(code="at-the-front", message=f"If it were first in line: {alone.summary}"))
+    turn = "had their turn" if planned else "taken the free room"
+    verdict = f"can start by preempting, once others have {turn}: Kueue {deed}."
+    cause, own = f"after {takers}, Kueue {deed}", alone.reasons if planned else []
+    return Assessment("preempts", ours.name, verdict, [*reasons, *own], cause=cause)
+
+
+def _shared_victim(analysis: Analysis, ours: QueuedWorkload, prediction: Prediction) -> Iterator[Reason]:
+    """A head of another queue goes first in the same cycle, and picks one of its victims."""
+    planned = {each.name for each in analysis.moment.head(ours)[1].victims}
+    others = (each for each in prediction.earlier if analysis.queued(each.name).line != ours.line)
+    shared = [
+        (each.name, victim.name) for each in others for victim in each.victims if victim.name in planned
+    ]
+    if shared and not analysis.snapshot.settings.on(_CHOOSES_AGAIN):
+        message = (
+            f"{shared[0][0]} goes first and picks the same victim, {shared[0][1]}, so Kueue skips this one "
+            "in that cycle. Each new job that does the same has it skipped again, perhaps without end."
+        )
+        cure = f"With the feature gate {_CHOOSES_AGAIN} (from v0.19.1), it chooses again within the cycle."
+        yield Reason(code="shared-victim", message=f"{message} {cure}")
 
 
 def _takers(prediction: Prediction) -> list[str]:
@@ -100,6 +119,22 @@ def _stuck_head(
     message = f"{order}. {head.name} comes first because {_precedence(head, ours)}, and it cannot start."
     reason = Reason(code="strict-order", message=message, details=details)
     return reason, f"waits behind {head.name}, the head of its queue ({cause})"
+
+
+def _slow_head(analysis: Analysis, ours: QueuedWorkload, prediction: Prediction) -> tuple[Reason, str] | None:
+    """The forecast takes victims to stop at once. A head whose victims do not stop holds up its line."""
+    for entry in prediction.earlier:
+        victims = [each.name for each in entry.victims if analysis.snapshot.holding(each.name)]
+        slow = list(slow_to_stop(analysis.snapshot, victims, analysis.cluster.now))
+        if slow and analysis.queued(entry.name).line == ours.line:
+            message = (
+                f"{entry.name} stays the head of ClusterQueue {ours.queue} until its victims have stopped, "
+                "whatever the queueingStrategy. Kueue tries nothing behind it."
+            )
+            details = capped([line for each in slow for line in (each.message, *each.details)])
+            cause = f"waits behind {entry.name}, the head of its queue (an eviction for that looks stuck)"
+            return Reason(code="stuck-eviction", message=message, details=details), cause
+    return None
 
 
 def _in_lines(head: Assessment) -> list[str]:

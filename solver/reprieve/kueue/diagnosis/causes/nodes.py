@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from reprieve.diagnosis.phrases import capped, listed
 from reprieve.kueue.diagnosis.causes.shortage import open_flavors, uncovered
+from reprieve.kueue.jobs.pod_sets import TOPOLOGY_ANNOTATIONS
 from reprieve.kueue.request import Need, Request
 from reprieve.placement.layout import Gang
 from reprieve.placement.matching import may_run_on, meets, tolerates
@@ -93,7 +94,10 @@ def topology_mismatch(request: Request, need: Need, flavor: str) -> str | None:
     if not any(flavor in slot.refusals for slot in need.slots):
         return None
     if levels and not need.placed:
-        return f"Flavor {flavor} has a topology and takes only pods that ask for one, which {pods} do not."
+        return (
+            f"Flavor {flavor} has a topology and takes only pods that ask for one, which {pods} do not. They "
+            f"ask with an annotation such as {TOPOLOGY_ANNOTATIONS['unconstrained']}."
+        )
     if not levels and need.placed:
         return f"Flavor {flavor} has no topology, and {pods} ask for one."
     for each in [level, *(layer.topology for layer in wanted.layers)] if wanted else ():
@@ -133,6 +137,26 @@ def no_flavor(request: Request) -> Reason:
     lines = lines or ["Its resources must come from exactly one flavor with a topology."]
     message = f"No flavor of {queue} suits its topology request."
     return Reason(code="no-flavor", message=message, details=capped(lines))
+
+
+def unsuited(request: Request) -> Reason | None:
+    """A pod set has no flavor at all, and those that it selects and tolerates refuse its topology request."""
+    for need in request.needs:
+        spec, closed = (
+            need.source.spec,
+            {name for e in need.slots if not open_flavors(e) for name in e.flavors},
+        )
+        chosen = (
+            each.name
+            for each in flavors_of(request, need)
+            if each.name in closed
+            and not (selector_conflicts(spec, each) or affinity_conflicts(spec, each))
+            and not untolerated(spec, each, each.node_taints)
+        )
+        if lines := [line for name in chosen if (line := topology_mismatch(request, need, name))]:
+            message = "No flavor that it selects and tolerates suits its topology request."
+            return Reason(code="no-flavor", message=message, details=capped(lines))
+    return None
 
 
 def topology_lines(request: Request) -> list[str]:

@@ -1,17 +1,19 @@
 """The reasons why a topology has no room for a pod set: what the nodes lack, and who fills them."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import starmap
 
 import numpy as np
 
+from reprieve.common.lazy import cached_property
 from reprieve.common.wording import count
 from reprieve.diagnosis.phrases import listed, noun, number, quantities, quantity, sentence
 from reprieve.kueue.diagnosis.causes.hardware import against_quota, installed, promised
 from reprieve.kueue.diagnosis.causes.nodes import gangs_of
 from reprieve.kueue.preemption.preemptor import Preemptor
-from reprieve.placement.layout import Amounts, Gang, Leaf, LeafKey, free_at
+from reprieve.placement.layout import Amounts, Gang, Layer, Leaf, LeafKey, free_at
 from reprieve.placement.matching import has_labels
 from reprieve.placement.requests import pod_request, total
 from reprieve.placement.verify import most_pods
@@ -36,6 +38,12 @@ def room_lines(preemptor: Preemptor, counts: Mapping[str, int]) -> Iterator[str]
             yield from nodes.obstacles() if tight else ()
     if not tight and gangs[1:]:
         yield _together(gangs, request.node_usage)
+
+
+def queues_in_the_way(preemptor: Preemptor, counts: Mapping[str, int]) -> set[str]:
+    """Return the queues whose Workloads fill the nodes that `room_lines` names."""
+    gangs = (each for each in gangs_of(preemptor.request, counts) if not each.barred)
+    return {name for gang in gangs for name in _Nodes(preemptor, gang).queues_in_the_way()}
 
 
 def _wish(gang: Gang) -> str:
@@ -99,6 +107,8 @@ class _Nodes:
                 self._members.setdefault(key, []).append(node)
         empty = {key: leaf._replace(capacity=self._allocatable(key)) for key, leaf in gang.leaves.items()}
         self._bare = replace(gang, leaves=empty)
+        self._running = list(self._snapshot.holdings(self._snapshot.by_queue))
+        self._partly_done = [each for each in self._running if each.workload.reclaimable_pods]
 
     def _allocatable(self, key: LeafKey) -> Amounts:
         return total(to_amounts(node.allocatable) for node in self._members[key])
@@ -106,7 +116,7 @@ class _Nodes:
     def room(self) -> str:
         gang = self._gang
         if not gang.layout.leaves:
-            return "No ready, schedulable node has the labels of this flavor and its topology."
+            return "No node that Kueue can use has the labels of this flavor and its topology."
         together = gang.required and gang.count > 1
         where = f"The best {gang.layout.levels[gang.level]} has" if together else "The nodes have"
         now, best = most_pods(gang, self._request.node_usage), most_pods(gang, self._at_best)
@@ -118,35 +128,64 @@ class _Nodes:
         return text
 
     def obstacles(self) -> Iterator[str]:
-        gang, out = self._gang, [each for each in self._all if self._why_out(each)]
-        if most_pods(self._bare, {}) < gang.count:
-            yield from self._too_small()
-        else:
-            able = [own for own in _by_domain(gang).values() if _room(self._bare, own, {}) >= gang.count]
-            best = max(able, key=lambda own: _room(gang, own, self._at_best))
-            filled = [(key, name) for key in best if (name := self._limit(key))]
-            for key, name in filled[:_MOST_NODES]:
-                yield self._filled(key, name)
-        if out:
+        yield from self._blockers(*self._nearest) if self._nearest else self._too_small()
+        if out := [each for each in self._all if self._why_out(each)]:
             yield f"Kueue leaves out {listed(f'node {each.name} ({self._why_out(each)})' for each in out)}."
 
     def _why_out(self, node: Node) -> str | None:
-        """Say why Kueue places no pod on a node, if that is so."""
-        if missing := [level for level in self._gang.layout.levels if level not in node.labels]:
-            return f"no label {missing[0]}"
-        return "cordoned" if node.unschedulable else None if node.has("Ready") else "not ready"
+        return self._snapshot.topology.why_out(node, self._gang.layout.levels)
+
+    @cached_property
+    def _nearest(self) -> tuple[tuple[str, ...], dict[LeafKey, Leaf]] | None:
+        """The domain that lacks least, among those that could hold the pods if they were empty."""
+        gang, usages = self._gang, (self._request.node_usage, self._at_best)
+        able = (each for each in _by_domain(gang).items() if _room(self._bare, each[1], {}) >= gang.count)
+        return max(able, key=lambda each: [_room(gang, each[1], used) for used in usages], default=None)
+
+    def queues_in_the_way(self) -> set[str]:
+        full = {key for key in self._nearest[1] if self._limit(key)} if self._nearest else set()
+        booked = self._snapshot.topology.leaf_requests
+        return {each.queue for each in self._running if any(e.leaf in full for e in booked(each))}
+
+    def _blockers(self, path: Sequence[str], leaves: Collection[LeafKey]) -> Iterator[str]:
+        gang = self._gang
+        if path and gang.count > 1 and len(leaves) > 1:
+            room = _room(gang, leaves, self._request.node_usage) or "none"
+            yield f"The nearest miss is {gang.layout.levels[gang.level]} {path[-1]}, with room for {room}."
+        filled = [(key, name) for key in leaves if (name := self._limit(key))]
+        filled.sort(key=lambda each: not self._done(each[0]))
+        yield from starmap(self._filled, filled[:_MOST_NODES])
 
     def _too_small(self) -> Iterator[str]:
+        """Name the lowest level whose domains, even when empty, are too small for what must lie in one."""
         gang, leaves = self._gang, list(self._bare.leaves.values())
         for name, amount in gang.pod.items() if leaves else ():
             largest = max(leaves, key=lambda leaf: leaf.capacity.get(name, 0))
-            alone = replace(self._bare, pod={name: amount})
-            if most_pods(alone, {}) < gang.count:
+            if largest.capacity.get(name, 0) < amount:
                 yield f"The hardware is the limit: {self._has(largest.key, name)}, and none has more."
             pair = gang.layout.name, name
             nodes = installed(self._snapshot, pair) if name != "pods" else None
             if nodes and sum(nodes.values()) < min(amount * gang.count, promised(self._snapshot, pair)):
                 yield against_quota(self._snapshot, pair, nodes)
+        wholes = [*reversed(gang.layers), Layer(gang.level if gang.required else -1, gang.count)]
+        for level, size in wholes if any(gang.slots(each.capacity) for each in leaves) else ():
+            domains: dict[tuple[str, ...], list[Leaf]] = {}
+            for leaf in leaves:
+                domains.setdefault(leaf.path[: level + 1], []).append(leaf)
+            room = {path: sum(gang.slots(each.capacity) for each in own) for path, own in domains.items()}
+            if room[best := max(room, key=room.__getitem__)] < size:
+                yield self._largest(domains[best], level, room[best], size)
+                return
+
+    def _largest(self, leaves: Sequence[Leaf], level: int, room: int, size: int) -> str:
+        gang, nodes = self._gang, sum(len(self._members[each.key]) for each in leaves)
+        what = "The flavor is too small: the pods may use"
+        if level >= 0:
+            what = f"Each {gang.layout.levels[level]} is too small: the largest, {leaves[0].path[level]}, has"
+        roomiest = max(leaves, key=lambda leaf: gang.slots(leaf.capacity))
+        limit = min(gang.pod, key=lambda name: roomiest.capacity.get(name, 0) // gang.pod[name])
+        holds = f"{count(nodes, 'node')}, with room for {room} of {size} pods"
+        return f"{what} {holds} ({self._has(roomiest.key, limit)})."
 
     def _limit(self, key: LeafKey) -> str | None:
         """Return the resource that keeps pods off a leaf, if any does.
@@ -167,13 +206,25 @@ class _Nodes:
         has = f"a pod limit of {amount}" if resource == "pods" else quantity(resource, amount)
         return f"{place} has {has}"
 
+    def _done(self, key: LeafKey) -> list[str]:
+        """Name the pod sets that book a leaf, although some of their pods have completed."""
+        return [
+            f"pod set {assigned.name} of {each.name}"
+            for each in self._partly_done
+            for assigned in (each.workload.admission.pod_set_assignments if each.workload.admission else ())
+            if assigned.topology_assignment
+            and any(done.name == assigned.name and done.count for done in each.workload.reclaimable_pods)
+            and any(self._gang.layout.key(e.values) == key for e in assigned.topology_assignment.domains)
+            and any(booked.leaf == key for booked in self._snapshot.topology.leaf_requests(each))
+        ]
+
     def _filled(self, key: LeafKey, resource: str) -> str:
         topology = self._snapshot.topology
         pods = (pod for node in self._members[key] for pod in topology.outside(node.name))
         requests = {pod.key: to_amounts(pod_request(pod.spec)) | {"pods": 1} for pod in pods}
         foreign = Counter({name: each.get(resource, 0) for name, each in requests.items()})
         held = Counter[str]()
-        for holding in self._snapshot.holdings(self._snapshot.by_queue):
+        for holding in self._running:
             here = (each for each in topology.leaf_requests(holding) if each.leaf == key)
             held[holding.name] += sum(each.amounts.get(resource, 0) for each in here)
         users = [f"pod {name} ({number(resource, n)})" for name, n in (+foreign).most_common()]
@@ -182,6 +233,11 @@ class _Nodes:
         sentences = [sentence(f"{self._has(key, resource)}, taken up by {listed(users)}")]
         if +foreign:
             sentences.append("Kueue did not place such a pod, and never evicts it, whatever its priority.")
+        if done := self._done(key):
+            sentences.append(
+                f"But in {listed(done)}, pods have completed. Kueue frees their quota, and keeps their nodes "
+                "booked. From v0.19.4 on, it frees them once a whole pod set is done (Kueue change 15219)."
+            )
         if idle := [name for name, _ in stay_first if name in self._within_policy - self._evictable]:
             wanted = listed((noun(name) for name in self._gang.pod if name != "pods"), last="or")
             sentences.append(f"Kueue does not weigh {listed(idle)} as a victim, as that holds no {wanted}.")

@@ -11,12 +11,10 @@ from reprieve.kueue.diagnosis.fixes.job_changes import JobManifest
 from reprieve.kueue.forecast import Forecast, Moment, Prediction, QueuedWorkload
 from reprieve.kueue.greedy import GreedyView, admits_at_once
 from reprieve.kueue.jobs.eligibility import SUBMITTED
-from reprieve.kueue.jobs.workloads import with_workloads
 from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.reading.manifests import entries, identity
 from reprieve.search.problem import Cutoff
 from reprieve.store import collect
-from reprieve_models.workloads import Workload
 
 _OF_THE_JOB = ("Workload", "WorkloadPriorityClass", *SUBMITTED)
 """The kinds of object in which a patch changes only the job, and nothing that others depend on."""
@@ -33,10 +31,11 @@ class DryRun:
     """A test of patches for one Workload: would Kueue start it if they were applied?"""
 
     def __init__(
-        self, analysis: Analysis, name: str, cutoff: Cutoff, rivals: Sequence[QueuedWorkload] = ()
+        self, analysis: Analysis, name: str, cutoff: Cutoff, rivals: Sequence[QueuedWorkload] | None = None
     ) -> None:
-        """`rivals` have their turns too. With none, the Workload is taken alone."""
-        self.analysis, self.rivals, self._cutoff = analysis, rivals, cutoff
+        """`rivals` have their turns too. Without that argument, the Workload is taken alone."""
+        self.analysis, self.rivals, self._cutoff = analysis, rivals or (), cutoff
+        self._is_alone = rivals is None
         self.request = analysis.state.request(name)
         self.job = JobManifest(analysis.snapshot, self.request.workload)
         self._answers: dict[object, bool | Prediction] = {}
@@ -64,6 +63,11 @@ class DryRun:
         rivals = self.rivals
         if rivals and ours.queue != self.request.queue.name:
             rivals = self.analysis.line(ours.queue)
+        elif not self._is_alone and ours.workload.created != self.request.workload.created:
+            passing = (each for each in self.analysis.line(ours.queue) if each.rank < ours.rank)
+            rivals = list(
+                {each.name: each for each in (*rivals, *passing) if each.name != ours.name}.values()
+            )
         prediction = Forecast(moment, [*rivals, ours]).predict(ours.name, self._cutoff) if rivals else None
         return True if prediction is None or prediction.starts else prediction
 
@@ -71,9 +75,7 @@ class DryRun:
         """Return the cluster and the Workload after the patches, or None if Kueue would then not try it."""
         variant, own = applied(self.analysis, patch_set, self.job.target)
         snapshot = variant.snapshot
-        changes = with_workloads(snapshot.store, collect(entries([("fix", own)], with_jobs=True)))
-        entry = changes.get("Workload", {}).get(self.request.workload.key)
-        workload = entry.model if entry and isinstance(entry.model, Workload) else self.request.workload
+        workload = self.job.workload_after(snapshot.store, collect(entries([("fix", own)], with_jobs=True)))
         queue = None if refusal(snapshot, workload) else cluster_queue(snapshot, workload)
         return (
             (variant.moment, QueuedWorkload.of(request_of(snapshot, workload, queue.name))) if queue else None

@@ -20,37 +20,55 @@ from reprieve.diagnosis.editing import (
 )
 from reprieve.diagnosis.phrases import listed, number, quantity
 from reprieve.kueue.cache.snapshot import Snapshot
+from reprieve.kueue.diagnosis.causes.drift import Drift, drift_of, job_of
+from reprieve.kueue.jobs.deriving import Submission, is_resubmitted, revised
+from reprieve.kueue.jobs.eligibility import exemption
 from reprieve.kueue.jobs.pod_sets import FEWEST_PODS, TOPOLOGY_ANNOTATIONS, parts_of
 from reprieve.kueue.jobs.workloads import Derived, jobs_of
 from reprieve.kueue.request import Need, Request
+from reprieve.store import Changes, Store
 from reprieve_models.jobs import PRIORITY_LABEL, QUEUE_LABEL, Job, Part, Path
-from reprieve_models.kubernetes import PriorityClass
+from reprieve_models.kubernetes import PriorityClass, Submitted
 from reprieve_models.quantities import to_amount
 from reprieve_models.workloads import Workload
 
 _REORDERABLE = ("JobSet",)
+_ROLLED_OUT = ("CronJob", "Deployment", "LeaderWorkerSet", "StatefulSet")
+"""The kinds that make new pods or Jobs when their template changes."""
+_OF_THE_SERVER = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields")
+_JOB_UIDS = ("controller-uid", "batch.kubernetes.io/controller-uid")
 
 
 class JobManifest:
-    """The manifest that stands for a Workload, and where in it each pod set is written."""
+    """The manifest that stands for a Workload, and where in it each pod set is written.
+
+    That is its job, if the input has it. Otherwise changes are tried on the Workload, and `offers` keeps
+    those from the user.
+    """
 
     def __init__(self, snapshot: Snapshot, workload: Workload) -> None:
-        self.snapshot, self.workload = snapshot, workload
+        self.snapshot, self.workload, self.drift = snapshot, workload, drift_of(snapshot, workload)
         jobs = jobs_of(snapshot.store, workload)
         parts = parts_of(jobs[0].model) if len(jobs) == 1 else []
         sizes = [(each.name, each.replicas * each.pods_each) for each in parts]
-        is_derived = isinstance(snapshot.store.entries("Workload")[workload.key], Derived)
-        self.is_job = is_derived and sizes == [(each.name, each.count) for each in workload.pod_sets]
+        self.is_job = sizes == [(e.name, e.count) for e in workload.pod_sets] and self._follows_its_job()
         model = jobs[0].model if self.is_job else None
         self._labels_at = model.labels_at if isinstance(model, Job) else ("metadata",)
         self.target = (jobs[0].kind, jobs[0].model.key) if self.is_job else ("Workload", workload.key)
         self.parts = {each.name: each for each in (parts if self.is_job else self._own_parts())}
-        self.form = self.target[0], tuple(self.parts.values())
+        self.exists = isinstance(model, Job) and bool(model.uid) and self.target[0] not in _ROLLED_OUT
+        """Whether the job is in a cluster already, where most changes need it to be submitted again."""
+        self.form = self.target[0], tuple(self.parts.values()), self.exists, self.drift
         """Equal for manifests in which the same change is written in the same way."""
-        self.note = None
-        if workload.owners and not self.is_job:
-            owner = workload.owners[0]
-            self.note = f"Make the change in {owner.kind} {owner.name}, from which Kueue makes this Workload."
+
+    def _follows_its_job(self) -> bool:
+        """Whether a change of the job in the input reaches the Workload. A live pod cannot be changed."""
+        store, workload = self.snapshot.store, self.workload
+        if isinstance(store.entries("Workload")[workload.key], Derived):
+            return not any(each.kind == "Pod" and each.uid for each in workload.owners)
+        found = job_of(self.snapshot, workload)
+        is_bound = workload.has("QuotaReserved") or workload.closed_gates
+        return bool(found and not is_bound and not exemption(store, found[1]))
 
     def _own_parts(self) -> Iterator[Part]:
         """Most kinds of job fix the order of their pod sets."""
@@ -60,11 +78,26 @@ class JobManifest:
             listed_at = path if movable else None
             yield Part(each.name, (*path, "template"), each.count, (*path, "count"), 1, listed_at)
 
-    def manifest(self, draft: WorkingCopy) -> Json:
-        return draft.edit(*(draft.job or self.target))
+    def workload_after(self, store: Store, changes: Changes) -> Workload:
+        """Return the Workload after a change of the manifest, without a look at all the other jobs."""
+        (kind, key), name = self.target, self.workload.key
+        entry = changes.get(kind, {}).get(key)
+        if entry and isinstance(job := entry.model, Submitted):
+            anew = is_resubmitted(store.entries(kind)[key], job.uid)
+            entry = revised(
+                store.changed(changes), Submission(job, [entry]), store.entries("Workload")[name], anew
+            )
+        return entry.model if entry and isinstance(entry.model, Workload) else self.workload
 
-    def labels(self, draft: WorkingCopy) -> Json:
-        labels: Json = section(self.manifest(draft), *self._labels_at, "labels")
+    def manifest(self, draft: WorkingCopy, in_place: bool = False) -> Json:
+        """`in_place` is for a change that Kubernetes allows in a suspended job, and that Kueue follows."""
+        manifest = draft.edit(*(draft.job or self.target))
+        if self.exists and not (in_place and self.drift == Drift()):
+            _as_new(manifest)
+        return manifest
+
+    def labels(self, draft: WorkingCopy, in_place: bool = True) -> Json:
+        labels: Json = section(self.manifest(draft, in_place), *self._labels_at, "labels")
         return labels
 
     def annotations(self, draft: WorkingCopy) -> Json:
@@ -105,6 +138,36 @@ class JobManifest:
         place |= {keys[field]: value for field, value in wish.items()}
 
 
+def _as_new(job: Json) -> None:
+    """Remove what the API server has added to a job, and would refuse in a new one."""
+    job.pop("status", None)
+    for key in _OF_THE_SERVER:
+        job["metadata"].pop(key, None)
+    if job["kind"] == "Job" and not job["spec"].get("manualSelector"):
+        job["spec"].pop("selector", None)
+        for metadata, key in product(
+            (job["metadata"], job["spec"]["template"].get("metadata") or {}), _JOB_UIDS
+        ):
+            (metadata.get("labels") or {}).pop(key, None)
+
+
+def renewals(job: JobManifest) -> Iterator[Patch]:
+    """Yield the patch that brings a Workload in step with its job, or with its priority class."""
+    priority, fields = job.drift
+    gains = [*([] if priority is None else [f"priority {priority}"]), *(f"the job's {e}" for e in fields)]
+    code = "priority" if priority is not None else "resubmit"
+
+    def write(draft: WorkingCopy) -> None:
+        manifest = job.manifest(draft)
+        if not job.is_job:
+            manifest["spec"]["priority"] = priority
+
+    if job.exists if job.is_job else priority is not None and not fields:
+        how = "Submit the job again as it is" if job.workload.owners else "Follow its priority class"
+        words = f"{how}, so that the Workload gets {listed(gains)}."
+        yield from [job.switch(code, words, write, size=Size.CORRECTION)] if gains else ()
+
+
 def other_queue(job: JobManifest, name: str) -> Patch:
     def write(draft: WorkingCopy) -> None:
         if job.is_job:
@@ -121,14 +184,16 @@ def priority(job: JobManifest, request: Request, rivals: Sequence[Workload]) -> 
     boost = request.workload.boost if settings.on("PriorityBoost") else 0
     others = {*request.table.priority.tolist(), *map(settings.priority, rivals)}
     own, steps = request.priority - boost, {each - boost + more for each in others for more in (0, 1)}
-    levels = sorted(each for each in steps if own < each <= HIGHEST_PRIORITY)
+    meant = own if job.drift.priority is None else max(own, job.drift.priority)
+    renewal = list(renewals(job)) if meant > own else []
+    levels = sorted(each for each in steps if meant < each <= HIGHEST_PRIORITY)
     classes = request.snapshot.store.models("WorkloadPriorityClass", PriorityClass).values()
-    higher = sorted((each for each in classes if each.value > own), key=lambda each: each.value)
+    higher = sorted((each for each in classes if each.value > meant), key=lambda each: each.value)
     if not levels:
-        return []
+        return renewal
 
     def label(draft: WorkingCopy, name: str) -> None:
-        job.labels(draft)[PRIORITY_LABEL] = name
+        job.labels(draft, in_place=job.workload.priority_kind != "PriorityClass")[PRIORITY_LABEL] = name
 
     def set_value(draft: WorkingCopy, step: int) -> None:
         job.manifest(draft)["spec"]["priority"] = levels[step - 1]
@@ -151,12 +216,12 @@ def priority(job: JobManifest, request: Request, rivals: Sequence[Workload]) -> 
         return f"Give it the priority class {chosen.name} ({chosen.value}, up from {own})."
 
     if not job.is_job:
-        return [Patch("priority", "owner", set_value, raising, len(levels))]
+        return [Patch("priority", "owner", set_value, raising, len(levels)), *renewal]
     existing = Patch("priority", "owner", lambda d, n: label(d, higher[n - 1].name), choosing, len(higher))
     created = Patch("priority", "admin", new_class, creating, len(levels))
     if not higher:
-        return [created]
-    return [existing, created] if higher[-1].value < levels[-1] else [existing]
+        return [created, *renewal]
+    return [existing, *([created] if higher[-1].value < levels[-1] else []), *renewal]
 
 
 def ungating(job: JobManifest) -> Patch:
@@ -186,7 +251,8 @@ def fewer_pods(job: JobManifest, need: Need) -> Iterator[Patch]:
     path, spare = part.replicas_at or (), (need.count - 1) // (pods_each * step)
 
     def write(draft: WorkingCopy, dropped: int) -> None:
-        manifest, left = job.manifest(draft), part.replicas - dropped * step
+        is_mutable = job.target[0] == "Job" and need.source.min_count is None
+        manifest, left = job.manifest(draft, in_place=is_mutable), part.replicas - dropped * step
         holder = section(manifest, *path[:-1])
         holder[path[-1]] = left
         if need.source.min_count is not None and need.source.min_count >= left:

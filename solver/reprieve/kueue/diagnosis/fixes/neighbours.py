@@ -55,7 +55,8 @@ def _joining(ours: Tree, theirs: Tree, implied: bool, meant: str | None, idle: s
     instead = f" instead of {root.name}" if implied and not other.queue else ""
     words = f"Put {listed(map(title, moving))} in cohort {cohort}{instead}: {title(other)} has {idle} idle."
     note = f"{root.name} looks like a misspelling of {cohort}." if meant else "They then lend to each other."
-    return switch("cohort", "admin", words, write, note=note, size=Size.CORRECTION if meant else Size.POLICY)
+    size = Size.CORRECTION if meant else Size.POLICY
+    return switch("cohort", "admin", words, write, note=note, size=size, reorganises=not meant)
 
 
 def _set_parent(manifest: Json, member: Member, cohort: str) -> None:

@@ -13,19 +13,24 @@ from itertools import islice
 from reprieve.api import solve
 from reprieve.common.wording import count
 from reprieve.contract.reporting import starts
-from reprieve.diagnosis.editing import PatchSet, Remedy, diff_of, fix_of, ranked, written
+from reprieve.diagnosis.editing import Json, PatchSet, Remedy, diff_of, fix_of, ranked, written
 from reprieve.diagnosis.phrases import fewer_pods, listed
 from reprieve.kueue.cycle.line import is_strict
 from reprieve.kueue.diagnosis.analysis import Analysis
+from reprieve.kueue.diagnosis.causes.leaving import slow_to_stop
 from reprieve.kueue.diagnosis.fixes.dry_run import DryRun, applied
 from reprieve.kueue.diagnosis.fixes.job_changes import JobManifest
 from reprieve.kueue.diagnosis.fixes.repairs import repairs
 from reprieve.kueue.diagnosis.fixes.search import FixSearch
 from reprieve.kueue.forecast import Prediction, QueuedWorkload
+from reprieve.kueue.jobs.deriving import is_resubmitted
+from reprieve.kueue.jobs.eligibility import SUBMITTED
 from reprieve.kueue.preemption.policies import policies_of
 from reprieve.kueue.steering import breaks_a_protection
+from reprieve.reading.manifests import identity
 from reprieve.search.deadline import OutOfTimeError
 from reprieve.search.problem import Cutoff
+from reprieve.store import Store
 from reprieve_models.explanations import Fix
 
 _MOST_REPAIRS = 8
@@ -67,7 +72,7 @@ def find_fixes(
             for each in found
             if repair or each.patch_set
         )
-    return [_fix(analysis, name, each) for each in ranked(remedies)], finished
+    return [_fix(analysis, each) for each in ranked(remedies)], finished
 
 
 def _repaired(
@@ -210,7 +215,7 @@ def _verified(analysis: Analysis, ours: QueuedWorkload, proposals: Iterable[Patc
 
 def _among_rivals(dry_run: DryRun, remedy: Remedy) -> Remedy:
     """Mark a remedy that starts the Workload alone, but not once its rivals have had their turns."""
-    late = dry_run.answer(remedy.patch_set) if dry_run.rivals else None
+    late = dry_run.answer(remedy.patch_set) if dry_run.rivals or dry_run.job.exists else None
     if not isinstance(late, Prediction):
         return remedy
     note = f"It would still wait behind {late.head.entry.name}."
@@ -231,9 +236,40 @@ def _passing(analysis: Analysis, ours: QueuedWorkload, remedy: Remedy) -> Remedy
     return remedy._replace(passed=passed or int(overtakes), notes=[*remedy.notes, note])
 
 
-def _fix(analysis: Analysis, name: str, remedy: Remedy) -> Fix:
-    store, workload = analysis.snapshot.store, analysis.snapshot.workload(name)
+def _fix(analysis: Analysis, remedy: Remedy) -> Fix:
+    """A fix has objects only if they are all of it, and each owns the fields that change in it."""
+    store = analysis.snapshot.store
     objects = written(store, remedy.patch_set, remedy.job)
-    if workload and any(patch.by == "owner" and patch.code != "reactivate" for patch in remedy.patch_set):
-        remedy = remedy._replace(notes=[JobManifest(analysis.snapshot, workload).note, *remedy.notes])
-    return fix_of(remedy, objects, diff_of(store, objects))
+    notes = [_how_to_apply(store, each) for each in objects]
+    shown = [each for each in objects if not _belongs_to_a_job(store, each)]
+    victims = [each.name for each in remedy.plan.victims if each.already_evicted]
+    notes += (each.message for each in slow_to_stop(analysis.snapshot, victims, analysis.cluster.now))
+    remedy = remedy._replace(notes=[*notes, *remedy.notes])
+    return fix_of(remedy, objects if shown == objects else [], diff_of(store, shown))
+
+
+def _belongs_to_a_job(store: Store, manifest: Json) -> bool:
+    """Whether it changes what Kueue copies from a job. The pods would still be those of the job."""
+    kind, key = identity(manifest)
+    if kind != "Workload" or not manifest["metadata"].get("ownerReferences"):
+        return False
+    return bool(
+        manifest["spec"] | {"active": True} != store.entries(kind)[key].manifest()["spec"] | {"active": True}
+    )
+
+
+def _how_to_apply(store: Store, manifest: Json) -> str | None:
+    kind, key = identity(manifest)
+    if _belongs_to_a_job(store, manifest):
+        owner = store.entries(kind)[key].manifest()["metadata"]["ownerReferences"][0]
+        return (
+            f"Make the change in {owner.get('kind')} {owner.get('name')} and submit it again. Do not edit "
+            "its Workload, which only describes the pods."
+        )
+    old = store.entries(kind).get(key) if kind in SUBMITTED else None
+    if old and is_resubmitted(old, manifest["metadata"].get("uid", "")):
+        return (
+            f"Kueue does not follow this in a job that exists, so delete {kind} {key} and create it again "
+            "(`kubectl replace --force`). It then queues as a new job."
+        )
+    return None

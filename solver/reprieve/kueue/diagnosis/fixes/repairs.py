@@ -22,6 +22,7 @@ from reprieve.kueue.diagnosis.fixes.job_changes import (
     JobManifest,
     kueue_object,
     other_queue,
+    renewals,
     requesting,
     without,
 )
@@ -55,15 +56,17 @@ def repairs(state: KueueState, name: str) -> Ways | None:
     wrong = missing_class(snapshot, workload)
     if wrong and (right := list(spelling.in_priority_class(job, wrong))):
         return [right]
+    renewal = [[patch] for patch in renewals(job) if job.drift.fields]
     if refused is None:
-        return _unusable(job, state.request(workload.key))
+        ways = _unusable(job, state.request(workload.key))
+        return ways and (renewal or ways)
     moves = [[patch] for patch in other_queues(job)]
     if local is None or queue is None:
-        return moves + [[patch] for patch in _missing_queue(snapshot, workload, local)]
+        return renewal or moves + [[patch] for patch in _missing_queue(snapshot, workload, local)]
     if local.stop_policy != "None":
         return [[resume("LocalQueue", local.key)], *moves]
     if refused.code == "inactive-queue":
-        ways = list(spelling.in_queue(snapshot, queue)), list(_activation(snapshot, queue))
+        ways = [list(spelling.in_queue(snapshot, queue)), list(_activation(snapshot, queue))]
         return [*filter(None, ways), *moves]
     if refused.code == "namespace-not-selected":
         return [[_admit_namespace(queue, workload.namespace)], *moves]

@@ -38,6 +38,8 @@ class FixSearch:
         self._preemptor = Preemptor(dry_run.request)
         self._needs = [] if dry_run.request.second_pass else self._job.editable(dry_run.request.needs)
         self._found = 0
+        self._is_renewed = False
+        """Submitting the job again is enough. Any other change to it would then work too, for that reason."""
 
     def alone(self) -> Iterator[PatchSet]:
         """Yield what starts it if nobody else waits. That is no patch at all if it starts as it is.
@@ -49,6 +51,8 @@ class FixSearch:
             yield {}
             return
         request, job, each = self._request, self._job, self._each
+        yield from each([patch] for patch in job_changes.renewals(job))
+        self._is_renewed = job.exists and bool(self._found)
         gate = [job_changes.ungating(job)] if request.eviction_ban and request.workload.closed_gates else []
         rank = (yield from each([patch] for patch in job_changes.priority(job, request, ())))[:1]
         steering = yield from each(self._steering())
@@ -119,7 +123,8 @@ class FixSearch:
     def _each(self, moves: Iterable[Move]) -> Generator[PatchSet, None, list[Patch]]:
         """Yield the least of each move that works, and return the patches of those that do not."""
         failed: list[Patch] = []
-        for move in moves:
+        for whole in moves:
+            move = [patch for patch in whole if not (self._is_renewed and patch.by == "owner")]
             if patch_set := smallest(move, self._dry_run.works):
                 self._found += 1
                 yield patch_set
