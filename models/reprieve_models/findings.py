@@ -48,7 +48,10 @@ class OtherEviction(Party):
 
 
 class Alternative(Result):
-    """The best plan in the state that the scheduler saw, to set beside what it did."""
+    """The best plan in the state that the scheduler saw, to set beside what it did.
+
+    Where several states reproduce an `excess` decision, it is the plan of the one in which least is spared.
+    """
 
     victims: list[Victim]
     flavors: Flavors = {}
@@ -115,6 +118,16 @@ class AuditedDecision(Result):
         return [each.name for each in self.evictions]
 
     @property
+    def parties(self) -> list[Party]:
+        """The preemptor and its victims."""
+        return [self.newcomer, *self.evictions]
+
+    @property
+    def affected(self) -> list[Party]:
+        """The parties, and those whom the proven smaller plan evicts."""
+        return [*self.parties, *(self.sufficient or ())]
+
+    @property
     def lost_work(self) -> float:
         return sum(each.lost_work or 0.0 for each in self.evictions)
 
@@ -155,6 +168,10 @@ class Losses(Result):
     needless_device_hours: float = 0.0
     cost: float | None = Field(default=None, description="At the report's price")
     needless_cost: float | None = None
+    spared_evictions: int | None = Field(
+        default=None,
+        description="Those that the smaller plans do not make, before netting. Null in older reports",
+    )
 
 
 class Group(Result):
@@ -166,6 +183,10 @@ class Group(Result):
     name: str
     suffered: Losses
     caused: Losses
+    bystander_in: list[int] = Field(
+        default=[],
+        description="The decisions in which it took no part, but whose smaller plan evicts from it",
+    )
 
 
 class Totals(Result):
@@ -196,6 +217,7 @@ class AuditReport(Result):
     decisions: list[AuditedDecision] = []
     other_evictions: list[OtherEviction] = []
     party: Group | None = Field(default=None, description="The queue or the workload that was asked about")
+    party_kind: Literal["queue", "workload"] | None = Field(default=None, description="What `party` is")
     by: str = Field(default="", description="What `groups` are: queue, namespace or label=KEY")
     groups: list[Group] = []
     price: float | None = Field(default=None, description="Of one device for an hour")

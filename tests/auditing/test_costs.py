@@ -7,8 +7,8 @@ import pytest
 from reprieve import InputError
 from reprieve.auditing import audit, narration
 from tests import builders as b
-from tests.kueue.auditing.histories import SMALL, History, codes, crowded
-from tests.shared import shared
+from tests.kueue.auditing.histories import SMALL, History, bystanding, codes, crowded, key_of
+from tests.shared import ROOT, shared
 
 MIG = "nvidia.com/mig-1g.10gb"
 
@@ -193,3 +193,64 @@ def test_yunikorns_history_has_groups_and_spans_too():
     report = audit(*files, by="queue", since=timedelta(days=7))
     assert sum(each.suffered.evictions for each in report.groups) == report.totals.evictions == 8
     assert sum(each.caused.needless_evictions for each in report.groups) == 1
+
+
+@pytest.mark.parametrize("options", [{}, {"objective": "victims,priority", "checkpoint": "25m", "price": 2}])
+def test_each_partys_own_figures_are_its_row(tmp_path, options):
+    history = bystanding()
+    rows = {each.name: each for each in history.audited(tmp_path, by="queue", **options).groups}
+    assert {name: row.suffered.needless_evictions for name, row in rows.items()} == {
+        "peer": 2,
+        "third": -1,
+        "team": 0,
+    }
+    for name, row in rows.items():
+        own = history.audited(tmp_path, queue=name, by="queue", **options)
+        assert [own.party] == own.groups == [row]
+        assert all(name in (each.by_queue, each.queue) for each in own.flows)
+        assert [each[0][1:] == each[-1][1:] for _, _, each in narration.group_tables(own)] == [True, True]
+
+
+def test_each_workloads_own_figures_are_its_row(tmp_path):
+    history = bystanding()
+    for _, _, manifest in history.writes:
+        manifest["metadata"]["labels"] = {"job": key_of(manifest)}
+    rows = history.audited(tmp_path, by="label=job").groups
+    assert len(rows) == 7
+    assert [history.audited(tmp_path, workload=each.name).party for each in rows] == rows
+
+
+def test_the_examples_robotics_has_one_figure():
+    [row] = (e for e in audit(ROOT / "examples/audit", by="queue").groups if e.name == "robotics")
+    assert audit(ROOT / "examples/audit", queue="robotics").party == row
+    assert (row.suffered.needless_evictions, row.bystander_in) == (10, [2, 65, 75])
+
+
+def test_a_decision_in_which_a_party_took_no_part_is_cited_but_not_listed_or_exported(tmp_path):
+    report = bystanding().audited(tmp_path, queue="third", export=tmp_path / "out")
+    assert [each.id for each in report.decisions] == [2]
+    assert [each.name for each in (tmp_path / "out").iterdir()] == ["decision-2.yaml"]
+    assert "took no part, but the smaller plan evicts from it: #1." in list(narration.footnotes(report))[1]
+
+
+def test_a_queue_that_exists_and_lost_nothing_is_told_so(tmp_path):
+    assert narration.headline(bystanding().audited(tmp_path, queue="idle")) == ["idle was not preempted."]
+
+
+def test_spared_evictions_are_told_even_if_the_plans_take_as_many_others(tmp_path):
+    small = [b.running(f"{team}/small", 1, minutes=10) for team in ("peer", "third")]
+    queues = b.queue("team", 4), b.queue("peer", 0), b.queue("third", 0)
+    history = History(b.flavor(), *queues, small, b.running("peer/large", 2), b.pending("team/new", 2))
+    report = history.preempt("team/new", "peer/small", "third/small").audited(tmp_path, queue="peer")
+    assert narration.headline(report)[1] == (
+        "The smaller plans would have spared 1 of those, but evicted its other jobs 1 time, which is as many."
+    )
+
+
+def test_yunikorns_parties_have_their_rows_and_a_misspelt_one_is_refused():
+    files = shared("cases/yunikorn/statedump.json"), shared("cases/yunikorn/events.json")
+    rows = audit(*files, by="queue").groups
+    assert [audit(*files, queue=each.name).party for each in rows] == rows != []
+    for kind in ("queue", "workload"):
+        with pytest.raises(InputError, match=f"no {kind} in the history"):
+            audit(*files, **{kind: "misspelt"})

@@ -84,7 +84,9 @@ def test_a_selection_keeps_ids_and_verdicts(starved, tmp_path, selection, ids, o
 
 
 def test_a_misspelt_selection_is_named(starved, tmp_path):
-    report = starved.audited(tmp_path, workload="nobody", queue="nowhere")
-    assert codes(report.warnings) == ["no-such-workload", "no-such-queue"]
+    with pytest.raises(InputError, match="no workload in the history is named 'nobody'"):
+        starved.audited(tmp_path, workload="nobody")
+    with pytest.raises(InputError, match="no queue in the history is named 'taem'; did you mean team"):
+        starved.audited(tmp_path, queue="taem")
     with pytest.raises(InputError, match="time zone"):
         starved.audited(tmp_path, since=b.NOW.replace(tzinfo=None))

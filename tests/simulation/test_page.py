@@ -52,3 +52,10 @@ def test_the_curves_show_every_seed(report, tmp_path, page_at):  # noqa: F811
     )
     assert line / band == pytest.approx(8 / 16, abs=0.01)
     assert "the mean of 3 seeds" in page.inner_text(".legend")
+
+
+def test_the_charts_labels_keep_their_size_on_a_phone(report, tmp_path, page_at):  # noqa: F811
+    page = page_at(saved(report, tmp_path), width=390)
+    boxes = page.locator("svg text").evaluate_all("all => all.map(e => e.getBoundingClientRect().toJSON())")
+    assert min(each["height"] for each in boxes) >= 13
+    assert all(10 < each["left"] < each["right"] < 380 for each in boxes)

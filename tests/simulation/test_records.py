@@ -146,6 +146,7 @@ def test_sacct_takes_classes_and_resources_from_the_manifests(tmp_path):
         ("mem=256G", "mem=lots", "line 2: alloctres: expected an amount"),
         ("|Submit|", "|Other|", "no column Submit; export with: sacct"),
         ("05:00|cpu", "soon|cpu", "line 4: elapsed"),
+        ("|2026-03-02T00:10:00|2026-03-03", "|46083.0069|2026-03-03", "line 2: start: expected a time"),
         ("|gold|PRE", '|"gold|PRE', "an open quotation mark"),
         ("JobID|", "JobID  Account\r------ -------\r", "cuts values short.*sacct -aXPD --array"),
     ],

@@ -11,7 +11,11 @@ from reprieve_models import InputError
 from reprieve_models.findings import AuditedDecision, Eviction, Group, Losses, Party
 
 _LABEL = "label="
-_IsParty = Callable[[Party], bool]
+IsParty = Callable[[Party], bool]
+
+
+def everyone(party: Party) -> bool:
+    return True
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,7 @@ class Accounting:
     def cost(self, device_hours: float | None) -> float | None:
         return None if self.price is None or device_hours is None else self.price * device_hours
 
-    def losses(self, decisions: Sequence[AuditedDecision], counts: _IsParty = lambda party: True) -> Losses:
+    def losses(self, decisions: Sequence[AuditedDecision], counts: IsParty = everyone) -> Losses:
         """Add up what these decisions cost the victims that `counts` accepts."""
         in_excess = [each for each in decisions if each.sufficient is not None]
         evicted = [one for each in decisions for one in each.evictions if counts(one)]
@@ -64,24 +68,62 @@ class Accounting:
             needless_device_hours=needless,
             cost=self.cost(lost),
             needless_cost=self.cost(needless),
+            spared_evictions=sum(counts(one) for each in in_excess for one in spared_in(each)),
         )
 
-    def groups(self, decisions: Sequence[AuditedDecision]) -> list[Group]:
-        """Return the groups that lost most first. Each side adds up to the whole."""
-        took_part: dict[str, list[AuditedDecision]] = defaultdict(list)
-        for each in decisions if self.by else ():
-            for name in set(map(self.group_of, [each.newcomer, *each.evictions, *(each.sufficient or ())])):
-                took_part[name].append(each)
-        found = (self.party(own, name, partial(self._is_in, name)) for name, own in took_part.items())
+    def groups(self, decisions: Sequence[AuditedDecision], among: IsParty = everyone) -> list[Group]:
+        """Split the figures of those whom `among` accepts, with the groups that lost most first."""
+        took_part = by_name(
+            decisions if self.by else (), lambda one: [self.group_of(one)] if among(one) else []
+        )
+        found = (self.party(own, name, partial(self.is_in, name, among)) for name, own in took_part.items())
         return sorted(found, key=lambda g: (-g.suffered.lost_device_hours, -g.suffered.evictions, g.name))
 
-    def party(self, decisions: Sequence[AuditedDecision], name: str, is_party: _IsParty) -> Group:
-        """Return what one workload, queue or group suffered as a victim, and caused as a preemptor."""
-        caused = [each for each in decisions if is_party(each.newcomer)]
-        return Group(name=name, suffered=self.losses(decisions, is_party), caused=self.losses(caused))
+    def party(self, decisions: Sequence[AuditedDecision], name: str, is_party: IsParty) -> Group:
+        """Return what one workload, queue or group suffered as a victim, and caused as a preemptor.
 
-    def _is_in(self, group: str, party: Party) -> bool:
-        return self.group_of(party) == group
+        `decisions` must include those in which only the smaller plan evicts from it.
+        """
+        caused = [each for each in decisions if is_party(each.newcomer)]
+        absent = (each for each in decisions if not any(map(is_party, each.parties)))
+        return Group(
+            name=name,
+            suffered=self.losses(decisions, is_party),
+            caused=self.losses(caused),
+            bystander_in=[each.id for each in absent if any(map(is_party, each.sufficient or ()))],
+        )
+
+    def is_in(self, group: str, among: IsParty, party: Party) -> bool:
+        return among(party) and self.group_of(party) == group
+
+
+def by_name(
+    decisions: Iterable[AuditedDecision], names_of: Callable[[Party], Iterable[str]]
+) -> dict[str, list[AuditedDecision]]:
+    """Return for each name the decisions that bear on its figures."""
+    found: dict[str, list[AuditedDecision]] = defaultdict(list)
+    for each in decisions:
+        for name in dict.fromkeys(name for party in each.affected for name in names_of(party)):
+            found[name].append(each)
+    return found
+
+
+def suffered_by(is_party: IsParty, decision: AuditedDecision) -> AuditedDecision:
+    """Return a decision with only this party's victims."""
+    return decision.model_copy(update={"evictions": list(filter(is_party, decision.evictions))})
+
+
+def share_of(is_party: IsParty, decisions: Iterable[AuditedDecision]) -> list[AuditedDecision]:
+    """Return the decisions with only the evictions that this party caused or suffered."""
+    return [each if is_party(each.newcomer) else suffered_by(is_party, each) for each in decisions]
+
+
+def spared_in(decision: AuditedDecision) -> list[Eviction]:
+    """Return the victims that the proven smaller plan leaves running."""
+    if decision.sufficient is None:
+        return []
+    taken = {each.name for each in decision.sufficient}
+    return [each for each in decision.evictions if each.name not in taken]
 
 
 def with_loss(eviction: Eviction, lost_s: float) -> Eviction:

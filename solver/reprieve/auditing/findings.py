@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from reprieve.auditing.costs import device_hours, known_device_hours, weighted_hours
+from reprieve.auditing.costs import device_hours, known_device_hours, share_of, suffered_by, weighted_hours
 from reprieve.auditing.narration import loss
 from reprieve.auditing.scheduler import Selection
 from reprieve.auditing.verdicts import PROTECTED_VICTIM
 from reprieve.common.wording import count, duration, figure
-from reprieve_models.findings import AuditedDecision, Eviction, Finding, Flow, Party
+from reprieve_models.findings import AuditedDecision, Eviction, Finding, Flow
 
 Decisions = Sequence[AuditedDecision]
 
@@ -35,20 +35,14 @@ class _Pattern(NamedTuple):
 
 def findings_of(decisions: Decisions, advice: Mapping[str, str], selection: Selection) -> list[Finding]:
     """Return the worst few of each kind. With a party, they are about what it did and what it suffered."""
-
-    def is_party(party: Party) -> bool:
-        return not selection.party or selection.is_party(party)
-
+    is_party = selection.is_party
     caused = [each for each in decisions if is_party(each.newcomer)]
-    suffered = [
-        each.model_copy(update={"evictions": list(filter(is_party, each.evictions))}) for each in decisions
-    ]
-    both = [one if is_party(one.newcomer) else other for one, other in zip(decisions, suffered, strict=True)]
+    suffered = [suffered_by(is_party, each) for each in decisions]
     kinds = {
         PROTECTED_VICTIM: _protected_victims(decisions),
         "repeated-preemptor": _repeated_preemptors(_taking(caused)),
         "victims-readmitted-first": _readmitted_first(_taking(suffered)),
-        "queue-loop": _queue_loops(_taking(both)),
+        "queue-loop": _queue_loops(_taking(share_of(is_party, decisions))),
         "most-evicted": _most_evicted(suffered),
         "lost-work": _losses(suffered, selection.workload),
         "skipped-flavor": _skipped_flavors(caused),

@@ -14,7 +14,7 @@ from reprieve_models import AuditedDecision, AuditReport, Finding
 from reprieve_models.findings import Eviction, Group, Losses, Saving
 from reprieve_models.plans import Flavors, Placement
 
-_NO_FORECAST = (
+NO_FORECAST = (
     "Savings are per decision and do not add up to a forecast: another choice changes all that follows."
 )
 _RULE_CODE = re.compile(r"\b[A-Z][0-9]*\b")
@@ -66,26 +66,27 @@ def subject(report: AuditReport) -> str:
 
 def headline(report: AuditReport) -> list[str]:
     totals = report.totals
+    if report.party:
+        return party_headline(report.party, report, report.decisions)
     if not totals.decisions:
         return ["No preemption matches." if report.selection else "The input shows no preemption."]
-    if report.party:
-        return _of_party(report.party, report)
     made = f"{count(totals.decisions, 'decision')} made {count(totals.evictions, 'eviction')}"
     whole = totals.losses or Losses()
     lost = "" if whole.unknown_losses == whole.evictions else f" and lost {_hours(whole)}"
     if totals.verdicts["uncertain"] == totals.decisions:
         return [f"{made}{lost}.", "None could be judged."]
-    return [f"{made}{lost}.", _needless(whole, report)]
+    return [f"{made}{lost}.", _needless(whole, report, report.decisions)]
 
 
-def _of_party(party: Group, report: AuditReport) -> list[str]:
+def party_headline(party: Group, report: AuditReport, decisions: Sequence[AuditedDecision]) -> list[str]:
+    """Say what a party suffered and caused. `decisions` are those in which it took part."""
     suffered, caused = party.suffered, party.caused
     lines = [f"{party.name} was not preempted."]
     if suffered.evictions:
         made = count(suffered.evictions, "eviction")
         lines = [f"{party.name} suffered {made} and lost {_hours(suffered)}."]
-        judged = report.totals.verdicts["uncertain"] < report.totals.decisions
-        lines.append(_needless(suffered, report) if judged else "None could be judged.")
+        judged = any(each.verdict != "uncertain" for each in decisions)
+        lines.append(_needless(suffered, report, decisions) if judged else "None could be judged.")
     if caused.evictions:
         lines.append(f"It caused {count(caused.evictions, 'eviction')}, which lost {_hours(caused)}.")
     return lines
@@ -103,17 +104,22 @@ def _amount(hours: float, unknown: int, evictions: int) -> str:
     return f"{'at least ' if unknown else ''}{count(hours, 'GPU-hour')}"
 
 
-def _needless(losses: Losses, report: AuditReport) -> str:
+def _needless(losses: Losses, report: AuditReport, decisions: Sequence[AuditedDecision]) -> str:
     needless, saved = losses.needless_evictions, losses.needless_device_hours
     worth = f", worth {money(abs(losses.needless_cost))}" if losses.needless_cost else ""
     work = f"{count(abs(saved), 'GPU-hour')} {'more' if saved < 0 else 'less'}{worth}"
     if report.objective != DEFAULT_OBJECTIVE:
         lead = f"By the objective {report.objective},"
-        if not report.totals.verdicts["excess"]:
+        if not (needless or saved or any(each.verdict == "excess" for each in decisions)):
             return f"{lead} no plan is proven better."
         change = count(abs(needless), f"{'more' if needless < 0 else 'fewer'} eviction")
         made = change if needless else "as many evictions"
         return f"{lead} the better plans would have made {made} and lost {work if saved else 'as much work'}."
+    if needless <= 0 and (spared := losses.spared_evictions):
+        return (
+            f"The smaller plans would have spared {spared} of those, but evicted its other jobs "
+            f"{count(spared - needless, 'time')}, which is {f'{-needless} more' if needless else 'as many'}."
+        )
     if needless <= 0:
         return "None is proven needless."
     proven = f"{count(needless, 'eviction')} {'is' if needless == 1 else 'are'} proven needless"
@@ -144,12 +150,39 @@ def money(value: float | None) -> str:
 
 def footnotes(report: AuditReport) -> Iterator[str]:
     """Yield what a reader of the headline's figures should know."""
-    losses = report.party.suffered if report.party else report.totals.losses or Losses()
+    if report.party:
+        yield from party_notes(report.party, report)
     if report.assumed_costs and report.totals.decisions:
         yield report.assumed_costs
+    if not report.party:
+        yield from _weighted(report.totals.losses or Losses())
+        yield from _of_controller(report)
+
+
+def party_notes(party: Group, report: AuditReport) -> Iterator[str]:
+    """Say how a party's net figure comes about."""
+    needless, spared = party.suffered.needless_evictions, party.suffered.spared_evictions or 0
+    plans = f"the {better(report)} plans would have"
+    if spared > needless > 0:
+        others = count(spared - needless, "time")
+        yield f"The {needless} is net: {plans} spared {spared}, but evicted its other jobs {others}."
+    elif needless < 0 and not spared:
+        yield f"In place of other victims, {plans} evicted from it {count(-needless, 'time')}."
+    if ids := party.bystander_in:
+        yield (
+            f"This counts {count(len(ids), 'decision')} in which it took no part, but the {better(report)} "
+            f"plan evicts from it: {', '.join(f'#{each}' for each in ids[:10])}{', ...' if ids[10:] else '.'}"
+        )
+    yield from _weighted(party.suffered)
+
+
+def _weighted(losses: Losses) -> Iterator[str]:
     if figure(losses.lost_weighted_hours) != figure(losses.lost_device_hours):
         weighted = count(losses.lost_weighted_hours, "weighted hour")
         yield f"By the weights, which count CPU and memory too, the loss is {weighted}."
+
+
+def _of_controller(report: AuditReport) -> Iterator[str]:
     if ours := [each for each in report.decisions if each.chosen_by == "reprieve"]:
         made = sum(len(each.evictions) for each in ours)
         spared = sum(
@@ -165,14 +198,15 @@ def footnotes(report: AuditReport) -> Iterator[str]:
 
 
 def group_tables(report: AuditReport) -> Iterator[tuple[str, list[str], list[list[str]]]]:
-    """Yield the title, the headings and the rows of each side. The last row is for the whole."""
-    whole = report.totals.losses or Losses()
-    groups = [*report.groups, Group(name="All", suffered=whole, caused=whole)]
+    """Yield the title, the headings and the rows of each side. The last row adds the others up."""
+    whole, party = report.totals.losses or Losses(), report.party
+    total = party or Group(name="", suffered=whole, caused=whole)
+    groups = [*report.groups, total.model_copy(update={"name": "All"})]
     first = report.by.partition("=")[2] or report.by.capitalize()
     for side in ("suffered", "caused"):
         cells = [_loss_cells(getattr(each, side), is_priced=report.price is not None) for each in groups]
         rows = [[each.name or "(none)", *own.values()] for each, own in zip(groups, cells, strict=True)]
-        yield f"Evictions {side}", [first, *cells[0]], rows
+        yield f"Evictions {f'that {party.name} ' if party else ''}{side}", [first, *cells[0]], rows
 
 
 def _loss_cells(losses: Losses, is_priced: bool) -> dict[str, str]:
@@ -218,7 +252,7 @@ def replays(report: AuditReport) -> str:
 def caveat(report: AuditReport) -> str:
     losses = f" Worse hours mean that the {better(report)} plans lose more work, with larger or older jobs."
     is_negative = any((each.device_hours or 0) < 0 for each in report.totals.savings)
-    return _NO_FORECAST + losses if is_negative else _NO_FORECAST
+    return NO_FORECAST + losses if is_negative else NO_FORECAST
 
 
 def total_savings(report: AuditReport) -> list[Saving]:

@@ -9,7 +9,9 @@ from math import ceil
 from typing import Any, NamedTuple
 
 from reprieve.auditing import narration
-from reprieve.auditing.costs import known_device_hours
+from reprieve.auditing.costs import known_device_hours, spared_in, suffered_by
+from reprieve.auditing.party_views import flow_cells, party_of, views_of
+from reprieve.auditing.scheduler import names_of
 from reprieve.common.wording import clock_time, count, figure
 from reprieve.pages import render
 from reprieve_models import AuditedDecision, AuditReport
@@ -18,8 +20,10 @@ from reprieve_models.plans import Flavors
 
 _MOST_BARS = 90
 """Bounds the bars of the timeline. A longer history gets a longer step for each bar."""
-_MOST_QUEUES = 10
-"""Bounds the rows and the columns of the table of who evicts whom."""
+_MOST_CHARACTERS = 60
+"""Bounds the width of the matrix of who evicts whom. A list takes the place of a wider one."""
+_NARROWEST_COLUMN = 8
+"""The characters that a cell of that matrix takes under a short name."""
 _STEPS = [
     (number * seconds, count(number, unit))
     for unit, seconds, numbers in (
@@ -40,6 +44,8 @@ KINDS = {
     "uncertain": "in uncertain decisions",
 }
 """What the timeline tells apart. An excess decision's evictions are of the first two kinds."""
+_OWN_KINDS = KINDS | {"needless": "that could be spared"}
+"""The same for one party. Its needless evictions are net over all decisions, so no bar can show them."""
 
 
 class _Bar(NamedTuple):
@@ -61,13 +67,13 @@ class _Timeline:
     levels: list[int]
     step: str
     totals: Counter[str]
+    kinds: dict[str, str]
 
 
 class _Matrix(NamedTuple):
     columns: list[str]
     rows: list[tuple[str, list[Flow | None]]]
     most: int
-    is_cut: bool
 
 
 def page_of(report: AuditReport) -> Iterator[str]:
@@ -77,10 +83,11 @@ def page_of(report: AuditReport) -> Iterator[str]:
         "audit.html",
         report=report,
         scheduler=narration.scheduler_name(report),
-        timeline=_timeline(report.decisions) if report.decisions else None,
+        timeline=_timeline(report),
+        flows=flow_cells(report.flows),
+        views=views_of(report),
         matrix=_matrix(report.flows),
         words=narration,
-        kinds=KINDS,
         row_of=partial(_row, report),
         other_of=_other,
         clock_time=clock_time,
@@ -89,7 +96,14 @@ def page_of(report: AuditReport) -> Iterator[str]:
     )
 
 
-def _timeline(decisions: Sequence[AuditedDecision]) -> _Timeline:
+def _timeline(report: AuditReport) -> _Timeline | None:
+    """Chart all evictions, or those that the report's party suffered."""
+    decisions, kinds = report.decisions, KINDS
+    if report.party:
+        own = map(partial(suffered_by, party_of(report)), decisions)
+        decisions, kinds = [each for each in own if each.evictions], _OWN_KINDS
+    if not decisions:
+        return None
     times = [int(each.time.timestamp()) for each in decisions]
     step, step_name = next(
         (each for each in _STEPS if max(times) - min(times) < each[0] * _MOST_BARS), _STEPS[-1]
@@ -99,7 +113,7 @@ def _timeline(decisions: Sequence[AuditedDecision]) -> _Timeline:
     stacks: dict[int, Counter[str]] = {}
     for time, decision in zip(times, decisions, strict=True):
         stack = stacks.setdefault(time // step - first, Counter())
-        needless = max(decision.needless, 0)
+        needless = len(spared_in(decision)) if report.party else max(decision.needless, 0)
         stack["needless"] += needless
         stack[decision.verdict if decision.verdict in KINDS else "needed"] += (
             len(decision.evictions) - needless
@@ -115,7 +129,7 @@ def _timeline(decisions: Sequence[AuditedDecision]) -> _Timeline:
         y = 100.0
         for kind in filter(stack.get, KINDS):
             y -= stack[kind] * unit
-            label = f"{clock_time(start(slot))}: {count(stack[kind], 'eviction')} {KINDS[kind]}"
+            label = f"{clock_time(start(slot))}: {count(stack[kind], 'eviction')} {kinds[kind]}"
             x, y_top, width, height = (
                 round(each, 2) for each in (slot * pitch, y, pitch * 0.82, stack[kind] * unit)
             )
@@ -123,28 +137,25 @@ def _timeline(decisions: Sequence[AuditedDecision]) -> _Timeline:
     style = "%H:%M:%S" if step < 60 else "%b %d %H:%M" if step < 86400 else "%Y-%m-%d"
     labelled = range(0, slots - slots // 10, ceil(slots / 8))
     ticks = [(round(slot * pitch, 2), start(slot).strftime(style)) for slot in labelled]
-    return _Timeline(bars, ticks, [top, top // 2, 0], step_name, sum(stacks.values(), Counter()))
+    return _Timeline(bars, ticks, [top, top // 2, 0], step_name, sum(stacks.values(), Counter()), kinds)
 
 
-def _matrix(flows: Sequence[Flow]) -> _Matrix:
-    takers: Counter[str] = Counter()
-    givers: Counter[str] = Counter()
-    for flow in flows:
-        takers[flow.by_queue] += flow.evictions
-        givers[flow.queue] += flow.evictions
-    rows, columns = (sorted(dict(each.most_common(_MOST_QUEUES))) for each in (takers, givers))
+def _matrix(flows: Sequence[Flow]) -> _Matrix | None:
+    rows, columns = sorted({each.by_queue for each in flows}), sorted({each.queue for each in flows})
+    width = max(map(len, rows), default=0) + sum(max(len(each), _NARROWEST_COLUMN) for each in columns)
+    if width > _MOST_CHARACTERS:
+        return None
     cells = {(flow.by_queue, flow.queue): flow for flow in flows}
     return _Matrix(
-        columns=[queue or "unknown" for queue in columns],
-        rows=[(by or "unknown", [cells.get((by, queue)) for queue in columns]) for by in rows],
+        columns=columns,
+        rows=[(by, [cells.get((by, queue)) for queue in columns]) for by in rows],
         most=max((flow.evictions for flow in flows), default=1),
-        is_cut=max(len(takers), len(givers)) > _MOST_QUEUES,
     )
 
 
 def _row(report: AuditReport, decision: AuditedDecision) -> dict[str, Any]:
     """Return what the page's script shows of a decision, already in words."""
-    parties, plan = [decision.newcomer, *decision.evictions], decision.alternative
+    plan = decision.alternative
     reasons = ", ".join(sorted({each.reason for each in decision.evictions}))
     why = f"Reason: {reasons}." if reasons else "Nobody was evicted."
     draining = [each.name for each in plan.victims if each.already_evicted] if plan else []
@@ -168,7 +179,7 @@ def _row(report: AuditReport, decision: AuditedDecision) -> dict[str, Any]:
         "kind": None if decision.kind == "preemption" else decision.kind,
         "caveat": caveat,
         "verdict": decision.verdict,
-        "names": _names(parties),
+        "names": _names(decision.parties),
         "story": list(narration.story(report, decision)),
         "rules": narration.rule_key(report, decision),
         "theirs": _side(decision.evictions, decision.flavors, decision.already_evicted, why),
@@ -189,8 +200,12 @@ def _names(parties: Sequence[Party]) -> list[str]:
     names = (
         name
         for each in parties
-        for whole in (each.name, each.alias, each.job and f"{each.namespace}/{each.job}".removeprefix("/"))
-        for name in (whole, whole.rpartition("/")[2], each.queue, each.namespace, *each.labels.values())
+        for name in (
+            *names_of(each.job, each.name, each.alias),
+            each.queue,
+            each.namespace,
+            *each.labels.values(),
+        )
     )
     return sorted({name.lower() for name in names if name})
 

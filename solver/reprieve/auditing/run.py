@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from functools import cache
 from pathlib import Path
 
-from reprieve.auditing.costs import Accounting
+from reprieve.auditing.costs import Accounting, share_of
 from reprieve.auditing.findings import findings_of, flows_of
 from reprieve.auditing.narration import rules_named
 from reprieve.auditing.scheduler import (
@@ -19,10 +19,12 @@ from reprieve.auditing.scheduler import (
     Judged,
     Selection,
     auditing_of,
+    names_of,
 )
 from reprieve.auditing.totals import poor_replay, totals_of
 from reprieve.common.fanout import Workers, usable_cores
 from reprieve.common.outputs import replacing
+from reprieve.common.spelling import completions, did_you_mean, near_names
 from reprieve.common.wording import some
 from reprieve.contract.options import Options
 from reprieve.history.sources import Source, open_sources
@@ -72,7 +74,8 @@ def audit(
         time_limit: Seconds for each search for a smaller plan.
         export: A folder that gets one file for each selected decision, which `load` reads.
         executor: Where decisions are judged. By default, in this process.
-        by: `queue`, `namespace` or `label=KEY`, to get the report's `groups`.
+        by: `queue`, `namespace` or `label=KEY`, to get the report's `groups`. They split a party's own
+            figures, if one is given.
         price: Of one GPU for an hour.
         checkpoint: The work between checkpoints, such as `1h`, `none` or `continuous`, for victims of which
             no annotation or policy says. `restart` is likewise how long they take to resume.
@@ -136,34 +139,45 @@ def run_audit(
     for batch in workers.results(history.work()):
         decisions += [each.decision for each in batch]
         if export is not None:
-            _save(batch, Path(export))
-            unsaved += [each.decision.id for each in batch if each.export is None]
+            listed = [each for each in batch if _is_listed(config.selection, each.decision)]
+            _save(listed, Path(export))
+            unsaved += [each.decision.id for each in listed if each.export is None]
         tick()
     return _report(history, history.summary(decisions), config, unsaved)
+
+
+def _is_listed(selection: Selection, decision: AuditedDecision) -> bool:
+    return selection.takes(decision.time, decision.parties, decision.id)
 
 
 def _report(
     history: History, summary: HistorySummary, config: AuditConfig, unsaved: Sequence[int]
 ) -> AuditReport:
-    selection, accounting, decisions = config.selection, config.accounting, summary.decisions
-    groups, named = accounting.groups(decisions), {rule for each in decisions for rule in rules_named(each)}
+    selection, accounting = config.selection, config.accounting
+    if selection.party:
+        _require_known(selection, summary)
+    costed = [each for each in summary.decisions if selection.takes(each.time, each.affected, each.id)]
+    decisions = [each for each in costed if _is_listed(selection, each)]
+    groups = accounting.groups(costed, selection.is_party)
+    named = {rule for each in decisions for rule in rules_named(each)}
     return AuditReport(
         scheduler=summary.scheduler,
         start=summary.start,
         end=summary.end,
         selection=str(selection),
         warnings=[
-            *poor_replay(decisions, summary.scheduler),
+            *poor_replay(summary.decisions, summary.scheduler),
             *summary.warnings,
             *_not_exported(unsaved),
             *_no_groups(accounting.by, groups),
         ],
         totals=totals_of(decisions, summary.other_evictions, accounting),
         findings=findings_of(decisions, history.advice, selection),
-        flows=flows_of(decisions),
+        flows=flows_of(share_of(selection.is_party, decisions)),
         decisions=decisions,
         other_evictions=summary.other_evictions,
-        party=accounting.party(decisions, selection.party, selection.is_party) if selection.party else None,
+        party=accounting.party(costed, selection.party, selection.is_party) if selection.party else None,
+        party_kind="workload" if selection.workload else "queue" if selection.queue else None,
         by=accounting.by,
         groups=groups,
         price=accounting.price,
@@ -171,6 +185,21 @@ def _report(
         objective=config.objective,
         rules={rule: meaning for rule, meaning in history.rules.items() if rule in named},
     )
+
+
+def _require_known(selection: Selection, summary: HistorySummary) -> None:
+    """Refuse a name that the history never shows, since "no preemption" would read as good news."""
+    parties = [*summary.other_evictions, *(one for each in summary.decisions for one in each.parties)]
+    queues = {*summary.queues, *(each.queue for each in parties)}
+    workloads = set(summary.workloads).union(*(names_of(e.job, e.name, e.alias) for e in parties))
+    for kind, name, known in (
+        ("workload", selection.workload, workloads),
+        ("queue", selection.queue, queues),
+    ):
+        if name and name not in known:
+            others = sorted(known)
+            near = did_you_mean(near_names(name, others) or completions(name, others))
+            raise InputError(f"no {kind} in the history is named {name!r}{near}")
 
 
 def _part_read(sources: Sequence[Source]) -> float:

@@ -1,6 +1,6 @@
 """This module is the interface between `audit` and a scheduler: what is asked, and what comes back."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple, Protocol
@@ -16,6 +16,15 @@ from reprieve_models.findings import AuditedDecision, OtherEviction, Party
 DEFAULT_OBJECTIVE = "fewest"
 ASSUMED_RELEASE = "assumed-release"
 """The code of the warning that the version or the gates were assumed. No verdict rests on that."""
+
+
+def names_of(job: str, *keys: str) -> set[str]:
+    """Return what a workload may be called: by its keys or its Job's name, with or without the namespace."""
+    names = {job}
+    for key in filter(None, keys):
+        namespace, _, bare = key.rpartition("/")
+        names |= {key, bare, f"{namespace}/{job}" if namespace and job else ""}
+    return names - {""}
 
 
 @dataclass(frozen=True)
@@ -38,11 +47,17 @@ class Selection:
         if self.since and self.until and self.since > self.until:
             raise InputError("it is later than until", field="since")
 
+    def covers(self, time: datetime, number: int | None = None) -> bool:
+        """Whether an eviction is among those asked for, whoever took part in it.
+
+        A history judges all of these, because a smaller plan may evict from a party that took no part.
+        """
+        return (not self.ids or number in self.ids) and (self.since or time) <= time <= (self.until or time)
+
     def takes(self, time: datetime, parties: Sequence[Party], number: int | None = None) -> bool:
         return (
-            (not self.ids or number in self.ids)
-            and (self.since or time) <= time <= (self.until or time)
-            and (not self.workload or any(map(self._is_named, parties)))
+            self.covers(time, number)
+            and (not self.workload or any(map(self.is_party, parties)))
             and (not self.queue or any(each.queue == self.queue for each in parties))
         )
 
@@ -52,15 +67,10 @@ class Selection:
         return self.workload or self.queue
 
     def is_party(self, party: Party) -> bool:
-        return self._is_named(party) if self.workload else party.queue == self.queue
-
-    def _is_named(self, party: Party) -> bool:
-        return any(self.names(name, party.job) for name in (party.name, party.alias))
-
-    def names(self, name: str, job: str) -> bool:
-        """Whether `workload` is this name or its Job's, with or without the namespace."""
-        namespace, _, bare = name.rpartition("/")
-        return self.workload in (name, bare, job, f"{namespace}/{job}")
+        """Whether the report is about this workload. With no party, it is about all."""
+        if self.workload:
+            return self.workload in names_of(party.job, party.name, party.alias)
+        return not self.queue or party.queue == self.queue
 
     def __str__(self) -> str:
         words = {
@@ -116,6 +126,9 @@ class HistorySummary:
     end: datetime | None
     scheduler: str
     """With the version that was modelled."""
+    queues: Collection[str]
+    workloads: Collection[str]
+    """The names that the history shows. Those of workloads are needed only if one was asked for."""
 
 
 class History(Protocol):
@@ -127,7 +140,7 @@ class History(Protocol):
     """What each rule says, in a sentence."""
 
     def work(self) -> Iterator[Callable[[], list[Judged]]]:
-        """Read on, and yield pieces of work that can be pickled and judge the selected decisions."""
+        """Read on, and yield pieces of work that can be pickled and judge what the selection covers."""
 
     def summary(self, decisions: list[AuditedDecision]) -> HistorySummary:
         """Add what only the end of the history shows, such as gaps and who started when."""

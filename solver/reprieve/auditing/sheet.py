@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import TextIO
 
 from reprieve.auditing import narration
-from reprieve.auditing.costs import Accounting, known_device_hours
+from reprieve.auditing.costs import Accounting, known_device_hours, spared_in
 from reprieve.common.wording import printable
 from reprieve_models import AuditedDecision, AuditReport
 from reprieve_models.findings import Eviction, OtherEviction, Saving
@@ -72,7 +72,7 @@ def _victim_columns(accounting: Accounting) -> Mapping[str, Callable[[Eviction, 
         "lost_device_hours": lambda v, d: _rounded(v.lost_device_hours),
         "lost_weighted_hours": lambda v, d: _rounded(v.lost_work),
         "cost": lambda v, d: _rounded(accounting.cost(v.lost_device_hours)),
-        "spared_by_smaller_plan": lambda v, d: "yes" if _is_spared(v, d.sufficient) else "no",
+        "spared_by_smaller_plan": lambda v, d: "yes" if v in spared_in(d) else "no",
         "preemptor": lambda v, d: d.preemptor,
         "preemptor_namespace": lambda v, d: d.newcomer.namespace,
         "preemptor_queue": lambda v, d: d.newcomer.queue,
@@ -83,10 +83,6 @@ def _victim_columns(accounting: Accounting) -> Mapping[str, Callable[[Eviction, 
         "moved_to": lambda v, d: " ".join(sorted({e for _, e in narration.pods_by_node(v.moved_to or {})})),
         "arrived": lambda v, d: {True: "yes", False: "no", None: ""}[v.arrived],
     }
-
-
-def _is_spared(victim: Eviction, enough: Iterable[Eviction] | None) -> bool:
-    return enough is not None and all(each.name != victim.name for each in enough)
 
 
 def _proven(decision: AuditedDecision) -> list[Saving]:

@@ -59,7 +59,9 @@ def _summary(terminal: Terminal, report: AuditReport) -> None:
     verdicts = [[name, str(number), meanings[name]] for name, number in totals.verdicts.items()]
     terminal.table(["Verdict", ">Decisions", "Meaning"], verdicts)
     terminal.say(narration.replays(report), "dim", indent=2)
-    if any(each.evictions or each.gpu_hours for each in totals.savings):
+    if report.party:
+        terminal.say(narration.NO_FORECAST, "dim", indent=2)
+    elif any(each.evictions or each.gpu_hours for each in totals.savings):
         savings = [
             [
                 narration.saving_label(each, scheduler),

@@ -197,6 +197,19 @@ def crowded(*more, asks=4, within="LowerPriority", config=None):
 SMALL = [f"team/small-{n}" for n in range(4)]
 
 
+def bystanding():
+    """Kueue takes peer's two jobs where one of third's would have done. Later it must take two of third's."""
+    queues = [b.queue("team", 8), b.queue("peer", 0), b.queue("third", 0), b.queue("idle", 0)]
+    small = [b.running(f"peer/small-{n}", 1, minutes=10 + n) for n in range(2)]
+    large = b.running("third/large", 2), b.running("team/own", 4, priority=900)
+    history = History(b.flavor(), *queues, small, *large, b.pending("team/new", 2))
+    history.preempt("team/new", "peer/small-0", "peer/small-1").release("peer/small-0", "peer/small-1")
+    history.admit("team/new").wait(90).finish("third/large")
+    for each in [*(b.running(f"third/small-{n}", 1, minutes=n) for n in range(2)), b.pending("team/next", 2)]:
+        history.create(each)
+    return history.wait(90).preempt("team/next", "third/small-0", "third/small-1")
+
+
 TEAM = "=1+1"
 NASTY = f"{TEAM}/[bold]\x1b[31m<script>document.title='run'<\\script><img src=x onerror=alert(1)>"
 

@@ -84,3 +84,13 @@ def test_the_last_dump_alone_gives_only_true_evictions():
     assert len(pairs[0]) > 40
     assert pairs[0] < pairs[1]
     assert {each.verdict for each in dump.decisions} == {"uncertain"}
+
+
+def test_an_excess_decision_shows_the_plan_that_its_figures_rest_on():
+    """In nine of these, the likeliest state has a plan that spares more than is proven."""
+    excess = [each for each in report_of("fair-sharing", "log").decisions if each.verdict == "excess"]
+    assert any(saving.certainty == "possible" for each in excess for saving in each.savings)
+    for each in excess:
+        assert each.alternative.evictions == each.sufficient
+        assert len(each.evictions) - len(each.sufficient) == each.needless
+        assert f"evicts {len(each.sufficient) or 'nobody'} instead" in each.notes[0].message

@@ -2,13 +2,17 @@
 // Names come from the cluster, so they only ever enter the page as text nodes.
 // The address is the only state: a control writes to it, and `follow` sets everything from it.
 const $ = (selector) => document.querySelector(selector);
-const { decisions, others } = JSON.parse($("#data").textContent);
+const { decisions, others, parties, flows } = JSON.parse($("#data").textContent);
 const scheduler = $("#data").dataset.scheduler;
 const findings = [...document.querySelectorAll("[data-ids]")];
-const allNames = new Set([...decisions, ...others].flatMap((each) => each.names));
+const allNames = [...new Set([...decisions, ...others].flatMap((each) => each.names))];
+// A report about one party has a view of that party alone, which needs no name.
+const ownParty = parties.find((each) => !each.names.length);
+const opening = { headline: [...$("h1").children], notes: [...$("#notes").children] };
+const NO_FILTER = { q: "", of: "", verdict: "", replay: "", finding: "" };
 const FIRST_ROWS = 25, MORE_ROWS = 200, MOST_VICTIMS = 3;
 const CONTROLS = { q: "#search", verdict: "#verdict", replay: "#replay", sort: "#sort" };
-const drawn = { filter: null, decision: null, rows: FIRST_ROWS, others: FIRST_ROWS, typing: false };
+const drawn = { filter: null, party: null, decision: null, rows: FIRST_ROWS, others: FIRST_ROWS, typing: false };
 
 function make(tag, className, ...children) {
   const node = document.createElement(tag);
@@ -48,6 +52,7 @@ const columns = {
   time: { title: "Time (UTC)", value: (d) => d.time, style: "time" },
   preemptor: { title: "Preemptor", value: (d) => d.preemptor, style: "wide", show: (d) => noted(d.preemptor, d.queue) },
   victims: { title: "Victims", value: (d) => victims(d)[0] ?? "", style: "wide", show: victimList },
+  part: { title: "Its part", value: (d) => (drawn.party ?? ownParty)?.parts[d.id] ?? "", style: "part" },
   evicted: { title: "Evicted", value: (d) => d.evicted, style: "number", worst: "Most evicted first" },
   needless: { title: "Needless", value: (d) => d.needless, style: "number", worst: "Worst first: most needless" },
   lost: { title: "Lost GPU-hours", value: (d) => d.lost ?? -1, style: "number", show: (d) => d.lost_text, worst: "Most GPU-hours lost first" },
@@ -66,7 +71,8 @@ function go(changes, replace = false) {
   const state = address();
   for (const [name, value] of Object.entries(changes)) value ? state.set(name, value) : state.delete(name);
   const hash = state.toString().replace(/^decision=(\d+)$/, "decision-$1");
-  history[replace ? "replaceState" : "pushState"](null, "", location.href.split("#")[0] + (hash && `#${hash}`));
+  const step = { opensDecision: Boolean(changes.decision) };
+  history[replace ? "replaceState" : "pushState"](step, "", location.href.split("#")[0] + (hash && `#${hash}`));
   follow();
 }
 
@@ -86,15 +92,61 @@ function follow() {
   if (decision !== drawn.decision) decision ? show(decision) : hide();
 }
 
+// Closing takes back the step that opened the decision, so that Back does not open it again.
+function leaveDecision() {
+  const wasOpenedHere = history.state?.opensDecision;
+  go({ decision: "" }, true);
+  if (wasOpenedHere) history.back();
+}
+
+// Whether a name is these pieces in order, with any text between them.
+function fits(name, [first, ...pieces]) {
+  if (!pieces.length) return name === first;
+  const last = pieces.pop();
+  let at = first.length;
+  const hasNext = (piece) => (at = name.indexOf(piece, at)) >= 0 && (at += piece.length) <= name.length - last.length;
+  return name.startsWith(first) && name.endsWith(last) && ["", ...pieces].every(hasNext);
+}
+
+// A word is taken as whole names if it is in quotes or fits some. Otherwise it may stand anywhere in a name.
 function termsOf(text) {
   return (text.toLowerCase().match(/\S+/g) ?? []).map((word) => {
-    const bare = word.replace(/^"|"$|\*/g, "");
-    const isExact = /^".+"$/.test(word) || allNames.has(word);
-    return (name) => isExact ? name === bare : name.includes(bare);
+    const pieces = word.replace(/^"|"$/g, "").split("*");
+    const isWhole = /^".+"$/.test(word) || allNames.some((name) => fits(name, pieces));
+    return (name) => fits(name, isWhole ? pieces : ["", ...pieces, ""]);
   });
 }
 
+function partyAsked() {
+  const name = $("#search").value.trim().replace(/^"(.+)"$/, "$1").toLowerCase(), kind = address().get("of");
+  const named = parties.filter((party) => party.names.some((each) => each.toLowerCase() === name));
+  return named.find((party) => party.kind === kind) ?? named[0];
+}
+
+function queueLink(name) {
+  const href = `#${new URLSearchParams({ q: name, of: "queue" })}`;
+  return name && !ownParty ? Object.assign(make("a", "", name), { href }) : name || "unknown";
+}
+
+// The figures above the filter become the party's own. Whoever is typing keeps their place in the window.
+function drawParty(party) {
+  const place = $("#search").getBoundingClientRect().top, pairs = party?.flows ?? flows;
+  drawn.party = party;
+  document.body.classList.toggle("of-one", Boolean(party));
+  $("#list").classList.toggle("with-part", Boolean(party ?? ownParty));
+  $("h1").replaceChildren(...party?.headline.map((text) => make("div", "", text)) ?? opening.headline);
+  $("#notes").replaceChildren(...party?.notes.map((text) => make("p", "soft", text)) ?? opening.notes);
+  $("#pairs tbody")?.replaceChildren(...pairs.map(([by, queue, evictions, hours]) => {
+    const heat = Object.assign(make("td", "number", evictions), { style: `--heat: ${evictions / pairs[0][2]}` });
+    const pair = make("td", "", queueLink(by), " evicts from ", queueLink(queue));
+    return make("tr", "", pair, heat, make("td", "number", hours));
+  }));
+  if (document.activeElement === $("#search")) scrollBy(0, $("#search").getBoundingClientRect().top - place);
+}
+
 function draw() {
+  const party = partyAsked();
+  if (party !== drawn.party) drawParty(party);
   const terms = termsOf($("#search").value), verdict = $("#verdict").value, replay = $("#replay").value;
   const evidence = findings[address().get("finding") - 1]?.dataset.ids.split(" ").map(Number);
   const isNamed = (each) => terms.every((matches) => each.names.some(matches));
@@ -102,7 +154,7 @@ function draw() {
   const { value } = columns[key], among = evidence && new Set(evidence);
   const found = decisions
     .filter((d) => (!verdict || d.verdict === verdict) && (!replay || d.replay === replay))
-    .filter((d) => (!among || among.has(d.id)) && isNamed(d))
+    .filter((d) => (!among || among.has(d.id)) && (party ? d.id in party.parts : isNamed(d)))
     .sort((a, b) => direction * ((value(a) > value(b)) - (value(a) < value(b))));
   $("#list tbody").replaceChildren(...found.slice(0, drawn.rows).map((d) => {
     const cells = Object.values(columns).map((each) => cell(each.title, each.style, (each.show ?? each.value)(d, terms)));
@@ -113,10 +165,14 @@ function draw() {
   });
   $("#more").hidden = found.length <= drawn.rows;
   $("#evidence").hidden = !evidence;
+  $("#clear").hidden = !(terms.length || verdict || replay || evidence);
   const rest = verdict || replay || evidence ? [] : others.filter(isNamed);
   drawOthers(rest);
   const also = others.length ? `, and ${rest.length} of ${others.length} other evictions below` : "";
-  $("#shown").textContent = `${found.length} of ${decisions.length} decisions${also}.`;
+  const isUnknown = !party && terms.some((matches) => !allNames.some(matches));
+  const remark = isUnknown ? " No eviction in this report has that name. Check its spelling."
+    : party ?? ownParty ? " The columns after its part are for the whole decision." : "";
+  $("#shown").textContent = `${found.length} of ${decisions.length} decisions${also}.${remark}`;
 }
 
 function drawOthers(found) {
@@ -187,7 +243,7 @@ for (const [name, control] of Object.entries(CONTROLS)) {
   $(control).oninput = () => {
     const goesOn = drawn.typing && name === "q";
     drawn.typing = name === "q";
-    go({ [name]: $(control).value }, goesOn);
+    go({ [name]: $(control).value, ...(name === "q" && { of: "" }) }, goesOn);
   };
 }
 $("#search").onchange = $("#search").onblur = () => { drawn.typing = false; };
@@ -199,9 +255,11 @@ $("#more").onclick = () => {
 };
 $("#more-others").onclick = () => { drawn.others += MORE_ROWS; draw(); };
 $("#evidence").onclick = () => { go({ finding: "" }); $("#search").focus(); };
-$("#detail").onclose = () => { if (drawn.decision && !$("#detail").open) go({ decision: "" }); };
+$("#clear").onclick = () => { $("#search").focus(); go(NO_FILTER); };
+$("#detail").onclose = () => { if (drawn.decision && !$("#detail").open) leaveDecision(); };
+$("main").onclick = (event) => { if (event.target.closest("a")) scrollTo(0, 0); };
 findings.forEach((link, index) => link.onclick = () => {
-  go({ q: "", verdict: "", replay: "", finding: index + 1 });
+  go({ ...NO_FILTER, finding: index + 1 });
   $("#decisions").scrollIntoView();
   $("#evidence").focus({ preventScroll: true });
 });

@@ -74,7 +74,7 @@ class KueueHistory:
 
     def work(self) -> Iterator[Slice]:
         steps = self._ticking(steps_of(self._sources, self._tick))
-        return slices_of(self._rebuilder.cases(steps), self._config)
+        return slices_of(self._rebuilder.cases(steps), self._config, self._rebuilder.asked)
 
     def summary(self, decisions: list[AuditedDecision]) -> HistorySummary:
         rebuilder = self._rebuilder
@@ -93,15 +93,12 @@ class KueueHistory:
         return HistorySummary(
             decisions=decisions,
             other_evictions=others,
-            warnings=[
-                *rebuilder.gaps.notices(),
-                *self._shortcomings(),
-                *self._unmatched(),
-                *self._of(release),
-            ],
+            warnings=[*rebuilder.gaps.notices(), *self._shortcomings(), *self._of(release)],
             start=min(filter(None, times), default=None),
             end=rebuilder.cluster.clock if rebuilder.cluster.clock > EPOCH else None,
             scheduler=release.scheduler,
+            queues=rebuilder.queues,
+            workloads=rebuilder.workloads,
         )
 
     def _ticking(self, steps: Iterable[Step]) -> Iterator[Step]:
@@ -169,15 +166,6 @@ class KueueHistory:
                 "--kueue-version and --feature-gates."
             )
             yield Notice(code=ASSUMED_RELEASE, message=message)
-
-    def _unmatched(self) -> Iterator[Notice]:
-        selection = self._config.selection
-        if selection.workload and not self._rebuilder.saw_workload:
-            message = f"No Workload or Job in the history is named {selection.workload!r}."
-            yield Notice(code="no-such-workload", message=message)
-        if selection.queue and not self._rebuilder.cluster.held("ClusterQueue", selection.queue):
-            message = f"No ClusterQueue is named {selection.queue!r} at the end of the history."
-            yield Notice(code="no-such-queue", message=message)
 
 
 def _without_circumstantial(decision: AuditedDecision) -> AuditedDecision:

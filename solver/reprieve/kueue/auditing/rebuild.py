@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from reprieve.auditing.scheduler import Selection
+from reprieve.auditing.scheduler import Selection, names_of
 from reprieve.common.wording import clock_time
 from reprieve.history.changes import HistoryGap, Listing, Revision, Step
 from reprieve.kueue.api import marks
@@ -64,7 +64,11 @@ class Rebuilder:
         self.start: datetime | None = None
         self.streamed: set[str] = set()
         """The kinds whose writes the history follows."""
-        self.saw_workload = False
+        self.queues: set[str] = set()
+        self.workloads: set[str] = set()
+        """The names that the history shows. Those of Workloads are kept only if one was asked for."""
+        self.asked: set[str] = set()
+        """The keys of the Workloads that have the name that was asked for."""
         self._selection, self._has_streams = selection, has_streams
         self._cases: deque[AuditCase] = deque()
         self._groups: dict[str, _Group] = {}
@@ -152,9 +156,9 @@ class Rebuilder:
         is_dated = self.cluster.advance(change, old)
         if self.start is None and change.how in ("created", "written") and self.cluster.clock > EPOCH:
             self.start = self.cluster.clock
+        self._note_names(change)
         if change.kind == "Workload":
             self._note_version(change)
-            self.saw_workload |= self._selection.names(change.key, change.owner)
             self._workload_changed(change, old, previous_time)
         if write := self.cluster.apply(change, is_dated):
             for case in self._cases:
@@ -173,6 +177,17 @@ class Rebuilder:
             move.admissions.append(write)
         if group and evidence.is_rescued(workload) and write in group.case.later:
             group.case.admissions.append(write)
+
+    def _note_names(self, change: Revision) -> None:
+        if change.kind == "ClusterQueue":
+            self.queues.add(change.key)
+        elif change.kind == "Workload" and self._selection.party:
+            if (workload := workload_of(change.entry)) and workload.admission:
+                self.queues.add(workload.admission.cluster_queue)
+            names = names_of(change.owner, change.key) if self._selection.workload else set()
+            self.workloads |= names
+            if self._selection.workload in names:
+                self.asked.add(change.key)
 
     def _note_version(self, change: Revision) -> None:
         """Under MultiKueue another cluster's manager writes here too, but only ours evicts and admits."""

@@ -110,10 +110,10 @@ def first_only(options: Options) -> Options:
     return replace(options, objective=options.objective._replace(measures=options.objective.measures[:1]))
 
 
-def sufficient(optima: Sequence[Optimum]) -> list[Eviction] | None:
-    """Return the evictions of the plan that spares least over all states, if it spares any."""
+def least_sparing(optima: Sequence[Optimum]) -> Optimum | None:
+    """Return the optimum that the proven saving rests on, if every state has a better plan than Kueue's."""
     worst = min(optima, key=lambda each: each.gain(each.open_to_kueue))
-    return worst.evictions(worst.open_to_kueue) if worst.gain(worst.open_to_kueue) > 0 else None
+    return worst if worst.gain(worst.open_to_kueue) > 0 else None
 
 
 def savings_of(decision: AuditedDecision, optima: Sequence[Optimum]) -> list[Saving]:

@@ -1,7 +1,7 @@
 """This module cuts a history into slices, each of which one worker can judge alone."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from reprieve.auditing.scheduler import AuditConfig, Judged
@@ -40,10 +40,11 @@ class Slice:
         return judged
 
 
-def slices_of(cases: Iterable[AuditCase], config: AuditConfig) -> Iterator[Slice]:
+def slices_of(cases: Iterable[AuditCase], config: AuditConfig, asked: Collection[str]) -> Iterator[Slice]:
     """Yield the selected cases in slices.
 
-    The changes of a case that is not selected go to the next one that is.
+    The changes of a case that is not selected go to the next one that is. `asked` has the keys of the
+    Workload that the report is about, as far as the history has been read.
     """
     state = _assumed(config)
     unsent: Changes = {}
@@ -55,7 +56,9 @@ def slices_of(cases: Iterable[AuditCase], config: AuditConfig) -> Iterator[Slice
             owed.update(entries if current else {})
             for key in [key for key, entry in entries.items() if entry is None]:
                 del known[key]
-        if not config.selection.takes(case.time, case.parties, case.number):
+        if not config.selection.covers(case.time, case.number):
+            continue
+        if config.selection.workload and not _may_affect(case, state, asked):
             continue
         current = current or Slice({kind: dict(entries) for kind, entries in state.items()}, [], config)
         current.cases.append(replace(case, changes={kind: owed for kind, owed in unsent.items() if owed}))
@@ -65,6 +68,12 @@ def slices_of(cases: Iterable[AuditCase], config: AuditConfig) -> Iterator[Slice
             current = None
     if current:
         yield current
+
+
+def _may_affect(case: AuditCase, state: Changes, keys: Collection[str]) -> bool:
+    """Whether one of these Workloads took part, or holds quota in a state in which the case may be judged."""
+    near = {each.name for each in case.parties} | {each.key for each in (*case.earlier, *case.later)}
+    return any(key in near or key in state.get("Workload", ()) for key in keys)
 
 
 def _assumed(config: AuditConfig) -> Changes:

@@ -27,7 +27,7 @@ from reprieve.kueue.auditing.parties import listed
 from reprieve.kueue.auditing.protections import protected_notes
 from reprieve.kueue.auditing.releases import release_doubts
 from reprieve.kueue.auditing.rescues import judged_as_rescue
-from reprieve.kueue.auditing.savings import Optimum, evictions_in, first_only, savings_of, sufficient
+from reprieve.kueue.auditing.savings import Optimum, evictions_in, first_only, least_sparing, savings_of
 from reprieve.kueue.auditing.states import (
     CandidateState,
     StateSearch,
@@ -72,7 +72,10 @@ def judge(case: AuditCase, snapshot: Snapshot, config: AuditConfig) -> Judged:
 def _judged(
     decision: AuditedDecision, search: StateSearch, config: AuditConfig
 ) -> tuple[AuditedDecision, CandidateState]:
-    """Return the verdict, and the likeliest state. Most decisions need no look beyond the first."""
+    """Return the verdict, and the state that it rests on: that of the plan shown, or else the likeliest.
+
+    Most decisions need no look beyond the first state.
+    """
     remaining = search.found()
     first = next(remaining, None)
     if first is None:
@@ -94,13 +97,13 @@ def _judged(
         corroborated=is_confirmed and any(each.shortages for each in search.case.messages),
     )
     if likeliest not in optima and _violations(likeliest):
-        decision = _illegal(decision, [_violations(each) for each in states])
+        decision, basis = _illegal(decision, [_violations(each) for each in states]), likeliest
     else:
-        decision = _compared(decision, _optima(decision, states, optima, config), config)
+        decision, basis = _compared(decision, _optima(decision, states, optima, config), config)
     if decision.verdict in _ACCUSATIONS and search.case.messages and not is_confirmed:
         message = "What Kueue wrote on the preemptor fits none of the states that reproduce its choice."
         decision = doubted(decision, Notice(code="other-figures", message=message))
-    return decision, likeliest
+    return decision, basis
 
 
 def _optima(
@@ -121,22 +124,29 @@ def _optima(
     return optima
 
 
-def _compared(decision: AuditedDecision, optima: Sequence[Optimum], config: AuditConfig) -> AuditedDecision:
-    likeliest = optima[0]
-    spared = [each.gain(each.open_to_kueue) > 0 for each in optima]
+def _compared(
+    decision: AuditedDecision, optima: Sequence[Optimum], config: AuditConfig
+) -> tuple[AuditedDecision, CandidateState]:
+    """An `excess` decision shows the plan that its proven saving rests on, so that the two agree."""
+    likeliest, proven = optima[0], least_sparing(optima)
+    basis = proven or likeliest
+    spares = likeliest.gain(likeliest.open_to_kueue) > 0
     possible = likeliest.gain(likeliest.anywhere) > 0
-    shown = likeliest.open_to_kueue if spared[0] else likeliest.anywhere
+    shown = basis.open_to_kueue if spares else basis.anywhere
     better, needed = is_better(config), evictions_in(shown)
     smaller = f"A legal plan {'' if config.is_for_fewest else f'{better}. It '}evicts {needed or 'nobody'}"
     smaller += f" instead of {len(decision.evictions)}" if needed != len(decision.evictions) else " too"
     smaller += ", by waiting for earlier evictions" if not needed and shown.victims else ""
-    smaller += "" if shown is likeliest.same else ", with other flavors"
+    smaller += "" if shown is basis.same else ", with other flavors"
     verdict: Judgement
-    if all(spared):
+    if proven:
         kind = "smaller" if config.is_for_fewest else "better"
         others = f" A {kind} plan exists in all {len(optima)} states that reproduce the choice."
+        others += (
+            "" if proven.state is likeliest.state else " This one is from the state in which least is spared."
+        )
         verdict, code, message = "excess", "excess", f"{smaller}.{others if optima[1:] else ''}"
-    elif spared[0]:
+    elif spares:
         message = f"{smaller}. But another state reproduces the choice too, and does not bear that out."
         verdict, code = "uncertain", "states-disagree"
     elif not likeliest.proven:
@@ -152,15 +162,14 @@ def _compared(decision: AuditedDecision, optima: Sequence[Optimum], config: Audi
         message = f"No legal plan {better} without reaching a higher priority or the preemptor's own queue"
         is_governed = any(each.spec.protections for each in likeliest.state.request.snapshot.policies.all)
         message += ", or breaking a protection." if is_governed else "."
-    return concluded(
+    plan = alternative_of(shown, basis.evictions(shown)) if possible else None
+    decision = updated(
         decision,
-        verdict,
-        message,
-        code=code,
-        alternative=alternative_of(shown, likeliest.evictions(shown)) if possible else None,
+        alternative=plan,
         savings=savings_of(decision, optima),
-        sufficient=sufficient(optima),
+        sufficient=plan.evictions if plan and proven else None,
     )
+    return concluded(decision, verdict, message, code=code), basis.state
 
 
 def _illegal(decision: AuditedDecision, found: Sequence[list[Violation]]) -> AuditedDecision:

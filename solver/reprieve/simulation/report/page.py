@@ -27,7 +27,7 @@ _MOST_GROUPS = 8
 
 @dataclass(frozen=True)
 class _Plot:
-    """This is one figure over time, in the coordinates of its SVG."""
+    """This is one figure over time, in hundredths of the chart. Its labels are not scaled with it."""
 
     title: str
     curves: list[tuple[str, str]]
@@ -35,11 +35,6 @@ class _Plot:
     ticks: list[tuple[float, str]]
     levels: list[tuple[float, str]]
     unit: str
-    width = 540
-    height = 230
-    left = 56
-    top = 10
-    floor = 192
 
 
 class _Bars(NamedTuple):
@@ -77,10 +72,10 @@ def _plot(title: str, series: Series, name: str) -> _Plot:
     levels = round_steps(max(float(each.max()) for each in curves) or 1)
 
     def x(time: float) -> float:
-        return round(_Plot.left + time / end * (_Plot.width - _Plot.left - 12), 1)
+        return round(100 * time / end, 2)
 
     def y(value: float) -> float:
-        return round(_Plot.floor - value / levels[-1] * (_Plot.floor - _Plot.top), 1)
+        return round(100 - 100 * value / levels[-1], 2)
 
     def points(values: Iterable[float]) -> list[str]:
         return [f"{x(time)},{y(float(value))}" for time, value in zip(times, values, strict=True)]

@@ -260,7 +260,12 @@ def _record(row: Mapping[str, str], resources: Mapping[str, str]) -> _Record:
 
 
 def _unix_time(text: str) -> float:
-    seconds = float(text) if re.fullmatch(r"\d+(\.\d+)?", text) else cells.parse_date(text, None).timestamp()
+    """A small number with a fraction is a spreadsheet's count of days, and is refused."""
+    seconds = (
+        float(text)
+        if re.fullmatch(r"\d+(\.0+)?|\d{9,}\.\d+", text)
+        else cells.parse_date(text, None).timestamp()
+    )
     return cells.require_unix_time(seconds, text)
 
 

@@ -12,7 +12,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
-from reprieve.auditing.scheduler import AuditConfig, HistorySummary, Judged
+from reprieve.auditing.scheduler import AuditConfig, HistorySummary, Judged, names_of
 from reprieve.auditing.verdicts import doubted
 from reprieve.common.wording import clock_time, some
 from reprieve.history.sources import Source
@@ -70,6 +70,9 @@ class YuniKornHistory:
         self._queues = {e.reference: e.subject for e in events if e.what is Happening.APPLICATION_QUEUED}
         self._rebuilt: RebuiltDump | None = None
         self._others: list[OtherEviction] = []
+        self._known_queues = set(self._queues.values())
+        self._names = {name for e in events for name in (e.subject, e.reference)}
+        """What a pod or its application may be called, by the events and the dumps."""
         self._ended: set[str] = set()
         """The pods that ended before the latest dump."""
         self._since_dump: list[int] = []
@@ -114,6 +117,8 @@ class YuniKornHistory:
             start=moment_of(min(times)) if times else None,
             end=moment_of(max(times)) if times else None,
             scheduler=SCHEDULER,
+            queues=self._known_queues,
+            workloads=self._names,
         )
 
     def _unheeded(self) -> Iterator[Notice]:
@@ -144,6 +149,11 @@ class YuniKornHistory:
                 self._refuted |= dict.fromkeys(self._since_dump, Notice(code="gap", message=text))
         self._ended |= old.gone if old else set()
         self._rebuilt, self._since_dump = rebuilt, []
+        self._known_queues.update(rebuilt.draft.queues)
+        pods = rebuilt.draft.allocations | rebuilt.draft.requests if self._config.selection.workload else {}
+        for key, (application, _) in pods.items():
+            job = str(application.get("applicationID", ""))
+            self._names |= names_of(job, key, self._parties.pod_name(key) or "")
 
     def _follow(self, event: Event) -> None:
         if event.what in _OTHER_REASONS:
@@ -160,7 +170,7 @@ class YuniKornHistory:
     def _work_for(self, number: int, recorded: RecordedDecision) -> Iterator[Callable[[], list[Judged]]]:
         parties, rebuilt = self._parties, self._rebuilt
         decision = parties.decision(number, recorded)
-        if not self._config.selection.takes(decision.time, [decision.newcomer, *decision.evictions], number):
+        if not self._config.selection.covers(decision.time, number):
             return
         if rebuilt is None:
             yield partial(unjudged, decision, "There is no state dump from before it.")
