@@ -15,7 +15,7 @@ from reprieve_models.findings import Flow, Party
 
 def party_of(report: AuditReport) -> IsParty:
     """Return the test for whom a report is about."""
-    name = report.party and report.party.name
+    name = report.party.name if report.party else None
     return (Selection(workload=name) if report.party_kind == "workload" else Selection(queue=name)).is_party
 
 
