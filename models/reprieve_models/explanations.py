@@ -9,6 +9,7 @@ from reprieve_models.reviews import WhatIf
 
 Status = Literal["fits", "preempts", "missed", "behind", "blocked", "held", "running", "finished", "unknown"]
 Role = Literal["owner", "admin"]
+Basis = Literal["time-limit", "deadline", "own-estimate", "annotation", "history", "eviction", "unknown"]
 
 
 class Reason(Result):
@@ -51,6 +52,25 @@ class VictimAccount(Result):
     details: list[str] = []
 
 
+class End(Result):
+    """The end of a workload that another one waits for."""
+
+    workload: str
+    at: AwareDatetime | None = None
+    basis: Basis = "unknown"
+
+
+class Start(Result):
+    """When a waiting workload gets its quota, if no other arrives. docs/when.md describes each field."""
+
+    expected: AwareDatetime | None = None
+    earliest: AwareDatetime | None = None
+    latest: AwareDatetime | None = None
+    after: list[End] = Field(default=[], description="The ends that it waits for")
+    message: str = ""
+    details: list[str] = []
+
+
 class Explanation(Result):
     """The result of `explain` for one workload. docs/explain.md describes each field."""
 
@@ -65,6 +85,7 @@ class Explanation(Result):
     scheduler_says: str | None = None
     disagreement: str | None = None
     settings: list[Notice] = Field([], description="Settings of its queue that cannot work as they read")
+    start: Start = Start.model_construct()
     fixes: list[Fix] = []
     victim: VictimAccount | None = None
     plan: Plan | None = Field(None, description="The optimum, with the greedy's answer as its baseline")
@@ -80,3 +101,4 @@ class Waiting(Result):
     place: int | None = Field(description="In that queue's line, from 1. Null while it is out of line")
     status: Status
     cause: str
+    start: AwareDatetime | None = Field(None, description="The expected one, if it is known")

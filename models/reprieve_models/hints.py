@@ -12,7 +12,8 @@ LAST_CHECKPOINT = "reprieve/last-checkpoint"
 CHECKPOINT_INTERVAL = "reprieve/checkpoint-interval"
 RESTART_COST = "reprieve/restart-cost"
 MAX_HOLD = "reprieve/max-hold"
-HINTS = (LAST_CHECKPOINT, CHECKPOINT_INTERVAL, RESTART_COST, MAX_HOLD)
+EXPECTED_RUNTIME = "reprieve/expected-runtime"
+HINTS = (LAST_CHECKPOINT, CHECKPOINT_INTERVAL, RESTART_COST, MAX_HOLD, EXPECTED_RUNTIME)
 
 
 class RestartHints(NamedTuple):

@@ -75,6 +75,8 @@ class Job(Named):
     checkpoint_interval_s: Annotated[float, Field(gt=0, le=1e9)] | None = None
     restart_s: Annotated[float, Field(ge=0, le=3600)] = 0
     """How long it takes to resume after an eviction."""
+    expected_runtime_s: Annotated[float, Field(gt=0, le=1e9)] | None = None
+    """How long it is expected to run, from `started`. `explain` says from this when others start."""
     required_level: Text | None = None
     """All its tasks must lie in one domain of this level: `node`, or a key of the nodes' `within`."""
     nodes: Annotated[Sequence[Text], AfterValidator(tuple)] = ()

@@ -18,6 +18,8 @@ ASSUMED = "reprieve/assumed"
 PLAIN = "(plain)"
 """The namespace, the flavor and the Topology of the twins of plain jobs. No cluster can have this name."""
 _ALLOWED_FLAVORS = "kueue.x-k8s.io/workload-allowed-resource-flavors"
+_PAST_RUNS = ("status.accumulatedPastExecutionTimeSeconds", "status.accumulatedPastExexcutionTimeSeconds")
+"""The second is how v1beta1 spells it."""
 _INTEGER = re.compile(r"([+-]?)0*([0-9]{1,10})")
 
 
@@ -81,6 +83,7 @@ class PodSet:
     labels: Annotated[Labels, at("template.metadata.labels")] = field(default_factory=dict)
     hints: Annotated[Hints, at("template.metadata.annotations")] = None
     topology_request: TopologyRequest | None = None
+    deadline_s: Annotated[int | None, at("template.spec.activeDeadlineSeconds")] = None
 
     @property
     def group(self) -> str:
@@ -225,6 +228,8 @@ class Workload(Namespaced):
     priority_class: Annotated[str, at("spec.priorityClassRef.name", "spec.priorityClassName")] = ""
     priority_source: Annotated[str, at("spec.priorityClassRef.kind", "spec.priorityClassSource")] = ""
     active: Annotated[bool, at("spec.active")] = True
+    time_limit_s: Annotated[Int32 | None, at("spec.maximumExecutionTimeSeconds")] = None
+    past_runs_s: Annotated[Int32 | None, at(*_PAST_RUNS)] = None
     pod_sets: Annotated[
         tuple[PodSet, ...], Field(min_length=1, max_length=MOST_POD_SETS), shared(), at("spec.podSets")
     ]

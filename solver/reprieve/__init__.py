@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from reprieve.reviewing import queue_tree, review, what_if
     from reprieve.simulation import simulate
     from reprieve.simulation.assessing.run import assess
+    from reprieve.simulation.traces.past import load_history
     from reprieve_models import (
         Assessment,
         AuditReport,
@@ -78,6 +79,7 @@ __all__ = [
     "from_objects",
     "from_queues",
     "load",
+    "load_history",
     "queue_tree",
     "review",
     "simulate",
@@ -103,6 +105,7 @@ import_on_use(
         ".reviewing": "queue_tree review what_if",
         ".simulation": "simulate",
         ".simulation.assessing.run": "assess",
+        ".simulation.traces.past": "load_history",
         "reprieve_models": "Assessment AuditReport Batch Drain Explanation InputError Plan Proposal Review "
         "SimulationReport Verdict",
         "reprieve_models.plain": "Job Node Queue",

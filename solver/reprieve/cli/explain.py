@@ -15,6 +15,7 @@ from reprieve.cli.terminal import Terminal
 from reprieve.cli.what_if_view import show_what_if
 from reprieve.cluster import Cluster
 from reprieve.diagnosis import explain, overview
+from reprieve.diagnosis.like_jobs import History
 from reprieve.reviewing.comparing import compared
 from reprieve_models import InputError
 from reprieve_models.explanations import Explanation, Waiting
@@ -27,10 +28,13 @@ def run(
     victim: Annotated[str | None, option("NAME", "Say why this workload is evicted or spared.")] = None,
     running: Running = None,
     overlay: Overlay = None,
+    history: Annotated[
+        list[str] | None, option("FILE", "Past jobs, as simulate reads them, to estimate ends. Repeatable.")
+    ] = None,
     time_limit: Annotated[float, option("SECONDS", "The time for each workload.", min=0)] = 10.0,
     output: TextOrJson = Format.TEXT,
 ) -> None:
-    """Say why a workload is waiting, and which changes would start it.
+    """Say why a workload is waiting, when it will start, and which changes would start it.
 
     Without a name, each pending workload gets one line. With --overlay, it says what a change of settings
     would do.
@@ -44,8 +48,17 @@ def run(
     if overlay:
         with progress_bar("comparing"):
             change = compared(before, cluster)
-    answers = _Answers(source, cluster, change, victim, time_limit)
+    answers = _Answers(source, cluster, change, victim, time_limit, _past_jobs(history))
     write_answer(answers, output, _show, {Format.JSON: _write_json})
+
+
+def _past_jobs(paths: Sequence[str] | None) -> History | None:
+    if not paths:
+        return None
+    from reprieve.simulation.traces.past import load_history
+
+    with progress_bar("reading the history"):
+        return load_history(*paths)
 
 
 class _Answers:
@@ -61,8 +74,9 @@ class _Answers:
         change: WhatIf | None,
         victim: str | None,
         time_limit: float,
+        history: History | None,
     ) -> None:
-        self.source, self.cluster, self.change = source, cluster, change
+        self.source, self.cluster, self.change, self._history = source, cluster, change, history
         self._time_limit, self._visibility = time_limit, source.visibility(cluster)
         self.warnings = self._visibility.notices() if self._visibility else cluster.warnings
         self.named = source.named(cluster)
@@ -71,7 +85,9 @@ class _Answers:
 
     def explanations(self) -> Iterator[Explanation]:
         found = (
-            explain(self.cluster, name, victim=self.victim, time_limit=self._time_limit)
+            explain(
+                self.cluster, name, victim=self.victim, time_limit=self._time_limit, history=self._history
+            )
             for name in self.names
         )
         return tracked(
@@ -81,7 +97,9 @@ class _Answers:
         )
 
     def rows(self, names: Sequence[str]) -> list[Waiting]:
-        rows = overview(self.cluster, tracked(names, len(names), "explained"), self._time_limit)
+        rows = overview(
+            self.cluster, tracked(names, len(names), "explained"), self._time_limit, self._history
+        )
         if not self._visibility:
             return rows
         return sorted(
@@ -102,7 +120,7 @@ def _show(terminal: Terminal, answers: _Answers) -> None:
     elif not names:
         terminal.say(_nothing_pending(answers.source, answers.cluster))
     if names[1:] and not (answers.named or answers.victim):
-        show_overview(terminal, answers.rows(names))
+        show_overview(terminal, answers.rows(names), answers.cluster.now)
         terminal.paragraph("Name one to see its causes in full, and what would start it.", "dim")
     else:
         for position, each in enumerate(answers.explanations()):
@@ -114,7 +132,7 @@ def _show(terminal: Terminal, answers: _Answers) -> None:
         terminal.heading(
             f"That is one of its {len(siblings)} pending Workloads, which Kueue admits one by one."
         )
-        show_overview(terminal, answers.rows(siblings))
+        show_overview(terminal, answers.rows(siblings), answers.cluster.now)
     terminal.warn(answers.warnings)
 
 

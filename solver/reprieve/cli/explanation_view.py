@@ -1,8 +1,10 @@
 """Prints in the terminal why a workload waits, with the changes that would start it."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from reprieve.cli.terminal import Terminal
+from reprieve.common.wording import time_of_day
 from reprieve.diagnosis.editing import RESCUE
 from reprieve.diagnosis.phrases import deeds, whereabouts
 from reprieve.schedulers import title_of
@@ -26,6 +28,10 @@ def show_explanation(terminal: Terminal, explanation: Explanation, with_diffs: b
         terminal.paragraph(f'{scheduler} says: "{explanation.scheduler_says}"')
     if explanation.disagreement:
         terminal.say(f"We disagree. {explanation.disagreement}", "yellow")
+    if explanation.start.message:
+        terminal.paragraph(explanation.start.message, "bold")
+        for line in explanation.start.details:
+            terminal.item("-", line, indent=2)
     if explanation.victim:
         terminal.heading(explanation.victim.message)
         for line in explanation.victim.details:
@@ -44,11 +50,14 @@ def show_explanation(terminal: Terminal, explanation: Explanation, with_diffs: b
         _show_fix(terminal, number, fix, with_diffs)
 
 
-def show_overview(terminal: Terminal, rows: Sequence[Waiting]) -> None:
+def show_overview(terminal: Terminal, rows: Sequence[Waiting], now: datetime) -> None:
+    def start(row: Waiting) -> str:
+        return "-" if row.start is None else "now" if row.start == now else time_of_day(row.start, now)
+
     terminal.listing(
-        ["QUEUE", "PLACE", "WORKLOAD", "STATUS", "CAUSE"],
+        ["QUEUE", "PLACE", "WORKLOAD", "STATUS", "START", "CAUSE"],
         (
-            [each.queue or "-", str(each.place or "-"), each.workload, each.status, each.cause]
+            [each.queue or "-", str(each.place or "-"), each.workload, each.status, start(each), each.cause]
             for each in rows
         ),
     )

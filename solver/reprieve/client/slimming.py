@@ -32,6 +32,7 @@ _POD = (
     "affinity",
     "tolerations",
     "resourceClaims",
+    "activeDeadlineSeconds",
 )
 _OWNER = ("apiVersion", "kind", "name", "uid")
 _CONDITION = ("type", "status", "reason", "lastTransitionTime")

@@ -15,6 +15,12 @@ def clock_time(moment: datetime) -> str:
     return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S}Z"
 
 
+def time_of_day(moment: datetime, now: datetime) -> str:
+    """Give a time to the minute, with its date only if that is not today's."""
+    moment = moment.astimezone(UTC)
+    return f"{moment:%H:%M}Z" if moment.date() == now.astimezone(UTC).date() else f"{moment:%Y-%m-%d %H:%M}Z"
+
+
 def some(names: Iterable[str], most: int = 5) -> str:
     listed = sorted(names)
     return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if listed[most:] else "")

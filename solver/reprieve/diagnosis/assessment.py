@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any
 
 from reprieve.api import solve
@@ -48,9 +49,11 @@ class Assessment:
         reasons = [*holds, then, *self.reasons]
         return replace(self, status="held", verdict=verdict, reasons=reasons, cause=holds[0].message)
 
-    def waiting(self, name: str, queue: str = "", place: int | None = None) -> Waiting:
+    def waiting(
+        self, name: str, queue: str = "", place: int | None = None, start: datetime | None = None
+    ) -> Waiting:
         cause = (self.cause or self.verdict).strip(" .")
-        return Waiting(workload=name, queue=queue, place=place, status=self.status, cause=cause)
+        return Waiting(workload=name, queue=queue, place=place, status=self.status, cause=cause, start=start)
 
     def explanation(
         self, warnings: Sequence[Notice], fixes: Sequence[Fix] = (), all_tried: bool = True, **fields: Any

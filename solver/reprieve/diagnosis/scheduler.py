@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from reprieve.cluster import Cluster, state_of
+from reprieve.diagnosis.like_jobs import History
 from reprieve.schedulers import part_of
 from reprieve_models.explanations import Explanation, Waiting
 
@@ -12,9 +13,9 @@ from reprieve_models.explanations import Explanation, Waiting
 class Diagnosis:
     """The two functions by which a scheduler explains a workload: in full, and as one row of a list."""
 
-    explain: Callable[[Cluster, str, str | None, float], Explanation]
-    """Takes the pending workload's name, that of a running one to ask about, and the time limit."""
-    in_brief: Callable[[Cluster, str, float], Waiting]
+    explain: Callable[[Cluster, str, str | None, float, History | None], Explanation]
+    """Takes the pending workload's name, a running one's to ask about, the time limit, and past jobs."""
+    in_brief: Callable[[Cluster, str, float, History | None], Waiting]
 
 
 def diagnosis_of(cluster: Cluster) -> Diagnosis:

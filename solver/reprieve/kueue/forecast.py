@@ -13,9 +13,10 @@ from typing import NamedTuple
 from reprieve.common.lazy import cached_property
 from reprieve.contract.protections import Protection
 from reprieve.kueue.api.carrying_out import admitted
+from reprieve.kueue.api.eviction import Manifest
 from reprieve.kueue.cache.hierarchy import flavor_names
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve.kueue.cycle.entries import CycleEntry, EntryResult
+from reprieve.kueue.cycle.entries import CycleEntry, EntryResult, Outcome
 from reprieve.kueue.cycle.heads import Head, entry_of, request_of, results_of
 from reprieve.kueue.cycle.line import (
     Line,
@@ -41,6 +42,7 @@ from reprieve_models.workloads import Workload
 
 _NO_BEARING = frozenset(
     {"name", "uid", "created", "labels", "conditions", "owners", "evictions", "checkpoint", "requeue_at"}
+    | {"hints", "time_limit_s", "past_runs_s", "deadline_s"}
 )
 """The fields of a Workload that a shape leaves out. `QueuedWorkload.of` adds what Kueue reads of them."""
 
@@ -53,7 +55,7 @@ class QueuedWorkload(NamedTuple):
     line: str
     """Its queue; or its own name on a second pass, which stands in no line."""
     rank: Place
-    shape: Hashable
+    shape: tuple[str, int]
     """Equal for Workloads to which Kueue gives the same answer in the cluster as it is now."""
 
     @classmethod
@@ -64,12 +66,16 @@ class QueuedWorkload(NamedTuple):
         rest, owners = _bearing(workload, _NO_BEARING | {"pod_sets"}), [each.kind for each in workload.owners]
         config = request.snapshot.forest.config_of(request.queue)
         labels = config and [workload.labels.get(key) for key in sorted(labels_read([config]))]
-        shape = repr((line, asked, rest, owners, labels, _evictable_by_age(request)))
+        shape = repr((line, asked, rest, owners, labels)), _evictable_by_age(request)
         return cls(workload, request.queue.name, line, place(request.snapshot, workload), shape)
 
     @property
     def name(self) -> str:
         return self.workload.key
+
+    def ageless(self) -> "QueuedWorkload":
+        """Return it with a shape that lasts while others start and end: its age plays no part."""
+        return self._replace(shape=(self.shape[0], 0))
 
 
 def _evictable_by_age(request: Request) -> int:
@@ -113,7 +119,7 @@ class Moment:
 
     def __init__(self, snapshot: Snapshot, now: datetime, time_limit: float = 1.0) -> None:
         """`time_limit` is for each search for a plan that keeps the protections."""
-        self.snapshot, self._now, self._time_limit = snapshot, now, time_limit
+        self.snapshot, self.now, self._time_limit = snapshot, now, time_limit
         self._heads: dict[Hashable, tuple[Head, Steering | None]] = {}
         self._cycles: dict[Hashable, _Cycle] = {}
         self._next: dict[str, Moment] = {}
@@ -145,7 +151,7 @@ class Moment:
             request = request_of(snapshot, workload, queued.queue)
             entry, steering = entry_of(request), None
             if self._protections:
-                steering = Steering(request, self._now, self._protections, self._time_limit)
+                steering = Steering(request, self.now, self._protections, self._time_limit)
                 entry = _steered(entry, steering) if entry.victims else entry
             self._heads[key] = (request, entry), steering
         return self._heads[key]
@@ -165,16 +171,23 @@ class Moment:
         """Return the moment at which these heads are admitted, and their victims are gone."""
         key = repr([(entry.name, entry.usage, entry.nomination) for _, entry in starting])
         if key not in self._next:
-            store = self.snapshot.store
-            sources = store.entries("Workload")
-            started = [admitted(sources[e.name].manifest(), e.nomination, r, self._now) for r, e in starting]
-            changes = collect(entries([("forecast", started)]))
-            for request, entry in starting:
-                gone = [*(victim.name for victim in entry.victims), *filter(None, [request.old_slice])]
-                changes["Workload"] |= dict.fromkeys(gone)
-            snapshot = self.snapshot.changed(store.changed(changes), changes)
-            self._next[key] = Moment(snapshot, self._now, self._time_limit)
+            sources = self.snapshot.store.entries("Workload")
+            started = [admitted(sources[e.name].manifest(), e.nomination, r, self.now) for r, e in starting]
+            gone = [victim.name for _, entry in starting for victim in entry.victims]
+            self._next[key] = self.changed(
+                started, [*gone, *(r.old_slice for r, _ in starting if r.old_slice)]
+            )
         return self._next[key]
+
+    def changed(
+        self, workloads: Sequence[Manifest] = (), gone: Iterable[str] = (), now: datetime | None = None
+    ) -> "Moment":
+        """Return a moment with these Workloads in place and those gone. It is not remembered."""
+        written = collect(entries([("forecast", workloads)])).get("Workload", {}) if workloads else {}
+        changes, snapshot = {"Workload": written | dict.fromkeys(gone)}, self.snapshot
+        if changes["Workload"]:
+            snapshot = snapshot.changed(snapshot.store.changed(changes), changes)
+        return Moment(snapshot, now or self.now, self._time_limit)
 
 
 def _steered(entry: CycleEntry, steering: Steering) -> CycleEntry:
@@ -215,10 +228,7 @@ class Forecast:
         self._moment, self._waiting = moment, {each.name: each for each in waiting}
         self._lines: dict[str, Line[QueuedWorkload]] = {}
         for each in self._waiting.values():
-            if each.line not in self._lines:
-                strict = each.line == each.queue and is_strict(moment.snapshot.forest.queues[each.queue])
-                self._lines[each.line] = Line(strict, moment.snapshot.settings)
-            self._lines[each.line].add(each, preempting=is_preempting(each.workload))
+            self._line_of(each).add(each, preempting=is_preempting(each.workload))
         self.started: list[CycleEntry] = []
         self._starting: Sequence[Head] = []
         self._settled: dict[Hashable, _Tried] = {}
@@ -235,10 +245,24 @@ class Forecast:
         return Prediction(turn, self.started[:started], reserving, turn.starts)
 
     def finish(self, cutoff: Cutoff) -> Snapshot:
-        """Return the cluster once all have started that will."""
+        return self.settled(cutoff).snapshot
+
+    def settled(self, cutoff: Cutoff) -> Moment:
+        """Return the moment at which all have started that will."""
         while self._moving:
             self._cycle(cutoff)
-        return self._moment.snapshot
+        return self._moment
+
+    def _line_of(self, queued: QueuedWorkload) -> Line[QueuedWorkload]:
+        if queued.line not in self._lines:
+            snapshot = self._moment.snapshot
+            strict = queued.line == queued.queue and is_strict(snapshot.forest.queues[queued.queue])
+            self._lines[queued.line] = Line(strict, snapshot.settings)
+        return self._lines[queued.line]
+
+    def _outcome(self, turn: EntryResult, done: Sequence[EntryResult]) -> Outcome:
+        """Victims stop at once, so a preemptor is as good as admitted."""
+        return "admitted" if turn.starts else turn.outcome
 
     def _head(self, line: Line[QueuedWorkload], cutoff: Cutoff) -> QueuedWorkload | None:
         """Those that a protection holds leave the line, even a StrictFIFO one."""
@@ -261,7 +285,7 @@ class Forecast:
             in_the_way = [each for each in reserving if each.taken.keys() & entry.usage.keys()]
             tried = self._latest[queued.line] = turn, len(self.started), in_the_way
             line = self._lines[queued.line]
-            if line.after(queued, "admitted" if turn.starts else turn.outcome):
+            if line.after(queued, self._outcome(turn, done)):
                 self._settled[queued.name if turn.starts else queued.shape] = tried
             self._moving |= line.head() is not queued
             if turn.starts:

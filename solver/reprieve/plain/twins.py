@@ -7,7 +7,13 @@ from itertools import groupby
 from typing import Any
 
 from reprieve.placement.layout import HOSTNAME
-from reprieve_models.hints import CHECKPOINT_INTERVAL, LAST_CHECKPOINT, RESTART_COST, seconds_in
+from reprieve_models.hints import (
+    CHECKPOINT_INTERVAL,
+    EXPECTED_RUNTIME,
+    LAST_CHECKPOINT,
+    RESTART_COST,
+    seconds_in,
+)
 from reprieve_models.plain import Document, Job, Node, Queue
 from reprieve_models.quantities import billionths_in, format_amount, to_amount
 from reprieve_models.record import validated
@@ -78,8 +84,9 @@ def workload_of(job: Job, guaranteed: frozenset[str]) -> Json:
     metadata: Json = {"name": job.name, "namespace": PLAIN, "labels": job.labels}
     if job.submitted:
         metadata["creationTimestamp"] = job.submitted
-    if job.checkpoint or job.checkpoint_interval_s or job.restart_s:
+    if job.checkpoint or job.checkpoint_interval_s or job.restart_s or job.expected_runtime_s:
         spans = {CHECKPOINT_INTERVAL: job.checkpoint_interval_s, RESTART_COST: job.restart_s}
+        spans[EXPECTED_RUNTIME] = job.expected_runtime_s
         metadata["annotations"] = {key: f"{each:.9f}s" for key, each in spans.items() if each}
         metadata["annotations"] |= {LAST_CHECKPOINT: job.checkpoint.isoformat()} if job.checkpoint else {}
     pod_set, assigned = _shape(tuple(job.requests.items()), job.tasks, job.required_level, guaranteed)
@@ -156,6 +163,7 @@ def job_of(manifest: Mapping[str, Any]) -> Job:
         checkpoint=datetime.fromisoformat(hints[LAST_CHECKPOINT]) if LAST_CHECKPOINT in hints else None,
         checkpoint_interval_s=seconds_in(hints.get(CHECKPOINT_INTERVAL, "")),
         restart_s=seconds_in(hints.get(RESTART_COST, "")) or 0,
+        expected_runtime_s=seconds_in(hints.get(EXPECTED_RUNTIME, "")),
         required_level=NODE if level == HOSTNAME else level,
         nodes=[each.values[-1] for each in placed.domains for _ in range(each.count)] if placed else (),
         evictions=sum(each.count for each in workload.evictions),

@@ -21,6 +21,12 @@ from reprieve.kueue.request import awaits_second_pass
 from reprieve_models.queues import ClusterQueue
 from reprieve_models.workloads import Workload
 
+RETRY_S = 1.0
+"""Kueue retries parked Workloads in a batch, this long after quota is released."""
+
+LOOP_EVICTIONS = 20
+"""In a run over time, a job evicted this often while no job arrives or finishes waits until one does."""
+
 
 def rank(settings: Settings, workload: Workload) -> Rank:
     return -settings.priority(workload), settings.queued_at(workload), workload.uid or workload.key

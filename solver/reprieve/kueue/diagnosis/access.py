@@ -18,7 +18,7 @@ from reprieve.kueue.notices.unseen import reserved_by_status, unseen_pending
 from reprieve.kueue.state import KueueState
 from reprieve.placement.requests import pod_request
 from reprieve_models import Notice
-from reprieve_models.explanations import Explanation, Reason, Status, Waiting
+from reprieve_models.explanations import Explanation, Reason, Start, Status, Waiting
 from reprieve_models.preemption_policies import KIND as POLICY
 from reprieve_models.quantities import to_amounts
 from reprieve_models.queues import LocalQueue
@@ -78,7 +78,10 @@ class ReadAccess:
                 for each in whole.fixes
             ]
             reasons, warnings = [*whole.reasons, *doubt], [*own, *self.notices()]
-            return whole.model_copy(update={"reasons": reasons, "fixes": fixes, "warnings": warnings})
+            start = whole.start if self._keeps_start(whole.status) else Start()
+            return whole.model_copy(
+                update={"reasons": reasons, "fixes": fixes, "warnings": warnings, "start": start}
+            )
         history = [each for each in whole.reasons if each.code in _OF_ITS_OWN]
         fields = {name: getattr(whole, name) for name in ("workload", "now", "scheduler", "scheduler_says")}
         return found.adding(*doubt, *history).explanation(self.notices(), **fields)
@@ -90,7 +93,12 @@ class ReadAccess:
         if found := self._instead(whole.workload, whole.status):
             return found.waiting(whole.workload, local.cluster_queue if local else "", place)
         doubt = f", but {_POLICY_UNSEEN}" if POLICY in self.hidden and whole.status == "preempts" else ""
-        return whole.model_copy(update={"place": place, "cause": f"{whole.cause}{doubt}"})
+        start = whole.start if self._keeps_start(whole.status) else None
+        return whole.model_copy(update={"place": place, "cause": f"{whole.cause}{doubt}", "start": start})
+
+    def _keeps_start(self, status: Status) -> bool:
+        """Hidden Workloads may hold the room or take it first, so only a start right now is sure."""
+        return not self.is_partial or status in ("fits", "preempts")
 
     def _unseen_policy(self, status: Status) -> Iterator[Reason]:
         if POLICY in self.hidden and status in ("preempts", "behind", "held", "unknown"):

@@ -28,7 +28,7 @@ class Analysis:
     """One cluster with its lines, its forecasts and all else that has been worked out about it."""
 
     def __init__(self, cluster: Cluster, time_limit: float) -> None:
-        self.cluster, self.state, self._time_limit = cluster, state_as(cluster, KueueState), time_limit
+        self.cluster, self.state, self.time_limit = cluster, state_as(cluster, KueueState), time_limit
         self.snapshot = self.state.snapshot
         self.names = UidNames(self.snapshot.store)
         self.controller_s = time_limit * _CONTROLLER_TIME
@@ -61,7 +61,7 @@ class Analysis:
 
     def updated(self, objects: Sequence[Json]) -> "Analysis":
         """Return a new analysis, with these objects in place."""
-        return Analysis(self.cluster.update(objects), self._time_limit)
+        return Analysis(self.cluster.update(objects), self.time_limit)
 
     def variant(self, objects: Sequence[Json]) -> "Analysis":
         """Return the analysis with these objects in place. Only the latest few are kept."""
@@ -111,11 +111,12 @@ class Analysis:
 
     def predict(self, queued: QueuedWorkload, cutoff: Cutoff) -> Prediction:
         """Run the cycles until it has had its turn. One that is out of line is taken as having come back."""
-        contest = self.contest(queued.queue)
         if self.place(queued) is None:
-            return Forecast(self.moment, [*contest, queued]).predict(queued.name, cutoff)
-        forecast = self.once(("forecast", self._arena(queued.queue)), lambda: Forecast(self.moment, contest))
-        return forecast.predict(queued.name, cutoff)
+            return Forecast(self.moment, [*self.contest(queued.queue), queued]).predict(queued.name, cutoff)
+        return self.forecast(queued.queue).predict(queued.name, cutoff)
+
+    def forecast(self, queue: str) -> Forecast:
+        return self.once(("forecast", self._arena(queue)), lambda: Forecast(self.moment, self.contest(queue)))
 
     def _arena(self, queue: str) -> Hashable:
         """Return a key that is equal for ClusterQueues with the same competitors."""

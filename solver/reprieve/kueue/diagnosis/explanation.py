@@ -10,6 +10,7 @@ from functools import partial
 from reprieve.cluster import Cluster
 from reprieve.contract.giving_way import GAVE_WAY
 from reprieve.diagnosis.assessment import Assessment
+from reprieve.diagnosis.like_jobs import History
 from reprieve.diagnosis.phrases import listed
 from reprieve.kueue.api.back_off import is_held_for_protection
 from reprieve.kueue.cache.admissibility import cluster_queue, refusal
@@ -27,6 +28,7 @@ from reprieve.kueue.diagnosis.fixes.job_changes import JobManifest, ungating
 from reprieve.kueue.diagnosis.fixes.offers import find_fixes
 from reprieve.kueue.diagnosis.fixes.repairs import reactivation
 from reprieve.kueue.diagnosis.fixes.rescue import rescue_fix
+from reprieve.kueue.diagnosis.start import Dating
 from reprieve.kueue.diagnosis.victim import account_of, in_a_rescue, is_our_victim, not_weighed
 from reprieve.kueue.diagnosis.words import disagreement, eviction, kueues_words
 from reprieve.kueue.notices.hardware import NO_NODE
@@ -34,7 +36,7 @@ from reprieve.kueue.request import Request
 from reprieve.kueue.steering import Steering
 from reprieve.search.problem import Cutoff
 from reprieve_models import Notice, Plan
-from reprieve_models.explanations import Explanation, Fix, Reason, Waiting
+from reprieve_models.explanations import Explanation, Fix, Reason, Start, Waiting
 from reprieve_models.workloads import Workload
 
 _TOLD_AS_REASONS = (
@@ -50,7 +52,9 @@ _TOLD_AS_REASONS = (
 """The codes of a plan's warnings that an explanation gives as reasons instead."""
 
 
-def explain_workload(cluster: Cluster, name: str, victim: str | None, time_limit: float) -> Explanation:
+def explain_workload(
+    cluster: Cluster, name: str, victim: str | None, time_limit: float, history: History | None
+) -> Explanation:
     analysis, cutoff = Analysis.of(cluster, time_limit), Cutoff.after(time_limit)
     settings, names = analysis.snapshot.settings, analysis.names
     fields = {"now": cluster.now, "scheduler": settings.release.scheduler}
@@ -62,13 +66,14 @@ def explain_workload(cluster: Cluster, name: str, victim: str | None, time_limit
     inquiry, words = _Inquiry(analysis, workload, cutoff, in_full=True), kueues_words(workload, names)
     found, plan, request = inquiry.assessment, inquiry.plan, inquiry.request
     fixes, all_tried = list[Fix](), True
+    start = inquiry.dating(analysis, history).start(cutoff.part(1 / 2)) if inquiry.is_datable else Start()
     if inquiry.needs_fixes:
         stuck = inquiry.stuck
         rescues, obstacles = rescue_fix(analysis, workload.key, stuck, cutoff) if stuck else ([], [])
         fixes, all_tried = find_fixes(analysis, workload.key, inquiry.missed_flavors, cutoff, rescues)
         found = found.adding(*obstacles)
     place = place_in_line(analysis, analysis.queued(workload.key)) if request and workload.active else []
-    history = filter(None, [eviction(workload, names)])
+    past = filter(None, [eviction(workload, names)])
     account = other and not_weighed(other, workload, names)
     if other and inquiry.rescue:
         account = in_a_rescue(other.key, inquiry.rescue)
@@ -77,7 +82,7 @@ def explain_workload(cluster: Cluster, name: str, victim: str | None, time_limit
     # Kueue knows neither protections nor rescues.
     doubted = None if inquiry.rescue or PROTECTION in found.blocking_rules else words
     warnings = plan.warnings if plan else cluster.warnings
-    return found.adding(*place, *history).explanation(
+    return found.adding(*place, *past).explanation(
         [each for each in warnings if each.code not in _TOLD_AS_REASONS and each != inquiry.refusal],
         fixes,
         all_tried,
@@ -87,11 +92,12 @@ def explain_workload(cluster: Cluster, name: str, victim: str | None, time_limit
         disagreement=disagreement(doubted, found.status, bool(inquiry.refusal), not settings.assumed),
         settings=_settings(request) if request and inquiry.needs_fixes else [],
         victim=account,
+        start=start,
         **fields,
     )
 
 
-def in_brief(cluster: Cluster, name: str, time_limit: float) -> Waiting:
+def in_brief(cluster: Cluster, name: str, time_limit: float, history: History | None) -> Waiting:
     analysis = Analysis.of(cluster, time_limit)
     if outside := unqueued(analysis.snapshot, name):
         return outside.assessment.waiting(name)
@@ -99,7 +105,10 @@ def in_brief(cluster: Cluster, name: str, time_limit: float) -> Waiting:
     inquiry = _Inquiry(analysis, workload, Cutoff.after(time_limit), in_full=False)
     queue = cluster_queue(analysis.snapshot, workload)
     place = analysis.place(analysis.queued(workload.key)) if inquiry.request and workload.active else None
-    return inquiry.assessment.waiting(workload.key, queue.name if queue else "", place)
+    start = (
+        inquiry.dating(analysis, history).expected(Cutoff.after(time_limit)) if inquiry.is_datable else None
+    )
+    return inquiry.assessment.waiting(workload.key, queue.name if queue else "", place, start)
 
 
 class _Inquiry:
@@ -118,10 +127,15 @@ class _Inquiry:
         self.stuck: Assessment | None = None
         """Its assessment, if Kueue tries it as it is and finds no way."""
         self.needs_fixes = False
+        self.is_datable = False
+        """Whether Kueue's cycles decide when it starts, and the input has all that they go by."""
         settled = past_waiting(analysis.snapshot, workload, analysis.cluster.now) or being_rescued(
             analysis, workload
         )
         self.assessment = settled or self._waiting(analysis)
+
+    def dating(self, analysis: Analysis, history: History | None) -> Dating:
+        return Dating(analysis, self.assessment, self.rescue, history)
 
     def _waiting(self, analysis: Analysis) -> Assessment:
         """Assess it as if nothing held it back, and put any hold in front of that."""
@@ -148,7 +162,9 @@ class _Inquiry:
         if self._in_full:
             drift = list(drift_reasons(analysis.snapshot, workload))
             found = found.adding(*drift) if found.starts else replace(found, reasons=[*drift, *found.reasons])
-        found = trusted(freed, workload, self.request, self.plan, found)
+        verdict, found = found.verdict, trusted(freed, workload, self.request, self.plan, found)
+        is_tried = self.request and workload.active and all(each.code != "block-admission" for each in held)
+        self.is_datable = bool(is_tried) and found.verdict == verdict
         if PROTECTION in found.blocking_rules and len(held) == 1 and is_held_for_protection(workload):
             return replace(found, status="held").adding(*held)
         return found.held(held) if held else found

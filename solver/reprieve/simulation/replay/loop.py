@@ -8,6 +8,7 @@ from heapq import heappop, heappush
 from itertools import count
 
 from reprieve.common.collector import collector_slowed
+from reprieve.kueue.cycle.line import LOOP_EVICTIONS, RETRY_S
 from reprieve.kueue.preemption.waiters import top_priority, urgent_priority
 from reprieve.kueue.state import KueueState
 from reprieve.simulation.replay.cache import FitBounds, QuotaCache
@@ -22,12 +23,6 @@ from reprieve.simulation.replay.scheduler import Scheduler
 from reprieve.simulation.replay.shapes import Assignment, JobShape
 from reprieve.simulation.scenario import Arrival, JobSpec, Scenario
 from reprieve_models import Plan
-
-RETRY_S = 1.0
-"""Kueue retries parked Workloads in a batch, this long after quota is released."""
-
-LOOP_EVICTIONS = 20
-"""A job evicted this often, while no job arrives or finishes, waits until one does."""
 
 _FINISH, _RELEASE, _BEGIN, _ARRIVE, _WITHDRAW, _RETRY, _REVIEW = range(7)
 """Events at the same moment come in this order, and all before the scheduler looks."""

@@ -11,9 +11,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from reprieve.common.wording import some
+from reprieve.kueue.cycle.line import LOOP_EVICTIONS
 from reprieve.simulation.replay.holds import HoldLog
 from reprieve.simulation.replay.jobs import SimulatedJob
-from reprieve.simulation.replay.loop import LOOP_EVICTIONS, Replay
+from reprieve.simulation.replay.loop import Replay
 from reprieve.simulation.replay.meter import quota_gpus
 from reprieve.simulation.traces.jobs import JobOutcome
 from reprieve_models import Notice

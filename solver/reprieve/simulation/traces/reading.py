@@ -31,7 +31,9 @@ _KUBERNETES = re.compile(r"\.(ya?ml|(nd)?jsonl?|log)([.-][0-9-]+)?(\.gz)?$", re.
 _ANY = re.compile(f"{_TABLE.pattern}|{_KUBERNETES.pattern}", re.IGNORECASE)
 
 
-def read_trace(paths: Sequence[StrPath], form: str, exclude: Sequence[str] = ()) -> Trace:
+def read_trace(
+    paths: Sequence[StrPath], form: str, exclude: Sequence[str] = (), *, needs_queues: bool = True
+) -> Trace:
     """Read a history or a table of jobs. Manifests beside a table become the trace's objects."""
     if form not in FORMATS:
         raise InputError(f"expected one of {', '.join(FORMATS)}, not {form!r}", field="format")
@@ -42,7 +44,7 @@ def read_trace(paths: Sequence[StrPath], form: str, exclude: Sequence[str] = ())
         raise InputError("this is a workbook; save the sheet as CSV UTF-8", file=books[0])
     tables = [file for file in files if _TABLE.search(file)]
     if form == "history" or (form == "auto" and not tables):
-        return _history(files)
+        return _history(files, needs_queues)
     tables = tables or [file for file in files if not _KUBERNETES.search(file)]
     manifests = read_manifests(file for file in files if file not in tables)
     trace = _table_trace(dict(map(_content, tables)), form, manifests)
@@ -62,11 +64,11 @@ def read_manifests(paths: Iterable[StrPath]) -> list[Entry]:
     ]
 
 
-def _history(files: Sequence[str]) -> Trace:
+def _history(files: Sequence[str], needs_queues: bool) -> Trace:
     with open_sources(files) as sources:
         _require_kueue(auditing_of(sources).scheduler)
         trace = read_arrivals(sources)
-    if not any(each["kind"] == "ClusterQueue" for each in trace.objects):
+    if needs_queues and not any(each["kind"] == "ClusterQueue" for each in trace.objects):
         raise InputError("found no ClusterQueue; add a dump of the queues", file=some(map(origin_of, files)))
     return trace
 

@@ -19,12 +19,14 @@ from reprieve.yunikorn.diagnosis.victim import account_of, pod_named
 from reprieve.yunikorn.request import DELAY, AskAttempt
 from reprieve.yunikorn.state import YuniKornState
 from reprieve_models import InputError, Plan
-from reprieve_models.explanations import Explanation, Fix, Reason, VictimAccount, Waiting
+from reprieve_models.explanations import Explanation, Fix, Reason, Start, VictimAccount, Waiting
 
 _SIGNS_OF_FAILURE = ("does not help", "guarantees check failed", "short of resources")
 
 
-def explain_ask(cluster: Cluster, name: str, victim: str | None, time_limit: float) -> Explanation:
+def explain_ask(
+    cluster: Cluster, name: str, victim: str | None, time_limit: float, _history: object
+) -> Explanation:
     state, cutoff = state_as(cluster, YuniKornState), Cutoff.after(time_limit)
     other = None if victim is None else pod_named(state, victim)
     if victim is not None and other is None:
@@ -47,6 +49,7 @@ def explain_ask(cluster: Cluster, name: str, victim: str | None, time_limit: flo
         fixes,
         all_tried,
         plan=plan,
+        start=Start(expected=(start := cluster.now if found.starts else None), earliest=start, latest=start),
         scheduler_says=words,
         disagreement=_disagreement(request, words or "", found),
         victim=other and account_of(decision.request, other, later),
@@ -54,11 +57,13 @@ def explain_ask(cluster: Cluster, name: str, victim: str | None, time_limit: flo
     )
 
 
-def in_brief(cluster: Cluster, name: str, time_limit: float) -> Waiting:
+def in_brief(cluster: Cluster, name: str, time_limit: float, _history: object) -> Waiting:
     decision, _, found = _waiting(cluster, name, Cutoff.after(time_limit))
     own = found.cause if found.status == "held" else ""
     cause = found.reasons[0].message if found.status in ("blocked", "missed") else own
-    return replace(found, cause=cause).waiting(decision.request.ask.name, decision.request.ask.queue)
+    return replace(found, cause=cause).waiting(
+        decision.request.ask.name, decision.request.ask.queue, start=cluster.now if found.starts else None
+    )
 
 
 def _waiting(cluster: Cluster, name: str, cutoff: Cutoff) -> tuple[AskDecision, Plan, Assessment]:
