@@ -18,6 +18,7 @@ class Obstacle(Result):
     remedy: str | None = Field(default=None, description="Null where no setting of the queue removes it")
     policy: str | None = Field(default=None, description="The PreemptionPolicy that makes it, if one does")
     protection: dict[str, Any] | None = Field(default=None, description="That policy's entry, as written")
+    inherent: bool = Field(default=False, description="It lies in how the scheduler works, not in a setting")
 
     def __hash__(self) -> int:
         return hash((self.code, self.message))
@@ -30,6 +31,7 @@ class Counterexample(Result):
     workload: str
     story: str
     victim: str | None = Field(default=None, description="The job that `workload` evicts by a rule, if any")
+    needs_history: bool = Field(default=False, description="Submitting the running jobs gives another state")
 
 
 class Loop(Result):
@@ -64,6 +66,11 @@ class Guarantee(Result):
     proof: Argument | None = None
     obstacles: list[Obstacle] = []
     counterexample: Counterexample | None = None
+
+    @property
+    def faults(self) -> set[str]:
+        """The codes of the obstacles that settings cause, as opposed to those inherent in the scheduler."""
+        return {each.code for each in self.obstacles if not each.inherent}
 
 
 class GuaranteeChange(Result):

@@ -22,13 +22,13 @@ from reprieve.plain.words import mistakable, reworded
 from reprieve.reviewing import proposal, review
 from reprieve.schedulers import GREEDY
 from reprieve_models import InputError
-from reprieve_models.reviews import Review
+from reprieve_models.reviews import Guarantee, Review
 
 
-def _is_broken(found: Review) -> bool:
+def _broken(found: Review) -> list[Guarantee]:
     if found.changes:
-        return any(each.newly_broken for each in found.changes.guarantees)
-    return any(each.holds is False for each in found.guarantees)
+        return [each.after for each in found.changes.guarantees if each.newly_broken and each.after]
+    return [each for each in found.guarantees if each.holds is False]
 
 
 def _is_unproven(found: Review) -> bool:
@@ -46,7 +46,8 @@ def _loses(found: Review) -> bool:
 
 
 _FAILURES: Mapping[str, Callable[[Review], bool]] = {
-    "broken-guarantee": _is_broken,
+    "broken-guarantee": lambda found: bool(_broken(found)),
+    "broken-by-setting": lambda found: any(each.faults for each in _broken(found)),
     "unproven": _is_unproven,
     "rejected": lambda found: bool(found.rejections),
     "setting": lambda found: bool(found.settings),

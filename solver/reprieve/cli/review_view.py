@@ -59,8 +59,14 @@ def show_review(writer: Writer, review: Review, exported: Mapping[Key, Path]) ->
     if review.loops:
         _show_loops(writer, review.loops, exported)
     groups = unmet(review)
-    for holds, title in ((False, "Broken guarantees"), (None, "Neither proven nor refuted")):
-        if own := {key: each for key, each in groups.items() if each[0].holds is holds}:
+    for title, holds, is_inherent in (
+        ("Broken guarantees", False, False),
+        (f"Limited by {scheduler} itself, not by a setting", False, True),
+        ("Neither proven nor refuted", None, False),
+    ):
+        if own := {
+            k: e for k, e in groups.items() if (e[0].holds, _is_limited(e[0])) == (holds, is_inherent)
+        }:
             writer.heading(title)
             for key, guarantees in own.items():
                 _show_unmet(writer, guarantees, exported.get(key))
@@ -71,22 +77,38 @@ def show_review(writer: Writer, review: Review, exported: Mapping[Key, Path]) ->
     _show_table(writer, review.guarantees)
 
 
+def _is_limited(guarantee: Guarantee) -> bool:
+    """Whether only obstacles that are inherent in the scheduler break it."""
+    return guarantee.holds is False and not guarantee.faults
+
+
+def _is_promised(guarantee: Guarantee) -> bool:
+    return guarantee.proof != "nothing-promised"
+
+
 def _headline(review: Review) -> str:
-    promised = [each.holds for each in review.guarantees if each.nominal]
-    broken, unproven = promised.count(False), promised.count(None)
+    promised = [each.holds for each in review.guarantees if _is_promised(each)]
+    newly = [
+        each.after for each in (review.changes.guarantees if review.changes else ()) if each.newly_broken
+    ]
+    # An inherent obstacle that a change lets in counts against that change.
+    limited = sum(map(_is_limited, review.guarantees)) - sum(_is_limited(each) for each in newly if each)
+    broken, unproven = promised.count(False) - limited, promised.count(None)
     total = count(len(promised), "guarantee")
     if broken:
         text = f"{broken} of {total} {'is' if broken == 1 else 'are'} broken"
         if review.changes:
-            newly = sum(each.newly_broken for each in review.changes.guarantees)
-            text += " by this change" if newly == broken else f", {newly or 'none'} by this change"
-    elif unproven:
-        text = f"{len(promised) - unproven} of {total} {'holds' if len(promised) - unproven == 1 else 'hold'}"
+            text += " by this change" if len(newly) == broken else f", {len(newly) or 'none'} by this change"
+    elif unproven or limited:
+        text = f"{promised.count(True)} of {total} {'holds' if promised.count(True) == 1 else 'hold'}"
     else:
         few = {0: "No queue has a guarantee", 1: "The one guarantee holds"}
         text = few.get(len(promised), f"All {total} hold")
-    if unproven:
-        text += f", and {unproven} {'is' if unproven == 1 else 'are'} unproven"
+    for amount, state in (
+        (limited, f"limited by {title_of(review.scheduler)} itself"),
+        (unproven, "unproven"),
+    ):
+        text += f", and {amount} {'is' if amount == 1 else 'are'} {state}" if amount else ""
     if objects := {(each.file, each.object) for each in review.rejections}:
         rejected = f"{title_of(review.scheduler)} would reject {count(len(objects), 'object')}"
         return f"{rejected}. Apart from that: {text[0].lower()}{text[1:]}."
@@ -132,7 +154,8 @@ def _show_table(writer: Writer, guarantees: list[Guarantee]) -> None:
     for each in guarantees:
         names = [each.queue, each.flavor or ""] if has_flavors else [each.queue]
         amounts = [cell(each.resource, amount) for amount in (each.nominal, each.most, each.sure)]
-        rows.append([*names, each.resource, *amounts, _HOLDS[each.holds] if each.nominal else ""])
+        verdict = "limited" if _is_limited(each) else _HOLDS[each.holds]
+        rows.append([*names, each.resource, *amounts, verdict if _is_promised(each) else ""])
     if rows:
         first = ["Queue", "Flavor"] if has_flavors else ["Queue"]
         writer.table([*first, "Resource", ">Nominal", ">Most ever", ">Sure of", "Holds"], rows)

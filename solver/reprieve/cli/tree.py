@@ -66,10 +66,17 @@ def _show(terminal: Terminal, tree: QueueTree, resources: Sequence[str]) -> None
     headings = ["Flavor", "Resource"] if has_flavors else ["Resource"]
     headings += [f">{each}" for each in _AMOUNTS]
     terminal.table(["Queue", ">Running", ">Pending", *headings], rows)
-    doubts = [f"{node.name}: {in_words(each)}" for node, *_ in drawn for each in node.obstacles]
-    if doubts[_MOST_DOUBTS:]:
-        doubts[_MOST_DOUBTS:] = [f"And {len(doubts) - _MOST_DOUBTS} more. `reprieve review` has them all."]
-    terminal.section("Quota that a queue is not sure to get back", doubts)
+    for title, is_inherent in (
+        ("Quota that a queue is not sure to get back", False),
+        ("Limits of the scheduler itself", True),
+    ):
+        own = [
+            (node.name, each) for node, *_ in drawn for each in node.obstacles if each.inherent == is_inherent
+        ]
+        doubts = [f"{name}: {in_words(each)}" for name, each in own[:_MOST_DOUBTS]]
+        if own[_MOST_DOUBTS:]:
+            doubts.append(f"And {len(own) - _MOST_DOUBTS} more. `reprieve review` has them all.")
+        terminal.section(title, doubts)
     findings = [each for node, *_ in drawn for each in node.findings]
     terminal.section("Settings that do not work as they read", (each.message for each in findings))
     if warnings := [each for each in tree.warnings if each not in findings]:

@@ -39,12 +39,11 @@ def _by_quota(guarantees: Iterable[Guarantee]) -> dict[tuple[str, str | None, st
 def _is_newly_broken(old: Guarantee | None, new: Guarantee) -> bool:
     """Whether a change breaks this guarantee.
 
-    One that had only the conditions which the scheduler always imposes counts as newly broken once a setting
-    breaks it too.
+    One that was broken before counts as newly broken once a further setting breaks it too.
     """
     if new.holds is not False:
         return False
-    return old is None or old.holds is not False or (_is_inherent(old) and not _is_inherent(new))
+    return old is None or old.holds is not False or old.faults < new.faults
 
 
 def _is_tighter(one: Guarantee | None, other: Guarantee | None) -> bool:
@@ -63,17 +62,12 @@ def _spares_as_much(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
     return all(one[key] <= other[key] for key in one)
 
 
-def _is_inherent(guarantee: Guarantee) -> bool:
-    """Whether no setting could remove any of the obstacles to a guarantee."""
-    return all(each.condition and not each.remedy for each in guarantee.obstacles)
-
-
 def _worth(guarantee: Guarantee | None) -> tuple[float, ...]:
     """Return a key by which a better guarantee sorts higher."""
     if guarantee is None:
-        return 0, 0, 0, _STANDING[True], True
+        return 0, 0, 0, _STANDING[True], 0
     most = float("inf") if guarantee.most is None else guarantee.most
-    return guarantee.sure, guarantee.nominal, most, _STANDING[guarantee.holds], _is_inherent(guarantee)
+    return guarantee.sure, guarantee.nominal, most, _STANDING[guarantee.holds], -len(guarantee.faults)
 
 
 def _in_words(

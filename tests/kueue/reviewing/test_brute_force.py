@@ -14,6 +14,13 @@ from tests.kueue.reviewing.trees import IDLE, Tiny
 _IS_LONG = os.environ.get("HYPOTHESIS_PROFILE") == "long"
 MOST_STATES = 100_000 if _IS_LONG else 60
 SEEDS = st.integers(0, 2**32)
+SHAPES = [
+    {},
+    {"flavors": 2, "others": 1},
+    {"flavors": 2, "resources": [GPU]},
+    {"flavors": 2, "resources": [GPU], "others": 1, "sides": 1},
+    {"resources": [GPU], "others": 1, "sides": 2},
+]
 
 
 def hold_to_brute_force(tiny, most=MOST_STATES):
@@ -37,7 +44,7 @@ def hold_to_brute_force(tiny, most=MOST_STATES):
 
 
 @settings(max_examples=300 if _IS_LONG else 20)
-@pytest.mark.parametrize("shape", [{}, {"flavors": 2, "others": 1}, {"flavors": 2, "resources": [GPU]}])
+@pytest.mark.parametrize("shape", SHAPES)
 @given(seed=SEEDS)
 def test_small_trees(shape, seed):
     tiny = Tiny(seed, **shape)

@@ -7,7 +7,7 @@ from reprieve.kueue.reviewing import REVIEWING
 from reprieve.reviewing.scheduler import Effort
 from tests import builders as b
 from tests.builders import GPU
-from tests.kueue.reviewing.trees import Tiny, starts
+from tests.kueue.reviewing.trees import Tiny, regrouped, starts, submitted
 
 USUAL = {"cpu": 64, GPU: 8}
 
@@ -17,7 +17,7 @@ def pair(quota=USUAL, *more, other=USUAL, flavors=("a",), **settings):
     mine = quota if "a" in quota else {"a": quota}
     theirs = other if "a" in other else dict.fromkeys(mine, other)
     known = [b.flavor(each) if isinstance(each, str) else each for each in flavors]
-    return b.cluster(known, b.queue("q", mine, **settings), b.queue("r", theirs), *more)
+    return b.cluster(known, regrouped(b.queue("q", mine, **settings) + b.queue("r", theirs)), *more)
 
 
 def verdict(cluster, flavor="a", resource=GPU, queue="q"):
@@ -30,6 +30,7 @@ def verdict(cluster, flavor="a", resource=GPU, queue="q"):
         assert not starts(
             reprieve.solve(reprieve.from_objects(example.objects), example.workload, policy="greedy")
         )
+        assert example.needs_history or not starts(submitted(example))
     return found
 
 
@@ -126,6 +127,96 @@ def test_room_in_another_flavor_counts_only_if_no_job_can_rule_that_out():
         "cannot run in b"
         in verdict(pair(quota, other={GPU: 8}, flavors=labelled, reclaim="Never")).counterexample.story
     )
+
+
+def apart(cpu=64, gpus=8, *more, flavors="am", **settings):
+    """CPUs are in a resource group of their own."""
+    return pair(
+        {"a": {GPU: gpus}, "m": {"cpu": cpu}},
+        *more,
+        other={"a": {GPU: 8}, "m": {"cpu": 64}},
+        flavors=flavors,
+        **settings,
+    )
+
+
+@pytest.mark.parametrize(
+    ("make", "expected"),
+    [
+        (lambda: apart(), (True, 8, "reclaimed")),
+        (lambda: apart(0), (False, 0, ["side-resource"])),
+        (
+            lambda: apart(0, 8, b.configuration(resources={"excludeResourcePrefixes": ["cpu"]})),
+            (True, 8, "reclaimed"),
+        ),
+        (lambda: apart(64, (8, None, 0), reclaim="Never"), (False, 0, ["never-reclaims"])),
+        (lambda: apart((64, None, 0), (8, None, 0), reclaim="Never"), (True, 8, "never-lent")),
+        (lambda: apart(flavors=[*b.topology(), "m"]), (False, 0, ["topology-split"])),
+        (lambda: apart(flavors=[*b.topology(flavor_name="m"), "a"]), (False, 0, ["topology-split"])),
+        (
+            lambda: pair(
+                {"a": {GPU: 8}, "m": {"pods": 4}}, other={"a": {GPU: 8}, "m": {"pods": 4}}, flavors="am"
+            ),
+            (False, 0, ["pods"]),
+        ),
+    ],
+)
+def test_the_job_also_needs_what_other_groups_cover(make, expected):
+    assert gist(make()) == expected
+
+
+def test_a_flavor_needs_no_device_that_no_job_could_get_there():
+    none = {"cpu": 64, GPU: 0}
+    assert gist(pair(none, other=none), resource="cpu") == (True, 64000, "reclaimed")
+    assert gist(pair({"cpu": 64, GPU: (0, 0)}), resource="cpu")[0] is True
+    assert gist(pair(none), resource="cpu") == (False, 0, ["side-resource"])
+    assert gist(pair({"cpu": 0, GPU: 8}, other={"cpu": 0, GPU: 8})) == (False, 0, ["side-resource"])
+
+
+def mixed(**settings):
+    plain = b.flavor("b", nodeLabels={"type": "b"})
+    return pair({"a": USUAL, "b": USUAL}, flavors=[*b.topology(), plain], **settings)
+
+
+def test_topology_is_implied_only_where_every_flavor_has_one():
+    assert gist(mixed()) == (False, 0, ["topology-annotation"])
+    assert gist(mixed(), "b") == (True, 8, "reclaimed")
+    assert gist(mixed(reclaim="Never")) == (False, 0, ["never-reclaims", "topology-annotation"])
+    assert not verdict(mixed(reclaim="Never")).counterexample.needs_history
+
+
+def test_a_further_setting_breaks_a_guarantee_anew():
+    changes = reprieve.review(mixed(reclaim="Never"), mixed()).changes.guarantees
+    assert {each.flavor for each in changes if each.newly_broken} == {"a", "b"}
+    changes = reprieve.review(mixed(), mixed(reclaim="Never")).changes.guarantees
+    assert {(each.change, each.newly_broken) for each in changes} == {("gains", False)}
+
+
+@pytest.mark.parametrize(
+    ("settings", "local_queues", "holds", "only_lends"),
+    [
+        ({"namespaceSelector": None}, "r", True, True),
+        ({"stopPolicy": "Hold"}, "r", True, True),
+        ({}, "r", False, True),
+        ({"namespaceSelector": None}, "qr", False, False),
+        ({"namespaceSelector": None}, "", False, False),
+        ({"namespaceSelector": None, "cohort": "own"}, "r", False, False),
+    ],
+)
+def test_a_queue_that_only_lends_promises_nothing(settings, local_queues, holds, only_lends):
+    queues = {"q": b.queue("q", 8, **{"reclaim": "Never", **settings}), "r": b.queue("r", 0)}
+    objects = [each if name in local_queues else each[:1] for name, each in queues.items()]
+    found = reprieve.review(b.cluster(b.flavor(), *objects))
+    [own] = [each for each in found.guarantees if each.queue == "q"]
+    assert (own.holds, own.sure, "only-lends" in b.codes(found)) == (holds, 0, only_lends)
+    assert not (holds and found.settings)
+
+
+def test_a_state_that_submitting_does_not_give_says_so():
+    cluster = b.cluster(
+        b.flavor(), b.queue("q", 8), b.queue("r", 0, stopPolicy="Hold"), b.running("r/job", 3)
+    )
+    assert verdict(cluster).counterexample.needs_history
 
 
 def test_a_borrower_on_hold_cannot_be_evicted():

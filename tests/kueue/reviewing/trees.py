@@ -12,10 +12,23 @@ NIC = "example.com/nic"
 IDLE = "q0"
 
 
+def regrouped(objects):
+    """Give the flavors that cover other resources than the first one a resource group of their own."""
+    for spec in (each["spec"] for each in objects if each["spec"].get("resourceGroups")):
+        groups = {}
+        for flavor in spec["resourceGroups"][0]["flavors"]:
+            groups.setdefault(tuple(each["name"] for each in flavor["resources"]), []).append(flavor)
+        spec["resourceGroups"] = [{"coveredResources": list(k), "flavors": own} for k, own in groups.items()]
+    return objects
+
+
 class Tiny:
-    def __init__(self, seed, flavors=1, resources=(GPU, NIC), others=2):
+    def __init__(self, seed, flavors=1, resources=(GPU, NIC), others=2, sides=0):
+        """`sides` is the number of flavors of a second resource group, which covers memory."""
         dice = self.dice = random.Random(seed)
         self.flavors, self.resources = ["a", "b", "c"][:flavors], list(resources)
+        self.sides = ["m", "n"][:sides]
+        self.pairs = [*product(self.flavors, self.resources), *product(self.sides, ["memory"])]
         self.labelled = flavors > 1 and dice.random() < 0.3
         self.fair = dice.random() < 0.25
         cohorts = dice.choice([["root"], ["root", "left"], ["root", "left"], ["root", "left", "low"]])
@@ -29,10 +42,11 @@ class Tiny:
                 b.flavor(name, **{"nodeLabels": {"type": name}} if self.labelled else {})
                 for name in self.flavors
             ),
+            *map(b.flavor, self.sides),
             *(b.cohort(name, self.parent[name], self.quota[name]) for name in cohorts),
             *(each for name in self.queues for each in self._queue(name)),
-            *[b.fair_sharing()] * self.fair,
         ]
+        self.objects = regrouped(self.objects) + [b.fair_sharing()] * self.fair
 
     def _quota(self, name):
         dice, is_queue = self.dice, name in self.queues
@@ -43,7 +57,10 @@ class Tiny:
             limits = (dice.randint(0, 1), dice.randint(0, nominal if is_queue else 1))
             return nominal, *(each if self.parent[name] and dice.random() < 0.2 else None for each in limits)
 
-        return {flavor: {resource: line() for resource in self.resources} for flavor in self.flavors}
+        return {
+            flavor: {name: line() for of, name in self.pairs if of == flavor}
+            for flavor, _ in dict(self.pairs).items()
+        }
 
     def _queue(self, name):
         dice = self.dice
@@ -86,12 +103,11 @@ class Tiny:
 
     def states(self, most):
         """Yield the running jobs of every usage, or of `most` that are drawn at random."""
-        pairs = list(product(self.flavors, self.resources))
-        every = list(product(*map(self.usages, pairs)))
+        every = list(product(*map(self.usages, self.pairs)))
         for state in every if len(every) <= most else self.dice.sample(every, most):
             held = [
                 (pair, queue, used)
-                for pair, usage in zip(pairs, state, strict=True)
+                for pair, usage in zip(self.pairs, state, strict=True)
                 for queue, used in usage.items()
                 if used
             ]
@@ -107,7 +123,15 @@ class Tiny:
             ]
 
     def largest(self, flavor):
-        return {name: line[0] or 1 for name, line in self.quota[IDLE][flavor].items()}
+        """The job asks for no device that it could never get there, and for memory in any case."""
+        own = self.quota[IDLE]
+        job = {
+            name: line[0] or 1
+            for name, line in own[flavor].items()
+            if self.is_reachable((flavor, name), {IDLE: 1})
+        }
+        amounts = (own[each]["memory"][0] for each in self.sides)
+        return job | ({"memory": next(filter(None, amounts), 1)} if self.sides else {})
 
     def jobs(self, flavor, largest):
         selectors = [{}, *[{"nodeSelector": {"type": flavor}}] * self.labelled]
@@ -146,7 +170,7 @@ class Tiny:
             for each in self.objects
             if each["kind"] in ("ClusterQueue", "Cohort")
         )
-        usage = {pair: Counter() for pair in product(self.flavors, self.resources)}
+        usage = {pair: Counter() for pair in self.pairs}
         for admission in (each["status"]["admission"] for each in example.objects if "status" in each):
             [assigned] = admission["podSetAssignments"]
             for name, flavor in assigned["flavors"].items():
@@ -161,8 +185,23 @@ class Tiny:
             return
         [pods] = cluster.source("Workload", example.workload)["spec"]["podSets"]
         asked = pods["template"]["spec"]["containers"][0]["resources"]["requests"]
-        quota = self.quota[guarantee.queue][guarantee.flavor]
-        assert all(int(amount) * pods["count"] <= (quota[name][0] or 1) for name, amount in asked.items())
+        quota = self.quota[guarantee.queue]
+        most = {name: line[0] for name, line in quota[guarantee.flavor].items()}
+        most["memory"] = max((quota[each]["memory"][0] for each in self.sides), default=0)
+        assert all(int(amount) * pods["count"] <= (most[name] or 1) for name, amount in asked.items())
+        assert example.needs_history or not starts(submitted(example))
+
+
+def submitted(example):
+    """Have the greedy admit the running jobs of a counterexample in turn, and plan for the last."""
+    cluster = reprieve.from_objects([each for each in example.objects if each["kind"] != "Workload"])
+    *running, last = (each for each in example.objects if each["kind"] == "Workload")
+    for job in running:
+        cluster = cluster.update(job | {"status": {}})
+        plan = reprieve.solve(cluster, *cluster.pending(), policy="greedy")
+        assert plan.outcome == "fits"
+        cluster = cluster.apply(plan)
+    return reprieve.solve(cluster.update(last), example.workload, policy="greedy")
 
 
 def starts(plan):

@@ -83,7 +83,7 @@ def _assignment(request: Request, need: Need, plan: Plan | Nomination, compresse
         },
     }
     if placed := (plan.placement or {}).get(need.name):
-        assignment["topologyAssignment"] = _slices(placed) if compressed else placed.model_dump()
+        assignment["topologyAssignment"] = as_slices(placed) if compressed else placed.model_dump()
         if request.reservation and request.reservation.kind == "delayed-placement":
             assignment["delayedTopologyRequest"] = "Ready"
     elif need.placed and any(map(request.is_delayed, request.topology_flavors(need, plan.flavors))):
@@ -91,7 +91,8 @@ def _assignment(request: Request, need: Need, plan: Plan | Nomination, compresse
     return assignment
 
 
-def _slices(placed: PodSetPlacement) -> Manifest:
+def as_slices(placed: PodSetPlacement) -> Manifest:
+    """Return a placement as the `topologyAssignment` of v1beta2."""
     columns = zip(*(domain.values for domain in placed.domains), strict=True)
     only = {
         "domainCount": len(placed.domains),

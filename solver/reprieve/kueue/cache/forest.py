@@ -65,6 +65,10 @@ class Forest:
     def checks(self, queue: ClusterQueue) -> Checks:
         return self._checks.get(queue.name, NO_CHECKS)
 
+    def implies_topology(self, queue: ClusterQueue) -> bool:
+        """Whether all its flavors have a topology, so that Kueue also places the jobs that ask for none."""
+        return bool(queue.resource_groups and self.levels) and self.levels.keys() >= set(flavor_names(queue))
+
     def config_of(self, queue: ClusterQueue) -> PreemptionConfig | None:
         """Return the PreemptionConfig that counts for a queue. One that does not exist has no rules."""
         if not (queue.preemption_config and self._follows_configs):

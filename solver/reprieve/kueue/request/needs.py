@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from reprieve.kueue.cache.devices import with_devices
-from reprieve.kueue.cache.hierarchy import flavor_names
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.request.reservation import Reservation
 from reprieve.placement.matching import has_labels, meets, tolerates
@@ -97,8 +96,7 @@ class NeedReader:
         self._workload, self._groups, self._reservation = workload, queue.resource_groups, reservation
         self._again = reservation if reservation and reservation.kind != "old-slice" else None
         self._covered = {name for group in self._groups for name in group.covered_resources}
-        levels = self._forest.levels
-        self._only_topology = bool(self._groups and levels) and levels.keys() >= set(flavor_names(queue))
+        self._only_topology = self._forest.implies_topology(queue)
 
     def parties(self) -> list[PodSetParty]:
         """Return the parties in the order of Kueue's scan: each group at its first member."""

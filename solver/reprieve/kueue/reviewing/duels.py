@@ -1,5 +1,6 @@
 """This module stages duels: small clusters in which one job runs, and the greedy evicts it for another."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import timedelta
 from functools import cache
@@ -90,7 +91,12 @@ class Duels:
         crowd = [(trees[0].members[each.queue], each) for each in runs]
         members = [*(each.member for each in fighters), *(member for member, _ in crowd)]
         objects = [*{identity(e): e for member in members for e in self._local_queue(member)}.values()]
-        objects += [manifests.node(flavor, levels, {pair[1]: max(amounts)})] if levels else []
+        room = Counter({pair[0]: max(amounts)})
+        for run in runs:
+            room[run.flavor] += dict(run.amounts)[pair[1]]
+        for name, amount in room.items():
+            if own := snapshot.forest.levels.get(name):
+                objects.append(manifests.node(snapshot.forest.flavors[name], own, {pair[1]: amount}))
         objects += [manifests.having(manifests.running(snapshot, *each, long_ago), top) for each in crowd]
         new, old = (
             manifests.having(manifests.pinned(job.member, name, flavor, {pair[1]: n}, at, levels), job.traits)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Literal
 
 from reprieve.kueue.cache.snapshot import Snapshot
+from reprieve.kueue.reviewing.lenders import lenders_in
 from reprieve.kueue.reviewing.obstacles import intrusions, obstacles, protected
 from reprieve.kueue.reviewing.others import OtherQueues
 from reprieve.kueue.reviewing.promise import Promise, Waiver, promises
@@ -29,10 +30,14 @@ def judged(snapshot: Snapshot, effort: Effort) -> Iterator[tuple[Promise, list[G
     replayers = {others: Replayer(snapshot, others) for others in trees}
     rules = Rules(snapshot, trees, effort.deadline)
     found = [each for others in trees for each in promises(snapshot, others, rules.own)]
+    lenders = {name for name, is_closed in lenders_in(snapshot).items() if is_closed}
     arguments: list[Argument | None] = [
-        each.argument(each.job) if any(each.nominal.values()) else "nothing-promised" for each in found
+        each.argument(each.job)
+        if any(each.nominal.values()) and each.member.name not in lenders
+        else "nothing-promised"
+        for each in found
     ]
-    intruding = {each: list(rules.intruders(each)) for each in found}
+    intruding = {each: [] if each.member.name in lenders else list(rules.intruders(each)) for each in found}
     chosen = effort.chosen(
         {
             each.member.name
@@ -57,14 +62,15 @@ def judged(snapshot: Snapshot, effort: Effort) -> Iterator[tuple[Promise, list[G
             if is_chosen and not counterexample:
                 counterexample = _shielded(promise, replayer, effort.deadline)
         sure = {
-            name: nominal if proof else promise.sure_of(name) for name, nominal in promise.nominal.items()
+            name: nominal if proof and promise.is_open else promise.sure_of(name)
+            for name, nominal in promise.nominal.items()
         }
         if intruders := intruding[promise]:
             eviction = rules.eviction(promise, intruders) if is_chosen and not counterexample else None
             proof, counterexample = None, eviction[1] if eviction else counterexample
             in_the_way += intrusions(promise, intruders, eviction[0] if eviction else None)
             sure = {name: min(amount, safe_amount(promise, intruders, name)) for name, amount in sure.items()}
-        most = promise.offers[promise.flavor].most
+        most = promise.offer.most
         guarantees = [
             Guarantee(
                 queue=promise.member.name,
@@ -87,14 +93,14 @@ def _settle(promise: Promise, needed: list[Waiver], replayer: Replayer, deadline
     """Look for a counterexample, or prove by search that there is none.
 
     A job that Kueue nominates and then drops at its last check is shown only if there is no plainer
-    counterexample.
+    counterexample. So is a state that does not come from submitting its jobs.
     """
-    dropped: list[Refutation] = []
+    spare: list[Refutation] = []
 
     def refute(witness: GuaranteeWitness) -> Counterexample | None:
         check_deadline(deadline)
-        if (found := replayer.replay(promise, witness)) and found.plan.outcome != "blocked":
-            dropped.append(found)
+        if (found := replayer.replay(promise, witness)) and not found.is_plain:
+            spare.append(found)
             return None
         return found.counterexample if found else None
 
@@ -102,16 +108,16 @@ def _settle(promise: Promise, needed: list[Waiver], replayer: Replayer, deadline
         for witness in obvious_witnesses(promise, needed):
             if counterexample := refute(witness):
                 return counterexample
-        if can_search(promise) and not dropped:
+        if can_search(promise) and all(each.plan.outcome == "blocked" for each in spare):
             exact, finished = WitnessSearch(promise, deadline, whole=True).run()
-            if exact is None and finished:
+            if exact is None and finished and not spare:
                 # The model knows no rules. They add victims, but can also draw the job to another flavor.
                 return None if promise.rules and len(promise.offers) > 1 else "searched"
             for found in filter(None, [WitnessSearch(promise, deadline, whole=False).run()[0], exact]):
                 for witness in [found, replace(found, evenly=True)] if promise.is_fair else [found]:
                     if counterexample := refute(witness):
                         return _smallest(promise, witness, replayer) or counterexample
-    return dropped[0].counterexample if dropped else None
+    return spare[0].counterexample if spare else None
 
 
 def _shielded(promise: Promise, replayer: Replayer, deadline: float) -> Counterexample | None:
@@ -130,6 +136,6 @@ def _smallest(promise: Promise, witness: GuaranteeWitness, replayer: Replayer) -
     for pair in [pair for pair, passed in witness.passed_up.items() if any(passed)]:
         rest = {key: each for key, each in witness.passed_up.items() if key != pair}
         fewer = replace(witness, passed_up=rest)
-        if (found := replayer.replay(promise, fewer)) and found.plan.outcome == "blocked":
+        if (found := replayer.replay(promise, fewer)) and found.is_plain:
             witness, smallest = fewer, found.counterexample
     return smallest

@@ -1,14 +1,15 @@
 """This module writes the Kubernetes manifests of a counterexample to a guarantee."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
 from reprieve.diagnosis.editing import Json
+from reprieve.kueue.api.carrying_out import as_slices
 from reprieve.kueue.api.eviction import set_condition, stamp
 from reprieve.kueue.api.namespaces import NAME_LABEL
 from reprieve.kueue.cache.admission_checks import CONFIG_KINDS
-from reprieve.kueue.cache.hierarchy import Member, Tree
+from reprieve.kueue.cache.hierarchy import Member, Tree, flavor_names
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.reviewing.namespaces import namespace_for
 from reprieve.kueue.reviewing.promise import Promise
@@ -16,6 +17,8 @@ from reprieve.kueue.reviewing.shields import Shield
 from reprieve.kueue.reviewing.traits import Traits
 from reprieve.kueue.reviewing.witnesses import GuaranteeWitness
 from reprieve.kueue.versions import release
+from reprieve.placement.layout import HOSTNAME
+from reprieve_models.plans import PlacedPods, PodSetPlacement
 from reprieve_models.preemption_policies import KIND as POLICY
 from reprieve_models.quantities import format_amount
 from reprieve_models.queues import ResourceFlavor
@@ -106,6 +109,7 @@ def _namespace(member: Member) -> dict[str, str]:
 
 
 def running(snapshot: Snapshot, member: Member, run: RunningJob, started: datetime) -> Json:
+    """Return an admitted Workload that selects its flavor, as far as labels, taints and topology can."""
     name = f"{member.name}-in-{'use' if run.flavor == PLAIN else run.flavor}{'-low' if run.is_junior else ''}"
     if run.piece:
         name += f"-{run.piece}"
@@ -113,17 +117,36 @@ def running(snapshot: Snapshot, member: Member, run: RunningJob, started: dateti
         name += "-pods-more"
     elif not run.amounts:
         name += "-pods"
-    flavor = snapshot.forest.flavors.get(run.flavor)
-    pod_set = _pod_set(dict(run.amounts), run.pods, {"tolerations": _tolerations([flavor] if flavor else [])})
+    forest, rivals = snapshot.forest, rivals_of(member, run.flavor)
+    welcome = [each for each, _ in member.quotas if each not in rivals]
+    pod_set = _pod_set(dict(run.amounts), run.pods, _steering(snapshot, [run.flavor], welcome, rivals))
     workload = _workload(member, name, pod_set, -1 if run.is_junior else 0, started)
     usage, flavors = dict(run.amounts), {resource: run.flavor for resource, _ in run.amounts}
     if counting := [flavor for flavor, resource in member.quotas if resource == "pods"]:
         usage["pods"], flavors["pods"] = run.pods, run.flavor if run.flavor in counting else counting[0]
     assignment = {"name": "main", "count": run.pods, "flavors": flavors, "resourceUsage": _spelled(usage)}
+    if levels := forest.levels.get(run.flavor):
+        pod_set["topologyRequest"] = {"unconstrained": True}
+        assignment["topologyAssignment"] = _on_its_node(forest.flavors[run.flavor], levels, run.pods)
     workload["status"] = {"admission": {"clusterQueue": member.name, "podSetAssignments": [assignment]}}
     for kind in ("QuotaReserved", "Admitted"):
         set_condition(workload, kind, True, kind, started)
     return workload
+
+
+def rivals_of(member: Member, flavor: str) -> list[str]:
+    """Return the other flavors of a flavor's resource group."""
+    resources = {name for each, name in member.quotas if each == flavor}
+    return list(dict.fromkeys(each for each, name in member.quotas if name in resources and each != flavor))
+
+
+def _on_its_node(flavor: ResourceFlavor, levels: Sequence[str], pods: int) -> Json:
+    labels, named = (
+        node(flavor, levels, {})["metadata"]["labels"],
+        [HOSTNAME] if levels[-1] == HOSTNAME else list(levels),
+    )
+    domain = PlacedPods(values=[labels[each] for each in named], count=pods)
+    return as_slices(PodSetPlacement(levels=named, domains=[domain]))
 
 
 def shielded(workload: Json, shield: Shield) -> Json:
@@ -167,24 +190,31 @@ def asked(witness: GuaranteeWitness) -> dict[str, int]:
     return {name: amount for name, amount in whole.items() if amount}
 
 
-def job(promise: Promise, witness: GuaranteeWitness, now: datetime) -> Json:
-    known = promise.snapshot.forest.flavors
-    welcome = [known[name] for name in promise.offers if name in known and name not in witness.avoided]
-    ours = known[promise.flavor].node_labels if promise.flavor in known else {}
+def _steering(
+    snapshot: Snapshot, ours: Iterable[str], welcome: Iterable[str], avoided: Collection[str]
+) -> Json:
+    """Return the part of a pod's spec that lets it run in our flavors, and keeps it out of the avoided."""
+    known = snapshot.forest.flavors
+    own = {key: value for name in ours if name in known for key, value in known[name].node_labels.items()}
     foreign: dict[str, list[str]] = {}
-    for name in witness.avoided:
-        labels = known[name].node_labels
-        if key := next((key for key, value in labels.items() if ours.get(key) != value), None):
+    for labels in (known[name].node_labels for name in avoided if name in known):
+        if key := next((key for key, value in labels.items() if own.get(key) != value), None):
             foreign.setdefault(key, []).append(labels[key])
-    spec: Json = {"tolerations": _tolerations(welcome)}
+    spec: Json = {"tolerations": _tolerations(known[name] for name in welcome if name in known)}
     if foreign:
         rules = [{"key": key, "operator": "NotIn", "values": values} for key, values in foreign.items()]
         required = {"nodeSelectorTerms": [{"matchExpressions": rules}]}
         spec["affinity"] = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}
+    return spec
+
+
+def job(promise: Promise, witness: GuaranteeWitness, now: datetime) -> Json:
+    welcome = [name for name in flavor_names(promise.queue) if name not in witness.avoided]
+    spec = _steering(promise.snapshot, promise.offer.flavors, welcome, witness.avoided)
     amounts = asked(witness)
     count = amounts.pop("pods", 1)
     pod_set = _pod_set({name: amount // count for name, amount in amounts.items()}, count, spec)
-    if promise.is_placed(promise.flavor):
+    if promise.is_placed and witness.asks_for_topology:
         pod_set["topologyRequest"] = {"unconstrained": True}
     return _workload(promise.member, "within-quota", pod_set, 0, now)
 

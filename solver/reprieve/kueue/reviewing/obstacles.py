@@ -5,6 +5,7 @@ from itertools import islice
 
 from reprieve.common.wording import count
 from reprieve.diagnosis.phrases import listed, noun, quantities
+from reprieve.kueue.cache.hierarchy import flavor_names
 from reprieve.kueue.reviewing.promise import Promise, Waiver
 from reprieve.kueue.reviewing.ruled import Intruder
 from reprieve.kueue.reviewing.shields import Shield
@@ -21,7 +22,7 @@ def obstacles(promise: Promise, needed: Collection[Waiver]) -> list[Obstacle]:
         return [_closed(promise)]
     found = [_WORDS[each](promise) for each in sorted(needed, key=list(_WORDS).index)]
     # With only these obstacles a legal plan exists, and it is Kueue's search that gives up.
-    is_missed = promise.has_a_pod and not promise.threats and {*needed} <= {Waiver.PODS, Waiver.OTHER_FLAVORS}
+    is_missed = not promise.threats and all(each.inherent for each in found)
     if found and is_missed and not promise.queue.check_rules:
         is_on = promise.snapshot.policies.rescue(promise.member.name, None) != "Never"
         means = "Its rescue mends this" if is_on else f"A {KIND} with rescue: Evict also mends this"
@@ -62,7 +63,7 @@ def intrusions(promise: Promise, intruders: Sequence[Intruder], shown: Intruder 
     by_rule: dict[str, list[Intruder]] = {shown.way.title: []} if shown else {}
     for each in intruders:
         by_rule.setdefault(each.way.title, []).append(each)
-    lends = "" if promise.is_placed(promise.flavor) else ", or set lendingLimit: 0"
+    lends = "" if promise.is_placed else ", or set lendingLimit: 0"
     for title, own in islice(by_rule.items(), _MOST_RULES):
         way, queues = own[0].way, listed(dict.fromkeys(each.queue for each in own))
         verb = "can" if shown in own else "may be able to"
@@ -81,12 +82,12 @@ def _closed(promise: Promise) -> Obstacle:
     return Obstacle(
         code="no-namespace",
         message="Its namespaceSelector selects no namespace, so it admits nothing.",
-        remedy="Set namespaceSelector: {} to admit all.",
+        remedy="Set namespaceSelector: {} to admit all. If it only lends, put its quota in the Cohort.",
     )
 
 
 def _policy(promise: Promise) -> Obstacle:
-    nominal, free = promise.nominal, promise.offers[promise.flavor].free
+    nominal, free = promise.offer.nominal, promise.offer.free
     lent = {name: amount - free[name] for name, amount in nominal.items() if amount > free[name]}
     remedy = f"Set reclaimWithinCohort: Any{f', or lendingLimit: 0 for {listed(lent)}' if lent else ''}."
     taken = f"Others can take {quantities(lent)} of its quota" if lent else "Others can take what it needs"
@@ -110,8 +111,7 @@ def _policy(promise: Promise) -> Obstacle:
 
 
 def _zero_quota(promise: Promise) -> Obstacle:
-    most = promise.offers[promise.flavor].most
-    zero = [name for name, amount in promise.nominal.items() if not amount]
+    most, zero = promise.offer.most, [name for name in promise.job if not promise.offer.nominal[name]]
     names = listed(map(noun, zero), last="or")
     if absent := [name for name in zero if not most[name]]:
         why = f"It has no {listed(map(noun, absent), last='or')} quota here, and can borrow none."
@@ -136,12 +136,13 @@ def _pods(promise: Promise) -> Obstacle:
         message="Others can take its quota of pods, which Kueue leaves out when it chooses victims.",
         condition="only while it has pods to spare",
         remedy="Give pods a nominalQuota with lendingLimit: 0, or take pods out of coveredResources.",
+        inherent=True,
     )
 
 
 def _stopped_borrowers(promise: Promise) -> Obstacle:
     names = listed(
-        each.name for name in promise.job for each in promise.others.stranded((promise.flavor, name))
+        each.name for name in promise.job for each in promise.others.stranded(promise.offer.pairs[name])
     )
     return Obstacle(
         code="stopped-borrower",
@@ -152,15 +153,41 @@ def _stopped_borrowers(promise: Promise) -> Obstacle:
 
 
 def _other_flavors(promise: Promise) -> Obstacle:
-    wrong_flavors = list(promise.wrong_flavors(promise.job, promise.flavor))
-    names, ours = listed(wrong_flavors, last="or"), promise.flavor
-    caveat = "" if set(wrong_flavors) <= set(promise.avoidable) else " (its nodeLabels do not allow that yet)"
+    good, offers = promise.offer.flavors, promise.wrong_offers(promise.job, promise.offer)
+    swaps = {
+        one: other for offer in offers for one, other in zip(offer.flavors, good, strict=True) if one != other
+    }
+    names, ours = listed(swaps, last="or"), listed(swaps.values())
+    caveat = "" if swaps.keys() <= set(promise.avoidable) else " (its nodeLabels do not allow that yet)"
     return Obstacle(
         code="flavor-choice",
         message=f"Kueue tries each resource alone to choose a flavor. It can choose {names}, and then be "
         "unable to evict for all of them together.",
         condition=f"only for jobs that select {ours}{caveat}",
         remedy=f"Give it as much quota in {names} as in {ours}, or a borrowingLimit of 0 there.",
+        inherent=True,
+    )
+
+
+def _unasked_topology(promise: Promise) -> Obstacle:
+    plain = listed(name for name in flavor_names(promise.queue) if name not in promise.snapshot.forest.levels)
+    return Obstacle(
+        code="topology-annotation",
+        message=f"The queue also has {plain}, with no topology. So Kueue gives {promise.flavor} to no "
+        "job without a topology annotation.",
+        condition="only for jobs with an annotation such as kueue.x-k8s.io/podset-unconstrained-topology",
+        remedy=f"Give {plain} a topologyName too, or a ClusterQueue apart from {promise.flavor}.",
+    )
+
+
+def _split_topology(promise: Promise) -> Obstacle:
+    side = [name for name in promise.job if name not in promise.nominal]
+    return Obstacle(
+        code="topology-split",
+        message=f"Its {listed(map(noun, side))} quota is in another resource group, and with a "
+        "topology Kueue takes all that a pod asks for from one flavor.",
+        condition=f"only for jobs that ask for no {listed(map(noun, side), last='or')}",
+        remedy=f"Put {listed(side)} in the resource group of {promise.flavor}.",
     )
 
 
@@ -176,10 +203,12 @@ def _shares(promise: Promise) -> Obstacle:
 
 
 _WORDS: Mapping[Waiver, Callable[[Promise], Obstacle]] = {
+    Waiver.SPLIT_TOPOLOGY: _split_topology,
     Waiver.POLICY: _policy,
     Waiver.ZERO_QUOTA: _zero_quota,
     Waiver.PODS: _pods,
     Waiver.STOPPED_BORROWERS: _stopped_borrowers,
     Waiver.SHARES: _shares,
     Waiver.OTHER_FLAVORS: _other_flavors,
+    Waiver.UNASKED_TOPOLOGY: _unasked_topology,
 }

@@ -1,24 +1,25 @@
 """This module has the short arguments that a ClusterQueue can always get its nominal quota in a flavor.
 
-A job asks for all the resources of a group at once, so they share one verdict.
+A job asks for all the resources of a group at once, so they share one verdict. `offers.py` says what it asks
+of the other groups.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from enum import IntEnum, auto
 from operator import le
 from typing import NamedTuple
 
 from reprieve.kueue.cache.hierarchy import Member
+from reprieve.kueue.cache.holdings import Pair
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.preemption.policies import policies_of
+from reprieve.kueue.reviewing.offers import Amounts, FlavorOffer, best_with, everyday, offers_of
 from reprieve.kueue.reviewing.others import OtherQueues
 from reprieve.kueue.reviewing.shields import Shield, Shields
 from reprieve.kueue.reviewing.traits import Traits
 from reprieve.placement.matching import has_labels, tolerates
-from reprieve_models.queues import ClusterQueue, ResourceGroup
+from reprieve_models.queues import ClusterQueue
 from reprieve_models.reviews import Argument
-
-Amounts = Mapping[str, int]
 
 LITTLE = 1
 """What the job asks of a resource whose nominal quota is zero: a millicore, a byte or a device."""
@@ -29,6 +30,8 @@ class Waiver(IntEnum):
     guarantee.
     """
 
+    SPLIT_TOPOLOGY = auto()
+    UNASKED_TOPOLOGY = auto()
     STOPPED_BORROWERS = auto()
     SHARES = auto()
     PODS = auto()
@@ -36,17 +39,6 @@ class Waiver(IntEnum):
     POLICY = auto()
     OTHER_FLAVORS = auto()
     PROTECTIONS = auto()
-
-
-class FlavorOffer(NamedTuple):
-    """These are the amounts that one flavor has for the idle queue, by resource."""
-
-    nominal: Amounts
-    free: Amounts
-    """Available in every state."""
-    most: Amounts
-    """Available in an empty cluster."""
-    has_stopped_borrowers: bool
 
 
 class OwnRules(NamedTuple):
@@ -71,15 +63,30 @@ class Promise:
         shields: Shields,
         member: Member,
         queue: ClusterQueue,
-        offers: Mapping[str, FlavorOffer],
+        offers: Sequence[FlavorOffer],
         flavor: str,
         rules: OwnRules | None,
     ) -> None:
-        """`offers` has the flavors of the group, in the order in which Kueue tries them."""
+        """`offers` has the choices for the flavor's group, in the order in which Kueue tries them."""
         self.snapshot, self.others, self.member, self.queue = snapshot, others, member, queue
-        self.offers, self.flavor, self.nominal = offers, flavor, offers[flavor].nominal
-        self.job = {name: amount or LITTLE for name, amount in self.nominal.items()}
-        """The largest job that the guarantee covers."""
+        self.flavor, self.offer = flavor, best_with(snapshot, offers, flavor)
+        self.offers = [each for each in offers if each.placed == self.offer.placed]
+        """A job asks for topology or it does not, so it can take only flavors of one kind."""
+        self.is_placed = any(self.offer.placed)
+        self.plain_flavors = list(dict.fromkeys(each.flavors[0] for each in offers if not each.placed[0]))
+        self.nominal = {
+            name: self.offer.nominal[name] for of, name in self.offer.pairs.values() if of == flavor
+        }
+        """What is promised."""
+        usual = everyday(snapshot.settings)
+        self.job = {
+            name: amount or LITTLE
+            for name, amount in self.offer.nominal.items()
+            if self.offer.most[name] or name in usual
+        }
+        """The largest job that the guarantee covers. It asks for no device that it could never get here."""
+        self.bar = self._bar()
+        """The obstacle that keeps the job out even of an empty cluster, if there is one."""
         self.is_open = others.admits[member.index]
         self.policies = policies_of(queue)
         self.reclaim = self.policies.reclaim
@@ -94,30 +101,31 @@ class Promise:
         self.has_known_scan = settings.on("FlavorFungibility") and (
             self.evicts_last or settings.on("HopelessFlavorsRankLast")
         )
-        self.avoidable = [name for name in offers if name != flavor and self._can_avoid(name)]
+        rivals = dict.fromkeys(
+            name for each in self.offers for name in each.flavors if name not in self.offer.flavors
+        )
+        self.avoidable = [name for name in rivals if self.is_placed or self.can_rule_out(name)]
         """The flavors that a job can rule out, and still run in ours."""
-        self.has_a_pod = self._has_a_pod()
+        self.unavoidable = [each for each in self.offers if set(self.avoidable).isdisjoint(each.flavors)]
+        self._has_one_group = len(self.offer.flavors) == 1
         self.shields, self.rules = shields, rules
-        self.threats = self._threats(self.job, offers) if shields.all and self.reclaim.evicts else []
+        self.threats = self._threats(self.job, self.offers) if shields.all and self.reclaim.evicts else []
         """The shields that may keep it from evicting a borrower."""
-
-    def is_placed(self, flavor: str) -> bool:
-        return flavor in self.snapshot.forest.levels
 
     def argument(self, job: Amounts, waived: Collection[Waiver] = ()) -> Argument | None:
         """Say why every job up to this size starts, if a short argument shows it."""
-        if not self.is_open or not (self.has_a_pod or Waiver.PODS in waived):
+        if not self.is_open or (self.bar and self.bar not in waived):
             return None
         if Waiver.ZERO_QUOTA in waived:
-            job = {name: amount for name, amount in job.items() if self.nominal[name]}
+            job = {name: amount for name, amount in job.items() if self.offer.nominal[name]}
         if Waiver.PODS in waived:
             job = {name: amount for name, amount in job.items() if name != "pods"}
         if Waiver.OTHER_FLAVORS in waived or len(self.offers) == 1:
-            return self._starts_in(self.flavor, job, waived)
-        for name in (self.flavor, *(each for each in self.offers if each not in self.avoidable)):
-            found = self._starts_in(name, job, waived)
-            is_diverted = found and Waiver.PROTECTIONS not in waived and self._is_diverted(job, name)
-            if found and not is_diverted and not any(self.wrong_flavors(job, name, waived)):
+            return self._starts_in(self.offer, job, waived)
+        for offer in (self.offer, *(each for each in self.unavoidable if each is not self.offer)):
+            found = self._starts_in(offer, job, waived)
+            is_diverted = found and Waiver.PROTECTIONS not in waived and self._is_diverted(job, offer)
+            if found and not is_diverted and not any(self.wrong_offers(job, offer, waived)):
                 return found
         return None
 
@@ -126,13 +134,13 @@ class Promise:
         rest = {**self.job, resource: 0}
         if len(rest) > 1 and not self.argument(rest, waived):
             return 0
-        steps = {each[resource] for offer in self.offers.values() for each in (offer.nominal, offer.free)}
-        for flavor in self.offers if self.threats else ():
-            left, past_budgets = self._left(flavor, resource)
+        steps = {each[resource] for offer in self.offers for each in (offer.nominal, offer.free)}
+        for offer in self.offers if self.threats else ():
+            left, past_budgets = self._left(offer.pairs[resource])
             steps |= {left, min(left + self.shields.budget, past_budgets)}
         if self.rules:
             steps |= {
-                self.rules.unnamed.least_available(self.member.index, (e, resource)) for e in self.offers
+                self.rules.unnamed.least_available(self.member.index, e.pairs[resource]) for e in self.offers
             }
         amounts = sorted((each for each in steps if 0 < each <= self.nominal[resource]), reverse=True)
         return next((each for each in amounts if self.argument({**self.job, resource: each}, waived)), 0)
@@ -149,8 +157,10 @@ class Promise:
                 needed = fewer
         return needed
 
-    def wrong_flavors(self, job: Amounts, good: str, waived: Collection[Waiver] = ()) -> Iterator[str]:
-        """Yield the flavors that Kueue might choose over a good one, and then fail to clear.
+    def wrong_offers(
+        self, job: Amounts, good: FlavorOffer, waived: Collection[Waiver] = ()
+    ) -> Iterator[FlavorOffer]:
+        """Yield the flavors that Kueue might choose over good ones, and then fail to clear.
 
         It chooses by trying each resource alone, and evicts for them all together.
         """
@@ -158,24 +168,25 @@ class Promise:
             # What rules clear for each resource alone, they clear for all, unless Kueue skips the search.
             rules_may_fail = self.rules and ("pods" in job or not self.borrows_first)
             never_evicts = not (self.reclaim.evicts or Waiver.POLICY in waived or rules_may_fail)
-            if never_evicts or len(job) == 1 or (self.evicts_last and _within(job, self.offers[good].free)):
+            if never_evicts or len(job) == 1 or (self.evicts_last and _within(job, good.free)):
                 return
-        wins_ties = self.has_known_scan and self.borrows_first and _within(job, self.offers[good].nominal)
-        for name, offer in self.offers.items():
-            if name == good and wins_ties:
+        wins_ties = (
+            self._has_one_group and self.has_known_scan and self.borrows_first and _within(job, good.nominal)
+        )
+        for offer in self.offers:
+            if offer is good and wins_ties:
                 return
             possible = {resource: min(amount, offer.most[resource]) for resource, amount in job.items()}
-            if name != good and not self._starts_in(name, possible, [*waived, Waiver.PROTECTIONS]):
-                yield name
+            if offer is not good and not self._starts_in(offer, possible, [*waived, Waiver.PROTECTIONS]):
+                yield offer
 
-    def _starts_in(self, flavor: str, job: Amounts, waived: Collection[Waiver]) -> Argument | None:
-        """Say why a job starts in this flavor, if it is sure to. A job within its nominal quota may evict
+    def _starts_in(self, offer: FlavorOffer, job: Amounts, waived: Collection[Waiver]) -> Argument | None:
+        """Say why a job starts in these flavors, if it is sure to. A job within its nominal quota may evict
         until nobody borrows, and then it fits.
 
         With fair sharing, only the resources that are short have to be within the nominal quota. With
         topology, every resource counts as short.
         """
-        offer = self.offers[flavor]
         short = {name: amount for name, amount in job.items() if amount > offer.free[name]}
         if not short:
             return "never-lent"
@@ -183,7 +194,7 @@ class Promise:
             self.is_fair
             and self.snapshot.settings.on("FairSharingPreemptWithinNominal")
             and self.borrows_first
-            and not self.is_placed(flavor)
+            and not self.is_placed
         )
         reclaims = (
             (self.reclaim.ignores_priority or Waiver.POLICY in waived)
@@ -191,35 +202,36 @@ class Promise:
             and _within(short if may_borrow_the_rest else job, offer.nominal)
             and "pods" not in short
             and (not offer.has_stopped_borrowers or Waiver.STOPPED_BORROWERS in waived)
-            and (not self.threats or Waiver.PROTECTIONS in waived or self._gets_past_shields(flavor, short))
+            and (not self.threats or Waiver.PROTECTIONS in waived or self._gets_past_shields(offer, short))
         )
-        return "reclaimed" if reclaims or self._rules_clear(flavor, job, waived) else None
+        return "reclaimed" if reclaims or self._rules_clear(offer, job, waived) else None
 
-    def _rules_clear(self, flavor: str, job: Amounts, waived: Collection[Waiver]) -> bool:
+    def _rules_clear(self, offer: FlavorOffer, job: Amounts, waived: Collection[Waiver]) -> bool:
         """Whether the job fits once the rules have evicted all that they are sure to name."""
-        offer = self.offers[flavor]
         if not self.rules or (self.shields.has_hard_ones and Waiver.PROTECTIONS not in waived):
             return False
-        left = {name: self.rules.unnamed.least_available(self.member.index, (flavor, name)) for name in job}
+        left = {
+            name: self.rules.unnamed.least_available(self.member.index, offer.pairs[name]) for name in job
+        }
         is_searched = self.borrows_first or _within(job, offer.nominal)
         return is_searched and job.get("pods", 0) <= offer.free.get("pods", 0) and _within(job, left)
 
-    def _threats(self, job: Amounts, flavors: Iterable[str]) -> list[Shield]:
-        short = ((each, name) for each in flavors for name in job if job[name] > self.offers[each].free[name])
+    def _threats(self, job: Amounts, offers: Iterable[FlavorOffer]) -> list[Shield]:
+        short = (each.pairs[name] for each in offers for name in job if job[name] > each.free[name])
         return self.shields.against(self.member.index, short)
 
-    def _left(self, flavor: str, resource: str) -> tuple[int, int]:
+    def _left(self, pair: Pair) -> tuple[int, int]:
         """Return what it can get without evicting a shielded job, and the same if no budget counted."""
-        place = self.member.index, (flavor, resource)
+        place = self.member.index, pair
         return self.shields.staying.least_available(*place), self.shields.past_budgets.least_available(*place)
 
-    def _gets_past_shields(self, flavor: str, job: Amounts) -> bool:
+    def _gets_past_shields(self, offer: FlavorOffer, job: Amounts) -> bool:
         """Whether the protections always allow enough evictions. A victim may free as little as one unit."""
-        left = [(amount, *self._left(flavor, name)) for name, amount in job.items()]
+        left = [(amount, *self._left(offer.pairs[name])) for name, amount in job.items()]
         victims = sum(max(0, amount - unshielded) for amount, unshielded, _ in left)
         return victims <= self.shields.budget and all(amount <= most for amount, _, most in left)
 
-    def _is_diverted(self, job: Amounts, good: str) -> bool:
+    def _is_diverted(self, job: Amounts, good: FlavorOffer) -> bool:
         """Whether Kueue might insist on evicting shielded jobs in another flavor than a good one."""
         if self.has_known_scan and self.evicts_last:
             return False
@@ -227,29 +239,29 @@ class Promise:
             return True
         if not self.threats:
             return False
-        names = list(self.offers)
+        offers = self.offers
         is_first_choice = self.has_known_scan and self.queue.fungibility.when_can_preempt == "MayStopSearch"
-        if is_first_choice and _within(job, self.offers[good].nominal):
-            names = names[: names.index(good)]
-        return bool(self._threats(job, (each for each in names if each != good)))
+        if is_first_choice and self._has_one_group and _within(job, good.nominal):
+            offers = offers[: offers.index(good)]
+        return bool(self._threats(job, (each for each in offers if each is not good)))
 
-    def _can_avoid(self, name: str) -> bool:
+    def can_rule_out(self, name: str) -> bool:
+        """Whether a job that runs in our flavors can rule out another, by its labels or its taints."""
         flavors = self.snapshot.forest.flavors
-        ours, other = flavors.get(self.flavor), flavors.get(name)
-        if ours is None or other is None:
+        if not flavors.keys() >= {name, *self.offer.flavors}:
             return True
-        foreign = [each for each in other.node_taints if each not in ours.node_taints]
-        return (
-            not has_labels(ours.node_labels, other.node_labels)
-            or not tolerates(other.tolerations, foreign)
-            or self.is_placed(name)
-            or self.is_placed(self.flavor)
-        )
+        ours, other = [flavors[each] for each in self.offer.flavors], flavors[name]
+        labels = {key: value for each in ours for key, value in each.node_labels.items()}
+        foreign = [
+            taint for taint in other.node_taints if not any(taint in each.node_taints for each in ours)
+        ]
+        return not has_labels(labels, other.node_labels) or not tolerates(other.tolerations, foreign)
 
-    def _has_a_pod(self) -> bool:
-        """Whether the job's one pod always has room, where another group counts pods."""
-        pairs = [] if "pods" in self.job else [pair for pair in self.member.quotas if pair[1] == "pods"]
-        return all(self.others.least_available(self.member.index, pair) for pair in pairs)
+    def _bar(self) -> Waiver | None:
+        if self.offer.is_split:
+            return Waiver.SPLIT_TOPOLOGY
+        must_ask = self.is_placed and not self.snapshot.forest.implies_topology(self.queue)
+        return Waiver.UNASKED_TOPOLOGY if must_ask else None
 
 
 def promises(
@@ -260,21 +272,9 @@ def promises(
     for member, queue in ((each, each.queue) for each in others.tree.members if each.queue):
         rules = rules_of(others, member)
         for group in queue.resource_groups:
-            offers = {each.name: _offer(others, member, group, each.name) for each in group.flavors}
-            yield from (
-                Promise(snapshot, others, shields, member, queue, offers, name, rules) for name in offers
-            )
-
-
-def _offer(others: OtherQueues, member: Member, group: ResourceGroup, flavor: str) -> FlavorOffer:
-    tree, index = others.tree, member.index
-    pairs = {name: (flavor, name) for name in group.covered_resources}
-    return FlavorOffer(
-        nominal={name: tree.quota(pair).total[index] for name, pair in pairs.items()},
-        free={name: others.least_available(index, pair) for name, pair in pairs.items()},
-        most={name: tree.most_ever(index, pair) for name, pair in pairs.items()},
-        has_stopped_borrowers=any(map(others.stranded, pairs.values())),
-    )
+            offers = list(offers_of(snapshot, others, member, queue, group))
+            for flavor in group.flavors if offers else ():
+                yield Promise(snapshot, others, shields, member, queue, offers, flavor.name, rules)
 
 
 def _within(job: Amounts, limit: Amounts) -> bool:

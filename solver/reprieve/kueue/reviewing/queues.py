@@ -17,6 +17,7 @@ from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.cache.table import Table
 from reprieve.kueue.diagnosis.causes.quirks import quirks
 from reprieve.kueue.reviewing.guarantees import judged
+from reprieve.kueue.reviewing.lenders import lenders_in
 from reprieve.kueue.reviewing.promise import Promise, Waiver
 from reprieve.kueue.reviewing.shields import hard_bounds
 from reprieve.reviewing.lending import lent_by
@@ -37,6 +38,7 @@ def roots_of(snapshot: Snapshot, now: datetime) -> Iterator[QueueNode]:
         for promise, guarantees in judged(snapshot, Effort(if_few=True))
         for each in guarantees
     }
+    is_closed = lenders_in(snapshot)
     for tree in snapshot.forest.trees:
         table = snapshot.table(tree)
         reclaiming = _Reclaiming(table, waiting, hard_bounds(snapshot, table, now))
@@ -45,7 +47,7 @@ def roots_of(snapshot: Snapshot, now: datetime) -> Iterator[QueueNode]:
         for member in reversed(tree.members):
             index, children = member.index, [nodes[each] for each in member.children]
             findings = quirks(snapshot, tree, member)
-            if member.inactive:
+            if member.inactive and not is_closed.get(member.name):
                 text = f"ClusterQueue {member.name} admits nothing: {member.inactive}."
                 findings = [Notice(code="inactive-queue", message=text), *findings]
             pairs = member.quotas if member.queue and not member.inactive else ()
@@ -81,13 +83,21 @@ class _Reclaiming:
         """Return what the queue could reclaim, for a job that selects the flavor and has the queue's highest
         priority.
         """
+        if guarantee.proof == "nothing-promised":
+            return 0
         if guarantee.nominal <= used + available or not (promise.reclaim.evicts or promise.rules):
             return 0
         if guarantee.holds:
             return guarantee.nominal - used - available
         if not promise.reclaim.evicts:
-            return max(0, promise.sure_of(guarantee.resource) - used - available)
-        waived = [Waiver.OTHER_FLAVORS, Waiver.PODS, Waiver.POLICY, Waiver.PROTECTIONS]
+            return max(0, promise.sure_of(guarantee.resource, [Waiver.UNASKED_TOPOLOGY]) - used - available)
+        waived = [
+            Waiver.UNASKED_TOPOLOGY,
+            Waiver.OTHER_FLAVORS,
+            Waiver.PODS,
+            Waiver.POLICY,
+            Waiver.PROTECTIONS,
+        ]
         amount = max(0, promise.sure_of(guarantee.resource, waived) - used - available)
         if (promise.reclaim.ignores_priority and not self._bounds) or not amount:
             return amount

@@ -16,6 +16,8 @@ from reprieve.common.wording import count
 from reprieve.contract.reporting import starts
 from reprieve.diagnosis.editing import Json
 from reprieve.diagnosis.phrases import listed, quantities
+from reprieve.kueue.cache.hierarchy import Member, flavor_names
+from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.reviewing import manifests
 from reprieve.kueue.reviewing.manifests import RunningJob
@@ -29,6 +31,7 @@ from reprieve.placement.matching import selector_text
 from reprieve.reading.manifests import identity
 from reprieve.reviewing.scheduler import story_of
 from reprieve_models import Plan
+from reprieve_models.queues import Fungibility
 from reprieve_models.reviews import Counterexample
 
 _SOLVE_S = 5.0
@@ -40,6 +43,11 @@ class Refutation(NamedTuple):
 
     counterexample: Counterexample
     plan: Plan
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether anyone can repeat it by submitting its jobs, and Kueue then finds no way for the last."""
+        return self.plan.outcome == "blocked" and not self.counterexample.needs_history
 
 
 class Replayer:
@@ -71,7 +79,8 @@ class Replayer:
                 each if run.is_junior else manifests.having(each, escape[1])
                 for run, each in zip(runs, list(running), strict=True)
             )
-        objects = [*reversed(local_queues.values()), *running, job]
+        queued, jobs = list(reversed(local_queues.values())), list(running)
+        objects = [*queued, *jobs, job]
         cluster, name = self._stage.showing(objects), identity(job)[1]
         plan = solve(cluster, name, policy="greedy")
         is_stuck = not starts(plan)
@@ -80,10 +89,31 @@ class Replayer:
             is_stuck = not is_stuck and plan.outcome == "blocked"
         if not (is_stuck and self._is_fair_test(state_as(cluster, KueueState), promise, name)):
             return None
-        story = self._story(promise, witness, runs)
+        story, needs_history = self._story(promise, witness, runs), not self._is_submitted(queued, runs, jobs)
+        if needs_history:
+            story += " Kueue admitted some of those jobs earlier, and would not put them there now."
+        everything = [*self._stage.settings, *objects]
         return Refutation(
-            Counterexample(objects=[*self._stage.settings, *objects], workload=name, story=story), plan
+            Counterexample(objects=everything, workload=name, story=story, needs_history=needs_history), plan
         )
+
+    def _is_submitted(self, queued: list[Json], runs: list[RunningJob], jobs: list[Json]) -> bool:
+        """Whether Kueue admits each running job to its flavor, if they are submitted one after another.
+
+        The usage is within every limit, so the greedy is asked only where a job may prefer another flavor.
+        """
+        tree = self._tree
+        ledger = Ledger(tree, {pair: [0] * len(tree.members) for pair in tree.declared[0]})
+        for position, (run, job) in enumerate(zip(runs, jobs, strict=True)):
+            member = tree.members[run.queue]
+            is_in_doubt = member.inactive or _may_stray(member, run, ledger)
+            ledger.shift(run.queue, {(run.flavor, name): amount for name, amount in run.amounts}, +1)
+            if is_in_doubt:
+                cluster = self._stage.showing([*queued, *jobs[:position], job | {"status": {}}])
+                plan = solve(cluster, identity(job)[1], policy="greedy")
+                if plan.outcome != "fits" or run.flavor not in plan.flavors["main"].values():
+                    return False
+        return True
 
     @cached_property
     def _stage(self) -> Stage:
@@ -106,7 +136,9 @@ class Replayer:
         for pair, passed in witness.passed_up.items():
             for index, used in others.usage(promise.member.index, pair, passed, witness.evenly).items():
                 amounts.setdefault((index, pair[0], pair in witness.junior), {})[pair[1]] = used
-        for (index, flavor, is_junior), held in sorted(amounts.items(), key=lambda item: item[0]):
+        for (index, flavor, is_junior), held in sorted(
+            amounts.items(), key=lambda item: self._turn(*item[0])
+        ):
             pods = held.pop("pods", 1)
             whole, shield = (
                 RunningJob(index, flavor, tuple(held.items()), 1, is_junior),
@@ -117,6 +149,10 @@ class Replayer:
             )
             if pods > 1:
                 yield RunningJob(index, flavor, (), pods - 1, is_junior)
+
+    def _turn(self, queue: int, flavor: str, is_junior: bool) -> tuple[int, int, bool]:
+        """Earlier flavors fill first, which leaves a job that cannot select its own no other choice."""
+        return [each for each, _ in self._tree.members[queue].quotas].index(flavor), queue, is_junior
 
     def _is_fair_test(self, state: KueueState, promise: Promise, name: str) -> bool:
         """Whether the usage is within every limit, and the Configuration has not turned the job into a larger
@@ -131,12 +167,12 @@ class Replayer:
         [need] = request.needs
         charged = {name: amount for slot in need.slots for name, amount in slot.per_pod.items()}
         return not need.uncovered and all(
-            amount * need.count <= promise.job[name] if promise.nominal.get(name) else amount <= 1
+            amount * need.count <= promise.job[name] if promise.offer.nominal.get(name) else amount <= 1
             for name, amount in charged.items()
         )
 
     def _story(self, promise: Promise, witness: GuaranteeWitness, runs: list[RunningJob]) -> str:
-        has_flavors = len(promise.offers) > 1
+        has_flavors = len(flavor_names(promise.queue)) > 1
         held: dict[tuple[int, str], dict[str, int]] = {}
         for run in runs:
             own = held.setdefault((run.queue, run.flavor), {})
@@ -151,11 +187,24 @@ class Replayer:
                 running[position] += _as_shielded(shield, sum(each[:2] == place for each in runs))
         asked = dict(each for each in manifests.asked(witness).items() if each != ("pods", 1))
         asker = f"a job of {promise.member.name} that asks for {quantities(asked) or 'a pod'}"
+        if not witness.asks_for_topology:
+            asker += ", has no topology annotation"
         if witness.avoided:
             asker += f" and cannot run in {listed(witness.avoided, last='or')}"
         if promise.rules and (escape := promise.rules.escape):
             return story_of(running, "such jobs run", f"{asker} ({escape[0]})", f" ({escape[1]})")
         return story_of(running, "such jobs run", asker)
+
+
+def _may_stray(member: Member, run: RunningJob, ledger: Ledger) -> bool:
+    """By default Kueue takes the first flavor that has room."""
+    rivals, order = manifests.rivals_of(member, run.flavor), [each for each, _ in member.quotas]
+    if member.queue and member.queue.fungibility != Fungibility():
+        return bool(rivals)
+    earlier = (each for each in rivals if order.index(each) < order.index(run.flavor))
+    return any(
+        all(n <= ledger.available(run.queue, (each, name)) for name, n in run.amounts) for each in earlier
+    )
 
 
 def _split(run: RunningJob, most: int) -> Iterator[RunningJob]:

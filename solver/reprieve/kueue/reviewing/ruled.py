@@ -86,7 +86,7 @@ class Rules:
         """A job that uses only what its queue never lends frees no quota, but it still frees nodes."""
         name, index, quota = promise.member.name, promise.member.index, promise.others.tree.quota
         pairs = [(promise.flavor, each) for each, nominal in promise.nominal.items() if nominal]
-        is_placed = promise.is_placed(promise.flavor)
+        is_placed = promise.is_placed
         at_risk = {each for each in pairs if is_placed or quota(each).total[index] > quota(each).kept[index]}
         for way, jobs in self._jobs.items() if at_risk and not spares_all(promise.snapshot, name) else ():
             for queue in (each for each in way.queues if each != name):
@@ -118,6 +118,6 @@ class Rules:
 def safe_amount(promise: Promise, intruders: Sequence[Intruder], resource: str) -> int:
     """Return how much of a resource no intruder can take, with the rest of the job at its largest."""
     pair = promise.flavor, resource
-    if promise.is_placed(promise.flavor) or any(each.pairs != {pair} for each in intruders):
+    if promise.is_placed or any(each.pairs != {pair} for each in intruders):
         return 0
     return promise.others.tree.quota(pair).kept[promise.member.index]

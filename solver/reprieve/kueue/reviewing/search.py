@@ -6,11 +6,12 @@ model is infeasible, the guarantee holds. A solution is only a witness, which mu
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, product
 
 from reprieve.kueue.cache.holdings import Pair
+from reprieve.kueue.reviewing.offers import FlavorOffer
 from reprieve.kueue.reviewing.promise import LITTLE, Promise
 from reprieve.kueue.reviewing.witnesses import GuaranteeWitness
 from reprieve.reviewing.logic import Logic, value_of
@@ -43,18 +44,18 @@ class _FlavorRating:
     exactly: Sequence[int]
     settles: int
     """Kueue looks at no later flavor."""
-    fails: int
-    """If it is chosen, the job does not start."""
+    hides_shortage: int
+    """Its worst resource counts as fitting although another is short, so Kueue looks for no victims."""
 
 
 def can_search(promise: Promise) -> bool:
     offers, quota = promise.offers, promise.others.tree.quota
     return (
         promise.is_open
-        and promise.has_a_pod
+        and not promise.bar
         and (promise.has_known_scan or len(offers) == 1)
-        and not any(offer.has_stopped_borrowers for offer in offers.values())
-        and all(sum(quota(pair).total) < _LARGEST for pair in product(offers, promise.job))
+        and not any(offer.has_stopped_borrowers for offer in offers)
+        and all(sum(quota(pair).total) < _LARGEST for offer in offers for pair in offer.pairs.values())
     )
 
 
@@ -82,7 +83,9 @@ class WitnessSearch:
             key=lambda each: (not each[0], each[1]) if promise.borrows_first else (each[1], not each[0]),
         )
         """Whether it fits without evictions, and how far up it borrows."""
-        self._model.any_of(self._failures([self._rating(name) for name in promise.offers]))
+        pairs = dict.fromkeys(offer.pairs[name] for offer in promise.offers for name in promise.job)
+        self._wants = {pair: self._want(pair) for pair in pairs}
+        self._model.any_of(self._failures())
         self._model.minimise(dict.fromkeys([*self._avoids.values(), *self._luck.values()], 1))
 
     def run(self) -> tuple[GuaranteeWitness | None, bool]:
@@ -102,7 +105,7 @@ class WitnessSearch:
         )
 
     def _round_amount(self, resource: str) -> int:
-        quotas = [self._tree.quota((flavor, resource)) for flavor in self._promise.offers]
+        quotas = [self._tree.quota(offer.pairs[resource]) for offer in self._promise.offers]
         figures = [
             each[index] or 0 for q in quotas for each in (q.total, q.kept, q.ceiling) for index in self._path
         ]
@@ -113,7 +116,7 @@ class WitnessSearch:
         return Linear({self._model.variable(most // grain): grain})
 
     def _request(self, resource: str) -> Linear:
-        if not (nominal := self._promise.nominal[resource]):
+        if not (nominal := self._promise.offer.nominal[resource]):
             return Linear({}, LITTLE)
         asked = self._amount(resource, nominal)
         if resource == "pods" or not self._whole:
@@ -173,7 +176,7 @@ class WitnessSearch:
         by_rank = promise.is_fair or promise.policies.borrow.evicts
         if self._whole and promise.reclaim.evicts and (by_rank or not promise.reclaim.ignores_priority):
             lucky = self._luck[pair] = self._model.variable()
-            is_possible = logic.at_most(self._job[pair[1]], promise.offers[pair[0]].most[pair[1]])
+            is_possible = logic.at_most(self._job[pair[1]], self._tree.most_ever(self._path[0], pair))
             self._model.implies(lucky, logic.all([negated(want.fits), is_possible if by_rank else reclaims]))
             ways.append(lucky)
             if by_rank:
@@ -191,9 +194,9 @@ class WitnessSearch:
     def _rating(self, flavor: str) -> _FlavorRating:
         """Kueue judges a flavor by its worst resource."""
         logic, promise = self._logic, self._promise
-        wants = {name: self._want((flavor, name)) for name in promise.job}
+        wants = {pair: want for pair, want in self._wants.items() if pair[0] == flavor}
         allowed = negated(self._avoids.get(flavor, logic.false))
-        alone = [self._alone((flavor, name), want) for name, want in wants.items()]
+        alone = [self._alone(pair, want) for pair, want in wants.items()]
         at_least = [logic.all([allowed, *each]) for each in zip(*alone, strict=True)]
         exactly = [
             logic.all([now, negated(better)])
@@ -206,28 +209,45 @@ class WitnessSearch:
             if (fits or rule.when_can_preempt == "MayStopSearch")
             and (not level or rule.when_can_borrow == "MayStopSearch")
         )
-        # The search for victims leaves pods out, and is not run if the worst resource counts as fitting.
-        searched = [want for name, want in wants.items() if name != "pods"]
+        counts_as_fit = logic.any(each for each, (fits, _) in zip(exactly, self._order, strict=True) if fits)
+        is_short = logic.any(negated(want.fits) for want in wants.values())
+        return _FlavorRating(at_least, exactly, settles, logic.all([counts_as_fit, is_short]))
+
+    def _failures(self) -> Iterator[int]:
+        """Yield a literal for each way in which the job does not start. Kueue scans each group on its own."""
+        logic, offers = self._logic, self._promise.offers
+        ratings: dict[str, _FlavorRating] = {}
+        chosen: dict[str, int] = {}
+        for names in map(dict.fromkeys, zip(*(each.flavors for each in offers), strict=True)):
+            group = [ratings.setdefault(name, self._rating(name)) for name in names]
+            yield logic.none(each.at_least[-1] for each in group)
+            chosen |= zip(names, self._choices(group), strict=True)
+        for offer in offers:
+            yield logic.all([*(chosen[name] for name in offer.flavors), self._fails_in(offer, ratings)])
+
+    def _fails_in(self, offer: FlavorOffer, ratings: Mapping[str, _FlavorRating]) -> int:
+        """The search for victims leaves pods out."""
+        logic, promise = self._logic, self._promise
+        wants = {name: self._wants[offer.pairs[name]] for name in promise.job}
         evicts_enough = logic.all(
             [
                 logic.constant(promise.reclaim.ignores_priority),
-                self._reclaims(searched, promise.is_placed(flavor)),
+                self._reclaims([want for name, want in wants.items() if name != "pods"], promise.is_placed),
                 wants["pods"].fits if "pods" in wants else logic.true,
-                logic.none(literal for literal, (fits, _) in zip(exactly, self._order, strict=True) if fits),
+                logic.none(ratings[name].hides_shortage for name in offer.flavors),
             ]
         )
-        fits_now = logic.all(want.fits for want in wants.values())
-        return _FlavorRating(at_least, exactly, settles, logic.none([fits_now, evicts_enough]))
+        return logic.none([logic.all(want.fits for want in wants.values()), evicts_enough])
 
-    def _failures(self, flavors: Sequence[_FlavorRating]) -> Iterator[int]:
+    def _choices(self, flavors: Sequence[_FlavorRating]) -> Iterator[int]:
         """Kueue takes the first flavor that it settles for, or else the first of the best."""
         logic = self._logic
-        yield logic.none(each.at_least[-1] for each in flavors)
         none_settles = logic.none(each.settles for each in flavors)
         for position, flavor in enumerate(flavors):
             earlier, later = flavors[:position], flavors[position + 1 :]
-            yield logic.all([flavor.fails, flavor.settles, logic.none(each.settles for each in earlier)])
+            ways = [logic.all([flavor.settles, logic.none(each.settles for each in earlier)])]
             for rank, has_rank in enumerate(flavor.exactly):
                 rivals = [each.at_least[rank] for each in earlier]
                 rivals += [each.at_least[rank - 1] for each in later if rank]
-                yield logic.all([flavor.fails, none_settles, has_rank, logic.none(rivals)])
+                ways.append(logic.all([none_settles, has_rank, logic.none(rivals)]))
+            yield logic.any(ways)

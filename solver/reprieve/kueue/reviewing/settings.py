@@ -10,7 +10,9 @@ from reprieve.kueue.cache.hierarchy import Member, Tree, flavor_names
 from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.kueue.diagnosis.causes.quirks import quirks
 from reprieve.kueue.preemption.config_rules import reaches
+from reprieve.kueue.reviewing.lenders import lenders_in
 from reprieve.kueue.reviewing.namespaces import namespace_for
+from reprieve.kueue.reviewing.offers import everyday
 from reprieve.kueue.reviewing.ways import RuleWay, rule_ways
 from reprieve.kueue.state import KueueState
 from reprieve_models import Notice
@@ -24,12 +26,13 @@ _Found = Iterator[tuple[str, str]]
 
 
 def ineffective(snapshot: Snapshot) -> Iterator[Notice]:
+    is_closed = lenders_in(snapshot)
     for tree in snapshot.forest.trees:
         for member in tree.members:
             yield from (each for each in quirks(snapshot, tree, member) if each.code not in _REJECTED)
-            if member.queue:
+            if member.queue and not is_closed.get(member.name):
                 yield from _notices(_of_queue(snapshot, member, member.queue))
-            else:
+            elif not member.queue:
                 yield from _notices(_of_cohort(snapshot, tree, member))
     yield from _notices(_of_local_queues(snapshot))
     yield from _notices(_of_rules(snapshot))
@@ -148,6 +151,8 @@ def caveats(state: KueueState) -> Iterator[Notice]:
         text = f"A guarantee is of quota. That the nodes of {listed(placed)} have room for it is assumed."
         yield Notice(code="nodes-assumed", message=text)
     queues = snapshot.forest.queues.values()
+    yield from _notices(_of_lenders(snapshot))
+    yield from _notices(_not_covered(snapshot))
     if choosing := [each.name for each in queues if _has_choice(each)]:
         text = (
             f"In {listed(choosing)}, a guarantee is for a job that takes one flavor. Kueue gives each pod "
@@ -156,6 +161,31 @@ def caveats(state: KueueState) -> Iterator[Notice]:
         )
         yield Notice(code="split-among-flavors", message=text)
     yield from islice(_oversized(state, set(choosing)), _MOST_JOBS)
+
+
+def _of_lenders(snapshot: Snapshot) -> _Found:
+    for name, is_closed in lenders_in(snapshot).items():
+        so = (
+            "It admits no job, and so promises nothing"
+            if is_closed
+            else "It is reviewed, as it would admit jobs"
+        )
+        yield "only-lends", f"No LocalQueue leads to ClusterQueue {name}, so it only lends its quota. {so}."
+
+
+def _not_covered(snapshot: Snapshot) -> _Found:
+    usual = [] if snapshot.settings.ignores_undeclared else everyday(snapshot.settings)
+    lacking: dict[str, list[str]] = {}
+    for name, queue in sorted(snapshot.forest.queues.items()):
+        covered = {"pods"}.union(*(each.covered_resources for each in queue.resource_groups))
+        if queue.resource_groups and (missing := [each for each in usual if each not in covered]):
+            lacking.setdefault(listed(missing, last="or"), []).append(name)
+    for resources, names in lacking.items():
+        text = (
+            f"In {listed(names)}, a job that asks for {resources} never starts. Add that to "
+            "coveredResources, or to the Configuration's excludeResourcePrefixes."
+        )
+        yield "resource-not-covered", text
 
 
 def _oversized(state: KueueState, queues: set[str]) -> Iterator[Notice]:

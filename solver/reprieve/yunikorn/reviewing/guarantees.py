@@ -27,6 +27,7 @@ _INHERENT = Obstacle(
     code="priority-and-size",
     message="YuniKorn evicts no pod of a higher priority, and none that is larger than the guarantee.",
     condition="only against pods of no higher priority and no larger size",
+    inherent=True,
 )
 
 
