@@ -1,5 +1,6 @@
 """`reprieve review` on an operator's files, and that `tree` and `--overlay` agree with it."""
 
+import gzip
 import json
 import re
 
@@ -27,6 +28,13 @@ def operator(name):
 
 def over_base(name, *more):
     return command("review", operator(name), "--base", operator("base"), *more)
+
+
+def report(name, folder):
+    with gzip.open(shared("cases/reports/ccd16c7.jsonl.gz")) as lines:
+        case = next(each for each in map(json.loads, lines) if each["name"] == name)
+    (folder / "case.yaml").write_text(yaml.safe_dump_all(case["objects"]))
+    return folder / "case.yaml"
 
 
 def written(path, *objects):
@@ -151,3 +159,51 @@ def test_the_manual_shows_real_output(page, monkeypatch):
 def test_the_tree_refuses_a_resource_that_no_queue_has():
     with pytest.raises(reprieve.InputError, match="no queue has 'gpu'"):
         command("tree", ROOT / "examples/h100", "--resource", "gpu")
+
+
+@pytest.mark.parametrize(
+    ("name", "obstacles", "warnings"),
+    [
+        ("check-without-status", set(), set()),
+        ("cpu-only-flavor", set(), set()),
+        ("queue-that-only-lends", set(), {"only-lends"}),
+        ("side-resource-in-other-group", {"side-resource"}, {"resource-not-covered"}),
+        ("yunikorn-helm-values", set(), set()),
+        ("warning-about-no-dump", set(), set()),
+    ],
+)
+def test_public_configurations(tmp_path, name, obstacles, warnings):
+    status, text = command(
+        "review", report(name, tmp_path), "--fail-on", "broken-guarantee,setting", "-o", "json"
+    )
+    found = json.loads(text)
+    assert {each["code"] for own in found["guarantees"] for each in own["obstacles"]} == obstacles
+    codes = {each["code"] for each in found["warnings"]}
+    assert status == bool(obstacles) and warnings <= codes and "older-release" not in codes
+
+
+def test_tree_draws_a_queues_yaml_alone(tmp_path):
+    [root] = json.loads(command("tree", report("tree-of-queues-yaml", tmp_path), "-o", "json")[1])["roots"]
+    lines = [
+        (each["name"], each["quotas"][0]["sure"], each["quotas"][0]["used"]) for each in root["children"]
+    ]
+    assert lines == [("root.loads", 60000, 0), ("root.reports", 20000, 0)]
+
+
+def test_an_inherent_obstacle_is_no_fault_of_a_setting(tmp_path):
+    def file(name, most, **more):
+        resources = {"guaranteed": {"gpu": 8}, "max": {"gpu": most}}
+        queues = [{"name": "a", "resources": resources}, {"name": "b", "resources": resources, **more}]
+        document = {"partitions": [{"name": "default", "queues": [{"name": "root", "queues": queues}]}]}
+        (tmp_path / name).write_text(yaml.safe_dump(document))
+        return tmp_path / name
+
+    def answer(*arguments):
+        status, text = command("review", *arguments, "--fail-on", "broken-by-setting")
+        return status, text.splitlines()[0]
+
+    sharing, disabled = file("a.yaml", 16), file("b.yaml", 16, properties={"preemption.policy": "disabled"})
+    assert answer(sharing) == (0, "0 of 2 guarantees hold, and 2 are limited by YuniKorn itself.")
+    assert answer(disabled) == (1, "1 of 2 guarantees is broken, and 1 is limited by YuniKorn itself.")
+    assert answer(sharing, "--base", file("c.yaml", 8)) == (0, "2 of 2 guarantees are broken by this change.")
+    assert command("review", sharing, "--fail-on", "broken-guarantee")[0] == 1
