@@ -203,7 +203,19 @@ def test_an_inherent_obstacle_is_no_fault_of_a_setting(tmp_path):
         return status, text.splitlines()[0]
 
     sharing, disabled = file("a.yaml", 16), file("b.yaml", 16, properties={"preemption.policy": "disabled"})
-    assert answer(sharing) == (0, "0 of 2 guarantees hold, and 2 are limited by YuniKorn itself.")
+    assert answer(sharing) == (0, "No setting breaks a guarantee, and 2 are limited by YuniKorn itself.")
     assert answer(disabled) == (1, "1 of 2 guarantees is broken, and 1 is limited by YuniKorn itself.")
     assert answer(sharing, "--base", file("c.yaml", 8)) == (0, "2 of 2 guarantees are broken by this change.")
     assert command("review", sharing, "--fail-on", "broken-guarantee")[0] == 1
+
+
+def test_less_quota_is_a_loss_where_jobs_need_an_annotation(tmp_path):
+    flavors = [*b.topology(), b.flavor("b", nodeLabels={"type": "b"})]
+    old, new = (
+        written(tmp_path / f"{gpus}.json", *flavors, *b.queue("q", {"a": {GPU: gpus}, "b": {GPU: 1}}))
+        for gpus in (8, 4)
+    )
+    assert [
+        command("review", one, "--base", other, "--fail-on", "loss")[0]
+        for one, other in ((new, old), (old, new))
+    ] == [1, 0]

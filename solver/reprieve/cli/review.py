@@ -40,9 +40,16 @@ def _is_unproven(found: Review) -> bool:
     return any(each.holds is None for each in found.guarantees)
 
 
+def _assured(guarantee: Guarantee | None) -> int:
+    """Return what a queue is sure of. Where any job can get it all by an annotation, that counts too."""
+    if guarantee is None:
+        return 0
+    return guarantee.nominal if guarantee.faults == {"topology-annotation"} else guarantee.sure
+
+
 def _loses(found: Review) -> bool:
     changes = found.changes.guarantees if found.changes else ()
-    return any(each.before and each.before.sure > (each.after.sure if each.after else 0) for each in changes)
+    return any(_assured(each.before) > _assured(each.after) for each in changes)
 
 
 _FAILURES: Mapping[str, Callable[[Review], bool]] = {

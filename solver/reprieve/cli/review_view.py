@@ -99,7 +99,9 @@ def _headline(review: Review) -> str:
         text = f"{broken} of {total} {'is' if broken == 1 else 'are'} broken"
         if review.changes:
             text += " by this change" if len(newly) == broken else f", {len(newly) or 'none'} by this change"
-    elif unproven or limited:
+    elif limited and not unproven:
+        text = "No setting breaks a guarantee"
+    elif unproven:
         text = f"{promised.count(True)} of {total} {'holds' if promised.count(True) == 1 else 'hold'}"
     else:
         few = {0: "No queue has a guarantee", 1: "The one guarantee holds"}
