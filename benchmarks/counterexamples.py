@@ -15,10 +15,11 @@ import yaml
 from reprieve.cluster import state_of
 from tests import builders as b
 from tests.builders import GPU
+from tests.cli.test_review import command
 from tests.controller.site import Plane, Site
 from tests.kueue.reviewing.test_guarantees import TAINT, TWO, USUAL, apart, pair
 from tests.kueue.reviewing.trees import Tiny
-from tests.programs import reprieve, until
+from tests.programs import until
 from tests.shared import shared
 
 WATCHED_S = 4
@@ -63,8 +64,7 @@ def exported(folder, objects):
     """Yield the name and the objects of each file that `review --export` writes, up to four."""
     folder.mkdir()
     (folder / "queues.yaml").write_text(yaml.safe_dump_all(objects))
-    done = reprieve(folder, "review", folder / "queues.yaml", "--export", folder)
-    assert not done.returncode, done.stderr
+    assert not command("review", folder / "queues.yaml", "--export", folder)[0]
     files = sorted(folder.glob("*.counterexample.yaml"))
     for file in files[:: max(1, len(files) // 4)][:4]:
         yield file.name.partition(".")[0], list(yaml.safe_load_all(file.read_text()))

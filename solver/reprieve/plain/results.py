@@ -81,4 +81,4 @@ def _has_meaning(item: object) -> bool:
     """Leave out a fix that plain objects cannot express, and the warnings that no twin can avoid."""
     if type(item) is Fix:
         return all(each["kind"] in TWINNED for each in item.objects)
-    return type(item) is not Notice or item.code != "missing-pods"
+    return type(item) is not Notice or item.code not in ("missing-pods", "resource-not-covered")
