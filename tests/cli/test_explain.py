@@ -77,3 +77,10 @@ def test_names_stay_text():
     objects = json.dumps([b.flavor(), *b.queue(name, 1), b.pending(f"{name}/big", 2)])
     for said in (prose("explain", "-", given=objects), prose("tree", "-", given=objects)):
         assert r"[red]\x1b[2Jx" in said and "\x1b" not in said
+
+
+def test_manifests_without_a_namespace_go_into_the_one_that_is_asked_for():
+    objects = [b.flavor(), *b.queue("q", 8), job()]
+    for each in objects:
+        each["metadata"].pop("namespace", None)
+    assert "team/train fits now" in prose("explain", "-", "-n", "team", given=json.dumps(objects))
