@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 
 .PHONY: demo test mutation tools lint crd schema study notebooks
-.PHONY: bench bench-audit bench-control bench-cycle bench-explain bench-faults bench-fixes bench-review bench-service bench-slices bench-stream
+.PHONY: bench bench-audit bench-control bench-cycle bench-explain bench-faults bench-fixes bench-review bench-service bench-slices bench-starts bench-stream
 
 demo: $(VENV)/.has-core
 	$(BIN)/reprieve solve examples/gpu-cluster.yaml
@@ -51,6 +51,9 @@ bench-audit: $(VENV)/.has-core
 
 bench-explain: $(VENV)/.has-core
 	$(BIN)/python -m benchmarks.explain
+
+bench-starts: $(VENV)/.has-test
+	$(BIN)/python -m benchmarks.starts $(ARGS)
 
 bench-service: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks.service $(ARGS)

@@ -214,12 +214,26 @@ class ConfinedQuery(Query):
         return self._with_jobs(cluster, self.reading) if self.reading else cluster
 
     def _with_jobs(self, cluster: Cluster, reading: "LiveReading") -> Cluster:
-        """Add the jobs of the workloads in question, since a fix for their owner goes into the job."""
+        """Add the jobs of the workloads in question, since a fix for their owner goes into the job.
+
+        Add other jobs too if they say when they end.
+        """
+        from reprieve.kueue.timing.lengths import states_an_end
+
         store, names = state_of(cluster).store, []
         with suppress(InputError):  # The name may be that of a job in an overlay.
             names = self.named(cluster) or self.pending(cluster)
         asked = (store.get("Workload", name, Workload) for name in names)
         jobs = list(reading.owners(each for each in asked if each and each.uid and not jobs_of(store, each)))
+        if names and "Workload" not in reading.confined:
+            workloads = store.models("Workload", Workload).values()
+            others = (e for e in workloads if e.uid and not (e.has("Finished") or jobs_of(store, e)))
+            known = {each["metadata"].get("uid") for each in jobs}
+            jobs += (
+                e
+                for e in reading.owners(others)
+                if states_an_end(e) and e["metadata"].get("uid") not in known
+            )
         return cluster.update(jobs) if jobs else cluster
 
     def _reading(self, server: "ApiServer") -> "LiveReading":

@@ -9,7 +9,6 @@ from functools import partial
 from reprieve.common.lazy import cached_property
 from reprieve.diagnosis.like_jobs import DRAWS, History
 from reprieve.kueue.api.back_off import held_for, is_held, is_held_for_protection, is_part_of_rescue
-from reprieve.kueue.api.checkpoints import Annotations
 from reprieve.kueue.cache.admissibility import cluster_queue, refusal
 from reprieve.kueue.cache.holdings import Holding
 from reprieve.kueue.cycle.holds import holds
@@ -17,7 +16,7 @@ from reprieve.kueue.cycle.line import second_passes
 from reprieve.kueue.diagnosis.analysis import Analysis
 from reprieve.kueue.forecast import QueuedWorkload
 from reprieve.kueue.timing.ends import Ends, Outlook
-from reprieve.kueue.timing.lengths import Length, devices_of, length_of
+from reprieve.kueue.timing.lengths import Length, Lengths, devices_of
 from reprieve.kueue.timing.timeline import Admission, Timeline
 from reprieve.search.problem import Cutoff
 from reprieve_models.workloads import Workload
@@ -32,8 +31,7 @@ class Outlooks:
     def __init__(self, analysis: Analysis, queues: list[str], history: History | None) -> None:
         self._analysis, self._snapshot, self._queues = analysis, analysis.snapshot, set(queues)
         self.history, self.running = history, list(self._snapshot.holdings(queues))
-        self._annotations = Annotations(self._snapshot.store, self._snapshot.policies)
-        self._lengths: dict[tuple[str, str], Length] = {}
+        self.lengths = Lengths(self._snapshot)
         self._draws: dict[tuple[str, float], list[float]] = {}
         self._timelines: dict[Outlook, Timeline] = {}
         self._seconds_left = analysis.time_limit
@@ -53,42 +51,36 @@ class Outlooks:
 
     def around(self, median: Outlook) -> list[Outlook]:
         """Return the outlooks that only widen the range. With a history, its draws stand for early ends."""
-        if self.history and not self._has_estimates:
+        if self.history and not any(each.has_estimate for each in self._stating.values()):
             return []
         early = median._replace(stretch=1 - STRETCH, uses_limits=bool(self.history))
         return [early, median._replace(stretch=1 + STRETCH)]
 
-    def length(self, workload: Workload, queue: str) -> Length:
-        if (found := self._lengths.get(key := (workload.key, queue))) is None:
-            found = self._lengths[key] = length_of(self._snapshot, self._annotations, workload, queue)
-        return found
-
     @cached_property
-    def _has_estimates(self) -> bool:
-        jobs = [*((e.workload, e.queue) for e in self.running), *(each[:2] for each in self._pending)]
-        return any(self.length(*each).has_estimate for each in jobs)
+    def _stating(self) -> dict[str, Length]:
+        """The lengths of those, running or waiting, that may state one."""
+        may_state = self.lengths.may_state
+        running = [(each.workload, each.queue) for each in self.running if may_state(each.workload)]
+        return {e.key: self.lengths.of(e, queue) for e, queue, *_ in (*running, *self._pending)}
+
+    def states_its_end(self, name: str) -> bool:
+        return name in self._stating and self._stating[name].is_known
 
     @cached_property
     def unstated(self) -> int:
         """How many of the running Workloads state nothing about their end."""
-        return sum(not self.length(each.workload, each.queue).is_known for each in self.running)
+        return sum(not self.states_its_end(each.name) for each in self.running)
 
     @cached_property
     def misspelt(self) -> list[str]:
-        return sorted(
-            each.name for each in self.running if self.length(each.workload, each.queue).is_misspelt
-        )
+        return sorted(name for name, each in self._stating.items() if each.is_misspelt)
 
     @cached_property
     def knows_a_time(self) -> bool:
         """Whether anything is known to happen after the next cycles. If not, no timeline is needed."""
         now = self._analysis.cluster.now
-        return bool(
-            self.history
-            or self._snapshot.policies
-            or self.unstated < len(self.running)
-            or any(since > now or self.length(each, queue).is_known for each, queue, since in self._pending)
-        )
+        is_stated = any(map(self.states_its_end, self._stating)) or any(e[2] > now for e in self._pending)
+        return bool(is_stated or self.history or self._snapshot.policies)
 
     def waits(self, name: str) -> bool:
         """Whether a Workload is in line, or will be at a known time."""
@@ -122,7 +114,7 @@ class Outlooks:
 
     def timeline(self, outlook: Outlook) -> Timeline:
         if outlook not in self._timelines:
-            ends = Ends(lambda each: self.length(each.workload, each.queue), outlook)
+            ends = Ends(lambda each: self.lengths.of(each.workload, each.queue), outlook)
             self._timelines[outlook] = Timeline(self._analysis.moment, self._waiting, self.running, ends)
         return self._timelines[outlook]
 

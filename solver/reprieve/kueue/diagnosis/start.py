@@ -8,7 +8,6 @@ from reprieve.common.wording import count, duration, time_of_day
 from reprieve.diagnosis.assessment import Assessment
 from reprieve.diagnosis.like_jobs import History
 from reprieve.diagnosis.phrases import capped, listed
-from reprieve.kueue.cache.admissibility import cluster_queue
 from reprieve.kueue.diagnosis.analysis import Analysis
 from reprieve.kueue.diagnosis.awaited import awaited, needed
 from reprieve.kueue.diagnosis.outlooks import STRETCH, Outlooks
@@ -139,7 +138,7 @@ class Dating:
             return Start(message="Waiting will not start it: no job's end would make room.")
         if not names:
             return Start(message=_NO_TIME, details=list(self._faults()))
-        unknown = [each for each in names if not self._states_its_end(each)]
+        unknown = [each for each in names if not self._outlooks.states_its_end(each)]
         names = list(dict.fromkeys([*unknown, *names]))
         message = f"{_NO_TIME} It would start once {_ended(names)}."
         if not is_sure:
@@ -148,15 +147,12 @@ class Dating:
                 f"{_NO_TIME} There is room for {whom} once {_ended(names)}, but others who wait may take it."
             )
         advice = "For a time, state each job's expected running time, or give a history of past jobs."
-        details = ["The ends of other jobs may do as well."] if self._outlooks.running[len(names) :] else []
+        details = (
+            ["The ends of other jobs may do as well."] if len(self._outlooks.running) > len(names) else []
+        )
         details += [f"No end is known for {listed(unknown)}."] if 0 < len(unknown) < len(names) else []
         details += [*self._faults(), *([] if self._outlooks.history else [advice])]
         return Start(after=[End(workload=each) for each in names], message=message, details=details)
-
-    def _states_its_end(self, name: str) -> bool:
-        workload = self._analysis.state.workload(name)
-        queue = cluster_queue(self._analysis.snapshot, workload)
-        return self._outlooks.length(workload, queue.name if queue else "").is_known
 
     def _faults(self) -> Iterator[str]:
         if names := self._outlooks.misspelt:

@@ -1,5 +1,6 @@
 """Reads a live cluster once: all of it, or as much as a user of one namespace may see."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -24,6 +25,8 @@ from reprieve_models.workloads import Workload
 ORIGIN = "the live cluster"
 _NAMESPACED = ("LimitRange", "LocalQueue", "Pod", "Workload")
 _VISIBILITY = "/apis/visibility.kueue.x-k8s.io"
+_FEW_NAMESPACES = 3
+"""Jobs in more namespaces than this are read in one list, if that is allowed."""
 _SLIMMED = ("Deployment", "Node", "Pod")
 
 Manifest = Mapping[str, Any]
@@ -71,6 +74,15 @@ class LiveReading:
                 if owner.kind in JOB_KINDS and not JOB_KINDS[owner.kind].is_general:
                     wanted.setdefault((owner.kind, workload.namespace), set()).add(owner.name)
         groups = {name: served(self.server, name) for name in {JOB_KINDS[kind].group for kind, _ in wanted}}
+        for kind, spread in Counter(kind for kind, _ in wanted).items():
+            resource = groups[JOB_KINDS[kind].group].get(kind) if spread > _FEW_NAMESPACES else None
+            if resource and (
+                found := self._if_allowed(replace(resource, labels=QUEUE_LABEL), _as_kubectl_shows)
+            ):
+                own = {key[1]: wanted.pop(key) for key in list(wanted) if key[0] == kind}
+                yield from (
+                    e for e in found if e["metadata"]["name"] in own.get(e["metadata"]["namespace"], ())
+                )
         for (kind, namespace), names in wanted.items():
             resource = groups[JOB_KINDS[kind].group].get(kind)
             if resource and len(names) > 1:

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 from reprieve.history.changes import mapping
 from reprieve.kueue.api.checkpoints import Annotations
 from reprieve.kueue.cache.snapshot import Snapshot
+from reprieve.kueue.jobs.eligibility import SUBMITTED
 from reprieve.kueue.jobs.workloads import jobs_of
 from reprieve.measures.devices import devices_in
 from reprieve.placement.requests import pod_request
 from reprieve_models.hints import EXPECTED_RUNTIME, moment_in, seconds_in
 from reprieve_models.quantities import to_amounts
+from reprieve_models.queues import LocalQueue
 from reprieve_models.workloads import PodSet, Workload, int32_in
 
 _TIME_LIMIT = "kueue.x-k8s.io/max-exec-time-seconds"
@@ -41,20 +43,47 @@ class Length(NamedTuple):
 
     @property
     def is_known(self) -> bool:
-        return self is not _NO_LENGTH and (
-            self.has_estimate or min(self.time_limit, self.deadline) < math.inf
-        )
+        return self.has_estimate or min(self.time_limit, self.deadline) < math.inf
 
 
 _NO_LENGTH = Length()
 
 
-def length_of(snapshot: Snapshot, annotations: Annotations, workload: Workload, queue: str) -> Length:
-    said = [each[EXPECTED_RUNTIME] for each in annotations.on(workload, queue) if EXPECTED_RUNTIME in each]
-    jobs = jobs_of(snapshot.store, workload) if workload.owners else ()
-    if not (said or jobs or workload.time_limit_s or workload.pod_sets[0].deadline_s):
-        return _NO_LENGTH
-    job = jobs[0].manifest() if jobs else {}
+class Lengths:
+    """The lookup of what the Workloads of one snapshot state."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._store, self._annotations = snapshot.store, Annotations(snapshot.store, snapshot.policies)
+        self._known: dict[tuple[str, str], Length] = {}
+        queues = [*snapshot.forest.queues.values(), *self._store.models("LocalQueue", LocalQueue).values()]
+        self._has_defaults = any(EXPECTED_RUNTIME in (each.hints or ()) for each in queues)
+        self._has_jobs = any(map(self._store.entries, SUBMITTED))
+
+    def may_state(self, workload: Workload) -> bool:
+        """A quick test, which most Workloads of a large cluster fail."""
+        if (
+            self._has_defaults
+            or workload.hints
+            or workload.time_limit_s
+            or (self._has_jobs and workload.owners)
+        ):
+            return True
+        first = workload.pod_sets[0]
+        return bool(first.hints or first.deadline_s or len(workload.pod_sets) > 1)
+
+    def of(self, workload: Workload, queue: str) -> Length:
+        if not self.may_state(workload):
+            return _NO_LENGTH
+        if (key := (workload.key, queue)) not in self._known:
+            said = [
+                e[EXPECTED_RUNTIME] for e in self._annotations.on(workload, queue) if EXPECTED_RUNTIME in e
+            ]
+            jobs = jobs_of(self._store, workload)
+            self._known[key] = _length(workload, jobs[0].manifest() if jobs else {}, said)
+        return self._known[key]
+
+
+def _length(workload: Workload, job: object, said: Iterable[str]) -> Length:
     limit = _seconds(workload.time_limit_s or _at(job, "metadata", "labels", _TIME_LIMIT))
     expected = [seconds_in(each) for each in said]
     report = _at(job, "status", "trainerStatus")
@@ -68,6 +97,12 @@ def length_of(snapshot: Snapshot, annotations: Annotations, workload: Workload, 
         _unix_time(_at(job, "status", "startTime")) or -math.inf,
         not all(expected),
     )
+
+
+def states_an_end(job: object) -> bool:
+    """Whether a job's manifest says something about its end that its Workload does not."""
+    is_annotated = _at(job, "metadata", "annotations", EXPECTED_RUNTIME)
+    return bool(is_annotated or _at(job, "status", "trainerStatus") or _deadline(job) < math.inf)
 
 
 def devices_of(pod_sets: Iterable[PodSet]) -> float:
@@ -84,7 +119,8 @@ def began(workload: Workload, now: datetime) -> float:
 def _deadline(job: object) -> float:
     """A JobSet runs until the last of its Jobs has ended."""
     spec = _at(job, "spec", "jobTemplate", "spec") or _at(job, "spec")
-    parts = (_deadline(_at(each, "template")) for each in _at(spec, "replicatedJobs") or ())
+    jobs = _at(spec, "replicatedJobs")
+    parts = (_deadline(_at(each, "template")) for each in (jobs if isinstance(jobs, list) else ()))
     return min(
         _seconds(_at(spec, _DEADLINE) or _at(spec, "runPolicy", _DEADLINE)), max(parts, default=math.inf)
     )

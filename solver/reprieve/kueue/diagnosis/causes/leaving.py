@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from itertools import product
 
 import numpy as np
@@ -16,13 +16,11 @@ from reprieve.kueue.greedy import GreedyView, admits_at_once
 from reprieve.kueue.notices.hardware import pods_of
 from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.kueue.request import Request
+from reprieve.kueue.timing.ends import STOPS_WITHIN_S
 from reprieve_models.explanations import Reason
 from reprieve_models.kubernetes import Node, Pod
 from reprieve_models.queues import LocalQueue
 from reprieve_models.workloads import Workload
-
-_TO_STOP = timedelta(minutes=15)
-"""An eviction that has lasted longer than this is reported."""
 
 
 def slow_to_stop(snapshot: Snapshot, names: Iterable[str], now: datetime) -> Iterator[Reason]:
@@ -30,7 +28,7 @@ def slow_to_stop(snapshot: Snapshot, names: Iterable[str], now: datetime) -> Ite
     for workload in filter(None, map(snapshot.workload, names)):
         evicted = workload.condition("Evicted")
         since = evicted and evicted.holds and evicted.last_transition_time
-        if since and now - since > _TO_STOP:
+        if since and (now - since).total_seconds() > STOPS_WITHIN_S:
             pods = [_lingering(snapshot, pod, now) for pod in pods_of(snapshot, workload)]
             lasted = duration((now - since).total_seconds())
             stuck = f"The eviction of {workload.key} looks stuck: it has been stopping for {lasted}"
