@@ -76,7 +76,7 @@ def _stating(cluster, lengths):
 
 
 def answers(replay):
-    """Yield for each question its day, the true wait, each guess, the range, and the CPU seconds of `explain`."""
+    """Yield for each question its day, the true wait, each guess, the range, and the CPU seconds."""
     started = [each for each in replay.jobs if each.first_started is not None]
 
     @cache
@@ -88,7 +88,7 @@ def answers(replay):
     def waits(day, queue):
         return [_wait(each) for each in started if each.queue == queue and each.first_started < day * DAY]
 
-    while replay.questions:  # Let each cluster go, with its forecasts, once it has answered.
+    while replay.questions:  # A cluster that has answered is let go, with its forecasts.
         job, cluster, lengths = replay.questions.pop(0)
         if job.first_started is None:
             continue

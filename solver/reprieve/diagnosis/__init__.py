@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from reprieve.cluster import Cluster, in_plain_words
+from reprieve.common.collector import collector_slowed
 from reprieve.contract.options import Options
 from reprieve.diagnosis.like_jobs import History
 from reprieve.diagnosis.scheduler import diagnosis_of
@@ -13,6 +14,7 @@ __all__ = ["explain", "overview"]
 
 
 @in_plain_words
+@collector_slowed()
 def explain(
     cluster: Cluster,
     workload: str,

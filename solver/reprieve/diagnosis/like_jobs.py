@@ -8,7 +8,7 @@ from itertools import product
 from typing import NamedTuple
 
 DRAWS = 9
-"""The running times drawn for each job. The least and the greatest of 9 results hold a tenth with 80%."""
+"""The running times drawn for each job. If the draws are right, 9 results span the true one 8 times in 10."""
 _ENOUGH = 5
 """The past jobs that a group needs in order to be preferred to a wider one."""
 _SERIAL = re.compile(r"[-_.]?[a-z]*\d[a-z\d]*")

@@ -3,23 +3,28 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import product
+from typing import TypeVar
 
 import numpy as np
 
 from reprieve.kueue.cache.holdings import Holding
-from reprieve.kueue.cycle.heads import request_of
+from reprieve.kueue.cache.table import Table
+from reprieve.kueue.cycle.entries import CycleEntry
+from reprieve.kueue.cycle.heads import entry_of, request_of
 from reprieve.kueue.diagnosis.analysis import Analysis
 from reprieve.kueue.forecast import Forecast, Moment, QueuedWorkload
 from reprieve.kueue.greedy import GreedyView, nominate
 from reprieve.kueue.preemption.preemptor import Preemptor
+from reprieve.kueue.request import Request
 from reprieve.kueue.timing.ends import Ending
 from reprieve.kueue.timing.timeline import Admission
 from reprieve.search.problem import Cutoff
 
 _MOST_RIVALS = 8
 """With up to this many others waiting, the ends that start a Workload are found with those taking turns."""
-_MOST_TRIES = 64
-"""The tries at leaving jobs out of a set that is enough."""
+_MOST_WORK = 2000
+"""The tries at leaving jobs out of a set that is enough stop when their sizes add up to this."""
+_T = TypeVar("_T")
 
 
 def needed(admission: Admission, ended: Sequence[tuple[Holding, Ending]]) -> list[tuple[Holding, Ending]]:
@@ -86,22 +91,24 @@ def _making_room(moment: Moment, queued: QueuedWorkload, cutoff: Cutoff) -> list
     ]
     rows = np.flatnonzero(table.holds_any(pairs))
     rows = rows[np.lexsort((-table.size({})[rows], preemptor.level[rows], ~table.draining[rows]))]
-    holdings = [table.holdings[row] for row in rows.tolist()]
-    if request.needs_nodes:
+    if request.needs_nodes or request.reservation or snapshot.policies:
+        placed = snapshot.holdings(snapshot.forest.queues) if request.needs_nodes else ()
         holdings = _node_by_node(
-            holdings, [e for e in snapshot.holdings(snapshot.forest.queues) if e.domain_requests]
+            [table.holdings[row] for row in rows], [e for e in placed if e.domain_requests]
         )
-    holdings = [each for each in holdings if each.name != queued.name]
+        names = [each.name for each in holdings if each.name != queued.name]
+        return _few(names, lambda gone: _may_start(moment.changed(gone=gone).head(queued)[1]), cutoff)
+    # Where only quota counts, no new snapshot is needed.
+    if entry_of(Request(snapshot, queued.workload, request.queue, Table.of(table.tree, {}))).blocked:
+        return None
+    found = _few(
+        rows.tolist(), lambda gone: nominate(GreedyView(preemptor, gone)).outcome != "blocked", cutoff
+    )
+    return found if found is None else [table.holdings[row].name for row in found]
 
-    def starts_without(gone: Sequence[Holding]) -> bool:
-        cutoff.check_time()
-        if request.needs_nodes or snapshot.policies:
-            entry = moment.changed(gone=[each.name for each in gone]).head(queued)[1]
-            return not (entry.blocked or entry.rejected)
-        return nominate(GreedyView(preemptor, gone=list(map(table.row, gone)))).outcome != "blocked"
 
-    found = _few(holdings, starts_without)
-    return found if found is None else [each.name for each in found]
+def _may_start(entry: CycleEntry) -> bool:
+    return not (entry.blocked or entry.rejected)
 
 
 def _node_by_node(with_quota: Sequence[Holding], placed: Sequence[Holding]) -> list[Holding]:
@@ -112,21 +119,26 @@ def _node_by_node(with_quota: Sequence[Holding], placed: Sequence[Holding]) -> l
         node = holding.domain_requests[0].values
         return not holding.draining, tenants[node], node, holding.name
 
-    return [*sorted(placed, key=crowd), *(each for each in with_quota if not each.domain_requests)]
+    return [
+        *sorted(placed, key=crowd),
+        *(each for each in with_quota if not (placed and each.domain_requests)),
+    ]
 
 
-def _few(
-    holdings: Sequence[Holding], are_enough: Callable[[Sequence[Holding]], bool]
-) -> list[Holding] | None:
+def _few(jobs: list[_T], are_enough: Callable[[list[_T]], bool], cutoff: Cutoff) -> list[_T] | None:
     """Take ever more from the front until they are enough. Then leave out ever shorter stretches."""
     size = 0
-    while not are_enough(holdings[:size]):
-        if size >= len(holdings):
+    while not are_enough(jobs[:size]):
+        if size >= len(jobs):
             return None
-        size = max(1, size * 2 if size < _MOST_TRIES else size * 8)
-    found, tries = list(holdings[:size]), 0
-    while (size := size // 2) and tries < _MOST_TRIES:
-        for start in range(0, len(found), size)[::-1][: _MOST_TRIES - tries]:
-            fewer, tries = found[:start] + found[start + size :], tries + 1
+        cutoff.check_time()
+        size = max(1, size * 2)
+    found, work = jobs[:size], 0
+    while size := size // 2:
+        for start in range(0, len(found), size)[::-1]:
+            fewer = found[:start] + found[start + size :]
+            if (work := work + len(fewer)) > _MOST_WORK:
+                return found
+            cutoff.check_time()
             found = fewer if fewer and are_enough(fewer) else found
     return found

@@ -55,7 +55,7 @@ class Ends:
             return Ending(moment, "eviction") if moment - when <= STOPS_WITHIN_S else NEVER
         working = since + holding.restart.warm_up_s
         if holding.name not in self._work:
-            self._work[holding.name] = self._estimate(holding, length, working, max(moment - working, 0))
+            self._work[holding.name] = self._estimate(holding, length, since, moment)
         work, basis = self._work[holding.name]
         limits = [
             Ending(since + length.time_limit - self._used.get(holding.name, 0), "time-limit"),
@@ -69,10 +69,12 @@ class Ends:
         end = Ending(working + work, basis) if working + work < limit.time else limit
         return end._replace(time=max(round(end.time, 3), moment))
 
-    def _estimate(self, holding: Holding, length: Length, working: float, ran: float) -> tuple[float, Basis]:
-        """Take the first estimate that the job has not outlived."""
+    def _estimate(self, holding: Holding, length: Length, since: float, now: float) -> tuple[float, Basis]:
+        """Take the first estimate that is for this run, and that the job has not outlived."""
+        working = since + holding.restart.warm_up_s
+        ran = max(now - working, 0)
         stated: list[tuple[float, Basis]] = [
-            (length.reported_end - working if ran else math.inf, "own-estimate"),
+            (length.reported_end - working if length.reported_at > since else math.inf, "own-estimate"),
             (length.expected, "annotation"),
         ]
         for seconds, basis in stated:

@@ -32,6 +32,7 @@ class Length(NamedTuple):
     """From the annotation."""
     reported_end: float = math.inf
     """The Unix time at which a TrainJob last expected to end."""
+    reported_at: float = -math.inf
     job_began: float = -math.inf
     """The Unix time from which its job counts the deadline."""
     is_misspelt: bool = False
@@ -94,6 +95,7 @@ def _length(workload: Workload, job: object, said: Iterable[str]) -> Length:
         min(_deadline(job), max(_seconds(each.deadline_s) for each in workload.pod_sets)),
         next(filter(None, expected), math.inf),
         math.inf if remaining is None or reported is None else reported + remaining,
+        reported or -math.inf,
         _unix_time(_at(job, "status", "startTime")) or -math.inf,
         not all(expected),
     )
