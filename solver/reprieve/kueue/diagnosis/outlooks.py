@@ -61,7 +61,8 @@ class Outlooks:
         """The lengths of those, running or waiting, that may state one."""
         may_state = self.lengths.may_state
         running = [(each.workload, each.queue) for each in self.running if may_state(each.workload)]
-        return {e.key: self.lengths.of(e, queue) for e, queue, *_ in (*running, *self._pending)}
+        waiting = [(workload, queue) for workload, queue, _ in self._pending]
+        return {each.key: self.lengths.of(each, queue) for each, queue in running + waiting}
 
     def states_its_end(self, name: str) -> bool:
         return name in self._stating and self._stating[name].is_known

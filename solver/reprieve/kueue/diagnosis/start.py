@@ -92,7 +92,7 @@ class Dating:
         wait = duration((expected - self._now).total_seconds())
         message = f"It should start at about {self._said(expected)}, in {wait}{when}."
         grounds = capped(
-            [_ENDS[e.basis].format(e.workload, self._said(e.at or expected)) for e in after[::-1]]
+            [_ENDS[e.basis].format(e.workload, time_of_day(e.at or expected, self._now)) for e in after[::-1]]
         )
         try:
             earliest, latest = self._range(outlook, cutoff)

@@ -56,8 +56,9 @@ class Lengths:
     def __init__(self, snapshot: Snapshot) -> None:
         self._store, self._annotations = snapshot.store, Annotations(snapshot.store, snapshot.policies)
         self._known: dict[tuple[str, str], Length] = {}
-        queues = [*snapshot.forest.queues.values(), *self._store.models("LocalQueue", LocalQueue).values()]
-        self._has_defaults = any(EXPECTED_RUNTIME in (each.hints or ()) for each in queues)
+        hints = [each.hints for each in snapshot.forest.queues.values()]
+        hints += [each.hints for each in self._store.models("LocalQueue", LocalQueue).values()]
+        self._has_defaults = any(EXPECTED_RUNTIME in (each or ()) for each in hints)
         self._has_jobs = any(map(self._store.entries, SUBMITTED))
 
     def may_state(self, workload: Workload) -> bool:
