@@ -9,6 +9,7 @@ import sys
 import time
 from collections import Counter
 from functools import cache, lru_cache
+from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
@@ -22,8 +23,8 @@ from reprieve.simulation.replay.contenders import GREEDY
 from reprieve.simulation.replay.loop import Replay
 from reprieve.simulation.traces.reading import read_trace
 from reprieve_models.hints import EXPECTED_RUNTIME
-from tests.shared import SHARED
 
+TRACES = Path(__file__).parents[2] / "shared/traces"
 DAY = 86400
 FIRST_DAY = 7
 """The days before this one serve only as history."""
@@ -136,7 +137,7 @@ def report(found):
 
 
 def main(every=EVERY):
-    files = [SHARED / "traces" / name for name in ("venus-jobs.csv.gz", "venus-queues.yaml")]
+    files = [TRACES / name for name in ("venus-jobs.csv.gz", "venus-queues.yaml")]
     replay = Asking(Experiment(read_trace(files, "auto"), ReplaySettings()).scenario(0), int(every))
     replay.run()
     found = list(answers(replay))
