@@ -24,7 +24,7 @@ from live import KUEUE, Lab, true, wait
 
 TAINT = {"key": "reserved", "value": "yes", "effect": "NoSchedule"}
 CAUSES = (
-    *("many-pods", "large-pod", "priority", "taint", "selector", "queue-name", "no-annotation", "small-rack"),
+    *("many-pods", "large-pod", "priority", "taint", "selector", "queue-name", "level-name", "small-rack"),
     *("own-policy", "reclaim-policy", "borrowing-limit", "ignored-label", "edited-selector", "stopped"),
     "uncovered",
 )
@@ -51,7 +51,7 @@ def queue(space, name, quota, cohort, **more):
 
 def setting(space, cause, size):
     """Return the objects, the Jobs that run, and the Job that waits. Each node has `size` GPUs."""
-    placed, whole = cause in ("no-annotation", "small-rack"), 4 * size
+    placed, whole = cause in ("level-name", "small-rack"), 4 * size
     flavor = {"nodeLabels": {"pool": space}} | ({"topologyName": "site"} if placed else {})
     flavor |= {"nodeTaints": [TAINT]} if cause == "taint" else {}
     nodes = [b.labelled(b.node(f"{space}-{n}", size, f"r{n // 2}"), pool=space) for n in range(4)]
@@ -82,6 +82,7 @@ def setting(space, cause, size):
         "edited-selector": {"nodeSelector": {"pool": "elsewhere"}},
         "queue-name": {"queue": "mian"},
         "small-rack": {"pods": 3, "annotations": {"kueue.x-k8s.io/podset-required-topology": b.RACK}},
+        "level-name": {"annotations": {"kueue.x-k8s.io/podset-required-topology": "example.com/rak"}},
         "own-policy": {"priority": "high"},
         "borrowing-limit": {"pods": 2},
         "ignored-label": {"priority": None, "priorityClassName": "normal"},
@@ -114,6 +115,7 @@ def with_webhooks(lab):
             path = hook["clientConfig"]["service"]["path"]
             hook["clientConfig"] = client | {"url": client["url"].rpartition("/")[0] + path}
         lab.create(each)
+    wait(lambda: lab.api("POST", f"{KUEUE}/resourceflavors?dryRun=All", b.flavor()), 60, "the webhooks")
 
 
 def explained(lab, space):
@@ -127,7 +129,10 @@ def apply(lab, fix):
     again = any("replace --force" in each for each in fix["notes"])
     for each in fix["objects"]:
         verb = ("replace", "--force") if again and each["kind"] == "Job" else ("apply",)
-        lab.kubectl(*verb, "--validate=false", "-f-", text=json.dumps(each))
+        try:
+            lab.kubectl(*verb, "--validate=false", "-f-", text=json.dumps(each))
+        except OSError as refusal:
+            print(refusal)
 
 
 def runs_within_quota(lab, space):

@@ -106,12 +106,15 @@ def test_a_fix_for_a_live_job_changes_the_job_as_the_api_server_allows(scene, ku
     pods = template(4, restartPolicy="Never")
     container = pods["spec"]["containers"][0]
     container["image"], container["resources"]["limits"] = "none", container["resources"]["requests"]
-    scene(job(name="wide", spec={"template": pods, "parallelism": 3, "suspend": True}, namespace="team"))
+    spec = {"template": pods, "parallelism": 3, "suspend": True}
+    scene(job(name="wide", spec=spec, queue="own", namespace="team"))
     workload = of_job(b.pending("team/job-wide-3c", 4, 0, count=3), "wide")
     live = json.loads(kubectl("get", "job", "wide", "-o", "json"))
     workload["metadata"]["ownerReferences"][0]["uid"] = live["metadata"]["uid"]
-    lender, _ = b.queue("lender", 8)
-    scene(workload, lender)
+    workload["spec"]["queueName"] = "own"
+    scene(
+        b.queue("own", 8, None)[0], b.manifest("LocalQueue", "own", {"clusterQueue": "own"}, "team"), workload
+    )
     fixes = {each["changes"][0]["code"]: each for each in explained(kubectl, "job/wide")["fixes"]}
     for code, verb in ("fewer-pods", ["apply"]), ("smaller-pods", ["replace", "--force"]):
         [changed] = fixes[code]["objects"]
