@@ -83,4 +83,6 @@ def test_a_queue_that_names_a_missing_preemption_config_gets_a_warning(gate, war
     cluster = cluster.update([queue])
     assert ("preemption-config" in b.codes(solve(cluster))) == warns
     assert ("preemption-config" in b.codes(reprieve.review(cluster))) == warns
-    assert [each.holds for each in reprieve.review(cluster).guarantees] == [None if warns else True]
+    shared = cluster.update(b.queue("theirs", 4, cohort=queue["spec"]["cohortName"]))
+    holding = {each.queue: each.holds for each in reprieve.review(shared).guarantees}
+    assert holding == {"ours": True, "theirs": None if warns else True}
