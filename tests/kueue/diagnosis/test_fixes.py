@@ -23,8 +23,9 @@ def test_an_idle_cohort_beside_it(queues):
     assert (fix.changes[0].code, "8 GPUs in flavor a idle" in fix.changes[0].message) == ("cohort", True)
 
 
-def test_one_field_of_a_policy_comes_before_joining_cohorts():
-    queues = b.queue("q", 4, within="Never"), b.queue("r", 8, "far")
+@pytest.mark.parametrize(("ours", "theirs"), [("all", "far"), ("team-a", "team-b"), ("group1", "group2")])
+def test_one_field_of_a_policy_comes_before_joining_cohorts(ours, theirs):
+    queues = b.queue("q", 4, ours, within="Never"), b.queue("r", 8, theirs)
     found = kinds(why(b.flavor(), *queues, b.running("q/old", 4), b.pending(NEW, 4)))
     assert found.index(["own-queue-policy"]) < found.index(["cohort"])
 

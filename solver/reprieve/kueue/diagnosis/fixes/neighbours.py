@@ -1,5 +1,6 @@
 """The patches that reach idle quota which a queue cannot use: in another cohort, or in another flavor."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 from reprieve.diagnosis.editing import Json, Patch, Size, WorkingCopy, section, switch
@@ -31,11 +32,22 @@ def other_cohorts(request: Request, lacking: Mapping[Pair, int]) -> Iterator[Pat
     }
     homes = {each.name: tree for tree in able for each in tree.members if not each.queue}
     implied = not ours.members[0].queue and ours.name not in snapshot.forest.cohorts
-    meant = nearest(ours.name, homes) if implied else None
+    meant = nearest(ours.name, (e for e in homes if not _are_siblings(ours.name, e))) if implied else None
     home = homes.get(meant or "")
     for tree in sorted(able, key=lambda each: (each is not home, bool(each.members[0].queue)))[:_MOST]:
         spare = listed((in_flavor(pair, amount) for pair, amount in able[tree].items()), 2)
         yield _joining(ours, tree, implied, meant if tree is home else None, spare)
+
+
+def _are_siblings(one: str, other: str) -> bool:
+    """Names such as team-a and team-b, or lab1 and lab2, are alike without a misspelling."""
+    ours, theirs = (re.findall(r"[0-9]+|[^\W\d_]+", each) for each in (one, other))
+    if "".join(ours) == "".join(theirs):
+        return False
+    pairs = zip(ours, theirs, strict=False)
+    return len(ours) != len(theirs) or any(
+        a != b and (a.isdecimal() or not nearest(a, [b])) for a, b in pairs
+    )
 
 
 def _joining(ours: Tree, theirs: Tree, implied: bool, meant: str | None, idle: str) -> Patch:
