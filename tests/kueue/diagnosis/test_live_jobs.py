@@ -34,6 +34,15 @@ def test_an_owners_fix_changes_the_job_and_never_its_workload():
     assert "create it again" in smaller.notes[0] and "u1" not in str(smaller.objects)
 
 
+def test_a_limit_is_cut_with_its_request_although_only_the_job_states_it():
+    limited = job()
+    resources = limited["spec"]["template"]["spec"]["containers"][0]["resources"]
+    resources["limits"] = dict(resources["requests"])
+    [changed] = fix_by(why(SITE, limited, workload(), name=NEW), "smaller-pods").objects
+    [container] = changed["spec"]["template"]["spec"]["containers"]
+    assert container["resources"] == {"requests": {b.GPU: "2"}, "limits": {b.GPU: "2"}}
+
+
 @pytest.mark.parametrize("kind", ["Job", "Pod", "TrainJob"])
 def test_without_its_job_an_owners_fix_has_no_objects(kind):
     found = why(SITE, j.owned(workload(), kind, "new"), name=NEW)

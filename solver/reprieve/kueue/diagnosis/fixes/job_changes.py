@@ -29,7 +29,7 @@ from reprieve.kueue.request import Need, Request
 from reprieve.store import Changes, Store
 from reprieve_models.jobs import PRIORITY_LABEL, QUEUE_LABEL, Job, Part, Path
 from reprieve_models.kubernetes import PriorityClass, Submitted
-from reprieve_models.quantities import to_amount
+from reprieve_models.quantities import parse_quantity, to_amount
 from reprieve_models.workloads import Workload
 
 _REORDERABLE = ("JobSet",)
@@ -114,6 +114,8 @@ class JobManifest:
         return "its pods" if len(self.parts) == 1 else f"the pods of {pod_set}"
 
     def editable(self, needs: Sequence[Need]) -> list[Need]:
+        """Where the job differs from its Workload, the Workload does not show what to change in it."""
+        needs = () if self.is_job and self.drift.fields else needs
         return [need for need in needs if need.count and self.parts[need.name].template is not None]
 
     def drop_slices(self, draft: WorkingCopy, pod_set: str) -> None:
@@ -278,11 +280,11 @@ def smaller_pods(job: JobManifest, need: Need, resource: str, at_least: float) -
     spare = spare_of(largest, at_least)
 
     def write(draft: WorkingCopy, cut: int) -> None:
-        index = asked.index(largest)
-        was, resources = stated[index], job.pod_spec(draft, need.name)["containers"][index]["resources"]
-        for side, amounts in (("requests", was.requests), ("limits", was.limits)) if was else ():
-            if to_amount(resource, amounts.get(resource, 0)) == largest:
-                restate(resources[side], resource, resource, largest - cut)
+        containers, index = job.pod_spec(draft, need.name).get("containers") or [], asked.index(largest)
+        for container, side in product(containers[index : index + 1], ("requests", "limits")):
+            amounts = (container.get("resources") or {}).get(side) or {}
+            if to_amount(resource, parse_quantity(str(amounts.get(resource) or 0))) == largest:
+                restate(amounts, resource, resource, largest - cut)
 
     def words(cut: int) -> str:
         which = "its largest container" if len(asked) > 1 else "each pod"

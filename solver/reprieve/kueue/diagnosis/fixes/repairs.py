@@ -59,7 +59,7 @@ def repairs(state: KueueState, name: str) -> Ways | None:
     renewal = [[patch] for patch in renewals(job) if job.drift.fields]
     if refused is None:
         ways = _unusable(job, state.request(workload.key))
-        return ways and (renewal or ways)
+        return None if ways is None else renewal or ways
     moves = [[patch] for patch in other_queues(job)]
     if local is None or queue is None:
         return renewal or moves + [[patch] for patch in _missing_queue(snapshot, workload, local)]
