@@ -117,9 +117,12 @@ def main(wanted):
         for title, objects in examples:
             with Site(plane, folder) as site:
                 site.open(configuration=next((e for e in objects if e["kind"] == "Configuration"), None))
-                found, message = outcome(site, objects)
+                try:
+                    found, message = outcome(site, objects)
+                except AssertionError as error:
+                    found, message = "could not be set up", str(error)
             counts[found] += 1
-            print(f"{title}: {found}. {message[:150]}", flush=True)
+            print(f"{title}: {found}. {message[:300]}", flush=True)
     print(dict(counts))
 
 
