@@ -13,6 +13,7 @@ from pathlib import Path
 import yaml
 
 from reprieve.cluster import state_of
+from reprieve.diagnosis.editing import as_yaml
 from tests import builders as b
 from tests.builders import GPU
 from tests.cli.test_review import command
@@ -23,6 +24,7 @@ from tests.programs import until
 from tests.shared import shared
 
 WATCHED_S = 4
+FAIR = b.fair_sharing("LessThanOrEqualToFinalShare", "LessThanInitialShare")
 NO_CPU, PODS = {"cpu": 0, GPU: 8}, {GPU: 8, "pods": 10}
 LABELLED = [b.flavor(name, nodeLabels={"type": name}) for name in "ab"]
 PLACED = [b.topology()[0], *(b.flavor(name, nodeLabels={"type": name}, topologyName="site") for name in "ab")]
@@ -56,8 +58,8 @@ def scenes():
     yield from ((name, _settings(each)) for name, each in clusters.items())
     trees = [Tiny(seed, flavors=2, resources=[GPU], sides=seed % 3) for seed in range(4)]
     yield from ((f"random {seed}", each.objects) for seed, each in enumerate(trees) if not each.fair)
-    yield "fair, never", _settings(pair(USUAL, b.fair_sharing(), reclaim="Never"))
-    yield "fair, no CPU, topology", _settings(pair(NO_CPU, b.fair_sharing(), flavors=PLACED[:2]))
+    yield "fair, never", _settings(pair(USUAL, FAIR, reclaim="Never"))
+    yield "fair, no CPU, topology", _settings(pair(NO_CPU, FAIR, flavors=PLACED[:2]))
 
 
 def exported(folder, objects):
@@ -76,7 +78,7 @@ def outcome(site, objects):
     *running, last = (each for each in objects if each["kind"] == "Workload")
 
     def create(*manifests):
-        plane.kubectl("apply", "-f", "-", text=yaml.safe_dump_all(manifests))
+        plane.kubectl("apply", "-f", "-", text="---\n".join(map(as_yaml, manifests)))
 
     def status(job):
         return plane.get(job).get("status", {})

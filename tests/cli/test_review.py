@@ -219,3 +219,10 @@ def test_less_quota_is_a_loss_where_jobs_need_an_annotation(tmp_path):
         command("review", one, "--base", other, "--fail-on", "loss")[0]
         for one, other in ((new, old), (old, new))
     ] == [1, 0]
+
+
+def test_an_export_quotes_what_kubectl_would_read_as_a_boolean(tmp_path):
+    queues = [each for name in "qr" for each in b.queue(name, {"n": {GPU: 1}}, reclaim="Never")]
+    command("review", written(tmp_path / "in.json", b.flavor("n"), *queues), "--export", tmp_path)
+    text = (tmp_path / "q-n.counterexample.yaml").read_text()
+    assert "name: 'n'" in text and ": n\n" not in text

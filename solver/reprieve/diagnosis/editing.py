@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -217,8 +218,15 @@ def diff_between(old: Mapping[str, Any] | None, new: Mapping[str, Any], name: st
     return "".join(difflib.unified_diff(before, after, "(none)" if old is None else name, name, n=2))
 
 
+class _Dumper(yaml.CSafeDumper):
+    """kubectl reads a bare `y` or `n` as a boolean, so those are quoted too."""
+
+
+_Dumper.add_implicit_resolver("tag:yaml.org,2002:bool", re.compile("^[yYnN]$"), list("yYnN"))
+
+
 def as_yaml(manifest: object) -> str:
-    return yaml.dump(manifest, Dumper=yaml.CSafeDumper, sort_keys=False, width=1000)
+    return yaml.dump(manifest, Dumper=_Dumper, sort_keys=False, width=1000)
 
 
 def _lines(manifest: Mapping[str, Any]) -> list[str]:

@@ -219,6 +219,18 @@ def test_a_state_that_submitting_does_not_give_says_so():
     assert verdict(cluster).counterexample.needs_history
 
 
+@pytest.mark.parametrize("newest", [0, 1])
+def test_a_counterexample_with_pods_does_not_rest_on_which_borrower_is_newer(newest):
+    """Real Kueue once evicted the borrower with many pods, as that had been submitted last."""
+    example = verdict(pair({GPU: 8, "pods": 10}, other={GPU: 8, "pods": 10})).counterexample
+    jobs = [each for each in example.objects if each["kind"] == "Workload"]
+    for condition in jobs[newest]["status"]["conditions"]:
+        condition["lastTransitionTime"] = jobs[-1]["metadata"]["creationTimestamp"]
+    assert not starts(
+        reprieve.solve(reprieve.from_objects(example.objects), example.workload, policy="greedy")
+    )
+
+
 def test_a_borrower_on_hold_cannot_be_evicted():
     def beside(policy, *running):
         return gist(b.cluster(b.flavor(), b.queue("q", 8), b.queue("r", 0, stopPolicy=policy), running))

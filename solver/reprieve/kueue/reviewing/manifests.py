@@ -120,7 +120,8 @@ def running(snapshot: Snapshot, member: Member, run: RunningJob, started: dateti
     forest, rivals = snapshot.forest, rivals_of(member, run.flavor)
     welcome = [each for each, _ in member.quotas if each not in rivals]
     pod_set = _pod_set(dict(run.amounts), run.pods, _steering(snapshot, [run.flavor], welcome, rivals))
-    workload = _workload(member, name, pod_set, -1 if run.is_junior else 0, started)
+    # A job of many pods must not be Kueue's first victim, whenever it was submitted.
+    workload = _workload(member, name, pod_set, -1 if run.is_junior else int(run.pods > 1), started)
     usage, flavors = dict(run.amounts), {resource: run.flavor for resource, _ in run.amounts}
     if counting := [flavor for flavor, resource in member.quotas if resource == "pods"]:
         usage["pods"], flavors["pods"] = run.pods, run.flavor if run.flavor in counting else counting[0]

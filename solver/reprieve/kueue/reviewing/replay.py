@@ -120,7 +120,7 @@ class Replayer:
         return Stage(self._snapshot, list(manifests.settings(self._snapshot, self._tree)))
 
     def _manifest_of(self, run: RunningJob) -> Json:
-        started = self._stage.now - timedelta(hours=1 if run.pods == 1 else 2)
+        started = self._stage.now - timedelta(hours=1)
         return manifests.running(self._snapshot, self._tree.members[run.queue], run, started)
 
     def _protected(self, promise: Promise, run: RunningJob) -> Json:
