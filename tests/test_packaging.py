@@ -15,8 +15,8 @@ from tests.shared import ROOT
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRAS = PROJECT["optional-dependencies"]
-OURS = {"reprieve", "reprieve_models", "tests", "benchmarks", "reprieve_example", "faults"}
-"""The last is the rig in ../shared/live."""
+OURS = {"reprieve", "reprieve_models", "tests", "benchmarks", "reprieve_example", "faults", "live"}
+"""The last two are the rigs in ../shared/live."""
 USERS_OF_EXTRAS = {
     "server": "service/",
     "cluster": "client/",

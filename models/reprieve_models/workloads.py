@@ -5,7 +5,7 @@ from dataclasses import field
 from datetime import datetime
 from typing import Annotated, Self
 
-from pydantic import AwareDatetime, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, AwareDatetime, BeforeValidator, Field, model_validator
 
 from reprieve_models.hints import LAST_CHECKPOINT, Hints, moment_in
 from reprieve_models.kubernetes import Labels, Namespaced, Owner, PodSpec, Resources, Toleration
@@ -219,6 +219,12 @@ class EvictionCount:
     underlying_cause: Text = ""
 
 
+def _class_kind(source: str) -> str:
+    """v1beta1 writes a group and a name in lower case, where v1beta2 has the kind."""
+    kinds = ("WorkloadPriorityClass", "PriorityClass")
+    return next((each for each in kinds if source.lower().endswith(each.lower())), "")
+
+
 @record
 class Workload(Namespaced):
     """Kueue's Workload: the unit that is admitted and evicted."""
@@ -226,7 +232,10 @@ class Workload(Namespaced):
     queue_name: Annotated[str, at("spec.queueName")] = ""
     priority: Annotated[Int32 | None, at("spec.priority")] = None
     priority_class: Annotated[str, at("spec.priorityClassRef.name", "spec.priorityClassName")] = ""
-    priority_source: Annotated[str, at("spec.priorityClassRef.kind", "spec.priorityClassSource")] = ""
+    priority_kind: Annotated[
+        str, AfterValidator(_class_kind), at("spec.priorityClassRef.kind", "spec.priorityClassSource")
+    ] = ""
+    """The kind of the class from which it took its priority, or nothing if it does not say."""
     active: Annotated[bool, at("spec.active")] = True
     time_limit_s: Annotated[Int32 | None, at("spec.maximumExecutionTimeSeconds")] = None
     past_runs_s: Annotated[Int32 | None, at(*_PAST_RUNS)] = None
@@ -266,12 +275,6 @@ class Workload(Namespaced):
     def boost(self) -> int:
         """What the annotation adds to the priority under `PriorityBoost`: 0 unless it is an int32."""
         return int32_in(self.stated_boost) or 0
-
-    @property
-    def priority_kind(self) -> str:
-        """The kind of the class from which it took its priority, or nothing if it does not say."""
-        kinds = ("WorkloadPriorityClass", "PriorityClass")
-        return next((each for each in kinds if self.priority_source.lower().endswith(each.lower())), "")
 
     @property
     def closed_gates(self) -> list[str]:

@@ -66,7 +66,7 @@ def test_the_openapi_document_is_whole(server):
     reply = server.client.get("/openapi.json")
     schemas = reply.json()["components"]["schemas"]
     assert set(re.findall(r'"#/components/schemas/([^"]+)"', reply.text)) == schemas.keys()
-    assert schemas["Solve"]["required"] == ["objects", "workload"]
+    assert schemas["Solve"]["required"] == ["workload"]
 
 
 def test_a_large_body_is_refused_before_it_is_sent_or_as_it_grows(server):

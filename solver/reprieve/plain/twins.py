@@ -122,10 +122,17 @@ def _shape(
 
 
 def document_of(manifests: Sequence[Json]) -> Json:
-    """Return the queues and the jobs that these manifests stand for, as a file would have them."""
+    """Return the plain objects that these manifests stand for, as a file would have them."""
     queues = [_queue_of(each) for each in manifests if each["kind"] in ("ClusterQueue", "Cohort")]
     jobs = [job_of(each) for each in manifests if each["kind"] == "Workload"]
-    return Document(queues=queues, jobs=jobs).model_dump(mode="json", exclude_defaults=True)
+    nodes = [_node_of(each) for each in manifests if each["kind"] == "Node"]
+    return Document(queues=queues, jobs=jobs, nodes=nodes).model_dump(mode="json", exclude_defaults=True)
+
+
+def _node_of(manifest: Json) -> Node:
+    capacity = {name: each for name, each in manifest["status"]["allocatable"].items() if name != "pods"}
+    within = {level: each for level, each in manifest["metadata"]["labels"].items() if level != HOSTNAME}
+    return Node(manifest["metadata"]["name"], capacity=capacity, within=within)
 
 
 def _queue_of(manifest: Json) -> Queue:

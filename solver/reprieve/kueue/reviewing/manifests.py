@@ -79,7 +79,7 @@ def _all_quota(tree: Tree) -> dict[str, int]:
 
 
 def node(flavor: ResourceFlavor, levels: Iterable[str], amounts: Mapping[str, int]) -> Json:
-    name, room = f"all-of-{flavor.name}", {"pods": 1000, **amounts}
+    name, room = "all" if flavor.name == PLAIN else f"all-of-{flavor.name}", {"pods": 1000, **amounts}
     return {
         "apiVersion": "v1",
         "kind": "Node",
