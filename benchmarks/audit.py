@@ -11,6 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmarks.yardstick import yardstick_ms
 from reprieve_models import AuditReport
 from tests.history.clouds import exported
 from tests.kueue.auditing.recordings import RUNS, accuracy, flagged, inputs, planted, repeated
@@ -69,16 +70,27 @@ def show_plants():
             )
 
 
+def _repeated(times):
+    with TemporaryDirectory() as folder:
+        # Written by another process, as a child's peak memory starts from its parent's.
+        with ProcessPoolExecutor(1) as pool:
+            files = pool.submit(repeated, RECORDINGS / "classical", Path(folder) / "log.gz", times).result()
+        return audited(files)
+
+
 def show_length():
     for times in (1, 10):
-        with TemporaryDirectory() as folder:
-            # Written by another process, as a child's peak memory starts from its parent's.
-            with ProcessPoolExecutor(1) as pool:
-                files = pool.submit(
-                    repeated, RECORDINGS / "classical", Path(folder) / "log.gz", times
-                ).result()
-            report, seconds, memory = audited(files)
+        report, seconds, memory = _repeated(times)
         print(f"classical x {times}: {len(report.decisions)} decisions, {seconds:.1f} s, {memory:.0f} MiB")
+
+
+def measure(small):
+    """Return the row for the targets of `make bench`."""
+    if small:
+        return {"targets": []}
+    seconds = _repeated(10)[1]
+    measured = f"{seconds:.0f} s, {seconds * 1000 / yardstick_ms():.0f} yardsticks"
+    return {"targets": [("`audit`, the classical recording ten times over: CPU", measured, "60 yardsticks")]}
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from benchmarks import speed_report
 from tests.shared import ROOT, SHARED
 
 RESULTS = ROOT / "build/bench"
-RECORDED_ONLY = {"commands", "plain_models", "fragmented", "methods", "replay", "assess"}
+RECORDED_ONLY = {"commands", "plain_models", "fragmented", "methods", "replay", "assess", "audit"}
 
 
 def _own(name):
@@ -39,6 +39,7 @@ PARTS = {
     "methods": _own("methods"),
     "replay": _own("replay"),
     "assess": _own("assess"),
+    "audit": _own("audit"),
 }
 
 
