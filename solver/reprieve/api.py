@@ -107,7 +107,7 @@ def _unweighted(plan: Plan, options: Options) -> Iterator[Notice]:
     objective, short = options.objective, sorted({resource for _, resource in plan.contested})
     if not plan.victims or {objective.measures[0], *objective.no_worse}.isdisjoint(BY_LOST_WORK):
         return
-    weighed = [weight_per_amount(each, options.weights) for each in short]
+    weighed = [each in options.weights or weight_per_amount(each, {}) for each in short]
     if not any(weighed or [each.size for each in plan.victims]):
         what = some(short) or "what the victims hold"
         message = f"The objective rests on lost work, which gives no weight to {what}. Set one with --weight."

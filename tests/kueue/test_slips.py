@@ -24,6 +24,7 @@ def test_a_gpu_or_a_tpu_weighs_one(resource):
     [
         *(({"objective": each}, True) for each in ("least-lost-work", "no-regret", "balanced", "careful")),
         ({"objective": "fewest"}, False),
+        ({"objective": "least-lost-work", "weights": {"npu": 0}}, False),
         ({"objective": "least-lost-work", "weights": {"npu": 1}}, False),
     ],
 )

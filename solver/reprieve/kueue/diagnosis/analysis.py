@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from reprieve.cluster import Cluster, state_as
+from reprieve.common.lazy import cached_property
 from reprieve.diagnosis.editing import Json, PatchSet, written
 from reprieve.kueue.cache.hierarchy import flavor_names
 from reprieve.kueue.diagnosis.words import UidNames
@@ -35,6 +36,11 @@ class Analysis:
         self.moment = Moment(self.snapshot, cluster.now, self.controller_s)
         self._known: dict[Hashable, Any] = {}
         self._variant = lru_cache(_MOST_VARIANTS)(lambda text: self.updated(json.loads(text)))
+
+    @cached_property
+    def stopping(self) -> set[str]:
+        """The Workloads that are evicted, and still hold their quota."""
+        return {each.name for each in self.snapshot.holdings(self.snapshot.by_queue) if each.draining}
 
     @classmethod
     def of(cls, cluster: Cluster, time_limit: float) -> "Analysis":

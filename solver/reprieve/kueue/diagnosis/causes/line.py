@@ -123,8 +123,8 @@ def _stuck_head(
 
 def _slow_head(analysis: Analysis, ours: QueuedWorkload, prediction: Prediction) -> tuple[Reason, str] | None:
     """The forecast takes victims to stop at once. A head whose victims do not stop holds up its line."""
-    for entry in prediction.earlier:
-        victims = [each.name for each in entry.victims if analysis.snapshot.holding(each.name)]
+    for entry in prediction.earlier if analysis.stopping else ():
+        victims = [each.name for each in entry.victims if each.name in analysis.stopping]
         slow = list(slow_to_stop(analysis.snapshot, victims, analysis.cluster.now))
         if slow and analysis.queued(entry.name).line == ours.line:
             message = (
