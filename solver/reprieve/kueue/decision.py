@@ -36,6 +36,24 @@ SCHEDULER = f"kueue {VERSION}"
 _Pins = Mapping[str, Mapping[str, str]]
 
 
+class FiredTriggers:
+    """The triggers that fire for a plan. Only Kueue's own search can tell, so the checker is told too.
+
+    It is no method of the decision, as that would make a cycle which keeps each decision until a collection.
+    """
+
+    def __init__(self, view: GreedyView) -> None:
+        self._view = view
+        self._known: dict[str, Sequence[Trigger]] = {}
+
+    def __call__(self, flavors: Flavors, counts: Counts) -> Sequence[Trigger]:
+        if not self._view.preemptor.rules:
+            return ()
+        if (key := repr((flavors, counts))) not in self._known:
+            self._known[key] = triggers_fired(self._view, flavors, counts)
+        return self._known[key]
+
+
 class KueueDecision:
     """The engine's `Decision` for one pending Workload in one snapshot."""
 
@@ -55,11 +73,11 @@ class KueueDecision:
         self.request, self._table, self._notices = request, request.table, notices
         self._preemptor = Preemptor(request)
         self._rows: dict[str, int] = {}
-        self._fired: dict[str, Sequence[Trigger]] = {}
         self._last_case: tuple[Choice, checker.Case] | None = None
         self._last_legal: Choice | None = None
         self._nominated: Choice | None = None
         self._view = GreedyView(self._preemptor, first_flavor=first_flavor or {}, reverse_ties=reverse_ties)
+        self.fired = FiredTriggers(self._view)
 
     def notices(self) -> list[Notice]:
         return [*self._notices, *workload_notices(self.request, self.now), *annotation_notices(self._table)]
@@ -131,14 +149,6 @@ class KueueDecision:
         counts = greedy.counts if keep or self._is_baseline(options) else None
         pins = self.pins(options)
         return problem_tiers(self._preemptor, self.fired, pins, options.counts or counts, options, cutoff)
-
-    def fired(self, flavors: Flavors, counts: Counts) -> Sequence[Trigger]:
-        """Return the triggers that fire. Only Kueue's own search can tell, so the checker is told too."""
-        if not self._preemptor.rules:
-            return ()
-        if (key := repr((flavors, counts))) not in self._fired:
-            self._fired[key] = triggers_fired(self._view, flavors, counts)
-        return self._fired[key]
 
     def _is_baseline(self, options: Options) -> bool:
         return self.greedy().admits and not self._greedy_violations and not options.greedy_barred

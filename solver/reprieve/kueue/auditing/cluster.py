@@ -1,7 +1,7 @@
 """This module keeps the objects as the API server had them, while a history is read write by write."""
 
 from collections import OrderedDict, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -15,7 +15,7 @@ from reprieve.kueue.versions.release import Release
 from reprieve.reading.manifests import entries
 from reprieve.store import Changes, Entry, Store
 from reprieve_models.findings import Party
-from reprieve_models.kubernetes import Object
+from reprieve_models.kubernetes import Condition, Object
 from reprieve_models.queues import LocalQueue, QuotaHolder
 from reprieve_models.workloads import Workload
 
@@ -215,11 +215,15 @@ def _is_tried(workload: Workload) -> bool:
 def _has_new_time(change: Revision, old: Revision | None) -> bool:
     if change.stamp is None or old is None or old.stamp is None:
         return change.stamp is not None
-    return change.stamp > old.stamp or _states(change.entry) != _states(old.entry)
+    before, after = _conditions(old.entry), _conditions(change.entry)
+    return change.stamp > old.stamp or (before is not after and _states(before) != _states(after))
 
 
-def _states(entry: Entry | None) -> set[tuple[str, bool]]:
-    conditions = entry.model.conditions if entry and isinstance(entry.model, Object) else ()
+def _conditions(entry: Entry | None) -> Sequence[Condition]:
+    return entry.model.conditions if entry and isinstance(entry.model, Object) else ()
+
+
+def _states(conditions: Sequence[Condition]) -> set[tuple[str, bool]]:
     return {(each.type, each.holds) for each in conditions}
 
 

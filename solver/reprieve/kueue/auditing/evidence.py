@@ -75,6 +75,10 @@ class PendingMessage:
     shortages: Mapping[Pair, int]
     """What the first pod set lacked in each flavor that the scan looked at."""
 
+    def is_among(self, lacked: Mapping[Pair, int]) -> bool:
+        """Whether each shortage in the message is one of these."""
+        return self.shortages.items() <= lacked.items()
+
 
 def holds_quota(workload: Workload) -> bool:
     return workload.admission is not None and workload.has("QuotaReserved") and is_live(workload)

@@ -100,12 +100,14 @@ class Rebuilder:
 
     def _is_complete(self, case: AuditCase) -> bool:
         uid, clock = case.newcomer.uid, self.cluster.clock
+        if clock - case.time <= _WINDOW:
+            return False
         if (group := self._groups.get(uid)) and group.case is case:
             if clock - group.last <= _WINDOW:
                 return False
             del self._groups[uid]
         is_moving = any(each is case for each in self._moving.values())
-        return clock - case.time > (_LONGEST_MOVE if is_moving else _WINDOW)
+        return not is_moving or clock - case.time > _LONGEST_MOVE
 
     def _missed(self, hole: HistoryGap) -> None:
         self.gaps.report(hole.code, hole.message)
@@ -161,8 +163,9 @@ class Rebuilder:
             self._note_version(change)
             self._workload_changed(change, old, previous_time)
         if write := self.cluster.apply(change, is_dated):
+            since = previous_time - 2 * _WINDOW
             for case in self._cases:
-                if case.kind == "move" or previous_time - case.time <= 2 * _WINDOW or case is self._cases[0]:
+                if case.time >= since or case.kind == "move" or case is self._cases[0]:
                     case.later.append(write)
             if write.event == "admission" and (workload := workload_of(write.after)):
                 self._admitted(write, workload)
@@ -193,7 +196,7 @@ class Rebuilder:
         """Under MultiKueue another cluster's manager writes here too, but only ours evicts and admits."""
         is_kueue, version = version_in(change.agent)
         workload = workload_of(change.entry)
-        if is_kueue and workload and evidence.holds_quota(workload) and self.versions[-1:] != [version]:
+        if is_kueue and self.versions[-1:] != [version] and workload and evidence.holds_quota(workload):
             self.versions.append(version)
             self.cluster.state(OBSERVED, version and release_object(OBSERVED, {"version": str(version)}))
 

@@ -10,11 +10,13 @@ from typing import Literal, NamedTuple
 from reprieve.auditing.scheduler import AuditConfig
 from reprieve.auditing.verdicts import gain_of, saving_of
 from reprieve.contract.options import Options
+from reprieve.contract.reporting import choice_of
 from reprieve.engine import Task
 from reprieve.kueue.auditing.parties import evictions_of
 from reprieve.kueue.auditing.protections import best_protecting, keeps_protections
 from reprieve.kueue.auditing.states import CandidateState
-from reprieve_models import AuditedDecision, Plan
+from reprieve.kueue.cache.holdings import Holding
+from reprieve_models import AuditedDecision, Plan, Victim
 from reprieve_models.findings import Certainty, Eviction, Saving
 
 _Flavors = Literal["same", "other"]
@@ -80,10 +82,9 @@ class Optimum:
         for plan, limits in checks:
             if plan.outcome not in ("fits", "preempt"):
                 return None
-            draining = (snapshot.holding(each.name) for each in plan.victims if each.already_evicted)
-            if not all(each and each.draining for each in draining):
+            if not all(_is_as_planned(each, snapshot.holding(each.name)) for each in plan.victims):
                 return None
-            if not (Task(state.decision, limits).check(plan).legal and keeps_protections(state, plan)):
+            if Task(state.decision, limits).violations(choice_of(plan)) or not keeps_protections(state, plan):
                 return None
         return replace(self, skipped=bool(state.first_flavor))
 
@@ -136,6 +137,11 @@ def evictions_in(plan: Plan) -> int:
     """
     admits = plan.outcome in ("fits", "preempt")
     return sum(not each.already_evicted for each in plan.victims) if admits else sys.maxsize
+
+
+def _is_as_planned(victim: Victim, holding: Holding | None) -> bool:
+    """Whether it is the same Workload, and is still leaving if the plan counts on that."""
+    return holding is not None and holding.uid == victim.uid and holding.draining >= victim.already_evicted
 
 
 def _is_barred(plan: Plan) -> bool:

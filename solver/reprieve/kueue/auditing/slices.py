@@ -36,6 +36,9 @@ class Slice:
         judged = []
         for case in self.cases:
             snapshot = snapshot.changed(snapshot.store.changed(case.changes), case.changes)
+            # The states of a case share this table, and the next case patches it instead of sorting anew.
+            if tree := snapshot.forest.tree_of.get(case.newcomer.queue):
+                snapshot.table(tree)
             judged.append(judge(case, snapshot, self.config))
         return judged
 

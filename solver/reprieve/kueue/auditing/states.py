@@ -23,6 +23,7 @@ from reprieve.kueue.auditing.deviations import (
 )
 from reprieve.kueue.auditing.evidence import PendingMessage, holds_quota
 from reprieve.kueue.auditing.shortages import Shortages
+from reprieve.kueue.auditing.sieve import Sieve, are_of_others
 from reprieve.kueue.cache.admissibility import cluster_queue, refusal
 from reprieve.kueue.cache.holdings import Pair, is_pending
 from reprieve.kueue.cache.snapshot import Snapshot
@@ -62,8 +63,15 @@ def request_of(snapshot: Snapshot, workload: Workload) -> Request | None:
 class CandidateState:
     """A candidate state is the recorded state with some deviations applied, and Kueue's decision in it."""
 
-    def __init__(self, request: Request, now: datetime, deviations: Sequence[Deviation] = ()) -> None:
-        self.request, self.deviations = request, deviations
+    def __init__(
+        self,
+        request: Request,
+        now: datetime,
+        deviations: Sequence[Deviation] = (),
+        lacked: Mapping[Pair, int] | None = None,
+    ) -> None:
+        """`lacked` is what the full counts lack, where the caller knows that."""
+        self.request, self.deviations, self._lacked = request, deviations, lacked
         self.first_flavor = first_flavor_of(deviations)
         reverse_ties = any(deviation.code == "tie" for deviation in deviations)
         self.decision = KueueDecision(request, now, [], self.first_flavor, reverse_ties)
@@ -73,10 +81,10 @@ class CandidateState:
 
         The shortages are compared first, since they rule most states out without a run of the greedy.
         """
-        if not self.request.spare_pods and not _names(message, self._lacked_in_full):
+        if not self.request.spare_pods and not message.is_among(self._lacked_in_full):
             return False
         choice = self.decision.greedy()
-        return message.targets == len(choice.victims) > 0 and _names(message, self.shortages(choice.counts))
+        return message.targets == len(choice.victims) > 0 and message.is_among(self.shortages(choice.counts))
 
     def shortages(self, counts: Counts) -> Mapping[Pair, int]:
         """Return what the first pod set lacks in each flavor of the scan: zero or less where it fits."""
@@ -86,7 +94,7 @@ class CandidateState:
 
     @cached_property
     def _lacked_in_full(self) -> Mapping[Pair, int]:
-        return Shortages(self.request, self.request.full_counts).found(self.first_flavor, {})
+        return self._lacked or Shortages(self.request, self.request.full_counts).found(self.first_flavor, {})
 
 
 class StateSearch:
@@ -128,32 +136,17 @@ class StateSearch:
         if self._could_be_confirmed and not any(map(self.is_confirmed, found)):
             yield from self._confirmed_among(pairs)
         if not (self.record in found and self.is_confirmed(self.record)):
-            yield from filterfalse(self.is_confirmed, self._states(singles))
+            yield from filterfalse(self.is_confirmed, self._states(filter(self.sieve.passes, singles)))
         if not found and not self.case.messages:
-            yield from self._states(pairs)
+            yield from self._states(filter(self.sieve.passes, pairs))
 
     def _confirmed_among(self, choices: Iterable[Sequence[Deviation]]) -> Iterator[CandidateState]:
-        return filter(self.is_confirmed, self._states(filter(self._may_be_confirmed, choices)))
-
-    def _may_be_confirmed(self, deviations: Sequence[Deviation]) -> bool:
-        """Compare the shortages without building the state, where that can be done."""
-        if not self.case.messages:
-            return False
-        versions = versions_of(deviations := [*self._given, *deviations])
-        if self.plain.spare_pods or not self._are_of_others(versions):
-            return True
-        lacked = self._shortages.found(first_flavor_of(deviations), versions)
-        return any(_names(each, lacked) for each in self.case.messages)
-
-    def _are_of_others(self, versions: Versions) -> bool:
-        """Whether these are only of other Workloads, which change nothing that the preemptor asks for."""
-        workload = self.plain.workload
-        is_alone = is_pending(workload) and not (self.plain.reservation or workload.replaces)
-        return is_alone and all(kind == "Workload" and key != workload.key for kind, key in versions)
+        likely = filter(self.sieve.passes, filter(self.sieve.may_be_confirmed, choices))
+        return filter(self.is_confirmed, self._states(likely))
 
     @cached_property
-    def _shortages(self) -> Shortages:
-        return Shortages(self.plain, self.plain.full_counts)
+    def sieve(self) -> Sieve:
+        return Sieve(self.case, self.plain, self._given, self._leaving)
 
     def reproduces(self, state: CandidateState) -> bool:
         choice = state.decision.greedy()
@@ -200,15 +193,17 @@ class StateSearch:
                 alike := frozenset(zip(versions, map(id, versions.values()), strict=True))
             ) not in self._requests:
                 self._requests[alike] = self._request_under(versions)
-            request = self._requests[alike]
-            self._built[key] = CandidateState(request, self.case.time, deviations) if request else None
+            request, lacked = self._requests[alike], self.sieve.lacked(deviations) if deviations else None
+            self._built[key] = (
+                CandidateState(request, self.case.time, deviations, lacked) if request else None
+            )
         return self._built[key]
 
     def _request_under(self, versions: Versions) -> Request | None:
         if not versions:
             return self.plain
         snapshot = with_versions(self.plain.snapshot, versions)
-        if self._are_of_others(versions):
+        if are_of_others(versions, self.plain):
             return self.plain.among(snapshot)
         return request_in(snapshot, self.plain.workload.key)
 
@@ -242,11 +237,6 @@ class StateSearch:
         held = self.plain.snapshot.holding
         others = self.case.victims | {self.plain.workload.key}
         return [each for each in admissions if each.key not in others and not held(each.key)][:_MOST_WRITES]
-
-
-def _names(message: PendingMessage, lacked: Mapping[Pair, int]) -> bool:
-    """Whether each shortage in the message is one of these."""
-    return message.shortages.items() <= lacked.items()
 
 
 def bears_on(write: Write, request: Request) -> bool:

@@ -18,7 +18,20 @@ from reprieve.measures.objectives import Cost, weight_per_amount
 _RANK = attrgetter("rank")
 _MOST_KEPT = 128
 """The most arrays derived from the columns that a table caches. Each set of pairs has its own."""
-_Reader = Callable[[Sequence[Holding]], NDArray[Any]]
+_Column = tuple[NDArray[Any], Callable[[Sequence[Holding]], NDArray[Any]]]
+"""A column's values, and the function that reads them."""
+
+
+class _Patch(NamedTuple):
+    """The way from an earlier table's columns to those of a revised one."""
+
+    earlier: Mapping[object, _Column]
+    added: Sequence[Holding]
+    order: Ints
+
+    def column(self, key: object) -> _Column:
+        values, read = self.earlier[key]
+        return (np.concatenate([values, read(self.added)]) if self.added else values).take(self.order), read
 
 
 class Restarts(NamedTuple):
@@ -58,12 +71,13 @@ class _Usage(dict[Pair, list[int]]):
 class Table:
     """The holdings of one cohort tree, one to a row, in the order in which Kueue tries victims.
 
-    A column is read from the holdings when it is first asked for, and `revised` patches it.
+    A column is read from the holdings when it is first asked for, or else patched from an earlier table's.
     """
 
     def __init__(self, tree: Tree, by_queue: Sequence[QueueHoldings], holdings: list[Holding]) -> None:
         self.tree, self.by_queue, self.holdings = tree, by_queue, holdings
-        self._columns: dict[object, tuple[NDArray[Any], _Reader]] = {}
+        self._columns: dict[object, _Column] = {}
+        self._patch: _Patch | None = None
         self.usage: dict[Pair, list[int]] = _Usage(tree, by_queue)
         self.used: Callable[[Pair], list[int]] = self.usage.__getitem__
         """Each member's usage. Callers must not change the list."""
@@ -101,19 +115,23 @@ class Table:
         order = stays.nonzero()[0]
         if added:
             order = np.insert(order, places, range(size, size + len(added)))
-        for key, (values, read) in self._columns.copy().items():
-            table._columns[key] = (
-                (np.concatenate([values, read(added)]) if added else values).take(order),
-                read,
-            )
+        table._patch = _Patch(self._all_columns(), added, order)
         return table
+
+    def _all_columns(self) -> dict[object, _Column]:
+        """Patch now what nobody has asked for, so that no table keeps a chain of earlier ones alive."""
+        if patch := self._patch:
+            for key in patch.earlier.keys() - self._columns.keys():
+                self._columns[key] = patch.column(key)
+            self._patch = None
+        return self._columns.copy()
 
     def under(self, tree: Tree) -> "Table":
         """Return the same holdings for a tree that differs only in its settings."""
         if tree is self.tree:
             return self
         table = Table(tree, self.by_queue, self.holdings)
-        table._columns, table.times = self._columns, self.times
+        table._columns, table._patch, table.times = self._columns, self._patch, self.times
         for pair, used in self.usage.copy().items() if tree.parent == self.tree.parent else ():
             if tree.quota(pair).kept == self.tree.quota(pair).kept:
                 table.usage[pair] = used
@@ -261,7 +279,10 @@ class Table:
             def read(each: Sequence[Holding]) -> NDArray[Any]:
                 return np.fromiter(values(each), dtype, len(each))
 
-            self._columns[key] = read(self.holdings), read
+            patch = self._patch
+            self._columns[key] = (
+                patch.column(key) if patch and key in patch.earlier else (read(self.holdings), read)
+            )
         return self._columns[key][0]
 
 
