@@ -165,7 +165,8 @@ def test_an_unknown_key_is_left_out_unless_it_looks_like_a_slip():
     def loaded(**fields):
         return reprieve.from_objects({"queues": QUEUES, "jobs": [job().model_dump() | fields]})
 
-    assert "a job has no key 'owner'" in loaded(owner="me").warnings[0].message
+    for cluster in (loaded(owner="me"), loaded(owner="me").update(Queue("other", parent="org"))):
+        assert "a job has no key 'owner'" in cluster.warnings[0].message
     with pytest.raises(InputError, match=r"Job new: start: there is no such key; did you mean started\?"):
         loaded(start=b.NOW)
 

@@ -141,12 +141,17 @@ class ClusterSource:
     def _built(
         self, documents: Documents, origin: str, complete: Callable[[Store], Store] | None = None
     ) -> Cluster:
-        cluster = kept_to_the_end(from_documents(documents, parse_time("--now", self.now), origin, complete))
-        if (store := state_of(cluster).store).entries(PLAIN_KIND):
-            from reprieve.plain.results import words_of
+        cluster = from_documents(documents, parse_time("--now", self.now), origin, complete)
+        return in_its_words(kept_to_the_end(cluster))
 
-            WORDS.set(words_of(store))
-        return cluster
+
+def in_its_words(cluster: Cluster) -> Cluster:
+    """Return the cluster. If it is of plain queues and jobs, the views speak of those from now on."""
+    if (store := state_of(cluster).store).entries(PLAIN_KIND):
+        from reprieve.plain.results import words_of
+
+        WORDS.set(words_of(store))
+    return cluster
 
 
 def with_source(command: Callable[..., None]) -> Callable[..., None]:

@@ -9,18 +9,16 @@ import typer
 
 from reprieve.cli.arguments import FeatureGates, JsonFile, KueueVersion, option, parse_fail_on
 from reprieve.cli.formats import Format, Writers, output_option, write_answer
-from reprieve.cli.inputs import ClusterSource
+from reprieve.cli.inputs import ClusterSource, in_its_words
 from reprieve.cli.markdown import Markdown
 from reprieve.cli.progress import progress_bar
 from reprieve.cli.review_files import SUFFIX, export_counterexamples, file_names, write_json
 from reprieve.cli.review_view import Key, show_review
 from reprieve.cli.workers import Exclude
-from reprieve.cli.writer import WORDS
 from reprieve.common.outputs import Outputs
 from reprieve.kueue.versions.release import stated
-from reprieve.plain.words import mistakable, reworded
-from reprieve.reviewing import proposal, review
-from reprieve.schedulers import GREEDY
+from reprieve.reviewing import proposal
+from reprieve.reviewing.run import deadline_after, reviewed
 from reprieve_models import InputError
 from reprieve_models.reviews import Guarantee, Review
 
@@ -143,18 +141,9 @@ def run(
     if old.names_a_server:
         before = old.open()
     with progress_bar("Reading") as progress:
-        found = review(
-            [*files, *release],
-            before,
-            partial=is_partial,
-            exclude=exclude or (),
-            time_limit=time_limit,
-            progress=progress,
-        )
-    if found.scheduler == GREEDY:
-        changed = found.changes.outcomes if found.changes else ()
-        names = [*(each.queue for each in found.guarantees), *(each.workload for each in changed)]
-        WORDS.set(partial(reworded, names=mistakable(names)))
+        deadline = deadline_after(time_limit)
+        new, earlier, unread = proposal.sides([*files, *release], before, is_partial, exclude or ())
+        found = reviewed(in_its_words(new), earlier, unread, deadline, progress)
     exported = file_names(found, export) if export else {}
     with outputs:
         write_answer(found, output, partial(show_review, exported=exported), _writers(exported), outputs)

@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import field, replace
+from datetime import datetime
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 from msgspec.json import encode
 
@@ -23,6 +24,8 @@ from reprieve_models.record import record, validated
 from reprieve_models.workloads import Workload
 
 _LISTS: Mapping[str, type[Named]] = {"queues": Queue, "jobs": Job, "nodes": Node}
+_Objects = dict[str, dict[str, tuple[Any, str]]]
+"""By kind and name, each plain object with its file."""
 _MOST_RESOURCES = 256
 _SETTINGS = ("Configuration", "ResourceFlavor", "Topology", "Node", "Cohort", "ClusterQueue", "LocalQueue")
 
@@ -52,17 +55,8 @@ def with_twins(before: Store, changes: Changes, removed: Collection[tuple[str, s
         raise InputError("plain queues and jobs cannot be mixed with another scheduler's objects; give one")
     workloads = changes.setdefault("Workload", {})
     workloads |= {name: workloads.get(name) for kind, name in removed if kind == "Job"}
-    objects: dict[str, dict[str, tuple[Any, str]]] = {each.kind: {} for each in _LISTS.values()}
-    now, ignored = None, list[str]()
-    for entry in given.values():
-        if entry and isinstance(entry.model, PlainDocument):
-            with located(file=entry.origin):
-                document = _document(entry.model.fields, ignored)
-                for each in (*document.queues, *document.jobs, *document.nodes):
-                    first, _ = objects[each.kind].setdefault(each.name, (each, entry.origin))
-                    if first is not each and first != each:
-                        raise _fault(each, "name", "another has this name")
-            now = document.now or now
+    ignored = [each for entry in before.entries(PLAIN_KIND).values() for each in entry.ignored]
+    objects, now = _read(filter(None, given.values()), ignored)
     setup, jobs = known, objects["Job"]
     if not known.queues or objects["Queue"] or objects["Node"] or {"Queue", "Node"} & dict(removed).keys():
         setup = _rebuilt(before, changes, objects, removed)
@@ -74,6 +68,20 @@ def with_twins(before: Store, changes: Changes, removed: Collection[tuple[str, s
         setup = replace(setup, names=names, created=now)
         changes[PLAIN_KIND] = {"": Entry("The input", setup, b"{}", "", tuple(dict.fromkeys(ignored)))}
     return changes
+
+
+def _read(given: Iterable[Entry], ignored: list[str]) -> tuple[_Objects, datetime | None]:
+    objects: _Objects = {each.kind: {} for each in _LISTS.values()}
+    now = None
+    for entry in given:
+        with located(file=entry.origin):
+            document = _document(cast("PlainDocument", entry.model).fields, ignored)
+            for each in (*document.queues, *document.jobs, *document.nodes):
+                first, _ = objects[each.kind].setdefault(each.name, (each, entry.origin))
+                if first is not each and first != each:
+                    raise _fault(each, "name", "another has this name")
+        now = document.now or now
+    return objects, now
 
 
 def _document(fields: Mapping[str, Any], ignored: list[str]) -> Document:
@@ -106,7 +114,7 @@ def _known(fields: Mapping[str, Any], model: Any, title: str, ignored: list[str]
 
 
 def _rebuilt(
-    before: Store, changes: Changes, objects: Mapping[str, Any], removed: Collection[tuple[str, str]]
+    before: Store, changes: Changes, objects: _Objects, removed: Collection[tuple[str, str]]
 ) -> Setup:
     """Check the queues and the nodes, and add to `changes` those of their twins that differ."""
     old = setup_of(before)

@@ -35,12 +35,16 @@ def review(
         time_limit: Seconds for searches and replays. What is unsettled by then is null.
         progress: Is called with the part done and a label.
     """
-    deadline = time.monotonic() + Options(time_limit=time_limit).time_limit
-    return _reviewed(*sides(cluster, base, partial, exclude), deadline, progress)
+    deadline = deadline_after(time_limit)
+    return reviewed(*sides(cluster, base, partial, exclude), deadline, progress)
+
+
+def deadline_after(time_limit: float) -> float:
+    return time.monotonic() + Options(time_limit=time_limit).time_limit
 
 
 @in_plain_words
-def _reviewed(
+def reviewed(
     new: Cluster, old: Cluster | None, unread: list[Rejection], deadline: float, progress: Progress | None
 ) -> Review:
     scheduler = reviewing_of(new)
