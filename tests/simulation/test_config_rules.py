@@ -2,6 +2,7 @@ import pytest
 import yaml
 
 import reprieve
+from reprieve.kueue.cycle.line import LOOP_EVICTIONS
 from reprieve.simulation.experiment import Experiment, ReplaySettings
 from reprieve.simulation.replay.contenders import contenders_of
 from reprieve.simulation.replay.loop import Replay
@@ -42,13 +43,15 @@ def test_a_rule_serves_only_the_jobs_with_its_labels(tmp_path, short_cuts):
     assert found["plain"][0] > 100
 
 
-def test_a_rule_frees_nodes_in_another_tree(tmp_path):
+@pytest.mark.parametrize(("priority", "evictions"), [(1, 1), (0, LOOP_EVICTIONS)])
+def test_a_rule_frees_nodes_in_another_tree(tmp_path, priority, evictions):
+    """At equal priority the victim is the older head, so it takes the node back again and again."""
     rows = [
         "name,queue,submitted,duration,gpus,priority,required_level",
         "small,apart,0,1000,2,0,hostname",
-        "whole,ours,10,100,8,0,hostname",
+        f"whole,ours,10,100,8,{priority},hostname",
     ]
     queues = ours(8, b.rule("AnyClusterQueue", trigger=TOPOLOGY)), b.queue("apart", 8, "other")
     folder = files(tmp_path, rows, ON, b.topology(), b.node("n1"), *queues)
-    assert replayed(folder) == {"small": (0, 1), "whole": (10, 0)}
+    assert replayed(folder) == {"small": (0, evictions), "whole": (10, 0)}
     assert replayed(folder, patience=reprieve.Patience())["whole"][0] > 10

@@ -16,7 +16,7 @@ from reprieve.kueue.api.carrying_out import admitted
 from reprieve.kueue.api.eviction import Manifest
 from reprieve.kueue.cache.hierarchy import flavor_names
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve.kueue.cycle.entries import CycleEntry, EntryResult, Outcome
+from reprieve.kueue.cycle.entries import CycleEntry, EntryResult
 from reprieve.kueue.cycle.heads import Head, entry_of, request_of, results_of
 from reprieve.kueue.cycle.line import (
     Line,
@@ -156,14 +156,17 @@ class Moment:
             self._heads[key] = (request, entry), steering
         return self._heads[key]
 
-    def cycle(self, waiting: Sequence[QueuedWorkload], cutoff: Cutoff) -> _Cycle:
+    def cycle(
+        self, waiting: Sequence[QueuedWorkload], cutoff: Cutoff, waits_for_victims: bool = False
+    ) -> _Cycle:
         """Give these heads their turns."""
-        if (key := tuple((each.name, each.rank, each.shape) for each in waiting)) not in self._cycles:
+        key = waits_for_victims, *((each.name, each.rank, each.shape) for each in waiting)
+        if key not in self._cycles:
             heads = {}
             for each in waiting:
                 cutoff.check_time()
                 heads[each.name] = self.head(each)
-            done = results_of(self.snapshot, list(heads.values()))
+            done = results_of(self.snapshot, list(heads.values()), waits_for_victims)
             self._cycles[key] = done, [(heads[e.entry.name][0], e.entry) for e in done if e.starts]
         return self._cycles[key]
 
@@ -224,6 +227,9 @@ _Tried = tuple[EntryResult, int, Sequence[EntryResult]]
 class Forecast:
     """A run of Kueue's cycles over some waiting Workloads. It runs only as many as the questions need."""
 
+    _waits_for_victims = False
+    """Otherwise they are gone at once, so a preemptor is as good as admitted."""
+
     def __init__(self, moment: Moment, waiting: Iterable[QueuedWorkload]) -> None:
         self._moment, self._waiting = moment, {each.name: each for each in waiting}
         self._lines: dict[str, Line[QueuedWorkload]] = {}
@@ -260,10 +266,6 @@ class Forecast:
             self._lines[queued.line] = Line(strict, snapshot.settings)
         return self._lines[queued.line]
 
-    def _outcome(self, turn: EntryResult, done: Sequence[EntryResult]) -> Outcome:
-        """Victims stop at once, so a preemptor is as good as admitted."""
-        return "admitted" if turn.starts else turn.outcome
-
     def _head(self, line: Line[QueuedWorkload], cutoff: Cutoff) -> QueuedWorkload | None:
         """Those that a protection holds leave the line, even a StrictFIFO one."""
         while (head := line.head()) and self._moment.is_held(head):
@@ -278,14 +280,16 @@ class Forecast:
             self._moment, self._starting = self._moment.after(self._starting), []
         heads = list(filter(None, (self._head(line, cutoff) for line in self._lines.values())))
         cutoff.check_time()
-        done, self._starting = self._moment.cycle(heads, cutoff)
+        done, self._starting = self._moment.cycle(heads, cutoff, self._waits_for_victims)
         self._moving, reserving = False, list[EntryResult]()
         for turn in done:
             queued, entry = self._waiting[turn.entry.name], turn.entry
             in_the_way = [each for each in reserving if each.taken.keys() & entry.usage.keys()]
             tried = self._latest[queued.line] = turn, len(self.started), in_the_way
             line = self._lines[queued.line]
-            if line.after(queued, self._outcome(turn, done)):
+            if line.after(
+                queued, "admitted" if turn.starts and not self._waits_for_victims else turn.outcome
+            ):
                 self._settled[queued.name if turn.starts else queued.shape] = tried
             self._moving |= line.head() is not queued
             if turn.starts:

@@ -235,6 +235,22 @@ def test_a_head_whose_node_was_taken_is_placed_anew_or_skipped(cohort):
     assert hosts(done[0]) + hosts(done[1]) == ["n1", "n2"]
 
 
+def test_heads_of_separate_trees_get_the_nodes_in_one_order():
+    queues = b.queue("p", 8, None), b.queue("q", 8, None)
+    done = on_nodes(*queues, b.pending("p/job", 8, 1), b.pending("q/job", 8, 9), nodes=["n1"])
+    assert [(each.entry.name, each.outcome) for each in done] == [("q/job", "admitted"), ("p/job", "skipped")]
+
+
+def test_a_head_that_is_placed_anew_keeps_off_the_nodes_that_another_is_still_freeing():
+    """Both want n2, which is the tighter fit. n1 would be the next, if its victim had gone."""
+    queues = b.queue("p", 8, None), b.queue("q", 8, None), b.queue("r", 8, None)
+    running = b.running("p/old", 8, hosts=["n1"]), b.node("n2", 4)
+    evictor = b.pending("p/job", 4, 9, spec={"nodeSelector": {b.HOST: "n1"}})
+    heads = evictor, b.pending("q/job", 4, 5), b.pending("r/job", 4, 1)
+    done = on_nodes(*queues, *running, *heads, nodes=["n1", "n3"])
+    assert [hosts(each) for each in done] == [["n1"], ["n2"], ["n3"]]
+
+
 def test_heads_that_fill_a_node_exactly_share_it():
     done = on_nodes(b.queue("p", 8), b.queue("q", 8), b.pending("p/job", 4), b.pending("q/job", 4))
     assert [hosts(each) for each in done] == [["n1"], ["n1"]]

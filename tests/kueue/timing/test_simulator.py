@@ -5,32 +5,13 @@ from dataclasses import replace
 from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
-from reprieve.cluster import state_of
 from reprieve.diagnosis import overview
-from reprieve.kueue.cycle.heads import entry_of, results_of
 from reprieve.simulation.replay.loop import Replay
-from reprieve.simulation.replay.scheduler import Scheduler
 from reprieve_models.hints import EXPECTED_RUNTIME
 from tests.simulation.test_properties import GREEDY, random_scenario
 
 LAST = 100.5
 """All that has not arrived by this second arrives then, and `explain` is asked."""
-
-
-class PlacingAsKueue(Scheduler):
-    """The simulator places one gang in a cycle. Kueue places each head around those before it, as here."""
-
-    def _granted(self, nominees, blocked, now):
-        named = {each.job.name: each for each in nominees}
-        jobs = [*(each.job for each in nominees), *blocked]
-        state = state_of(self._decider.mirror.cluster(now, *jobs))
-        requests = [state.request(each.name) for each in jobs]
-        turns = results_of(state.snapshot, [(each, entry_of(each)) for each in requests])
-        starting = [(named[each.entry.name], each.entry.nomination) for each in turns if each.starts]
-        return [each._replace(assignment=each.job.shape.assignment_of(found)) for each, found in starting]
-
-    def _admit(self, nominee, is_stale):
-        return super()._admit(nominee, False)
 
 
 class Asked(Replay):
@@ -57,10 +38,6 @@ class Asked(Replay):
         super().start(nominee)
 
 
-class AskedOnRacks(Asked):
-    scheduler_type = PlacingAsKueue
-
-
 def _stating(cluster, job):
     workload = cluster.source("Workload", job.name)
     workload["metadata"]["annotations"][EXPECTED_RUNTIME] = f"{job.arrival.duration - job.saved:.3f}s"
@@ -73,7 +50,7 @@ def asked(seed, racks):
         each._replace(submitted=min(each.submitted, LAST), duration=each.duration + 20, drain=0)
         for each in scenario.arrivals
     ]
-    replay = (AskedOnRacks if racks else Asked)(replace(scenario, arrivals=arrivals), GREEDY)
+    replay = Asked(replace(scenario, arrivals=arrivals), GREEDY)
     replay.run()
     return replay
 
@@ -88,5 +65,5 @@ def expected_starts(cluster):
 @given(st.integers(0, 10**9), st.booleans())
 def test_the_expected_start_is_the_simulators(seed, racks):
     replay = asked(seed, racks)
-    assume(replay.cluster and not replay.scenario.snapshot.forest.trees[1:])  # It cycles each tree alone.
+    assume(replay.cluster)
     assert expected_starts(replay.cluster) == replay.starts

@@ -1,9 +1,9 @@
-"""One scheduling cycle in one cohort tree: the order among the queues' heads, and what becomes of each.
+"""One scheduling cycle: the order among the queues' heads, and what becomes of each.
 
 This follows `schedule` in Kueue's `scheduler/scheduler.go`, and `fair_sharing_iterator.go`.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol
 
 from reprieve.kueue.api.settings import Settings
@@ -64,8 +64,22 @@ class EntryResult(NamedTuple):
         return self.outcome in ("admitted", "preempts")
 
 
-OnNodes = Callable[[CycleEntry], CycleEntry | None]
-"""Claims an entry's nodes for the cycle. It returns the entry as placed, or None if they are taken."""
+class Nodes(Protocol):
+    """The nodes that the heads of one cycle compete for."""
+
+    def claim(self, entry: CycleEntry, leaving: Collection[Evictee]) -> CycleEntry | None:
+        """Take an entry's nodes for the cycle. Return it as placed, or None if they are taken."""
+
+    def is_free(self, entry: CycleEntry) -> bool:
+        """Whether the nodes that it has claimed have room before any victim has left."""
+
+
+class TreeEntries(NamedTuple):
+    """The heads of one cohort tree."""
+
+    entries: Sequence[CycleEntry]
+    today: Ledger
+    """It is left as it is. With fair sharing it must follow every pair."""
 
 
 def reserves(queue: ClusterQueue) -> bool:
@@ -74,26 +88,56 @@ def reserves(queue: ClusterQueue) -> bool:
 
 
 def process_entries(
-    entries: Sequence[CycleEntry], today: Ledger, settings: Settings, on_nodes: OnNodes = lambda entry: entry
+    trees: Iterable[TreeEntries], nodes: Nodes, settings: Settings, waits_for_victims: bool = False
 ) -> list[EntryResult]:
-    """Give each head its turn. `today` is left as it is, and with fair sharing must follow every pair."""
-    ledger, leaving, done = today.copy(), dict[str, Evictee](), []
-    for entry in _in_order(entries, ledger, settings):
+    """Give each head its turn. Trees share no quota, but may share nodes.
+
+    Kueue admits a head that fits only once the victims of another have gone. A run over time cannot let both
+    run at once, so with `waits_for_victims` that head is skipped.
+    """
+    leaving, done = dict[str, Evictee](), list[EntryResult]()
+    for entry, tree in _in_order([_TreeInCycle(*each) for each in trees], settings):
         turn = EntryResult(entry, "blocked" if entry.blocked else "skipped", {})
         if entry.blocked:
-            queue = today.tree.members[entry.queue].queue
+            queue = tree.ledger.tree.members[entry.queue].queue
             if entry.usage and queue and reserves(queue):
-                on_nodes(entry)
-                turn = EntryResult(entry, "reserves", _reservation(entry, ledger))
+                nodes.claim(entry, ())
+                turn = EntryResult(entry, "reserves", _reservation(entry, tree.ledger))
         elif not entry.rejected and not any(victim.name in leaving for victim in entry.victims):
-            after = _without([*leaving.values(), *entry.victims], ledger)
-            fits = all(amount <= after.available(entry.queue, pair) for pair, amount in entry.usage.items())
-            if fits and (placed := on_nodes(entry)):
-                leaving.update((victim.name, victim) for victim in entry.victims)
+            fits = _fits(entry, _without([*leaving.values(), *entry.victims], tree.ledger))
+            if fits and (placed := nodes.claim(entry, leaving.values())):
                 turn = EntryResult(placed, "preempts" if entry.victims else "admitted", entry.usage)
-        ledger.shift(entry.queue, turn.taken, +1)
+                may_wait = waits_for_victims and leaving and not entry.victims
+                if may_wait and not (tree.is_free(entry) and nodes.is_free(placed)):
+                    turn = turn._replace(outcome="skipped")
+                leaving.update((victim.name, victim) for victim in entry.victims)
+        tree.take(turn)
         done.append(turn)
     return done
+
+
+class _TreeInCycle:
+    """One tree's heads, and its usage as the turns so far have left it."""
+
+    def __init__(self, entries: Sequence[CycleEntry], today: Ledger) -> None:
+        self.entries, self.ledger, self._today = entries, today.copy(), today
+        self._admitted: list[CycleEntry] = []
+
+    def take(self, turn: EntryResult) -> None:
+        self.ledger.shift(turn.entry.queue, turn.taken, +1)
+        if turn.outcome == "admitted":
+            self._admitted.append(turn.entry)
+
+    def is_free(self, entry: CycleEntry) -> bool:
+        """Whether it fits beside all that hold quota now."""
+        ledger = self._today.copy(entry.usage)
+        for each in self._admitted:
+            ledger.shift(each.queue, each.usage, +1)
+        return _fits(entry, ledger)
+
+
+def _fits(entry: CycleEntry, ledger: Ledger) -> bool:
+    return all(amount <= ledger.available(entry.queue, pair) for pair, amount in entry.usage.items())
 
 
 def _without(victims: Sequence[Evictee], ledger: Ledger) -> Ledger:
@@ -122,15 +166,21 @@ def _reservation(entry: CycleEntry, ledger: Ledger) -> Mapping[Pair, int]:
     return kept
 
 
-def _in_order(entries: Sequence[CycleEntry], ledger: Ledger, settings: Settings) -> Iterable[CycleEntry]:
-    """With fair sharing the lowest share goes first. Without, a second pass, and then who borrows least."""
-    if len(entries) == 1:
-        return entries
+def _in_order(trees: Sequence[_TreeInCycle], settings: Settings) -> Iterable[tuple[CycleEntry, _TreeInCycle]]:
+    """Without fair sharing a second pass goes first, and then who borrows least, in whichever tree.
+
+    With it, the lowest share of a tree does. Kueue then takes the trees in no fixed order, and we by name.
+    """
     if settings.strategies:
-        return _by_share(entries, ledger, settings)
-    return sorted(
-        entries, key=lambda each: (not each.second_pass, _borrowing(each, ledger), _seniority(each, settings))
-    )
+        by_name = sorted(trees, key=lambda each: each.ledger.tree.name)
+        return ((entry, tree) for tree in by_name for entry in _by_share(tree.entries, tree.ledger, settings))
+
+    def standing(head: tuple[CycleEntry, _TreeInCycle]) -> tuple[object, ...]:
+        entry, tree = head
+        return not entry.second_pass, _borrowing(entry, tree.ledger), _seniority(entry, settings)
+
+    heads = [(entry, tree) for tree in trees for entry in tree.entries]
+    return sorted(heads, key=standing) if heads[1:] else heads
 
 
 def _seniority(entry: CycleEntry, settings: Settings) -> tuple[object, ...]:

@@ -3,29 +3,26 @@
 This follows `schedule` and `nominate` in Kueue's `scheduler/scheduler.go`.
 """
 
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 
 from reprieve.kueue.cache.hierarchy import Tree
-from reprieve.kueue.cache.holdings import Holding
 from reprieve.kueue.cache.ledger import Ledger
 from reprieve.kueue.cache.snapshot import Snapshot
-from reprieve.kueue.cycle.entries import CycleEntry, EntryResult, process_entries
+from reprieve.kueue.cycle.entries import CycleEntry, EntryResult, Evictee, TreeEntries, process_entries
 from reprieve.kueue.cycle.line import in_line, rank, second_passes
+from reprieve.kueue.cycle.nodes import NodeClaims
 from reprieve.kueue.greedy import GreedyView, Placer, nominate
 from reprieve.kueue.preemption.preemptor import Preemptor
 from reprieve.kueue.request import Request
-from reprieve.placement.layout import Amounts, Gang, LeafKey, free_at, with_pods
-from reprieve_models.plans import Placement
+from reprieve.placement.layout import Amounts, LeafKey
 from reprieve_models.workloads import Workload
 
 Head = tuple[Request, CycleEntry]
-_Pods = list[tuple[Gang, Mapping[LeafKey, int]]]
 
 
 def cycle(snapshot: Snapshot, now: datetime, parked: Collection[str] = ()) -> list[EntryResult]:
-    """Return the turns of Kueue's next cycle, tree by tree.
+    """Return the turns of Kueue's next cycle.
 
     `parked` are the Workloads that a BestEffortFIFO queue has set aside since quota was last released.
     """
@@ -61,59 +58,33 @@ def entry_of(request: Request, first_flavor: Mapping[tuple[str, str], int] | Non
     )
 
 
-def results_of(snapshot: Snapshot, heads: Sequence[Head]) -> list[EntryResult]:
-    """Give these heads their turns. Trees share no quota, but may share nodes."""
+def results_of(
+    snapshot: Snapshot, heads: Sequence[Head], waits_for_victims: bool = False
+) -> list[EntryResult]:
+    """Give these heads their turns. See `process_entries`."""
     by_tree: dict[Tree, list[CycleEntry]] = {}
     for request, entry in heads:
         by_tree.setdefault(request.table.tree.home, []).append(entry)
-    nodes, done = _Nodes({entry.name: request for request, entry in heads}), []
+    trees = []
     for tree, entries in by_tree.items():
         pairs = {pair for entry in entries for pair in entry.usage}
         pairs.update(tree.declared[0] if snapshot.settings.strategies and entries[1:] else ())
-        today = Ledger(tree, {pair: snapshot.table(tree).used(pair) for pair in pairs})
-        done += process_entries(entries, today, snapshot.settings, nodes.claim)
-    return done
+        trees.append(TreeEntries(entries, Ledger(tree, snapshot.table(tree).usage, pairs)))
+    nodes = _SnapshotNodes({entry.name: request for request, entry in heads})
+    return process_entries(trees, nodes, snapshot.settings, waits_for_victims)
 
 
-class _Nodes:
-    """The pods that the turns of this cycle have so far put on the nodes, and taken off them."""
+class _SnapshotNodes(NodeClaims):
+    """The nodes as a snapshot has them."""
 
     def __init__(self, requests: Mapping[str, Request]) -> None:
+        super().__init__()
         self._requests = requests
-        self._coming: _Pods = []
-        self._leaving: list[Holding] = []
 
-    def claim(self, entry: CycleEntry) -> CycleEntry | None:
-        """An entry whose nodes were taken is placed anew. A blocked one keeps those of an empty cluster."""
-        request, found = self._requests[entry.name], entry.nomination
-        placer = Placer.of(request, found.flavors, found.counts)
-        victims = [request.table.holdings[row] for row in found.victims]
-        if any(each in self._leaving for each in victims):
-            return None  # A head of another tree has taken one of them.
-        leaving = [*self._leaving, *victims]
-        if placer and placer.gangs:
-            placement = found.placement or placer.place({})
-            if self._coming and not entry.blocked:
-                staying = request.snapshot.topology.usage(request.node_usage, leaving, -1)
-                used = with_pods(staying, self._coming)
-                if not (placement and _has_room(_new_pods(placer.gangs, placement), used)):
-                    placement = placer.place(used)
-            if placement is None:
-                return None
-            self._coming += _new_pods(placer.gangs, placement)
-            entry = entry._replace(nomination=found._replace(placement=placement))
-        self._leaving = leaving
-        return entry
+    def _placer(self, entry: CycleEntry) -> Placer | None:
+        return Placer.of(self._requests[entry.name], entry.nomination.flavors, entry.nomination.counts)
 
-
-def _new_pods(gangs: Sequence[Gang], placement: Placement) -> _Pods:
-    return [
-        (g, Counter({g.layout.key(d.values): d.count for d in placement[g.name].domains}) - Counter(g.kept))
-        for g in gangs
-    ]
-
-
-def _has_room(placed: _Pods, used: Mapping[LeafKey, Amounts]) -> bool:
-    after = with_pods(used, placed)
-    free = ((gang, free_at(gang.layout.leaves[key], after)) for gang, pods in placed for key in pods)
-    return all(left[name] >= 0 for gang, left in free for name in gang.pod)
+    def _used(self, entry: CycleEntry, gone: Iterable[Evictee]) -> Mapping[LeafKey, Amounts]:
+        request = self._requests[entry.name]
+        holdings = filter(None, (request.snapshot.holding(each.name) for each in gone))
+        return request.snapshot.topology.usage(request.node_usage, holdings, -1)

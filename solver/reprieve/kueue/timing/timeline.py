@@ -16,7 +16,7 @@ from reprieve.kueue.api.eviction import Manifest, preempt
 from reprieve.kueue.cache.admissibility import refusal
 from reprieve.kueue.cache.holdings import Holding
 from reprieve.kueue.cache.ledger import Ledger
-from reprieve.kueue.cycle.entries import CycleEntry, EntryResult, Outcome
+from reprieve.kueue.cycle.entries import CycleEntry
 from reprieve.kueue.cycle.heads import Head, request_of
 from reprieve.kueue.cycle.holds import holds
 from reprieve.kueue.cycle.line import LOOP_EVICTIONS, RETRY_S, Line
@@ -48,6 +48,8 @@ class Admission(NamedTuple):
 
 class Timeline(Forecast):
     """One forward run for all who wait. It goes only as far as the questions need."""
+
+    _waits_for_victims = True
 
     def __init__(
         self,
@@ -97,21 +99,6 @@ class Timeline(Forecast):
     def _run(self, holding: Holding) -> None:
         end = self._ending[holding.name] = self._ends.of(holding, self._moment.now)
         self._expect(end.time, _RELEASE if holding.draining else _END, holding.name)
-
-    def _outcome(self, turn: EntryResult, done: Sequence[EntryResult]) -> Outcome:
-        """As in a simulation, a head that fits only once another's victims have gone waits for that."""
-        if turn.outcome == "admitted" and any(each.outcome == "preempts" for each in done):
-            request = next(request for request, entry in self._starting if entry is turn.entry)
-            ledger = Ledger(request.table.tree, request.table.usage, turn.entry.usage)
-            for other, entry in self._starting:
-                if not entry.victims and other.table.tree.home is request.table.tree.home:
-                    ledger.shift(entry.queue, entry.usage, +1)
-                if entry is turn.entry:
-                    break
-            if any(ledger.available(turn.entry.queue, pair) < 0 for pair in turn.entry.usage):
-                self._starting = [each for each in self._starting if each[1] is not turn.entry]
-                return "skipped"
-        return turn.outcome
 
     def _head(self, line: Line[QueuedWorkload], cutoff: Cutoff) -> QueuedWorkload | None:
         while head := line.head():

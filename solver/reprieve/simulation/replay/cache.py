@@ -83,8 +83,8 @@ class QuotaCache:
             self._borrowers[pairs] = [e for e in self.tree.queues.values() if self.ledger.is_over(e, pairs)]
         return self._borrowers[pairs]
 
-    def has_room(self, queue: int, usage: Mapping[Pair, int]) -> bool:
-        return all(amount <= self.room(queue, pair) for pair, amount in usage.items())
+    def has_room(self, queue: str, usage: Mapping[Pair, int]) -> bool:
+        return all(amount <= self.room(self.tree.queues[queue], pair) for pair, amount in usage.items())
 
 
 class FitBounds:

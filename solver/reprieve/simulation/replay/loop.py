@@ -13,6 +13,7 @@ from reprieve.kueue.preemption.waiters import top_priority, urgent_priority
 from reprieve.kueue.state import KueueState
 from reprieve.simulation.replay.cache import FitBounds, QuotaCache
 from reprieve.simulation.replay.contenders import Contender, Decider
+from reprieve.simulation.replay.cycle import cycle
 from reprieve.simulation.replay.holds import HeldJobs, HoldLog
 from reprieve.simulation.replay.jobs import Nominee, SimulatedJob
 from reprieve.simulation.replay.meter import UsageMeter, quota_gpus
@@ -130,9 +131,17 @@ class Replay:
             if kind not in (_FINISH, _BEGIN) or evictions == job.evictions:
                 self.meter.advance(self.now)
                 handlers[kind](job)
-        while self._due:
-            self._due = {each: None for each in self._due if each.cycle()}
+        if self._due:
+            self._settle()
         self._next_look = self._look_for_rescue() if self._scout.modes and self._waiting else math.inf
+
+    def _settle(self) -> None:
+        """Cycle until nothing changes. Trees that may share nodes have their cycles together."""
+        snapshot, due, self._due = self._current.snapshot, self._due, {}
+        together = dict.fromkeys(self.schedulers.values()) if snapshot.forest.levels else None
+        for trees in [list(together)] if together else [[each] for each in due]:
+            while cycle(trees, snapshot.settings):
+                pass
 
     def _look_for_rescue(self) -> float:
         """Rescue one job at most, in the trees where Kueue has had its turn. Return when to look again."""
@@ -284,7 +293,7 @@ class Replay:
         self._shift(job, -1)
         self.meter.shift(job.shape, -1)
         del self._running[job]
-        self._due |= dict.fromkeys(self._affected_by(job))
+        self._due[scheduler] = None
         job.assignment = job.evicted_at = None
         if scheduler not in self._retrying:
             self._retrying.add(scheduler)

@@ -1,6 +1,6 @@
 """This module tracks what is in use on the nodes, so that most jobs are placed without asking a policy."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from reprieve.kueue.greedy import Placer
 from reprieve.placement.layout import Amounts, LeafKey, LeafRequest
@@ -19,12 +19,16 @@ class NodeCache:
         """The first placer with the same gangs, so that the queues share a capacity."""
 
     def shift(self, requests: Sequence[LeafRequest], sign: int) -> None:
-        """Charge (+1) or release (-1) what a job uses. Amounts are replaced, as capacities share them."""
+        """Charge (+1) or release (-1) what a job uses."""
         for each in requests if sign else ():
-            before = self._used.get(each.leaf, {})
-            after = {name: before.get(name, 0) + sign * amount for name, amount in each.amounts.items()}
-            self._used[each.leaf] = {**before, **after}
+            _shift(self._used, each, sign)
             self._changes.append((each, sign))
+
+    def without(self, requests: Iterable[LeafRequest]) -> dict[LeafKey, Amounts]:
+        used = self._used.copy()
+        for each in requests:
+            _shift(used, each, -1)
+        return used
 
     def capacity(self, placer: Placer) -> FreeCapacity:
         """Return the room for some gangs now. It catches up with the changes, if they are few enough."""
@@ -38,3 +42,10 @@ class NodeCache:
             capacity.shift([request], sign)
         self._capacities[placer] = capacity, len(self._changes)
         return capacity
+
+
+def _shift(used: dict[LeafKey, Amounts], request: LeafRequest, sign: int) -> None:
+    """Amounts are replaced, as capacities share them."""
+    before = used.get(request.leaf, {})
+    after = {name: before.get(name, 0) + sign * amount for name, amount in request.amounts.items()}
+    used[request.leaf] = {**before, **after}

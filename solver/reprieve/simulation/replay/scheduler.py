@@ -1,11 +1,11 @@
-"""This module runs Kueue's scheduling cycles in one cohort tree, with a policy choosing the victims."""
+"""This module keeps the queues of one cohort tree, and nominates their heads under a policy."""
 
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from reprieve.kueue.api.settings import Settings
-from reprieve.kueue.cycle.entries import CycleEntry, process_entries
+from reprieve.kueue.cycle.entries import Outcome
 from reprieve.kueue.cycle.line import Entry, Line, is_strict
 from reprieve.kueue.judging.attempt import STAMP_S, Attempt
 from reprieve.kueue.preemption.policies import policies_of
@@ -43,10 +43,7 @@ class EventLoop(Protocol):
 
 
 class Scheduler:
-    """This is the queues of one cohort tree, and the cycle that admits from them.
-
-    `cycle` follows `Scheduler.schedule` in Kueue's `pkg/scheduler/scheduler.go`.
-    """
+    """This is the queues of one cohort tree: who is at their heads, and what each head would take."""
 
     def __init__(
         self,
@@ -60,7 +57,7 @@ class Scheduler:
     ) -> None:
         """Without `short_cuts`, every try is put to the policy."""
         self.cache, self.holds, self._decider, self._loop = cache, holds, decider, loop
-        self._settings, self._short_cuts = settings, short_cuts
+        self._short_cuts = short_cuts
         self._protected = protected if short_cuts and protected.protections else None
         self._lines = {
             each.name: Line[SimulatedJob](is_strict(each.queue), settings)
@@ -145,8 +142,8 @@ class Scheduler:
         holds.place(job, until, self._loop.now)
         self._loop.remind(job, until)
 
-    def cycle(self) -> bool:
-        """Try the head of each queue once. Return whether anything changed."""
+    def heads(self) -> tuple[list[Nominee], list[SimulatedJob]]:
+        """Nominate the head of each queue. Return those that have a way to start, and the blocked ones."""
         nominees, blocked, now = [], [], self._loop.now
         for name, line in list(self._active.items()):
             head, nominee = self._head_of(line, now)
@@ -156,21 +153,13 @@ class Scheduler:
                 nominees.append(nominee)
             else:
                 blocked.append(head)
-        changed, self._nominated = False, {each.job.queue for each in nominees}
-        granted = self._granted(nominees, blocked, now) if nominees else []
-        if len(granted) < len(nominees):
-            changed = self._skip({each.job for each in nominees} - {each.job for each in granted})
-        for nominee in granted:
-            changed |= self._evict_for(nominee) if nominee.victims else self._admit(nominee, changed)
-        for job in blocked:
-            changed |= self._lines[job.queue].after(job, "blocked")
-        return changed
+        self._nominated = {each.job.queue for each in nominees}
+        return nominees, blocked
 
-    def _skip(self, heads: set[SimulatedJob]) -> bool:
-        """Return whether any of these heads has lost its place by being skipped."""
-        for job in heads:
-            self._lines[job.queue].after(job, "skipped")
-        return any(self._lines[job.queue].head() is not job for job in heads)
+    def pass_over(self, head: SimulatedJob, outcome: Outcome) -> bool:
+        """Put back a head that was skipped or blocked. Return whether its line has moved on."""
+        line = self._lines[head.queue]
+        return line.after(head, outcome) or (outcome == "skipped" and line.head() is not head)
 
     def blocked(self) -> Iterator[tuple[SimulatedJob, FitBounds]]:
         """Yield the first job of each shape that the cycles have left without a way to start."""
@@ -206,41 +195,21 @@ class Scheduler:
                 self._loop.remind(first, until)
         return head, found
 
-    def _granted(self, nominees: list[Nominee], blocked: list[SimulatedJob], now: float) -> list[Nominee]:
-        """Return the nominees that may go ahead, once the blocked heads have reserved their quota."""
-        kept = [self._entry(nominee, True) for job in blocked if (nominee := self._reservation(job, now))]
-        if len(nominees) == 1 and not kept and not nominees[0].victims:
-            return nominees
-        named = {nominee.job.name: nominee for nominee in nominees}
-        done = process_entries([*map(self._entry, nominees), *kept], self.cache.ledger, self._settings)
-        return [named[turn.entry.name] for turn in done if turn.starts]
-
-    def _entry(self, nominee: Nominee, blocked: bool = False) -> CycleEntry:
-        job = nominee.job
-        queue = self._bounds[job.shape].queue
-        return CycleEntry(job.name, queue, job.rank, nominee.assignment.usage, nominee.victims, blocked)
-
-    def _admit(self, nominee: Nominee, is_stale: bool) -> bool:
-        """Start a job if its quota is free now, which it is not while its victims still drain.
-
-        A placement on nodes is stale once anything has changed in this cycle, and then waits for the next.
-        """
-        queue, assignment = self._bounds[nominee.job.shape].queue, nominee.assignment
-        if (is_stale and assignment.placement) or not self.cache.has_room(queue, assignment.usage):
-            return False
+    def admit(self, nominee: Nominee) -> None:
         self._lines[nominee.job.queue].after(nominee.job, "admitted")
         self._loop.start(nominee)
         # One that this leaves with no victims goes back in line, where under StrictFIFO it stops others.
         for job in [each for each in self._out_of_line if is_strict(each.shape.request.queue)]:
             self.review(job)
-        return True
 
-    def _evict_for(self, nominee: Nominee) -> bool:
+    def evict_for(self, nominee: Nominee, is_stale: bool) -> bool:
+        """Return whether any victim still ran. A job keeps its victims, unless the cycle has changed more."""
         self._lines[nominee.job.queue].after(nominee.job, "preempts")
         running = [victim for victim in nominee.victims if victim.evicted_at is None]
         for victim in running:
             self._loop.evict(victim)
-        self._answers[nominee.job] = nominee
+        if not is_stale:
+            self._answers[nominee.job] = nominee
         if running:
             self._decider.note_evictions(nominee.job, len(running), self._loop.now, ours=nominee.is_ours)
         if self.holds and running:
@@ -330,7 +299,11 @@ class Scheduler:
         jobs = self._decider.mirror.jobs
         return Nominee(job, job.shape.assignment_of(answer), [jobs[name] for name in victims])
 
-    def _reservation(self, job: SimulatedJob, now: float) -> Nominee | None:
-        if self._bounds[job.shape].reserves and (plan := self._decider.nomination(job, now)).flavors:
+    def reservation(self, job: SimulatedJob) -> Nominee | None:
+        """Return what a blocked head keeps from the others."""
+        if (
+            self._bounds[job.shape].reserves
+            and (plan := self._decider.nomination(job, self._loop.now)).flavors
+        ):
             return Nominee(job, job.shape.assignment_of(plan))
         return None
