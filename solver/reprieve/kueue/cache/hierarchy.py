@@ -17,6 +17,9 @@ from reprieve_models.queues import ClusterQueue, ResourceQuota
 
 _Stated = tuple[int, int | None, int | None]
 
+_MOST_KEPT = 128
+"""For how many queues a tree keeps the common ancestors, which take memory for each member."""
+
 
 @dataclass(eq=False)
 class Member:
@@ -107,6 +110,7 @@ class Tree:
         self.name = members[0].name
         self.parent = [each.path[1] if each.path[1:] else -1 for each in members]
         self.queues = {each.name: each.index for each in members if each.queue}
+        self._ancestors: dict[int, CommonAncestors] = {}
         self._quotas = _Quotas(members)
         self.quota: Callable[[Pair], Quota] = self._quotas.__getitem__
         self._lendable: dict[int, Mapping[str, int]] = {}
@@ -145,7 +149,14 @@ class Tree:
         return np.array([each.path + (0,) * (depth - len(each.path)) for each in self.members]).T.copy()
 
     def common_ancestors(self, queue: int) -> CommonAncestors:
-        """Return where the path of each member meets that of a queue."""
+        """Return where the path of each member meets that of a queue. Callers must not change the arrays."""
+        if (found := self._ancestors.get(queue)) is None:
+            if len(self._ancestors) >= _MOST_KEPT:
+                self._ancestors = {}
+            found = self._ancestors[queue] = self._common_ancestors(queue)
+        return found
+
+    def _common_ancestors(self, queue: int) -> CommonAncestors:
         path, size = self.members[queue].path, len(self.members)
         ours, levels = np.zeros(size + 1, dtype=bool), np.full(size, len(path) - 1)
         for level, index in enumerate(path):

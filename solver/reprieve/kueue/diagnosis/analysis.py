@@ -102,7 +102,7 @@ class Analysis:
         """Return those in its line, in order, that have its shape and its traits. It is among them."""
 
         def key(each: QueuedWorkload) -> Hashable:
-            return each.shape, traits(self, each)
+            return each.shape, self.once(("traits", each.name, traits), lambda: traits(self, each))
 
         def grouped() -> dict[Hashable, list[QueuedWorkload]]:
             groups: dict[Hashable, list[QueuedWorkload]] = {}

@@ -1,10 +1,12 @@
 """This module orders the candidates within a queue that uses admission fair sharing."""
 
+from collections.abc import Callable
 from functools import cache, cmp_to_key, partial
 
 import numpy as np
 
 from reprieve.common.arrays import Ints
+from reprieve.common.lazy import cached_property
 from reprieve.kueue.cache.local_usage import local_usage
 from reprieve.kueue.request import Request
 
@@ -18,7 +20,10 @@ class UsageOrder:
         on = settings.weighs_usage and settings.on("UsageOrderedVictims")
         self._queues = [ours[name] for name in self._snapshot.forest.by_usage if name in ours] if on else []
         self._by_namespace = settings.on("UsageByNamespace")
-        self._usage = cache(partial(local_usage, self._snapshot))
+
+    @cached_property
+    def _usage(self) -> Callable[[str], float]:
+        return cache(partial(local_usage, self._snapshot))
 
     def applied_to(self, rows: Ints) -> Ints:
         """Let each such queue's candidates trade places, so that its heavier users go first.
