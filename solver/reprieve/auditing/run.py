@@ -22,6 +22,7 @@ from reprieve.auditing.scheduler import (
     names_of,
 )
 from reprieve.auditing.totals import poor_replay, totals_of
+from reprieve.common.collector import collector_slowed
 from reprieve.common.fanout import Workers, usable_cores
 from reprieve.common.outputs import replacing
 from reprieve.common.spelling import completions, did_you_mean, near_names
@@ -122,6 +123,7 @@ def within(
     return replace(config, selection=replace(config.selection, since=since, until=last))
 
 
+@collector_slowed(100_000)
 def run_audit(
     sources: Sequence[Source],
     config: AuditConfig,

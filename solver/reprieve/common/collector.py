@@ -21,10 +21,10 @@ def kept_to_the_end(value: _T) -> _T:
 
 
 @contextmanager
-def collector_slowed() -> Iterator[None]:
-    """Let the collector run as seldom as it does in our commands, for a long block that does make cycles."""
+def collector_slowed(young: int = YOUNG_OBJECTS) -> Iterator[None]:
+    """Let the collector wait for so many new objects, in a long block that does make cycles."""
     before = gc.get_threshold()
-    gc.set_threshold(before[0] and max(before[0], YOUNG_OBJECTS))
+    gc.set_threshold(before[0] and max(before[0], young))
     try:
         yield
     finally:

@@ -195,11 +195,12 @@ class Task:
         """Take the tiers in turn, until one is not proven to have no plan."""
         plain = self._options.method == "cp-sat"
         options = replace(self._options, passes_off=passes.ALL) if plain else self._options
+        stop_at = None if options.breaks_all_ties else best.values.get(best.objective[0])
 
         def search(problems: Iterable[Problem]) -> Proofs:
             if plain:
                 return minimise_plainly(problems, best, self._cores)
-            return minimise(problems, best, required)
+            return minimise(problems, best, required, stop_at)
 
         proofs = None
         for problems in self._decision.problems(options, best.cutoff):

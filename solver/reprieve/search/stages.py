@@ -69,8 +69,13 @@ class _Subproblem:
     modelled: bool = False
 
 
-def minimise(problems: Iterable[Problem], best: Incumbent, required: int) -> Proofs:
-    """Improve the incumbent. The first `required` measures get all the time that they need."""
+def minimise(
+    problems: Iterable[Problem], best: Incumbent, required: int, stop_at: int | None = None
+) -> Proofs:
+    """Improve the incumbent. The first `required` measures get all the time that they need.
+
+    If the first measure ends at `stop_at`, the others are left as they are.
+    """
     proofs = Proofs({name: best.costs[name].least for name in best.objective})
     pools: Iterable[tuple[Problem, CandidatePool]] = _unsettled(problems, best)
     for index, name in enumerate(best.objective):
@@ -81,7 +86,7 @@ def minimise(problems: Iterable[Problem], best: Incumbent, required: int) -> Pro
             proofs.provers[name] = prover
         if best.choice is None:
             proofs.impossible = in_time and not stage.open_parts()
-        if best.choice is None or not in_time:
+        if best.choice is None or not in_time or best.values[best.objective[0]] == stop_at:
             break
         best.settle(name)
         if not (pools := stage.survivors()):

@@ -60,14 +60,13 @@ class Optimum:
     @classmethod
     def of(cls, state: CandidateState, config: AuditConfig, victims: Collection[str]) -> "Optimum":
         """Ties are broken only if a plan beats Kueue's, as no other is shown."""
-        same = anywhere = best_protecting(state, first_only(config.options))
+        same = anywhere = best_protecting(state, replace(config.options, breaks_all_ties=False))
         untied = cls(
             same, anywhere, bool(state.first_flavor), same.proof == "optimal", state, config, victims
         )
-        if untied.proven and len(same.objective) == 1 and untied.gain(same) <= 0:
+        is_by_objective = same.objective[:1] == [config.options.objective.measures[0]]
+        if untied.proven and is_by_objective and untied.gain(same) <= 0:
             return untied
-        if config.options.objective.measures[1:]:
-            same = anywhere = best_protecting(state, config.options)
         if anywhere.flavors != state.decision.greedy().flavors:
             same = best_protecting(state, replace(config.options, flavors="keep"))
         proven = all(each.proof == "optimal" or _is_barred(each) for each in (same, anywhere))
