@@ -122,6 +122,19 @@ class StateSearch:
                 found.append(state)
                 yield state
 
+    def confirmed_first(self, found: Iterable[CandidateState]) -> Iterator[CandidateState]:
+        """Of the `found` states, move a record that Kueue's figures refute behind those that they confirm."""
+        refuted: list[CandidateState] = []
+        for state in found:
+            if self.is_confirmed(state):
+                yield state
+            elif state is self.record:
+                refuted.append(state)
+            else:
+                yield from (*refuted, state)
+                refuted.clear()
+        yield from refuted
+
     def nearby(self) -> Iterator[CandidateState]:
         """Yield the record, and then each state in which one write or a run of them was not yet seen."""
         yield self.record

@@ -3,9 +3,9 @@
 An accusation has to hold in every state that reproduces Kueue's choice.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 
 from reprieve.auditing.scheduler import AuditConfig, Judged
 from reprieve.auditing.verdicts import (
@@ -74,18 +74,17 @@ def _judged(
 ) -> tuple[AuditedDecision, CandidateState]:
     """Return the verdict, and the state that it rests on: that of the plan shown, or else the likeliest.
 
-    Most decisions need no look beyond the first state.
+    Most decisions need no look beyond the first state, and the search ends at any state that acquits Kueue.
     """
     remaining = search.found()
     first = next(remaining, None)
     if first is None:
         return _unexplained(decision, search), search.record
-    states, optima = [first], {}
-    if not _violations(first):
-        optima[first] = Optimum.of(first, config, decision.victims)
-    if first not in optima or optima[first].gain(optima[first].anywhere) > 0:
-        states = sorted([first, *remaining], key=lambda each: not search.is_confirmed(each))
-    likeliest, is_confirmed = states[0], search.is_confirmed(states[0])
+    known = {} if _violations(first) else {first: Optimum.of(first, config, decision.victims)}
+    is_acquitted = first in known and known[first].gain(known[first].anywhere) <= 0
+    ranked = iter([first]) if is_acquitted else search.confirmed_first(chain([first], remaining))
+    likeliest = next(ranked)
+    states, is_confirmed = chain([likeliest], ranked), search.is_confirmed(likeliest)
     choice = likeliest.decision.greedy()
     decision = updated(
         decision,
@@ -93,13 +92,12 @@ def _judged(
         explanation=explanation(likeliest),
         already_evicted=[name for name in choice.victims if name not in search.case.victims],
         flavors=choice.flavors,
-        states=len(states),
         corroborated=is_confirmed and any(each.shortages for each in search.case.messages),
     )
-    if likeliest not in optima and _violations(likeliest):
+    if likeliest not in known and _violations(likeliest):
         decision, basis = _illegal(decision, [_violations(each) for each in states]), likeliest
     else:
-        decision, basis = _compared(decision, _optima(decision, states, optima, config), config)
+        decision, basis = _compared(decision, _optima(decision, states, known, config), config)
     if decision.verdict in _ACCUSATIONS and search.case.messages and not is_confirmed:
         message = "What Kueue wrote on the preemptor fits none of the states that reproduce its choice."
         decision = doubted(decision, Notice(code="other-figures", message=message))
@@ -108,7 +106,7 @@ def _judged(
 
 def _optima(
     decision: AuditedDecision,
-    states: Sequence[CandidateState],
+    states: Iterable[CandidateState],
     known: dict[CandidateState, Optimum],
     config: AuditConfig,
 ) -> list[Optimum]:
@@ -165,6 +163,7 @@ def _compared(
     plan = alternative_of(shown, basis.evictions(shown)) if possible else None
     decision = updated(
         decision,
+        states=len(optima),
         alternative=plan,
         savings=savings_of(decision, optima),
         sufficient=plan.evictions if plan and proven else None,
@@ -173,6 +172,7 @@ def _compared(
 
 
 def _illegal(decision: AuditedDecision, found: Sequence[list[Violation]]) -> AuditedDecision:
+    decision = updated(decision, states=len(found))
     if always := broken_in_all(found):
         why = "It breaks a rule in each state that reproduces the choice."
         return concluded(decision, "illegal", why, violations=always)
