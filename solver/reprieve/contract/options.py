@@ -36,8 +36,11 @@ class Options:
     """Rules that the search ignores, such as `K4`. The checker never does."""
     passes_off: frozenset[str] = frozenset()
     """Reductions that the search skips. They change its speed, never its optimum."""
-    breaks_all_ties: bool = True
-    """Otherwise a plan that only equals the baseline in the first measure is not improved in the others."""
+    only_if_better: bool = False
+    """The plan matters only if it beats the baseline in the first measure.
+
+    Its ties are broken only then, and it comes without a report on the baseline.
+    """
     most_lost_work: float | None = None
     """The GPU-hours that a rescue may lose."""
     reach_max: bool = False

@@ -105,7 +105,7 @@ class Task:
 
     def _cheapest(self, cutoff: Cutoff, provers: Mapping[str, Prover]) -> Plan:
         """Minimise the measures, and report the plan with what is proven about it."""
-        baseline, costs = self.greedy(), self._report.costs
+        baseline, costs = None if self._options.only_if_better else self.greedy(), self._report.costs
         asked = self._options.objective.measures
         priority_first = self._options.guard and not self.terms.baseline
         objective = tuple(dict.fromkeys(("priority", *asked) if priority_first else asked))
@@ -195,7 +195,7 @@ class Task:
         """Take the tiers in turn, until one is not proven to have no plan."""
         plain = self._options.method == "cp-sat"
         options = replace(self._options, passes_off=passes.ALL) if plain else self._options
-        stop_at = None if options.breaks_all_ties else best.values.get(best.objective[0])
+        stop_at = best.values.get(best.objective[0]) if options.only_if_better else None
 
         def search(problems: Iterable[Problem]) -> Proofs:
             if plain:

@@ -23,7 +23,7 @@ from reprieve.history.sources import Source
 from reprieve.history.unpacking import Unpacker
 from reprieve.history.writes import KUEUE, LostWrite, StoredWrite, writes_in
 from reprieve.reading.decoding import as_json
-from reprieve.reading.manifests import identity
+from reprieve.reading.manifests import api_reader
 from reprieve_models import InputError
 from reprieve_models.preemption_policies import GROUP, KIND
 
@@ -120,7 +120,8 @@ class _Part:
         source = write.manifest.source if isinstance(write.manifest, Outline) else as_json(write.manifest)
         digits = "" if version is None else str(version)
         flags = write.is_removal, write.is_creation
-        return PackedWrite(self._time, place, *identity(write.manifest), digits, source, *flags, write.agent)
+        kind, key = api_reader().identity(write.manifest)
+        return PackedWrite(self._time, place, kind, key, digits, source, *flags, write.agent)
 
     def _add(self, line: JournalLine, logged: LoggedEvent) -> None:
         request = logged.event.get("auditID")

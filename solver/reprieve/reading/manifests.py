@@ -55,7 +55,7 @@ def _entries_of(manifest: Manifest, origin: str, with_jobs: bool) -> Iterable[En
             return [
                 Entry(PLAIN_KIND, PlainDocument(name=identity(manifest)[1], fields=manifest), b"", origin)
             ]
-        return _reader().entries(manifest, origin, with_jobs)
+        return api_reader().entries(manifest, origin, with_jobs)
     except InputError as error:
         raise error.within(object=" ".join(identity(manifest)).strip()) from error
 
@@ -64,15 +64,16 @@ def identity(manifest: Manifest) -> tuple[str, str]:
     """Return the kind and the key under which a manifest is stored."""
     if claimed := claim(manifest):
         return claimed.kind, claimed.key
-    return (PLAIN_KIND, str(next(_NUMBERS))) if is_plain(manifest) else _reader().identity(manifest)
+    return (PLAIN_KIND, str(next(_NUMBERS))) if is_plain(manifest) else api_reader().identity(manifest)
 
 
 def models() -> Mapping[str, Any]:
     """Return the model of each kind of Kubernetes object that is stored."""
-    return _reader().models
+    return api_reader().models
 
 
-def _reader() -> ManifestReader:
+def api_reader() -> ManifestReader:
+    """Return the reader of Kubernetes objects."""
     reader: ManifestReader = parts("manifests")[-1]
     return reader
 

@@ -60,15 +60,16 @@ class Optimum:
     @classmethod
     def of(cls, state: CandidateState, config: AuditConfig, victims: Collection[str]) -> "Optimum":
         """Ties are broken only if a plan beats Kueue's, as no other is shown."""
-        same = anywhere = best_protecting(state, replace(config.options, breaks_all_ties=False))
+        options = replace(config.options, only_if_better=True)
+        same = anywhere = best_protecting(state, options)
         untied = cls(
             same, anywhere, bool(state.first_flavor), same.proof == "optimal", state, config, victims
         )
-        is_by_objective = same.objective[:1] == [config.options.objective.measures[0]]
+        is_by_objective = same.objective[:1] == [options.objective.measures[0]]
         if untied.proven and is_by_objective and untied.gain(same) <= 0:
             return untied
         if anywhere.flavors != state.decision.greedy().flavors:
-            same = best_protecting(state, replace(config.options, flavors="keep"))
+            same = best_protecting(state, replace(options, flavors="keep"))
         proven = all(each.proof == "optimal" or _is_barred(each) for each in (same, anywhere))
         found = cls(same, anywhere, bool(state.first_flavor), proven, state, config, victims)
         return replace(found, anywhere=max(same, anywhere, key=found.gain))
