@@ -1,6 +1,7 @@
 """The base of the plain objects. It stands apart from them, so that they are imported only when used."""
 
-from typing import TYPE_CHECKING, Annotated, ClassVar
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -15,6 +16,13 @@ class Named(BaseModel):
     model_config |= ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
     kind: ClassVar[str]
     name: Annotated[Text, Field(min_length=1)] = Field(kw_only=False)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Return a copy with some fields changed. Unlike pydantic's own, it checks them."""
+        return type(self)(**{**dict(self), **(update or {})})
 
     if not TYPE_CHECKING:
 

@@ -161,6 +161,20 @@ def test_a_document_is_the_same_in_any_form(tmp_path):
     assert (status, fault["field"]) == (422, "jobs") and fault["detail"].startswith("Job x: queue:")
 
 
+@pytest.mark.parametrize(
+    "slip", [{"priority": "high"}, {"started": b.NOW.replace(tzinfo=None)}, {"tasks": 0}, {"start": b.NOW}]
+)
+def test_a_slip_in_a_copy_names_its_job_and_field(slip):
+    with pytest.raises(InputError) as raised:
+        job().model_copy(update=slip)
+    assert (raised.value.object, raised.value.field) == ("Job new", *slip)
+
+
+def test_copies_are_equal_and_can_be_kept_in_a_set():
+    changed = job().model_copy(update={"priority": 3})
+    assert {job(), job().model_copy(), changed} == {job(), job(priority=3)}
+
+
 def test_an_unknown_key_is_left_out_unless_it_looks_like_a_slip():
     def loaded(**fields):
         return reprieve.from_objects({"queues": QUEUES, "jobs": [job().model_dump() | fields]})
