@@ -170,6 +170,12 @@ def test_a_slip_in_a_copy_names_its_job_and_field(slip):
     assert (raised.value.object, raised.value.field) == ("Job new", *slip)
 
 
+@pytest.mark.parametrize("call", [reprieve.audit, reprieve.simulate, reprieve.assess])
+def test_a_document_alone_is_refused_as_a_history_in_its_own_words(call):
+    with pytest.raises(InputError, match="plain queues and jobs have no history"):
+        call(EXAMPLE)
+
+
 def test_copies_are_equal_and_can_be_kept_in_a_set():
     changed = job().model_copy(update={"priority": 3})
     assert {job(), job().model_copy(), changed} == {job(), job(priority=3)}

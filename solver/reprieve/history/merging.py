@@ -24,7 +24,7 @@ from reprieve.history.recordings import MARK, RecordedWatch
 from reprieve.history.sources import Source
 from reprieve.reading.charts import rendered
 from reprieve.reading.files import blamed_on
-from reprieve.reading.objects import api_objects
+from reprieve.reading.objects import api_objects, is_plain
 from reprieve.store import collect
 from reprieve_models import InputError
 
@@ -33,6 +33,11 @@ _POSITION = attrgetter("position")
 
 def steps_of(sources: Sequence[Source], tick: Callable[[], None] = lambda: None) -> Iterator[Step]:
     """Where files show the same version, the one that tells most about it comes first."""
+    if sources and all(is_plain(each.first) for each in sources):
+        cause = (
+            "plain queues and jobs have no history. simulate and assess take them beside a CSV of past jobs"
+        )
+        raise InputError(cause, file=sources[0].origin)
     dumps = [_dump_steps(each) for each in sources if each.form == "dump"]
     unversioned = (step for dump in dumps for step in dump if isinstance(step, Revision) and not step.version)
     collect(step.entry for step in unversioned if step.entry)  # Refuses two Configurations that differ.
