@@ -55,7 +55,7 @@ def gain(chosen: Recommendation) -> str:
 
 
 def subject(report: Assessment) -> str:
-    jobs, later = f"{report.source}: {count(report.jobs, 'job')}", duration(report.later_s)
+    jobs, later = f"{report.source}: {report.jobs:,} job{'s' * (report.jobs != 1)}", duration(report.later_s)
     if not report.earlier_s:
         return f"{jobs} in {later}"
     return f"{jobs}. We choose on the first {duration(report.earlier_s)}, and report on the last {later}."

@@ -76,7 +76,7 @@ def subject(report: SimulationReport) -> str:
     first, seeds = report.runs[0], seed_count(report)
     which = f"means of {seeds} seeds" if seeds > 1 else f"seed {first.seed}"
     quotas = " or ".join(dict.fromkeys(amount(run.quota_gpus) for run in report.runs))
-    return f"{report.source}: {count(first.jobs, 'job')}, {quotas} GPUs of quota, {report.scheduler}, {which}"
+    return f"{report.source}: {first.jobs:,} jobs, {quotas} GPUs of quota, {report.scheduler}, {which}"
 
 
 def totals(report: SimulationReport) -> Iterator[ReportTable]:
