@@ -1,7 +1,7 @@
 """The quota that a Workload is short of, and the numbers that show it."""
 
 from collections.abc import Sequence
-from itertools import islice, product
+from itertools import compress, islice, product
 from typing import NamedTuple
 
 import numpy as np
@@ -150,8 +150,12 @@ class QuotaShortage:
             watched = preemptor.tree.declared[0] if preemptor.strategies else contested
             borrowing = preemptor.along_branches(preemptor.over(self.today, watched))
             rows = np.flatnonzero((preemptor.allowed & borrowing[table.queue]) | preemptor.named(TRIGGERS))
-            amounts = table.amounts(pair, rows).tolist()
-            for queue, amount in zip(table.queue[rows].tolist(), amounts, strict=True):
+            freed = [0] * len(preemptor.tree.members)
+            for queue, amount in zip(
+                table.queue[rows].tolist(), table.amounts(pair, rows).tolist(), strict=True
+            ):
+                freed[queue] += amount
+            for queue, amount in compress(enumerate(freed), freed):
                 ledger.shift(queue, {pair: amount}, -1)
             self._freed[pair, contested] = ledger.available(preemptor.queue, pair)
         return self._freed[pair, contested]
