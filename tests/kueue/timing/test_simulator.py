@@ -62,6 +62,7 @@ def expected_starts(cluster):
 @settings(max_examples=25)
 @example(222, False)  # A victim returns while an alike job is parked.
 @example(236, False)  # A head fits only once the victim of another has gone.
+@example(2918, False)  # With its victims evicted, a preemptor under fair sharing chooses others.
 @given(st.integers(0, 10**9), st.booleans())
 def test_the_expected_start_is_the_simulators(seed, racks):
     replay = asked(seed, racks)

@@ -105,6 +105,8 @@ class FitBounds:
         self._stays_within_nominal = not (may_exceed_nominal or self.has_rules)
         is_only_way = all(len(options) == 1 for options in shape.options)
         self._takes_first_fit = shape.is_plain and (is_only_way or fungibility == type(fungibility)())
+        self.keeps_victims = is_only_way and not preemptor.strategies
+        """Evicted jobs are tried first, which can lead to another flavor, or to other victims by shares."""
         self.reserves = reserves(shape.request.queue)
         self._is_direct = shape.is_plain and is_only_way and self._stays_within_nominal
         self.is_simple = self._is_direct and not self.reserves and not shape.request.needs_nodes

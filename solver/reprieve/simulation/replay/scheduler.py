@@ -203,12 +203,15 @@ class Scheduler:
             self.review(job)
 
     def evict_for(self, nominee: Nominee, is_stale: bool) -> bool:
-        """Return whether any victim still ran. A job keeps its victims, unless the cycle has changed more."""
+        """Return whether any victim still ran.
+
+        Kueue decides anew in the next cycle. That is spared where it would name the same victims.
+        """
         self._lines[nominee.job.queue].after(nominee.job, "preempts")
         running = [victim for victim in nominee.victims if victim.evicted_at is None]
         for victim in running:
             self._loop.evict(victim)
-        if not is_stale:
+        if self._bounds[nominee.job.shape].keeps_victims and not is_stale:
             self._answers[nominee.job] = nominee
         if running:
             self._decider.note_evictions(nominee.job, len(running), self._loop.now, ours=nominee.is_ours)
