@@ -44,11 +44,8 @@ class Sieve:
     def passes(self, deviations: Sequence[Deviation]) -> bool:
         """Whether the victims run, the preemptor lacks quota, and their leaving would end that."""
         versions = versions_of(deviations := [*self._given, *deviations])
-        victims = (
-            workload_of(versions[name])
-            for name in versions
-            if name[1] in self._victims and name[0] == "Workload"
-        )
+        changed = versions.keys() & {("Workload", name) for name in self._victims}
+        victims = (workload_of(versions[each]) for each in changed)
         if not all(each and holds_quota(each) for each in victims):
             return False
         if not admits_whatever_fits(self._request) or (lacked := self.lacked(deviations)) is None:

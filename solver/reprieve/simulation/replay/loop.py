@@ -138,8 +138,10 @@ class Replay:
     def _settle(self) -> None:
         """Cycle until nothing changes. Trees that may share nodes have their cycles together."""
         snapshot, due, self._due = self._current.snapshot, self._due, {}
-        together = dict.fromkeys(self.schedulers.values()) if snapshot.forest.levels else None
-        for trees in [list(together)] if together else [[each] for each in due]:
+        groups = (
+            [[*dict.fromkeys(self.schedulers.values())]] if snapshot.forest.levels else [[e] for e in due]
+        )
+        for trees in groups:
             while cycle(trees, snapshot.settings):
                 pass
 
