@@ -52,10 +52,8 @@ class Object:
 
     def has(self, kind: str) -> bool:
         """Whether the condition of this type is true."""
-        for condition in self.conditions:
-            if condition.type == kind:
-                return condition.holds
-        return False
+        condition = self.condition(kind)
+        return condition is not None and condition.holds
 
     def times(self) -> list[datetime]:
         """Return the past moments that this object records."""

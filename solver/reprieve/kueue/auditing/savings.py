@@ -62,12 +62,10 @@ class Optimum:
         """Ties are broken only if a plan beats Kueue's, as no other is shown."""
         options = replace(config.options, only_if_better=True)
         same = anywhere = best_protecting(state, options)
-        untied = cls(
-            same, anywhere, bool(state.first_flavor), same.proof == "optimal", state, config, victims
-        )
+        first = cls(same, anywhere, bool(state.first_flavor), same.proof == "optimal", state, config, victims)
         is_by_objective = same.objective[:1] == [options.objective.measures[0]]
-        if untied.proven and is_by_objective and untied.gain(same) <= 0:
-            return untied
+        if first.proven and is_by_objective and first.gain(same) <= 0:
+            return first
         if anywhere.flavors != state.decision.greedy().flavors:
             same = best_protecting(state, replace(options, flavors="keep"))
         proven = all(each.proof == "optimal" or _is_barred(each) for each in (same, anywhere))

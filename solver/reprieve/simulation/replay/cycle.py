@@ -1,5 +1,6 @@
 """This module runs one of Kueue's scheduling cycles over the jobs of a replay."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from reprieve.kueue.api.settings import Settings
@@ -36,26 +37,30 @@ def cycle(trees: Iterable[Scheduler], settings: Settings) -> bool:
 
 def _turns(heads: _Heads, settings: Settings) -> list[_Turn]:
     """Return the nominees in Kueue's order, each as placed, once the blocked heads have reserved theirs."""
-    turns = [(tree, nominee, True) for tree, (nominees, _) in heads.items() for nominee in nominees]
-    if not turns:
-        return turns
-    kept = [(tree, e, False) for tree, (_, jobs) in heads.items() for e in map(tree.reservation, jobs) if e]
-    (tree, first, _), *others = turns + kept
-    if not (others or first.victims) and tree.cache.has_room(first.job.queue, first.assignment.usage):
-        return turns
-    entries: dict[Scheduler, list[CycleEntry]] = {}
-    for tree, nominee, has_way in turns + kept:
-        entries.setdefault(tree, []).append(_entry(tree, nominee, blocked=not has_way))
-    named = {nominee.job.name: (tree, nominee) for tree, nominee, _ in turns + kept}
+    nominated = [(tree, each) for tree, (nominees, _) in heads.items() for each in nominees]
+    if not nominated:
+        return []
+    kept = [(tree, each) for tree, (_, jobs) in heads.items() for each in map(tree.reservation, jobs) if each]
+    (its_tree, first), *others = nominated + kept
+    if not (others or first.victims) and its_tree.cache.has_room(first.job.queue, first.assignment.usage):
+        return [(its_tree, first, True)]
+
+    entries: dict[Scheduler, list[CycleEntry]] = defaultdict(list)
+    for tree, nominee in nominated:
+        entries[tree].append(_entry(tree, nominee, blocked=False))
+    for tree, nominee in kept:
+        entries[tree].append(_entry(tree, nominee, blocked=True))
     trees = [TreeEntries(own, tree.cache.ledger) for tree, own in entries.items()]
-    nodes = _ReplayNodes(tree.cache.nodes, [nominee for _, nominee in named.values()])
-    found = []
-    for turn in process_entries(trees, nodes, settings, waits_for_victims=True):
-        tree, nominee = named[turn.entry.name]
-        if not turn.entry.blocked:
+    nodes = _ReplayNodes(its_tree.cache.nodes, [nominee for _, nominee in nominated + kept])
+    done = process_entries(trees, nodes, settings, waits_for_victims=True)
+
+    named, turns = {nominee.job.name: (tree, nominee) for tree, nominee in nominated}, []
+    for turn in done:
+        if turn.entry.name in named:
+            tree, nominee = named[turn.entry.name]
             placed = nominee.assignment.at(turn.entry.nomination.placement)
-            found.append((tree, nominee._replace(assignment=placed), turn.starts))
-    return found
+            turns.append((tree, nominee._replace(assignment=placed), turn.starts))
+    return turns
 
 
 def _entry(tree: Scheduler, nominee: Nominee, blocked: bool) -> CycleEntry:
@@ -71,10 +76,10 @@ class _ReplayNodes(NodeClaims):
     def __init__(self, nodes: NodeCache, nominees: Sequence[Nominee]) -> None:
         super().__init__()
         self._nodes, self._nominees = nodes, {each.job.name: each for each in nominees}
+        self._victims = {each.name: each for nominee in nominees for each in nominee.victims}
 
     def _placer(self, entry: CycleEntry) -> Placer | None:
         return self._nominees[entry.name].assignment.placer
 
     def _used(self, entry: CycleEntry, gone: Iterable[Evictee]) -> Mapping[LeafKey, Amounts]:
-        victims = {each.name: each for nominee in self._nominees.values() for each in nominee.victims}
-        return self._nodes.without(request for each in gone for request in victims[each.name].on_nodes)
+        return self._nodes.without(request for each in gone for request in self._victims[each.name].on_nodes)
