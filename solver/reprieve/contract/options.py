@@ -39,7 +39,8 @@ class Options:
     only_if_better: bool = False
     """The plan matters only if it beats the baseline in the first measure.
 
-    Its ties are broken only then, and it comes without a report on the baseline.
+    Its ties are broken only then, and it comes without the baseline, the decision's warnings, or the
+    forecast of whether the scheduler would admit.
     """
     most_lost_work: float | None = None
     """The GPU-hours that a rescue may lose."""

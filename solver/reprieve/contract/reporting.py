@@ -37,8 +37,15 @@ class Reporter:
     def _notices(self) -> list[Notice]:
         return self._decision.notices()
 
-    def plan(self, choice: Choice, produced_by: str, notes: Sequence[Notice] = (), **fields: Any) -> Plan:
-        """`notes` follow the decision's own warnings."""
+    def plan(
+        self,
+        choice: Choice,
+        produced_by: str,
+        notes: Sequence[Notice] = (),
+        brief: bool = False,
+        **fields: Any,
+    ) -> Plan:
+        """`notes` follow the decision's own warnings. A `brief` plan has only what a comparison reads."""
         decision, details = self._decision, self._decision.details(choice)
         rows = decision.rows(names := tuple([each.name for each in details.victims]))
         values = self._measured(names)
@@ -57,8 +64,8 @@ class Reporter:
             node=choice.node,
             fair_shares=list(details.fair_shares),
             measures={**measures, **details.measures},
-            scheduler_would_admit=decision.would_admit(choice),
-            warnings=[*self.warnings(choice), *notes],
+            scheduler_would_admit=not brief and decision.would_admit(choice),
+            warnings=[*(() if brief else self.warnings(choice)), *notes],
             **details.fields,
             **fields,
         )

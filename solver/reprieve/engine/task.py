@@ -138,6 +138,7 @@ class Task:
             ),
             baseline=baseline,
             notes=warnings,
+            brief=self._options.only_if_better,
         )
 
     def check(self, plan: Plan | Proposal, cutoff: Cutoff | None = None) -> Verdict:
@@ -217,7 +218,8 @@ class Task:
         except ModelError as error:
             faults = [str(error)]
         if not faults:
-            return choice and self._spared(choice, proofs, cutoff), proofs, []
+            is_unbeaten = self._options.only_if_better and choice is self._start
+            return choice if is_unbeaten else choice and self._spared(choice, proofs, cutoff), proofs, []
         message = (
             f"BUG in reprieve: the optimiser's answer failed its check ({faults[0]}) and was thrown "
             "away. Please report this, with the input."

@@ -4,7 +4,7 @@ it.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 from reprieve.kueue.auditing.evidence import EvictionCause, PendingMessage
@@ -12,7 +12,7 @@ from reprieve.store import Changes, Entry
 from reprieve_models.findings import Kind, Party
 from reprieve_models.workloads import Workload
 
-WINDOW_S = 30.0
+WINDOW = timedelta(seconds=30)
 """Kueue is taken to have seen every write older than this, and to have made each of its own by then."""
 
 Event = Literal["admission", "eviction", "release", "change", "removal", "creation"]
@@ -37,7 +37,7 @@ class Write:
 
     def is_recent(self, now: datetime) -> bool:
         """Whether it may not have been seen yet at that time."""
-        return (now - self.time).total_seconds() <= WINDOW_S
+        return now - self.time <= WINDOW
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections import OrderedDict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Any
 
 from reprieve.history.changes import Listing, Position, Revision
@@ -87,14 +88,16 @@ class RebuiltCluster:
 
     def advance(self, change: Revision, old: Revision | None) -> bool:
         """Move the clock to a change, and return whether the change says when it was written."""
-        is_dated = change.kind not in ("Node", "Pod") and _has_new_time(change, old)
-        if moment := change.time or (change.stamp if is_dated else None):
-            self.clock = max(self.clock, moment)
+        moment = change.time or (change.stamp if _has_new_time(change, old) else None)
+        if moment is None:
+            return False
+        self.clock = max(self.clock, moment)
+        if self._undated:
             self._recent += (replace(each, time=self.clock) for each in self._undated.values())
             self._undated.clear()
         while self._recent and not self._recent[0].is_recent(self.clock):
             self._recent.popleft()
-        return moment is not None
+        return True
 
     def apply(self, change: Revision, is_dated: bool) -> Write | None:
         """Store a change, and return it as a write if it can matter to a decision."""
@@ -158,7 +161,8 @@ class RebuiltCluster:
         Kueue may still try one that has just been deleted or deactivated.
         """
         known = self.by_uid(uid)
-        for entry in [known.entry if known else None, *(each.before for each in reversed(self.recent()))]:
+        earlier = (each.before for each in reversed(self.recent()))
+        for entry in chain([known.entry if known else None], earlier):
             if (workload := workload_of(entry)) and uid and workload.uid == uid and _is_tried(workload):
                 return entry
         return None
@@ -213,6 +217,8 @@ def _is_tried(workload: Workload) -> bool:
 
 
 def _has_new_time(change: Revision, old: Revision | None) -> bool:
+    if change.kind in ("Node", "Pod"):
+        return False
     if change.stamp is None or old is None or old.stamp is None:
         return change.stamp is not None
     before, after = _conditions(old.entry), _conditions(change.entry)

@@ -63,8 +63,10 @@ def doubts(case: AuditCase, request: Request, *, acquitted: bool) -> Iterator[No
 
 def _beside_a_rescue(case: AuditCase, request: Request) -> Iterator[Notice]:
     """Kueue learns of our admissions only by its watch, and the room that our victims free is spoken for."""
-    written = (workload_of(e.after) for e in case.earlier if e.event == "admission" and bears_on(e, request))
-    names = {each.key for each in written if each and is_our_admission(each)}
+    written = ((each, workload_of(each.after)) for each in case.earlier if each.event == "admission")
+    names = {
+        write.key for write, new in written if new and is_our_admission(new) and bears_on(write, request)
+    }
     names |= {e.key for e in draining_near(request.snapshot, request.queue.name) if is_part_of_rescue(e)}
     if names and not case.is_ours:
         message = f"reprieve had just admitted or evicted {some(names)} itself, so Kueue's view is not known."

@@ -10,7 +10,7 @@ from reprieve.common.wording import clock_time
 from reprieve.history.changes import HistoryGap, Listing, Revision, Step
 from reprieve.kueue.api import marks
 from reprieve.kueue.auditing import evidence, mending
-from reprieve.kueue.auditing.cases import WINDOW_S, AuditCase, RecordedEviction, Write, workload_of
+from reprieve.kueue.auditing.cases import WINDOW, AuditCase, RecordedEviction, Write, workload_of
 from reprieve.kueue.auditing.cluster import EPOCH, RebuiltCluster, is_finished
 from reprieve.kueue.auditing.gaps import Gaps
 from reprieve.kueue.cache.holdings import is_pending
@@ -25,7 +25,6 @@ from reprieve_models.workloads import Workload
 _ONE_PASS = timedelta(seconds=5)
 """Evictions for one preemptor that lie further apart than this belong to two decisions."""
 
-_WINDOW = timedelta(seconds=WINDOW_S)
 _LONGEST_MOVE = timedelta(minutes=15)
 """A move stays open for so long, so that the admissions of its jobs in their new places are judged too."""
 
@@ -42,7 +41,7 @@ class _Group:
         case, cause = self.case, eviction.cause
         if case.start or case.kind != cause.kind or case.kind == "undo":
             return False
-        first, longest = case.evictions[0].cause, _WINDOW if self.is_rescue else _ONE_PASS
+        first, longest = case.evictions[0].cause, WINDOW if self.is_rescue else _ONE_PASS
         is_alike = (cause.is_ours, cause.ground) == (first.is_ours, first.ground)
         return is_alike and time - self.last <= longest and eviction.party.name not in case.victims
 
@@ -100,10 +99,10 @@ class Rebuilder:
 
     def _is_complete(self, case: AuditCase) -> bool:
         uid, clock = case.newcomer.uid, self.cluster.clock
-        if clock - case.time <= _WINDOW:
+        if clock - case.time <= WINDOW:
             return False
         if (group := self._groups.get(uid)) and group.case is case:
-            if clock - group.last <= _WINDOW:
+            if clock - group.last <= WINDOW:
                 return False
             del self._groups[uid]
         is_moving = any(each is case for each in self._moving.values())
@@ -163,7 +162,7 @@ class Rebuilder:
             self._note_version(change)
             self._workload_changed(change, old, previous_time)
         if write := self.cluster.apply(change, is_dated):
-            since = previous_time - 2 * _WINDOW
+            since = previous_time - 2 * WINDOW
             for case in self._cases:
                 if case.time >= since or case.kind == "move" or case is self._cases[0]:
                     case.later.append(write)
@@ -221,7 +220,7 @@ class Rebuilder:
         self._look_for_gap(change, old, previous_time)
         if evidence.holds_quota(after) and not (before and evidence.holds_quota(before)):
             is_rescued = witnessed and evidence.is_rescued(after)
-            if is_rescued and not (group and group.is_rescue and self.cluster.clock - group.last <= _WINDOW):
+            if is_rescued and not (group and group.is_rescue and self.cluster.clock - group.last <= WINDOW):
                 self._open(change.uid)
             for number in self._awaited.pop(change.key, ()):
                 self.starts[number, change.key] = self.cluster.clock

@@ -129,16 +129,13 @@ def _earliest(case: AuditCase, request: Request) -> Version:
     eviction, settings = case.evictions[0], request.snapshot.settings
     victim = workload_of(eviction.after)
     evicted = victim and victim.condition("Evicted")
-    versions = (
-        str(eviction.after.manifest().get("apiVersion")),
-        "" if settings.assumed else settings.config.api_version,
-    )
+    is_configured = not settings.assumed and settings.config.api_version.endswith("/v1beta2")
     signs = {
         "job-uid": evicted and "JobUID" in evicted.message,
         "eviction-counts": victim and victim.evictions,
         "preemptor-name": evicted and preemptor_name(evicted),
         "paths": eviction.cause.victim_path,
-        "v1beta2": any(each.endswith("/v1beta2") for each in versions),
+        "v1beta2": is_configured or str(eviction.after.manifest().get("apiVersion")).endswith("/v1beta2"),
     }
     return max((first_with(name) for name, is_seen in signs.items() if is_seen), default=Version(0, 0, 0))
 

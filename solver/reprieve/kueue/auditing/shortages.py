@@ -12,6 +12,14 @@ FirstFlavor = Mapping[tuple[str, str], int]
 """For a pod set and a resource, the place of the flavor at which the scan starts."""
 
 
+def needs_an_eviction(request: Request) -> bool:
+    """Whether sums alone show that quota is short in every flavor, even once the evicted have left."""
+    if request.spare_pods or request.reservation:
+        return False
+    after = Shortages(request, request.full_counts, gone=())
+    return not after.leave_room(after.found({}, {}))
+
+
 class Shortages:
     """What the first pod set lacks in each flavor of its scan."""
 

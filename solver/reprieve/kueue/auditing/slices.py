@@ -12,8 +12,10 @@ from reprieve.kueue.cache.snapshot import Snapshot
 from reprieve.reading.manifests import entries as entries_in
 from reprieve.store import Changes, Store
 
-_FEWEST_CASES = 16
-"""The least number of cases in a slice, unless it is the last."""
+_FIRST_CASES = 16
+"""The number of cases in the first slices, which lets a short history use several workers."""
+_LATER_CASES = 128
+"""Slices grow to this many cases in a long history, as each starts by indexing the whole state."""
 _OBJECTS_PER_CASE = 50
 """A slice has at least one case for this many objects, so that sending the state stays a small part of the
 work.
@@ -52,6 +54,7 @@ def slices_of(cases: Iterable[AuditCase], config: AuditConfig, asked: Collection
     state = _assumed(config)
     unsent: Changes = {}
     current: Slice | None = None
+    sent = 0
     for case in cases:
         for kind, entries in case.changes.items():
             known, owed = state.setdefault(kind, {}), unsent.setdefault(kind, {})
@@ -66,9 +69,12 @@ def slices_of(cases: Iterable[AuditCase], config: AuditConfig, asked: Collection
         current = current or Slice({kind: dict(entries) for kind, entries in state.items()}, [], config)
         current.cases.append(replace(case, changes={kind: owed for kind, owed in unsent.items() if owed}))
         unsent = {}
-        if len(current.cases) >= max(_FEWEST_CASES, sum(map(len, state.values())) // _OBJECTS_PER_CASE):
+        objects = sum(map(len, state.values()))
+        if len(current.cases) >= max(
+            _FIRST_CASES, min(sent // 4, _LATER_CASES), objects // _OBJECTS_PER_CASE
+        ):
             yield current
-            current = None
+            sent, current = sent + len(current.cases), None
     if current:
         yield current
 

@@ -5,9 +5,10 @@ that it looks for, so a wide one would excuse anything. It therefore departs fro
 named ways, within a few seconds, and drops the states that Kueue's own figures refute.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import datetime
-from itertools import combinations, filterfalse
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+from functools import cache
+from itertools import combinations, filterfalse, islice
 
 from reprieve.common.lazy import cached_property
 from reprieve.kueue.auditing.cases import AuditCase, Versions, Write, workload_of
@@ -36,6 +37,7 @@ from reprieve_models.workloads import Workload
 
 NEAR_S = 5.0
 """Bounds the seconds between a decision and a write that Kueue's cache may have missed or anticipated."""
+_NEAR = timedelta(seconds=NEAR_S)
 _MOST_WRITES = 8
 """Bounds the near writes that are considered on each side of the decision."""
 
@@ -106,6 +108,7 @@ class StateSearch:
         self._built: dict[tuple[int, ...], CandidateState | None] = {}
         self._requests: dict[object, Request | None] = {}
         self._confirmed: dict[CandidateState, bool] = {}
+        self._is_settled: Callable[[CandidateState], bool] | None = None
         self._given = [
             deviation
             for eviction in case.evictions
@@ -135,6 +138,10 @@ class StateSearch:
                 refuted.clear()
         yield from refuted
 
+    def pass_over(self, is_settled: Callable[[CandidateState], bool]) -> None:
+        """From now on, run the greedy in no state that could not change the verdict if it did reproduce."""
+        self._is_settled = cache(is_settled)
+
     def nearby(self) -> Iterator[CandidateState]:
         """Yield the record, and then each state in which one write or a run of them was not yet seen."""
         yield self.record
@@ -149,13 +156,16 @@ class StateSearch:
         if self._could_be_confirmed and not any(map(self.is_confirmed, found)):
             yield from self._confirmed_among(pairs)
         if not (self.record in found and self.is_confirmed(self.record)):
-            yield from filterfalse(self.is_confirmed, self._states(filter(self.sieve.passes, singles)))
+            yield from filterfalse(self.is_confirmed, self._open_states(singles))
         if not found and not self.case.messages:
-            yield from self._states(filter(self.sieve.passes, pairs))
+            yield from self._open_states(pairs)
 
     def _confirmed_among(self, choices: Iterable[Sequence[Deviation]]) -> Iterator[CandidateState]:
-        likely = filter(self.sieve.passes, filter(self.sieve.may_be_confirmed, choices))
-        return filter(self.is_confirmed, self._states(likely))
+        return filter(self.is_confirmed, self._open_states(filter(self.sieve.may_be_confirmed, choices)))
+
+    def _open_states(self, choices: Iterable[Sequence[Deviation]]) -> Iterator[CandidateState]:
+        states = self._states(filter(self.sieve.passes, choices))
+        return (each for each in states if not (self._is_settled and self._is_settled(each)))
 
     @cached_property
     def sieve(self) -> Sieve:
@@ -239,17 +249,18 @@ class StateSearch:
     @cached_property
     def _unseen(self) -> list[Write]:
         """The writes just before the decision that Kueue may not have seen yet, the latest first."""
-        near = [each for each in self.case.earlier if (self.case.time - each.time).total_seconds() <= NEAR_S]
-        return [each for each in reversed(near) if bears_on(each, self.plain)][:_MOST_WRITES]
+        since = self.case.time - _NEAR
+        near = (each for each in reversed(self.case.earlier) if each.time >= since)
+        return list(islice((each for each in near if bears_on(each, self.plain)), _MOST_WRITES))
 
     @cached_property
     def _unwritten(self) -> list[Write]:
         """The admissions just after the decision, which Kueue may already have assumed in its cache."""
-        near = [each for each in self.case.later if (each.time - self.case.time).total_seconds() <= NEAR_S]
-        admissions = [each for each in near if each.event == "admission" and bears_on(each, self.plain)]
-        held = self.plain.snapshot.holding
+        until, held = self.case.time + _NEAR, self.plain.snapshot.holding
         others = self.case.victims | {self.plain.workload.key}
-        return [each for each in admissions if each.key not in others and not held(each.key)][:_MOST_WRITES]
+        near = (each for each in self.case.later if each.event == "admission" and each.time <= until)
+        new = (each for each in near if each.key not in others and not held(each.key))
+        return list(islice((each for each in new if bears_on(each, self.plain)), _MOST_WRITES))
 
 
 def bears_on(write: Write, request: Request) -> bool:

@@ -28,6 +28,8 @@ from reprieve.kueue.auditing.protections import protected_notes
 from reprieve.kueue.auditing.releases import release_doubts
 from reprieve.kueue.auditing.rescues import judged_as_rescue
 from reprieve.kueue.auditing.savings import Optimum, evictions_in, first_only, least_sparing, savings_of
+from reprieve.kueue.auditing.settled import SettledStates
+from reprieve.kueue.auditing.shortages import needs_an_eviction
 from reprieve.kueue.auditing.states import (
     CandidateState,
     StateSearch,
@@ -80,32 +82,52 @@ def _judged(
     first = next(remaining, None)
     if first is None:
         return _unexplained(decision, search), search.record
+    decision = updated(decision, replay="explained" if first.deviations else "reproduced")
+    if not _violations(first) and _is_one_needed_eviction(decision, first, config):
+        return _acquitted(_replayed(decision, search, first), first, config), first
     known = {} if _violations(first) else {first: Optimum.of(first, config, decision.victims)}
     is_acquitted = first in known and known[first].gain(known[first].anywhere) <= 0
     ranked = iter([first]) if is_acquitted else search.confirmed_first(chain([first], remaining))
     likeliest = next(ranked)
-    states, is_confirmed = chain([likeliest], ranked), search.is_confirmed(likeliest)
-    choice = likeliest.decision.greedy()
-    decision = updated(
-        decision,
-        replay="explained" if first.deviations else "reproduced",
-        explanation=explanation(likeliest),
-        already_evicted=[name for name in choice.victims if name not in search.case.victims],
-        flavors=choice.flavors,
-        corroborated=is_confirmed and any(each.shortages for each in search.case.messages),
-    )
+    states, decision = chain([likeliest], ranked), _replayed(decision, search, likeliest)
     if likeliest not in known and _violations(likeliest):
         decision, basis = _illegal(decision, [_violations(each) for each in states]), likeliest
     else:
-        decision, basis = _compared(decision, _optima(decision, states, known, config), config)
-    if decision.verdict in _ACCUSATIONS and search.case.messages and not is_confirmed:
+        decision, basis = _compared(decision, _optima(search, states, known, config), config)
+    if decision.verdict in _ACCUSATIONS and search.case.messages and not search.is_confirmed(likeliest):
         message = "What Kueue wrote on the preemptor fits none of the states that reproduce its choice."
         decision = doubted(decision, Notice(code="other-figures", message=message))
     return decision, basis
 
 
+def _replayed(decision: AuditedDecision, search: StateSearch, likeliest: CandidateState) -> AuditedDecision:
+    choice, case = likeliest.decision.greedy(), search.case
+    return updated(
+        decision,
+        states=1,
+        explanation=explanation(likeliest),
+        already_evicted=[name for name in choice.victims if name not in case.victims],
+        flavors=choice.flavors,
+        corroborated=search.is_confirmed(likeliest) and any(each.shortages for each in case.messages),
+    )
+
+
+def _is_one_needed_eviction(decision: AuditedDecision, state: CandidateState, config: AuditConfig) -> bool:
+    """Most decisions have one victim. Only a plan with none has fewer, and sums can rule that out."""
+    counts_victims = config.options.objective.measures[0] == "victims"
+    return counts_victims and len(decision.evictions) == 1 and needs_an_eviction(state.request)
+
+
+def _acquitted(decision: AuditedDecision, state: CandidateState, config: AuditConfig) -> AuditedDecision:
+    is_governed = any(each.spec.protections for each in state.request.snapshot.policies.all)
+    message = (
+        f"No legal plan {is_better(config)} without reaching a higher priority or the preemptor's own queue"
+    )
+    return concluded(decision, "optimal", message + (", or breaking a protection." if is_governed else "."))
+
+
 def _optima(
-    decision: AuditedDecision,
+    search: StateSearch,
     states: Iterable[CandidateState],
     known: dict[CandidateState, Optimum],
     config: AuditConfig,
@@ -114,11 +136,13 @@ def _optima(
     optima: list[Optimum] = []
     for state in states:
         carried = optima[0].carried_to(state) if optima and state not in known else None
-        optima.append(known.get(state) or carried or Optimum.of(state, config, decision.victims))
+        optima.append(known.get(state) or carried or Optimum.of(state, config, search.case.victims))
         if optima[-1].gain(optima[-1].open_to_kueue) <= 0:
             break
-        # Only the first state's plan is shown, so in the others ties need not be broken.
-        config = replace(config, options=first_only(config.options))
+        if len(optima) == 1:
+            search.pass_over(SettledStates(optima[0]))
+            # Only the first state's plan is shown, so in the others ties need not be broken.
+            config = replace(config, options=first_only(config.options))
     return optima
 
 
@@ -139,7 +163,7 @@ def _compared(
     verdict: Judgement
     if proven:
         kind = "smaller" if config.is_for_fewest else "better"
-        others = f" A {kind} plan exists in all {len(optima)} states that reproduce the choice."
+        others = f" A {kind} plan exists in every state that reproduces the choice."
         others += (
             "" if proven.state is likeliest.state else " This one is from the state in which least is spared."
         )
@@ -156,10 +180,7 @@ def _compared(
             f"with another {count(needed, 'eviction')} may have done."
         )
     else:
-        verdict = code = "optimal"
-        message = f"No legal plan {better} without reaching a higher priority or the preemptor's own queue"
-        is_governed = any(each.spec.protections for each in likeliest.state.request.snapshot.policies.all)
-        message += ", or breaking a protection." if is_governed else "."
+        return _acquitted(decision, likeliest.state, config), likeliest.state
     plan = alternative_of(shown, basis.evictions(shown)) if possible else None
     decision = updated(
         decision,
