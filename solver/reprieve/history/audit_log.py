@@ -62,8 +62,7 @@ class _Part:
         self.longest_pause = timedelta()
         self.clusters: set[str] = set()
         self._cloud = cloud_of(source.first)
-        self._versions: list[int] = []
-        """The first and the latest resourceVersion that were read."""
+        self._first_version = self._last_version = 0
         self._cut: tuple[HistoryGap, LoggedEvent] | None = None
 
     def read(self, tick: Callable[[], None]) -> None:
@@ -75,7 +74,7 @@ class _Part:
                 self._take(logged, place)
             if count % _RECORDS_PER_TICK == 0:
                 tick()
-        first, last = self._versions or (0, 0)
+        first, last = self._first_version, self._last_version
         newest_first = (self._first, first) > (self._time, last)
         self._journal.end_part(self._index, self.start, min(first, last), newest_first)
 
@@ -112,7 +111,7 @@ class _Part:
             version = version_of(write.manifest, place)
             self._add(self._packed(write, version, place), logged)
             if version:
-                self._versions = [*(self._versions[:1] or [version]), version]
+                self._first_version, self._last_version = self._first_version or version, version
             if logged.cluster and str(write.manifest.get("apiVersion")).startswith(KUEUE):
                 self.clusters.add(logged.cluster.lower())
 
@@ -130,12 +129,22 @@ class _Part:
         )
 
     def _move_to(self, logged: LoggedEvent) -> None:
-        times = logged.event.get("stageTimestamp"), logged.event.get("requestReceivedTimestamp"), logged.time
-        if time := next(filter(None, map(moment_of, times)), None):
-            if self._first == _EPOCH:
-                self.start = self._first = self._time = time
-            self.longest_pause = max(self.longest_pause, abs(time - self._time))
-            self.start, self.end, self._time = min(self.start, time), max(self.end, time), time
+        time = (
+            moment_of(logged.event.get("stageTimestamp"))
+            or moment_of(logged.event.get("requestReceivedTimestamp"))
+            or moment_of(logged.time)
+        )
+        if time is None:
+            return
+        if self._first is _EPOCH:
+            self.start = self._first = self._time = time
+        if (pause := abs(time - self._time)) > self.longest_pause:
+            self.longest_pause = pause
+        if time < self.start:
+            self.start = time
+        if time > self.end:
+            self.end = time
+        self._time = time
 
     def _bodiless(self, lost: LostWrite, logged: LoggedEvent, place: str) -> HistoryGap:
         if lost.is_truncated or logged.is_cut:
@@ -216,23 +225,19 @@ def _in_stored_order(
 
     A write that changes nothing shows its object's old version, so it may leave before all that wait.
     """
-    heap: list[tuple[Position, int, Revision | HistoryGap]] = []
+    heap: list[tuple[int, int, int, Revision | HistoryGap]] = []
     times: OrderedDict[int, datetime] = OrderedDict()
 
-    def earliest() -> datetime:
-        return next(iter(times.values()))
-
-    def release() -> Revision | HistoryGap:
-        time = earliest()
-        _, number, step = heapq.heappop(heap)
+    def release(earliest: datetime) -> Revision | HistoryGap:
+        _, _, number, step = heapq.heappop(heap)
         del times[number]
-        step.time = time if time > _EPOCH else None
+        step.time = earliest if earliest > _EPOCH else None
         return step
 
     for number, (time, step) in enumerate(steps):
-        heapq.heappush(heap, (step.position, number, step))
-        times[number] = time
-        while heap and earliest() < time - _DISORDER:
-            yield release()
+        heapq.heappush(heap, (*step.position, number, step))
+        times[number], settled = time, time - _DISORDER
+        while heap and (earliest := next(iter(times.values()))) < settled:
+            yield release(earliest)
     while heap:
-        yield release()
+        yield release(next(iter(times.values())))

@@ -99,10 +99,7 @@ def change_of(
     if entry is None:
         return None
     version, model = version_of(manifest, origin), entry.model
-    owners, counts = (
-        _mappings(metadata.get("ownerReferences")),
-        model.evictions if isinstance(model, Workload) else (),
-    )
+    owners = _mappings(metadata.get("ownerReferences"))
     managed = {str(each.get("time")) for each in _mappings(metadata.get("managedFields"))}
     return Revision(
         position=(after[0], 1) if version is None else (version, 0),
@@ -116,8 +113,13 @@ def change_of(
         stamp=stamp_of(model, *filter(None, map(moment_of, managed))),
         agent=agent,
         owner=str(owners[0].get("name", "")) if owners else "",
-        times_evicted=sum(each.count for each in counts) if counts else None,
+        times_evicted=times_evicted(model),
     )
+
+
+def times_evicted(model: Model) -> int | None:
+    counts = model.evictions if isinstance(model, Workload) else ()
+    return sum(each.count for each in counts) if counts else None
 
 
 def stamp_of(model: Model, *more: datetime) -> datetime | None:

@@ -17,13 +17,16 @@ _IN_MEMORY = 32 << 20
 """Lines that fit in so many bytes never touch the disk."""
 _BATCH = 1000
 """How many rows are handed to the database at a time."""
+_MOST_REMEMBERED = 10_000
+"""Bounds the objects whose last write is remembered, to tell whether the next one only repeats it."""
 _SCHEMA = """
     PRAGMA journal_mode = OFF;
-    CREATE TABLE writes (time, part, object, request, is_whole, offset, size);
+    CREATE TABLE writes (time, part, object, request, is_whole, is_repeat, offset, size);
     CREATE TABLE parts (part PRIMARY KEY, start, version, direction);
 """
 _IN_ORDER = """
-    CREATE TABLE sequence AS SELECT object, is_whole, offset, size FROM writes AS one JOIN parts USING (part)
+    CREATE TABLE sequence AS SELECT object, is_whole, is_repeat, offset, size
+    FROM writes AS one JOIN parts USING (part)
     WHERE is_whole OR request IS NULL
         OR request NOT IN (SELECT request FROM writes WHERE is_whole AND request IS NOT NULL)
     ORDER BY time, start, version, part, one.rowid * direction;
@@ -44,6 +47,14 @@ class PackedWrite(Struct, array_like=True):
     agent: str
 
 
+class _Stored(Struct):
+    """A version of an object as one part showed it, and where it stands in the file."""
+
+    version: tuple[int, str]
+    time: datetime
+    place: tuple[int, int]
+
+
 JournalLine = PackedWrite | HistoryGap
 _write_in = msgpack.Decoder(PackedWrite).decode
 
@@ -57,18 +68,38 @@ class Journal:
     def __init__(self, database: sqlite3.Connection, file: IO[bytes]) -> None:
         self._database, self._file, self._end = database, file, 0
         self._rows: list[tuple[object, ...]] = []
+        self._last: dict[str, _Stored] = {}
         database.executescript(_SCHEMA)
 
     def add(self, part: int, time: datetime, line: JournalLine, request: str | None = None) -> None:
         """`request` is the audit ID."""
         if isinstance(line, PackedWrite):
-            name, size = f"{line.kind} {line.key}", self._file.write(msgpack.encode(line))
+            name = f"{line.kind} {line.key}"
+            is_repeat, (offset, size) = self._stored_once(name, part, line)
         else:
-            name, size = "", self._file.write(pickle.dumps((time, line)))
-        self._rows.append((time.timestamp(), part, name, request, bool(name), self._end, size))
-        self._end += size
+            name, is_repeat, (offset, size) = "", False, self._written(pickle.dumps((time, line)))
+        # Integers are far quicker to bind than booleans.
+        self._rows.append((time.timestamp(), part, name, request, +bool(name), +is_repeat, offset, size))
         if len(self._rows) >= _BATCH:
             self._flush()
+
+    def _stored_once(self, name: str, part: int, write: PackedWrite) -> tuple[bool, tuple[int, int]]:
+        """A write that changes nothing, as most to a queue's status do, shares the text of the one before."""
+        last, version = self._last.get(name), (part, write.version)
+        if write.is_removal or not write.version:
+            self._last.pop(name, None)
+            return False, self._written(msgpack.encode(write))
+        if last and last.version == version and last.time < write.time:
+            return True, last.place
+        if len(self._last) >= _MOST_REMEMBERED:
+            self._last.clear()
+        self._last[name] = stored = _Stored(version, write.time, self._written(msgpack.encode(write)))
+        return False, stored.place
+
+    def _written(self, text: bytes) -> tuple[int, int]:
+        offset = self._end
+        self._end += self._file.write(text)
+        return offset, len(text)
 
     def end_part(self, part: int, start: datetime, version: int, newest_first: bool) -> None:
         """Where a part starts, and which way it runs, settles the order of lines that share a time."""
@@ -81,14 +112,14 @@ class Journal:
         self._database.executescript(_IN_ORDER)
         if self._database.execute("SELECT 1 FROM sequence WHERE NOT is_whole").fetchone():
             self._database.execute("CREATE INDEX by_object ON sequence (object)")
-        return self._select("ORDER BY rowid")
+        return self._select("WHERE NOT is_repeat ORDER BY rowid")
 
     def next_whole(self, name: str, after: int) -> PackedWrite | None:
         found = self._select("WHERE object = ? AND rowid > ? ORDER BY rowid LIMIT 1", name, after)
         return next((line for _, _, line in found if isinstance(line, PackedWrite)), None)
 
     def _flush(self) -> None:
-        self._database.executemany("INSERT INTO writes VALUES (?,?,?,?,?,?,?)", self._rows)
+        self._database.executemany("INSERT INTO writes VALUES (?,?,?,?,?,?,?,?)", self._rows)
         self._rows.clear()
 
     def _select(self, clause: str, *values: object) -> Iterator[tuple[int, datetime, JournalLine]]:

@@ -29,6 +29,8 @@ _NAMES = re.compile(r"\.(ya?ml|(nd)?jsonl?|log)([.-][0-9-]+)?(\.gz)?$|^[0-9]{6}\
 _WATCH_TYPES = ("ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR")
 _HEAD_LINES = 5
 """How many lines at the top of a file are read to tell what it holds."""
+_LINES_PER_POSITION = 64
+"""How many lines are read between two updates of `bytes_read`, each of which is a system call."""
 
 
 @dataclass
@@ -80,7 +82,9 @@ class Source:
             try:
                 stream = unpacked(raw)
                 while line := stream.readline(limits.OBJECT_BYTES + 1):
-                    number, self.bytes_read = number + 1, raw.tell()
+                    number += 1
+                    if number % _LINES_PER_POSITION == 0:
+                        self.bytes_read = raw.tell()
                     if limited and len(line) > limits.OBJECT_BYTES:
                         limit = f"one record is larger than the limit of {limits.OBJECT_BYTES >> 20} MiB"
                         raise InputError(limit, object=f"line {number}")

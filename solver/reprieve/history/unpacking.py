@@ -1,31 +1,30 @@
 """This module turns an audit log's writes into revisions, and validates only what a write has changed.
 
-Most writes change nothing but an object's conditions, or the counters in a queue's status.
+Most writes change nothing but a Workload's status, or the counters in a queue's.
 """
 
 from dataclasses import replace
-from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec import DecodeError, Raw, Struct
 from msgspec.json import Decoder
 
-from reprieve.history.changes import Position, Revision, change_of, mapping, stamp_of
+from reprieve.history.changes import Position, Revision, change_of, mapping, stamp_of, times_evicted
 from reprieve.history.journal import PackedWrite
+from reprieve.history.statuses import changed_fields
 from reprieve.reading import limits
-from reprieve.reading.decoding import model_of, parsed, without_nulls
+from reprieve.reading.decoding import parsed
 from reprieve.store import Entry
-from reprieve_models import InputError
-from reprieve_models.kubernetes import Condition, Object
+from reprieve_models.kubernetes import Object
 
 COUNTERS = (
     *("admittedWorkloads", "pendingWorkloads", "reservingWorkloads"),
     *("flavorsReservation", "flavorsUsage", "flavorUsage"),
 )
 """The fields of a queue's status that no model reads."""
+_BOOKKEEPING = ("resourceVersion", "managedFields", "finalizers")
 _KINDS = ("Workload", "ClusterQueue", "LocalQueue", "Cohort")
 """The kinds that are written most."""
-_NO_CONDITIONS = Raw(b"[]")
 
 
 class _Sections(Struct):
@@ -41,11 +40,10 @@ class _Last(NamedTuple):
     """An object's last revision, and the text of all in it that would have to be validated again."""
 
     revision: Revision
-    lasting: _Sections
-    conditions: Raw
+    text: _Sections
 
 
-_sections_in, _items_in = Decoder(_Sections).decode, Decoder(list[Raw]).decode
+_sections_in = Decoder(_Sections).decode
 
 
 class Unpacker:
@@ -56,51 +54,51 @@ class Unpacker:
 
     def revision(self, write: PackedWrite, after: Position) -> Revision | None:
         """Return None for a kind that we do not read. `after` is the highest position before it."""
-        try:
-            return self._revision(write, after)
-        except RecursionError:
-            raise limits.too_deep().within(file=write.place) from None
-
-    def _revision(self, write: PackedWrite, after: Position) -> Revision | None:
         name = write.kind, write.key
         last = self._last.pop(name, None)
-        if write.is_removal or not (parts := _parts_of(write)):
-            return _in_full(write, after)
-        lasting, conditions = parts
-        is_alike = last and last.lasting == lasting and not write.is_creation
-        revision = (last and is_alike and _revised(last, write, conditions)) or _in_full(write, after)
+        try:
+            if write.is_removal or not (text := _sections_of(write)):
+                return _in_full(write, after)
+            revision = (last and _revised(last, write, text)) or _in_full(write, after)
+        except RecursionError:
+            raise limits.too_deep().within(file=write.place) from None
         if revision:
-            self._last[name] = _Last(revision, lasting, conditions)
+            self._last[name] = _Last(revision, text)
         return revision
 
 
-def _parts_of(write: PackedWrite) -> tuple[_Sections, Raw] | None:
-    """Split an object's text into what seldom changes, and its conditions."""
+def _sections_of(write: PackedWrite) -> _Sections | None:
+    """Split an object's text into fields, and leave out some that change often and that no model reads."""
     if write.kind not in _KINDS or not write.version:
         return None
     try:
-        lasting = _sections_in(write.source)
+        text = _sections_in(write.source)
     except DecodeError:
         return None
-    lasting.metadata.pop("resourceVersion", None)
-    lasting.metadata.pop("managedFields", None)
+    for name in _BOOKKEEPING:
+        text.metadata.pop(name, None)
     for name in COUNTERS if write.kind != "Workload" else ():
-        lasting.status.pop(name, None)
-    return lasting, lasting.status.pop("conditions", _NO_CONDITIONS)
+        text.status.pop(name, None)
+    return text
 
 
-def _revised(last: _Last, write: PackedWrite, conditions: Raw) -> Revision | None:
-    """Return the last revision with other conditions, or None if those need the full reading."""
-    old, entry = last.revision, last.revision.entry
-    if entry is None or entry.ignored or not isinstance(model := entry.model, Object):
+def _revised(last: _Last, write: PackedWrite, text: _Sections) -> Revision | None:
+    """Return the last revision with another status, or None if the write needs the full reading."""
+    (old, earlier), entry = last, last.revision.entry
+    if write.is_creation or entry is None or entry.ignored or not isinstance(model := entry.model, Object):
         return None
-    stamp, version = old.stamp, int(write.version)
-    if conditions != last.conditions:
-        try:
-            model = replace(model, conditions=tuple(map(_condition, map(bytes, _items_in(conditions)))))
-        except (DecodeError, InputError):
+    if (
+        text.spec != earlier.spec
+        or text.metadata != earlier.metadata
+        or text.apiVersion != earlier.apiVersion
+    ):
+        return None
+    stamp, evicted, version = old.stamp, old.times_evicted, int(write.version)
+    if text.status != earlier.status:
+        if (fields := changed_fields(write.kind, text.apiVersion, earlier.status, text.status)) is None:
             return None
-        stamp = stamp_of(model)
+        model = replace(model, **fields)
+        stamp, evicted = stamp_of(model), times_evicted(model)
     return Revision(
         position=(version, 0),
         kind=old.kind,
@@ -110,14 +108,9 @@ def _revised(last: _Last, write: PackedWrite, conditions: Raw) -> Revision | Non
         version=version,
         stamp=stamp,
         owner=old.owner,
-        times_evicted=old.times_evicted,
+        times_evicted=evicted,
         agent=write.agent,
     )
-
-
-@lru_cache(maxsize=4096)
-def _condition(text: bytes) -> Condition:
-    return model_of(Condition, without_nulls(text))
 
 
 def _in_full(write: PackedWrite, after: Position) -> Revision | None:
