@@ -52,8 +52,10 @@ class Object:
 
     def has(self, kind: str) -> bool:
         """Whether the condition of this type is true."""
-        condition = self.condition(kind)
-        return condition is not None and condition.holds
+        for condition in self.conditions:
+            if condition.type == kind:
+                return condition.holds
+        return False
 
     def times(self) -> list[datetime]:
         """Return the past moments that this object records."""

@@ -279,6 +279,8 @@ class Workload(Namespaced):
     @property
     def closed_gates(self) -> list[str]:
         """The preemption gates that the status does not show open."""
+        if not self.preemption_gates:
+            return []
         opened = {each.name for each in self.gate_positions if each.position == "Open"}
         return [each.name for each in self.preemption_gates if each.name not in opened]
 

@@ -76,13 +76,15 @@ class SharedMap(Mapping[str, _V]):
         fresh: dict[int, dict[str, _V]] = {}
         for key, value in changes.items():
             index = hash(key) % self._SHARDS
+            if value is None and key not in self._shards.get(index, ()):
+                continue
             if index not in fresh:
                 fresh[index] = dict(self._shards.get(index, ()))
             if value is None:
-                fresh[index].pop(key, None)
+                del fresh[index][key]
             else:
                 fresh[index][key] = value
-        return SharedMap({**self._shards, **fresh})
+        return SharedMap({**self._shards, **fresh}) if fresh else self
 
 
 def _shared_map(items: dict[str, _V]) -> SharedMap[_V]:
@@ -195,7 +197,8 @@ class Store:
         return self.kinds.get(kind, {})
 
     def get(self, kind: str, key: str, model: type[_M]) -> _M | None:
-        entry = self.entries(kind).get(key)
+        entries = self.kinds.get(kind)
+        entry = None if entries is None else entries.get(key)
         return entry.model if entry and isinstance(entry.model, model) else None
 
     def models(self, kind: str, model: type[_M]) -> dict[str, _M]:

@@ -5,7 +5,9 @@ but never drop a useful one. They read only costs and limits, so they hold for a
 """
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from math import ceil
+from operator import and_
 from typing import NamedTuple
 
 import numpy as np
@@ -67,46 +69,57 @@ def narrow(pool: CandidatePool, budget: Budget, passes_off: frozenset[str]) -> C
     if any(left < cost.least for cost, left in budget):
         return None
     if budget and UNAFFORDABLE not in passes_off:
-        keep = np.logical_and.reduce([cost.each[pool.rows] <= left for cost, left in budget])
-        if not keep.all():
+        keep = reduce(and_, [cost.each[pool.rows] <= left for cost, left in budget])
+        if np.count_nonzero(keep) < len(keep):
             pool = pool.only(keep)
+    if not can_cover(pool):
+        return None
     for cost, left in budget:
-        if not can_cover(pool):
-            return None
         if cost.summed and len(pool.cover) and TOO_SMALL not in passes_off:
-            pool = _drop_too_small(pool, cost.each[pool.rows], left)
-    return pool if can_cover(pool) else None
+            keep = _large_enough(pool, cost.each[pool.rows], left)
+            if (
+                keep is not None
+                and np.count_nonzero(keep) < len(keep)
+                and not can_cover(pool := pool.only(keep))
+            ):
+                return None
+    return pool
 
 
 def can_cover(pool: CandidatePool) -> bool:
     return bool(min(np.add.reduce(pool.cover, axis=1).tolist(), default=1) >= 1 - MARGIN)
 
 
-def _drop_too_small(pool: CandidatePool, each: Ints, left: int) -> CandidatePool:
-    if each.sum() <= left:
-        return pool
-    if 2 * each.min() > left:
-        return pool.only(pool.cover.min(axis=0) >= 1 - MARGIN)
-    least, penalty = _fractional_cover(pool.cover, each)
-    return pool.only((least[:, None] + penalty).max(axis=0) <= left)
+def _large_enough(pool: CandidatePool, each: Ints, left: int) -> Bools | None:
+    """Mark the candidates with which a plan may stay within what is left. None stands for all."""
+    if np.add.reduce(each) <= left:
+        return None
+    keep: Bools
+    if 2 * np.minimum.reduce(each) > left:
+        keep = np.minimum.reduce(pool.cover) >= 1 - MARGIN
+    else:
+        least, excess = _fractional_cover(pool.cover, each)
+        keep = np.maximum.reduce(least[:, None] + np.maximum(excess, 0) * (1 - MARGIN)) <= left
+    return keep
 
 
 def _fractional_cover(cover: Floats, each: Ints) -> tuple[Floats, Floats]:
     """Price each shortage as if victims could be split.
 
     Return the least cost of ending each one, and how much more it costs with each candidate taken
-    whole. This is a Lagrangian bound: any price gives a true one, and the break-even price the best.
+    whole, where that is positive. This is a Lagrangian bound: any price gives a true one, and the
+    break-even price the best.
     """
     if len(cover) > 1:
-        cover = np.vstack([cover, cover.mean(axis=0)])
+        cover = np.concatenate([cover, np.add.reduce(cover, keepdims=True) / len(cover)])
     ratio = np.divide(each, cover, out=np.full(cover.shape, np.inf), where=cover > 0)
     line = np.arange(len(cover))
     order = ratio.argsort(axis=1, kind="stable")
     reached = cover[line[:, None], order].cumsum(axis=1) >= 1 - MARGIN
     price = ratio[line, order[line, reached.argmax(axis=1)]]
     excess = each - price[:, None] * cover
-    gain = np.minimum(excess, 0).sum(axis=1)
-    return price * (1 - 4 * MARGIN) + gain * (1 + MARGIN), np.maximum(excess, 0) * (1 - MARGIN)
+    gain = np.add.reduce(np.minimum(excess, 0), axis=1)
+    return price * (1 - 4 * MARGIN) + gain * (1 + MARGIN), excess
 
 
 def lower_bound(pool: CandidatePool, cost: Cost) -> int:

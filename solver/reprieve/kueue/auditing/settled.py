@@ -10,7 +10,6 @@ from reprieve.kueue.auditing.protections import keeps_protections
 from reprieve.kueue.auditing.savings import Optimum
 from reprieve.kueue.auditing.sieve import are_of_others
 from reprieve.kueue.auditing.states import CandidateState
-from reprieve.kueue.greedy import admits_whatever_fits
 
 
 class SettledStates:
@@ -42,7 +41,12 @@ class SettledStates:
         Without nodes or a PreemptionConfig, each victim holds the flavor that the preemptor takes.
         """
         request, victims = self._first.request, self._optimum.victims
-        if request.queue.preemption_config or not admits_whatever_fits(request) or request.scans[1:]:
+        if (
+            request.queue.preemption_config
+            or request.needs_nodes
+            or request.spare_pods
+            or len(request.scans) != 1
+        ):
             return False
         chosen = list(filter(None, map(request.snapshot.holding, self._first.decision.greedy().victims)))
         flavors = ({flavor for flavor, _ in each.usage} for each in chosen if each.name in victims)
