@@ -4,7 +4,7 @@ A log is read once to put its writes in order, and many of them turn out to repe
 reading takes only the fields that `writes` and `audit_log` look at.
 """
 
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 from msgspec import DecodeError, Raw
 from msgspec.json import Decoder
@@ -23,6 +23,13 @@ class _Request(TypedDict, total=False):
     dryRun: Any
 
 
+class _Status(TypedDict, total=False):
+    code: Any
+
+
+_Annotations = TypedDict("_Annotations", {"audit.k8s.io/truncated": Any}, total=False)
+
+
 class _Event(TypedDict, total=False):
     auditID: Any
     verb: Any
@@ -30,8 +37,8 @@ class _Event(TypedDict, total=False):
     requestURI: Any
     userAgent: Any
     objectRef: Any
-    annotations: Any
-    responseStatus: Any
+    annotations: _Annotations | None
+    responseStatus: _Status | None
     stageTimestamp: Any
     requestReceivedTimestamp: Any
     requestObject: _Request | list[Raw] | None
@@ -66,7 +73,7 @@ def outlined(line: bytes) -> dict[str, Any] | None:
     if not line.isascii():
         return None
     try:
-        event: dict[str, Any] = dict(_event_in(line))
+        event = cast("dict[str, Any]", _event_in(line))
         outline = Outline(_head_of(event["responseObject"]))
     except (DecodeError, KeyError, RecursionError):
         return None

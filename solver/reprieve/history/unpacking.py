@@ -3,7 +3,6 @@
 Most writes change nothing but a Workload's status, or the counters in a queue's.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 from msgspec import DecodeError, Raw, Struct
@@ -16,6 +15,7 @@ from reprieve.reading import limits
 from reprieve.reading.decoding import parsed
 from reprieve.store import Entry
 from reprieve_models.kubernetes import Object
+from reprieve_models.record import with_fields
 
 COUNTERS = (
     *("admittedWorkloads", "pendingWorkloads", "reservingWorkloads"),
@@ -97,7 +97,7 @@ def _revised(last: _Last, write: PackedWrite, text: _Sections) -> Revision | Non
     if text.status != earlier.status:
         if (fields := changed_fields(write.kind, text.apiVersion, earlier.status, text.status)) is None:
             return None
-        model = replace(model, **fields)
+        model = with_fields(model, fields)
         stamp, evicted = stamp_of(model), times_evicted(model)
     return Revision(
         position=(version, 0),

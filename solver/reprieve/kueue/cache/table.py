@@ -112,9 +112,10 @@ class Table:
         table, size = Table(self.tree, own, holdings), len(self.holdings)
         stays = np.ones(size, dtype=bool)
         stays[gone] = False
-        order = stays.nonzero()[0]
-        if added:
-            order = np.insert(order, places, range(size, size + len(added)))
+        is_old = np.ones(len(holdings), dtype=bool)
+        is_old[[place + shift for shift, place in enumerate(places)]] = False
+        order = np.empty(len(holdings), dtype=np.int64)
+        order[is_old], order[~is_old] = stays.nonzero()[0], np.arange(size, size + len(added))
         table._patch = _Patch(self._all_columns(), added, order)
         return table
 
