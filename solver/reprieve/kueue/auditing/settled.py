@@ -4,26 +4,60 @@ An accusation has to hold in every state that reproduces Kueue's choice. Where t
 is held to the same terms, it does not matter whether the state reproduces.
 """
 
+from collections.abc import Sequence
+
 from reprieve.contract.reporting import choice_of
-from reprieve.kueue.auditing.deviations import versions_of
+from reprieve.kueue.auditing.cases import workload_of
+from reprieve.kueue.auditing.deviations import Deviation, first_flavor_of, versions_of
 from reprieve.kueue.auditing.protections import keeps_protections
 from reprieve.kueue.auditing.savings import Optimum
 from reprieve.kueue.auditing.sieve import are_of_others
 from reprieve.kueue.auditing.states import CandidateState
+from reprieve.kueue.cache.snapshot import Snapshot
+from reprieve.store import Entry
 
 
 class SettledStates:
-    """The test of whether an optimum would be carried to a state, should that state reproduce the choice."""
+    """The states to which an optimum would be carried, should they reproduce the choice."""
 
-    def __init__(self, optimum: Optimum) -> None:
-        self._optimum, self._first = optimum, optimum.state
+    def __init__(self, optimum: Optimum, recorded: Snapshot) -> None:
+        self._optimum, self._first, self._recorded = optimum, optimum.state, recorded
         plans = [optimum.same] if optimum.anywhere is optimum.same else [optimum.same, optimum.anywhere]
         self._plans = [(plan, choice_of(plan)) for plan in plans]
         self._parties = {*optimum.victims, *(each.name for plan in plans for each in plan.victims)}
         self._applies = all(choice.admits for _, choice in self._plans) and self._victims_fix_the_terms()
+        self._flavors = {name for plan in plans for each in plan.flavors.values() for name in each.values()}
+        self._known: dict[object, bool] = {self._key(self._first.deviations): self._applies}
 
-    def __call__(self, state: CandidateState) -> bool:
-        if not (self._applies and _differs_in_workloads(state)):
+    def are_known(self, deviations: Sequence[Deviation]) -> bool:
+        """Whether a state is settled because one that is alike was, which spares building it."""
+        return self._applies and self._known.get(self._key(deviations), False)
+
+    def __contains__(self, state: CandidateState) -> bool:
+        if not self._applies:
+            return False
+        if (key := self._key(state.deviations)) not in self._known:
+            self._known[key] = self._check(state)
+        return self._known[key]
+
+    def _key(self, deviations: Sequence[Deviation]) -> object:
+        versions = versions_of(deviations).items()
+        bearing = frozenset((name, id(entry)) for name, entry in versions if self._bears(*name, entry))
+        return bearing, bool(self._plans[1:] and first_flavor_of(deviations))
+
+    def _bears(self, kind: str, key: str, entry: Entry | None) -> bool:
+        """Without fair sharing or a policy, no rule reads a Workload in flavors that no plan takes."""
+        recorded = self._recorded
+        if kind != "Workload" or recorded.settings.strategies or recorded.policies:
+            return True
+        if key in self._parties or key == self._first.request.workload.key:
+            return True
+        admissions = [each.admission for each in (recorded.workload(key), workload_of(entry)) if each]
+        assigned = (each for one in admissions if one for each in one.pod_set_assignments)
+        return any(not self._flavors.isdisjoint(each.flavors.values()) for each in assigned)
+
+    def _check(self, state: CandidateState) -> bool:
+        if not _differs_in_workloads(state):
             return False
         if self._plans[1:] and bool(state.first_flavor) != self._optimum.skipped:
             return False

@@ -5,10 +5,10 @@ that it looks for, so a wide one would excuse anything. It therefore departs fro
 named ways, within a few seconds, and drops the states that Kueue's own figures refute.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
-from functools import cache
 from itertools import combinations, filterfalse, islice
+from typing import Protocol
 
 from reprieve.common.lazy import cached_property
 from reprieve.kueue.auditing.cases import AuditCase, Versions, Write, workload_of
@@ -99,6 +99,14 @@ class CandidateState:
         return self._lacked or Shortages(self.request, self.request.full_counts).found(self.first_flavor, {})
 
 
+class Settled(Protocol):
+    """The states that could not change the verdict if they did reproduce the choice."""
+
+    def are_known(self, deviations: Sequence[Deviation]) -> bool: ...
+
+    def __contains__(self, state: CandidateState, /) -> bool: ...
+
+
 class StateSearch:
     """This is the search for the states near the recorded one in which Kueue chooses the recorded victims."""
 
@@ -108,7 +116,8 @@ class StateSearch:
         self._built: dict[tuple[int, ...], CandidateState | None] = {}
         self._requests: dict[object, Request | None] = {}
         self._confirmed: dict[CandidateState, bool] = {}
-        self._is_settled: Callable[[CandidateState], bool] | None = None
+        self.settled: Settled | None = None
+        """Once this is set, the search passes over its states."""
         self._given = [
             deviation
             for eviction in case.evictions
@@ -138,14 +147,11 @@ class StateSearch:
                 refuted.clear()
         yield from refuted
 
-    def pass_over(self, is_settled: Callable[[CandidateState], bool]) -> None:
-        """From now on, run the greedy in no state that could not change the verdict if it did reproduce."""
-        self._is_settled = cache(is_settled)
-
     def nearby(self) -> Iterator[CandidateState]:
         """Yield the record, and then each state in which one write or a run of them was not yet seen."""
         yield self.record
-        yield from self._states([deviation] for deviation in self._deviations if deviation.versions)
+        singles = ([*self._given, each] for each in self._deviations if each.versions)
+        yield from filter(None, map(self._state, singles))
 
     def _candidates(self, found: Sequence[CandidateState]) -> Iterator[CandidateState]:
         """How far the search goes depends on what it has `found` so far."""
@@ -161,11 +167,20 @@ class StateSearch:
             yield from self._open_states(pairs)
 
     def _confirmed_among(self, choices: Iterable[Sequence[Deviation]]) -> Iterator[CandidateState]:
-        return filter(self.is_confirmed, self._open_states(filter(self.sieve.may_be_confirmed, choices)))
+        return filter(self.is_confirmed, self._open_states(choices, to_confirm=True))
 
-    def _open_states(self, choices: Iterable[Sequence[Deviation]]) -> Iterator[CandidateState]:
-        states = self._states(filter(self.sieve.passes, choices))
-        return (each for each in states if not (self._is_settled and self._is_settled(each)))
+    def _open_states(
+        self, choices: Iterable[Sequence[Deviation]], to_confirm: bool = False
+    ) -> Iterator[CandidateState]:
+        """Yield the states that only the greedy can rule out. The cheapest tests come first."""
+        for choice in choices:
+            deviations = [*self._given, *choice]
+            if self.settled and self.settled.are_known(deviations):
+                continue
+            if (to_confirm and not self.sieve.may_be_confirmed(choice)) or not self.sieve.passes(choice):
+                continue
+            if (state := self._state(deviations)) and not (self.settled and state in self.settled):
+                yield state
 
     @cached_property
     def sieve(self) -> Sieve:
@@ -205,9 +220,6 @@ class StateSearch:
     def _leaving(self) -> set[str]:
         """Those whose eviction may have been issued and not yet seen, or would have failed."""
         return {each.key for each in self._unseen if each.event in ("eviction", "removal")}
-
-    def _states(self, choices: Iterable[Sequence[Deviation]]) -> Iterator[CandidateState]:
-        return filter(None, (self._state([*self._given, *deviations]) for deviations in choices))
 
     def _state(self, deviations: Sequence[Deviation]) -> CandidateState | None:
         if (key := tuple(map(id, deviations))) not in self._built:

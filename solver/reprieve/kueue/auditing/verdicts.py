@@ -140,7 +140,7 @@ def _optima(
         if optima[-1].gain(optima[-1].open_to_kueue) <= 0:
             break
         if len(optima) == 1:
-            search.pass_over(SettledStates(optima[0]))
+            search.settled = SettledStates(optima[0], search.plain.snapshot)
             # Only the first state's plan is shown, so in the others ties need not be broken.
             config = replace(config, options=first_only(config.options))
     return optima
