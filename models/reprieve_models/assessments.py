@@ -21,6 +21,7 @@ class Harm(Result):
     top_wait_s: float = Field(description="The same for the top priority. It is 0 if priorities are equal")
     mean_delay_s: float
     unfinished: float
+    longest_wait_s: float = Field(default=0.0, description="The longest of the waits behind `wait_s`")
 
 
 class AssessedOption(Result):

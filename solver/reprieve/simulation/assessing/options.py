@@ -18,6 +18,12 @@ _NAME = "default"
 """The name of our PreemptionPolicy, unless the cluster has one for all queues, which it then replaces."""
 _WAITS_PER_GPU_HOUR = ("5m", "20m", "80m", "6h")
 """The settings of patience that are tried. Each waits about four times as long as the one before."""
+_LONG_PATIENCE = {"160m": 0.25, "320m": 0.1}
+"""The settings that wait longer for lost work, each with a lower cost of an eviction itself.
+
+Most holds are for cheap plans, and those stay short. A few costly plans lose most of the work.
+"""
+_LONG_HOLD = "24h"
 _ALWAYS = "168h"
 """A wait for each GPU-hour that is so long that every hold lasts as long as it may."""
 
@@ -89,6 +95,9 @@ def policy_options(
         for wait in _WAITS_PER_GPU_HOUR:
             patience = {"waitPerGpuHour": wait}
             specs[f"{objective}, patience {wait}"] = {"objective": objective, "patience": patience}
+        for wait, cost in _LONG_PATIENCE.items():
+            long = {"waitPerGpuHour": wait, "evictionCost": cost, "maxHold": _LONG_HOLD}
+            specs[f"{objective}, long patience {wait}"] = {"objective": objective, "patience": long}
         if hold := as_typed(int(limits.max_wait_s)):
             patience = {"waitPerGpuHour": _ALWAYS, "maxHold": hold, "topMaxHold": hold}
             specs[f"{objective}, fixed delay {hold}"] = {"objective": objective, "patience": patience}

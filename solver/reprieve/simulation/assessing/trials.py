@@ -133,6 +133,7 @@ class Tried:
             top_wait_s=self.mean(lambda each: each.top_wait_s),
             mean_delay_s=self.mean(lambda each: each.total.mean_delay_s),
             unfinished=self.mean(lambda each: each.total.unfinished - each.total.withdrawn),
+            longest_wait_s=self.mean(lambda each: max(each.waits, default=0.0)),
         )
 
     @property

@@ -20,6 +20,11 @@ from reprieve_models.assessments import (
 )
 
 _HEADINGS = (">Evictions", ">Lost GPU-hours", ">Wait within quota, p95", ">Mean delay")
+_WAITS = {
+    "wait_s": "The wait of jobs within quota at p95",
+    "longest_wait_s": "The longest wait of a job within quota",
+    "top_wait_s": "The wait of the top priority at p95",
+}
 _INVENTED = {"drawn-priorities": "priorities", "queues": "quotas"}
 """The assumptions that matter enough to stand beside the headline."""
 
@@ -94,7 +99,10 @@ def sections(report: Assessment) -> Iterator[Section]:
 
 def options(report: Assessment) -> ReportTable:
     rows = [_row(each.name, each.earlier) for each in report.options if each.earlier]
-    note = "Patience is named by what a job of one GPU waits for each GPU-hour of harm."
+    note = (
+        "Patience is named by what a job of one GPU waits for each GPU-hour of harm. Long patience counts "
+        "an eviction itself for less, and holds a job for up to a day."
+    )
     return ReportTable("Every option, on the earlier part", ["Option", *_HEADINGS], rows, note)
 
 
@@ -172,9 +180,9 @@ def _saving(chosen: Recommendation) -> str:
 
 def _payers(report: Assessment, chosen: Recommendation) -> str:
     later, said = {each.name: each.later for each in report.options if each.later}, []
-    for who, field in (("jobs within quota", "wait_s"), ("the top priority", "top_wait_s")):
+    for field, what in _WAITS.items():
         today, then = (duration(getattr(later[name], field)) for name in (KUEUE.name, chosen.name))
-        said += [f"The wait of {who} at p95 goes from {today} to {then}."] if today != then else []
+        said += [f"{what} goes from {today} to {then}."] if today != then else []
     for words, is_clear in (("is clearly longer", True), ("may be longer", False)):
         if payers := [_payer(each) for each in chosen.payers if bool(each.mean_delay_s.clear) == is_clear]:
             said.append(f"Mean delay {words} for {', '.join(payers)}.")
