@@ -90,6 +90,21 @@ def test_never_preempting_keeps_the_operators_policy_and_names_who_pays(tmp_path
     assert "The wait of the top priority at p95 goes from 0s to 9h" in said(report)
 
 
+def test_long_patience_spares_the_few_costly_victims_and_says_how_long_a_job_then_waits(tmp_path):
+    """Each day one claim meets a victim that has run for 11 hours and ends in 10. Many meet a new one."""
+    rare = ("long", "guest", 0, "21h", 8, 0), ("rare", "owner", 11 * HOUR, "1m", 4, 0)
+    cheap = [(f"new{n}", "other", n * 2700, "30m", 2, 0) for n in range(1, 31)]
+    claims = [(f"claim{n}", "third", n * 2700 + 30, "1m", 1, 0) for n in range(1, 31)]
+    apart = [b.queue("other", 1, "apart"), b.queue("third", 1, "apart")]
+    jobs = daily(*rare, *cheap, *claims)
+    report = assessed(tmp_path, jobs, [*TWO_TEAMS, *apart], checkpoint=None, max_wait="15m")
+    later = {each.name: each.later for each in report.options}[report.recommended.name]
+    assert report.recommended.objects[0]["spec"]["patience"]["maxHold"] == "24h"
+    assert later.lost_gpu_hours < report.today.lost_gpu_hours / 2
+    assert later.wait_s < 900 and later.longest_wait_s == pytest.approx(10 * HOUR, rel=0.02)
+    assert "The longest wait of a job within quota goes from 0s to 9h" in said(report)
+
+
 def test_a_choice_that_breaks_the_limit_later_gives_way(tmp_path):
     jobs = [*reclaims("53m")[:30], *reclaims("10h")[30:]]
     report = assessed(tmp_path, jobs, max_wait="9m")

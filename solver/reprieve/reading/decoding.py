@@ -28,9 +28,9 @@ class Parsed(dict[str, Any]):
 
 
 def parsed(source: bytes) -> Parsed:
-    """Parse the JSON of one manifest, and keep its text."""
+    """Parse the JSON of one manifest, and keep its text without the spaces."""
     manifest = Parsed(from_json(source))
-    manifest.source = source
+    manifest.source = msgspec.json.format(source, indent=-1)
     return manifest
 
 

@@ -34,7 +34,10 @@ class CandidatePool(NamedTuple):
         return cls(rows, np.minimum(cover * (1 + MARGIN), 1))
 
     def only(self, keep: Bools | Ints) -> "CandidatePool":
+        """Return this very pool if the marks keep all of it."""
         positions = keep.nonzero()[0] if keep.dtype == bool else keep
+        if positions is not keep and len(positions) == len(keep):
+            return self
         return CandidatePool(self.rows[positions], self.cover.take(positions, axis=1))
 
     def after(self, position: int) -> "CandidatePool":
@@ -69,19 +72,13 @@ def narrow(pool: CandidatePool, budget: Budget, passes_off: frozenset[str]) -> C
     if any(left < cost.least for cost, left in budget):
         return None
     if budget and UNAFFORDABLE not in passes_off:
-        keep = reduce(and_, [cost.each[pool.rows] <= left for cost, left in budget])
-        if np.count_nonzero(keep) < len(keep):
-            pool = pool.only(keep)
+        pool = pool.only(reduce(and_, [cost.each[pool.rows] <= left for cost, left in budget]))
     if not can_cover(pool):
         return None
     for cost, left in budget:
         if cost.summed and len(pool.cover) and TOO_SMALL not in passes_off:
-            keep = _large_enough(pool, cost.each[pool.rows], left)
-            if (
-                keep is not None
-                and np.count_nonzero(keep) < len(keep)
-                and not can_cover(pool := pool.only(keep))
-            ):
+            before, pool = pool, _drop_too_small(pool, cost.each[pool.rows], left)
+            if pool is not before and not can_cover(pool):
                 return None
     return pool
 
@@ -90,17 +87,13 @@ def can_cover(pool: CandidatePool) -> bool:
     return bool(min(np.add.reduce(pool.cover, axis=1).tolist(), default=1) >= 1 - MARGIN)
 
 
-def _large_enough(pool: CandidatePool, each: Ints, left: int) -> Bools | None:
-    """Mark the candidates with which a plan may stay within what is left. None stands for all."""
+def _drop_too_small(pool: CandidatePool, each: Ints, left: int) -> CandidatePool:
     if np.add.reduce(each) <= left:
-        return None
-    keep: Bools
+        return pool
     if 2 * np.minimum.reduce(each) > left:
-        keep = np.minimum.reduce(pool.cover) >= 1 - MARGIN
-    else:
-        least, excess = _fractional_cover(pool.cover, each)
-        keep = np.maximum.reduce(least[:, None] + np.maximum(excess, 0) * (1 - MARGIN)) <= left
-    return keep
+        return pool.only(np.minimum.reduce(pool.cover) >= 1 - MARGIN)
+    least, excess = _fractional_cover(pool.cover, each)
+    return pool.only(np.maximum.reduce(least[:, None] + np.maximum(excess, 0) * (1 - MARGIN)) <= left)
 
 
 def _fractional_cover(cover: Floats, each: Ints) -> tuple[Floats, Floats]:

@@ -74,7 +74,8 @@ def _costed(party: Party, reason: str, holding: Holding, time: datetime, config:
     elif holding.saved_at == holding.reserved_at:
         lost_s = config.accounting.unsaved_s(lost_s)
     eviction = Eviction(
-        **vars(party) | {"priority": holding.priority},
+        **party.model_dump(exclude={"priority"}),
+        priority=holding.priority,
         reason=reason,
         size=sum(amount * weight_per_amount(name, config.options.weights) for name, amount in amounts),
         gpus=devices_in(amounts),
