@@ -112,6 +112,36 @@ def test_a_choice_that_breaks_the_limit_later_gives_way(tmp_path):
     assert "broke that limit later" in said(report)
 
 
+def busy_on(days):
+    """Return 30 days with one job each, and with a reclaim on some of them."""
+    quiet = daily(("quiet", "owner", 20 * HOUR, "1h", 1, 0), days=30)
+    return [
+        *quiet,
+        *(
+            (name, queue, at + days[0] * DAY, *rest)
+            for name, queue, at, *rest in reclaims("10h")[: 6 * len(days)]
+        ),
+    ]
+
+
+def test_after_a_quiet_half_it_chooses_on_the_first_half_of_the_harm(tmp_path):
+    report = assessed(tmp_path, busy_on(range(20, 30)))
+    assert (report.verdict, round(report.earlier_s / DAY)) == ("worth-it", 24)
+    assert report.recommended.changes["evictions"].value < report.today.evictions
+
+
+def test_harm_that_has_ended_is_not_blamed_on_the_policies(tmp_path):
+    report = assessed(tmp_path, busy_on(range(10)))
+    assert report.verdict == "not-worth-it" and "no harm in the later part" in report.headline
+
+
+def test_one_late_spell_of_harm_is_too_little_history(tmp_path):
+    small = [(f"small{n}", "guest", 29 * DAY, "10h", 1, 0) for n in range(32)]
+    jobs = [*busy_on(range(1))[:30], *small, ("claim", "owner", 29 * DAY + 2700, "1h", 16, 0)]
+    report = assessed(tmp_path, jobs, [b.flavor(), b.queue("owner", 16), b.queue("guest", 16)])
+    assert report.verdict == "too-little-history" and "one spell" in report.headline
+
+
 @pytest.mark.parametrize(
     ("jobs", "verdict", "why"),
     [

@@ -1,6 +1,5 @@
 """This module renders an assessment as one HTML page, with a plot of each option's harm against its wait."""
 
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,8 +11,11 @@ from reprieve_models.assessments import Assessment
 
 _FARTHEST = 4
 """The axis of waits ends at this many times the limit, so that one long wait does not crowd the others."""
-_NEAR = 2.0
-"""Marks that are closer than this, in percent of the plot, would hide each other. They stand in a row."""
+_NEAR = 2.0, 5.0
+"""Marks that are closer than this, in percent of the plot's width and height, would hide each other's number.
+
+They stand in a row.
+"""
 
 
 class _Mark(NamedTuple):
@@ -65,6 +67,6 @@ def _scatter(report: Assessment) -> _Scatter:
 def _in_rows(marks: list[_Mark]) -> list[list[_Mark]]:
     rows: dict[tuple[float, float], list[_Mark]] = {}
     for mark in marks:
-        own = mark.x, mark.y
-        rows.setdefault(next((at for at in rows if math.dist(at, own) < _NEAR), own), []).append(mark)
+        near = ((x, y) for x, y in rows if abs(x - mark.x) < _NEAR[0] and abs(y - mark.y) < _NEAR[1])
+        rows.setdefault(next(near, (mark.x, mark.y)), []).append(mark)
     return list(rows.values())

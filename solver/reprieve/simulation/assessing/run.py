@@ -127,7 +127,7 @@ def run_assessment(question: Question, workers: Workers, progress: Progress | No
     ]
     if high - low < _LEAST_SPAN_S:
         doubts.insert(0, f"most jobs arrive within {duration(high - low)}, and it takes a day or more")
-    middle = first if doubts else (low + high) / 2
+    middle = first if doubts else _cut(bench, (low + high) / 2, last)
     halves = Halves(Part(end=middle), Part(start=middle))
     answer = (
         _Answer("too-little-history", doubts[0]) if doubts else _chosen(question, bench, scenario, halves)
@@ -160,12 +160,25 @@ def run_assessment(question: Question, workers: Workers, progress: Progress | No
     )
 
 
+def _cut(bench: Bench, middle: float, last: float) -> float:
+    """Return the time that parts the history.
+
+    It is the middle, unless too little happens before that to choose by. Then half of the harm comes first.
+    """
+    earlier, later = bench.tried((KUEUE, Part(end=middle)), (KUEUE, Part(start=middle)))
+    if not _if_slight(earlier) or _if_slight(earlier, later) or not later.trials[0].harms:
+        return middle
+    times, harms = zip(*later.trials[0].harms, strict=True)
+    so_far = np.cumsum(harms)
+    halfway: float = times[so_far.searchsorted(so_far[-1] / 2)]
+    return halfway if middle < halfway < last else middle
+
+
 def _chosen(question: Question, bench: Bench, scenario: Scenario, halves: Halves) -> _Answer:
     chooser = Chooser(bench, halves, question.limits.max_wait_s)
     both = bench.tried(*((KUEUE, each) for each in halves))
-    costs = [_today(each, None) for each in both]
-    has_stuck_jobs = any(each.stuck_s > question.limits.max_wait_s for each in costs)
-    if not has_stuck_jobs and (answer := _if_slight(costs, sum(each.harm.harm for each in both))):
+    has_stuck_jobs = any(_today(each, None).stuck_s > question.limits.max_wait_s for each in both)
+    if not has_stuck_jobs and (answer := _if_slight(*both)):
         return answer
     policies = list(policy_options(scenario, question.settings, question.limits, has_stuck_jobs))
     changes = list(settings_options(scenario))
@@ -177,11 +190,23 @@ def _chosen(question: Question, bench: Bench, scenario: Scenario, halves: Halves
         return _Answer("settings", words.gain(settings), recommended, [settings])
     if recommended:
         return _Answer("worth-it", words.gain(recommended), recommended)
+    return _none_found(*both)
+
+
+def _none_found(earlier: Tried, later: Tried) -> _Answer:
+    """Blame the policies only if both parts had harm for them to save."""
+    if _if_slight(earlier) and not _if_slight(later):
+        return _Answer(
+            "too-little-history", "nearly all of its harm comes in one spell, too late to choose by"
+        )
+    if (answer := _if_slight(later)) and answer.verdict == "not-worth-it" and not _if_slight(earlier):
+        return _Answer("not-worth-it", "preemption does next to no harm in the later part")
     return _Answer("not-worth-it", "no policy saves much while it keeps the limit on waiting")
 
 
-def _if_slight(costs: Sequence[Today], harm: float) -> _Answer | None:
+def _if_slight(*parts: Tried) -> _Answer | None:
     """Return the answer for a history with too little preemption to choose a policy by."""
+    costs, harm = [_today(each, None) for each in parts], sum(each.harm.harm for each in parts)
     evictions, useful = sum(e.evictions for e in costs), sum(e.useful_gpu_hours for e in costs)
     is_few, made = evictions < _LEAST_EVICTIONS, count(round(evictions), "eviction")
     if is_few and sum(each.lost_gpu_hours for each in costs) > _GRAVE_SHARE * useful:

@@ -66,6 +66,8 @@ class WatchedReplay(Replay):
         self.shifts: list[Shift] = []
         self.demand: list[Shift] = []
         """The shifts that there would have been if every job had started at once, and run to its end."""
+        self.harms: list[tuple[float, float]] = []
+        """The time and the harm of each eviction."""
         self.stuck_s: dict[SimulatedJob, float] = {}
         self._stuck_since: dict[SimulatedJob, float] = {}
 
@@ -73,6 +75,11 @@ class WatchedReplay(Replay):
         super().run(progress)
         for job in list(self._stuck_since):
             self._unstick(job)
+
+    def evict(self, job: SimulatedJob) -> None:
+        lost = self.meter.lost
+        super().evict(job)
+        self.harms.append((self.now, EVICTION_COST + (self.meter.lost - lost) / 3600))
 
     def _blocked(self, schedulers: Iterable[Scheduler]) -> Iterator[tuple[SimulatedJob, FitBounds]]:
         return (each for each in super()._blocked(schedulers) if each[0] not in self._stuck_since)
@@ -110,6 +117,7 @@ class Trial(NamedTuple):
     stuck_s: Sequence[float]
     shifts: Sequence[Shift]
     demand: Sequence[Shift]
+    harms: Sequence[tuple[float, float]]
     warnings: Sequence[Notice]
 
 
@@ -204,6 +212,7 @@ def _trial(
         stuck_s=[each for each in watched.stuck_s.values() if each] if watched else [],
         shifts=watched.shifts if watched else [],
         demand=sorted(watched.demand, key=lambda each: each.time) if watched else [],
+        harms=watched.harms if watched else [],
         warnings=list(warnings_of(replay)),
     )
 

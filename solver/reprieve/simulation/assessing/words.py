@@ -143,7 +143,8 @@ def _choice(report: Assessment, chosen: Recommendation) -> str:
     if max(ours.whole_wait_s, ours.earlier.wait_s if ours.earlier else 0) > report.max_wait_s:
         return f"Under none of {what} do {limit}. This one does least harm with no longer wait than today."
     passed = [each.name for each in rivals if each.later and each is not ours]
-    but = f" `{passed[0]}` did less at first, but broke that limit later." if passed else ""
+    others = f" and {count(len(passed) - 1, 'other')}" if passed[1:] else ""
+    but = f" `{passed[0]}`{others} did less at first, but broke that limit later." if passed else ""
     if ours.later and ours.later.wait_s > report.max_wait_s:
         whole = duration(ours.whole_wait_s)
         but = f" That wait is {whole} over the whole history, but above the limit in the later part.{but}"
