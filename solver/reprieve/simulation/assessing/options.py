@@ -18,7 +18,7 @@ _NAME = "default"
 """The name of our PreemptionPolicy, unless the cluster has one for all queues, which it then replaces."""
 _WAITS_PER_GPU_HOUR = ("5m", "20m", "80m", "6h")
 """The settings of patience that are tried. Each waits about four times as long as the one before."""
-_LONG_PATIENCE = {"160m": 0.25, "320m": 0.1}
+_LONG_PATIENCE = {"120m": 0.25, "160m": 0.25, "320m": 0.1}
 """The settings that wait longer for lost work, each with a lower cost of an eviction itself.
 
 Most holds are for cheap plans, and those stay short. A few costly plans lose most of the work.
