@@ -218,8 +218,9 @@ class Task:
         except ModelError as error:
             faults = [str(error)]
         if not faults:
-            is_unbeaten = self._options.only_if_better and choice is self._start
-            return choice if is_unbeaten else choice and self._spared(choice, proofs, cutoff), proofs, []
+            if choice and not (self._options.only_if_better and choice is self._start):
+                choice = self._spared(choice, proofs, cutoff)
+            return choice, proofs, []
         message = (
             f"BUG in reprieve: the optimiser's answer failed its check ({faults[0]}) and was thrown "
             "away. Please report this, with the input."

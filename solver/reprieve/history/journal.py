@@ -79,7 +79,8 @@ class Journal:
         else:
             name, is_repeat, (offset, size) = "", False, self._written(pickle.dumps((time, line)))
         # Integers are far quicker to bind than booleans.
-        self._rows.append((time.timestamp(), part, name, request, +bool(name), +is_repeat, offset, size))
+        flags = 1 if name else 0, int(is_repeat)
+        self._rows.append((time.timestamp(), part, name, request, *flags, offset, size))
         if len(self._rows) >= _BATCH:
             self._flush()
 

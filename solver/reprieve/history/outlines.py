@@ -27,9 +27,6 @@ class _Status(TypedDict, total=False):
     code: Any
 
 
-_Annotations = TypedDict("_Annotations", {"audit.k8s.io/truncated": Any}, total=False)
-
-
 class _Event(TypedDict, total=False):
     auditID: Any
     verb: Any
@@ -37,7 +34,7 @@ class _Event(TypedDict, total=False):
     requestURI: Any
     userAgent: Any
     objectRef: Any
-    annotations: _Annotations | None
+    annotations: Any
     responseStatus: _Status | None
     stageTimestamp: Any
     requestReceivedTimestamp: Any

@@ -69,14 +69,17 @@ def slices_of(cases: Iterable[AuditCase], config: AuditConfig, asked: Collection
         current = current or Slice({kind: dict(entries) for kind, entries in state.items()}, [], config)
         current.cases.append(replace(case, changes={kind: owed for kind, owed in unsent.items() if owed}))
         unsent = {}
-        objects = sum(map(len, state.values()))
-        if len(current.cases) >= max(
-            _FIRST_CASES, min(sent // 4, _LATER_CASES), objects // _OBJECTS_PER_CASE
-        ):
+        if len(current.cases) >= _cases_per_slice(sent, state):
             yield current
             sent, current = sent + len(current.cases), None
     if current:
         yield current
+
+
+def _cases_per_slice(sent: int, state: Changes) -> int:
+    """Slices grow slowly with the cases that were `sent`, so that the last one is no great part of all."""
+    objects = sum(map(len, state.values()))
+    return max(_FIRST_CASES, min(sent // 4, _LATER_CASES), objects // _OBJECTS_PER_CASE)
 
 
 def _may_affect(case: AuditCase, state: Changes, keys: Collection[str]) -> bool:

@@ -261,16 +261,15 @@ class StateSearch:
     @cached_property
     def _unseen(self) -> list[Write]:
         """The writes just before the decision that Kueue may not have seen yet, the latest first."""
-        since = self.case.time - _NEAR
-        near = (each for each in reversed(self.case.earlier) if each.time >= since)
+        near = (each for each in reversed(self.case.earlier) if self.case.time - each.time <= _NEAR)
         return list(islice((each for each in near if bears_on(each, self.plain)), _MOST_WRITES))
 
     @cached_property
     def _unwritten(self) -> list[Write]:
         """The admissions just after the decision, which Kueue may already have assumed in its cache."""
-        until, held = self.case.time + _NEAR, self.plain.snapshot.holding
+        now, held = self.case.time, self.plain.snapshot.holding
         others = self.case.victims | {self.plain.workload.key}
-        near = (each for each in self.case.later if each.event == "admission" and each.time <= until)
+        near = (each for each in self.case.later if each.event == "admission" and each.time - now <= _NEAR)
         new = (each for each in near if each.key not in others and not held(each.key))
         return list(islice((each for each in new if bears_on(each, self.plain)), _MOST_WRITES))
 
