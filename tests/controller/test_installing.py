@@ -9,6 +9,10 @@ import pytest
 import yaml
 
 from reprieve.controller.installing import policy_definition
+from reprieve.simulation.assessing.options import Limits, policy_options
+from reprieve.simulation.experiment import Experiment
+from reprieve.simulation.run import settings_of
+from reprieve.simulation.traces.reading import read_trace
 from tests import builders as b
 from tests.control_plane import DEPLOY, TOOLS, namespace
 from tests.controller.scenes import crowded
@@ -134,6 +138,19 @@ def test_the_notes_give_a_switch_that_helm_does_not_manage(plane, tmp_path):
 
 def test_the_charts_crd_is_the_generated_one():
     assert (CHART / "crds/preemptionpolicies.yaml").read_text() == policy_definition(), "run `make crd`"
+
+
+def test_the_api_server_takes_each_policy_that_assess_may_print(plane):
+    settings = settings_of(None, None, None, "1h", None, "5m", {}, 1, "auto")
+    trace = read_trace(
+        [ROOT / "examples/simulate" / name for name in ("jobs.csv", "queues.yaml")], "auto", ()
+    )
+    scenario = Experiment(trace, settings).scenario(0)
+    for option in policy_options(scenario, settings, Limits(600), has_stuck_jobs=True):
+        text = next(each for each in option.commands if "<<" in each).partition("\n")[2].removesuffix("EOF")
+        flags = "--dry-run=server", "--validate=strict", "-o", "json"
+        stored = json.loads(plane.kubectl("apply", *flags, "-f", "-", text=text).stdout)
+        assert stored["spec"] == option.objects[0]["spec"]
 
 
 def arguments_of(chart):
