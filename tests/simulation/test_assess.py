@@ -252,4 +252,6 @@ def test_the_page_says_the_same_and_plots_harm_against_wait(worth_it, page_at, w
     assert chosen["x"] < limit["x"] < never["x"]
     boxes = [each.bounding_box() for each in page.locator(".plot .mark").all()]
     assert len({(round(each["x"]), round(each["y"])) for each in boxes}) == len(boxes)
+    pair = [each.bounding_box() for each in page.locator(".plot .row:has(.mark + .mark) .mark").all()[:2]]
+    assert abs(pair[0]["x"] - pair[1]["x"]) == pytest.approx(pair[0]["width"], abs=1)
     assert page.evaluate("document.documentElement.scrollWidth") <= width
